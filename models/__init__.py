@@ -1,0 +1,1 @@
+"""The PyMC and Stan programs and the bundled problems. Installed as `pmbayes.models`."""

@@ -1,0 +1,36 @@
+"""The errors that callers may want to catch, and the wording they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input. The message says what is wrong, where, and what to do."""
+
+
+class SamplerError(RuntimeError):
+    """A sampler gave no draws."""
+
+
+class BudgetError(SamplerError):
+    """A rejection sampler used up its proposals. The message gives the acceptance rate."""
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    """The first few of `names`, for a message."""
+    every = list(names)
+    rest = f", and {len(every) - most} more" if len(every) > most else ""
+    return ", ".join(every[:most]) + rest
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
+    """The error for a name that is not among `choices`, with the nearest one."""
+    known = list(choices)
+    near = get_close_matches(name.lower(), known, n=1)
+    hint = f' Did you mean "{near[0]}"?' if near else ""
+    return InputError(f'unknown {kind} "{name}".{hint} Choose from: {listing(known, 20)}')
+
+
+def describe(error: BaseException) -> str:
+    """An exception from a user's code, on one line."""
+    return " ".join(f"{type(error).__name__}: {error}".split())

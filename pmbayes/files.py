@@ -1,0 +1,93 @@
+"""Reading text, and writing files so that none is ever left half-written."""
+
+import json
+import os
+import secrets
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pmbayes.errors import InputError
+
+FORMAT_VERSION = 1
+
+PathLike = str | os.PathLike[str]
+Content = str | Callable[[Path], object]
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[Path]:
+    """Turn the failures of reading `path` into messages that name it."""
+    try:
+        yield Path(path)
+    except UnicodeDecodeError:
+        raise InputError(
+            f'{path}: not UTF-8 text; save it as UTF-8 (in a spreadsheet, "CSV UTF-8")'
+        ) from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from None
+
+
+def check_version(found: object, path: PathLike) -> None:
+    """Refuse a file that a later release wrote."""
+    if str(found) != str(FORMAT_VERSION):
+        raise InputError(
+            f"{path}: format version {found}, but this pmbayes reads version {FORMAT_VERSION}; "
+            "upgrade pmbayes"
+        )
+
+
+def plain(content: Mapping[str, Any]) -> dict[str, Any]:
+    """`content` in JSON's own types, with the format version. NaN and infinities become None."""
+    loose = json.dumps({"format_version": FORMAT_VERSION, **content}, default=lambda x: x.tolist())
+    return json.loads(loose, parse_constant=lambda _: None)
+
+
+def to_json(content: Mapping[str, Any]) -> str:
+    """`content` as strict JSON."""
+    return json.dumps(plain(content), indent=1) + "\n"
+
+
+def write(contents: Mapping[Path, Content]) -> None:
+    """Write every file under a temporary name, and only then move them all into place.
+
+    A content is text, or a function that writes to the path it is given.
+    """
+    staged: dict[Path, Path] = {}
+    target = None
+    try:
+        for target, content in contents.items():
+            if target.is_dir():
+                raise InputError(f"cannot write {target}: it is a folder")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            staged[target] = draft = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+            if isinstance(content, str):
+                draft.write_text(content, encoding="utf-8", newline="")
+            else:
+                content(draft)
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+        for target, draft in staged.items():
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(f"cannot write {target}: {error.strerror or error}") from None
+    finally:
+        for draft in staged.values():
+            draft.unlink(missing_ok=True)
+
+
+def check_writable(folder: Path) -> None:
+    """Fail before a long run, rather than after it, if `folder` cannot take its results."""
+    nearest = next(
+        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
+    )
+    if not nearest.is_dir():
+        raise InputError(f"cannot write in {folder}: {nearest} is a file")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"cannot write in {folder}: permission denied")
+
+
+def spreadsheet_text(text: str) -> str:
+    """`text` with a leading apostrophe if a spreadsheet would run it as a formula."""
+    return "'" + text if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

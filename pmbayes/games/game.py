@@ -1,0 +1,191 @@
+"""A finite partial-monitoring game."""
+
+import tomllib
+from collections.abc import Iterable
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pmbayes import limits
+from pmbayes.arrays import Floats, frozen
+from pmbayes.errors import InputError, listing, unknown
+from pmbayes.files import FORMAT_VERSION, PathLike, check_version, reading
+from pmbayes.games.decision import Decision, numbers, rectangle
+from pmbayes.games.names import Finder, distinct, fold, label
+
+_KEYS = ("loss", "feedback", "actions", "outcomes", "symbols", "edges", "name", "source")
+_ROUNDING = 2e-3  # 0.333, 0.333, 0.333 is a truth; 0.33, 0.33, 0.33 is a mistake
+
+
+class Game(Decision):
+    """A game in which playing action i under outcome j shows only the symbol `feedback[i][j]`.
+
+    Parameters
+    ----------
+    loss, feedback : (N, M) matrices
+        The paper's L and H. Symbols may be text or numbers.
+    actions, outcomes : names, optional
+        "1", "2", ... by default.
+    symbols : names, optional
+        The order of the columns of `Posterior.counts`. By default whole numbers ascend, and
+        other symbols stand as they first appear in `feedback`.
+    edges : M - 1 increasing numbers, optional
+        The values that divide ordered outcomes, such as prices.
+    name, source : text, optional
+        A title and a credit for reports.
+
+    Attributes
+    ----------
+    feedback : (N, M) int array
+        Indices into `symbols`.
+    pairs : (C, 2) int array
+        Every (action, symbol) that can be seen, in order.
+    signal : (C, M) array
+        For each pair, the 0/1 row of the outcomes that show it: the paper's S, without its
+        empty rows.
+    """
+
+    def __init__(
+        self,
+        loss: ArrayLike,
+        feedback: Any,
+        *,
+        actions: Iterable[object] | None = None,
+        outcomes: Iterable[object] | None = None,
+        symbols: Iterable[object] | None = None,
+        edges: ArrayLike | None = None,
+        name: str = "game",
+        source: str = "",
+    ) -> None:
+        super().__init__(loss, actions, outcomes, name)
+        self.source = label(source)
+        rows = rectangle("feedback", feedback)
+        if (len(rows), len(rows[0])) != self.loss.shape:
+            raise InputError(
+                f"feedback is {len(rows)} by {len(rows[0])}, but loss is "
+                f"{len(self.actions)} by {len(self.outcomes)}"
+            )
+        self.symbols, indices = _index_symbols([entry for row in rows for entry in row], symbols)
+        self.feedback = frozen(np.array(indices, dtype=np.int64).reshape(self.loss.shape))
+        limits.whole(
+            "actions times symbols",
+            len(self.actions) * len(self.symbols),
+            1,
+            limits.SIGNAL_ENTRIES,
+        )
+        shows = np.zeros((len(self.actions), len(self.symbols)), dtype=bool)
+        np.put_along_axis(shows, self.feedback, True, axis=1)
+        self.shows = frozen(shows)
+        self.pairs = frozen(np.ascontiguousarray(np.argwhere(shows)))
+        limits.whole(
+            "(action, symbol) pairs times outcomes",
+            len(self.pairs) * len(self.outcomes),
+            1,
+            limits.SIGNAL_ENTRIES,
+        )
+        self.signal = frozen((self.feedback[self.pairs[:, 0]] == self.pairs[:, 1:]).astype(float))
+        self.edges = None if edges is None else frozen(numbers("edges", edges))
+        if self.edges is not None and (
+            self.edges.shape != (len(self.outcomes) - 1,) or (np.diff(self.edges) <= 0).any()
+        ):
+            raise InputError(f"edges must be {len(self.outcomes) - 1} increasing numbers")
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Game":
+        """Read a game from a TOML file whose keys are this class's arguments."""
+        with reading(path) as file:
+            limits.whole(
+                f"{path}: the size in bytes", file.stat().st_size, 0, limits.GAME_FILE_BYTES
+            )
+            text = file.read_text(encoding="utf-8-sig")
+        try:
+            content = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path}: not a valid TOML game: {error}") from None
+        fields = {fold(key): value for key, value in content.items()}
+        check_version(fields.pop("format_version", FORMAT_VERSION), path)
+        try:
+            distinct("keys", map(fold, content), None)
+            return cls.from_dict({"name": file.stem, **fields})
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Game":
+        """The inverse of `to_dict`."""
+        for key in fields:
+            if key not in _KEYS:
+                raise unknown("key", key, _KEYS)
+        for key in ("loss", "feedback"):
+            if key not in fields:
+                raise InputError(f"the {key} matrix is missing")
+        return cls(**fields)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The game as plain lists, under the keys of a game file."""
+        return {
+            "name": self.name,
+            "source": self.source,
+            "actions": list(self.actions),
+            "outcomes": list(self.outcomes),
+            "symbols": list(self.symbols),
+            "edges": None if self.edges is None else self.edges.tolist(),
+            "loss": self.loss.tolist(),
+            "feedback": [[self.symbols[y] for y in row] for row in self.feedback.tolist()],
+        }
+
+    def check_truth(self, truth: ArrayLike | None) -> Floats:
+        """`truth` as a point of the simplex. A rounding error in its sum is forgiven."""
+        values = super().check_truth(truth)
+        if (values < 0).any():
+            raise InputError(f"truth has a negative probability, {values.min():g}")
+        if abs(values.sum() - 1) > _ROUNDING:
+            raise InputError(f"truth sums to {values.sum():g}, not 1")
+        return values / values.sum()
+
+    def locate(
+        self, action: object, symbol: object, *, point_is_decimal: bool = True
+    ) -> tuple[int, int]:
+        """The indices of an observation given by name, as a log would spell it."""
+        actions, symbols = self._finders
+        i = actions.find(action, point_is_decimal=point_is_decimal)
+        if i is None:
+            raise InputError(
+                f'action "{label(action)}" is not in the game ({listing(self.actions)})'
+            )
+        y = symbols.find(symbol, point_is_decimal=point_is_decimal)
+        if y is None or not self.shows[i, y]:
+            possible = listing(self.symbols[s] for s in np.flatnonzero(self.shows[i]))
+            raise InputError(
+                f'action "{self.actions[i]}" cannot show "{label(symbol)}" (it shows: {possible})'
+            )
+        return i, y
+
+    @cached_property
+    def _finders(self) -> tuple[Finder, Finder]:
+        return Finder(self.actions), Finder(self.symbols)
+
+
+def _index_symbols(
+    entries: list[Any], given: Iterable[object] | None
+) -> tuple[tuple[str, ...], list[int]]:
+    """The symbols in order, and each entry's index among them."""
+    try:
+        seen = list(dict.fromkeys(entries))
+    except TypeError:
+        raise InputError("each entry of feedback must be one word or number") from None
+    if any(isinstance(entry, float | np.floating) and not np.isfinite(entry) for entry in seen):
+        raise InputError("feedback has a non-finite number; put a symbol such as nan in quotes")
+    if all(isinstance(entry, Integral) for entry in seen):
+        seen.sort()
+    used = dict.fromkeys(label(entry) for entry in seen)
+    symbols = distinct("symbols", used if given is None else given, None)
+    place = {symbol: index for index, symbol in enumerate(symbols)}
+    for symbol in used:
+        if symbol not in place:
+            raise InputError(f'feedback shows "{symbol}", which is not in symbols')
+    index = {entry: place[label(entry)] for entry in seen}
+    return symbols, [index[entry] for entry in entries]

@@ -1,0 +1,115 @@
+"""Names of actions, outcomes and symbols, and how what people type is matched to them."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from pmbayes.errors import InputError
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([ ,.'])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
+_TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+
+_YES = {"yes", "y", "true", "t", "1", "bought", "buy", "sold"}
+_NO = {"no", "n", "false", "f", "0", "not bought", "not buy", "not sold"}
+
+
+def label(value: object) -> str:
+    """The name for a value: `30`, `30.0` and `" 30 "` all give "30"."""
+    if isinstance(value, float | np.floating):
+        return np.format_float_positional(value, precision=15, fractional=False, trim="-")
+    return unicodedata.normalize("NFC", str(value)).strip()
+
+
+def fold(text: str) -> str:
+    """`text` without its letter case and stray spaces."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def currency(text: str) -> str:
+    """The currency signs in `text`."""
+    return "".join(sign for sign in text if unicodedata.category(sign) == "Sc")
+
+
+def number(value: object, *, point_is_decimal: bool = True) -> float | None:
+    """The finite number that `value` spells, or None.
+
+    Decimal commas, grouped thousands and a currency sign are understood. "1,000" has two
+    readings and is refused; so is "1.000" unless `point_is_decimal`.
+    """
+    if not isinstance(value, str):
+        value = label(value)
+        point_is_decimal = True
+    text = fold(value).replace("−", "-")
+    if len(sign := currency(text)) == 1:
+        text = text.removeprefix(sign).removesuffix(sign).strip()
+    if both := _TWO_READINGS.fullmatch(text):
+        if both[1] == "," or not point_is_decimal:
+            raise InputError(
+                f'"{value}" could mean {text.replace(both[1], "")} or '
+                f"{label(float(text.replace(',', '.')))}; write it without a thousands "
+                "separator, or with another number of decimals"
+            )
+    elif grouped := _THOUSANDS.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    text = text.replace(",", ".")
+    return float(text) if _NUMBER.fullmatch(text) and math.isfinite(float(text)) else None
+
+
+def yes_or_no(value: object) -> bool | None:
+    """Whether `value` says that a sale was made; None if it says neither."""
+    text = re.sub(r"(?<=^[01])[.,]0+$", "", fold(re.sub("(?<=.)[_-]", " ", label(value))))
+    return True if text in _YES else False if text in _NO else None
+
+
+def distinct(kind: str, values: Iterable[object] | None, size: int | None) -> tuple[str, ...]:
+    """`size` different names; "1", "2", ... if none are given."""
+    if values is None:
+        return tuple(str(index + 1) for index in range(size or 0))
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise InputError(f"{kind} must be a list of names")
+    names = tuple(label(value) for value in values)
+    if size is not None and len(names) != size:
+        raise InputError(f"{len(names)} {kind} are named, but the matrices have {size}")
+    for name, times in Counter(names).items():
+        if not name:
+            raise InputError(f"one of the {kind} has an empty name")
+        if times > 1:
+            raise InputError(f'"{name}" is in {kind} {times} times; names must differ')
+    return names
+
+
+class Finder:
+    """Finds the name that a value means: as spelled, else by letter case, number or yes/no."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._exact = {name: index for index, name in enumerate(names)}
+        self._loose: dict[object, list[int]] = {}
+        answers = [yes_or_no(name) for name in names]
+        two_answers = len(names) == 2 and set(answers) == {True, False}
+        for index, name in enumerate(names):
+            self._loose.setdefault(fold(name), []).append(index)
+            if _NUMBER.fullmatch(name):
+                self._loose.setdefault(float(name), []).append(index)
+            if two_answers:
+                self._loose[("answer", answers[index])] = [index]
+
+    def find(self, value: object, *, point_is_decimal: bool = True) -> int | None:
+        """The index of the name, or None. Raises if several names fit."""
+        text = label(value)
+        if text in self._exact:
+            return self._exact[text]
+        fits = (
+            self._loose.get(fold(text))
+            or self._loose.get(("answer", yes_or_no(text)))
+            or self._loose.get(number(value, point_is_decimal=point_is_decimal))
+        )
+        if fits and len(fits) > 1:
+            choices = " or ".join(f'"{self._names[index]}"' for index in fits)
+            raise InputError(f'"{text}" could mean {choices}; spell it exactly')
+        return fits[0] if fits else None

@@ -1,0 +1,46 @@
+"""Sizes past which input is refused, before anything is allocated. docs/limits.md lists them."""
+
+import secrets
+from numbers import Integral
+
+from pmbayes.errors import InputError
+
+ACTIONS = 1_000
+OUTCOMES = 1_024
+SIGNAL_ENTRIES = 20_000_000  # (action, symbol) pairs times outcomes
+COUNT = 10**10  # of one symbol under one action; keeps rounding in a log density under 1e-5
+LOSS = 1e100
+DRAWS = 10_000_000
+DRAWN_VALUES = 200_000_000  # draws times the larger of outcomes and actions
+JUDGED_VALUES = 40_000_000  # the same, for draws that are judged
+HORIZON = 10**9
+TRIALS = 10_000
+SIMULATIONS = 100_000
+JOBS = 256
+CHAINS = 256
+POLICIES = 64  # or models, in one run
+GAME_FILE_BYTES = 50_000_000
+GEOMETRY_ACTIONS = 128
+
+
+def whole(name: str, value: object, low: int, high: int) -> int:
+    """`value` as an int, if it is a whole number from `low` to `high`."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InputError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < low:
+        raise InputError(f"{name} must be at least {low:,}, not {int(value):,}")
+    if int(value) > high:
+        raise InputError(f"{name} is {int(value):,}, over the limit of {high:,}")
+    return int(value)
+
+
+def draws(value: object, width: int, *, most: int = DRAWN_VALUES, name: str = "draws") -> int:
+    """A number of draws, each of `width` values."""
+    return whole(name, value, 1, min(DRAWS, most // width))
+
+
+def seed(value: int | None) -> int:
+    """The seed given, or a fresh one that results can record."""
+    return secrets.randbits(32) if value is None else whole("seed", value, 0, 2**63 - 1)

@@ -1,0 +1,71 @@
+"""Loading code by name: the bundled models, and a user's `file.py:function`."""
+
+import hashlib
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pmbayes.errors import InputError, describe
+from pmbayes.files import reading
+
+_PREFIX = "pmbayes_user_"
+
+
+def bundled(name: str) -> Any:
+    """A module of `pmbayes.models`. Loading it late keeps PyMC out of `import pmbayes`."""
+    return importlib.import_module(f"pmbayes.models.{name}")
+
+
+def bundled_path(name: str) -> Path:
+    """A data file or folder of `pmbayes.models`."""
+    return Path(importlib.import_module("pmbayes.models").__path__[0]) / name
+
+
+def names_a_file(spec: str) -> bool:
+    """Whether `spec` is meant as `file.py:function`."""
+    return ".py:" in spec or spec.endswith(".py")
+
+
+def user_function(spec: str) -> Callable[..., Any]:
+    """The function or class that `file.py:function` names."""
+    if spec.endswith(".py"):
+        raise InputError(f"{spec}: name the function too, as in {spec}:my_function")
+    file, _, name = spec.rpartition(":")
+    found = getattr(_user_module(file), name, None)
+    if not callable(found):
+        raise InputError(f'{file} defines no function "{name}"')
+    return found
+
+
+def source_digest(spec: str) -> str:
+    """A digest of the file behind `file.py:function`, which changes when the file does."""
+    with reading(spec.rpartition(":")[0] or spec) as path:
+        return hashlib.sha256(bytes(path.resolve()) + path.read_bytes()).hexdigest()[:16]
+
+
+def user_modules() -> list[ModuleType]:
+    """The users' files that have been loaded."""
+    return [module for name, module in list(sys.modules.items()) if name.startswith(_PREFIX)]
+
+
+def _user_module(file: str) -> ModuleType:
+    # A name of our own, so that a user's models.py or random.py shadows nothing.
+    name = _PREFIX + source_digest(file + ":")
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, Path(file).resolve())
+        if spec is None or spec.loader is None:
+            raise InputError(f"{file} is not a Python file")
+        folder = str(Path(file).resolve().parent)
+        if folder not in sys.path:
+            sys.path.append(folder)  # last: it may import its neighbours, but hides no library
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except (Exception, SystemExit) as error:
+            del sys.modules[name]
+            raise InputError(f"{file} failed to load: {describe(error)}") from error
+    return sys.modules[name]

@@ -1,0 +1,122 @@
+"""From the rows of a log to counts, in one pass and in memory that does not grow with it."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
+from operator import itemgetter
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pmbayes import limits
+from pmbayes.arrays import Ints
+from pmbayes.errors import InputError
+from pmbayes.games import Game, pricing
+from pmbayes.games.names import currency, label, number, yes_or_no
+from pmbayes.posterior.table import Row, Table, open_table
+
+_REMEMBERED = 100_000  # spellings of a row whose meaning is kept
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+def read_counts(game: Game, source: Any, columns: Mapping[str, str] | None) -> Ints:
+    """The (N, A) counts of a log of `game`."""
+    with open_table(source, columns) as table:
+        totals = _tally(
+            table,
+            lambda action, symbol: game.locate(
+                action, symbol, point_is_decimal=table.point_is_decimal
+            ),
+        )
+    counts = np.zeros(game.shows.shape, dtype=np.int64)
+    for pair, total in totals.items():
+        counts[pair] = total
+    return counts
+
+
+def read_offers(
+    source: Any, columns: Mapping[str, str] | None, unit_cost: float
+) -> tuple[Game, Ints]:
+    """The pricing game on the prices in a log of offers, and its counts."""
+    prices: set[float] = set()
+    signs: set[str] = set()
+
+    def offer(price: object, answer: object) -> tuple[float, bool]:
+        value = number(price, point_is_decimal=table.point_is_decimal)
+        if value is None or not 0 <= value <= limits.LOSS:
+            raise InputError(f'price "{label(price)}" is not a number of 0 or more')
+        signs.update(currency(label(price)))
+        if len(signs) > 1:
+            raise InputError(f"prices are in different currencies ({' and '.join(sorted(signs))})")
+        value = float(label(value))
+        prices.add(value)
+        if len(prices) > limits.ACTIONS:
+            raise InputError(f"over the limit of {limits.ACTIONS:,} distinct prices; round them")
+        sold = yes_or_no(answer)
+        if sold is None:
+            raise InputError(
+                f'"{label(answer)}" does not say whether there was a sale; write yes/no, '
+                "true/false, 1/0 or bought/not bought"
+            )
+        return value, sold
+
+    with open_table(source, columns) as table:
+        totals = _tally(table, offer)
+    if not prices:
+        raise InputError(f"{table.name}: no offers below the header, so there are no prices")
+    counts = [[totals[price, True], totals[price, False]] for price in sorted(prices)]
+    return pricing(sorted(prices), unit_cost), np.array(counts, dtype=np.int64)
+
+
+def whole_count(value: object, *, point_is_decimal: bool = True) -> int:
+    """A count, as a log would spell it."""
+    count = number(value, point_is_decimal=point_is_decimal)
+    if count is None or count < 0 or not count.is_integer():
+        raise InputError(f'count "{label(value)}" is not a whole number of 0 or more')
+    return limits.whole("the count", count, 0, limits.COUNT)
+
+
+def _tally(table: Table, meaning: Callable[[object, object], _Key]) -> Counter[_Key]:
+    """Sum the counts under each `meaning(action, feedback)`. Only empty rows are passed over."""
+    pick = itemgetter(*table.columns.values())
+    width = max(index + 1 for index, name in enumerate(table.header) if name.strip())
+    known: dict[Any, tuple[_Key, int]] = {}
+    totals: Counter[_Key] = Counter()
+    for place, cells in table.rows:
+        try:
+            if len(cells) != width:
+                cells = _fit(cells, width)
+            values = pick(cells)
+            entry = known.get(values)
+            if entry is None:
+                if not any(label(cell) for cell in cells):
+                    continue
+                if len(known) == _REMEMBERED:
+                    known.clear()
+                entry = known[values] = _read_row(table, values, meaning)
+            key, count = entry
+            total = totals[key] = totals[key] + count
+            if total > limits.COUNT:
+                limits.whole("the total count of this action and feedback", total, 0, limits.COUNT)
+        except InputError as error:
+            raise InputError(f"{table.name}, row {place}: {error}") from None
+    return totals
+
+
+def _fit(cells: Row, width: int) -> Row:
+    if any(label(cell) for cell in cells[width:]):
+        raise InputError(
+            f"{len(cells)} cells under a header of {width}; "
+            "put quotes around a value that holds the separator"
+        )
+    return [*cells[:width], *[""] * (width - len(cells))]
+
+
+def _read_row(
+    table: Table, values: Row, meaning: Callable[[object, object], _Key]
+) -> tuple[_Key, int]:
+    for value, column in zip(values, table.columns.values(), strict=True):
+        if not label(value):
+            raise InputError(f'the "{table.header[column].strip()}" cell is empty')
+    # A count has no decimals, so "1.000" may well mean a thousand, whatever the separator.
+    count = whole_count(values[2], point_is_decimal=False) if len(values) == 3 else 1
+    return meaning(values[0], values[1]), count

@@ -1,0 +1,168 @@
+"""The posterior of a finite game: a prior and counts."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import xlogy
+
+from pmbayes import limits
+from pmbayes.arrays import Floats, Ints, frozen
+from pmbayes.errors import InputError
+from pmbayes.games import Game
+from pmbayes.games.decision import numbers
+from pmbayes.posterior.logs import read_counts, read_offers
+from pmbayes.posterior.priors import Prior
+
+SUM_TOLERANCE = 1e-5  # draws from files are rounded
+PRICING_WEIGHT = 4  # observations that the prior of a price log is worth, however many prices
+_SWAMPED = 0.1  # the prior's weight, as a share of the observations, past which we warn
+
+
+class Posterior:
+    """prior(p) · ∏ (signal row · p) ^ count, over the simplex.
+
+    Parameters
+    ----------
+    game : Game
+    counts : (N, A) whole numbers, optional
+        How often each action showed each of `game.symbols`. Without them this is the prior.
+    prior : str, optional
+        `gaussian:λ` (by default the paper's, λ = 0.001) or `dirichlet:α`.
+    """
+
+    def __init__(
+        self, game: Game, counts: ArrayLike | None = None, prior: str | Prior | None = None
+    ) -> None:
+        if not isinstance(game, Game):
+            raise InputError(f"a Posterior needs a Game, not a {type(game).__name__}")
+        self.game = game
+        self.prior = Prior.parse(prior, len(game.outcomes))
+        self.counts = frozen(_checked(game, counts))
+
+    @classmethod
+    def from_log(
+        cls,
+        game: Game,
+        log: Any,
+        prior: str | None = None,
+        *,
+        columns: Mapping[str, str] | None = None,
+    ) -> "Posterior":
+        """The posterior after `log`: a CSV or .xlsx path, or a DataFrame.
+
+        `columns` maps "action", "feedback" or "count" to the log's own header for it.
+        """
+        return cls(game, read_counts(game, log, columns), prior)
+
+    @classmethod
+    def from_offers(
+        cls,
+        log: Any,
+        prior: str | None = None,
+        *,
+        unit_cost: float = 0.0,
+        columns: Mapping[str, str] | None = None,
+    ) -> "Posterior":
+        """The posterior of the pricing game on the prices in a log of offers and sales."""
+        game, counts = read_offers(log, columns, unit_cost)
+        return cls(game, counts, pricing_prior(counts) if prior is None else prior)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Posterior of {self.game.name!r}: {self.observations:,} observations, {self.prior}>"
+        )
+
+    @property
+    def observations(self) -> int:
+        """The number of rounds seen."""
+        return int(self.counts.sum())
+
+    @property
+    def pair_counts(self) -> Floats:
+        """The counts of `game.pairs`, so one for each row of `game.signal`."""
+        return self.counts[self.game.shows].astype(float)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a reader of any result should know about this posterior."""
+        informative = self.pair_counts[~self.game.signal.all(axis=1)].sum()
+        if informative == 0:
+            return ["The log holds nothing informative, so this is the prior."]
+        if self.prior.weight > _SWAMPED * informative:
+            return [
+                f"The prior {self.prior} weighs as much as {self.prior.weight:,.0f} observations, "
+                f"against {informative:,.0f} informative ones in the log, so it shapes the answer."
+            ]
+        return []
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of all that the density depends on, and of the outcomes' names."""
+        seen = self.pair_counts > 0
+        rows = sorted(zip(self.game.signal[seen].tolist(), self.pair_counts[seen], strict=True))
+        return digest([self.game.outcomes, str(self.prior), rows])
+
+    def log_likelihood(self, p: ArrayLike) -> Floats:
+        """Σ count · log(signal row · p), along the last axis of `p`."""
+        counts = self.pair_counts
+        seen = (counts > 0) & ~self.game.signal.all(axis=1)
+        return xlogy(counts[seen], np.asarray(p, dtype=float) @ self.game.signal[seen].T).sum(-1)
+
+    def log_density(self, p: ArrayLike) -> Floats:
+        """The unnormalised log posterior along the last axis of `p`; −inf off the simplex."""
+        points = np.asarray(p, dtype=float)
+        inside = (points >= 0).all(axis=-1) & (np.abs(points.sum(axis=-1) - 1) <= SUM_TOLERANCE)
+        with np.errstate(invalid="ignore"):
+            value = self.prior.log_density(points) + self.log_likelihood(points)
+        return np.where(inside, value, -np.inf)[()]
+
+    def gradient(self, p: ArrayLike) -> Floats:
+        """The gradient of `log_density` in R^M. Only its part along the simplex has meaning."""
+        points, counts = np.asarray(p, dtype=float), self.pair_counts
+        seen = (counts > 0) & ~self.game.signal.all(axis=1)
+        rows = self.game.signal[seen]
+        return self.prior.gradient(points) + (counts[seen] / (points @ rows.T)) @ rows
+
+
+def pricing_prior(counts: Ints) -> str | None:
+    """The prior for a log of offers: a Dirichlet of fixed total weight, or else the default.
+
+    A flat prior weighs as much as M observations, and pulls demand toward a straight line from
+    1 to 0. It is kept where that is harmless: on few prices, or with a thousand offers a price.
+    """
+    size = len(counts) + 1
+    if size <= PRICING_WEIGHT + 1 or counts.sum() >= 1000 * size:
+        return None
+    return f"dirichlet:{PRICING_WEIGHT / size:.3g}"
+
+
+def digest(content: object) -> str:
+    """A stable digest of plain lists and numbers."""
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
+
+
+def _checked(game: Game, counts: ArrayLike | None) -> Ints:
+    if counts is None:
+        return np.zeros(game.shows.shape, dtype=np.int64)
+    table = numbers("counts", counts)
+    if table.shape != game.shows.shape:
+        raise InputError(
+            f"counts has shape {table.shape}; it needs {game.shows.shape}: "
+            "one row an action, one column for each of game.symbols"
+        )
+    for wrong, problem in (
+        ((table < 0) | (table != np.floor(table)), "not a whole number of 0 or more"),
+        (table > limits.COUNT, f"over the limit of {limits.COUNT:,}"),
+        ((table > 0) & ~game.shows, "but that action cannot show that symbol"),
+    ):
+        if wrong.any():
+            i, y = np.argwhere(wrong)[0]
+            raise InputError(
+                f'counts, row {i + 1}: action "{game.actions[i]}" with "{game.symbols[y]}" '
+                f"has {table[i, y]:g}, {problem}"
+            )
+    return table.astype(np.int64)
