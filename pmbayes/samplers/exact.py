@@ -1,0 +1,61 @@
+"""Independent exact draws for any game, from whichever envelope suits the evidence."""
+
+import math
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from pmbayes.errors import BudgetError
+from pmbayes.posterior import Posterior
+from pmbayes.samplers import allocation, ellipsoid, gamma, ordered, rejection
+from pmbayes.samplers.evidence import Evidence
+from pmbayes.samplers.protocol import Draws
+from pmbayes.samplers.rejection import Envelope
+
+ADVICE = "Use mcmc, which is not exact but serves any posterior."
+
+# Multiplications that setting up `allocation` may take: more where nothing else is likely to work.
+_WORK_IF_NEEDED, _WORK_IF_OPTIONAL = 2e11, 2e9
+
+# The chains of one run share their envelope.
+_LATEST: WeakKeyDictionary[Posterior, tuple[int, Envelope]] = WeakKeyDictionary()
+
+
+def candidates(evidence: Evidence, draws: int) -> list[Envelope]:
+    """Every envelope worth building for about `draws` draws."""
+    found: list[Envelope | None] = []
+    thresholds, alpha = evidence.thresholds, evidence.prior.alpha
+    if thresholds is not None:
+        concave = alpha.min() >= 1
+        if concave:
+            envelope, tight = ordered.build(evidence, thresholds, draws)
+            if tight:
+                return [envelope]
+            found.append(envelope)
+        if alpha.min() < 1 or alpha.max() > 1:
+            work = _WORK_IF_OPTIONAL if concave else _WORK_IF_NEEDED
+            found.append(allocation.build(evidence, thresholds, work))
+    if evidence.size <= 32 or not any(found):  # larger, these two are not worth their Newton steps
+        found += [gamma.build(evidence), ellipsoid.build(evidence)]
+    return [envelope for envelope in found if envelope and math.isfinite(envelope.log_mass)]
+
+
+def choose(evidence: Evidence, draws: int) -> Envelope:
+    """The envelope with the least expected time a draw: its mass times its cost a proposal."""
+    found = candidates(evidence, draws)
+    if not found:
+        raise BudgetError(f"exact has no envelope for this posterior. {ADVICE}")
+    return min(found, key=lambda envelope: envelope.log_mass + math.log(envelope.cost))
+
+
+def sample(
+    posterior: Posterior, draws: int, rng: np.random.Generator, *, budget: int | None = None
+) -> Draws:
+    """Independent draws from the posterior. `method` names the envelope."""
+    built_for, envelope = _LATEST.get(posterior, (0, None))
+    if envelope is None or built_for != draws:
+        envelope = choose(Evidence.of(posterior), draws)
+        _LATEST.clear()
+        _LATEST[posterior] = draws, envelope
+    shape = draws, len(posterior.game.outcomes)
+    return rejection.run(envelope, shape, rng, budget, f"exact ({envelope.name} envelope)", ADVICE)

@@ -1,0 +1,95 @@
+"""The sampler contract: a function `(posterior, draws, rng)` that returns one chain."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pmbayes.arrays import Floats
+from pmbayes.errors import InputError, SamplerError, describe
+
+_PARTICLES = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """One chain, with what its sampler knows about it. A sampler may return a bare array instead.
+
+    Attributes
+    ----------
+    p : (draws, M) array
+    log_density : (draws,) array, optional
+        The sampler's own log density at each draw, with respect to area on the simplex. It may
+        lack a constant, if that is the same in every call. It gives Pareto k-hat.
+    weights : (draws,) array, optional
+        Importance weights, not in logs. The chain is judged after resampling by them.
+    proposals : int, optional
+        How many proposals the draws took. It gives the acceptance rate.
+    outside : int, optional
+        How many of those fell outside the simplex.
+    method : str
+        A word on how they were made, for the report.
+    """
+
+    p: Floats
+    log_density: ArrayLike | None = None
+    weights: ArrayLike | None = None
+    proposals: int | None = None
+    outside: int | None = None
+    method: str = ""
+
+
+SamplerFunction = Callable[[Any, int, np.random.Generator], ArrayLike | Draws]
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """A sampler function and what the kit knows about it."""
+
+    name: str
+    function: SamplerFunction
+    kind: str = "user"  # or the built-in's name, without its argument
+    exact: bool = False
+    approximation: bool = False  # built in and known to be inexact, so `differs` is a finding
+    threshold: float | None = None  # the paper's R
+
+    def run(self, posterior: Any, draws: int, rng: np.random.Generator) -> Draws:
+        """One chain of the right shape, resampled if it is weighted. Its values are not checked."""
+        try:
+            result = self.function(posterior, draws, rng)
+        except (Exception, SystemExit) as error:
+            if self.kind != "user" and isinstance(error, InputError | SamplerError):
+                raise
+            raise SamplerError(f"{self.name} raised {describe(error)}") from error
+        chain = result if isinstance(result, Draws) else Draws(result)  # type: ignore[arg-type]
+        p = self._array("draws", chain.p, (draws, len(posterior.game.outcomes)))
+        density = None
+        if chain.weights is not None:
+            weights = self._array("weights", chain.weights, (draws,))
+            if not ((weights >= 0).all() and 0 < weights.sum() < np.inf):
+                raise SamplerError(f"{self.name} gave negative, non-finite or all-zero weights")
+            p = p[rng.choice(draws, size=draws, p=weights / weights.sum())]
+        elif chain.log_density is not None:
+            density = self._array("log densities", chain.log_density, (draws,))
+        return Draws(p, density, chain.weights, chain.proposals, chain.outside, chain.method)
+
+    def one(self, posterior: Any, rng: np.random.Generator) -> Floats:
+        """A single draw to act on. One weighted draw means nothing, so those come from a batch."""
+        chain = self.run(posterior, 1, rng)
+        if chain.weights is not None:
+            chain = self.run(posterior, _PARTICLES, rng)
+        if not np.isfinite(chain.p[0]).all():
+            raise SamplerError(f"{self.name} gave a draw that is not finite")
+        return chain.p[0]
+
+    def _array(self, what: str, values: Any, shape: tuple[int, ...]) -> Floats:
+        try:
+            # A user's function may reuse its buffer for the next chain.
+            array = np.array(values, dtype=float, copy=self.kind == "user" or None)
+        except (TypeError, ValueError) as error:
+            raise SamplerError(f"{self.name} gave {what} that are not numbers") from error
+        if array.shape != shape:
+            raise SamplerError(f"{self.name} gave {what} of shape {array.shape}, not {shape}")
+        return array
