@@ -1,0 +1,27 @@
+"""The posterior of a linear game. The mean of n readings of a row is N(row · p, 1/n)."""
+
+import numpy as np
+import pymc as pm
+
+from pmbayes.games import LinearGame
+from pmbayes.posterior import LinearPosterior
+
+
+def build(game: LinearGame) -> pm.Model:
+    """The whole model, waiting for its data."""
+    rows = len(game.signal)
+    with pm.Model(coords={"outcome": game.outcomes}) as whole:
+        plays, mean = pm.Data("plays", np.zeros(rows)), pm.Data("mean", np.zeros(rows))
+        p = pm.Normal("p", 0.0, tau=pm.Data("precision", np.array(1.0)), dims="outcome")
+        misfit = mean - pm.math.dot(np.array(game.signal), p)
+        pm.Potential("likelihood", -pm.math.sum(plays * misfit**2) / 2)
+    return whole
+
+
+def data(posterior: LinearPosterior) -> dict[str, np.ndarray]:
+    """The values of the model's `pm.Data` for one posterior."""
+    return {
+        "plays": np.array(posterior.plays),
+        "mean": posterior.sums / np.maximum(posterior.plays, 1),
+        "precision": np.array(posterior.prior.precision),
+    }

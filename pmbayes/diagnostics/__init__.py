@@ -1,0 +1,1 @@
+"""Statistics: draws against a reference, calibration, and model comparison."""

@@ -1,0 +1,85 @@
+"""From draws of a pricing game to a decision: demand, revenue, and the next batch of offers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmbayes.arrays import Floats, Ints
+from pmbayes.errors import listing
+from pmbayes.games.decision import Decision
+from pmbayes.games.game import Game
+from pmbayes.posterior import Posterior
+
+_DECIDES = 0.75  # posterior sd by which a change of prior must move demand to earn a warning
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """A posterior mean and a central 95% interval at each price."""
+
+    mean: Floats
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, draws: Floats) -> "Band":
+        """The band of (draw, price) values."""
+        return cls(draws.mean(axis=0), *np.quantile(draws, [0.025, 0.975], axis=0))
+
+
+def is_pricing(game: Decision) -> bool:
+    """Whether action i offers the price `edges[i]`, and shows only whether it sold."""
+    if not isinstance(game, Game) or game.edges is None or len(game.edges) != len(game.actions):
+        return False
+    sells = _sells(game)
+    shows_sale = game.feedback == game.feedback[:, -1:]
+    shows_none = game.feedback == game.feedback[:, :1]
+    pays = game.loss == sells * game.loss[:, -1:]
+    return bool(((shows_sale == sells) & (shows_none != sells) & pays).all())
+
+
+def demand_draws(game: Game, p: Floats) -> Floats:
+    """The chance of a sale at each price, for each draw."""
+    return np.minimum(p.reshape(-1, p.shape[-1]) @ _sells(game).T, 1.0)
+
+
+def sales(posterior: Posterior) -> Ints:
+    """The sales at each price."""
+    return np.take_along_axis(posterior.counts, posterior.game.feedback[:, -1:], axis=1)[:, 0]
+
+
+def split(chances: Floats, batch: int) -> Ints:
+    """`batch` offers in proportion to `chances`, by largest remainders."""
+    shares = batch * chances / chances.sum()
+    offers = np.floor(shares).astype(np.int64)
+    offers[np.argsort(offers - shares, kind="stable")[: batch - offers.sum()]] += 1
+    return offers
+
+
+def prior_warnings(game: Game, p: Floats, other: Floats, other_prior: str) -> list[str]:
+    """Where the answer changes when the draws come from `other_prior` instead."""
+    ours, theirs = demand_draws(game, p), demand_draws(game, other)
+    moved = np.abs(ours.mean(axis=0) - theirs.mean(axis=0))
+    decided = moved > _DECIDES * np.minimum(ours.std(axis=0), theirs.std(axis=0))
+    warnings = []
+    if decided.any():
+        worst = int(np.where(decided, moved, 0).argmax())
+        warnings.append(
+            f"The prior decides demand at {decided.sum()} of {len(moved)} prices "
+            f"({listing(np.array(game.actions)[decided], 5)}): at {game.actions[worst]} it is "
+            f"{ours[:, worst].mean():.2f}, but {theirs[:, worst].mean():.2f} under {other_prior}. "
+            "Make more offers there."
+        )
+    losses = [game.expected_loss(side.reshape(-1, side.shape[-1])) for side in (p, other)]
+    first, second = (int(loss.mean(axis=0).argmin()) for loss in losses)
+    gap = losses[1][:, first] - losses[1][:, second]
+    if gap.mean() > 0.25 * gap.std():
+        warnings.append(
+            f"The prior decides the best price: {game.actions[first]}, but "
+            f"{game.actions[second]} under {other_prior}."
+        )
+    return warnings
+
+
+def _sells(game: Game) -> np.ndarray:
+    return np.triu(np.ones(game.loss.shape, dtype=bool), 1)

@@ -1,0 +1,39 @@
+"""The effective sample size of many series at once.
+
+It is ArviZ's estimator for a mean (Vehtari et al. 2021), which the tests hold it to. A verdict
+needs it for hundreds of series, and ArviZ takes them one at a time.
+"""
+
+import numpy as np
+from scipy import fft
+
+from pmbayes.arrays import Floats
+
+
+def effective_size(series: Floats) -> Floats:
+    """The ESS of each (..., chain, draw) series: at most its length, and NaN if constant."""
+    half = series.shape[-1] // 2
+    split = np.concatenate([series[..., :half], series[..., -half:]], axis=-2)
+    means = split.mean(axis=-1, keepdims=True)
+    length = fft.next_fast_len(2 * half, real=True)
+    spectrum = fft.rfft(split - means, length)
+    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=-2)
+    covariance = fft.irfft(power, length)[..., : half - half % 2] / half
+    within = covariance[..., :1] * half / (half - 1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        correlation = 1 - (within - covariance) / (covariance[..., :1] + means.var(axis=-2, ddof=1))
+    correlation[..., 0] = 1
+    pairs = correlation[..., ::2] + correlation[..., 1::2]
+    # Geyer's initial monotone sequence.
+    time = 2 * np.maximum(np.minimum.accumulate(pairs, axis=-1), 0).sum(axis=-1) - 1
+    return split.shape[-2] * half / np.maximum(time, 1)
+
+
+def distinct_size(p: Floats) -> float:
+    """Kish's effective size when equal draws count as one heavy draw.
+
+    It bounds the ESS where autocorrelation sees nothing: resampled particles, or copied chains.
+    """
+    key = (p * np.sqrt(np.arange(2.0, p.shape[-1] + 2))).sum(axis=-1)
+    repeats = np.unique(key, return_counts=True)[1]
+    return float(repeats.sum() ** 2 / (repeats**2).sum())
