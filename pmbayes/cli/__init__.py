@@ -1,0 +1,33 @@
+"""The command line: it parses, calls and prints."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from pmbayes.cli.commands import pmbayes
+from pmbayes.errors import InputError, SamplerError
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run a command. A failure is one line on standard error, and an exit status."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        status = pmbayes.main(words or ["--help"], "pmbayes", standalone_mode=False, obj=words)
+    except click.ClickException as error:
+        _fail(error.format_message(), 2)
+    except InputError as error:
+        _fail(str(error), 2)
+    except SamplerError as error:
+        _fail(str(error), 3)
+    except (click.Abort, KeyboardInterrupt):
+        _fail("interrupted", 130)
+    sys.exit(status or 0)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    from pmbayes.report.terminal import printable
+
+    click.echo(f"pmbayes: {printable(message)}", err=True)
+    sys.exit(status)

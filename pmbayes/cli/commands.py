@@ -1,0 +1,204 @@
+"""The commands. Each imports the library only when it runs, so that --help is instant."""
+
+import glob
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pmbayes as pb
+from pmbayes.cli import options
+from pmbayes.cli.options import number, several
+from pmbayes.cli.output import finish, working
+
+_SAMPLERS = "exact, tspm, tspm:R, gaussian, mcmc, laplace, advi or file.py:function."
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="pmbayes")
+def pmbayes() -> None:
+    """Does this fast sampler draw from the right posterior, and what does it cost if it doesn't?
+
+    \b
+    GAME is one of
+      a bundled survey   exxon-valdez, exxon-valdez-double, kristrom, crime
+      a catalogue name   dp-easy:5, dp-hard:7, bernoulli-bandit:3, duelling-bandit:3,
+                         apple-tasting, label-efficient, full-information:3
+      pricing            built from the prices in LOG
+      a TOML file
+    LOG is a CSV or .xlsx file with columns action,feedback or price,bought, and optionally count.
+    """
+
+
+def _game(spec: str) -> Any:
+    from pmbayes.api.problems import find_game
+
+    return find_game(spec)
+
+
+def _posterior(given: dict[str, Any]) -> Any:
+    """The posterior for GAME, LOG and their options, which are taken out of `given`."""
+    from pmbayes.api.problems import find_posterior
+
+    named = {role: given.pop(f"{role}_column") for role in ("action", "feedback", "count")}
+    columns = {role: name for role, name in named.items() if name is not None}
+    game, log, prior, cost = (given.pop(key) for key in ("game", "log", "prior", "unit_cost"))
+    return find_posterior(game, log, prior, columns, cost)
+
+
+def _draw_files(patterns: tuple[str, ...]) -> dict[str, Any] | None:
+    """Each file under its stem. The files of one pattern, such as 'fit_*.csv', are its chains."""
+    from pmbayes.api.result import by_name
+
+    names = by_name([Path(one).stem.strip("*?_-.") or "draws" for one in patterns], "sampler")
+    found = [[one] if Path(one).exists() else sorted(glob.glob(one)) or [one] for one in patterns]
+    return dict(zip(names, found, strict=True)) or None
+
+
+@pmbayes.command()
+@click.argument("game", default="exxon-valdez")
+@options.log
+@several("--sampler", "samplers", f"{_SAMPLERS} By default tspm, gaussian and exact.")
+@click.option(
+    "--draws-from",
+    multiple=True,
+    metavar="FILE",
+    help="Draws in .nc, .npy or CSV. A quoted pattern joins files as chains. Repeatable.",
+)
+@click.option(
+    "--reference", default="pymc", show_default=True, help="pymc, stan or a saved reference.nc."
+)
+@number("--draws", 5000, "Draws a chain, for each sampler.")
+@number("--chains", 4, "Chains for each sampler.")
+@number("--shift", 0.1, "The shift, in posterior sd, that a match rules out.", float)
+@number("--spread", 0.1, "The relative error in sd that a match rules out.", float)
+@number("--regret-horizon", None, "Also play each sampler for this many rounds, against exact.")
+@number("--regret-trials", 40, "Trials for that.")
+@options.budget
+@options.out("pmbayes-report")
+@options.common
+def validate(out: Path, as_json: bool, draws_from: tuple[str, ...], **given: Any) -> int:
+    """Judge samplers against a NUTS reference. GAME defaults to exxon-valdez."""
+    with working(out) as progress:
+        posterior = _posterior(given)
+        result = pb.validate(
+            posterior, draws_from=_draw_files(draws_from), progress=progress, **given
+        )
+    return finish(result, out, as_json)
+
+
+@pmbayes.command()
+@click.argument("game")
+@options.log
+@click.option("--sampler", default="exact", show_default=True, help=_SAMPLERS)
+@number("--draws", 10_000, "How many.")
+@number("--batch", 100, "The size of the next batch of actions, to be split.")
+@options.budget
+@options.out(
+    None, "FILE.nc for the draws, or a folder for a report too. For pricing: pmbayes-pricing."
+)
+@options.common
+def sample(out: Path | None, as_json: bool, **given: Any) -> int:
+    """Draw from a posterior; for prices, give the demand curve and the best price."""
+    if out is None and given["game"].strip().lower() == "pricing":
+        out = Path("pmbayes-pricing")
+    with working(out.parent if out and out.suffix.lower() == ".nc" else out):
+        posterior = _posterior(given)
+        result = pb.summarize(posterior, **given)
+    return finish(result, out, as_json)
+
+
+@pmbayes.command()
+@click.argument("game")
+@options.truth
+@several(
+    "--policy",
+    "policies",
+    "A sampler, random, bpm-ts, feedexp3 or file.py:Class. By default exact.",
+)
+@number("--horizon", 10_000, "Rounds a trial, with the warm-up.")
+@number("--trials", 100, "Trials for each policy.")
+@number(
+    "--warmup",
+    None,
+    "Forced plays of each action. By default the paper's for its samplers, else 0.",
+)
+@number("--jobs", None, "Threads. By default one a core.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler.")
+@options.budget
+@options.out("pmbayes-simulation")
+@options.common
+def simulate(game: str, policies: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
+    """Measure the regret of policies. If it is stopped, the same command resumes."""
+    checkpoint = out / "unfinished.sqlite"
+    with working(out) as progress:
+        result = pb.simulate(
+            _game(game),
+            policies=policies or ["exact"],
+            checkpoint=checkpoint,
+            progress=progress,
+            **given,
+        )
+    status = finish(result, out, as_json)
+    checkpoint.unlink(missing_ok=True)
+    return status
+
+
+@pmbayes.command()
+@click.argument("game")
+@several("--sampler", "samplers", f"pymc, stan, {_SAMPLERS} By default exact.")
+@number("--simulations", 1000, "Truths drawn from the prior.")
+@number("--plays", 20, "Plays of each action in the even design.")
+@number("--rounds", 50, "Rounds of adaptive play.")
+@number("--tolerance", 0.2, "The bias, in posterior sd, that a match rules out.", float)
+@options.out("pmbayes-calibration")
+@options.common
+def calibrate(game: str, samplers: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
+    """Run simulation-based calibration, on fixed designs and adaptive play."""
+    with working(out) as progress:
+        result = pb.calibrate(_game(game), samplers or ["exact"], progress=progress, **given)
+    return finish(result, out, as_json)
+
+
+@pmbayes.command()
+@click.argument("game")
+@options.truth
+@several("--sampler", "samplers", f"{_SAMPLERS} By default gaussian and exact.")
+@click.option("--policy", default="exact", show_default=True, help="What plays the run.")
+@number("--horizon", 10_000, "Rounds.")
+@number("--checkpoints", 5, "Rounds at which to validate.")
+@options.out("pmbayes-audit")
+@options.common
+def audit(game: str, samplers: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
+    """Validate samplers at checkpoints along one bandit run."""
+    with working(out) as progress:
+        result = pb.audit(
+            _game(game), samplers=samplers or ["gaussian", "exact"], progress=progress, **given
+        )
+    return finish(result, out, as_json)
+
+
+@pmbayes.command()
+@click.argument("game")
+@options.log
+@several("--model", "models", "multinomial[:PRIOR], lognormal, loglogistic or file.py:function.")
+@options.out("pmbayes-comparison")
+@options.common
+def compare(models: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
+    """Rank models of one log by PSIS leave-one-out."""
+    with working(out) as progress:
+        posterior = _posterior(given)
+        result = pb.compare(posterior, models or None, progress=progress, **given)
+    return finish(result, out, as_json)
+
+
+@pmbayes.command()
+@click.argument("game")
+@options.truth
+@options.out(None, "A folder for a report, which draws the cells of three outcomes.")
+@options.as_json
+def analyze(game: str, truth: list[float] | None, out: Path | None, as_json: bool) -> int:
+    """Classify a game as trivial, easy, hard or hopeless."""
+    with working(out):
+        result = pb.analyze(_game(game), truth)
+    return finish(result, out, as_json)

@@ -1,0 +1,78 @@
+"""Progress on standard error, and results on standard output and on disk."""
+
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
+
+from pmbayes import files
+from pmbayes.report import terminal
+
+
+@contextmanager
+def working(out: Path | None) -> Iterator[Any]:
+    """Yield a progress callback. What a user's code prints goes to standard error meanwhile."""
+    if out is not None:
+        files.check_writable(out)
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    bar = Progress(
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TextColumn("{task.fields[count]}"),
+        TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+    tenths = 0
+
+    def show(task: str, done: int, total: int) -> None:
+        nonlocal tenths
+        task, count = terminal.printable(task), f"{done:,}/{total:,}" if total else ""
+        if not bar.tasks or bar.tasks[0].description != task:
+            for old in bar.task_ids:
+                bar.remove_task(old)
+            bar.add_task(task, total=total or None, completed=done, count=count)
+            tenths = 0
+            if bar.disable:
+                console.print(f"{task} {count}".strip())
+        current = bar.tasks[0]
+        bar.update(current.id, completed=done, count=count)
+        if bar.disable and total and 10 * done // total > tenths and (current.elapsed or 0) > 10:
+            tenths = 10 * done // total
+            console.print(f"{task} {count}, {current.time_remaining or 0:.0f} s left")
+
+    with bar, redirect_stdout(sys.stderr):
+        yield show
+
+
+def finish(result: Any, out: Path | None, as_json: bool) -> int:
+    """Save and print a result. Returns the exit status."""
+    context = click.get_current_context()
+    words = ["pmbayes", *context.obj]
+    if result.seed is not None and not any(word.startswith("--seed") for word in words):
+        words += ["--seed", str(result.seed)]
+    result, written = replace(result, command=shlex.join(words)), None
+    if out is not None and result.verb == "sample" and out.suffix.lower() == ".nc":
+        result.save_draws(out)
+        written = f"Draws: {out}"
+    elif out is not None:
+        with working(None) as progress:
+            progress("Writing the report", 0, 0)
+            written = f"Report: {result.save(out)}"
+    if as_json:
+        click.echo(files.to_json(result.to_dict()), nl=False)
+    else:
+        terminal.show(Console(), result.verb, result.to_dict())
+    if written:
+        click.echo(terminal.printable(written), err=as_json)
+    return getattr(result, "exit_status", 0)

@@ -1,0 +1,1 @@
+"""Figures, pages and terminal tables. They read results, and compute no statistics."""

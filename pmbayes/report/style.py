@@ -1,0 +1,121 @@
+"""The look that all figures share. Nothing here touches pyplot or the user's own settings."""
+
+import math
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import cycle
+from typing import Any
+
+import matplotlib
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pmbayes.report.terminal import printable
+
+GREY = "#b9bec6"
+WIDTH = 8.8  # inches
+# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8c8c8c")
+_SETTINGS: dict[str, Any] = {
+    "text.parse_math": False,  # "$5 to $10" is a name, not a formula
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "svg.fonttype": "none",  # the reader's browser has fonts for every script
+    "svg.hashsalt": "pmbayes",
+}
+_CORNERS = np.array([[0, 0], [1, 0], [0.5, math.sqrt(3) / 2]])
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Draw and save figures within this."""
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        yield
+
+
+def colours(names: Iterable[str]) -> dict[str, str]:
+    """A colour for each name."""
+    return dict(zip(names, cycle(_COLOURS)))
+
+
+def short(name: str, most: int = 28) -> str:
+    """A name that fits a label."""
+    return printable(name if len(name) <= most else name[: most - 1] + "…")
+
+
+def grid(
+    count: int, columns: int, height: float, width: float = WIDTH, **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, each `height` inches high."""
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(width, rows * height + 0.45), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def legend(figure: Figure, handles: dict[str, Any]) -> None:
+    """One legend above the panels. Labels are passed apart, or "_name" would be hidden."""
+    names = [short(name, 40) for name in handles]
+    columns = max(1, min(len(names), 110 // (8 + max(map(len, names), default=0))))
+    figure.legend(list(handles.values()), names, loc="outside upper center", ncols=columns)
+
+
+def name_ticks(axes: Axes, names: Sequence[str]) -> None:
+    """Label the positions 0, 1, ... with as many of `names` as fit."""
+    step = math.ceil(len(names) / 25)
+    shown = [short(name, 22) for name in names[::step]]
+    slant: dict[str, Any] = (
+        {"rotation": 40, "ha": "right"} if len(shown) * max(map(len, shown)) > 90 else {}
+    )
+    axes.set_xticks(range(0, len(names), step), shown, **slant)
+
+
+def log_axis(axes: Axes, which: str) -> None:
+    """A log scale whose labels need no formula."""
+    (axes.set_xscale if which == "x" else axes.set_yscale)("log")
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    axis.set_major_formatter(lambda value, _: f"{value:,.10g}")
+    axis.set_minor_formatter(lambda value, _: "")
+
+
+def triangle(axes: Axes, names: Sequence[str]) -> np.ndarray:
+    """Draw the simplex of three outcomes. Returns the matrix that takes p onto it."""
+    axes.fill(*_CORNERS.T, fill=False, color="#545d68", linewidth=0.8)
+    for (x, y), name, side in zip(_CORNERS, names, ("left", "right", "center"), strict=True):
+        axes.text(
+            x, y + (0.03 if y else -0.03), short(name, 18), ha=side, va="bottom" if y else "top"
+        )
+    axes.set(aspect="equal", xlim=(-0.03, 1.03), ylim=(-0.1, 0.97))
+    axes.set_axis_off()
+    return _CORNERS
+
+
+def chance_bars(
+    actions: Sequence[str], chances: dict[str, Sequence[float]], tones: dict[str, str]
+) -> Figure:
+    """Each action's chance of being best, in one bar for each entry of `chances`."""
+    figure, (axes,) = grid(1, 1, 2.3)
+    width, handles = 0.8 / len(chances), {}
+    for place, (name, heights) in enumerate(chances.items()):
+        at = np.arange(len(actions)) + (place + 0.5) * width - 0.4
+        bars = handles[name] = axes.bar(at, heights, width, color=tones[name])
+        if len(actions) * len(chances) <= 20:
+            axes.bar_label(bars, [f"{h:.1%}" if h >= 5e-4 else "" for h in heights], fontsize=7.5)
+    name_ticks(axes, actions)
+    axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
+    axes.set(xlabel="action", ylabel="chance of being best")
+    axes.margins(y=0.1)
+    if len(chances) > 1:
+        legend(figure, handles)
+    return figure

@@ -1,0 +1,53 @@
+"""A result as a short table. Users' names are never read as markup or control codes."""
+
+import io
+import unicodedata
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from pmbayes.report.documents import DOCUMENTS
+from pmbayes.report.layout import Data
+
+_STYLES = {"match": "green", "differs": "red", "inconclusive": "yellow"}
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that it cannot drive a terminal."""
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+
+
+def show(console: Console, verb: str, data: Data) -> None:
+    """Print a result."""
+    document = DOCUMENTS[verb](data)
+
+    def say(text: str, style: str = "") -> None:
+        console.print(Text(printable(text), style))
+
+    say(document.title, "bold")
+    say(document.about, "dim")
+    if brief := document.brief:
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        for place, name in enumerate(brief.header):
+            table.add_column(
+                Text(name), justify="left" if place < brief.names else "right", overflow="fold"
+            )
+        for row in brief.rows:
+            table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
+        console.print(table)
+    for card in document.cards:
+        if card.verdict != "match":
+            say(f"{card.name} ({card.verdict}): {' '.join(card.lines)}")
+    for line in document.lead:
+        say(line)
+    for warning in data["warnings"]:
+        say(f"Warning: {warning}", "yellow")
+
+
+def as_text(verb: str, data: Data) -> str:
+    """What `show` prints, without colour."""
+    text = io.StringIO()
+    show(Console(file=text, width=100, force_jupyter=False, color_system=None), verb, data)
+    return text.getvalue().rstrip()
