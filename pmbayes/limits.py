@@ -21,6 +21,7 @@ CHAINS = 256
 POLICIES = 64  # or models, in one run
 GAME_FILE_BYTES = 50_000_000
 GEOMETRY_ACTIONS = 128
+ALLOCATIONS = 10_010_000  # thresholds times the observations allocated among them, at 24 bytes
 
 
 def whole(name: str, value: object, low: int, high: int) -> int:

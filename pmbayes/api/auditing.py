@@ -76,12 +76,11 @@ def audit(
     specs = by_name(samplers, "sampler")
     ready = [replace(registry.resolve(spec, game), name=name) for name, spec in specs.items()]
     strategy, trial = policies.resolve(policy, game, belief, None), setting.trial(0)
-    advance = strategy.begin(trial)
+    run = policies.Run(strategy, trial)
     found: dict[str, list[dict[str, Any]]] = {name: [] for name in specs}
     for done, until in enumerate(rounds):
         progress("Auditing", done, len(rounds))
-        while trial.round < until:
-            advance(until)
+        run.to(until)
         posterior = trial.posterior()
         reference = references.obtain(posterior, "pymc", seed + until, silent)
         bench = Bench(posterior, reference, Tolerance(), seed + until)

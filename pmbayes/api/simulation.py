@@ -70,23 +70,7 @@ class Simulation(Result):
     def _figures(self) -> dict[str, Any]:
         from pmbayes.report import bandit_figures
 
-        return bandit_figures.draw_simulation(self._lines())
-
-    def _lines(self) -> dict[str, dict[str, Floats]]:
-        """For each policy, over rounds: mean regret, its error, and rejections a round."""
-        rounds = marks_for(self._setting.horizon)
-        apart = np.unique(np.searchsorted(rounds, np.linspace(0, rounds[-1], 101)[1:]))
-        lines = {}
-        for name, curves in zip(self.policies, self._curves, strict=True):
-            rejections = np.diff(curves[:, REJECTIONS, apart].mean(axis=0), prepend=0)
-            lines[name] = {
-                "round": rounds,
-                "regret": curves[:, REGRET].mean(axis=0),
-                "error": np.nan_to_num(_error(curves[:, REGRET])),
-                "window": rounds[apart],
-                "rejections": rejections / np.diff(rounds[apart], prepend=0),
-            }
-        return lines
+        return bandit_figures.draw_simulation(mean_lines(self.data))
 
     def _attachments(self) -> dict[str, files.Content]:
         def write_table(path: Path) -> None:
@@ -190,6 +174,24 @@ def simulate(
     return Simulation(
         seed=setting.seed, warnings=warnings, policies=summaries, _setting=setting, _curves=curves
     )
+
+
+def mean_lines(data: Any) -> dict[str, dict[str, Floats]]:
+    """For each policy of `Simulation.data`: mean regret, its error, and rejections a round."""
+    rounds = data["round"].values
+    apart = np.unique(np.searchsorted(rounds, np.linspace(0, rounds[-1], 101)[1:]))
+    lines = {}
+    for name in data["policy"].values:
+        regret, rejections = (data[key].sel(policy=name).values for key in ("regret", "rejections"))
+        added = np.diff(rejections[:, apart].mean(axis=0), prepend=0)
+        lines[name] = {
+            "round": rounds,
+            "regret": regret.mean(axis=0),
+            "error": np.nan_to_num(_error(regret)),
+            "window": rounds[apart],
+            "rejections": added / np.diff(rounds[apart], prepend=0),
+        }
+    return lines
 
 
 def _cores() -> int:

@@ -50,8 +50,6 @@ class Validation(Result):
         found = self.samplers.items()
         if any(one.verdict == DIFFERS and not one.details["approximation"] for _, one in found):
             return 1
-        if any(one.details.get("own_density_verdict") == DIFFERS for _, one in found):
-            return 1
         missing = any(one.verdict == INCONCLUSIVE and name in self._named for name, one in found)
         return 3 if missing or not self.reference.healthy else 0
 

@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from pmbayes.arrays import Floats
-from pmbayes.bandit.policies import Strategy
+from pmbayes.bandit.policies import Run, Strategy
 from pmbayes.bandit.trial import Trial
 from pmbayes.errors import InputError
 from pmbayes.games import AnyGame
@@ -40,11 +40,7 @@ def play(
 ) -> tuple[int, Floats]:
     """One whole trial: its index, and each of `trial.MEASURES` at each mark."""
     trial = setting.trial(index)
-    advance = strategy.begin(trial)
-    while trial.round < setting.horizon:
-        if stop is not None and stop.is_set():
-            raise InterruptedError
-        advance(setting.horizon)
+    Run(strategy, trial).to(setting.horizon, stop)
     return index, trial.board.curves
 
 

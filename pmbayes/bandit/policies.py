@@ -1,6 +1,7 @@
 """From a policy's name, function or class to something that can play trials."""
 
 import math
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -34,22 +35,28 @@ class Strategy:
     compiled: bool = True  # and so worth running on several threads
     thompson: bool = True
 
-    def begin(self, trial: Trial) -> Callable[[int], None]:
-        """A function that works toward a round for a moment, warm-up first."""
-        player, forced = self.start(trial), self.warmup * len(trial.game.actions)
 
-        def advance(until: int) -> None:
+class Run:
+    """A strategy at play in one trial, warm-up first."""
+
+    def __init__(self, strategy: Strategy, trial: Trial) -> None:
+        self._name, self._trial, self._player = strategy.name, trial, strategy.start(trial)
+        self._forced = strategy.warmup * len(trial.game.actions)
+
+    def to(self, until: int, stop: threading.Event | None = None) -> None:
+        """Play up to round `until`. Setting `stop` interrupts a run that is on another thread."""
+        trial = self._trial
+        while trial.round < until:
+            if stop is not None and stop.is_set():
+                raise InterruptedError
             try:
-                if trial.round < forced:
-                    player.warm_up(min(until, forced))
+                if trial.round < self._forced:
+                    self._player.warm_up(min(until, self._forced))
                 else:
-                    player.advance(until)
+                    self._player.advance(until)
             except SamplerError as error:
-                raise type(error)(
-                    f"policy {self.name}, round {trial.round + 1:,}: {error}"
-                ) from error
-
-        return advance
+                where = f"policy {self._name}, round {trial.round + 1:,}"
+                raise type(error)(f"{where}: {error}") from error
 
 
 def resolve(

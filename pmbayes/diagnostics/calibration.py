@@ -4,14 +4,13 @@ Draw a truth from the prior, data from the truth, and draws from the sampler. If
 right, the truth's rank among the draws is uniform for every quantity.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import stats
 
 from pmbayes.arrays import Floats
-from pmbayes.bandit.policies import Strategy
+from pmbayes.bandit.policies import Run, Strategy
 from pmbayes.bandit.trial import Trial
 from pmbayes.diagnostics import pictures, quantities
 from pmbayes.diagnostics.ess import distinct_size, effective_size
@@ -69,8 +68,8 @@ def simulate_ranks(
     }
     horizon = strategy.warmup * len(game.actions) + rounds
     trial = Trial(game, prior.prior, truth, horizon, trial_seed)
-    advance = strategy.begin(trial)
-    _play_to(trial, advance, horizon - 1)
+    run = Run(strategy, trial)
+    run.to(horizon - 1)
     before = trial.posterior()
     assert isinstance(before, Posterior)
     data[ADAPTIVE] = before
@@ -79,14 +78,9 @@ def simulate_ranks(
         for design, posterior in data.items()
     }
     if own_play:
-        _play_to(trial, advance, horizon)
+        run.to(horizon)
         ranks[PLAYED] = _rank(before, trial.board.draw, exact.sample(before, RANKED, rng).p, rng)
     return ranks
-
-
-def _play_to(trial: Trial, advance: Callable[[int], None], until: int) -> None:
-    while trial.round < until:
-        advance(until)
 
 
 def _thinned(sampler: Sampler, posterior: Posterior, rng: np.random.Generator) -> Floats:

@@ -132,10 +132,11 @@ def pricing_prior(counts: Ints) -> str | None:
     """The prior for a log of offers: a Dirichlet of fixed total weight, or else the default.
 
     A flat prior weighs as much as M observations, and pulls demand toward a straight line from
-    1 to 0. It is kept where that is harmless: on few prices, or with a thousand offers a price.
+    1 to 0. It is kept on few prices, where it weighs little, and on logs too long for exact draws
+    under the other, where sales and refusals each outweigh it at least tenfold.
     """
-    size = len(counts) + 1
-    if size <= PRICING_WEIGHT + 1 or counts.sum() >= 1000 * size:
+    size, rarer = len(counts) + 1, int(counts.sum(axis=0).min())
+    if size <= PRICING_WEIGHT + 1 or rarer > min(30_000, limits.ALLOCATIONS // size):
         return None
     return f"dirichlet:{PRICING_WEIGHT / size:.3g}"
 

@@ -10,13 +10,13 @@ import math
 import numpy as np
 from scipy.special import gammaln
 
+from pmbayes import limits
 from pmbayes.arrays import Floats, Ints
 from pmbayes.samplers.evidence import Evidence, Thresholds
 from pmbayes.samplers.gamma import TINY
 from pmbayes.samplers.kernel import kernel, leaf
 from pmbayes.samplers.rejection import Envelope
 
-_ENTRIES = 10_000_000  # levels times allocated observations; each entry takes 24 bytes
 _RANGE = 200.0  # of logs that one scale may hold
 
 
@@ -71,13 +71,13 @@ def _log_gamma(rng: np.random.Generator, shape: float) -> float:
 
 
 def build(evidence: Evidence, thresholds: Thresholds, most_work: float) -> Envelope | None:
-    """The sampler, or None if setting it up takes over `most_work` multiplications."""
+    """The sampler, or None if setting it up may take over `most_work` multiplications."""
     order, below, above = thresholds.order, thresholds.below, thresholds.above
-    if _work(above[::-1]) < _work(below):
+    if above.sum() < below.sum():
         order, below, above = order[::-1].copy(), above[::-1], below[::-1]
     alpha, total = evidence.prior.alpha[order], int(below.sum())
     too_steep = gammaln(alpha.max() + total) - gammaln(total + 1) - gammaln(alpha.max()) > _RANGE
-    if _work(below) > most_work or len(below) * total > _ENTRIES or too_steep:
+    if len(below) * total**2 > most_work or len(below) * total > limits.ALLOCATIONS or too_steep:
         return None
 
     floors = np.append(0, np.cumsum(below)).astype(np.int64)
@@ -94,10 +94,6 @@ def build(evidence: Evidence, thresholds: Thresholds, most_work: float) -> Envel
         message[floor:] = both + log_factorial + gammaln(later) + gammaln(alpha[j])
     tables = (table, floors, np.column_stack([alpha[:-1], rest]), order)
     return Envelope("allocation", fill, tables, float(message[-1]), 90.0 * len(below) + 7 * total)
-
-
-def _work(below: Floats) -> float:
-    return float((np.cumsum(below[::-1])[:-1] ** 2).sum())
 
 
 def _log_convolve(log_values: Floats, log_weights: Floats) -> Floats:

@@ -15,7 +15,7 @@ from pmbayes.samplers.rejection import Envelope
 ADVICE = "Use mcmc, which is not exact but serves any posterior."
 
 # Multiplications that setting up `allocation` may take: more where nothing else is likely to work.
-_WORK_IF_NEEDED, _WORK_IF_OPTIONAL = 2e11, 2e9
+_WORK_IF_NEEDED, _WORK_IF_OPTIONAL = 4e11, 4e9
 
 # The chains of one run share their envelope.
 _LATEST: WeakKeyDictionary[Posterior, tuple[int, Envelope]] = WeakKeyDictionary()

@@ -14,7 +14,7 @@ from pmbayes.samplers.evidence import Evidence, Thresholds
 from pmbayes.samplers.kernel import kernel
 from pmbayes.samplers.rejection import Envelope
 
-_ENTRIES = 4_000_000  # levels times cells; each entry takes 40 bytes
+_ENTRIES = 10_000_000  # levels times cells; each entry takes 40 bytes
 _BLOCK = 64  # proposals whose searches run side by side
 TOP, DROP, MASS, REACH, KEPT = range(5)  # the planes of a table; see `forward`
 

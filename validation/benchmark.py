@@ -1,0 +1,215 @@
+"""The speed of the samplers and the bandit loop, one core against one core. Run it alone."""
+
+import argparse
+import time
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import pmbayes as pb
+from pmbayes.bandit import experiment, policies
+from pmbayes.reference import pymc_engine
+from pmbayes.reference.run import Settings
+from pmbayes.samplers import exact, tspm
+from validation import baseline, common
+
+RNG = np.random.default_rng(1)
+
+
+def seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    """The least time that `work` takes."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def exact_rate(posterior: pb.Posterior) -> tuple[float, float, pb.Draws]:
+    """Draws a second, with building the envelope; the same for NumPy's flat Dirichlet; a sample."""
+    size = len(posterior.game.outcomes)
+    count = min(400_000, 8_000_000 // size)
+
+    def draw() -> pb.Draws:
+        return exact.sample(pb.Posterior(posterior.game, posterior.counts), count, RNG)
+
+    sample = draw()
+    floor = seconds(lambda: RNG.dirichlet(np.ones(size), count), 3)
+    return count / seconds(draw, 3), count / floor, sample
+
+
+def nutpie_rate(posterior: pb.Posterior, draws: int = 20_000) -> tuple[float, str]:
+    """The most effective draws a second of any divergence-free setting, without tuning's share."""
+    engine, found = pymc_engine.engine(posterior), [(np.nan, "all diverged")]
+    for low_rank in (True, False):
+        for accept in (0.8, 0.9, 0.95, 0.99):
+            run = engine(Settings(draws, 1_000, accept, 1, low_rank), 1)
+            if not run.diverging.any():  # a higher target would only be slower
+                rate = run.statistics.ess_bulk.min() / (run.seconds * draws / (draws + 1_000))
+                found.append((rate, f"{'low rank' if low_rank else 'diagonal'}, {accept}"))
+                break
+    return max(found[1:], default=found[0])
+
+
+def tspm_rate(posterior: pb.Posterior) -> str:
+    """Draws a second, if 200 come within a budget of seconds."""
+    try:
+        first = tspm.sample(posterior, 200, RNG, budget=50_000_000)
+    except pb.BudgetError:
+        return "stalls"
+    count = max(200, 200 * 5_000_000 // (first.proposals or 1))
+    return f"{count / seconds(partial(tspm.sample, posterior, count, RNG)):,.0f}"
+
+
+def cases() -> str:
+    """Effective draws a second on every case."""
+    rows = []
+    for name in common.CASES:
+        posterior = common.case(name)
+        rate, floor, sample = exact_rate(posterior)
+        nuts, setting = nutpie_rate(posterior, 3_000 if name == "pricing-5-huge" else 20_000)
+        rows.append(
+            [
+                name,
+                sample.method,
+                f"{len(sample.p) / (sample.proposals or 1):.2f}",
+                f"{rate:,.0f}",
+                f"{nuts:,.0f} ({setting})",
+                f"{rate / nuts:,.0f}",
+                tspm_rate(posterior),
+                f"{floor:,.0f}",
+                f"{floor / rate:.1f}",
+            ]
+        )
+    header = [
+        "case",
+        "envelope",
+        "accepted",
+        "`exact`",
+        "nutpie",
+        "`exact` ÷ nutpie",
+        "`tspm`",
+        "floor",
+        "floor ÷ `exact`",
+    ]
+    return common.table(header, rows)
+
+
+def growth() -> str:
+    """The time of a draw as prices and counts grow."""
+    rows = []
+    for size, offers in [
+        *((m, 40) for m in (10, 20, 50, 100, 200)),
+        *((7, 10**k) for k in (1, 3, 6, 9)),
+    ]:
+        rate, floor, sample = exact_rate(common.pricing_posterior(size, offers))
+        accepted = len(sample.p) / (sample.proposals or 1)
+        rows.append(
+            [size, f"{offers:,}", f"{accepted:.2f}", f"{1e6 / rate:.2f}", f"{floor / rate:.1f}"]
+        )
+    return common.table(
+        ["prices", "offers at each", "accepted", "µs a draw", "floor ÷ `exact`"], rows
+    )
+
+
+def loop() -> str:
+    """The time of a round."""
+
+    def compiled(size: int, policy: str, horizon: int, trials: int) -> float:
+        run = partial(pb.simulate, pb.games.dp_easy(size), None, [policy], jobs=1, seed=1)
+        run(horizon=500, trials=1)
+        return 1e6 * seconds(partial(run, horizon=horizon, trials=trials)) / (horizon * trials)
+
+    def plain(size: int, threshold: float, horizon: int, trials: int) -> float:
+        run = partial(baseline.play, pb.games.dp_easy(size), threshold, horizon, RNG)
+        return 1e6 * sum(seconds(run) for _ in range(trials)) / (horizon * trials)
+
+    def peak(horizon: int) -> str:
+        tracemalloc.start()
+        pb.simulate(pb.games.dp_easy(7), horizon=horizon, trials=1, seed=1)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return f"{most / 1e6:.1f} MB"
+
+    ours, paper = compiled(7, "exact", 10_000, 400), compiled(7, "tspm", 10_000, 100)
+    long, numpy = compiled(7, "exact", 10**6, 4), plain(7, 1, 2_000, 8)
+    rows = [
+        ["dp-easy 7", "`exact`, 400 trials", f"{ours:.2f}", f"peak memory {peak(10_000)}"],
+        ["dp-easy 7", "`exact`, 4 trials, T = 10⁶", f"{long:.2f}", f"peak memory {peak(10**6)}"],
+        ["dp-easy 7", "`mcmc`, 10 trials", f"{compiled(7, 'mcmc', 10_000, 10):.1f}", ""],
+        ["dp-easy 7", "`tspm`, 100 trials", f"{paper:.1f}", f"{paper / ours:.0f} times `exact`'s"],
+        [
+            "dp-easy 7",
+            "NumPy, R = 1, 8 trials, T = 2,000",
+            f"{numpy:,.0f}",
+            f"{numpy / ours:,.0f} times `exact`'s",
+        ],
+    ]
+    for policy, threshold in (("tspm", 1), ("gaussian", 0)):
+        fast, slow = compiled(5, policy, 10_000, 100), plain(5, threshold, 10_000, 5)
+        rows.append(["dp-easy 5", f"`{policy}`, 100 trials", f"{fast:.2f}", ""])
+        rows.append(
+            [
+                "dp-easy 5",
+                f"NumPy, R = {threshold}, 5 trials",
+                f"{slow:,.0f}",
+                f"{slow / fast:,.0f} times `{policy}`'s",
+            ]
+        )
+
+    game = pb.games.dp_easy(100)
+    setting = experiment.Setting(game, pb.Posterior(game).prior, np.full(100, 0.01), 10_000, 1)
+    trial = setting.trial(0)
+    run = policies.Run(policies.resolve("exact", game, setting.prior, None), trial)
+    wide = 1e6 * seconds(partial(run.to, setting.horizon)) / setting.horizon
+    final = trial.posterior()
+    assert isinstance(final, pb.Posterior)
+    nuts = 1e6 / nutpie_rate(final, 4_000)[0]
+    rows.append(
+        [
+            "dp-easy 100",
+            "`exact`, 1 trial, uniform truth",
+            f"{wide:,.0f}",
+            f"nutpie on its final posterior: {nuts:,.0f} µs an effective draw",
+        ]
+    )
+    return common.table(["game", "policy", "µs a round", "beside"], rows)
+
+
+def regret() -> str:
+    """Exact draws without a warm-up against the paper's TSPM, over 400 trials."""
+    rows = []
+    for build in (pb.games.dp_easy, pb.games.dp_hard):
+        for game in map(build, (3, 5, 7)):
+            final = (
+                pb.simulate(game, None, ["exact", "tspm"], trials=400, seed=1)
+                .data["regret"][..., -1]
+                .values
+            )
+            ratio = final[0].mean() / final[1].mean()
+            error = (final[0] - ratio * final[1]).std(ddof=1) / 20 / final[1].mean()
+            cells = [f"{one.mean():.0f} ± {one.std(ddof=1) / 20:.0f}" for one in final]
+            rows.append([game.name, *cells, f"{ratio:.2f} ± {error:.2f}"])
+    return common.table(["game", "`exact`", "`tspm`", "ratio"], rows)
+
+
+PARTS = {part.__name__: part for part in (cases, growth, loop, regret)}
+
+
+def main() -> None:
+    """Run the parts that are asked for, and write their tables."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=PARTS, action="append")
+    for name in parser.parse_args().only or PARTS:
+        with threadpool_limits(1):
+            text = PARTS[name]()
+        common.publish("benchmarks.md", name, text)
+    common.publish("benchmarks.md", "machine", f"Measured on {common.machine()}.")
+
+
+if __name__ == "__main__":
+    main()

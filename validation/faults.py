@@ -1,0 +1,88 @@
+"""Known faults, planted in exact draws. Each stays on the simplex, so none is trivial to see."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.stats import skew
+
+import pmbayes as pb
+from pmbayes.arrays import Floats
+from pmbayes.samplers import exact
+
+Source = Callable[[int, np.random.Generator], Floats]
+CORRECT = ("correct, independent", "correct, autocorrelation 0.9")
+
+
+def sources(posterior: pb.Posterior) -> dict[str, Source]:
+    """Two correct samplers and seven faulty ones, each a function `(draws, rng)`."""
+    game = posterior.game
+    prior, half = pb.Posterior(game), pb.Posterior(game, posterior.counts // 2)
+
+    def true(draws: int, rng: np.random.Generator) -> Floats:
+        return exact.sample(posterior, draws, rng).p
+
+    pilot = true(400_000, np.random.default_rng(0))
+    j = int(np.abs(skew(pilot)).argmin())  # in the most symmetric outcome, one fault hides best
+
+    def standard(p: Floats) -> Floats:
+        return (p[:, j] - pilot[:, j].mean()) / pilot[:, j].std()
+
+    def tilted(shape: Callable[[Floats], Floats], moment: int, target: float) -> Source:
+        """Thin exact draws by exp(t·shape), with t set so that the mean or sd is `target`."""
+        z = standard(pilot)
+
+        def miss(t: float) -> float:
+            weights = np.exp(t * shape(z))
+            mean = np.average(z, weights=weights)
+            return (mean, np.average((z - mean) ** 2, weights=weights) ** 0.5)[moment] - target
+
+        t = brentq(miss, -1, 1)
+        return thinned(lambda p: np.exp(t * shape(standard(p)) - (t * shape(z)).max()))
+
+    def thinned(chance: Callable[[Floats], Floats]) -> Source:
+        rate = chance(pilot).mean()
+
+        def draw(draws: int, rng: np.random.Generator) -> Floats:
+            p = true(int(1.2 * draws / rate) + 200, rng)
+            return p[rng.random(len(p)) < chance(p)][:draws]
+
+        return draw
+
+    def sticky(draws: int, rng: np.random.Generator) -> Floats:
+        return true(draws, rng)[np.cumsum(rng.random(draws) > 0.9)]
+
+    def contaminated(draws: int, rng: np.random.Generator) -> Floats:
+        strays = rng.random((draws, 1)) < 0.02
+        return np.where(strays, exact.sample(prior, draws, rng).p, true(draws, rng))
+
+    floor = np.quantile(posterior.log_density(pilot), 0.02)
+    return {
+        CORRECT[0]: true,
+        CORRECT[1]: sticky,
+        "mean shifted by 0.1 sd": tilted(lambda z: np.clip(z, -4, 4), 0, 0.1),
+        "spread 10% too wide": tilted(lambda z: np.minimum(z**2, 12), 1, 1.1),
+        "spread 10% too narrow": tilted(lambda z: np.minimum(z**2, 12), 1, 0.9),
+        "2% of draws from the prior": contaminated,
+        "outer 2% of the mass cut off": thinned(lambda p: 1.0 * (posterior.log_density(p) > floor)),
+        "right marginals, wrong dependence": lambda n, rng: rewired(true(n, rng), pilot, rng),
+        "half the data ignored": lambda n, rng: exact.sample(half, n, rng).p,
+    }
+
+
+def rewired(p: Floats, pilot: Floats, rng: np.random.Generator) -> Floats:
+    """Keep every marginal, but tie the split between two outcomes to a third.
+
+    Draws with nearly the same pᵢ + pⱼ swap their splits, so that in a quarter of such groups
+    the split follows pₖ.
+    """
+    i, j, k = np.argsort(-pilot.std(axis=0))[:3]
+    total = p[:, i] + p[:, j]
+    share = p[:, i] / total
+    against = -np.sign(np.corrcoef(pilot[:, i] - pilot[:, j], pilot[:, k])[0, 1])
+    groups = np.argsort(total)[: len(p) // 8 * 8].reshape(-1, 8)
+    groups = groups[rng.random(len(groups)) < 0.25]
+    by_third = np.take_along_axis(groups, np.argsort(against * p[groups, k]), axis=1)
+    share[by_third] = np.sort(share[groups])
+    p[:, i], p[:, j] = share * total, (1 - share) * total
+    return p
