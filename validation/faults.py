@@ -37,7 +37,7 @@ def sources(posterior: pb.Posterior) -> dict[str, Source]:
             mean = np.average(z, weights=weights)
             return (mean, np.average((z - mean) ** 2, weights=weights) ** 0.5)[moment] - target
 
-        t = brentq(miss, -1, 1)
+        t = brentq(miss, -0.25, 0.25)
         return thinned(lambda p: np.exp(t * shape(standard(p)) - (t * shape(z)).max()))
 
     def thinned(chance: Callable[[Floats], Floats]) -> Source:
@@ -64,7 +64,9 @@ def sources(posterior: pb.Posterior) -> dict[str, Source]:
         "spread 10% too wide": tilted(lambda z: np.minimum(z**2, 12), 1, 1.1),
         "spread 10% too narrow": tilted(lambda z: np.minimum(z**2, 12), 1, 0.9),
         "2% of draws from the prior": contaminated,
-        "outer 2% of the mass cut off": thinned(lambda p: 1.0 * (posterior.log_density(p) > floor)),
+        "outer 2% of the mass cut off": thinned(
+            lambda p: np.heaviside(posterior.log_density(p) - floor, 0)
+        ),
         "right marginals, wrong dependence": lambda n, rng: rewired(true(n, rng), pilot, rng),
         "half the data ignored": lambda n, rng: exact.sample(half, n, rng).p,
     }

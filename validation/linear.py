@@ -11,7 +11,7 @@ def games() -> dict[str, tuple[pb.LinearGame, list[float]]]:
     """Each game with its truth."""
     pricing = pb.games.dp_easy(3)
     signals = np.split(pricing.signal, row_starts(pricing.pairs)[1:-1])
-    arms = [[1, 0, 0], [0, 1, 0], [0, 0, 1], [0.6, 0.6, -0.5], [-0.5, 0.5, 0.7]]
+    arms = np.vstack([np.eye(3), [0.6, 0.6, -0.5], [-0.5, 0.5, 0.7]])
     return {
         "dp-easy 3 with Gaussian noise": (pb.LinearGame(pricing.loss, signals), [0.5, 0.3, 0.2]),
         "linear bandit, 5 arms in R³": (pb.games.linear_bandit(arms), [1.0, 0.5, 0.3]),

@@ -173,9 +173,8 @@ class Judge:
         else:
             reason = (
                 f"No discrepancy beyond Monte Carlo error. On all {len(shifts)} quantities, a "
-                "shift "
-                f"of {tolerance.shift:g} sd and a spread {100 * tolerance.spread:g}% off are ruled "
-                "out."
+                f"shift of {tolerance.shift:g} sd and a spread {100 * tolerance.spread:g}% off "
+                "are ruled out."
             )
             return Judgement(MATCH, reason, ess=found.ess)
         reason = (

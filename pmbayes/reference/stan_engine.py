@@ -15,9 +15,9 @@ from pmbayes.reference.compat import quiet
 from pmbayes.reference.run import Engine, Reference, Settings
 
 _INSTALL = (
-    "the Stan reference needs CmdStanPy and CmdStan: in your clone of pmbayes run pip install "
-    '".[stan]", '
-    "then either install_cmdstan, or conda install -c conda-forge cmdstan and set CMDSTAN"
+    "the Stan reference needs CmdStanPy and CmdStan: in your clone of pmbayes run "
+    'pip install ".[stan]", then either install_cmdstan, or conda install -c conda-forge cmdstan '
+    "and activate that environment"
 )
 
 
@@ -57,7 +57,12 @@ def _program() -> Any:
                 try:
                     built = cmdstanpy.compile_stan_file(shutil.copy(source, folder))
                 except (ValueError, RuntimeError) as error:
-                    raise InputError(f"CmdStan could not compile: {describe(error)}") from error
+                    lines = str(error).splitlines()
+                    said = [line for line in lines if "error" in line or "undefined" in line]
+                    raise InputError(
+                        f"CmdStan could not compile ({(said or lines)[0][:200]}). A CmdStan from "
+                        "conda needs its own compiler: activate its environment, or set CXX"
+                    ) from error
                 Path(built).replace(program)
         return cmdstanpy.CmdStanModel(exe_file=program)
 

@@ -78,8 +78,7 @@ def _pricing(data: Data, drawn: str) -> Document:
         f"It earns {number(revenue['mean'][best], '.4g')} an offer{cost} (95%: "
         f"{_span(revenue, best, '.3g')}).",
         f"The prior is {data['prior']}. Over all {len(data['actions'])} prices it weighs as much "
-        "as "
-        f"{data['prior_weight']:,.0f} offers.",
+        f"as {data['prior_weight']:,.0f} offers.",
     ]
     sections = [
         Section(

@@ -150,11 +150,9 @@ def _lines(one: Data) -> list[str]:
             f"Its regret is not known: {cost['error']}"
             if "error" in cost
             else f"Cost in regret over {cost['horizon']:,} rounds: {number(cost['regret'])} "
-            "against "
-            f"{number(cost['exact_regret'])} on exact draws, a difference of "
+            f"against {number(cost['exact_regret'])} on exact draws, a difference of "
             f"{with_error(cost['excess'], cost['excess_se'], '+,.1f')} ({cost['trials']:,} trials "
-            "from "
-            f"no data, warm-up {cost['warmup']}, the posterior mean as the truth)."
+            f"from no data, warm-up {cost['warmup']}, the posterior mean as the truth)."
         )
     return lines
 

@@ -1,0 +1,98 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pmbayes as pb
+from pmbayes.games.catalogue import named
+from tests.support import rng
+
+BLIND = [[0, 0], [0, 0], [0, 1]]  # only the third action shows the outcome
+
+
+def analysis(game, truth=None):
+    return pb.analyze(game, truth).to_dict()
+
+
+@pytest.mark.parametrize(
+    ("game", "kind"),
+    [
+        (named("dp-hard:2"), "easy"),
+        *((named(f"dp-hard:{size}"), "hard") for size in range(3, 8)),
+        (named("bernoulli-bandit:3"), "easy"),
+        (named("duelling-bandit:3"), "easy"),
+        (named("apple-tasting"), "easy"),
+        (named("full-information:4"), "easy"),
+        (named("label-efficient"), "hard"),
+        (pb.Game([[0, 1], [1, 0]], BLIND[:2]), "hopeless"),
+        (pb.Game([[0, 1], [1, 2]], BLIND[:2]), "trivial"),
+        (pb.Game([[0, 1], [1, 0], [0.5, 0.5]], BLIND), "easy"),
+        (pb.Game([[0, 1], [1, 0], [0.501, 0.501]], BLIND), "hard"),
+    ],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_known_classes(game, kind):
+    found = analysis(game)
+    assert found["class"] == kind
+    assert (found["deciding_pair"] is not None) == (kind in ("hard", "hopeless"))
+
+
+@pytest.mark.parametrize("size", range(2, 9))
+@pytest.mark.parametrize("cost", [-0.5, 2, 40])
+def test_proposition_30(size, cost):
+    """dp-easy is strongly locally observable, and all its actions are neighbours."""
+    game = pb.games.dp_easy(size, cost)
+    found = analysis(game)
+    assert found["class"] == "easy"
+    assert found["strongly_locally_observable"]
+    assert found["neighbors"] == [list(pair) for pair in itertools.combinations(game.actions, 2)]
+
+
+def test_kinds_of_action():
+    loss = [[0, 1], [1, 0], [0.5, 0.5], [2, 2], [0, 1]]
+    found = analysis(pb.Game(loss, [*BLIND, [0, 0], [0, 0]], actions="a b c d e".split()))
+    assert (found["pareto"], found["degenerate"]) == (["a", "b", "e"], ["c"])
+    assert (found["dominated"], found["duplicates"]) == (["d"], [["a", "e"]])
+    assert found["neighborhoods"][0] == ["a", "b", "c", "e"]
+    assert found["thompson_trap"] == ["a", "b"]
+
+
+def test_theorem_3_by_hand():
+    """L₁ − L₂ = (−3, 1). Its shortest z over the rows (1,1), (0,1), (1,0) is (−2, 5, −7)/3."""
+    found = analysis(pb.games.dp_easy(2), [0.7, 0.3])
+    assert found["gaps"] == pytest.approx([0, 1.8])
+    assert found["z"][1] == pytest.approx(np.array([-2, 5, -7]) / 3)
+    assert found["lambda"] == pytest.approx(1.8 / (78 / 9) ** 0.5)
+    assert found["theorem_3_factor"] == pytest.approx(2 * 4 * 2 * 1.8 / found["lambda"] ** 2)
+
+
+def test_cells_tile_the_simplex():
+    def area(cell):
+        x, y, _ = np.array(cell).T
+        return abs(x @ np.roll(y, 1) - y @ np.roll(x, 1))
+
+    game = pb.games.dp_hard(3)
+    areas = [area(cell) for cell in analysis(game)["cells"]]
+    assert sum(areas) == pytest.approx(1)
+    shares = game.prob_best(rng().dirichlet(np.ones(3), 100_000))
+    assert areas == pytest.approx(shares, abs=4.5 * 0.5 / 100_000**0.5)
+
+
+@given(st.integers(0, 2**32), st.sampled_from([1e-9, 1.0, 1e9]))
+def test_answers_ignore_scale_shift_and_order(seed, scale):
+    random = rng(seed)
+    shape = random.integers(2, 5, size=2)
+    loss, feedback = random.integers(3, size=shape), random.integers(2, size=shape)
+    rows, columns = (random.permutation(n) for n in shape)
+    moved = scale * (loss + 100 * random.normal(size=shape[1]))
+    first = analysis(pb.Game(loss, feedback))
+    second = analysis(
+        pb.Game(moved[rows][:, columns], feedback[rows][:, columns], actions=rows + 1)
+    )
+    for key in ("class", "strongly_locally_observable"):
+        assert first[key] == second[key]
+    for key in ("pareto", "degenerate", "dominated"):
+        assert set(first[key]) == set(second[key])
+    assert set(map(frozenset, first["neighbors"])) == set(map(frozenset, second["neighbors"]))

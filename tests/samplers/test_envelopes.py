@@ -1,0 +1,103 @@
+"""Each envelope, rebuilt as a density from its kernel's tables, must lie above the posterior."""
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from scipy.special import gammaln, logsumexp, xlogy
+
+import pmbayes as pb
+from pmbayes.samplers import allocation, ellipsoid, gamma, ordered, rejection
+from pmbayes.samplers.centre import typical_point
+from pmbayes.samplers.evidence import Evidence
+from tests.support import Z, gap, posteriors, quadrature, rng, small_posteriors
+
+CONCAVE = ("gaussian:0.001", "gaussian:30", "dirichlet:2")
+
+
+def points(evidence):
+    """From the centre, where a bound is tightest, out to the faces."""
+    random = rng()
+    centre, _ = typical_point(*evidence.powers, evidence.prior.precision)
+    reach = np.geomspace(1e-6, 1, 400)[:, None]
+    return centre + reach * (random.dirichlet(np.full(evidence.size, 0.5), 400) - centre)
+
+
+def check_bound(posterior, p, log_bound):
+    assert (posterior.log_density(p) - log_bound).max() <= 1e-9 + 1e-13 * posterior.observations
+
+
+@given(posteriors((*CONCAVE, "dirichlet:0.5")))
+def test_gamma_bounds_the_density(posterior):
+    evidence = Evidence.of(posterior)
+    envelope, p = gamma.build(evidence), points(evidence)
+    assume(envelope)
+    shapes, mixing = envelope.tables[:2]
+    # The density of x/Σx, for x = g·mixing and independent Gammas g.
+    g = p @ np.linalg.inv(mixing)
+    proposal = xlogy(shapes - 1, g).sum(axis=1) - shapes.sum() * np.log(g.sum(axis=1))
+    proposal += gammaln(shapes.sum()) - gammaln(shapes).sum() - np.linalg.slogdet(mixing)[1]
+    check_bound(posterior, p, envelope.log_mass + proposal)
+
+
+@given(posteriors(CONCAVE, thresholds=True))
+def test_ordered_bounds_the_density(posterior):
+    evidence = Evidence.of(posterior)
+    envelope, _ = ordered.build(evidence, evidence.thresholds, 1000)
+    _, edges, table, order, _, _ = envelope.tables
+    p = points(evidence)
+    cells = np.searchsorted(edges, np.cumsum(p[:, order], axis=1)[:, :-1]) - 1
+    tops = table[ordered.TOP, np.arange(evidence.size - 1), np.minimum(cells, len(edges) - 2)]
+    check_bound(posterior, p, tops.sum(axis=1) + envelope.log_mass - table[ordered.MASS, -1, -1])
+
+
+@given(posteriors(CONCAVE))
+def test_ellipsoid_bounds_the_density(posterior):
+    evidence = Evidence.of(posterior)
+    envelope, p = ellipsoid.build(evidence), points(evidence)
+    assume(envelope)
+    centre, moves, offsets, hull, _, lift, _ = envelope.tables
+    steps = np.linalg.solve(moves[:, : evidence.size - 1].T, (p - centre)[:, :-1].T).T
+    away, inner = steps[:, : len(offsets)] + offsets, steps[:, len(offsets) :]
+    radius = np.linalg.norm(inner, axis=1)
+    _, start, _, slope, height = hull[:, np.searchsorted(hull[ellipsoid.START], radius) - 1]
+    radial = height + slope * (radius - start) - (inner.shape[1] - 1) * np.log(radius)
+    check_bound(posterior, p, posterior.log_density(centre) + lift - away.sum(axis=1) + radial)
+
+
+def every_envelope(posterior):
+    evidence = Evidence.of(posterior)
+    found = [gamma.build(evidence), ellipsoid.build(evidence)]
+    if thresholds := evidence.thresholds:
+        found.append(ordered.build(evidence, thresholds, 10)[0])  # coarse, so the ratio matters
+        if posterior.prior.family == "dirichlet":
+            found.append(allocation.build(evidence, thresholds, 1e9))
+    return [envelope for envelope in found if envelope]
+
+
+def draw(envelope, posterior, count):
+    return rejection.run(envelope, (count, len(posterior.game.outcomes)), rng(), None, "", "")
+
+
+@pytest.mark.parametrize("prior", CONCAVE)
+@pytest.mark.parametrize("index", range(4))
+def test_each_envelope_alone_gives_the_posterior(prior, index):
+    on_a_face = pb.Posterior(pb.games.dp_easy(3), [[0, 0], [20, 30], [35, 15]], prior)
+    posterior = [*small_posteriors(prior), on_a_face][index]
+    known = quadrature(posterior.log_density, len(posterior.game.outcomes))
+    envelopes = every_envelope(posterior)
+    assert len(envelopes) >= 2
+    for envelope in envelopes:
+        assert gap(draw(envelope, posterior, 100_000).p, *known) < Z, envelope.name
+
+
+@pytest.mark.parametrize("prior", CONCAVE)
+def test_mass_times_acceptance_is_the_posteriors_integral(prior):
+    """A kernel that accepts too much, or a bound that dips under the density, breaks this."""
+    counts = [[0, 0], [9, 1], [4, 6], [5, 4], [2, 9], [0, 7]]
+    posterior, count = pb.Posterior(pb.games.dp_easy(6), counts, prior), 20_000
+    densities = posterior.log_density(rng().dirichlet(np.ones(6), 1_000_000))
+    integral = logsumexp(densities) - np.log(len(densities)) - gammaln(6)
+    error = np.exp(logsumexp(2 * densities) - 2 * logsumexp(densities)) + 1 / count
+    for envelope in every_envelope(posterior):
+        rate = count / draw(envelope, posterior, count).proposals
+        assert abs(envelope.log_mass + np.log(rate) - integral) < Z * error**0.5, envelope.name
