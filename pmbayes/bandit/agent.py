@@ -83,9 +83,9 @@ class Agent:
             added = np.zeros_like(self.posterior.counts)
             for place, row in enumerate(log, 1):
                 try:
-                    if isinstance(row, str) or len(row) not in (2, 3):
+                    if np.shape(np.asarray(row, dtype=object)) not in ((2,), (3,)):
                         raise InputError("expected (action, feedback) or (action, feedback, count)")
-                    added[game.locate(row[0], row[1])] += whole_count(row[2] if row[2:] else 1)
+                    added[game.locate(row[0], row[1])] += whole_count((*row, 1)[2])
                 except InputError as error:
                     raise InputError(f"observation {place}: {error}") from None
         self.posterior = Posterior(game, self.posterior.counts + added, self.posterior.prior)
@@ -119,7 +119,8 @@ class Agent:
         files.check_version(version, path)
         try:
             agent = cls(Game.from_dict(content["game"]), sampler=content["sampler"])
-            agent.posterior = Posterior(agent.posterior.game, content["counts"], content["prior"])
+            counts, prior = list(content["counts"]), str(content["prior"])
+            agent.posterior = Posterior(agent.posterior.game, counts, prior)
             saved = content["generator"]
             numbers = {key: int(n) for key, n in saved["state"].items()}
             agent._rng.bit_generator.state = {**saved, "state": numbers}

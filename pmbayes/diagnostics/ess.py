@@ -34,6 +34,10 @@ def distinct_size(p: Floats) -> float:
 
     It bounds the ESS where autocorrelation sees nothing: resampled particles, or copied chains.
     """
-    key = (p * np.sqrt(np.arange(2.0, p.shape[-1] + 2))).sum(axis=-1)
-    repeats = np.unique(key, return_counts=True)[1]
+    repeats = np.unique(identities(p), return_counts=True)[1]
     return float(repeats.sum() ** 2 / (repeats**2).sum())
+
+
+def identities(p: Floats) -> Floats:
+    """One number a draw, which two draws share only if they are equal."""
+    return (p * np.sqrt(np.arange(2.0, p.shape[-1] + 2))).sum(axis=-1)

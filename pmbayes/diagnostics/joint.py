@@ -8,7 +8,7 @@ ESS as the others do, and needs no permutations.
 import numpy as np
 
 from pmbayes.arrays import Floats
-from pmbayes.diagnostics.ess import distinct_size, effective_size
+from pmbayes.diagnostics.ess import distinct_size, effective_size, identities
 from pmbayes.diagnostics.moments import Estimates
 from pmbayes.diagnostics.significance import difference_p
 
@@ -18,7 +18,7 @@ _MOST = 20_000  # draws a side for learning, and again for testing
 
 def joint_test(draws: Floats, reference: Floats, rng: np.random.Generator) -> tuple[float, float]:
     """The p-value, and the difference in mean score in standard deviations of the score."""
-    (learn, test), (known, held) = _halves(draws), _halves(reference)
+    (learn, test), (known, held) = _halves(draws, rng), _halves(reference, rng)
     flat = known.reshape(-1, known.shape[-1])
     centre, scale = flat.mean(axis=0), flat.std(axis=0)
     variances, axes = np.linalg.eigh(np.corrcoef(flat.T))
@@ -47,8 +47,18 @@ def joint_test(draws: Floats, reference: Floats, rng: np.random.Generator) -> tu
     return float(difference_p(*sides)), distance
 
 
-def _halves(p: Floats) -> tuple[Floats, Floats]:
-    """Two sets of whole chains, so that what one run repeats is not both learnt and tested."""
+def _halves(p: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Two sets of whole chains, so that what one run repeats is not both learnt and tested.
+
+    A copied chain counts once. If both sets still hold the same draws, as after resampling one
+    set of particles, each distinct draw goes to one of them at random.
+    """
+    p = p[sorted({chain.tobytes(): place for place, chain in enumerate(p)}.values())]
     p = p[:, :: max(1, min(p[..., 0].size // (2 * _MOST), p.shape[1] // 10))]
     first, second = np.array_split(p, 2, axis=0 if len(p) > 1 else 1)
+    if np.isin(identities(second), identities(first)).mean() > 0.01:
+        distinct, which = np.unique(identities(p), return_inverse=True)
+        learnt = rng.permutation(len(distinct))[which] % 2 == 0
+        if min(learnt.sum(), (~learnt).sum()) >= 4:
+            return p[learnt][None], p[~learnt][None]
     return first, second

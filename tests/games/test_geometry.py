@@ -52,7 +52,7 @@ def test_proposition_30(size, cost):
 
 def test_kinds_of_action():
     loss = [[0, 1], [1, 0], [0.5, 0.5], [2, 2], [0, 1]]
-    found = analysis(pb.Game(loss, [*BLIND, [0, 0], [0, 0]], actions="a b c d e".split()))
+    found = analysis(pb.Game(loss, [*BLIND, [0, 0], [0, 0]], actions=["a", "b", "c", "d", "e"]))
     assert (found["pareto"], found["degenerate"]) == (["a", "b", "e"], ["c"])
     assert (found["dominated"], found["duplicates"]) == (["d"], [["a", "e"]])
     assert found["neighborhoods"][0] == ["a", "b", "c", "e"]

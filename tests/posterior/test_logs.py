@@ -78,7 +78,7 @@ def test_surveys_as_workbooks(tmp_path, name):
     found = pb.Posterior.from_log(clean.game, tmp_path / "log.xlsx")
     assert found.counts.tolist() == clean.counts.tolist()
     (tmp_path / "cut.xlsx").write_bytes((tmp_path / "log.xlsx").read_bytes()[:2000])
-    with pytest.raises(pb.InputError, match="not a whole .xlsx"):
+    with pytest.raises(pb.InputError, match=r"not a whole \.xlsx"):
         pb.Posterior.from_log(clean.game, tmp_path / "cut.xlsx")
 
 

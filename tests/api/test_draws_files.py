@@ -1,0 +1,83 @@
+import numpy as np
+import pandas
+import pytest
+import xarray
+
+import pmbayes as pb
+from pmbayes.api.draws_files import read_draws
+from tests.support import rng
+
+OUTCOMES = ("low", "30", "élevé")
+P = rng().dirichlet(np.ones(3), (2, 6))
+FLAT = P.reshape(-1, 3)
+
+
+def table(header, order=(0, 1, 2), **options):
+    return pandas.DataFrame(FLAT[:, order], columns=header).to_csv(**{"index": False, **options})
+
+
+def stan(warmup):
+    rows = [f"-7.1,0.9,{','.join(map(repr, p.tolist()))}\n" for p in FLAT]
+    return (
+        f"# model = m\n#     num_warmup = 2\n#     save_warmup = {warmup}\n"
+        "lp__,accept_stat__,p.1,p.2,p.3\n"
+        + "".join(rows[-2:] if warmup == "true" else [])
+        + "# Adaptation terminated\n"
+        + "".join(rows)
+        + "# \n#  Elapsed Time: 0.1 seconds\n"
+    )
+
+
+TABLES = {
+    "names": table(OUTCOMES),
+    "names in another order and case": table(["ÉLEVÉ", " Low", "30.0"], (2, 0, 1)),
+    "p[name]": table(["p[30]", "p[low]", "p[élevé]"], (1, 0, 2)),
+    "p[0]": table(["p[2]", "p[0]", "p[1]"], (2, 0, 1)),
+    "other names": table(["V1", "V2", "V3"]),
+    "a pandas index": table(None, index=True),
+    "no header": table(OUTCOMES, header=False),
+    "spaces": table(OUTCOMES, header=False, sep=" "),
+    "decimal commas": "\ufeff" + table(OUTCOMES, sep=";", decimal=",", lineterminator="\r\n"),
+    "a title and empty rows": "My draws\n\n" + table(OUTCOMES).replace("\n", "\n,,\n\n"),
+    "CmdStan": stan("false"),
+    "CmdStan with its warm-up": stan("true"),
+}
+
+
+@pytest.mark.parametrize("form", TABLES)
+def test_tables(tmp_path, form):
+    (tmp_path / "draws.csv").write_bytes(TABLES[form].encode())
+    assert read_draws(tmp_path / "draws.csv", OUTCOMES) == pytest.approx(FLAT[None], abs=1e-15)
+
+
+def test_chains_are_kept_apart(tmp_path):
+    np.save(tmp_path / "draws.npy", P)
+    frame = pandas.DataFrame(FLAT, columns=OUTCOMES).assign(chain=np.repeat([1, 2], 6))
+    frame.iloc[np.arange(12).reshape(2, 6).T.ravel()].to_csv(tmp_path / "draws.csv")
+    shuffled = xarray.DataArray(P, {"outcome": list(OUTCOMES)}, ("chain", "draw", "outcome"))[
+        ..., ::-1
+    ].T
+    shuffled.to_dataset(name="p").to_netcdf(
+        tmp_path / "draws.nc", group="posterior", engine="h5netcdf"
+    )
+    for source in (*tmp_path.iterdir(), frame, shuffled):
+        assert (read_draws(source, OUTCOMES) == P).all(), source
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "", "no draws"),
+        ("a.csv", "a,b\n0.5,0.5\n", "a column for each outcome"),
+        ("a.csv", table(["30", "lo", "élevé"]), "a column for each outcome"),
+        ("a.csv", table(OUTCOMES) + "0.2,0.3", "draw 13 has an empty cell"),
+        ("a.csv", table(OUTCOMES) + "0.2,0.3,x\n", "not all numbers"),
+        ("a.npy", "\x93NUMPY", "not a whole .npy"),
+        ("a.nc", "CDF", "truncated"),
+    ],
+    ids=range(7),
+)
+def test_bad_files(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content, encoding="utf-8")
+    with pytest.raises(pb.InputError, match=message):
+        read_draws(tmp_path / name, OUTCOMES)

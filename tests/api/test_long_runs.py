@@ -1,0 +1,106 @@
+"""Runs that are interrupted, killed, or spread over a cluster."""
+
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+
+import pytest
+import xarray
+
+import pmbayes as pb
+
+GAME = pb.games.dp_easy(5)
+
+
+def stored(path):
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as db:
+        return db.execute("SELECT count(*) FROM trials").fetchone()[0]
+    return 0
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def start(words, cwd):
+    return subprocess.Popen(
+        [sys.executable, "-m", "pmbayes", *words.split()],
+        cwd=cwd,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell's background jobs inherit an ignored Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=lambda how: how.name)
+def test_the_same_command_resumes_to_the_same_numbers(cli, tmp_path, how):
+    words, out = "simulate dp-easy:5 --horizon 50000 --trials 40 --out out", tmp_path / "out"
+    with start(words, tmp_path) as process:
+        wait_for(lambda: stored(out / "unfinished.sqlite") >= 3)
+        process.send_signal(how)
+        assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode == (130 if how == signal.SIGINT else -how)
+    assert not (out / "report.json").exists()
+    done = stored(out / "unfinished.sqlite")
+    assert 3 <= done < 40
+    assert f"Playing exact {done}/40" in cli(*words.split()).err
+    assert not list(out.glob("unfinished*"))
+    unbroken = pb.simulate(GAME, horizon=50_000, trials=40, seed=1).data
+    assert xarray.load_dataset(out / "trials.nc", engine="h5netcdf").equals(unbroken)
+
+
+def test_a_rejection_loop_answers_ctrl_c(tmp_path):
+    pb.sample(pb.load_problem("crime"), 1, sampler="tspm")  # so that it is past compiling
+    words = "sample exxon-valdez-double --sampler tspm --budget 1000000000000000"
+    with start(words, tmp_path) as process:
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(timeout=8)
+        process.send_signal(signal.SIGINT)
+        try:
+            assert process.communicate(timeout=60)[1].strip() == "pmbayes: interrupted"
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"seed": 2}, {"truth": [0.2] * 5}, {"horizon": 99}, {"warmup": 1}, {"prior": "dirichlet:2"}],
+)
+def test_a_checkpoint_never_serves_another_experiment(tmp_path, change):
+    usual = {"horizon": 100, "trials": 3, "seed": 1}
+    pb.simulate(GAME, checkpoint=tmp_path / "kept", **usual)
+    changed = pb.simulate(GAME, checkpoint=tmp_path / "kept", **usual | change)
+    assert changed.data.equals(pb.simulate(GAME, **usual | change).data)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_numbers():
+    import psutil
+    from distributed import Client, LocalCluster
+
+    options = {"policies": ["exact", "gaussian"], "horizon": 30_000, "trials": 24, "seed": 1}
+    threads = pb.simulate(GAME, **options).data
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        workers = [nanny.pid for nanny in cluster.workers.values()]
+        assert len(client.nthreads()) == len(set(workers)) == 2
+
+        def kill_one(task, done, total):
+            if done == 4 and len(workers) == 2:
+                psutil.Process(workers.pop()).kill()
+
+        spread = pb.simulate(
+            GAME, scheduler=cluster.scheduler_address, progress=kill_one, **options
+        )
+    assert len(workers) == 1
+    assert spread.data.equals(threads)

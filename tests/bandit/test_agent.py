@@ -1,0 +1,104 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas
+import pytest
+
+import pmbayes as pb
+from tests.support import Z, rng
+from validation import common
+
+GAME = pb.games.pricing([5, 10, 20])
+
+
+def play(agent, valuations):
+    prices = []
+    for value in valuations:
+        prices.append(agent.choose())
+        agent.observe(prices[-1], value >= float(prices[-1]))
+    return prices
+
+
+@pytest.mark.parametrize(
+    ("sampler", "prior"),
+    [("exact", None), ("exact", "dirichlet:0.3"), ("mcmc", "dirichlet:1,2,3,4")],
+)
+def test_a_resumed_agent_plays_as_an_unbroken_one(tmp_path, sampler, prior):
+    valuations = rng().uniform(0, 25, 100)
+    unbroken, first = (pb.Agent(GAME, prior, sampler=sampler, seed=7) for _ in range(2))
+    prices = play(first, valuations[:50])
+    first.save(tmp_path / "agent.json")
+    prices += play(pb.Agent.load(tmp_path / "agent.json"), valuations[50:])
+    assert prices == play(unbroken, valuations)
+    assert len(set(prices[50:])) > 1
+
+
+def test_a_batch_follows_the_chances_of_being_best():
+    survey = pb.load_problem("kristrom")
+    agent = pb.Agent(survey.game, seed=1)
+    known = np.array(common.expected("kristrom")["prob_best"])
+
+    def gap():
+        batch = agent.choose(20_000)
+        shares = np.array([batch.count(action) for action in survey.game.actions]) / 20_000
+        return (np.abs(shares - known) / np.sqrt((known + 1e-4) * 1.05 / 20_000)).max()
+
+    assert gap() > Z
+    agent.observe_many(common.ROOT.parent / "models/problems/kristrom/log.csv")
+    assert gap() < Z
+
+
+def test_feedback_in_any_order_or_in_bulk():
+    rows = [(5, "yes"), ("20.0", "Not bought", 3), (10.0, True), (5, 1)]
+    agents = [pb.Agent(GAME, seed=1) for _ in range(3)]
+    agents[0].observe_many(rows)
+    for row in reversed(rows):
+        agents[1].observe(*row)
+    agents[2].observe_many(
+        pandas.DataFrame({"price": [5, 10, 20], "bought": [1, 1, 0], "count": [2, 1, 3]})
+    )
+    assert all(agent.posterior.counts.tolist() == [[2, 0], [1, 0], [0, 3]] for agent in agents)
+    assert agents[0].choose(50) == agents[1].choose(50) == agents[2].choose(50)
+
+
+@pytest.mark.parametrize(
+    "bad", [(7, "yes"), (5, "maybe"), (5, "yes", -1), (5, "yes", 0.5), (5,), 5, (5, "yes", 10**10)]
+)
+def test_a_refused_observation_changes_nothing(bad):
+    agent = pb.Agent(GAME, seed=1)
+    with pytest.raises(pb.InputError):
+        agent.observe_many([(5, "yes"), bad])
+    assert agent.posterior.observations == 0
+    assert agent.choose(30) == pb.Agent(GAME, seed=1).choose(30)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "truncated"),
+        (lambda text: json.dumps({**json.loads(text), "format_version": 2}), "upgrade"),
+        (lambda text: json.dumps({**json.loads(text), "sampler": "code.py:run"}), "built-in"),
+        (lambda text: json.dumps({**json.loads(text), "counts": None}), "not a whole saved agent"),
+    ],
+)
+def test_a_damaged_file_is_refused(tmp_path, damage, message):
+    path = tmp_path / "agent.json"
+    pb.Agent(GAME).save(path)
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(pb.InputError, match=message):
+        pb.Agent.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def half(path, text, **options):
+        path.write_bytes(text[:20].encode())
+        raise OSError(28, "No space left on device")
+
+    agent, path = pb.Agent(GAME), tmp_path / "agent.json"
+    agent.save(path)
+    before = path.read_bytes()
+    monkeypatch.setattr(Path, "write_text", half)
+    with pytest.raises(pb.InputError, match="No space"):
+        agent.save(path)
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)

@@ -1,0 +1,145 @@
+"""The quick version of validation/power.py, and the traps that a verdict must not fall into."""
+
+import numpy as np
+import pytest
+import xarray
+from scipy import signal, stats
+
+import pmbayes as pb
+from pmbayes.diagnostics import distances, pictures
+from pmbayes.diagnostics.ess import effective_size
+from pmbayes.diagnostics.verdict import Judge, Tolerance
+from pmbayes.reference.compat import arviz
+from pmbayes.samplers import exact
+from tests.support import Z, rng
+from validation import common, faults
+
+FAULTS = {
+    "mean shifted by 0.1 sd": "Shifted",
+    "spread 10% too wide": "Too wide",
+    "spread 10% too narrow": "Too narrow",
+    "2% of draws from the prior": "Too wide",
+    "outer 2% of the mass cut off": "Too narrow",
+    "right marginals, wrong dependence": "Marginals pass, but not jointly",
+    "half the data ignored": "times the posterior's",
+}
+
+
+@pytest.fixture(scope="module")
+def judge(exxon_report):
+    return Judge(exxon_report.posterior, exxon_report.reference.p, Tolerance())
+
+
+@pytest.fixture(scope="module")
+def sources(exxon_report):
+    return faults.sources(exxon_report.posterior)
+
+
+def chains(source, seed=1, draws=5000):
+    return np.array([source(draws, one) for one in rng(seed).spawn(4)])
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_planted_fault_is_caught_and_named(judge, sources, fault):
+    assert set(sources) == {*FAULTS, *faults.CORRECT}
+    for seed in range(3):
+        found = judge(chains(sources[fault], seed), rng())
+        assert found.verdict == "differs"
+        assert FAULTS[fault] in found.reason
+
+
+def test_correct_samplers_are_not_blamed(judge, sources):
+    independent, sticky = (
+        [judge(chains(sources[label], seed), rng()).verdict for seed in range(10)]
+        for label in faults.CORRECT
+    )
+    assert set(independent) == {"match"}
+    assert "differs" not in sticky
+
+
+def test_a_chain_is_judged_by_its_ess(judge, sources):
+    sticky = sources[faults.CORRECT[1]]
+    assert judge(chains(sticky, draws=1000), rng()).verdict == "inconclusive"
+    assert judge(chains(sticky, draws=40_000), rng()).verdict == "match"
+
+
+def test_repeated_draws_count_once(judge, sources):
+    few = sources[faults.CORRECT[0]](300, rng())
+    assert judge(few[rng(2).integers(300, size=(4, 5000))], rng()).verdict == "inconclusive"
+
+
+def test_a_copied_chain_counts_once(judge, sources):
+    chain = sources[faults.CORRECT[1]](3000, rng())
+    assert judge(np.array([chain] * 16), rng()).verdict == "inconclusive"
+
+
+def test_the_tolerances_decide_what_a_match_needs(exxon_report, sources):
+    p = chains(sources[faults.CORRECT[0]])
+    for tolerance in (Tolerance(shift=0.01), Tolerance(spread=0.005)):
+        strict = Judge(exxon_report.posterior, exxon_report.reference.p, tolerance)
+        assert strict(p, rng()).verdict == "inconclusive"
+
+
+def put(p, where, value):
+    p[where] = value
+    return p
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda p: put(p, (0, 0, 0), np.nan), "1 of 20,000 draws are NaN"),
+        (lambda p: put(p, (0, 0), [-0.1, 0.2, 0.3, 0.3, 0.3]), "off the simplex"),
+        (lambda p: p * 1.001, "off the simplex"),
+        (lambda p: put(p, (0, 0), [1, 0, 0, 0, 0]), "probability 0"),
+        (lambda p: put(p, ..., p.mean(axis=(0, 1))), "frozen in 4 of 4"),
+        (lambda p: put(p, 2, p[2, 0]), "frozen in 1 of 4"),
+    ],
+)
+def test_broken_draws_differ_with_the_reason(judge, sources, spoil, reason):
+    found = judge(spoil(chains(sources[faults.CORRECT[0]])), rng())
+    assert found.verdict == "differs"
+    assert reason in found.reason
+
+
+def test_rounded_draws_match(judge, sources):
+    assert judge(chains(sources[faults.CORRECT[0]]).round(6), rng()).verdict == "match"
+
+
+def test_constant_quantities_raise_no_alarm():
+    """With no data the log-likelihood is constant, as is the loss of a price that always sells."""
+    posterior = common.case("pricing-3-empty")
+    reference, draws = (exact.sample(posterior, 20_000, rng(k)).p.reshape(4, -1, 3) for k in (1, 2))
+    assert Judge(posterior, reference, Tolerance())(draws, rng()).verdict == "match"
+
+
+@pytest.mark.parametrize("correlation", [0.3, 0.9, 0.99])
+def test_ess_is_arvizs(correlation):
+    series = signal.lfilter([1], [1, -correlation], rng().normal(size=(4, 5000)))
+    theirs = arviz().ess(xarray.Dataset({"x": (("chain", "draw"), series)}), method="mean")
+    assert effective_size(series) == pytest.approx(float(theirs["x"]), rel=0.02)
+
+
+def test_ecdf_bands_hold_95_percent_of_the_time_at_once():
+    ranks = rng().random((4000, 1, 500))
+    ecdf = (ranks <= pictures.GRID[:, None]).mean(axis=-1) - pictures.GRID
+    outside = (np.abs(ecdf) > pictures.band(500, 1)).any(axis=1).mean()
+    assert 0.02 < outside < 0.05 + Z * (0.05 * 0.95 / 4000) ** 0.5
+    pointwise = 1.96 * np.sqrt(pictures.GRID * (1 - pictures.GRID) / 500)
+    assert (np.abs(ecdf) > pointwise).any(axis=1).mean() > 0.3
+
+
+def test_distances_of_a_known_shift():
+    posterior = pb.LinearPosterior(pb.games.linear_bandit(np.eye(2)))
+    reference, draws = rng().normal(size=(2, 4, 25_000, 2)) * 3
+    found = distances.measure(posterior, draws + [1.5, 0], reference, None)
+    assert found.wasserstein == pytest.approx(0.5, abs=Z * (2 / 100_000) ** 0.5)
+    moved = stats.norm.cdf(0.5 / 2**0.5) - 0.5
+    assert found.total_variation == pytest.approx(moved, abs=Z * (0.5 / 100_000) ** 0.5)
+
+
+@pytest.mark.parametrize("shape", [0.2, 0.9])
+def test_pareto_k_of_a_known_tail(shape):
+    k, ess = distances.importance(shape * rng().exponential(size=(4, 25_000)))
+    assert k == pytest.approx(shape, abs=Z * (1 + shape) / (3 * 100_000**0.5) ** 0.5)
+    assert (ess > 50_000) == (shape < 0.5)

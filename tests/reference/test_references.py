@@ -1,0 +1,126 @@
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import pmbayes as pb
+from pmbayes.api import references
+from pmbayes.api.result import silent
+from pmbayes.reference import pymc_engine, stan_engine
+from pmbayes.reference.run import Reference, Settings, until_healthy
+from pmbayes.samplers import tspm
+from tests.support import Z, gap, gap_from_case, optional, quadrature, rng, small_posteriors
+from validation import common
+
+
+@pytest.mark.parametrize("name", common.CASES)
+def test_pymc_gives_the_known_answers_and_exact_matches_it(name):
+    report = pb.validate(common.case(name), ["exact"], seed=1)
+    if name == "pricing-5-huge" and not report.reference.healthy:
+        assert (report.samplers["exact"].verdict, report.exit_status) == ("inconclusive", 3)
+        return
+    assert report.reference.healthy
+    assert gap_from_case(report.reference.p, name) < Z
+    assert report.samplers["exact"].verdict == "match"
+
+
+def test_one_compilation_serves_every_prior_and_log():
+    game = pb.games.full_information(3)
+    compilations = pymc_engine._compiled.cache_info().misses
+    for seen, alpha in (([7, 0, 2], [1, 1, 1]), ([1, 30, 4], [0.7, 2, 5])):
+        prior = "dirichlet:" + ",".join(map(str, alpha))
+        posterior = pb.Posterior(game, np.diag(seen), prior)
+        shape = np.add(seen, alpha)
+        mean = shape / shape.sum()
+        p = pymc_engine.engine(posterior)(Settings(draws=5000), 1).p
+        assert gap(p, mean, np.sqrt(mean * (1 - mean) / (shape.sum() + 1))) < Z
+    assert pymc_engine._compiled.cache_info().misses == compilations + 1
+
+
+@pytest.mark.parametrize("index", [0, 2])
+def test_quadrature(index):
+    posterior = small_posteriors("gaussian:8")[index]
+    p, size = pymc_engine.engine(posterior)(Settings(draws=5000), 1).p, len(posterior.game.outcomes)
+    assert gap(p, *quadrature(posterior.log_density, size)) < Z
+    assert gap(p, *quadrature(lambda p: tspm.log_proposal(posterior, p), size)) > Z
+
+
+def run(settings=None, **faults):
+    settings, random = settings or Settings(draws=4000), rng()
+    shape = settings.chains, settings.draws
+    parts = {
+        "p": random.dirichlet(np.ones(3), shape),
+        "energy": random.normal(size=shape),
+        "diverging": np.zeros(shape, dtype=bool),
+    }
+    parts |= {key: change(parts[key]) for key, change in faults.items()}
+    return Reference(**parts, engine="pymc", settings=settings, seconds=1.0, gradients=1000)
+
+
+@pytest.mark.parametrize(
+    ("reference", "problem"),
+    [
+        (run(Settings(draws=8000, chains=3)), "3 chains"),
+        (run(Settings(draws=2000)), "ESS"),
+        (run(p=lambda p: np.concatenate([p[:3], p[3:] ** 2])), "R-hat"),
+        (run(p=lambda p: np.full_like(p, 1 / 3)), "R-hat nan"),
+        (run(diverging=lambda none: none | (np.arange(4000) == 7)), "4 divergent"),
+        (run(energy=lambda noise: noise.cumsum(axis=1)), "E-FMI"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_each_sign_of_ill_health(reference, problem):
+    assert run().healthy
+    assert not reference.healthy
+    assert problem in "; ".join(reference.problems)
+
+
+def test_the_search_tunes_harder_and_then_gives_up():
+    def engine(needed):
+        return lambda settings, seed: run(
+            settings, diverging=lambda no: no | (settings.target_accept < needed)
+        )
+
+    cured = until_healthy(engine(0.99), 3, rng())
+    assert (cured.healthy, cured.attempts) == (True, 3)
+    hopeless = until_healthy(engine(1), 3, rng())
+    assert (hopeless.healthy, hopeless.attempts) == (False, 4)
+
+
+def test_no_match_rests_on_an_unhealthy_reference(exxon_report):
+    good = exxon_report.reference
+    report = pb.validate(
+        exxon_report.posterior, ["exact"], reference=replace(good, diverging=~good.diverging)
+    )
+    assert (report.samplers["exact"].verdict, report.exit_status) == ("inconclusive", 3)
+
+
+def test_pymc_stan_and_exact_agree_three_ways(exxon_report):
+    import cmdstanpy
+
+    try:
+        home = cmdstanpy.cmdstan_path()
+    except ValueError:
+        home = None
+    optional(home, "CmdStan")
+    posterior = exxon_report.posterior
+    pymc = {"pymc": exxon_report.reference.p}
+    report = pb.validate(
+        posterior, ["exact", "gaussian"], draws_from=pymc, reference="stan", seed=1
+    )
+    assert (report.reference.engine, report.reference.healthy) == ("stan", True)
+    assert [one.verdict for one in report.samplers.values()] == ["match", "differs", "match"]
+    assert gap_from_case(report.reference.p, "exxon-valdez") < Z
+    for prior in ("gaussian:40", "dirichlet:0.5,3,2"):
+        small = small_posteriors(prior)[2]
+        p = references.obtain(small, "stan", 1, silent).p
+        assert gap(p, *quadrature(small.log_density, 3)) < Z
+
+
+def test_without_stan_the_flag_says_how_to_install_it(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cmdstanpy", None)
+    stan_engine._program.cache_clear()
+    done = cli("validate", "--reference", "stan")
+    assert done.status == 2
+    assert 'pip install ".[stan]"' in done.err
