@@ -1,7 +1,6 @@
 """Draws made elsewhere: netCDF, .npy, CmdStan's CSV, or a CSV with a column an outcome."""
 
 import csv
-import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -143,7 +142,8 @@ def _table(path: Path, outcomes: Sequence[str]) -> Floats:
         (row for row in rows if sum(map(bool, row[1])) >= len(outcomes) - 1 + (len(outcomes) == 2)),
         rows[0],
     )
-    headless = _all_numbers(first) and not all(cell.strip().isdecimal() for cell in first)
+    filled = [cell.strip() for cell in first if cell.strip()]
+    headless = _all_numbers(filled) and not all(map(str.isdecimal, filled))  # 0,1,2 is a header
     skipped = {*range(place + (not headless)), *(line for line, _ in comments)}
     try:
         frame = pandas.read_csv(
@@ -154,7 +154,6 @@ def _table(path: Path, outcomes: Sequence[str]) -> Floats:
             skipinitialspace=True,
             decimal="," if separator != "," and "," in top[-1][1] else ".",
             encoding="utf-8-sig",
-            float_precision="round_trip",
             keep_default_na=False,
             na_values=["nan", "NaN", "NAN", "NA", "-nan"],
             nrows=limits.JUDGED_VALUES // len(outcomes) + 1,
@@ -186,11 +185,7 @@ def _without_gaps(frame: Any, path: Path, comma: str) -> Any:
 
 def _all_numbers(cells: list[str]) -> bool:
     try:
-        [
-            float(cell.replace(",", "."))
-            for cell in itertools.filterfalse(str.isspace, cells)
-            if cell
-        ]
+        np.array([cell.replace(",", ".") for cell in cells], dtype=float)
     except ValueError:
         return False
     return True

@@ -68,8 +68,10 @@ def test_the_survey_is_ranked_with_a_model_of_the_users(cli, tmp_path):
     assert sorted(model["rank"] for model in models.values()) == list(range(5))
     worst = models.pop("models.py:skewed")
     assert worst["rank"] == 4 and worst["elpd_diff"] < -Z * worst["diff_se"]
-    # The saturated log-likelihood is −702.1, and each model has 2 to 4 parameters.
-    assert all(-708 < model["elpd"] < -702.1 for model in models.values())
+    # Four free chances of a sale would cost about 4 from the largest possible log-likelihood.
+    counts = pb.load_problem("exxon-valdez").counts
+    most = (counts * np.log(counts / counts.sum(axis=1, keepdims=True))).sum()
+    assert all(most - 5 < model["elpd"] < most - 2 for model in models.values())
     assert all(
         model["max_pareto_k"] < 0.7 and model["best_action"] == "120" for model in models.values()
     )

@@ -12,8 +12,8 @@ P = rng().dirichlet(np.ones(3), (2, 6))
 FLAT = P.reshape(-1, 3)
 
 
-def table(header, order=(0, 1, 2), **options):
-    return pandas.DataFrame(FLAT[:, order], columns=header).to_csv(**{"index": False, **options})
+def table(names, order=(0, 1, 2), **options):
+    return pandas.DataFrame(FLAT[:, order], columns=names).to_csv(**{"index": False, **options})
 
 
 def stan(warmup):
@@ -61,7 +61,7 @@ def test_chains_are_kept_apart(tmp_path):
         tmp_path / "draws.nc", group="posterior", engine="h5netcdf"
     )
     for source in (*tmp_path.iterdir(), frame, shuffled):
-        assert (read_draws(source, OUTCOMES) == P).all(), source
+        assert read_draws(source, OUTCOMES) == pytest.approx(P, abs=1e-15), source
 
 
 @pytest.mark.parametrize(

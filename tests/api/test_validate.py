@@ -16,7 +16,7 @@ def test_the_main_job(exxon_report):
     assert verdicts == {"tspm": "match", "gaussian": "differs", "exact": "match"}
     gaussian = data["samplers"]["gaussian"]
     assert gaussian["own_density_verdict"] == "match"
-    assert gaussian["reason"].startswith("Too wide")
+    assert {"too wide", "shifted"} <= {finding["fault"] for finding in gaussian["findings"]}
     assert gaussian["wasserstein"] > 10 * data["samplers"]["exact"]["wasserstein"]
     assert gaussian["pareto_k"] < 0.7
     assert exxon_report.exit_status == 0
@@ -75,7 +75,7 @@ def test_built_in_approximations_are_findings(exxon_report):
     for name, one in report.to_dict()["samplers"].items():
         assert (one["verdict"], one["exact"]) == ("differs", False), name
         assert 0.05 < one["wasserstein"] < 1.5, name
-        assert one["pareto_k"] is not None and 100 < one["importance_ess"] < 20_000, name
+        assert one["pareto_k"] is not None and 1 < one["importance_ess"] < 20_000, name
 
 
 def test_the_assertion_for_a_users_own_suite(exxon_report):

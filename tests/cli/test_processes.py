@@ -59,7 +59,9 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
     env |= {"PYTHONPATH": str(package.parent)}
     env |= dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(tmp_path / "home"))
     before = sorted(package.rglob("*"))
-    script = "import pmbayes as pb; print(pb.__file__, pb.summarize(pb.load_problem('crime'), sampler='tspm'))"
+    script = (
+        "import pmbayes as pb; print(pb, pb.summarize(pb.load_problem('crime'), sampler='tspm'))"
+    )
     printed = python("-c", script, cwd=tmp_path, env=env)
     assert str(package) in printed and "Best action" in printed
     assert sorted(package.rglob("*")) == before

@@ -132,7 +132,7 @@ def test_ecdf_bands_hold_95_percent_of_the_time_at_once():
 def test_distances_of_a_known_shift():
     posterior = pb.LinearPosterior(pb.games.linear_bandit(np.eye(2)))
     reference, draws = rng().normal(size=(2, 4, 25_000, 2)) * 3
-    found = distances.measure(posterior, draws + [1.5, 0], reference, None)
+    found = distances.measure(posterior, draws + np.array([1.5, 0]), reference, None)
     assert found.wasserstein == pytest.approx(0.5, abs=Z * (2 / 100_000) ** 0.5)
     moved = stats.norm.cdf(0.5 / 2**0.5) - 0.5
     assert found.total_variation == pytest.approx(moved, abs=Z * (0.5 / 100_000) ** 0.5)
