@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from pmbayes.samplers import registry
 from pmbayes.samplers.protocol import Sampler
 
 DEFAULT_SAMPLERS = ("tspm", "gaussian", "exact")
+_BASELINE = ""  # `exact` as a policy, under a name that no sampler can have
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -220,26 +222,26 @@ def _regrets(
 ) -> dict[str, dict[str, Any]]:
     """Each sampler as a policy from no data, with the posterior mean as the truth."""
 
-    def play(name: str, spec: Any) -> tuple[Floats, int]:
+    @cache
+    def play(name: str) -> tuple[Floats, int]:
         truth, prior = reference.statistics.mean, str(posterior.prior)
         result = simulate(
             posterior.game,
             truth,
-            {name: spec},
+            {name or "exact": specs.get(name, "exact")},
             horizon=horizon,
             trials=trials,
             prior=prior,
             seed=seed,
             progress=progress,
         )
-        return result.data["regret"].values[0, :, -1], result.policies[name]["warmup"]
+        return result.data["regret"].values[0, :, -1], result.policies[name or "exact"]["warmup"]
 
     costs: dict[str, dict[str, Any]] = {}
-    baseline = None
     for name, spec in specs.items():
         try:
-            baseline = play("exact", "exact")[0] if baseline is None else baseline
-            regrets, warmup = play(name, spec)
+            baseline, _ = play(_BASELINE)
+            regrets, warmup = play(_BASELINE if spec == "exact" else name)
         except SamplerError as error:
             costs[name] = {"error": str(error)}
             continue

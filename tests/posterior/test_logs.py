@@ -153,6 +153,7 @@ def test_another_encoding_is_named(log, encoding):
         pb.Posterior.from_offers(log("price,bought,café\n1,yes,é\n", encoding))
 
 
+@pytest.mark.slow
 def test_ten_million_rows(log):
     path = log("price,bought\n" + "5,1\n5,0\n8,0\n8,0\n" * 2_500_000)
     assert pb.Posterior.from_offers(path).counts.tolist() == [[2.5e6, 2.5e6], [0, 5e6]]

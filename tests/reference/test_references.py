@@ -13,8 +13,13 @@ from pmbayes.samplers import tspm
 from tests.support import Z, gap, gap_from_case, optional, quadrature, rng, small_posteriors
 from validation import common
 
+QUICK = ("exxon-valdez-double", "crime", "pricing-3-empty", "pricing-5-boundary")
 
-@pytest.mark.parametrize("name", common.CASES)
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in common.CASES],
+)
 def test_pymc_gives_the_known_answers_and_exact_matches_it(name):
     report = pb.validate(common.case(name), ["exact"], seed=1)
     if name == "pricing-5-huge" and not report.reference.healthy:

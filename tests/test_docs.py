@@ -1,0 +1,74 @@
+"""The manual's examples, links and limits."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import pmbayes as pb
+from pmbayes import limits
+from tests.support import ROOT
+
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+
+
+def run_page(name, cli):
+    """Save each block that has a title, and run the Python and the pmbayes commands."""
+    text, names, ran = PAGES[name].read_text(encoding="utf-8"), {}, 0
+    for language, title, code in re.findall(r'```(\w+)(?: title="(.*?)")?\n(.*?)```', text, re.S):
+        if title:
+            Path(title).write_text(code, encoding="utf-8")
+        elif language == "python":
+            exec(compile(code, name, "exec"), names)
+            ran += 1
+        elif language == "sh":
+            for line in re.findall(r"^pmbayes .*", code, re.M):
+                done = cli(*shlex.split(line, comments=True)[1:])
+                assert done.status == line.endswith("# exit status 1"), (line, done.err)
+                ran += 1
+    return ran
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["README.md", "commands.md", "pricing.md", "python.md"])
+def test_examples_run(name, cli):
+    assert run_page(name, cli) > 0
+
+
+def test_the_tutorial_names_the_fault_and_its_cost(cli):
+    run_page("tutorial.md", cli)
+    found = json.loads(Path("pmbayes-report/report.json").read_text())["samplers"]
+    faulty = found["shortcut.py:shared"]
+    assert (faulty["verdict"], found["exact"]["verdict"]) == ("differs", "match")
+    assert faulty["reason"].startswith("Shifted: the mean of p[")
+    assert faulty["regret"]["excess"] > 4.5 * faulty["regret"]["excess_se"]
+    assert "Cost in regret over 1,000 rounds" in Path("pmbayes-report/report.html").read_text()
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere_and_no_table_is_empty(name):
+    text = PAGES[name].read_text(encoding="utf-8")
+    assert "-->\n<!-- /" not in text
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = PAGES[name].parent / (file or name)
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in titles]
+
+
+def test_the_stated_limits_are_the_codes():
+    text = PAGES["limits.md"].read_text(encoding="utf-8")
+    stated = {int(one.replace(",", "")) for one in re.findall(r"\| ([\d,]+) \|\n", text)}
+    unstated = {"LOSS", "ALLOCATIONS"}
+    assert stated == {
+        n for name, n in vars(limits).items() if name.isupper() and name not in unstated
+    }
+
+
+def test_every_public_name_exists_and_is_in_the_manual():
+    text = PAGES["python.md"].read_text(encoding="utf-8")
+    for name in pb.__all__:
+        assert getattr(pb, name).__doc__ and name in text, name
