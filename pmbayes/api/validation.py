@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,6 @@ from pmbayes.samplers import registry
 from pmbayes.samplers.protocol import Sampler
 
 DEFAULT_SAMPLERS = ("tspm", "gaussian", "exact")
-_BASELINE = ""  # `exact` as a policy, under a name that no sampler can have
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -222,26 +220,26 @@ def _regrets(
 ) -> dict[str, dict[str, Any]]:
     """Each sampler as a policy from no data, with the posterior mean as the truth."""
 
-    @cache
-    def play(name: str) -> tuple[Floats, int]:
+    def play(name: str, spec: Any) -> tuple[Floats, int]:
         truth, prior = reference.statistics.mean, str(posterior.prior)
         result = simulate(
             posterior.game,
             truth,
-            {name or "exact": specs.get(name, "exact")},
+            {name: spec},
             horizon=horizon,
             trials=trials,
             prior=prior,
             seed=seed,
             progress=progress,
         )
-        return result.data["regret"].values[0, :, -1], result.policies[name or "exact"]["warmup"]
+        return result.data["regret"].values[0, :, -1], result.policies[name]["warmup"]
 
     costs: dict[str, dict[str, Any]] = {}
+    baseline = None
     for name, spec in specs.items():
         try:
-            baseline, _ = play(_BASELINE)
-            regrets, warmup = play(_BASELINE if spec == "exact" else name)
+            baseline = play("exact", "exact")[0] if baseline is None else baseline
+            regrets, warmup = (baseline, 0) if spec == "exact" else play(name, spec)
         except SamplerError as error:
             costs[name] = {"error": str(error)}
             continue
