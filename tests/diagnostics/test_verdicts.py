@@ -14,12 +14,12 @@ from pmbayes.samplers import exact
 from tests.support import Z, rng
 from validation import common, faults
 
+CUT = "outer 2% of the mass cut off"
 FAULTS = {
     "mean shifted by 0.1 sd": "Shifted",
     "spread 10% too wide": "Too wide",
     "spread 10% too narrow": "Too narrow",
     "2% of draws from the prior": "Too wide",
-    "outer 2% of the mass cut off": "Too narrow",
     "right marginals, wrong dependence": "Marginals pass, but not jointly",
     "half the data ignored": "times the posterior's",
 }
@@ -41,11 +41,20 @@ def chains(source, seed=1, draws=5000):
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_each_planted_fault_is_caught_and_named(judge, sources, fault):
-    assert set(sources) == {*FAULTS, *faults.CORRECT}
+    assert set(sources) == {*FAULTS, CUT, *faults.CORRECT}
     for seed in range(3):
         found = judge(chains(sources[fault], seed), rng())
         assert found.verdict == "differs"
         assert FAULTS[fault] in found.reason
+
+
+def test_a_cut_shows_in_the_tail_of_the_log_likelihood(judge, sources):
+    """It narrows the marginals by only 2 or 3%, which they may or may not show."""
+    for seed in range(3):
+        found = judge(chains(sources[CUT], seed), rng())
+        assert found.verdict == "differs"
+        named = {(finding.quantity, finding.fault) for finding in found.findings}
+        assert ("the log-likelihood", "tails too light") in named
 
 
 def test_correct_samplers_are_not_blamed(judge, sources):

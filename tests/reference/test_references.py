@@ -117,8 +117,9 @@ def test_pymc_stan_and_exact_agree_three_ways(exxon_report):
     assert (report.reference.engine, report.reference.healthy) == ("stan", True)
     assert [one.verdict for one in report.samplers.values()] == ["match", "differs", "match"]
     assert gap_from_case(report.reference.p, "exxon-valdez") < Z
+    overlapping = small_posteriors()[2]
     for prior in ("gaussian:40", "dirichlet:0.5,3,2"):
-        small = small_posteriors(prior)[2]
+        small = pb.Posterior(overlapping.game, overlapping.counts, prior)
         p = references.obtain(small, "stan", 1, silent).p
         assert gap(p, *quadrature(small.log_density, 3)) < Z
 
