@@ -40,7 +40,7 @@ def covered(curve: str, prices: int, offers: int, prior: str | None, logs: int) 
 def main() -> None:
     """Write the table."""
     quick = common.is_quick(__doc__)
-    designs, logs = [(100, 3), (30, 2), (20, 10), (8, 5)], 3 if quick else 200
+    designs, logs = [(100, 3), (30, 2), (20, 10), (8, 5), (4, 10)], 3 if quick else 200
     rows = [
         [
             curve,
@@ -54,7 +54,7 @@ def main() -> None:
     ]
     header = [
         "true demand",
-        *(f"{prices} prices, {offers} offers each" for prices, offers in designs),
+        *(f"{prices} prices × {offers} offers" for prices, offers in designs),
     ]
     common.publish("pricing.md", "coverage", common.table(header, rows), quick=quick)
 

@@ -18,7 +18,8 @@ from pmbayes.posterior.logs import read_counts, read_offers
 from pmbayes.posterior.priors import Prior
 
 SUM_TOLERANCE = 1e-5  # draws from files are rounded
-PRICING_WEIGHT = 4  # observations that the prior of a price log is worth, however many prices
+PRICING_WEIGHT = 3  # observations that the prior of a price log is worth, however many prices
+_FEW_PRICES = 4
 _SWAMPED = 0.1  # the prior's weight, as a share of the observations, past which we warn
 
 
@@ -132,11 +133,12 @@ def pricing_prior(counts: Ints) -> str | None:
     """The prior for a log of offers: a Dirichlet of fixed total weight, or else the default.
 
     A flat prior weighs as much as M observations, and pulls demand toward a straight line from
-    1 to 0. It is kept on few prices, where it weighs little, and on logs too long for exact draws
-    under the other, where sales and refusals each outweigh it at least tenfold.
+    1 to 0. It is kept where it is no heavier. It is also kept where sales and refusals each
+    outweigh it tenfold, if the prices are few or the log is too long for exact draws otherwise.
     """
     size, rarer = len(counts) + 1, int(counts.sum(axis=0).min())
-    if size <= PRICING_WEIGHT + 1 or rarer > min(30_000, limits.ALLOCATIONS // size):
+    plenty = 10 * size if len(counts) <= _FEW_PRICES else min(30_000, limits.ALLOCATIONS // size)
+    if size <= PRICING_WEIGHT or rarer > plenty:
         return None
     return f"dirichlet:{PRICING_WEIGHT / size:.3g}"
 

@@ -142,7 +142,7 @@ def _lines(one: Data) -> list[str]:
     lines = [one["reason"]]
     if one["verdict"] == "differs" and one["approximation"]:
         lines.append("It is an approximation, so this is a finding and not a failure.")
-    if own := one.get("own_density_verdict"):
+    if (own := one.get("own_density_verdict")) and one["own_density_reason"] != one["reason"]:
         detail = "" if own == "match" else f" {one['own_density_reason']}"
         lines.append(f"Against its own density: {own}.{detail}")
     if cost := one.get("regret"):

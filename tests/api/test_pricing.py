@@ -30,11 +30,27 @@ def test_one_price_gives_a_beta(cli, tmp_path):
 
 def test_a_thin_log_is_not_swamped_by_the_prior(cli, thin):
     found = cli("sample", "pricing", thin, "--batch", 77, "--json").json
-    assert found["exact"] and found["prior"] == "dirichlet:0.0396"
+    assert found["exact"] and found["prior"] == "dirichlet:0.0297"
     assert found["demand"]["low"][0] < 0.10 < found["demand"]["high"][0]
     assert (np.diff(found["demand"]["mean"]) <= 0).all()
     assert sum(found["next_batch"]) == 77
     assert np.abs(found["next_batch"] - 77 * np.array(found["prob_best"])).max() < 1
+
+
+@pytest.mark.parametrize(
+    ("prices", "sales", "prior"),
+    [
+        (2, 1, "gaussian:0.001"),
+        (4, 5, "dirichlet:0.6"),
+        (4, 20, "gaussian:0.001"),
+        (9, 1000, "dirichlet:0.3"),
+        (9, 5000, "gaussian:0.001"),
+    ],
+)
+def test_the_flat_prior_is_kept_only_where_it_weighs_little(prices, sales, prior):
+    rows = [(price + 1, sold, sales) for price in range(prices) for sold in ("yes", "no")]
+    log = pandas.DataFrame(rows, columns=["price", "bought", "count"])
+    assert str(pb.Posterior.from_offers(log).prior) == prior
 
 
 def test_a_flat_prior_on_it_is_obeyed_with_a_warning(cli, thin):
