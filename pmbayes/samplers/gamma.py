@@ -13,11 +13,35 @@ from scipy.special import gammaln, xlogy
 from pmbayes.arrays import Floats
 from pmbayes.samplers.centre import find_centre, typical_point
 from pmbayes.samplers.evidence import Evidence
-from pmbayes.samplers.kernel import kernel
+from pmbayes.samplers.kernel import kernel, leaf
 from pmbayes.samplers.rejection import Envelope
 
 _NUDGE = 1e-3  # the weight that keeps the centre off a face whose outcome is not in the basis
+_BLOCK = 64  # proposals that are mixed side by side
 TINY = 1e-300  # stands for a probability that underflows, as it can when α is near 0
+
+
+@leaf
+def fill_gammas(shape: float, rng: np.random.Generator, out: Floats) -> None:
+    """Gamma variates of one shape, by Marsaglia and Tsang (2000), with the set-up done once."""
+    if shape <= 1:
+        for b in range(len(out)):
+            out[b] = max(rng.standard_gamma(shape), TINY)
+        return
+    mode = shape - 1 / 3
+    width, filled = 1 / math.sqrt(9 * mode), 0
+    while filled < len(out):  # at least 95% are kept, at any shape
+        normal = rng.standard_normal()
+        step = width * normal
+        if step <= -1:
+            continue
+        cube, level = (1 + step) ** 3, rng.standard_exponential()
+        # The log ratio is 3·mode times the terms of log(1 + step) from the fourth power on.
+        if level * min(1 + step, 1.0) > 0.75 * mode * step**4 or (
+            -level < normal**2 / 2 + mode * (1 - cube + math.log(cube))
+        ):
+            out[filled] = mode * cube
+            filled += 1
 
 
 @kernel
@@ -38,37 +62,45 @@ def fill(
     the factors' weighted arithmetic mean is at most 1; so then is their geometric mean.
     """
     size, order = len(shapes), shapes.sum()
-    x, chance = np.empty(size), np.empty(len(powers))
+    variates, drawn, total = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
+    x, chance = np.empty((size, _BLOCK)), np.empty((len(powers), _BLOCK))
     filled = proposals = outside = 0
     while filled < len(out) and proposals < most:
-        proposals += 1
-        drawn = 0.0
-        for j in range(size):
-            x[j] = 0.0
+        drawn[:], total[:], x[:], chance[:] = 0.0, 0.0, 0.0, 0.0
         for k in range(size):
-            variate = max(rng.standard_gamma(shapes[k]), TINY)
-            drawn += variate
+            fill_gammas(shapes[k], rng, variates)
+            for b in range(_BLOCK):
+                drawn[b] += variates[b]
             for j in range(size):
-                x[j] += variate * mixing[k, j]
-        total, least = 0.0, math.inf
+                weight = mixing[k, j]
+                if weight != 0:
+                    for b in range(_BLOCK):
+                        x[j, b] += weight * variates[b]
         for j in range(size):
-            total, least = total + x[j], min(least, x[j])
-        if least <= 0:
-            outside += 1
-            continue
-        slack = rng.standard_exponential() + order * math.log(drawn / (reference * total))
-        slack += precision / (2 * size)
-        for row in range(len(powers)):
-            chance[row] = 0.0
-        for j in range(size):
-            p = out[filled, j] = x[j] / total
-            slack -= precision / 2 * p * p
+            for b in range(_BLOCK):
+                total[b] += x[j, b]
             for row in range(len(powers)):
-                chance[row] += rows[j, row] * p
-        for row in range(len(powers)):
-            slack += powers[row] * math.log(chance[row])
-        if slack > 0:
-            filled += 1
+                weight = rows[j, row]
+                if weight != 0:
+                    for b in range(_BLOCK):
+                        chance[row, b] += weight * x[j, b]
+        for b in range(min(_BLOCK, most - proposals)):
+            proposals += 1
+            least, squares, scale = math.inf, 0.0, 1 / total[b]
+            for j in range(size):
+                p = out[filled, j] = x[j, b] * scale
+                least, squares = min(least, x[j, b]), squares + p * p
+            if least <= 0:
+                outside += 1
+                continue
+            slack = rng.standard_exponential() + order * math.log(drawn[b] * scale / reference)
+            slack += precision / 2 * (1 / size - squares)
+            for row in range(len(powers)):
+                slack += powers[row] * math.log(chance[row, b] * scale)
+            if slack > 0:
+                filled += 1
+                if filled == len(out):
+                    break
     return filled, proposals, outside
 
 

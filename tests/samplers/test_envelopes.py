@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from hypothesis import assume, given
+from scipy import stats
 from scipy.special import gammaln, logsumexp, xlogy
 
 import pmbayes as pb
@@ -62,6 +63,14 @@ def test_ellipsoid_bounds_the_density(posterior):
     _, start, _, slope, height = hull[:, np.searchsorted(hull[ellipsoid.START], radius) - 1]
     radial = height + slope * (radius - start) - (inner.shape[1] - 1) * np.log(radius)
     check_bound(posterior, p, posterior.log_density(centre) + lift - away.sum(axis=1) + radial)
+
+
+@pytest.mark.parametrize("shape", [0.4, 1.0, 1.01, 2.0, 30.0, 1e10])
+def test_gamma_variates(shape):
+    variates, level = np.empty(400_000), 2 * stats.norm.sf(Z)
+    gamma.fill_gammas(shape, rng(), variates)
+    assert stats.kstest(variates, stats.gamma(shape).cdf).pvalue > level
+    assert stats.kstest(variates, stats.gamma(shape + 0.02 * shape**0.5).cdf).pvalue < level
 
 
 def every_envelope(posterior):
