@@ -17,6 +17,7 @@ from pmbayes.samplers.kernel import kernel, leaf
 from pmbayes.samplers.rejection import Envelope
 
 _NUDGE = 1e-3  # the weight that keeps the centre off a face whose outcome is not in the basis
+_LEAST_SHAPES = 0.05  # all the Gammas underflow at once with a chance of 1e-300 to this power
 _BLOCK = 64  # proposals that are mixed side by side
 TINY = 1e-300  # stands for a probability that underflows, as it can when α is near 0
 
@@ -105,7 +106,7 @@ def fill(
 
 
 def build(evidence: Evidence) -> Envelope | None:
-    """The envelope, or None if rounding leaves it without positive rates."""
+    """The envelope, or None if rounding leaves it without positive rates or usable Gammas."""
     rows, powers = evidence.powers
     size, precision = evidence.size, evidence.prior.precision
     point, weights = typical_point(rows, powers, 0.0)
@@ -122,11 +123,13 @@ def build(evidence: Evidence) -> Envelope | None:
     point = find_centre(rows, weights, 0.0)
     slopes = (weights / (rows @ point) / weights.sum())[~basis]
     inverse = np.linalg.inv(rows[basis])
+    singles = np.flatnonzero(basis[:size])
+    inverse[singles] = np.eye(size)[: len(singles)]  # rounding here would swamp a tiny outcome
     rates = inverse.T @ (1 - slopes @ rows[~basis])
-    if not (rates > 0).all():
+    shapes, others, total = powers[basis] + 1, powers[~basis], powers.sum() + size
+    if not (rates > 0).all() or shapes.sum() < _LEAST_SHAPES:
         return None
 
-    shapes, others, total = powers[basis] + 1, powers[~basis], powers.sum() + size
     counted = others > 0
     scales = slopes[counted] * total / others[counted]
     reference = shapes.sum() / total

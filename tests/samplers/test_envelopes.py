@@ -40,6 +40,18 @@ def test_gamma_bounds_the_density(posterior):
     check_bound(posterior, p, envelope.log_mass + proposal)
 
 
+def test_a_single_outcome_in_the_basis_is_its_own_gamma():
+    """Under a small α, a rounding error of 1e-16 times another Gamma would swamp it."""
+    for seed in range(300):
+        random = rng(seed)
+        game = pb.Game(np.eye(10), random.integers(2, size=(10, 10)))
+        prior = "dirichlet:" + ",".join(["1"] * 5 + ["0.02"] + ["1"] * 4)
+        counts = game.shows * random.integers(50, size=game.shows.shape)
+        evidence = Evidence.of(pb.Posterior(game, counts, prior))
+        if evidence.powers[1][5] < 0:  # which puts it in the basis
+            assert np.count_nonzero(gamma.build(evidence).tables[1][:, 5]) == 1
+
+
 @given(posteriors(CONCAVE, thresholds=True))
 def test_ordered_bounds_the_density(posterior):
     evidence = Evidence.of(posterior)

@@ -71,6 +71,14 @@ def test_outcomes_in_any_order(name):
     assert gap_from_case(draws.p[:, np.argsort(order)], name) < Z
 
 
+@pytest.mark.parametrize("game", [pb.games.dp_easy(3), pb.games.bernoulli_bandit(2)])
+def test_a_prior_whose_gammas_all_underflow_stays_at_the_vertices(game):
+    size, alpha = len(game.outcomes), 1e-4
+    p = exact.sample(pb.Posterior(game, None, f"dirichlet:{alpha}"), 20_000, rng()).p
+    chance = stats.beta(alpha, alpha * (size - 1)).sf(0.9)
+    assert (p > 0.9).mean(axis=0) == pytest.approx(chance, abs=Z * (0.25 / 20_000) ** 0.5)
+
+
 def test_an_unseen_direction_keeps_its_prior():
     game = pb.Game(np.eye(3), [[0, 0, 1]] * 3)
     p = exact.sample(
