@@ -11,11 +11,11 @@ from pmbayes.arrays import Floats
 from pmbayes.samplers import exact
 
 Source = Callable[[int, np.random.Generator], Floats]
-CORRECT = ("correct, independent", "correct, autocorrelation 0.9")
+CORRECT = ("correct, independent", "correct, autocorrelation 0.9", "correct, moved particles")
 
 
 def sources(posterior: pb.Posterior) -> dict[str, Source]:
-    """Two correct samplers and seven faulty ones, each a function `(draws, rng)`."""
+    """Three correct samplers and seven faulty ones, each a function `(draws, rng)`."""
     game = posterior.game
     prior, half = pb.Posterior(game), pb.Posterior(game, posterior.counts // 2)
 
@@ -52,6 +52,12 @@ def sources(posterior: pb.Posterior) -> dict[str, Source]:
     def sticky(draws: int, rng: np.random.Generator) -> Floats:
         return true(draws, rng)[np.cumsum(rng.random(draws) > 0.9)]
 
+    def particles(draws: int, rng: np.random.Generator) -> Floats:
+        p = true(1_000, rng)[rng.integers(1_000, size=draws)]
+        moved = p + 0.1 * (true(draws, rng) - true(draws, rng))
+        gain = posterior.log_density(moved) - posterior.log_density(p)
+        return np.where((gain > -rng.standard_exponential(draws))[:, None], moved, p)
+
     def contaminated(draws: int, rng: np.random.Generator) -> Floats:
         strays = rng.random((draws, 1)) < 0.02
         return np.where(strays, exact.sample(prior, draws, rng).p, true(draws, rng))
@@ -60,6 +66,7 @@ def sources(posterior: pb.Posterior) -> dict[str, Source]:
     return {
         CORRECT[0]: true,
         CORRECT[1]: sticky,
+        CORRECT[2]: particles,
         "mean shifted by 0.1 sd": tilted(lambda z: np.clip(z, -4, 4), 0, 0.1),
         "spread 10% too wide": tilted(lambda z: np.minimum(z**2, 12), 1, 1.1),
         "spread 10% too narrow": tilted(lambda z: np.minimum(z**2, 12), 1, 0.9),

@@ -66,17 +66,18 @@ def simulate_ranks(
         design: Posterior(game, world.multinomial(n, chances), prior.prior)
         for design, n in ((EVEN, plays), (UNEVEN, uneven.astype(int)))
     }
+
+    def rank_truth(posterior: Posterior) -> Floats:
+        return _rank(posterior, truth, _thinned(sampler, posterior, rng), rng)
+
+    ranks = {design: rank_truth(posterior) for design, posterior in data.items()}
     horizon = strategy.warmup * len(game.actions) + rounds
     trial = Trial(game, prior.prior, truth, horizon, trial_seed)
     run = Run(strategy, trial)
     run.to(horizon - 1)
     before = trial.posterior()
     assert isinstance(before, Posterior)
-    data[ADAPTIVE] = before
-    ranks = {
-        design: _rank(posterior, truth, _thinned(sampler, posterior, rng), rng)
-        for design, posterior in data.items()
-    }
+    ranks[ADAPTIVE] = rank_truth(before)
     if own_play:
         run.to(horizon)
         ranks[PLAYED] = _rank(before, trial.board.draw, exact.sample(before, RANKED, rng).p, rng)
@@ -90,7 +91,7 @@ def _thinned(sampler: Sampler, posterior: Posterior, rng: np.random.Generator) -
     for length in _CHAIN_LENGTHS:
         chain = sampler.run(posterior, length, rng).p[None]
         if wrong := screen(posterior, chain):
-            raise WrongDraws(wrong.reason)
+            raise (WrongDraws if wrong.verdict == DIFFERS else SamplerError)(wrong.reason)
         chain = tidy(posterior, chain)
         values = quantities.values(posterior, chain)
         varies = values.std(axis=(1, 2)) > quantities.rounding(posterior)

@@ -5,9 +5,12 @@ needs it for hundreds of series, and ArviZ takes them one at a time.
 """
 
 import numpy as np
-from scipy import fft
+from scipy import fft, stats
 
 from pmbayes.arrays import Floats
+
+_SUSPICION = 0.05  # the chance that sound chains have their ESS cut, which costs only some power
+_DOUBT = 0.2  # the chance that the cut is too small
 
 
 def effective_size(series: Floats) -> Floats:
@@ -27,6 +30,31 @@ def effective_size(series: Floats) -> Floats:
     # Geyer's initial monotone sequence.
     time = 2 * np.maximum(np.minimum.accumulate(pairs, axis=-1), 0).sum(axis=-1) - 1
     return split.shape[-2] * half / np.maximum(time, 1)
+
+
+def scatter(series: Floats, ess: Floats) -> tuple[float, float]:
+    """How the means of whole chains scatter, as a multiple of the variance that `ess` predicts.
+
+    It is pooled over the related (series, chain, draw) of one quantity, and comes with
+    Satterthwaite's degrees of freedom. Both are NaN if there is nothing to compare.
+    """
+    chains, series, ess = series.shape[1], series[ess > 0], ess[ess > 0]
+    if chains == 1 or not len(series):
+        return np.nan, np.nan
+    flat = series.reshape(len(series), -1)
+    ratios = series.mean(axis=2).var(axis=1, ddof=1) / chains * ess / flat.var(axis=1)
+    return float(ratios.mean()), (chains - 1) * len(flat) ** 2 / (np.corrcoef(flat) ** 2).sum()
+
+
+def run_error(ratios: Floats, freedoms: Floats) -> float:
+    """The factor by which an ESS is too high, given the `scatter` of each quantity.
+
+    An error that all draws of one run share, as moved particles do, leaves no autocorrelation.
+    If the scatter shows one, the factor is an upper confidence bound on the worst ratio.
+    """
+    shown = stats.chi2.sf(ratios * freedoms, freedoms) < _SUSPICION / len(ratios)
+    bounds = ratios * freedoms / stats.chi2.ppf(_DOUBT, freedoms)
+    return float(bounds[shown].max(initial=1.0))
 
 
 def distinct_size(p: Floats) -> float:

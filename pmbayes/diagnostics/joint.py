@@ -16,7 +16,9 @@ _WAVES, _PRODUCTS = 96, 120
 _MOST = 20_000  # draws a side for learning, and again for testing
 
 
-def joint_test(draws: Floats, reference: Floats, rng: np.random.Generator) -> tuple[float, float]:
+def joint_test(
+    draws: Floats, reference: Floats, run_errors: tuple[float, float], rng: np.random.Generator
+) -> tuple[float, float]:
     """The p-value, and the difference in mean score in standard deviations of the score."""
     (learn, test), (known, held) = _halves(draws, rng), _halves(reference, rng)
     flat = known.reshape(-1, known.shape[-1])
@@ -39,9 +41,9 @@ def joint_test(draws: Floats, reference: Floats, rng: np.random.Generator) -> tu
     gap = features(learn).mean(axis=0, dtype=float) - theirs.mean(axis=0, dtype=float)
     weights = np.linalg.solve(np.cov(theirs.T, dtype=np.float32) + 0.3 * np.eye(len(gap)), gap)
     sides = []
-    for p in (test, held):
+    for p, excess in zip((test, held), run_errors, strict=True):
         score = (features(p) @ weights.astype(np.float32)).astype(float).reshape(p.shape[:2])
-        ess = np.fmin(effective_size(score), distinct_size(p))
+        ess = np.fmin(effective_size(score), distinct_size(p)) / excess
         sides.append(Estimates(score.mean(), score.var(), ess))
     distance = float((sides[0].value - sides[1].value) / np.sqrt(sides[1].variance))
     return float(difference_p(*sides)), distance

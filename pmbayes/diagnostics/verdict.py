@@ -16,6 +16,7 @@ from pmbayes.posterior.posterior import SUM_TOLERANCE
 
 MATCH, DIFFERS, INCONCLUSIVE = "match", "differs", "inconclusive"
 LEAST_LENGTH = 20  # draws a chain, below which nothing is estimated
+_HARMLESS_STEP = 0.002  # in posterior sd; coarser rounding can fail a test of the tails by itself
 LEAST_ESS = 400  # for a match, whatever the tolerances: the tail tests see nothing with fewer
 
 
@@ -66,9 +67,11 @@ def screen(posterior: AnyPosterior, p: Floats) -> Judgement | None:
             return wrong(bad, f"are off the simplex, with entries as low as {p.min():.3g}")
         error = np.abs(p.sum(axis=-1) - 1)
         if (bad := error > SUM_TOLERANCE).any():
-            return wrong(bad, f"are off the simplex, with sums up to {error.max():.3g} from 1")
-        if (bad := np.isinf(posterior.log_likelihood(tidy(posterior, p)))).any():
-            return wrong(bad, "give probability 0 to something that the log shows")
+            rounded = error.max() <= _step(p) * p.shape[-1] / 2
+            hint = "; they look rounded, so save more digits" if rounded else ""
+            return wrong(
+                bad, f"are off the simplex, with sums up to {error.max():.3g} from 1{hint}"
+            )
     if p.shape[1] < LEAST_LENGTH:
         return Judgement(INCONCLUSIVE, f"Chains of {p.shape[1]} draws are too short to judge.")
     still = np.ptp(p, axis=1) == 0
@@ -77,6 +80,10 @@ def screen(posterior: AnyPosterior, p: Floats) -> Judgement | None:
     if still.all(axis=0).any():
         name = quantities.names(posterior.game)[still.all(axis=0).argmax()]
         return Judgement(DIFFERS, f"The draws of {name} are frozen: it never moves.")
+    if (bad := np.isinf(posterior.log_likelihood(tidy(posterior, p)))).any():
+        if step := _step(p):
+            return _too_coarse(step)
+        return wrong(bad, "give probability 0 to something that the log shows")
     return None
 
 
@@ -111,9 +118,14 @@ class Judge:
         found = self._moments(p, values)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             findings = self._findings(p, values, found, rng)
-            if findings:
-                return Judgement(DIFFERS, _explain(findings), findings, found.ess)
-            return self._equivalence(found)
+            if not findings:
+                return self._equivalence(found)
+        step = _step(draws)
+        blur = step / self._reference.std(axis=(0, 1)).min()
+        gross = any(one.aspect in ("mean", "spread") and abs(one.size) > blur for one in findings)
+        if blur > _HARMLESS_STEP and not gross:
+            return _too_coarse(step)
+        return Judgement(DIFFERS, _explain(findings), findings, found.ess)
 
     def _moments(self, p: Floats, values: Floats) -> Moments:
         return Moments.of(p, values, self._cuts, self._posterior.game.best(p))
@@ -151,7 +163,7 @@ class Judge:
             name = f"the chance that action {actions[i]} is best"
             text = f"{name} is {ours:.2%}, against {true:.2%}"
             findings.append(Finding(name, "best", ours - true, chances[i], "wrong decisions", text))
-        chance, distance = joint_test(p, self._reference, rng)
+        chance, distance = joint_test(p, self._reference, (found.run_error, truth.run_error), rng)
         if chance < level:
             text = f"a classifier tells the draws from the reference's, by {distance:.2f} sd"
             findings.append(Finding("p", "joint", distance, chance, "wrong joint shape", text))
@@ -177,11 +189,27 @@ class Judge:
                 "are ruled out."
             )
             return Judgement(MATCH, reason, ess=found.ess)
+        advice = "Draw more."
+        if found.run_error > 1:
+            advice = "Its chains differ by more than their autocorrelation explains: run more."
         reason = (
             f"No discrepancy was found, but {lack} (least ESS {found.ess:,.0f}, against "
-            f"{truth.ess:,.0f} in the reference). Draw more."
+            f"{truth.ess:,.0f} in the reference). {advice}"
         )
         return Judgement(INCONCLUSIVE, reason, ess=found.ess)
+
+
+def _step(p: Floats) -> float:
+    """The decimal place to which `p` is rounded, or 0. A grid of 0.01 is a fault, not a format."""
+    digits = next((k for k in range(2, 10) if np.allclose(p, p.round(k), 1e-14, 0)), 0)
+    return 10.0**-digits if digits > 2 else 0.0
+
+
+def _too_coarse(step: float) -> Judgement:
+    reason = (
+        f"The draws are rounded to {step:g}, too coarsely for this posterior. Save more digits."
+    )
+    return Judgement(INCONCLUSIVE, reason)
 
 
 def _off(size: float) -> str:

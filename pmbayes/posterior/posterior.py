@@ -17,7 +17,7 @@ from pmbayes.games.decision import numbers
 from pmbayes.posterior.logs import read_counts, read_offers
 from pmbayes.posterior.priors import Prior
 
-SUM_TOLERANCE = 1e-5  # draws from files are rounded
+SUM_TOLERANCE = 1e-5 + 1e-12  # draws from files are rounded, and their sums are again
 PRICING_WEIGHT = 3  # observations that the prior of a price log is worth, however many prices
 _FEW_PRICES = 4
 _SWAMPED = 0.1  # the prior's weight, as a share of the observations, past which we warn

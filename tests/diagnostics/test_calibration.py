@@ -37,6 +37,14 @@ def test_a_sampler_that_ignores_the_data_is_caught_by_the_log_likelihood():
     assert "log-likelihood are about" in result.samplers["prior"].reason
 
 
+def test_nan_differs():
+    def broken(posterior, draws, rng):
+        return np.full((draws, 3), np.nan)
+
+    found = pb.calibrate(GAME, [broken], seed=1).samplers["broken"]
+    assert found.verdict == "differs" and "NaN" in found.reason
+
+
 def test_a_chain_that_stops_moving_in_the_loop_is_caught_by_the_draws_played(monkeypatch):
     monkeypatch.setattr(McmcPlayer, "sweeps", 0)
     found = pb.calibrate(GAME, ["mcmc"], simulations=150, seed=1).samplers["mcmc"]

@@ -6,7 +6,7 @@ import xarray
 from scipy import signal, stats
 
 import pmbayes as pb
-from pmbayes.diagnostics import distances, pictures
+from pmbayes.diagnostics import distances, moments, pictures
 from pmbayes.diagnostics.ess import effective_size
 from pmbayes.diagnostics.verdict import Judge, Tolerance
 from pmbayes.reference.compat import arviz
@@ -58,12 +58,12 @@ def test_a_cut_shows_in_the_tail_of_the_log_likelihood(judge, sources):
 
 
 def test_correct_samplers_are_not_blamed(judge, sources):
-    independent, sticky = (
+    independent, sticky, particles = (
         [judge(chains(sources[label], seed), rng()).verdict for seed in range(10)]
         for label in faults.CORRECT
     )
     assert set(independent) == {"match"}
-    assert "differs" not in sticky
+    assert "differs" not in sticky + particles
 
 
 def test_a_chain_is_judged_by_its_ess(judge, sources):
@@ -80,6 +80,18 @@ def test_repeated_draws_count_once(judge, sources):
 def test_a_copied_chain_counts_once(judge, sources):
     chain = sources[faults.CORRECT[1]](3000, rng())
     assert judge(np.array([chain] * 16), rng()).verdict == "inconclusive"
+
+
+def test_an_error_that_a_whole_run_shares_is_measured_between_runs(judge, sources, monkeypatch):
+    def particles(draws, random):
+        """Resampled, then jittered, so that no two draws are equal and none follows another."""
+        p = sources[faults.CORRECT[0]](100, random)[random.integers(100, size=draws)]
+        return p * random.uniform(1 - 1e-7, 1 + 1e-7, p.shape)
+
+    found = judge(chains(particles), rng())
+    assert found.verdict == "inconclusive" and "Its chains differ" in found.reason
+    monkeypatch.setattr(moments, "run_error", lambda *_: 1.0)
+    assert judge(chains(particles), rng()).verdict == "differs"
 
 
 def test_the_tolerances_decide_what_a_match_needs(exxon_report, sources):
@@ -113,6 +125,25 @@ def test_broken_draws_differ_with_the_reason(judge, sources, spoil, reason):
 
 def test_rounded_draws_match(judge, sources):
     assert judge(chains(sources[faults.CORRECT[0]]).round(6), rng()).verdict == "match"
+
+
+@pytest.mark.parametrize(
+    ("last", "digits", "verdict", "reason"),
+    [
+        ([5, 15], 5, "match", "No discrepancy"),
+        ([5, 15], 3, "differs", "look rounded"),
+        ([1, 99_999], 6, "inconclusive", "Save more digits"),
+        ([0, 99_999], 6, "inconclusive", "Save more digits"),
+    ],
+)
+def test_rounding_is_not_taken_for_a_fault_of_the_sampler(last, digits, verdict, reason):
+    posterior = pb.Posterior(pb.games.dp_easy(3), [[20, 0], [12, 8], last])
+    reference, draws = (exact.sample(posterior, 20_000, rng(k)).p.reshape(4, -1, 3) for k in (1, 2))
+    judge = Judge(posterior, reference, Tolerance())
+    found = judge(draws.round(digits), rng())
+    assert found.verdict == verdict and reason in found.reason
+    swapped = draws[..., [1, 0, 2]].round(digits)
+    assert judge(swapped, rng()).verdict != "match"
 
 
 def test_constant_quantities_raise_no_alarm():
