@@ -75,7 +75,16 @@ def _theorem(geometry: Geometry, truth: Floats) -> dict[str, Any]:
     game = geometry.game
     gaps = game.gaps(truth)
     best = int(gaps.argmin())
-    links = [None if i == best else geometry.link(best, i, (best, i)) for i in range(len(gaps))]
+
+    def link(i: int) -> Floats | None:
+        """z as the paper lays it out: A entries for the best action, then A for action i."""
+        found, z = geometry.link(best, i, (best, i)), np.zeros(game.shows.shape)
+        if found is None:
+            return None
+        z[game.shows & np.isin(np.arange(len(z)), (best, i))[:, None]] = found
+        return z[[best, i]].ravel()
+
+    links = [None if i == best else link(i) for i in range(len(gaps))]
     ratios = [
         None if z is None or gap == 0 else gap / np.linalg.norm(z)
         for gap, z in zip(gaps, links, strict=True)

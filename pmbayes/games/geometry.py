@@ -29,14 +29,16 @@ class Geometry:
         lengths = np.abs(differences).max(axis=2, keepdims=True)
         self._same = lengths[..., 0] <= game.tie / 10
         self._toward = np.where(self._same[..., None], 0, differences / np.maximum(lengths, 1e-300))
+        rounding = 16 * np.spacing(np.abs(game.loss).max()) / (lengths.max() or np.inf)
+        self._flat = max(_TOLERANCE, rounding)  # a large shift costs the differences digits
         self.status = cache(self._status)
 
     def _status(self, i: int) -> str:
         """ "pareto" if the cell has full dimension, "degenerate" if thinner, else "dominated"."""
         rivals = self._toward[i, ~self._same[i]]
-        if _depth(rivals, inside=True) > _TOLERANCE:
+        if _depth(rivals, inside=True) > self._flat:
             return "pareto"
-        return "degenerate" if _depth(rivals, inside=False) >= -_TOLERANCE else "dominated"
+        return "degenerate" if _depth(rivals, inside=False) >= -self._flat else "dominated"
 
     def having(self, status: str) -> list[int]:
         """The actions of one status."""
@@ -54,8 +56,8 @@ class Geometry:
             return None
         rows, normal = self._toward[i], self._toward[i, j]
         across = rows - np.outer(rows @ normal / (normal @ normal), normal)
-        ties = np.abs(across).max(axis=1) <= _TOLERANCE
-        if _depth(rows[~ties], inside=True, plane=normal) <= _TOLERANCE:
+        ties = np.abs(across).max(axis=1) <= self._flat
+        if _depth(rows[~ties], inside=True, plane=normal) <= self._flat:
             return None
         return np.flatnonzero(ties).tolist()
 
@@ -69,7 +71,7 @@ class Geometry:
         """The shortest z with Lᵢ − Lⱼ = Sᵀz over the signal rows of `actions`, or None."""
         rows = self.game.signal[np.isin(self.game.pairs[:, 0], list(actions))]
         z = np.linalg.lstsq(rows.T, self._toward[i, j], rcond=None)[0]
-        if np.abs(z @ rows - self._toward[i, j]).max() > _TOLERANCE:
+        if np.abs(z @ rows - self._toward[i, j]).max() > self._flat:
             return None
         return z * np.abs(self.game.loss[i] - self.game.loss[j]).max()
 
@@ -111,9 +113,9 @@ class Geometry:
             clipped = []
             for here, after in zip(polygon, polygon[1:] + polygon[:1], strict=True):
                 a, b = normal @ here, normal @ after
-                if a <= _TOLERANCE:
+                if a <= self._flat:
                     clipped.append(here)
-                if min(a, b) < -_TOLERANCE and max(a, b) > _TOLERANCE:
+                if min(a, b) < -self._flat and max(a, b) > self._flat:
                     clipped.append(here + (after - here) * a / (a - b))
             polygon = clipped
         return np.array(polygon).reshape(-1, 3)

@@ -50,6 +50,14 @@ def test_proposition_30(size, cost):
     assert found["neighbors"] == [list(pair) for pair in itertools.combinations(game.actions, 2)]
 
 
+@pytest.mark.parametrize("shift", [1e7, 1e9])
+def test_a_shift_that_costs_digits_changes_nothing(shift):
+    game = pb.games.duelling_bandit(3)
+    plain, moved = (analysis(pb.Game(game.loss / 10 + s, game.feedback)) for s in (0, shift))
+    for key in ("class", "pareto", "neighbors"):
+        assert moved[key] == plain[key]
+
+
 def test_kinds_of_action():
     loss = [[0, 1], [1, 0], [0.5, 0.5], [2, 2], [0, 1]]
     found = analysis(pb.Game(loss, [*BLIND, [0, 0], [0, 0]], actions=["a", "b", "c", "d", "e"]))
@@ -63,7 +71,9 @@ def test_theorem_3_by_hand():
     """L₁ − L₂ = (−3, 1). Its shortest z over the rows (1,1), (0,1), (1,0) is (−2, 5, −7)/3."""
     found = analysis(pb.games.dp_easy(2), [0.7, 0.3])
     assert found["gaps"] == pytest.approx([0, 1.8])
-    assert found["z"][1] == pytest.approx(np.array([-2, 5, -7]) / 3)
+    assert found["z"][1] == pytest.approx(np.array([-2, 0, 5, -7]) / 3)
+    dear = analysis(pb.games.dp_easy(2), [0.1, 0.9])
+    assert dear["z"][0] == pytest.approx(np.array([-5, 7, 2, 0]) / 3)
     assert found["lambda"] == pytest.approx(1.8 / (78 / 9) ** 0.5)
     assert found["theorem_3_factor"] == pytest.approx(2 * 4 * 2 * 1.8 / found["lambda"] ** 2)
 
