@@ -9,7 +9,7 @@ likelihood peaked where the posterior is, so the rate stays high as rounds go by
 import numpy as np
 
 from pmbayes.arrays import Floats
-from pmbayes.bandit.trial import REJECTIONS, ROUND, Board, Player, Trial, act
+from pmbayes.bandit.trial import OUTSIDE, REJECTIONS, ROUND, Board, Player, Trial, act
 from pmbayes.games import Game
 from pmbayes.samplers import exact, rejection
 from pmbayes.samplers.evidence import Evidence
@@ -28,6 +28,7 @@ def _play(
     lacking: Floats,
     batch: Floats,
     proposals_each: float,
+    outside_each: float,
     rng: np.random.Generator,
     world: np.random.Generator,
     until: int,
@@ -38,6 +39,7 @@ def _play(
         p, level = batch[used], -rng.standard_exponential()
         used += 1
         board.totals[REJECTIONS] += proposals_each
+        board.totals[OUTSIDE] += outside_each
         if level < log_ratio(board.signal, board.starts, lacking, p, level, 0.0):
             board.totals[REJECTIONS] -= 1
             action = act(board, p, rng, world)
@@ -55,7 +57,7 @@ class ExactPlayer(Player):
         self._budget = budget
         # `allocation`, which serves α ≠ 1, needs whole counts.
         self._share = 1 - 0.25 / size if size <= 20 and (trial.prior.alpha == 1).all() else 1.0
-        self._batch, self._proposals_each = np.empty((0, size)), 1.0
+        self._batch, self._each = np.empty((0, size)), (1.0, 0.0)
         self._drawn, self._began, self._growth = 0, -1, 0
 
     def advance(self, until: int) -> None:
@@ -66,7 +68,7 @@ class ExactPlayer(Player):
             self.board,
             self._lacking,
             self._batch,
-            self._proposals_each,
+            *self._each,
             trial.rng,
             trial.world,
             until,
@@ -86,16 +88,17 @@ class ExactPlayer(Player):
             chain = rejection.run(
                 envelope, (1, size), trial.rng, self._budget, "exact", exact.ADVICE
             )
-            self._batch, proposals = chain.p, chain.proposals or 1
+            self._batch, proposals, outside = chain.p, chain.proposals or 1, chain.outside or 0
         else:
             most = self._growth * max(int(_BATCH_TIME / envelope.cost), 10 * size)
             out = np.empty((most, size))
-            filled, proposals, _ = envelope.fill(*envelope.tables, trial.rng, out, most)
+            filled, proposals, outside = envelope.fill(*envelope.tables, trial.rng, out, most)
             self._batch = out[:filled]
         self._drawn, self._began = len(self._batch), trial.round
-        self._proposals_each = proposals / max(self._drawn, 1)
-        if not self._drawn:
-            self.board.totals[REJECTIONS] += proposals
+        if self._drawn:
+            self._each = proposals / self._drawn, outside / self._drawn
+        else:
+            self.board.totals[[REJECTIONS, OUTSIDE]] += proposals, outside
 
     def _rebuild(self, share: float) -> None:
         assert isinstance(self.trial.game, Game)
