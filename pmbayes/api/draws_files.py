@@ -14,7 +14,8 @@ from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, describe, listing
 from pmbayes.games.names import Finder, fold, label
 
-_INDEXED = re.compile(r"p(?:\[(.+)\]|[._]?(\d+))", re.IGNORECASE)
+_INDEXED = re.compile(r"p\[(.+)\]|p[._](.+)|[pvx](\d.*)", re.IGNORECASE)  # R writes V1 and X30
+_WEIGHTS = re.compile(r"(log[._ ]?)?weights?")
 _BOOKKEEPING = {"", "chain", "draw", "iteration", "iter"}
 
 
@@ -30,6 +31,8 @@ def read_draws(source: Any, outcomes: Sequence[str]) -> Floats:
         with netcdf.opened(source) as tree:
             return _labelled(tree, outcomes, str(source))
     with files.reading(source) as path:
+        if path.suffix.lower() in (".xlsx", ".xls", ".npz", ".rds", ".parquet", ".pkl"):
+            raise InputError(f"{path}: save the draws as netCDF, .npy or CSV")
         if path.suffix.lower() != ".npy":
             return _table(path, outcomes)
         try:
@@ -85,16 +88,19 @@ def _places(names: list[str], outcomes: Sequence[str]) -> list[int] | None:
     return [found.index(j) for j in range(len(outcomes))]
 
 
+def _inner(name: str) -> str:
+    found = _INDEXED.fullmatch(name)
+    return found[found.lastindex or 0] if found else ""
+
+
 def _outcome_columns(header: list[str], outcomes: Sequence[str]) -> list[int] | None:
     """The columns p[name]; else p.1, p[1] or p1, counted from 1 or 0; else the outcomes' names."""
-    inner = [
-        (found[1] or found[2]) if (found := _INDEXED.fullmatch(name)) else "" for name in header
-    ]
+    inner = [_inner(name) for name in header]
     numbered = sorted((int(text), place) for place, text in enumerate(inner) if text.isdecimal())
     counts_up = [n for n, _ in numbered] in ([*range(k, k + len(outcomes))] for k in (0, 1))
     by_position = [place for _, place in numbered] if counts_up else None
     if not any("[" in name for name in header):  # p.1 is a position even if an outcome is named 1
-        return by_position or _places(header, outcomes)
+        return by_position or _places(header, outcomes) or _places(inner, outcomes)
     return _places(inner, outcomes) or by_position or _places(header, outcomes)
 
 
@@ -106,12 +112,19 @@ def _columns(header: list[str], frame: Any, outcomes: Sequence[str], name: str) 
         # Unnamed columns stand in the game's order, but a misspelt name might hide another order.
         finder = Finder(outcomes)
         misplaced = any(
-            finder.find(header[place]) not in (None, j) for j, place in enumerate(places)
+            finder.find(_inner(header[place]) or header[place]) not in (None, j)
+            for j, place in enumerate(places)
         )
         if len(places) != len(outcomes) or (misplaced and not all(key.isdecimal() for key in keys)):
             raise InputError(
                 f"{name}: expected a column for each outcome ({listing(outcomes)}), or p.1 to "
                 f"p.{len(outcomes)}; found {listing(header)}"
+            )
+    for place, key in enumerate(keys):
+        if place not in places and _WEIGHTS.fullmatch(key):
+            raise InputError(
+                f'{name}: column "{header[place]}" would be ignored; resample by it and drop it, '
+                "or return the weights in pmbayes.Draws"
             )
     values = _shaped(frame.iloc[:, places], outcomes, name)[0]
     if "chain" not in keys:
@@ -138,13 +151,13 @@ def _table(path: Path, outcomes: Sequence[str]) -> Floats:
         (place, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
         for place, line in top
     ]
-    place, first = next(
-        (row for row in rows if sum(map(bool, row[1])) >= len(outcomes) - 1 + (len(outcomes) == 2)),
-        rows[0],
-    )
-    filled = [cell.strip() for cell in first if cell.strip()]
-    headless = _all_numbers(filled) and not all(map(str.isdecimal, filled))  # 0,1,2 is a header
-    skipped = {*range(place + (not headless)), *(line for line, _ in comments)}
+    start, header = _header(rows, outcomes)
+    above = [line for place, line in comments if place < start]
+    if header is None and above:  # NumPy writes its header as a comment
+        spellings = [above[-1], above[-1][1:].lstrip()]
+        named = ([label(cell) for cell in line.split(separator)] for line in spellings)
+        header = next((names for names in named if _outcome_columns(names, outcomes)), None)
+    skipped = {*range(start), *(line for line, _ in comments)}
     try:
         frame = pandas.read_csv(
             path,
@@ -161,13 +174,30 @@ def _table(path: Path, outcomes: Sequence[str]) -> Floats:
     except ValueError as error:
         raise InputError(f"{path}: not a table of draws ({describe(error)})") from None
     frame = _without_gaps(frame, path, "," if separator != "," else "")
-    header = (
-        [str(n) for n in range(frame.shape[1])] if headless else [label(cell) for cell in first]
-    )
+    header = header or [str(n) for n in range(frame.shape[1])]
     if any(header[frame.shape[1] :]) or len(header) < frame.shape[1]:
         raise InputError(f"{path}: {len(header)} names in the header, but {frame.shape[1]} columns")
     draws = _columns(header[: frame.shape[1]], frame, outcomes, str(path))
     return draws[:, _stan_warmup([line for _, line in comments]) :]
+
+
+def _header(
+    rows: list[tuple[int, list[str]]], outcomes: Sequence[str]
+) -> tuple[int, list[str] | None]:
+    """The line at which the draws start, and the header above them if there is one."""
+    least, header = max(len(outcomes) - 1, 2), None
+    for place, row in rows:
+        cells = [label(cell) for cell in row]
+        filled = [cell for cell in cells if cell]
+        numeric = sum(map(_is_number, filled)) >= len(outcomes) or all(map(_is_number, filled))
+        # 0,1,2 is a header, as are the outcomes' own names; but not below another header.
+        names = all(map(str.isdecimal, filled)) or _places(cells, outcomes)
+        if len(filled) < least:
+            continue
+        if numeric and not (names and len(header or ()) < len(cells)):
+            return place, header
+        header = cells
+    return rows[0][0] + 1, [label(cell) for cell in rows[0][1]]
 
 
 def _without_gaps(frame: Any, path: Path, comma: str) -> Any:
@@ -183,9 +213,9 @@ def _without_gaps(frame: Any, path: Path, comma: str) -> Any:
     return frame.replace(comma, ".", regex=True) if comma else frame
 
 
-def _all_numbers(cells: list[str]) -> bool:
+def _is_number(cell: str) -> bool:
     try:
-        np.array([cell.replace(",", ".") for cell in cells], dtype=float)
+        float("nan" if cell == "NA" else cell.replace(",", "."))
     except ValueError:
         return False
     return True

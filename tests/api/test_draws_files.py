@@ -33,7 +33,12 @@ TABLES = {
     "names in another order and case": table(["ÉLEVÉ", " Low", "30.0"], (2, 0, 1)),
     "p[name]": table(["p[30]", "p[low]", "p[élevé]"], (1, 0, 2)),
     "p[0]": table(["p[2]", "p[0]", "p[1]"], (2, 0, 1)),
-    "other names": table(["V1", "V2", "V3"]),
+    "p_name": table(["p_30", "p_low", "p_élevé"], (1, 0, 2)),
+    "R's names": table(["X3", "X1", "X2"], (2, 0, 1)),
+    "NumPy's header": "# " + table(["30", "low", "élevé"], (1, 0, 2)),
+    "a title with a comma": "My draws, run 2\n" + table(OUTCOMES),
+    "numbered": table([0, 1, 2]),
+    "other names": table(["a", "b", "c"]),
     "a pandas index": table(None, index=True),
     "no header": table(OUTCOMES, header=False),
     "spaces": table(OUTCOMES, header=False, sep=" "),
@@ -48,6 +53,12 @@ TABLES = {
 def test_tables(tmp_path, form):
     (tmp_path / "draws.csv").write_bytes(TABLES[form].encode())
     assert read_draws(tmp_path / "draws.csv", OUTCOMES) == pytest.approx(FLAT[None], abs=1e-15)
+
+
+@pytest.mark.parametrize("outcomes", [("-1", "0", "1"), ("0.5", "1.5", "2.5"), ("#1", "#2", "#3")])
+def test_a_header_of_odd_names_is_no_draw(tmp_path, outcomes):
+    (tmp_path / "draws.csv").write_text(table(outcomes[::-1], (2, 1, 0)))
+    assert read_draws(tmp_path / "draws.csv", outcomes) == pytest.approx(FLAT[None], abs=1e-15)
 
 
 def test_chains_are_kept_apart(tmp_path):
@@ -74,8 +85,11 @@ def test_chains_are_kept_apart(tmp_path):
         ("a.csv", table(OUTCOMES) + "0.2,0.3,x\n", "not all numbers"),
         ("a.npy", "\x93NUMPY", "not a whole .npy"),
         ("a.nc", "CDF", "truncated"),
+        ("a.csv", table(["p[30]", "p[lo]", "p[élevé]"]), "a column for each outcome"),
+        ("a.csv", "low,30,élevé,weight\n0.2,0.3,0.5,2\n", "would be ignored"),
+        ("a.npz", "PK", "netCDF, .npy or CSV"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_bad_files(tmp_path, name, content, message):
     (tmp_path / name).write_text(content, encoding="utf-8")
