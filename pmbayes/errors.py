@@ -1,7 +1,9 @@
 """The errors that callers may want to catch, and the wording they share."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -29,6 +31,14 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     near = get_close_matches(name.lower(), known, n=1)
     hint = f' Did you mean "{near[0]}"?' if near else ""
     return InputError(f'unknown {kind} "{name}".{hint} Choose from: {listing(known, 20)}')
+
+
+def raised(who: str, error: BaseException) -> SamplerError:
+    """The error for a user's function that we called, with the line at which it failed."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    return SamplerError(f"{who} raised {describe(error)}{where}")
 
 
 def describe(error: BaseException) -> str:

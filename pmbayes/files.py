@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,7 +58,8 @@ def write(contents: Mapping[Path, Content]) -> None:
     staged: dict[Path, Path] = {}
     target = None
     try:
-        for target, content in contents.items():
+        for given, content in contents.items():
+            target = given.resolve() if given.is_symlink() else given
             if target.is_dir():
                 raise InputError(f"cannot write {target}: it is a folder")
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -68,6 +70,8 @@ def write(contents: Mapping[Path, Content]) -> None:
                 content(draft)
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
         for target, draft in staged.items():
             draft.replace(target)
     except OSError as error:

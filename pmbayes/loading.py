@@ -41,9 +41,16 @@ def user_function(spec: str) -> Callable[..., Any]:
     return found
 
 
-def source_digest(spec: str) -> str:
-    """A digest of the file behind `file.py:function`, which changes when the file does."""
-    with reading(spec.rpartition(":")[0] or spec) as path:
+def code_digest(spec: str) -> str:
+    """A digest of the file behind a loaded `file.py:function`, and the neighbours it imported."""
+    folder = Path(spec.rpartition(":")[0]).resolve().parent
+    modules = [one for one in list(sys.modules.values()) if isinstance(one, ModuleType)]
+    loaded = {vars(module).get("__file__") or "" for module in modules}
+    return "".join(_digest(file) for file in sorted(loaded) if Path(file).parent == folder)
+
+
+def _digest(file: str) -> str:
+    with reading(file) as path:
         return hashlib.sha256(bytes(path.resolve()) + path.read_bytes()).hexdigest()[:16]
 
 
@@ -54,7 +61,7 @@ def user_modules() -> list[ModuleType]:
 
 def _user_module(file: str) -> ModuleType:
     # A name of our own, so that a user's models.py or random.py shadows nothing.
-    name = _PREFIX + source_digest(file + ":")
+    name = _PREFIX + _digest(file)
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, Path(file).resolve())
         if spec is None or spec.loader is None:

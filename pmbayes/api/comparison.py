@@ -13,6 +13,7 @@ from pmbayes.diagnostics import loo
 from pmbayes.errors import BudgetError, InputError, unknown
 from pmbayes.loading import bundled, names_a_file, user_function
 from pmbayes.posterior import Posterior
+from pmbayes.posterior.posterior import on_simplex
 from pmbayes.reference import pymc_engine
 from pmbayes.reference.compat import quiet
 from pmbayes.samplers import exact
@@ -87,7 +88,7 @@ def compare(
     specs = by_name(["multinomial", *rivals] if models is None else models, "model")
     limits.whole("the number of models", len(specs), 1, limits.POLICIES)
     ready = {name: _resolve(spec, posterior) for name, spec in specs.items()}
-    fits, found, warnings = {}, {}, []
+    fits, found, warnings = {}, {}, posterior.warnings
     for name, model in ready.items():
         p, efficiency, about = _draw(posterior, name, model, seed, progress)
         fit = fits[name] = loo.fit(posterior, p, efficiency, stream(seed, f"replicates {name}"))
@@ -156,9 +157,7 @@ def _draw(
     else:
         engine = pymc_engine.user_engine(posterior, model, name)
     run = references.run(posterior, engine, name, seed, progress)
-    if run.p.shape[2:] != (len(posterior.game.outcomes),) or not (
-        (run.p >= -1e-12).all() and np.allclose(run.p.sum(axis=-1), 1, rtol=0, atol=1e-6)
-    ):
+    if run.p.shape[2:] != (len(posterior.game.outcomes),) or not on_simplex(run.p):
         raise InputError(f"model {name}: p must be one probability an outcome, and sum to 1")
     efficiency = float(np.fmin(np.fmin.reduce(run.statistics.ess_bulk) / run.energy.size, 1))
     return run.p, efficiency, {"method": "NUTS", "problems": run.problems}

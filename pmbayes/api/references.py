@@ -1,11 +1,12 @@
 """From `--reference` to a reference: run PyMC or Stan, or open a saved one."""
 
+import os
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from pmbayes.api import netcdf
-from pmbayes.api.result import Progress, stream
+from pmbayes.api.result import Progress, require, stream
 from pmbayes.errors import InputError, unknown
 from pmbayes.files import PathLike
 from pmbayes.posterior import AnyPosterior
@@ -28,6 +29,7 @@ def obtain(
     if isinstance(spec, str) and spec.lower() in ENGINES:
         progress(f"Compiling the {'PyMC' if spec.lower() == 'pymc' else 'Stan'} model", 0, 0)
         return run(posterior, engine_for(posterior, spec.lower()), "the reference", seed, progress)
+    require(spec, str | os.PathLike | Reference, "reference", "a name, a path or report.reference")
     if not isinstance(spec, Reference) and not Path(spec).suffix:
         raise unknown("reference", str(spec), [*ENGINES, "FILE.nc"])
     reference = spec if isinstance(spec, Reference) else netcdf.read_reference(Path(spec))

@@ -13,7 +13,7 @@ from pmbayes.arrays import Floats
 from pmbayes.diagnostics import demand
 from pmbayes.errors import BudgetError, SamplerError
 from pmbayes.posterior import AnyPosterior, Posterior
-from pmbayes.posterior.posterior import SUM_TOLERANCE
+from pmbayes.posterior.posterior import on_simplex
 from pmbayes.reference.compat import inference_data
 from pmbayes.samplers import exact, registry
 from pmbayes.samplers.protocol import Draws, Sampler
@@ -163,8 +163,7 @@ def summarize(
     limits.draws(draws, len(posterior.game.actions))
     chains, game = _draw(posterior, sampler, draws, 1, seed, budget), posterior.game
     p, warnings = chains.p[0], list(posterior.warnings)
-    on_simplex = (np.abs(p.sum(axis=1) - 1) <= SUM_TOLERANCE).all() and (p >= -1e-12).all()
-    if not np.isfinite(p).all() or (isinstance(posterior, Posterior) and not on_simplex):
+    if not np.isfinite(p).all() or (isinstance(posterior, Posterior) and not on_simplex(p)):
         raise SamplerError(f"{chains.sampler.name} gave draws that are NaN or off the simplex")
     if not chains.sampler.exact:
         warnings.append(
@@ -190,7 +189,7 @@ def summarize(
             "sales": demand.sales(posterior),
             "prior_weight": posterior.prior.weight,
         }
-        warnings += _sensitivity(posterior, p, seed)
+        warnings += demand.fit_warnings(posterior, p) + _sensitivity(posterior, p, seed)
         if numbers["best_action"] in (game.actions[0], game.actions[-1]):
             warnings.append("The best price is at an end of those tried; one beyond may be better.")
     return Summary(
@@ -210,7 +209,8 @@ def _sensitivity(posterior: Posterior, p: Floats, seed: int) -> list[str]:
         posterior.game, posterior.counts, "dirichlet:" + ",".join(f"{a:.3g}" for a in other)
     )
     try:
-        draws = exact.sample(rival, 2000, stream(seed, "other prior"), budget=2_000_000)
+        budget = 20_000_000 // len(alpha)
+        draws = exact.sample(rival, 2000, stream(seed, "other prior"), budget=budget)
     except BudgetError:
         return [
             "How much the prior matters was not checked: exact cannot reach another prior here."

@@ -20,7 +20,7 @@ from pmbayes.bandit.trial import FALLBACKS, MEASURES, OUTSIDE, REGRET, REJECTION
 from pmbayes.errors import InputError
 from pmbayes.games import AnyGame, Game
 from pmbayes.games.geometry import Geometry
-from pmbayes.loading import names_a_file, source_digest
+from pmbayes.loading import code_digest, names_a_file
 from pmbayes.posterior import Prior
 from pmbayes.posterior.posterior import digest
 
@@ -165,6 +165,11 @@ def simulate(
         for name, totals in zip(ready, curves[..., -1], strict=True)
     }
     for name, summary in summaries.items():
+        if not ready[name].compiled and (share := summary["rejections_outside_simplex"]):
+            warnings.append(
+                f"{name} gave a draw off the simplex in {share:.1%} of rounds, which was played as "
+                "it was. It does not draw from the posterior."
+            )
         if summary["fallback_rounds"]:
             warnings.append(
                 f"{name} ran out of proposals in {summary['fallback_rounds']:,} of "
@@ -229,7 +234,7 @@ def _key(setting: experiment.Setting, spec: Any, warmup: int, budget: int | None
         except (pickle.PicklingError, TypeError) as error:
             raise InputError(f"a checkpoint cannot recognise this policy again: {error}") from None
     elif names_a_file(spec):
-        spec += source_digest(spec)
+        spec += code_digest(spec)
     numbers = [setting.truth.tolist(), setting.horizon, setting.seed, warmup, budget]
     return digest([setting.game.to_dict(), str(setting.prior), spec, numbers])
 

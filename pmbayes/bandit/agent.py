@@ -1,6 +1,7 @@
 """A live Thompson-sampling learner, for use inside another system."""
 
 import json
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
@@ -75,11 +76,18 @@ class Agent:
     def observe_many(
         self, log: Iterable[Sequence[object]] | Any, *, columns: Mapping[str, str] | None = None
     ) -> None:
-        """Learn from (action, feedback[, count]) rows, a DataFrame or a log file: all or none."""
+        """Learn from (action, feedback[, count]) rows, a DataFrame or a log file: all or none.
+
+        A mapping from (action, feedback) to counts, such as a `Counter`, serves too.
+        """
         game = self.posterior.game
         if isinstance(log, str | Path) or hasattr(log, "itertuples"):
-            added = read_counts(game, log, columns)
+            added, notes = read_counts(game, log, columns)
+            for note in notes:
+                warnings.warn(note, stacklevel=2)
         else:
+            if isinstance(log, Mapping):
+                log = [(*np.ravel(np.array(pair, dtype=object)), n) for pair, n in log.items()]
             added = np.zeros_like(self.posterior.counts)
             for place, row in enumerate(log, 1):
                 try:

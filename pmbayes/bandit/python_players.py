@@ -6,8 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from pmbayes.bandit.trial import Player, Trial, act, step
-from pmbayes.errors import SamplerError, describe
+from pmbayes.bandit.trial import OUTSIDE, Player, Trial, act, step
+from pmbayes.errors import SamplerError, raised
+from pmbayes.posterior.posterior import on_simplex
 from pmbayes.samplers.protocol import Sampler
 
 
@@ -22,7 +23,10 @@ class Policy(Protocol):
 
 
 class SamplerPlayer(Player):
-    """Thompson sampling on a sampler that is called afresh each round."""
+    """Thompson sampling on a sampler that is called afresh each round.
+
+    A draw off the simplex is played as it is, as BPM-TS does with its own, and counted.
+    """
 
     def __init__(self, trial: Trial, sampler: Sampler) -> None:
         super().__init__(trial)
@@ -31,6 +35,7 @@ class SamplerPlayer(Player):
     def advance(self, until: int) -> None:
         trial = self.trial
         p = np.ascontiguousarray(self._sampler.one(trial.posterior(), trial.rng))
+        self.board.totals[OUTSIDE] += not (self.board.linear or on_simplex(p))
         act(self.board, p, trial.rng, trial.world)
 
 
@@ -62,5 +67,5 @@ class PolicyPlayer(Player):
 def _guarded(function: Callable[..., Any], *arguments: object) -> Any:
     try:
         return function(*arguments)
-    except Exception as error:
-        raise SamplerError(f"the policy raised {describe(error)}") from error
+    except (Exception, SystemExit) as error:
+        raise raised("the policy", error) from error

@@ -17,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         status = pmbayes.main(words or ["--help"], "pmbayes", standalone_mode=False, obj=words)
     except click.ClickException as error:
         _fail(error.format_message(), 2)
-    except InputError as error:
+    except (InputError, OSError) as error:
         _fail(str(error), 2)
     except SamplerError as error:
         _fail(str(error), 3)

@@ -1,6 +1,7 @@
 """The commands. Each imports the library only when it runs, so that --help is instant."""
 
 import glob
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -47,10 +48,11 @@ def _posterior(given: dict[str, Any]) -> Any:
 
 
 def _draw_files(patterns: tuple[str, ...]) -> dict[str, Any] | None:
-    """Each file under its stem. The files of one pattern, such as 'fit_*.csv', are its chains."""
+    """Each file under its stem, or its path if stems repeat. A pattern's files are its chains."""
     from pmbayes.api.result import by_name
 
-    names = by_name([Path(one).stem.strip("*?_-.") or "draws" for one in patterns], "sampler")
+    stems = [Path(one).stem.strip("*?_-.") or "draws" for one in patterns]
+    names = by_name(stems if len(set(stems)) == len(stems) else patterns, "sampler")
     found = [[one] if Path(one).exists() else sorted(glob.glob(one)) or [one] for one in patterns]
     return dict(zip(names, found, strict=True)) or None
 
@@ -102,8 +104,10 @@ def sample(out: Path | None, as_json: bool, **given: Any) -> int:
     """Draw from a posterior; for prices, give the demand curve and the best price."""
     if out is None and given["game"].strip().lower() == "pricing":
         out = Path("pmbayes-pricing")
-    with working(out.parent if out and out.suffix.lower() == ".nc" else out):
+    with working(out.parent if out and out.suffix.lower() == ".nc" else out) as progress:
         posterior = _posterior(given)
+        if sys.stderr.isatty():  # a spinner that leaves no line behind
+            progress("Drawing", 0, 0)
         result = pb.summarize(posterior, **given)
     return finish(result, out, as_json)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 
 from pmbayes.arrays import Floats, Ints
 from pmbayes.errors import listing
@@ -10,6 +11,7 @@ from pmbayes.games.decision import Decision
 from pmbayes.games.game import Game
 from pmbayes.posterior import Posterior
 
+_MISFIT = 0.002  # about the most often that a log which suits the model is said not to
 _DECIDES = 0.75  # posterior sd by which a change of prior must move demand to earn a warning
 
 
@@ -54,6 +56,23 @@ def split(chances: Floats, batch: int) -> Ints:
     offers = np.floor(shares).astype(np.int64)
     offers[np.argsort(offers - shares, kind="stable")[: batch - offers.sum()]] += 1
     return offers
+
+
+def fit_warnings(posterior: Posterior, p: Floats) -> list[str]:
+    """Where the sales lie far outside their posterior predictive distribution."""
+    curves = demand_draws(posterior.game, p[:: max(1, len(p) // 500)])
+    sold, offers = sales(posterior), posterior.counts.sum(axis=1)
+    law = stats.binom(offers, curves)
+    chances = 2 * np.minimum(law.cdf(sold).mean(axis=0), law.sf(sold - 1).mean(axis=0))
+    worst = int(chances.argmin())
+    if chances[worst] >= _MISFIT / len(chances):
+        return []
+    return [
+        f"The curve does not fit the log: at {posterior.game.actions[worst]}, "
+        f"{sold[worst] / offers[worst]:.0%} of {offers[worst]:,} offers sold, against "
+        f"{curves[:, worst].mean():.0%} on the curve. It assumes that demand never rises with the "
+        "price. Is the bought column reversed, or did the prices meet different buyers?"
+    ]
 
 
 def prior_warnings(game: Game, p: Floats, other: Floats, other_prior: str) -> list[str]:

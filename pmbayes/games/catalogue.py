@@ -53,7 +53,10 @@ def _dynamic_pricing(
 
 
 def pricing(prices: ArrayLike, unit_cost: float = 0.0) -> Game:
-    """Posted prices: a buyer whose valuation reaches the price pays it, less `unit_cost`."""
+    """Posted prices: a buyer whose valuation reaches the price pays it, less `unit_cost`.
+
+    The actions are the distinct prices from lowest to highest, in whatever order they are given.
+    """
     levels = np.unique(numbers("prices", prices))
     limits.whole("the number of distinct prices", len(levels), 1, limits.ACTIONS)
     names = [label(price) for price in levels]

@@ -31,6 +31,7 @@ class Posterior:
     game : Game
     counts : (N, A) whole numbers, optional
         How often each action showed each of `game.symbols`. Without them this is the prior.
+        A DataFrame is read by its labels: actions down, symbols across.
     prior : str, optional
         `gaussian:λ` (by default the paper's, λ = 0.001) or `dirichlet:α`.
     """
@@ -43,6 +44,7 @@ class Posterior:
         self.game = game
         self.prior = Prior.parse(prior, len(game.outcomes))
         self.counts = frozen(_checked(game, counts))
+        self._about_log: list[str] = []
 
     @classmethod
     def from_log(
@@ -57,7 +59,10 @@ class Posterior:
 
         `columns` maps "action", "feedback" or "count" to the log's own header for it.
         """
-        return cls(game, read_counts(game, log, columns), prior)
+        counts, notes = read_counts(cls(game).game, log, columns)
+        posterior = cls(game, counts, prior)
+        posterior._about_log = notes
+        return posterior
 
     @classmethod
     def from_offers(
@@ -69,8 +74,10 @@ class Posterior:
         columns: Mapping[str, str] | None = None,
     ) -> "Posterior":
         """The posterior of the pricing game on the prices in a log of offers and sales."""
-        game, counts = read_offers(log, columns, unit_cost)
-        return cls(game, counts, pricing_prior(counts) if prior is None else prior)
+        game, counts, notes = read_offers(log, columns, unit_cost)
+        posterior = cls(game, counts, pricing_prior(counts) if prior is None else prior)
+        posterior._about_log = notes
+        return posterior
 
     def __repr__(self) -> str:
         return (
@@ -95,10 +102,11 @@ class Posterior:
             return ["The log holds nothing informative, so this is the prior."]
         if self.prior.weight > _SWAMPED * informative:
             return [
+                *self._about_log,
                 f"The prior {self.prior} weighs as much as {self.prior.weight:,.0f} observations, "
-                f"against {informative:,.0f} informative ones in the log, so it shapes the answer."
+                f"against {informative:,.0f} informative ones in the log, so it shapes the answer.",
             ]
-        return []
+        return list(self._about_log)
 
     @property
     def fingerprint(self) -> str:
@@ -129,6 +137,11 @@ class Posterior:
         return self.prior.gradient(points) + (counts[seen] / (points @ rows.T)) @ rows
 
 
+def on_simplex(p: Floats) -> bool:
+    """Whether every draw along the last axis is a probability vector, up to rounding."""
+    return bool((np.abs(p.sum(axis=-1) - 1) <= SUM_TOLERANCE).all() and (p >= -1e-12).all())
+
+
 def pricing_prior(counts: Ints) -> str | None:
     """The prior for a log of offers: a Dirichlet of fixed total weight, or else the default.
 
@@ -148,10 +161,22 @@ def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
 
+def _by_label(game: Game, frame: Any, values: Floats) -> Floats:
+    table = np.zeros(game.shows.shape)
+    for i, y in np.argwhere(values):
+        try:
+            table[game.locate(frame.index[i], frame.columns[y])] += values[i, y]
+        except InputError as error:
+            raise InputError(f"counts is read by its labels: {error}") from None
+    return table
+
+
 def _checked(game: Game, counts: ArrayLike | None) -> Ints:
     if counts is None:
         return np.zeros(game.shows.shape, dtype=np.int64)
     table = numbers("counts", counts)
+    if hasattr(counts, "itertuples"):
+        table = _by_label(game, counts, table)
     if table.shape != game.shows.shape:
         raise InputError(
             f"counts has shape {table.shape}; it needs {game.shows.shape}: "

@@ -2,10 +2,12 @@
 
 import csv
 import itertools
+import re
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +18,11 @@ from pmbayes.games.names import fold, label
 _USUAL = {"action": ("action", "price"), "feedback": ("feedback", "bought"), "count": ("count",)}
 _TITLE_ROWS = 100  # the header must be among these
 _SEPARATORS = ",;\t|"
+_ABOVE = "it stands above the header; move the header to the top"
+_QUOTED = "it lies inside a quoted cell; a quote is misplaced or never closed"
 
 Row = Sequence[Any]
+Aside = tuple[int, Row, str]
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,8 @@ class Table:
     """An open log.
 
     `rows` yields (row number, cells) below the header. `columns` gives the position of
-    "action", "feedback" and, if there is one, "count".
+    "action", "feedback" and, if there is one, "count". `aside` collects lines that are no row,
+    each with its number and the reason, for the reader to check that they hold no data.
     """
 
     name: str
@@ -33,6 +39,7 @@ class Table:
     columns: dict[str, int]
     rows: Iterable[tuple[Any, Row]]
     point_is_decimal: bool = True
+    aside: list[Aside] = field(default_factory=list)
 
 
 @contextmanager
@@ -41,7 +48,7 @@ def open_table(source: Any, columns: Mapping[str, str] | None) -> Iterator[Table
     for role in columns or {}:
         if role not in _USUAL:
             raise unknown("column role", role, _USUAL)
-    wanted = {**_USUAL, **{role: (fold(name),) for role, name in (columns or {}).items()}}
+    wanted = {**_USUAL, **{role: (fold(label(name)),) for role, name in (columns or {}).items()}}
     needed = {"action", "feedback", *(columns or {})}
     if hasattr(source, "itertuples"):
         yield _frame(source, _Header("the DataFrame", wanted, needed))
@@ -110,40 +117,56 @@ def _frame(frame: Any, header: _Header) -> Table:
     columns = header.columns(names)
     if columns is None:
         raise header.missing([names])
-    used = frame.iloc[:, list(columns.values())]
-    gaps = used.isna().any(axis=1).to_numpy() & ~frame.isna().all(axis=1).to_numpy()
+    frame = frame.dropna(how="all")
+    gaps = frame.iloc[:, list(columns.values())].isna().any(axis=1).to_numpy()
     if gaps.any():
         raise InputError(
             f"the DataFrame, row {frame.index[gaps][0]}: a value is missing. (pandas reads the "
             'words "NA" and "None" as missing unless keep_default_na=False.)'
         )
-    rows = ((row[0], row[1:]) for row in frame.dropna(how="all").itertuples(name=None))
+    # Through text, or a float32 9.99 would become 9.98999977111816.
+    frame = frame.astype({name: str for name, kind in frame.dtypes.items() if kind == "float32"})
+    rows = ((row[0], row[1:]) for row in frame.itertuples(name=None))
     return Table(header.name, names, columns, rows)
 
 
 @contextmanager
 def _text(path: Path, header: _Header) -> Iterator[Table]:
     with path.open(encoding="utf-8-sig", newline="") as file:
-        above: list[Row] = []
-        for number, line in enumerate(itertools.islice(file, _TITLE_ROWS), 1):
+        above: list[str] = []
+        for line in itertools.islice(file, _TITLE_ROWS):
             for separator in _SEPARATORS:
-                cells = next(iter(_csv_rows([line], separator, number, path, strict=False)))[1]
-                above.append(cells)
-                if columns := header.columns(cells):
-                    rows = _csv_rows(file, separator, number + 1, path, strict=True)
-                    yield Table(str(path), list(cells), columns, rows, separator == ",")
+                if columns := header.columns(_split(line, separator)):
+                    aside = [(n, _split(one, separator), _ABOVE) for n, one in enumerate(above, 1)]
+                    lines = itertools.chain([line], file)
+                    rows = _csv_rows(lines, separator, len(above) + 1, path, aside)
+                    names = list(next(rows)[1])
+                    yield Table(str(path), names, columns, rows, separator == ",", aside)
                     return
-        raise header.missing(above)
+            above.append(line)
+        raise header.missing(_split(line, one) for line in above for one in _SEPARATORS)
+
+
+def _split(line: str, separator: str) -> Row:
+    short = line[: csv.field_size_limit()]
+    return next(csv.reader([short], delimiter=separator, skipinitialspace=True), [])
 
 
 def _csv_rows(
-    lines: Iterable[str], separator: str, first: int, path: Path, *, strict: bool
+    lines: Iterable[str], separator: str, first: int, path: Path, aside: list[Aside]
 ) -> Iterator[tuple[int, Row]]:
     # Strictly, since a quote that never closes would swallow every row after it.
-    number = first - 1
+    spaces = re.compile(f'(?<=") +(?=[{separator}\\r\\n]|$)')
+    trimmed = (spaces.sub("", line) if '" ' in line else line for line in lines)
+    reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)
+    number, read = first - 1, 0
     try:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
         for number, cells in enumerate(reader, first):
+            read += 1
+            if reader.line_num > read:
+                read = reader.line_num
+                inner = (line for cell in cells for line in cell.splitlines()[1:])
+                aside += [(number, _split(line, separator), _QUOTED) for line in inner]
             yield number, cells
     except csv.Error as error:
         raise InputError(
@@ -155,29 +178,38 @@ def _csv_rows(
 def _workbook(path: Path, header: _Header) -> Iterator[Table]:
     import openpyxl
 
-    try:
+    with _whole_workbook(path):
         book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
-        raise InputError(f"{path}: not a whole .xlsx workbook ({describe(error)})") from None
-    try:
+    with closing(book):
         tables: dict[str, Table] = {}
-        above: list[Row] = []
+        seen: list[Row] = []
         for sheet in book.worksheets:
-            sheet.reset_dimensions()  # the stored size may be wrong, and would cut rows off
-            rows = (
-                (number, ["" if cell is None else cell for cell in cells])
-                for number, cells in enumerate(sheet.iter_rows(values_only=True), 1)
-            )
-            for _, cells in itertools.islice(rows, _TITLE_ROWS):
-                above.append(cells)
+            rows = _sheet_rows(sheet, path)
+            aside: list[Aside] = []
+            for number, cells in itertools.islice(rows, _TITLE_ROWS):
                 if columns := header.columns(cells):
                     names = [label(cell) for cell in cells]
-                    tables[sheet.title] = Table(str(path), names, columns, rows, False)
+                    tables[sheet.title] = Table(str(path), names, columns, rows, False, aside)
                     break
+                seen.append(cells)
+                aside.append((number, cells, _ABOVE))
         if len(tables) > 1:
             raise InputError(f"{path}: sheets {listing(tables)} each hold a log; keep one")
         if not tables:
-            raise header.missing(above)
+            raise header.missing(seen)
         yield next(iter(tables.values()))
-    finally:
-        book.close()
+
+
+def _sheet_rows(sheet: Any, path: Path) -> Iterator[tuple[int, Row]]:
+    sheet.reset_dimensions()  # the stored size may be wrong, and would cut rows off
+    with _whole_workbook(path):
+        for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
+            yield number, ["" if cell is None else cell for cell in cells]
+
+
+@contextmanager
+def _whole_workbook(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, SyntaxError) as error:
+        raise InputError(f"{path}: not a whole .xlsx workbook ({describe(error)})") from None

@@ -30,6 +30,9 @@ def user_engine(posterior: Posterior, prior: Any, name: str) -> Engine:
             model = prior(game)
             if "p" not in getattr(model, "named_vars", ()):
                 raise InputError("it must return a pm.Model with a variable named p")
+            size = len(game.outcomes)
+            if (shape := model["p"].type.shape) not in ((None,), (size,)):
+                raise InputError(f"p has shape {shape}, but the game has {size} outcomes")
             whole = multinomial.add_likelihood(model, game)
             whole.point_logps()  # raises here what would crash the compiled sampler
             compiled = _compile(whole)

@@ -25,6 +25,7 @@ def candidates(evidence: Evidence, draws: int) -> list[Envelope]:
     """Every envelope worth building for about `draws` draws."""
     found: list[Envelope | None] = []
     thresholds, alpha = evidence.thresholds, evidence.prior.alpha
+    hopeless = False
     if thresholds is not None:
         concave = alpha.min() >= 1
         if concave:
@@ -35,7 +36,9 @@ def candidates(evidence: Evidence, draws: int) -> list[Envelope]:
         if alpha.min() < 1 or alpha.max() > 1:
             work = _WORK_IF_OPTIONAL if concave else _WORK_IF_NEEDED
             found.append(allocation.build(evidence, thresholds, work))
-    if evidence.size <= 32 or not any(found):  # larger, these two are not worth their Newton steps
+        # With every single outcome in its basis, `gamma` has no room for the inner thresholds.
+        hopeless = alpha.max() < 1 and any((thresholds.below + thresholds.above)[1:-1])
+    if evidence.size <= 32 or not (any(found) or hopeless):  # else not worth their Newton steps
         found += [gamma.build(evidence), ellipsoid.build(evidence)]
     return [envelope for envelope in found if envelope and math.isfinite(envelope.log_mass)]
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pmbayes.arrays import Floats
-from pmbayes.errors import InputError, SamplerError, describe
+from pmbayes.errors import InputError, SamplerError, raised
 
 _PARTICLES = 1000
 
@@ -62,10 +63,20 @@ class Sampler:
         except (Exception, SystemExit) as error:
             if self.kind != "user" and isinstance(error, InputError | SamplerError):
                 raise
-            raise SamplerError(f"{self.name} raised {describe(error)}") from error
+            raise raised(self.name, error) from error
         chain = result if isinstance(result, Draws) else Draws(result)  # type: ignore[arg-type]
         p = self._array("draws", chain.p, (draws, len(posterior.game.outcomes)))
         density = None
+        for what, count, least in (
+            ("proposals", chain.proposals, draws),
+            ("outside", chain.outside, 0),
+        ):
+            if count is not None and not (
+                isinstance(count, Real) and least <= float(count) < np.inf
+            ):
+                raise SamplerError(
+                    f"{self.name} must give {what} as one number, at least {least:,}"
+                )
         if chain.weights is not None:
             weights = self._array("weights", chain.weights, (draws,))
             if not ((weights >= 0).all() and 0 < weights.sum() < np.inf):

@@ -1,5 +1,6 @@
 """Runs that are interrupted, killed, or spread over a cluster."""
 
+import importlib
 import signal
 import sqlite3
 import subprocess
@@ -54,6 +55,22 @@ def test_the_same_command_resumes_to_the_same_numbers(cli, tmp_path, how):
     assert not list(out.glob("unfinished*"))
     unbroken = pb.simulate(GAME, horizon=50_000, trials=40, seed=1).data
     assert xarray.load_dataset(out / "trials.nc", engine="h5netcdf").equals(unbroken)
+
+
+def test_a_checkpoint_is_stale_once_a_policys_helper_changes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "fixed.py").write_text(
+        "import fixed_helper\ndef draw(posterior, n, rng): return [fixed_helper.P] * n"
+    )
+    regrets = []
+    for point in ([1, 0], [0.0, 1.0]):
+        (tmp_path / "fixed_helper.py").write_text(f"P = {point}")
+        if "fixed_helper" in sys.modules:
+            importlib.reload(sys.modules["fixed_helper"])
+        settings = {"horizon": 10, "trials": 2, "checkpoint": "kept", "seed": 1}
+        found = pb.simulate(pb.games.dp_easy(2), None, ["fixed.py:draw"], **settings)
+        regrets.append(found.policies["fixed.py:draw"]["regret"])
+    assert regrets == pytest.approx([0, 18])
 
 
 def test_a_rejection_loop_answers_ctrl_c(tmp_path):

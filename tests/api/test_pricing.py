@@ -59,6 +59,18 @@ def test_a_flat_prior_on_it_is_obeyed_with_a_warning(cli, thin):
     assert any("prior decides demand" in warning for warning in found["warnings"])
 
 
+@pytest.mark.parametrize(("sales", "fits"), [((900, 600, 100), True), ((100, 600, 900), False)])
+def test_sales_that_rise_with_the_price_earn_a_warning(sales, fits):
+    posterior = pb.Posterior(pb.games.pricing([9, 15, 25]), [[n, 1000 - n] for n in sales])
+    assert any("does not fit" in w for w in pb.summarize(posterior, seed=1).warnings) != fits
+
+
+def test_a_wide_log_out_of_reach_is_refused_without_a_search():
+    posterior = pb.Posterior(pb.games.pricing(range(1, 1001)), [[15, 15]] * 1000, "dirichlet:0.2")
+    with pytest.raises(pb.BudgetError, match=r"no envelope.*mcmc"):
+        pb.summarize(posterior, seed=1)
+
+
 def test_a_rich_log_has_no_warning_about_the_prior():
     assert not any(
         "prior" in w for w in pb.summarize(pb.load_problem("exxon-valdez"), seed=1).warnings

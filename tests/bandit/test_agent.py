@@ -102,3 +102,18 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(pb.InputError, match="No space"):
         agent.save(path)
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
+
+
+def test_a_mapping_gives_counts():
+    agent = pb.Agent(pb.games.pricing([5, 10]))
+    agent.observe_many({(5, "yes"): 30, (10, "no"): 20})
+    assert agent.posterior.counts.tolist() == [[30, 0], [0, 20]]
+
+
+def test_saving_keeps_a_files_mode_and_its_link(tmp_path):
+    real, link = tmp_path / "real.json", tmp_path / "link.json"
+    real.touch(0o600)
+    link.symlink_to(real)
+    pb.Agent(pb.games.pricing([5])).save(link)
+    assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o600
+    assert pb.Agent.load(real).choose() == "5"

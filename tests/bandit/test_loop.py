@@ -155,3 +155,22 @@ def test_the_warning_of_linear_regret_is_earned_even_in_an_easy_game():
     assert "linear regret" in result.warnings[0]
     assert distance(result.policies["exact"], (1000 * 0.6 / 2, 0)) < Z
     assert not pb.simulate(GAME, horizon=10, trials=1, seed=1).warnings
+
+
+def test_draws_off_the_simplex_are_played_with_a_warning():
+    def doubled(posterior, draws, rng):
+        return 2 * rng.dirichlet(np.ones(3), draws)
+
+    found = pb.simulate(pb.games.dp_easy(3), None, [doubled], horizon=5, trials=2, seed=1)
+    assert "off the simplex in 100.0% of rounds" in found.warnings[0]
+
+
+def test_a_policy_that_exits_is_an_error_that_gives_the_line():
+    class Quits:
+        def __init__(self, game, horizon):
+            raise SystemExit
+
+        choose = observe = None
+
+    with pytest.raises(pb.SamplerError, match=r"SystemExit.*test_loop\.py, line \d+"):
+        pb.simulate(pb.games.dp_easy(3), None, [Quits], seed=1)

@@ -1,5 +1,6 @@
 import csv
 import tracemalloc
+import zipfile
 
 import openpyxl
 import pandas
@@ -29,6 +30,8 @@ FORMS = {
     "empty rows": lambda rows: joined(rows, end="\n\n,,\n"),
     "a title": lambda rows: "Enquête, 調査\n\n" + joined(rows),
     "quotes": lambda rows: joined([[f'"{cell}"' for cell in row] for row in rows]),
+    "spaces after quotes": lambda rows: joined([[f'"{cell}" ' for cell in row] for row in rows]),
+    "wrapped cells": lambda rows: joined([[*row, '"a note,\nwrapped"'] for row in rows]),
     "other columns": lambda rows: joined([["Ελλάδα", *row[::-1], ""] for row in rows]),
     "one row an answer": lambda rows: joined(
         [rows[0][:2], *(row[:2] for row in rows[1:] for _ in range(int(row[2])))]
@@ -80,6 +83,46 @@ def test_surveys_as_workbooks(tmp_path, name):
     (tmp_path / "cut.xlsx").write_bytes((tmp_path / "log.xlsx").read_bytes()[:2000])
     with pytest.raises(pb.InputError, match=r"not a whole \.xlsx"):
         pb.Posterior.from_log(clean.game, tmp_path / "cut.xlsx")
+
+
+def test_a_workbook_loses_no_row_silently(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "log.xlsx"
+    for row in [[9, True], ["price", "bought"], *[[9, False]] * 50]:
+        book.active.append(row)
+    book.save(path)
+    with pytest.raises(pb.InputError, match=r"row 1.*above the header"):
+        pb.Posterior.from_offers(path)
+    book.active.delete_rows(1)
+    book.save(path)
+    with zipfile.ZipFile(path) as whole, zipfile.ZipFile(tmp_path / "cut.xlsx", "w") as cut:
+        for name in whole.namelist():
+            cut.writestr(name, whole.read(name)[: -500 if "sheet1" in name else None])
+    with pytest.raises(pb.InputError, match=r"not a whole \.xlsx"):
+        pb.Posterior.from_offers(tmp_path / "cut.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("text", "suspect"),
+    [
+        ("price,bought,buyers\n9,yes,31\n9,no,19\n", True),
+        ("price,bought,N\n9,yes,31\n9,yes,19\n", True),
+        ("price,bought,id\n9,yes,1\n9,yes,2\n9,no,3\n", False),
+        ("price,bought,size\n9,yes,XL\n9,no,S\n", False),
+    ],
+)
+def test_counts_under_another_name_earn_a_warning(log, text, suspect):
+    found = pb.Posterior.from_offers(log(text)).warnings
+    assert any("--count-column" in warning for warning in found) == suspect
+
+
+def test_frames_are_read_by_their_labels():
+    frame = pandas.DataFrame({"price": [9.99, 9.99, 9.99, 20], "bought": [True] * 3 + [False]})
+    game, counts = pb.games.pricing([20, 9.99]), [[3, 0], [0, 1]]
+    table = pandas.crosstab(frame["price"], frame["bought"])
+    assert pb.Posterior(game, table).counts.tolist() == counts
+    narrow = frame.astype({"price": "float32"}).set_axis([0, 1], axis=1)
+    found = pb.Posterior.from_log(game, narrow, columns={"action": 0, "feedback": 1})
+    assert found.counts.tolist() == counts
 
 
 @pytest.mark.parametrize("words", ["yes/no", "TRUE/False", "1/0", "Bought/Not bought", "1.0/0.0"])
@@ -139,8 +182,10 @@ def test_a_bad_row_is_named(log, row, message):
         ("price,bought\n5,NA\n", "row 2.*whether there was a sale"),
         ("price,bought\nnan,yes\n", "row 2.*not a number"),
         ("price,bought\n" + "".join(f"{k},no\n" for k in range(2000)), "1,000 distinct prices"),
+        ("Offers\n9,yes\nprice,bought\n9,no\n", "row 2.*above the header"),
+        ('price,bought,item\n9,yes,"5\n9,no,x\n10,no,7"\n', "row 2.*inside a quoted cell"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_bad_offers(log, text, message):
     with pytest.raises(pb.InputError, match=message):

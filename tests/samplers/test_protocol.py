@@ -61,3 +61,12 @@ def test_a_broken_sampler_is_named(function, message):
 )
 def test_only_exact_samplers_are_labelled_exact(name, exact):
     assert registry.resolve(name, POSTERIOR.game).exact == exact
+
+
+@pytest.mark.parametrize("proposals", [9, np.ones(10), np.nan, "many"])
+def test_proposals_are_one_count_of_at_least_the_draws(proposals):
+    def counted(posterior, draws, rng):
+        return pb.Draws(rng.dirichlet(np.ones(3), draws), proposals=proposals)
+
+    with pytest.raises(pb.SamplerError, match="proposals as one number, at least 10"):
+        pb.sample(pb.Posterior(pb.games.dp_easy(3)), 10, sampler=counted)
