@@ -37,7 +37,8 @@ def candidates(evidence: Evidence, draws: int) -> list[Envelope]:
             work = _WORK_IF_OPTIONAL if concave else _WORK_IF_NEEDED
             found.append(allocation.build(evidence, thresholds, work))
         # With every single outcome in its basis, `gamma` has no room for the inner thresholds.
-        hopeless = alpha.max() < 1 and any((thresholds.below + thresholds.above)[1:-1])
+        inner = (thresholds.below + thresholds.above)[1:-1]
+        hopeless = bool(alpha.max() < 1 and inner.any())
     if evidence.size <= 32 or not (any(found) or hopeless):  # else not worth their Newton steps
         found += [gamma.build(evidence), ellipsoid.build(evidence)]
     return [envelope for envelope in found if envelope and math.isfinite(envelope.log_mass)]
