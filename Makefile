@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 
 .PHONY: report test lint
 
-report: $(VENV)/.library
+report: $(VENV)/.installed
 	$(BIN)/pmbayes validate $(ARGS)
 
 test: $(VENV)/.development
@@ -21,10 +21,10 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("pmbayes needs Python 3.11 or later: make PYTHON=python3.13")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.library: pyproject.toml | $(BIN)/pip
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
 $(VENV)/.development: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[stan,cluster,test,lint]"
-	@touch $@ $(VENV)/.library
+	@touch $@ $(VENV)/.installed
