@@ -101,6 +101,7 @@ def test_no_match_rests_on_an_unhealthy_reference(exxon_report):
     assert (report.samplers["exact"].verdict, report.exit_status) == ("inconclusive", 3)
 
 
+@pytest.mark.slow
 def test_pymc_stan_and_exact_agree_three_ways(exxon_report):
     import cmdstanpy
 
