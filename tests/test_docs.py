@@ -37,6 +37,7 @@ def test_examples_run(name, cli):
     assert run_page(name, cli) > 0
 
 
+@pytest.mark.slow
 def test_the_tutorial_names_the_fault_and_its_cost(cli):
     run_page("tutorial.md", cli)
     found = json.loads(Path("pmbayes-report/report.json").read_text())["samplers"]

@@ -40,6 +40,7 @@ def start(words, cwd):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=lambda how: how.name)
 def test_the_same_command_resumes_to_the_same_numbers(cli, tmp_path, how):
     words, out = "simulate dp-easy:5 --horizon 50000 --trials 40 --out out", tmp_path / "out"
@@ -73,6 +74,7 @@ def test_a_checkpoint_is_stale_once_a_policys_helper_changes(tmp_path, monkeypat
     assert regrets == pytest.approx([0, 18])
 
 
+@pytest.mark.slow
 def test_a_rejection_loop_answers_ctrl_c(tmp_path):
     pb.sample(pb.load_problem("crime"), 1, sampler="tspm")  # so that it is past compiling
     words = "sample exxon-valdez-double --sampler tspm --budget 1000000000000000"
@@ -97,6 +99,7 @@ def test_a_checkpoint_never_serves_another_experiment(tmp_path, change):
     assert changed.data.equals(pb.simulate(GAME, **usual | change).data)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_numbers():
     import psutil
     from distributed import Client, LocalCluster

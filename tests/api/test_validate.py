@@ -88,6 +88,7 @@ def test_the_assertion_for_a_users_own_suite(exxon_report):
         assert_matches_posterior(exact.sample, draws=50, **options)
 
 
+@pytest.mark.slow
 def test_an_audit_follows_one_run():
     result = pb.audit(pb.games.dp_easy(3), horizon=2000, checkpoints=2, seed=1)
     assert result.rounds == [100, 2000]

@@ -42,6 +42,7 @@ def test_heavy_libraries_load_only_when_needed(tmp_path, words, absent):
     assert not set(absent.split()) & set(loaded)
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_under_spawn(tmp_path):
     (tmp_path / "script.py").write_text(UNGUARDED)
     assert python("script.py", cwd=tmp_path).split() == ["4", "match"]

@@ -12,6 +12,7 @@ from tests.support import rng
 GAME = pb.games.dp_easy(3)
 
 
+@pytest.mark.slow
 def test_correct_samplers_match_and_the_gaussian_proposal_does_not():
     result = pb.calibrate(GAME, ["exact", "tspm", "mcmc", "gaussian"], seed=1)
     assert [one.verdict for one in result.samplers.values()] == ["match"] * 3 + ["differs"]

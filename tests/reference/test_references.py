@@ -13,7 +13,7 @@ from pmbayes.samplers import tspm
 from tests.support import Z, gap, gap_from_case, optional, quadrature, rng, small_posteriors
 from validation import common
 
-QUICK = ("exxon-valdez-double", "crime", "pricing-3-empty", "pricing-5-boundary")
+QUICK = ("crime", "pricing-3-empty", "pricing-5-boundary")
 
 
 @pytest.mark.parametrize(
@@ -43,6 +43,7 @@ def test_one_compilation_serves_every_prior_and_log():
     assert pymc_engine._compiled.cache_info().misses == compilations + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("index", [0, 2])
 def test_quadrature(index):
     posterior = small_posteriors("gaussian:8")[index]

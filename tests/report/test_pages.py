@@ -46,6 +46,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_figures_and_the_terminal(results):
     for result in results:
         images = re.findall(r"image/svg\+xml;base64,([^\"]+)", result.to_html())
@@ -59,6 +60,7 @@ def test_names_stay_text_in_figures_and_the_terminal(results):
     assert NAMES[3] in str(results[2])
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_a_spreadsheet(results, tmp_path):
     results[2].save(tmp_path)
     assert set(pandas.read_csv(tmp_path / "trials.csv")["policy"]) == {
@@ -72,6 +74,7 @@ def test_a_notebook_shows_the_report(exxon_report):
     assert re.match(r"<iframe sandbox .*Sampler validation", exxon_report._repr_html_(), re.DOTALL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1280, 375])
 def test_reports_in_chromium(browser, exxon_report, results, tmp_path, width):
     for result in [exxon_report, pb.summarize(exxon_report.posterior, seed=1), *results]:
