@@ -2,18 +2,29 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import h5netcdf
+import h5py
+import numpy as np
 import pytest
 
 import pmbayes as pb
-from pmbayes.api.draws_files import read_draws
-from pmbayes.api.references import obtain
-from pmbayes.api.result import silent
 from tests.support import ROOT
 
 STORED = ROOT / "tests" / "stored" / "1"
 CRIME = pb.load_problem("crime")
+
+
+def raw(name, key):
+    """What a file holds, read with no code of ours."""
+    with h5py.File(STORED / name) as file:
+        return file[key][...]
+
+
+def reopened(draws=STORED / "draws.nc"):
+    return pb.validate(CRIME, draws_from=[draws], reference=STORED / "reference.nc", seed=1)
 
 
 def test_an_agent(tmp_path):
@@ -27,28 +38,40 @@ def test_an_agent(tmp_path):
 
 
 def test_draws():
-    p = read_draws(STORED / "draws.nc", CRIME.game.outcomes)
-    assert p.shape == (1, 50, 4)
+    p = reopened().samplers["draws"].p
+    assert p == pytest.approx(raw("draws.nc", "posterior/p"), rel=1e-15)
     assert p.mean(axis=(0, 1)) == pytest.approx([0.694, 0.137, 0.100, 0.070], abs=0.012)
 
 
-def test_a_reference_is_still_known_for_its_posterior():
-    reference = obtain(CRIME, STORED / "reference.nc", 1, silent)
-    assert (reference.p.shape, reference.energy.shape) == ((4, 50, 4), (4, 50))
+def test_a_reference():
+    reference = reopened().reference
+    assert (reference.p == raw("reference.nc", "posterior/p")).all()
+    assert (reference.energy == raw("reference.nc", "sample_stats/energy")).all()
+    assert (reference.diverging == raw("reference.nc", "sample_stats/diverging")).all()
+    with h5netcdf.File(STORED / "reference.nc") as file:
+        about = dict(file["posterior"].attrs)
+    assert vars(reference.settings) == json.loads(about["settings"])
+    for key in ("engine", "seconds", "gradients", "attempts", "fingerprint"):
+        assert getattr(reference, key) == about[key]
     assert not reference.healthy  # it is far too short
 
 
-def test_a_checkpoint_is_resumed(tmp_path):
-    done = []
-    pb.simulate(
+def test_a_checkpoint_is_resumed_with_its_own_curves(tmp_path):
+    done, path = [], shutil.copy(STORED / "unfinished.sqlite", tmp_path)
+    with closing(sqlite3.connect(path)) as database:
+        stored = dict(database.execute("SELECT trial, curves FROM trials"))
+    data = pb.simulate(
         pb.games.dp_easy(3),
         horizon=20,
         trials=3,
         seed=1,
-        checkpoint=shutil.copy(STORED / "unfinished.sqlite", tmp_path),
+        checkpoint=path,
         progress=lambda task, count, total: done.append(count),
-    )
-    assert done == [2, 3]
+    ).data
+    assert (done, sorted(stored)) == ([2, 3], [0, 1])
+    for trial, curves in stored.items():
+        found = [data[key][0, trial] for key in ("regret", "rejections", "outside", "fallbacks")]
+        assert np.ravel(found).tolist() == np.frombuffer(curves, "<f8").tolist()
 
 
 def test_a_later_version_is_refused(tmp_path):
@@ -56,4 +79,4 @@ def test_a_later_version_is_refused(tmp_path):
     with h5netcdf.File(path, "a") as file:
         file["posterior"].attrs["pmbayes_format_version"] = 2
     with pytest.raises(pb.InputError, match="upgrade pmbayes"):
-        read_draws(path, CRIME.game.outcomes)
+        reopened(path)
