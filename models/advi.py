@@ -8,9 +8,9 @@ import pymc as pm
 from scipy.special import log_softmax
 
 from pmbayes.games import Game
-from pmbayes.posterior import Posterior
 from pmbayes.reference.compat import quiet
 from pmbayes.samplers.protocol import Draws
+from pmbayes.targets import Posterior
 
 from . import multinomial
 

@@ -8,7 +8,7 @@ import numpy as np
 import pymc as pm
 
 from pmbayes.games import Game
-from pmbayes.posterior import Posterior
+from pmbayes.targets import Posterior
 
 from . import multinomial
 

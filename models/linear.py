@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 
 from pmbayes.games import LinearGame
-from pmbayes.posterior import LinearPosterior
+from pmbayes.targets import LinearPosterior
 
 
 def build(game: LinearGame) -> pm.Model:

@@ -12,7 +12,7 @@ import numpy as np
 import pymc as pm
 
 from pmbayes.games import Game
-from pmbayes.posterior import Posterior
+from pmbayes.targets import Posterior
 
 
 def model(game: Game) -> pm.Model:

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from pmbayes.bandit.python_players import Policy
     from pmbayes.errors import BudgetError, InputError, SamplerError
     from pmbayes.games import Game, LinearGame
-    from pmbayes.posterior import LinearPosterior, Posterior
     from pmbayes.samplers.protocol import Draws
+    from pmbayes.targets import LinearPosterior, Posterior
 
 _HOMES = {
     "Agent": "bandit.agent",
@@ -31,9 +31,9 @@ _HOMES = {
     "Game": "games",
     "InputError": "errors",
     "LinearGame": "games",
-    "LinearPosterior": "posterior",
+    "LinearPosterior": "targets",
     "Policy": "bandit.python_players",
-    "Posterior": "posterior",
+    "Posterior": "targets",
     "SamplerError": "errors",
     "analyze": "api.analysis",
     "audit": "api.auditing",

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from pmbayes.errors import InputError, describe
-from pmbayes.files import reading
+from pmbayes.io.files import reading
 
 _PREFIX = "pmbayes_user_"
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from pmbayes.api.validation import Validation, validate
 from pmbayes.diagnostics.verdict import MATCH
-from pmbayes.posterior import AnyPosterior
+from pmbayes.targets import AnyPosterior
 
 __all__ = ["assert_matches_posterior"]
 

@@ -12,10 +12,10 @@ from pmbayes.arrays import Floats
 from pmbayes.diagnostics import distances
 from pmbayes.diagnostics.verdict import INCONCLUSIVE, Judge, Judgement, Tolerance, screen, tidy
 from pmbayes.errors import InputError, SamplerError
-from pmbayes.posterior import AnyPosterior
 from pmbayes.reference.health import ChainStatistics
 from pmbayes.reference.run import Reference
 from pmbayes.samplers.protocol import Sampler
+from pmbayes.targets import AnyPosterior
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ from pmbayes.api.result import Progress, Result, about_game, by_name, require, s
 from pmbayes.bandit import experiment, policies
 from pmbayes.diagnostics.verdict import DIFFERS, INCONCLUSIVE, Tolerance
 from pmbayes.games import AnyGame
-from pmbayes.posterior import Prior
 from pmbayes.samplers import registry
+from pmbayes.targets import Prior
 
 _KEPT = ("approximation", "wasserstein", "total_variation", "pareto_k", "acceptance")
 

@@ -16,10 +16,10 @@ from pmbayes.diagnostics.calibration import Calibrated, WrongDraws
 from pmbayes.diagnostics.verdict import DIFFERS, INCONCLUSIVE, Tolerance
 from pmbayes.errors import InputError, SamplerError
 from pmbayes.games import Game
-from pmbayes.posterior import Posterior
 from pmbayes.reference.run import Settings
 from pmbayes.samplers import exact, registry
 from pmbayes.samplers.protocol import Sampler
+from pmbayes.targets import Posterior
 
 _TOO_SLOW_TO_PLAY = (*references.ENGINES, "advi")  # their adaptive data come from exact's play
 

@@ -12,11 +12,11 @@ from pmbayes.arrays import Floats
 from pmbayes.diagnostics import loo
 from pmbayes.errors import BudgetError, InputError, unknown
 from pmbayes.loading import bundled, names_a_file, user_function
-from pmbayes.posterior import Posterior
-from pmbayes.posterior.posterior import on_simplex
 from pmbayes.reference import pymc_engine
 from pmbayes.reference.compat import quiet
 from pmbayes.samplers import exact
+from pmbayes.targets import Posterior
+from pmbayes.targets.posterior import on_simplex
 
 _VALUATIONS = ("lognormal", "loglogistic")
 _NAMES = ("multinomial", "multinomial:PRIOR", *_VALUATIONS, "file.py:function")

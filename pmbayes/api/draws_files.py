@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes import files, limits
+from pmbayes import limits
 from pmbayes.api import netcdf
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, describe, listing
-from pmbayes.games.names import Finder, fold, label
+from pmbayes.io import files
+from pmbayes.names import Finder, fold, label
 
 _INDEXED = re.compile(r"p\[(.+)\]|p[._](.+)|[pvx](\d.*)", re.IGNORECASE)  # R writes V1 and X30
 _WEIGHTS = re.compile(r"(log[._ ]?)?weights?")

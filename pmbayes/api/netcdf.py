@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes import files
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, describe
-from pmbayes.posterior import AnyPosterior
+from pmbayes.io import files
 from pmbayes.reference.run import Reference, Settings
+from pmbayes.targets import AnyPosterior
 
 
 def dataset(posterior: AnyPosterior, p: Floats, **attributes: str | int | float) -> Any:

@@ -6,7 +6,7 @@ from pathlib import Path
 from pmbayes.errors import InputError, unknown
 from pmbayes.games import Game, catalogue
 from pmbayes.loading import bundled_path
-from pmbayes.posterior import Posterior
+from pmbayes.targets import Posterior
 
 PROBLEMS = ("exxon-valdez", "exxon-valdez-double", "kristrom", "crime")
 PRICING = "pricing"

@@ -8,10 +8,10 @@ from typing import Any
 from pmbayes.api import netcdf
 from pmbayes.api.result import Progress, require, stream
 from pmbayes.errors import InputError, unknown
-from pmbayes.files import PathLike
-from pmbayes.posterior import AnyPosterior
+from pmbayes.io.files import PathLike
 from pmbayes.reference import pymc_engine, stan_engine
 from pmbayes.reference.run import Engine, Reference, until_healthy
+from pmbayes.targets import AnyPosterior
 
 ENGINES = ("pymc", "stan")
 ReferenceSpec = PathLike | Reference

@@ -10,12 +10,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pmbayes import files
 from pmbayes.errors import InputError
 from pmbayes.games.decision import Decision
-from pmbayes.posterior import AnyPosterior
-from pmbayes.posterior.posterior import digest
+from pmbayes.io import files
 from pmbayes.samplers.registry import name_of
+from pmbayes.targets import AnyPosterior
+from pmbayes.targets.posterior import digest
 
 # Called with what is being done, and if it can be counted, how much is done of how much.
 Progress = Callable[[str, int, int], None]

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes import files, limits
+from pmbayes import limits
 from pmbayes.api import netcdf
 from pmbayes.api.result import Result, about_posterior, require, stream
 from pmbayes.arrays import Floats
-from pmbayes.diagnostics import demand
 from pmbayes.errors import BudgetError, SamplerError
-from pmbayes.posterior import AnyPosterior, Posterior
-from pmbayes.posterior.posterior import on_simplex
+from pmbayes.io import files
+from pmbayes.pricing import demand
 from pmbayes.reference.compat import inference_data
 from pmbayes.samplers import exact, registry
 from pmbayes.samplers.protocol import Draws, Sampler
+from pmbayes.targets import AnyPosterior, Posterior
+from pmbayes.targets.posterior import on_simplex
 
 _HEAVIER = 4  # times the prior's weight, in the check of how much the prior matters
 

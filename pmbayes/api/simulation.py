@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pmbayes import files, limits
-from pmbayes.api import checkpoint as checkpoints
+from pmbayes import limits
 from pmbayes.api.result import Progress, Result, about_game, by_name, require, silent
 from pmbayes.arrays import Floats
 from pmbayes.bandit import experiment
@@ -20,9 +19,11 @@ from pmbayes.bandit.trial import FALLBACKS, MEASURES, OUTSIDE, REGRET, REJECTION
 from pmbayes.errors import InputError
 from pmbayes.games import AnyGame, Game
 from pmbayes.games.geometry import Geometry
+from pmbayes.io import checkpoint as checkpoints
+from pmbayes.io import files
 from pmbayes.loading import code_digest, names_a_file
-from pmbayes.posterior import Prior
-from pmbayes.posterior.posterior import digest
+from pmbayes.targets import Prior
+from pmbayes.targets.posterior import digest
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

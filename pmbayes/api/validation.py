@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes import files, limits
+from pmbayes import limits
 from pmbayes.api import netcdf, references
 from pmbayes.api.assessment import Assessment, Bench
 from pmbayes.api.draws_files import read_draws
@@ -18,11 +18,12 @@ from pmbayes.arrays import Floats
 from pmbayes.diagnostics import pictures
 from pmbayes.diagnostics.verdict import DIFFERS, INCONCLUSIVE, Tolerance
 from pmbayes.errors import InputError, SamplerError
-from pmbayes.posterior import AnyPosterior, Posterior
+from pmbayes.io import files
 from pmbayes.reference import pymc_engine
 from pmbayes.reference.run import Reference
 from pmbayes.samplers import registry
 from pmbayes.samplers.protocol import Sampler
+from pmbayes.targets import AnyPosterior, Posterior
 
 DEFAULT_SAMPLERS = ("tspm", "gaussian", "exact")
 

@@ -8,13 +8,14 @@ from typing import Any, overload
 
 import numpy as np
 
-from pmbayes import files, limits
+from pmbayes import limits
 from pmbayes.bandit.trial import best_action
 from pmbayes.errors import InputError, describe
 from pmbayes.games import Game
-from pmbayes.posterior import Posterior
-from pmbayes.posterior.logs import read_counts, whole_count
+from pmbayes.io import files
 from pmbayes.samplers import registry
+from pmbayes.targets import Posterior
+from pmbayes.targets.logs import read_counts, whole_count
 
 
 class Agent:

@@ -14,7 +14,7 @@ from pmbayes.bandit.trial import Trial
 from pmbayes.errors import InputError
 from pmbayes.games import AnyGame
 from pmbayes.loading import user_modules
-from pmbayes.posterior import Prior
+from pmbayes.targets import Prior
 
 Finished = Generator[tuple[int, Floats], None, None]
 

@@ -17,8 +17,8 @@ from pmbayes.bandit.tspm_player import TspmPlayer
 from pmbayes.errors import InputError, SamplerError
 from pmbayes.games import AnyGame, Game
 from pmbayes.loading import names_a_file, user_function
-from pmbayes.posterior import Prior
 from pmbayes.samplers import registry, tspm
+from pmbayes.targets import Prior
 
 BASELINES = ("random", "bpm-ts", "feedexp3")
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from pmbayes.bandit.trial import OUTSIDE, Player, Trial, act, step
 from pmbayes.errors import SamplerError, raised
-from pmbayes.posterior.posterior import on_simplex
 from pmbayes.samplers.protocol import Sampler
+from pmbayes.targets.posterior import on_simplex
 
 
 class Policy(Protocol):

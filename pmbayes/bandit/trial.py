@@ -7,9 +7,9 @@ import numpy as np
 
 from pmbayes.arrays import Floats, Ints, frozen
 from pmbayes.games import AnyGame, Game
-from pmbayes.posterior import AnyPosterior, LinearPosterior, Posterior, Prior
 from pmbayes.samplers.kernel import leaf
 from pmbayes.samplers.tspm import row_starts
+from pmbayes.targets import AnyPosterior, LinearPosterior, Posterior, Prior
 
 ROUND, MARK = range(2)  # the entries of `clock`
 REGRET, REJECTIONS, OUTSIDE, FALLBACKS = range(4)  # the entries of `totals`

@@ -15,10 +15,10 @@ from pmbayes.bandit.trial import (
     act,
 )
 from pmbayes.errors import BudgetError, SamplerError
-from pmbayes.posterior import Posterior
 from pmbayes.samplers import exact, rejection
 from pmbayes.samplers.kernel import kernel
 from pmbayes.samplers.tspm import SINGULAR, fill, prepare, proposal_cost
+from pmbayes.targets import Posterior
 
 ROUND_BUDGET = 100_000  # proposals in one round at R = 1, after which `exact` draws instead
 

@@ -12,7 +12,7 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 
-from pmbayes import files
+from pmbayes.io import files
 from pmbayes.report import terminal
 
 

@@ -17,9 +17,9 @@ from pmbayes.diagnostics.ess import distinct_size, effective_size
 from pmbayes.diagnostics.significance import EQUIVALENCE, FALSE_ALARMS
 from pmbayes.diagnostics.verdict import DIFFERS, INCONCLUSIVE, MATCH, screen, tidy
 from pmbayes.errors import SamplerError
-from pmbayes.posterior import Posterior
 from pmbayes.samplers import exact
 from pmbayes.samplers.protocol import Sampler
+from pmbayes.targets import Posterior
 
 RANKED = 63  # draws among which each rank is taken
 _CHAIN_LENGTHS = (4 * RANKED, 16 * RANKED, 64 * RANKED, 256 * RANKED)

@@ -8,8 +8,8 @@ from scipy.special import softmax
 from scipy.stats import wasserstein_distance
 
 from pmbayes.arrays import Floats
-from pmbayes.posterior import AnyPosterior
 from pmbayes.reference.compat import psis_loo
+from pmbayes.targets import AnyPosterior
 
 
 @dataclass(frozen=True)

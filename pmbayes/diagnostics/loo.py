@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmbayes.arrays import Floats
-from pmbayes.posterior import Posterior
 from pmbayes.reference.compat import psis_loo
+from pmbayes.targets import Posterior
 
 PARETO_K = 0.7  # above this PSIS is unreliable
 

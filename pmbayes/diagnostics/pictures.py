@@ -9,7 +9,7 @@ from scipy import stats
 from pmbayes.arrays import Floats
 from pmbayes.diagnostics import quantities
 from pmbayes.diagnostics.ess import distinct_size, effective_size
-from pmbayes.posterior import AnyPosterior
+from pmbayes.targets import AnyPosterior
 
 PANELS = 11  # outcomes shown; with more, those that differ most
 GRID = np.linspace(0, 1, 51)

@@ -4,7 +4,7 @@ import numpy as np
 
 from pmbayes.arrays import Floats
 from pmbayes.games.decision import Decision
-from pmbayes.posterior import AnyPosterior
+from pmbayes.targets import AnyPosterior
 
 LOG_LIKELIHOOD = "the log-likelihood"
 

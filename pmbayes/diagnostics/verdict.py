@@ -11,8 +11,8 @@ from pmbayes.diagnostics.joint import joint_test
 from pmbayes.diagnostics.moments import LEVELS, Moments
 from pmbayes.diagnostics.significance import FALSE_ALARMS, counts_p, difference_p, margin
 from pmbayes.errors import InputError
-from pmbayes.posterior import AnyPosterior, Posterior
-from pmbayes.posterior.posterior import SUM_TOLERANCE
+from pmbayes.targets import AnyPosterior, Posterior
+from pmbayes.targets.posterior import SUM_TOLERANCE
 
 MATCH, DIFFERS, INCONCLUSIVE = "match", "differs", "inconclusive"
 LEAST_LENGTH = 20  # draws a chain, below which nothing is estimated

@@ -12,7 +12,7 @@ from pmbayes.errors import InputError, unknown
 from pmbayes.games.decision import numbers, rectangle
 from pmbayes.games.game import Game
 from pmbayes.games.linear import LinearGame
-from pmbayes.games.names import label
+from pmbayes.names import label
 
 SALE = ("bought", "not bought")
 

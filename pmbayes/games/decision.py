@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from pmbayes import limits
 from pmbayes.arrays import Floats, frozen
 from pmbayes.errors import InputError
-from pmbayes.games.names import distinct, label
+from pmbayes.names import distinct, label
 
 TIE = 1e-13  # expected losses this close, relative to the largest loss, differ only by rounding
 

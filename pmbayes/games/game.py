@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from pmbayes import limits
 from pmbayes.arrays import Floats, frozen
 from pmbayes.errors import InputError, listing, unknown
-from pmbayes.files import FORMAT_VERSION, PathLike, check_version, reading
 from pmbayes.games.decision import Decision, numbers, rectangle
-from pmbayes.games.names import Finder, distinct, fold, label
+from pmbayes.io.files import FORMAT_VERSION, PathLike, check_version, reading
+from pmbayes.names import Finder, distinct, fold, label
 
 _KEYS = ("loss", "feedback", "actions", "outcomes", "symbols", "edges", "name", "source")
 _ROUNDING = 2e-3  # 0.333, 0.333, 0.333 is a truth; 0.33, 0.33, 0.33 is a mistake

@@ -9,9 +9,9 @@ import numpy as np
 from pmbayes.errors import InputError, SamplerError, describe
 from pmbayes.games import AnyGame
 from pmbayes.loading import bundled
-from pmbayes.posterior import AnyPosterior, LinearPosterior, Posterior
 from pmbayes.reference.compat import low_rank_option, quiet
 from pmbayes.reference.run import Engine, Reference, Settings
+from pmbayes.targets import AnyPosterior, LinearPosterior, Posterior
 
 
 def engine(posterior: AnyPosterior, model: str = "multinomial") -> Engine:

@@ -10,9 +10,9 @@ from typing import Any
 
 from pmbayes.errors import InputError, SamplerError, describe
 from pmbayes.loading import bundled_path
-from pmbayes.posterior import AnyPosterior, Posterior
 from pmbayes.reference.compat import quiet
 from pmbayes.reference.run import Engine, Reference, Settings
+from pmbayes.targets import AnyPosterior, Posterior
 
 _INSTALL = (
     "the Stan reference needs CmdStanPy and CmdStan: in your clone of pmbayes run "

@@ -8,7 +8,7 @@ import numpy as np
 
 from pmbayes.arrays import Floats, Ints
 from pmbayes.games import Game
-from pmbayes.posterior import Posterior, Prior
+from pmbayes.targets import Posterior, Prior
 
 
 @dataclass(frozen=True, eq=False)

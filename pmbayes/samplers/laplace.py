@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import log_softmax
 
-from pmbayes.posterior import Posterior
 from pmbayes.samplers.centre import typical_point, whitening
 from pmbayes.samplers.evidence import Evidence
-from pmbayes.samplers.gamma import TINY
+from pmbayes.samplers.exact.gamma import TINY
 from pmbayes.samplers.protocol import Draws
+from pmbayes.targets import Posterior
 
 
 def sample(posterior: Posterior, draws: int, rng: np.random.Generator) -> Draws:

@@ -10,13 +10,13 @@ import math
 import numpy as np
 
 from pmbayes.arrays import Floats
-from pmbayes.posterior import Posterior
 from pmbayes.samplers.centre import typical_point, whitening
 from pmbayes.samplers.evidence import Evidence
-from pmbayes.samplers.gamma import TINY
+from pmbayes.samplers.exact.gamma import TINY
 from pmbayes.samplers.kernel import kernel, leaf
 from pmbayes.samplers.protocol import Draws
 from pmbayes.samplers.rejection import slice_size
+from pmbayes.targets import Posterior
 
 BURN_IN = 200  # sweeps from the centre before the first draw
 SWEEPS = 2  # between draws

@@ -4,10 +4,10 @@ import numpy as np
 
 from pmbayes.arrays import Floats
 from pmbayes.errors import SamplerError
-from pmbayes.posterior import LinearPosterior
 from pmbayes.samplers.kernel import cholesky, kernel, solve
 from pmbayes.samplers.protocol import Draws
 from pmbayes.samplers.tspm import SINGULAR
+from pmbayes.targets import LinearPosterior
 
 
 @kernel

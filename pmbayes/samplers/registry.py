@@ -11,9 +11,9 @@ from pmbayes.errors import InputError, unknown
 from pmbayes.games import LinearGame
 from pmbayes.games.decision import Decision
 from pmbayes.loading import bundled, names_a_file, user_function
-from pmbayes.posterior import Posterior
 from pmbayes.samplers import exact, laplace, mcmc, normal, tspm
 from pmbayes.samplers.protocol import Draws, Sampler, SamplerFunction
+from pmbayes.targets import Posterior
 
 NAMES = ("exact", "tspm", "tspm:R", "gaussian", "mcmc", "laplace", "advi", "file.py:function")
 

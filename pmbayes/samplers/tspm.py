@@ -8,10 +8,10 @@ import numpy as np
 from pmbayes.arrays import Floats, Ints
 from pmbayes.errors import InputError, SamplerError
 from pmbayes.games import Game
-from pmbayes.posterior import Posterior, Prior
 from pmbayes.samplers import rejection
 from pmbayes.samplers.kernel import cholesky, kernel, leaf, solve
 from pmbayes.samplers.protocol import Draws
+from pmbayes.targets import Posterior, Prior
 
 SINGULAR = "the Gaussian proposal's precision is singular to working precision; use a larger λ"
 

@@ -7,9 +7,10 @@ from scipy import stats
 from scipy.special import gammaln, logsumexp, xlogy
 
 import pmbayes as pb
-from pmbayes.samplers import allocation, ellipsoid, gamma, ordered, rejection
+from pmbayes.samplers import rejection
 from pmbayes.samplers.centre import typical_point
 from pmbayes.samplers.evidence import Evidence
+from pmbayes.samplers.exact import allocation, ellipsoid, gamma, ordered
 from tests.support import Z, gap, posteriors, quadrature, rng, small_posteriors
 
 CONCAVE = ("gaussian:0.001", "gaussian:30", "dirichlet:2")

@@ -9,9 +9,9 @@ from pmbayes.arrays import Floats, frozen
 from pmbayes.errors import InputError, unknown
 from pmbayes.games import LinearGame
 from pmbayes.games.decision import numbers
-from pmbayes.games.names import Finder, label
-from pmbayes.posterior.posterior import digest
-from pmbayes.posterior.priors import Prior
+from pmbayes.names import Finder, label
+from pmbayes.targets.posterior import digest
+from pmbayes.targets.priors import Prior
 
 
 class LinearPosterior:

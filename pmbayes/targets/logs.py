@@ -11,8 +11,8 @@ from pmbayes import limits
 from pmbayes.arrays import Ints
 from pmbayes.errors import InputError
 from pmbayes.games import Game, pricing
-from pmbayes.games.names import currency, fold, label, number, yes_or_no
-from pmbayes.posterior.table import Row, Table, open_table
+from pmbayes.io.table import Row, Table, open_table
+from pmbayes.names import currency, fold, label, number, yes_or_no
 
 _REMEMBERED = 100_000  # spellings of a row whose meaning is kept
 _COUNT_LIKE = {"counts", "n", "size", "freq", "frequency", "times", "offers", "weight"}

@@ -6,11 +6,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from pmbayes.errors import BudgetError
-from pmbayes.posterior import Posterior
-from pmbayes.samplers import allocation, ellipsoid, gamma, ordered, rejection
+from pmbayes.samplers import rejection
 from pmbayes.samplers.evidence import Evidence
+from pmbayes.samplers.exact import allocation, ellipsoid, gamma, ordered
 from pmbayes.samplers.protocol import Draws
 from pmbayes.samplers.rejection import Envelope
+from pmbayes.targets import Posterior
 
 ADVICE = "Use mcmc, which is not exact but serves any posterior."
 

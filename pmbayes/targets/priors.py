@@ -7,7 +7,7 @@ from scipy.special import xlogy
 
 from pmbayes.arrays import Floats, frozen
 from pmbayes.errors import InputError, unknown
-from pmbayes.games.names import label
+from pmbayes.names import label
 
 DEFAULT = "gaussian:0.001"
 _LARGEST = 1e9

@@ -13,7 +13,7 @@ from scipy.special import gammaln
 from pmbayes import limits
 from pmbayes.arrays import Floats, Ints
 from pmbayes.samplers.evidence import Evidence, Thresholds
-from pmbayes.samplers.gamma import TINY
+from pmbayes.samplers.exact.gamma import TINY
 from pmbayes.samplers.kernel import kernel, leaf
 from pmbayes.samplers.rejection import Envelope
 

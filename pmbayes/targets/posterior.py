@@ -14,8 +14,8 @@ from pmbayes.arrays import Floats, Ints, frozen
 from pmbayes.errors import InputError
 from pmbayes.games import Game
 from pmbayes.games.decision import numbers
-from pmbayes.posterior.logs import read_counts, read_offers
-from pmbayes.posterior.priors import Prior
+from pmbayes.targets.logs import read_counts, read_offers
+from pmbayes.targets.priors import Prior
 
 SUM_TOLERANCE = 1e-5 + 1e-12  # draws from files are rounded, and their sums are again
 PRICING_WEIGHT = 3  # observations that the prior of a price log is worth, however many prices

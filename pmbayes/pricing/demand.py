@@ -9,7 +9,7 @@ from pmbayes.arrays import Floats, Ints
 from pmbayes.errors import listing
 from pmbayes.games.decision import Decision
 from pmbayes.games.game import Game
-from pmbayes.posterior import Posterior
+from pmbayes.targets import Posterior
 
 _MISFIT = 0.002  # about the most often that a log which suits the model is said not to
 _DECIDES = 0.75  # posterior sd by which a change of prior must move demand to earn a warning

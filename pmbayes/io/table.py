@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from pmbayes.errors import InputError, describe, listing, unknown
-from pmbayes.files import reading
-from pmbayes.games.names import fold, label
+from pmbayes.io.files import reading
+from pmbayes.names import fold, label
 
 _USUAL = {"action": ("action", "price"), "feedback": ("feedback", "bought"), "count": ("count",)}
 _TITLE_ROWS = 100  # the header must be among these

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pmbayes import files
 from pmbayes.arrays import Floats
 from pmbayes.bandit.trial import MEASURES
 from pmbayes.errors import InputError
+from pmbayes.io import files
 
 
 class Checkpoint:

@@ -1,0 +1,1 @@
+"""Files to arrays and rows, and back. Nothing here knows a game or a model."""

@@ -1,0 +1,1 @@
+"""Draws made elsewhere, with one reader a format."""

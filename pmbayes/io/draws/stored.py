@@ -1,0 +1,54 @@
+"""Draws as their writer saved them: labelled columns, not yet matched to any variable."""
+
+from dataclasses import dataclass
+
+from pmbayes.arrays import Bools, Floats
+
+
+@dataclass(frozen=True)
+class Column:
+    """One scalar.
+
+    Attributes
+    ----------
+    header : str
+        As the writer spelled it: "beta.1", "beta[a, b]", "low". Empty if there was none.
+    variable, index : str, tuple of str
+        "beta" and ("a", "b"). A header without an index is all `variable`.
+    dims : tuple of str
+        The name of each axis of `index`, where the format has names.
+    dotted : bool
+        The index was written as in "beta.1", so it is a place and never a label.
+    """
+
+    header: str
+    variable: str
+    index: tuple[str, ...] = ()
+    dims: tuple[str, ...] = ()
+    dotted: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """The draws of one sampler, without warm-up or bookkeeping.
+
+    Attributes
+    ----------
+    name : str
+        The file, or "the draws", for messages.
+    values : (chain, draw, column) array
+    log_weights, diverging, energy : (chain, draw) arrays, where the writer recorded them
+    skipped : tuple of str
+        Variables that were not read: those not wanted, and those that are not numbers.
+    notes : tuple of str
+        Warnings for the user, each a sentence that starts with `name`.
+    """
+
+    name: str
+    columns: tuple[Column, ...]
+    values: Floats
+    log_weights: Floats | None = None
+    diverging: Bools | None = None
+    energy: Floats | None = None
+    skipped: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()

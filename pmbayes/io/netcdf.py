@@ -1,0 +1,34 @@
+"""netCDF files of groups, as ArviZ writes them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pmbayes.errors import InputError, describe
+from pmbayes.io import files
+
+
+def writer(groups: dict[str, Any]) -> files.Content:
+    """A function that writes datasets, by group name, to a path."""
+    import xarray
+
+    return lambda path: xarray.DataTree.from_dict(groups).to_netcdf(path, engine="h5netcdf")
+
+
+@contextmanager
+def opened(path: files.PathLike) -> Iterator[Any]:
+    """The file as an `xarray.DataTree`, whose values are read only when asked for."""
+    import xarray
+
+    with files.reading(path) as file:
+        file.stat()
+    try:
+        tree = xarray.open_datatree(file, engine="h5netcdf")
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: truncated, or not a netCDF-4 file ({describe(error)})") from None
+    with tree, files.reading(path):
+        for node in tree.subtree:
+            files.check_version(
+                node.attrs.get("pmbayes_format_version", files.FORMAT_VERSION), path
+            )
+        yield tree

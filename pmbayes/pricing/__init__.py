@@ -1,0 +1,1 @@
+"""From draws of a pricing game to a decision."""

@@ -1,0 +1,1 @@
+"""Arrays in, findings out. Nothing here knows a game or a model."""
