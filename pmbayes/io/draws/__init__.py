@@ -1,1 +1,98 @@
-"""Draws made elsewhere, with one reader a format."""
+"""Draws made elsewhere, with one reader a format.
+
+A reader gives `Rows`, a row a draw; `chains.gather` makes one `Stored` of them.
+"""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pmbayes.errors import InputError
+from pmbayes.io import files, netcdf
+from pmbayes.io.draws import arrays, chains, labelled, long, posteriordb, stan, text, wide
+from pmbayes.io.draws.request import Request
+from pmbayes.io.draws.rows import Rows
+from pmbayes.io.draws.stored import Column, Stored
+from pmbayes.io.draws.table import Table
+from pmbayes.names import fold
+
+__all__ = ["Column", "Stored", "is_file", "read", "stem"]
+
+_NETCDF = (".nc", ".nc4", ".netcdf", ".h5")
+_JSON = (".json", ".zip")
+_FOREIGN = (".xlsx", ".xls", ".npz", ".rds", ".rdata", ".parquet", ".pkl", ".gz")
+_SUFFIXES = (*_NETCDF, *_JSON, *_FOREIGN, ".npy", ".csv", ".tsv", ".txt", ".dat")
+
+
+def read(
+    source: Any,
+    *,
+    names: Sequence[str] = (),
+    wanted: Callable[[str], bool] = lambda variable: True,
+) -> Stored:
+    """The draws of one sampler.
+
+    Parameters
+    ----------
+    source
+        A path, a list of paths that hold its chains, ArviZ or xarray data, a dict of arrays, a
+        DataFrame, an array, or a CmdStanPy fit.
+    names
+        Headers to expect. Such a header is never taken for a draw or for bookkeeping.
+    wanted
+        Whether to read a variable. The limits count only those that are read.
+    """
+    request = Request("the draws", frozenset(map(fold, names)), wanted)
+    if paths := _paths(source):
+        others = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
+        parts = (rows for path in paths for rows in _file(path, replace(request, name=str(path))))
+        return chains.gather(f"{paths[0]}{others}", parts)
+    if hasattr(source, "itertuples"):
+        return chains.gather(request.name, [_table(Table.of_frame(source), request)])
+    if hasattr(source, "dims") or hasattr(source, "groups"):
+        return chains.gather(request.name, [labelled.read(source, request)])
+    reader = arrays.read_dict if isinstance(source, Mapping) else arrays.read
+    return chains.gather(request.name, reader(source, request))
+
+
+def is_file(text: str) -> bool:
+    """Whether `text` names a file of draws, to judge by its suffix."""
+    return text.lower().endswith(_SUFFIXES)
+
+
+def stem(path: files.PathLike) -> str:
+    """The file's name without its format: "draws" for draws.csv and for draws.json.zip."""
+    file = Path(path)
+    return file.name[: -len(".json.zip")] if file.name.lower().endswith(".json.zip") else file.stem
+
+
+def _paths(source: Any) -> list[files.PathLike]:
+    if type(source).__name__.startswith("CmdStan"):
+        runs = getattr(source, "runset", None) or getattr(source, "_runset", source)
+        source = getattr(runs, "csv_files", None) or getattr(runs, "csv_file", None)
+    items = source if isinstance(source, list | tuple) else [source]
+    return list(items) if all(isinstance(item, str | os.PathLike) for item in items) else []
+
+
+def _file(source: files.PathLike, request: Request) -> list[Rows]:
+    suffix = Path(source).suffix.lower()
+    if suffix in _FOREIGN:
+        raise InputError(f"{source}: save the draws as netCDF, .npy or CSV")
+    if suffix in _NETCDF:
+        with netcdf.opened(source) as tree:
+            return [labelled.read(tree, request)]
+    with files.reading(source) as path:
+        if suffix == ".npy":
+            return arrays.read_npy(path, request)
+        if suffix in _JSON:
+            return posteriordb.read(path, request)
+        file = text.scan(path, request)
+        if stan.wrote(file):
+            return [stan.read(file, request)]
+        return [_table(file.table(), request)]
+
+
+def _table(table: Table, request: Request) -> Rows:
+    return (long.read if long.fits(table, request) else wide.read)(table, request)

@@ -1,8 +1,12 @@
 """Draws as their writer saved them: labelled columns, not yet matched to any variable."""
 
+import re
 from dataclasses import dataclass
 
 from pmbayes.arrays import Bools, Floats
+
+_BRACKETS = re.compile(r"([^\[]+)\[(.+)\]")
+_DOTS = re.compile(r"(.+?)((?:\.[0-9]+)+)")
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,16 @@ class Column:
     index: tuple[str, ...] = ()
     dims: tuple[str, ...] = ()
     dotted: bool = False
+
+    @classmethod
+    def parse(cls, header: str) -> "Column":
+        """The column that a header names. "sigma.y" and "0.5" have no index."""
+        if found := _BRACKETS.fullmatch(header):
+            index = found[2].replace("][", ",").split(",")
+            return cls(header, found[1].strip(), tuple(part.strip() for part in index))
+        if (found := _DOTS.fullmatch(header)) and any(map(str.isalpha, found[1])):
+            return cls(header, found[1], tuple(found[2][1:].split(".")), dotted=True)
+        return cls(header, header)
 
 
 @dataclass(frozen=True, eq=False)

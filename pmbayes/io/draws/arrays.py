@@ -1,0 +1,97 @@
+"""Arrays without labels: one bare array, a .npy file, or a dict with an array a variable."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pmbayes import limits
+from pmbayes.errors import describe
+from pmbayes.io.draws.request import Request
+from pmbayes.io.draws.rows import Rows
+from pmbayes.io.draws.stored import Column
+from pmbayes.io.draws.variables import Variable, collect
+from pmbayes.names import label
+
+
+def check_chains(shape: tuple[int, ...], order: str, request: Request) -> None:
+    """Refuse a first axis that is too long to be the chains."""
+    if shape[0] > limits.CHAINS:
+        raise request.error(
+            f"shape {shape} gives {shape[0]:,} chains, over the limit of {limits.CHAINS}; "
+            f"the axes may be in another order than the expected {order}"
+        )
+
+
+def read(source: Any, request: Request) -> list[Rows]:
+    """An array (draws, K) or (chains, draws, K), or a list of chains of unequal length."""
+    array = _array(source)
+    parts = [_array(chain) for chain in source] if array is None else [array]
+    found = []
+    for part in parts:
+        if part is None or (array is None and part.ndim != 2):
+            raise request.error("the draws are not equally long; give each a value a column")
+        if part.ndim not in (2, 3):
+            raise request.error(
+                f"shape {part.shape} is neither (draws, columns) nor (chains, draws, columns)"
+            )
+        if part.dtype.kind not in "biuf":
+            raise request.error("the draws are not all numbers")
+        if part.ndim == 3:
+            check_chains(part.shape, "(chains, draws, columns)", request)
+        variable = Variable("", part, range(part.ndim - 1), [range(part.shape[-1])])
+        found.append(collect([variable], part.shape[:-1], request))
+        found[-1].columns = [Column("", "")] * part.shape[-1]
+    return found
+
+
+def read_npy(path: Path, request: Request) -> list[Rows]:
+    """A file that `numpy.save` wrote."""
+    try:
+        array = np.load(path, mmap_mode="r", allow_pickle=False)
+    except (ValueError, EOFError) as error:
+        raise request.error(f"not a whole .npy array ({describe(error)})") from None
+    return read(array, request)
+
+
+def read_dict(source: Mapping[Any, Any], request: Request, one_chain: bool = False) -> list[Rows]:
+    """Arrays (chain, draw, *shape); or, if any is flat, all (draw, *shape)."""
+    arrays = {label(key): _array(value) for key, value in source.items()}
+    if ragged := [name for name, array in arrays.items() if array is None]:
+        counts = {len(value) if np.iterable(value) else 0 for value in source.values()}
+        if one_chain or len(counts) > 1 or max(counts) > limits.CHAINS:
+            raise request.error(f'the entries of "{ragged[0]}" differ in shape; give them one')
+        chains = ({key: value[at] for key, value in source.items()} for at in range(max(counts)))
+        return [rows for chain in chains for rows in read_dict(chain, request, True)]
+    if not arrays:
+        return []
+    lead = 1 if one_chain or any(array.ndim == 1 for array in arrays.values()) else 2
+    order = "(draw, ...)" if lead == 1 else "(chain, draw, ...)"
+    first, shape = next((name, array.shape) for name, array in arrays.items())
+    for name, array in arrays.items():
+        if array.ndim < lead or array.shape[:lead] != shape[:lead]:
+            other = "" if name == first else f', but "{first}" has {shape}'
+            raise request.error(
+                f'"{name}" has shape {array.shape}{other}; every array must be {order}, '
+                "with the same draws"
+            )
+    if lead == 2:
+        check_chains(shape, f"{order}; for one chain, add a first axis of length 1", request)
+    variables = [
+        Variable(name, array, range(lead), [*map(range, array.shape[lead:])])
+        for name, array in arrays.items()
+    ]
+    return [collect(variables, shape[:lead], request)]
+
+
+def _array(values: Any) -> Any:
+    """`values` as an array, of numbers if they are; None if they are ragged."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        return None
+    try:  # JSON spells NaN as null or "NaN"
+        return array.astype(float) if array.dtype.kind in "OU" else array
+    except (TypeError, ValueError, OverflowError):
+        return array

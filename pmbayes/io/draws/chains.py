@@ -1,0 +1,123 @@
+"""Chains from one source or several, checked and put side by side."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pmbayes import limits
+from pmbayes.arrays import Bools, Floats
+from pmbayes.errors import InputError, listing
+from pmbayes.io.draws.request import check_size, once
+from pmbayes.io.draws.rows import Rows
+from pmbayes.io.draws.stored import Stored
+
+
+def gather(name: str, parts: Iterable[Rows]) -> Stored:
+    """All the chains of `parts`. If no variable was wanted, the result has no values."""
+    chains: list[Stored] = []
+    skipped: list[str] = []
+    notes: list[str] = []
+    for rows in parts:
+        if not rows.columns and not chains:
+            return Stored(name, (), np.empty((1, 0, 0)), skipped=once(rows.skipped))
+        for chain in rows.chains():
+            chains.append(_aligned(chain, chains[0]) if chains else chain)
+        skipped += rows.skipped
+        notes += rows.notes
+        check_size(name, sum(chain.values.shape[1] for chain in chains), len(rows.columns))
+        if len(chains) > limits.CHAINS:
+            raise InputError(f"{name}: more chains than the limit of {limits.CHAINS}; keep fewer")
+    if not chains:
+        raise InputError(f"{name}: no draws")
+    _check_padding(name, [chain.values[0] for chain in chains])
+    length = _common_length(name, [chain.values.shape[1] for chain in chains], notes)
+
+    def stacked(arrays: list[Any]) -> Any:
+        if any(array is None for array in arrays):
+            return None
+        return np.concatenate([array[:, :length] for array in arrays])
+
+    diverging = [chain.diverging for chain in chains]
+    if any(flags is not None for flags in diverging):
+        diverging = [np.zeros((1, length), bool) if flags is None else flags for flags in diverging]
+    log_weights = stacked([chain.log_weights for chain in chains])
+    if log_weights is not None:
+        _check_weights(name, log_weights)
+    values = stacked([chain.values for chain in chains])
+    energy = stacked([chain.energy for chain in chains])
+    columns = chains[0].columns
+    return Stored(
+        name, columns, values, log_weights, stacked(diverging), energy, once(skipped), once(notes)
+    )
+
+
+def _aligned(chain: Stored, first: Stored) -> Stored:
+    """`chain` with its columns in the order of the first chain's."""
+    if (chain.log_weights is None) != (first.log_weights is None):
+        raise InputError(
+            f"{chain.name}: only one of it and {first.name} has importance weights; "
+            "give them for every chain"
+        )
+    if chain.columns == first.columns:
+        return chain
+    places = {column.header: place for place, column in enumerate(chain.columns)}
+    headers = [column.header for column in first.columns]
+    if "" in places or places.keys() != set(headers):
+        odd = listing(sorted((places.keys() ^ set(headers)) - {""})) or "their number differs"
+        raise InputError(
+            f"{chain.name}: its columns are not those of the first chain, in {first.name} "
+            f"({odd}); the chains of one sampler must have the same columns"
+        )
+    return replace(chain, values=chain.values[..., [places[header] for header in headers]])
+
+
+def _trailing(flags: Bools) -> int:
+    return len(flags) if flags.all() else int(flags[::-1].argmin())
+
+
+def _check_padding(name: str, chains: list[Floats]) -> None:
+    blanks = {
+        "empty or NaN": [np.isnan(chain).all(axis=1) for chain in chains],
+        "zero": [~chain.any(axis=1) for chain in chains],
+    }
+    for kind, flags in blanks.items():
+        tails = [_trailing(chain) for chain in flags]
+        # Zeros that also occur within a chain are values of discrete variables.
+        if kind == "zero" and sum(chain.sum() for chain in flags) > sum(tails):
+            continue
+        if min(tails) == 0 < max(tails):
+            raise InputError(
+                f"{name}: chain {np.argmax(tails) + 1} of {len(tails)} ends in {max(tails):,} rows "
+                f"that are all {kind}, as if it stopped early and was padded; cut every chain to "
+                "the draws that were made, or leave that chain out"
+            )
+
+
+def _common_length(name: str, lengths: list[int], notes: list[str]) -> int:
+    least = min(lengths)
+    unequal = f"{name}: the chains have unequal lengths ({listing(map(str, lengths))})"
+    if 2 * least * len(lengths) < sum(lengths):
+        raise InputError(
+            f"{unequal}, and cutting all to {least} would lose over half of the draws; "
+            "leave out the short chains, or run them to the end"
+        )
+    if least < max(lengths):
+        notes.append(f"{unequal}, so all are cut to their first {least} draws.")
+    return least
+
+
+def _check_weights(name: str, log_weights: Floats) -> None:
+    for number, chain in enumerate(log_weights, 1):
+        if (bad := ~(chain < np.inf)).any():
+            raise InputError(
+                f"{name}: the importance weight of draw {bad.argmax() + 1} in chain {number} is "
+                'negative, NaN or infinite; name logarithms "log_weight", and rename a variable '
+                "that is no importance weight"
+            )
+        if (chain == -np.inf).all():
+            raise InputError(
+                f"{name}: every importance weight in chain {number} is zero; if they underflowed, "
+                'save their logarithms as "log_weight"'
+            )

@@ -1,0 +1,70 @@
+"""What the caller asked for, and which names are a writer's bookkeeping."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from pmbayes import limits
+from pmbayes.errors import InputError
+from pmbayes.names import fold
+
+# Matched against a name without its letter case, dots, spaces and underscores.
+_ROLES = {
+    "chain": r"chain(id|idx|index|no|number)?",
+    "draw": r"draw",
+    "iteration": r"iter(ation)?",
+    "warmup": r"(is|in)?(warmup|tune|tuning|burnin)",
+    "log_weight": r"logw|log(importance)?weights?|importancelogweights?",
+    "weight": r"(importance)?weights?",
+    "diverging": r"diverg(ent|ing)",
+    "other": r"unnamed:\d+",
+}
+_ROLE = re.compile("|".join(f"(?P<{role}>{names})" for role, names in _ROLES.items()))
+
+
+def role(header: str) -> str | None:
+    """What a scalar of this name records about a draw, or None if it is a variable."""
+    key = fold(header)
+    if found := _ROLE.fullmatch(re.sub(r"[._ -]", "", key)):
+        return found.lastgroup
+    return "energy" if key == "energy__" else "other" if key.endswith("__") else None
+
+
+@dataclass(frozen=True)
+class Request:
+    """The name of a source, the headers expected in it (folded), and the variables wanted."""
+
+    name: str
+    expected: frozenset[str]
+    wanted: Callable[[str], bool]
+
+    def role(self, header: str) -> str | None:
+        """As `role`, but an expected name is a variable."""
+        return None if fold(header) in self.expected else role(header)
+
+    def wants(self, variable: str) -> bool:
+        """Whether to read a variable. One without a name is always read."""
+        return not variable or self.wanted(variable)
+
+    def error(self, problem: str, row: int | None = None) -> InputError:
+        """The error for a problem in this source."""
+        return InputError(f"{self.name}{'' if row is None else f', row {row}'}: {problem}")
+
+
+def check_size(name: str, draws: int, columns: int) -> None:
+    """Refuse more columns or values than can be judged."""
+    if columns > limits.VARIABLES:
+        raise InputError(
+            f"{name}: {columns:,} columns, over the limit of {limits.VARIABLES:,}; "
+            "choose variables with --var"
+        )
+    if draws > (most := min(limits.DRAWS, limits.JUDGED_VALUES // max(columns, 1))):
+        raise InputError(
+            f"{name}: {draws:,} draws, over the limit of {most:,} for {columns:,} columns; "
+            "thin the draws, or choose variables with --var"
+        )
+
+
+def once(names: Iterable[str]) -> tuple[str, ...]:
+    """`names` without repeats, in order."""
+    return tuple(dict.fromkeys(names))

@@ -1,0 +1,114 @@
+"""What every reader returns, a row a draw, and how its bookkeeping parts it into chains."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pmbayes import limits
+from pmbayes.arrays import Floats, Ints
+from pmbayes.errors import InputError
+from pmbayes.io.draws.stored import Column, Stored
+
+
+class Mark(NamedTuple):
+    """A column of bookkeeping."""
+
+    header: str
+    values: Any
+
+
+@dataclass(eq=False)
+class Rows:
+    """Values (row, column), and marks by their role (see `request.role`)."""
+
+    name: str
+    columns: list[Column]
+    values: Floats
+    marks: dict[str, Mark] = field(default_factory=dict)
+    skipped: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def chains(self) -> list[Stored]:
+        """Each chain, in the order of its draws and without its warm-up."""
+        for header, times in Counter(column.header for column in self.columns).items():
+            if header and times > 1:
+                raise InputError(f'{self.name}: {times} columns are named "{header}"; keep one')
+        if not len(self.values):
+            raise InputError(f"{self.name}: no draws")
+        log_weights = self._log_weights()
+        diverging = self.marks["diverging"].values > 0 if "diverging" in self.marks else None
+        energy = self.marks["energy"].values if "energy" in self.marks else None
+        return [
+            Stored(
+                self.name,
+                tuple(self.columns),
+                _take(self.values, rows),
+                *(_take(extra, rows) for extra in (log_weights, diverging, energy)),
+            )
+            for rows in self._ordered(self._parted(self._after_warmup()))
+        ]
+
+    def _note(self, text: str) -> None:
+        self.notes.append(f"{self.name}: {text}")
+
+    def _log_weights(self) -> Floats | None:
+        if mark := self.marks.get("log_weight"):
+            self._note(f'"{mark.header}" is taken as the log importance weights of the draws.')
+            return mark.values
+        if not (mark := self.marks.get("weight")):
+            return None
+        self._note(f'"{mark.header}" is taken as the importance weights of the draws.')
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.log(mark.values)
+
+    def _after_warmup(self) -> Ints:
+        if not (mark := self.marks.get("warmup")):
+            return np.arange(len(self.values))
+        odd = ~np.isin(mark.values, (0, 1))
+        if not np.isnan(self.values[odd]).all():  # padding is refused later, as such
+            raise InputError(
+                f'{self.name}: "{mark.header}" would mark the warm-up, but holds '
+                f"{mark.values[odd][0]:g}; write 0 and 1, or rename it if it is a variable"
+            )
+        kept = np.flatnonzero(mark.values != 1)
+        if not len(kept):
+            raise InputError(f'{self.name}: no draws, as "{mark.header}" marks all as warm-up')
+        self._note(
+            f'"{mark.header}" is taken to mark the warm-up: {len(self.values) - len(kept):,} of '
+            f"{len(self.values):,} rows are left out."
+        )
+        return kept
+
+    def _parted(self, rows: Ints) -> list[Ints]:
+        if not (mark := self.marks.get("chain")):
+            return [rows]
+        chain = mark.values[rows]
+        counts = np.unique(chain, return_counts=True)[1]
+        if len(counts) > limits.CHAINS:
+            raise InputError(
+                f'{self.name}: "{mark.header}" names {len(counts):,} chains, over the limit of '
+                f"{limits.CHAINS}; keep fewer, or drop it if the draws are independent"
+            )
+        return np.split(rows[np.argsort(chain, kind="stable")], np.cumsum(counts)[:-1])
+
+    def _ordered(self, chains: list[Ints]) -> list[Ints]:
+        if not (mark := self.marks.get("draw") or self.marks.get("iteration")):
+            return chains
+        ordered = [rows[np.argsort(mark.values[rows], kind="stable")] for rows in chains]
+        steps = np.concatenate([np.diff(mark.values[rows]) for rows in ordered])
+        if (steps >= 1).all():
+            return ordered
+        self._note(
+            f'"{mark.header}" does not number the draws of a chain once each, so the rows keep '
+            'their order. If they come from several chains, tell those apart in a column "chain".'
+        )
+        return chains
+
+
+def _take(array: Any, rows: Ints) -> Any:
+    """The rows as one chain, with no copy if they stand together."""
+    if array is None:
+        return None
+    return array[None, slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows]
