@@ -1,6 +1,6 @@
 """Arrays without labels: one bare array, a .npy file, or a dict with an array a variable."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +59,7 @@ def read_dict(source: Mapping[Any, Any], request: Request, one_chain: bool = Fal
     """Arrays (chain, draw, *shape); or, if any is flat, all (draw, *shape)."""
     arrays = {label(key): _array(value) for key, value in source.items()}
     if ragged := [name for name, array in arrays.items() if array is None]:
-        counts = {len(value) if np.iterable(value) else 0 for value in source.values()}
+        counts = {len(value) if isinstance(value, Sized) else 0 for value in source.values()}
         if one_chain or len(counts) > 1 or max(counts) > limits.CHAINS:
             raise request.error(f'the entries of "{ragged[0]}" differ in shape; give them one')
         chains = ({key: value[at] for key, value in source.items()} for at in range(max(counts)))

@@ -52,6 +52,11 @@ def read(table: Table, request: Request) -> Rows:
         )
     if len(short := np.flatnonzero(np.bincount(draw) < len(headers))):
         lacking = np.setdiff1d(np.arange(len(headers)), variable[draw == short[0]])[0]
+        if (times := np.bincount(variable)).min() == 1 and len(first) > 2:
+            raise request.error(
+                f'"{headers[times.argmin()]}" is in one draw only; is it misspelt?',
+                rows[variable == times.argmin()][0],
+            )
         raise request.error(
             f'this draw has no value of "{headers[lacking]}"; is the file cut short?',
             rows[first[short[0]]],
@@ -115,5 +120,7 @@ def _cells(table: Table, marked: dict[str, int], request: Request) -> tuple[Any,
 
 def _indexed(cells: Any) -> str:
     name, *index = map(label, cells)
-    index = [part for part in index if part not in ("", "NA", "nan", "<NA>", "None")]
+    index = [
+        part.removesuffix(".0") for part in index if part not in ("", "NA", "nan", "<NA>", "None")
+    ]
     return f"{name}[{','.join(index)}]" if index else name

@@ -11,8 +11,7 @@ from pmbayes.io.draws.request import Request, role
 from pmbayes.names import label
 
 BATCH_CELLS = 200_000
-_WORDS = {"na": np.nan, "<na>": np.nan, "none": np.nan, "true": 1.0, "false": 0.0}
-_WORDS |= {"yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0}
+_WORDS = {"na": np.nan, "<na>": np.nan, "true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
 Batches = Iterator[tuple[Ints, Any]]
 
