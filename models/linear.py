@@ -13,8 +13,9 @@ def build(game: LinearGame) -> pm.Model:
     with pm.Model(coords={"outcome": game.outcomes}) as whole:
         plays, mean = pm.Data("plays", np.zeros(rows)), pm.Data("mean", np.zeros(rows))
         p = pm.Normal("p", 0.0, tau=pm.Data("precision", np.array(1.0)), dims="outcome")
-        misfit = mean - pm.math.dot(np.array(game.signal), p)
-        pm.Potential("likelihood", -pm.math.sum(plays * misfit**2) / 2)
+        # A row that was never read has all but no precision.
+        expected, weight = pm.math.dot(np.array(game.signal), p), pm.math.maximum(plays, 1e-200)
+        pm.Normal("likelihood", expected, tau=weight, observed=mean)
     return whole
 
 

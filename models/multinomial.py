@@ -4,35 +4,60 @@
     with multinomial.posterior_model(posterior):
         idata = pm.sample()
 
-It is built from the feedback matrix and the counts, and shares no code with the samplers.
+Its density is built from the feedback matrix and the counts, and shares no code with the samplers.
 The prior and the counts are `pm.Data`, so one compilation serves every log of a game.
 """
+
+from typing import Any
 
 import numpy as np
 import pymc as pm
 
 from pmbayes.games import Game
 from pmbayes.targets import Posterior
+from pmbayes.targets.priors import OwnPrior
+from pmbayes.targets.program import copied
+
+from . import forward
 
 
 def model(game: Game) -> pm.Model:
-    """p under either prior: flat, times ∏ pⱼ^(αⱼ − 1) · exp(−λ‖p‖²/2)."""
-    flat = np.ones(len(game.outcomes))
+    """p under either prior: Dirichlet(α), times exp(−λ‖p‖²/2)."""
+    size = len(game.outcomes)
+
+    def logp(p: Any, alpha: Any, precision: Any) -> Any:
+        return pm.math.sum((alpha - 1) * pm.math.log(p) - precision * p**2 / 2, axis=-1)
+
     with pm.Model(coords={"outcome": game.outcomes}) as prior:
-        alpha, precision = pm.Data("alpha", flat), pm.Data("precision", np.array(0.0))
-        p = pm.Dirichlet("p", flat, dims="outcome")
-        pm.Potential("prior", pm.math.sum((alpha - 1) * pm.math.log(p) - precision * p**2 / 2))
+        pm.CustomDist(
+            "p",
+            pm.Data("alpha", np.ones(size)),
+            pm.Data("precision", np.array(0.0)),
+            logp=logp,  # up to a constant
+            random=forward.prior,
+            support_point=lambda *_: pm.math.ones(size) / size,
+            signature="(m),()->(m)",
+            default_transform=pm.distributions.transforms.simplex,
+            dims="outcome",
+        )
     return prior
 
 
 def add_likelihood(prior: pm.Model, game: Game) -> pm.Model:
-    """Add the counts to any model that defines `p`. Each action's counts are multinomial."""
+    """Observe the counts in any model that defines `p`. Each action's counts are multinomial."""
     action, _, shows = signal_rows(game)
     with prior:
         counts = pm.Data("counts", np.zeros(len(action)))
         # The floor keeps 0 · log 0 at 0 when a parametric model's tail underflows.
         chance = pm.math.maximum(pm.math.dot(shows, prior["p"]), 1e-300)
-        pm.Potential("likelihood", pm.math.sum(counts * pm.math.log(chance)))
+        pm.CustomDist(
+            "likelihood",
+            chance,
+            counts,
+            logp=lambda seen, chance, _: seen * pm.math.log(chance),  # of the log in its order
+            random=forward.counts(action),
+            observed=counts,
+        )
     return prior
 
 
@@ -60,6 +85,10 @@ def data(posterior: Posterior) -> dict[str, np.ndarray]:
 
 def posterior_model(posterior: Posterior) -> pm.Model:
     """The model with its data, to sample or extend."""
-    whole = build(posterior.game)
-    pm.set_data(data(posterior), model=whole)
+    if isinstance(posterior.prior, OwnPrior):
+        whole = copied(posterior.prior.program.model)
+    else:
+        whole = build(posterior.game)
+    given = {key: value for key, value in data(posterior).items() if np.isfinite(value).all()}
+    pm.set_data(given, model=whole)
     return whole

@@ -9,18 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pmbayes import games, testing
-    from pmbayes.api.analysis import analyze
-    from pmbayes.api.auditing import audit
-    from pmbayes.api.calibrating import calibrate
-    from pmbayes.api.comparison import compare
-    from pmbayes.api.problems import load_problem
-    from pmbayes.api.sampling import sample, summarize
-    from pmbayes.api.simulation import simulate
-    from pmbayes.api.validation import validate
+    from pmbayes.api.games import analyze, audit, calibrate, compare, simulate, summarize
+    from pmbayes.api.verdicts import judge, validate
     from pmbayes.bandit.agent import Agent
     from pmbayes.bandit.python_players import Policy
     from pmbayes.errors import BudgetError, InputError, SamplerError
     from pmbayes.games import Game, LinearGame
+    from pmbayes.jobs.problems import load_problem
+    from pmbayes.jobs.sample import sample
     from pmbayes.samplers.protocol import Draws
     from pmbayes.targets import LinearPosterior, Posterior
 
@@ -35,15 +31,16 @@ _HOMES = {
     "Policy": "bandit.python_players",
     "Posterior": "targets",
     "SamplerError": "errors",
-    "analyze": "api.analysis",
-    "audit": "api.auditing",
-    "calibrate": "api.calibrating",
-    "compare": "api.comparison",
-    "load_problem": "api.problems",
-    "sample": "api.sampling",
-    "simulate": "api.simulation",
-    "summarize": "api.sampling",
-    "validate": "api.validation",
+    "analyze": "api.games",
+    "audit": "api.games",
+    "calibrate": "api.games",
+    "compare": "api.games",
+    "load_problem": "jobs.problems",
+    "sample": "jobs.sample",
+    "simulate": "api.games",
+    "summarize": "api.games",
+    "validate": "api.verdicts",
+    "judge": "api.verdicts",
 }
 
 __all__ = [
@@ -62,6 +59,7 @@ __all__ = [
     "calibrate",
     "compare",
     "games",
+    "judge",
     "load_problem",
     "sample",
     "simulate",

@@ -1,9 +1,17 @@
 """The errors that callers may want to catch, and the wording they share."""
 
+import sysconfig
+import textwrap
 import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
+
+_LIBRARIES = (
+    str(Path(__file__).parent) + "/",
+    "<",
+    *map(sysconfig.get_path, ("purelib", "platlib", "stdlib")),
+)
 
 
 class InputError(ValueError):
@@ -34,13 +42,23 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
 
 
 def raised(who: str, error: BaseException) -> SamplerError:
-    """The error for a user's function that we called, with the line at which it failed."""
-    frames = traceback.extract_tb(error.__traceback__)[1:]
-    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    """The error for a user's function that we called."""
+    return SamplerError(f"{who} raised {located(error)}")
+
+
+def located(error: BaseException) -> str:
+    """An exception on one line, with the last line of the user's own code that it passed."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
     where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-    return SamplerError(f"{who} raised {describe(error)}{where}")
+    return describe(error) + where
 
 
 def describe(error: BaseException) -> str:
-    """An exception from a user's code, on one line."""
-    return " ".join(f"{type(error).__name__}: {error}".split())
+    """An exception on one line of bounded length."""
+    return textwrap.shorten(f"{type(error).__name__}: {error}"[:2000], 400, placeholder=" ...")
+
+
+def trace(error: BaseException) -> str:
+    """The traceback of what lay behind one of our errors."""
+    return "".join(traceback.format_exception(error.__cause__ or error))

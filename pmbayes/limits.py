@@ -7,7 +7,9 @@ from pmbayes.errors import InputError
 
 ACTIONS = 1_000
 OUTCOMES = 1_024
-VARIABLES = 5_000  # scalars of a model, or columns of draws
+VARIABLES = 5_000  # columns of draws
+MODEL_VARIABLES = 2_000  # scalars that a reference of a model holds
+DERIVED = 500  # of those, the transformed ones that are held without being asked for
 SIGNAL_ENTRIES = 20_000_000  # (action, symbol) pairs times outcomes
 COUNT = 10**10  # of one symbol under one action; keeps rounding in a log density under 1e-5
 LOSS = 1e100

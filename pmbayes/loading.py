@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pmbayes.errors import InputError, describe
+from pmbayes.errors import InputError, located
 from pmbayes.io.files import reading
 
 _PREFIX = "pmbayes_user_"
@@ -39,6 +39,13 @@ def user_function(spec: str) -> Callable[..., Any]:
     if not callable(found):
         raise InputError(f'{file} defines no function "{name}"')
     return found
+
+
+def name_of(spec: Any) -> str:
+    """The name under which a sampler, policy, prior or model is reported."""
+    if isinstance(spec, str):
+        return spec
+    return getattr(getattr(spec, "func", spec), "__name__", type(spec).__name__)
 
 
 def code_digest(spec: str) -> str:
@@ -74,5 +81,5 @@ def _user_module(file: str) -> ModuleType:
             spec.loader.exec_module(module)
         except (Exception, SystemExit) as error:
             del sys.modules[name]
-            raise InputError(f"{file} failed to load: {describe(error)}") from error
+            raise InputError(f"{file} failed to load: {located(error)}") from error
     return sys.modules[name]

@@ -1,5 +1,7 @@
 """Names of actions, outcomes and symbols, and how what people type is matched to them."""
 
+import hashlib
+import json
 import math
 import re
 import unicodedata
@@ -28,6 +30,11 @@ def label(value: object) -> str:
 def fold(text: str) -> str:
     """`text` without its letter case and stray spaces."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def digest(content: object) -> str:
+    """A stable digest of plain lists and numbers."""
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
 
 def currency(text: str) -> str:

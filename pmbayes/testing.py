@@ -2,29 +2,30 @@
 
 from typing import Any
 
-from pmbayes.api.validation import Validation, validate
-from pmbayes.diagnostics.verdict import MATCH
-from pmbayes.targets import AnyPosterior
+from pmbayes.api.verdicts import Validation, validate
+from pmbayes.io import draws
+from pmbayes.stats.verdict import MATCH
 
 __all__ = ["assert_matches_posterior"]
 
 
 def assert_matches_posterior(
-    sampler: Any, posterior: AnyPosterior, *, seed: int = 1, **options: Any
+    sampler: Any, posterior: Any, *, seed: int = 1, within_tolerance: bool = False, **options: Any
 ) -> Validation:
     """Fail, with the reason, unless the verdict is `match`. `inconclusive` fails too.
 
-    `sampler` is a function `(posterior, draws, rng)`, a sampler's name, or draws: an array, ArviZ
-    data or a file. `options` are those of `validate`. Returns the report, whose `reference` can
-    be passed to later calls.
+    `sampler` is a function `(posterior, draws, rng)`, a sampler's name, or draws: an array, a dict
+    of them, ArviZ data or a file. `posterior` is what `validate` takes, or reference draws, and
+    `options` are those of `validate`. With `within_tolerance`, a sampler that is meant to be
+    approximate may differ, if every mean and spread is shown to lie within `shift` and `spread`.
+    Returns the report, whose `reference` can be passed to later calls.
     """
     __tracebackhide__ = True
-    is_file = isinstance(sampler, str) and sampler.lower().endswith((".nc", ".npy", ".csv"))
-    if callable(sampler) or (isinstance(sampler, str) and not is_file):
+    if callable(sampler) or (isinstance(sampler, str) and not draws.is_file(sampler)):
         report = validate(posterior, [sampler], seed=seed, **options)
     else:
         report = validate(posterior, draws_from={"the draws": sampler}, seed=seed, **options)
     ((name, found),) = report.samplers.items()
-    if found.verdict != MATCH:
-        raise AssertionError(f"{name}: {found.verdict}. {found.reason}")
+    if found.verdict != MATCH and not (within_tolerance and found.within_tolerance):
+        raise AssertionError(f"{name}: {found.verdict}. {found.reason}\n{found.traceback}".strip())
     return report

@@ -1,4 +1,5 @@
 import json
+from collections import OrderedDict
 from dataclasses import dataclass
 
 import pytest
@@ -7,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 import pmbayes as pb
 from pmbayes.cli import main
+from pmbayes.targets import game
 
 settings.register_profile(
     "seeded",
@@ -30,6 +32,22 @@ def one_blas_thread():
 def exxon_report():
     """The main job."""
     return pb.validate(pb.load_problem("exxon-valdez"), seed=1)
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """The PyMC models that are compiled for NUTS during a test, from an empty memory."""
+    import nutpie
+
+    compile_model, models = nutpie.compile_pymc_model, []
+
+    def counted(model, **options):
+        models.append(model)
+        return compile_model(model, **options)
+
+    monkeypatch.setattr(nutpie, "compile_pymc_model", counted)
+    monkeypatch.setattr(game, "_PROGRAMS", OrderedDict())
+    return models
 
 
 @dataclass

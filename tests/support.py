@@ -11,7 +11,12 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 import pmbayes as pb
-from pmbayes.diagnostics.ess import effective_size
+from pmbayes.jobs.bench import Bench
+from pmbayes.reference.run import Reference, Settings
+from pmbayes.stats.ess import effective_size
+from pmbayes.stats.verdict import Tolerance
+from pmbayes.targets.given import Given
+from pmbayes.targets.resolve import as_target
 from validation import common
 
 ROOT = Path(__file__).parent.parent
@@ -26,7 +31,8 @@ def moments(p):
     """Means and variances of (draw, M) or (chain, draw, M), with errors from their ESS."""
     p = np.array(p, ndmin=3)
     series = np.moveaxis(np.concatenate([p, (p - p.mean(axis=(0, 1))) ** 2], axis=-1), -1, 0)
-    return series.mean(axis=(1, 2)), series.std(axis=(1, 2)) / np.sqrt(effective_size(series))
+    ess = [effective_size(one) for one in series]
+    return series.mean(axis=(1, 2)), series.std(axis=(1, 2)) / np.sqrt(ess)
 
 
 def gap(p, mean, sd, error=0.0):
@@ -86,6 +92,26 @@ def posteriors(draw, priors=("gaussian:0.001", "gaussian:30"), thresholds=False,
     counts = random.integers(scale + 1, size=game.shows.shape) * game.shows
     counts *= random.random(counts.shape) < 0.8
     return pb.Posterior(game, counts, draw(st.sampled_from(priors)))
+
+
+def judge_for(posterior, reference, tolerance=None):
+    """A function from draws of p and a generator to their judgement. `reference` may be draws."""
+    target = as_target(posterior)
+    if not isinstance(reference, Reference):
+        calm = np.zeros(reference.shape[:2], bool)
+        reference = Reference(reference, None, calm, "exact", Settings(), 1.0, 0)
+    bench = Bench(target, reference, tolerance or Tolerance())
+    return lambda p, random: bench.judge(Given(target.variables, p), random).judgement
+
+
+def needs_stan():
+    import cmdstanpy
+
+    try:
+        home = cmdstanpy.cmdstan_path()
+    except ValueError:
+        home = None
+    optional(home, "CmdStan")
 
 
 def optional(found, what):

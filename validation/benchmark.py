@@ -14,6 +14,7 @@ from pmbayes.bandit import experiment, policies
 from pmbayes.reference import pymc_engine
 from pmbayes.reference.run import Settings
 from pmbayes.samplers import exact, tspm
+from pmbayes.targets.game import GameTarget
 from validation import baseline, common
 
 RNG = np.random.default_rng(1)
@@ -44,7 +45,7 @@ def exact_rate(posterior: pb.Posterior) -> tuple[float, float, pb.Draws]:
 
 def nutpie_rate(posterior: pb.Posterior, draws: int = 20_000) -> tuple[float, str]:
     """The most effective draws a second of any divergence-free setting, without tuning's share."""
-    engine, found = pymc_engine.engine(posterior), [(np.nan, "all diverged")]
+    engine, found = pymc_engine.engine(GameTarget(posterior)), [(np.nan, "all diverged")]
     for low_rank in (True, False):
         for accept in (0.8, 0.9, 0.95, 0.99):
             run = engine(Settings(draws, 1_000, accept, 1, low_rank), 1)

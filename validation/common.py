@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import pmbayes as pb
-from pmbayes.api.problems import PROBLEMS
+from pmbayes.jobs.problems import PROBLEMS
 
 ROOT = Path(__file__).parent
 CASES = sorted(path.name for path in (ROOT / "cases").iterdir() if path.is_dir())

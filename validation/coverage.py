@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas
-from pmbayes.diagnostics.demand import Band, demand_draws
 
 import pmbayes as pb
 from pmbayes.arrays import Floats
+from pmbayes.pricing.demand import Band, demand_draws
 from pmbayes.samplers import exact
 from validation import common
 

@@ -12,10 +12,11 @@ from pmbayes.samplers import exact
 
 Source = Callable[[int, np.random.Generator], Floats]
 CORRECT = ("correct, independent", "correct, autocorrelation 0.9", "correct, moved particles")
+SLIGHT = "mean shifted by 0.05 sd"  # within the default tolerance
 
 
 def sources(posterior: pb.Posterior) -> dict[str, Source]:
-    """Three correct samplers and seven faulty ones, each a function `(draws, rng)`."""
+    """Three correct samplers and twelve faulty ones, each a function `(draws, rng)`."""
     game = posterior.game
     prior, half = pb.Posterior(game), pb.Posterior(game, posterior.counts // 2)
 
@@ -25,12 +26,19 @@ def sources(posterior: pb.Posterior) -> dict[str, Source]:
     pilot = true(400_000, np.random.default_rng(0))
     j = int(np.abs(skew(pilot)).argmin())  # in the most symmetric outcome, one fault hides best
 
-    def standard(p: Floats) -> Floats:
-        return (p[:, j] - pilot[:, j].mean()) / pilot[:, j].std()
+    outcome = np.eye(pilot.shape[1])[j]
+    # A direction at random after whitening, so that no one marginal shows much of it.
+    variances, axes = np.linalg.eigh(np.cov(pilot.T))
+    contrast = axes[:, 1:] @ (
+        np.random.default_rng(0).normal(size=len(axes) - 1) / variances[1:] ** 0.5
+    )
 
-    def tilted(shape: Callable[[Floats], Floats], moment: int, target: float) -> Source:
+    def tilted(
+        shape: Callable[[Floats], Floats], moment: int, target: float, along: Floats = outcome
+    ) -> Source:
         """Thin exact draws by exp(t·shape), with t set so that the mean or sd is `target`."""
-        z = standard(pilot)
+        centre, sd = (pilot @ along).mean(), (pilot @ along).std()
+        z = (pilot @ along - centre) / sd
 
         def miss(t: float) -> float:
             weights = np.exp(t * shape(z))
@@ -38,7 +46,8 @@ def sources(posterior: pb.Posterior) -> dict[str, Source]:
             return (mean, np.average((z - mean) ** 2, weights=weights) ** 0.5)[moment] - target
 
         t = brentq(miss, -0.25, 0.25)
-        return thinned(lambda p: np.exp(t * shape(standard(p)) - (t * shape(z)).max()))
+        top = (t * shape(z)).max()
+        return thinned(lambda p: np.exp(t * shape((p @ along - centre) / sd) - top))
 
     def thinned(chance: Callable[[Floats], Floats]) -> Source:
         rate = chance(pilot).mean()
@@ -62,7 +71,17 @@ def sources(posterior: pb.Posterior) -> dict[str, Source]:
         strays = rng.random((draws, 1)) < 0.02
         return np.where(strays, exact.sample(prior, draws, rng).p, true(draws, rng))
 
-    floor = np.quantile(posterior.log_density(pilot), 0.02)
+    def cut(share: float) -> Source:
+        floor = np.quantile(posterior.log_density(pilot), share)
+        return thinned(lambda p: np.heaviside(posterior.log_density(p) - floor, 0))
+
+    def clipped(draws: int, rng: np.random.Generator) -> Floats:
+        """The lowest values of the outcome that comes nearest to 0 become 0."""
+        p, k = true(draws, rng), (pilot.mean(axis=0) / pilot.std(axis=0)).argmin()
+        p[p[:, k] < np.quantile(pilot[:, k], 0.005), k] = 0
+        return p / p.sum(axis=1, keepdims=True)
+
+    hole = np.quantile(pilot[:, j], [0.435, 0.455])
     return {
         CORRECT[0]: true,
         CORRECT[1]: sticky,
@@ -71,11 +90,14 @@ def sources(posterior: pb.Posterior) -> dict[str, Source]:
         "spread 10% too wide": tilted(lambda z: np.minimum(z**2, 12), 1, 1.1),
         "spread 10% too narrow": tilted(lambda z: np.minimum(z**2, 12), 1, 0.9),
         "2% of draws from the prior": contaminated,
-        "outer 2% of the mass cut off": thinned(
-            lambda p: np.heaviside(posterior.log_density(p) - floor, 0)
-        ),
+        "outer 2% of the mass cut off": cut(0.02),
         "right marginals, wrong dependence": lambda n, rng: rewired(true(n, rng), pilot, rng),
         "half the data ignored": lambda n, rng: exact.sample(half, n, rng).p,
+        "a contrast at 0.87 of its sd": tilted(lambda z: np.minimum(z**2, 12), 1, 0.87, contrast),
+        "a hole of 2%": thinned(lambda p: 1.0 * (np.searchsorted(hole, p[:, j]) != 1)),
+        "outer 0.3% of the mass cut off": cut(0.003),
+        "0.5% of draws on a face": clipped,
+        SLIGHT: tilted(lambda z: np.clip(z, -4, 4), 0, 0.05),
     }
 
 

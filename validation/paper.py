@@ -3,14 +3,15 @@
 import math
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import pmbayes as pb
-from pmbayes.api.simulation import Simulation, mean_lines
 from pmbayes.games.catalogue import named
-from pmbayes.report import bandit_figures, style
+from pmbayes.jobs.simulate import Simulation
+from pmbayes.report import style
+from pmbayes.report.simulate import plot_regret, plot_rejections
 from validation import common
 
 POLICIES = ("random", "feedexp3", "bpm-ts", "gaussian", "tspm:0.01", "tspm", "exact")
@@ -19,16 +20,16 @@ MAIN = [name for name in GAMES if name[-1] in "357"]
 
 
 def figure(
-    results: dict[str, Simulation], games: list[str], plot: Callable[..., Any], path: Path
+    results: Mapping[str, Simulation], games: list[str], plot: Callable[..., Any], path: Path
 ) -> None:
     """One panel a game. Regret is cut off just above BPM-TS's, to show the better policies."""
     with style.styled():
         sheet, panels = style.grid(len(games), 3, 2.3)
         for axes, name in zip(panels, games, strict=True):
-            handles = plot(axes, mean_lines(results[name].data), style.colours(POLICIES[::-1]))
+            handles = plot(axes, results[name].lines(), style.colours(POLICIES[::-1]))
             axes.set_title(name.replace(":", ", M = "))
             axes.locator_params(axis="x", nbins=3)
-            if plot is bandit_figures.plot_regret:
+            if plot is plot_regret:
                 axes.set_ylim(
                     0, 1.3 * max(results[name].policies[one]["regret"] for one in POLICIES[2:])
                 )
@@ -73,7 +74,7 @@ def main() -> None:
         results[name] = pb.simulate(
             named(name), None, POLICIES, trials=6 if quick else 100, checkpoint=checkpoint, seed=1
         )
-    regret, rejections = bandit_figures.plot_regret, bandit_figures.plot_rejections
+    regret, rejections = plot_regret, plot_rejections
     plans = [(MAIN, regret), (MAIN[:3], rejections), (GAMES, regret), (GAMES, rejections)]
     for number, (games, plot) in enumerate(plans, 1):
         figure(results, games, plot, folder / f"figure-{number}.png")

@@ -1,58 +1,71 @@
 """How often the verdict catches a planted fault, and how often it blames a correct sampler."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from itertools import product
 
 import numpy as np
+from pmbayes.api.assessment import Bench
+from pmbayes.diagnostics.verdict import Tolerance
 from rich.progress import track
 from threadpoolctl import threadpool_limits
 
 import pmbayes as pb
-from pmbayes.api import references
-from pmbayes.api.assessment import Bench
-from pmbayes.api.result import silent, stream
-from pmbayes.diagnostics.verdict import Tolerance
+from pmbayes.jobs.bench import Bench
+from pmbayes.jobs.common import stream
+from pmbayes.reference.obtain import obtain
+from pmbayes.stats.verdict import Tolerance
+from pmbayes.targets.game import GameTarget
+from pmbayes.targets.given import Given
 from validation import common, faults
 
 CASES = ("exxon-valdez", "pricing-7-early", "pricing-5-boundary", "exxon-valdez-double", "crime")
-RUNS, FAULT_RUNS = 200, 60  # of each case: with the correct samplers, and with the faulty too
+REFERENCES = 20  # of each case and engine
+EXACT = ", `--reference exact`"
 
 
 @cache
-def prepared(name: str) -> tuple[pb.Posterior, dict[str, faults.Source]]:
-    """A case and its samplers, so that each process compiles its model once."""
-    posterior = common.case(name)
-    return posterior, faults.sources(posterior)
+def prepared(name: str) -> tuple[GameTarget, dict[str, faults.Source]]:
+    """A case and its samplers."""
+    posterior: pb.Posterior = common.case(name)
+    return GameTarget(posterior), faults.sources(posterior)
 
 
-def verdicts(name: str, run: int) -> dict[str, str]:
-    """Each sampler's verdict at default settings, against a fresh NUTS reference."""
-    posterior, sources = prepared(name)
-    seed = int(stream(run, name).integers(2**31))
-    bench = Bench(posterior, references.obtain(posterior, "pymc", seed, silent), Tolerance(), seed)
-    found = {}
-    for label in sources if run < FAULT_RUNS else faults.CORRECT:
-        p = np.array([sources[label](5_000, rng) for rng in stream(seed, label).spawn(4)])
-        found[label] = bench.judge(label, p).verdict
+def verdicts(name: str, run: int) -> list[tuple[str, str]]:
+    """Verdicts at default settings, against a fresh reference of each engine."""
+    target, sources = prepared(name)
+    independent, *dependent = faults.CORRECT
+    plans = {
+        "pymc": dict.fromkeys(sources, 2) | {independent: 10} | dict.fromkeys(dependent, 4),
+        "exact": {independent: 3, faults.SLIGHT: 2},
+    }
+    found = []
+    for engine, plan in plans.items():
+        bench = Bench(target, obtain(target, engine, stream(run, name + engine)), Tolerance())
+        for label, runs in plan.items():
+            for rng in stream(run, name + engine + label).spawn(runs):
+                p = np.array([sources[label](5_000, own) for own in rng.spawn(4)])
+                verdict = bench.judge(Given(target.variables, p), rng).judgement.verdict
+                found.append((label + EXACT * (engine == "exact"), verdict))
     return found
 
 
 def main() -> None:
     """Run the study, and write its table."""
     quick = common.is_quick(__doc__)
-    names, runs = zip(*product(CASES, range(2 if quick else RUNS)), strict=True)
+    names, runs = zip(*product(CASES, range(1 if quick else REFERENCES)), strict=True)
+    found: dict[str, list[tuple[str, str]]] = defaultdict(list)
     with ProcessPoolExecutor(2, initializer=threadpool_limits, initargs=(1,)) as pool:
-        found = list(track(pool.map(verdicts, names, runs), total=len(runs), transient=True))
+        done = track(pool.map(verdicts, names, runs), total=len(runs), transient=True)
+        for name, results in zip(names, done, strict=True):
+            for label, verdict in results:
+                found[label].append((name, verdict))
     rows = []
-    for label in found[0]:
-        total = Counter(one[label] for one in found if label in one)
+    for label, results in found.items():
+        total = Counter(verdict for _, verdict in results)
         shares = [f"{total[v] / total.total():.1%}" for v in ("differs", "inconclusive", "match")]
-        differs = Counter(
-            name for name, one in zip(names, found, strict=True) if one.get(label) == "differs"
-        )
-        by_case = ", ".join(str(differs[name]) for name in CASES)
+        by_case = ", ".join(str(results.count((name, "differs"))) for name in CASES)
         rows.append([label, f"{total.total():,}", *shares, by_case])
     header = ["draws", "runs", "`differs`", "`inconclusive`", "`match`", "`differs`, by case"]
     text = f"{common.table(header, rows)}\n\nThe cases, in order: {', '.join(CASES)}."

@@ -1,1 +1,1 @@
-"""The public verbs and their results. They tie the layers together, and read and write files."""
+"""The released verbs: each job's result, with its JSON, its report and its files."""

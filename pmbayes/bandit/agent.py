@@ -14,7 +14,7 @@ from pmbayes.errors import InputError, describe
 from pmbayes.games import Game
 from pmbayes.io import files
 from pmbayes.samplers import registry
-from pmbayes.targets import Posterior
+from pmbayes.targets import Posterior, Prior
 from pmbayes.targets.logs import read_counts, whole_count
 
 
@@ -46,11 +46,12 @@ class Agent:
         sampler: str = "exact",
         seed: int | None = None,
     ) -> None:
-        self.posterior = Posterior(game, None, prior)
-        # Never `file.py:function`: opening a saved agent must not run code that it names.
+        self.posterior = Posterior(game)
+        self.posterior.prior = Prior.parse(prior, len(game.outcomes))
+        # Never `file.py:function`, nor for the prior: opening a saved agent must run no code.
         if not isinstance(sampler, str) or ".py" in sampler:
             raise InputError("an agent's sampler must be the name of a built-in one")
-        self._sampler = registry.resolve(sampler, game)
+        self._sampler = registry.for_game(sampler, game)
         self._rng = np.random.default_rng(limits.seed(seed))
 
     @overload
@@ -105,7 +106,7 @@ class Agent:
         content = {
             "kind": "agent",
             "game": self.posterior.game.to_dict(),
-            "prior": str(self.posterior.prior),
+            "prior": str(Prior.parse(self.posterior.prior, len(self.posterior.game.outcomes))),
             "sampler": self._sampler.name,
             "counts": self.posterior.counts,
             # As text, since most JSON readers would round a 128-bit integer.
@@ -127,9 +128,9 @@ class Agent:
             ) from None
         files.check_version(version, path)
         try:
-            agent = cls(Game.from_dict(content["game"]), sampler=content["sampler"])
-            counts, prior = list(content["counts"]), str(content["prior"])
-            agent.posterior = Posterior(agent.posterior.game, counts, prior)
+            game = Game.from_dict(content["game"])
+            agent = cls(game, str(content["prior"]), sampler=content["sampler"])
+            agent.posterior.counts = list(content["counts"])
             saved = content["generator"]
             numbers = {key: int(n) for key, n in saved["state"].items()}
             agent._rng.bit_generator.state = {**saved, "state": numbers}

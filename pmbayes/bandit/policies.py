@@ -16,11 +16,16 @@ from pmbayes.bandit.trial import Player, Trial
 from pmbayes.bandit.tspm_player import TspmPlayer
 from pmbayes.errors import InputError, SamplerError
 from pmbayes.games import AnyGame, Game
-from pmbayes.loading import names_a_file, user_function
+from pmbayes.loading import name_of, names_a_file, user_function
 from pmbayes.samplers import registry, tspm
 from pmbayes.targets import Prior
 
 BASELINES = ("random", "bpm-ts", "feedexp3")
+
+_ONE_DRAW = (
+    "It is called afresh for one draw a round, or for one of 1,000 if it gives weights. For a "
+    "chain or a particle method, that is not the long run that validate judges."
+)
 
 PolicySpec = str | Callable[..., Any]
 
@@ -34,6 +39,7 @@ class Strategy:
     warmup: int  # plays of each action
     compiled: bool = True  # and so worth running on several threads
     thompson: bool = True
+    note: str = ""  # how its play may differ from the draws that `validate` judges
 
 
 class Run:
@@ -64,7 +70,7 @@ def resolve(
 ) -> Strategy:
     """The strategy for `spec`. The warm-up is the paper's for its samplers, unless one is given."""
     forced = 0 if warmup is None else limits.whole("warmup", warmup, 0, limits.HORIZON)
-    ready = partial(Strategy, registry.name_of(spec), warmup=forced)
+    ready = partial(Strategy, name_of(spec), warmup=forced)
     own = user_function(spec) if isinstance(spec, str) and names_a_file(spec) else spec
     if isinstance(own, type):
         if not (hasattr(own, "choose") and hasattr(own, "observe")):
@@ -75,7 +81,7 @@ def resolve(
     if isinstance(own, str) and own.strip().lower().split(":")[0] in BASELINES:
         return ready(_baseline(own, game), thompson=own.strip().lower().startswith("bpm-ts"))
 
-    sampler = registry.resolve(spec, game, budget, also=BASELINES)
+    sampler = registry.for_game(spec, game, budget, also=BASELINES)
     if sampler.threshold is not None:
         assert isinstance(game, Game)
         tspm.check_prior(sampler.name, prior)
@@ -88,7 +94,11 @@ def resolve(
     }
     if sampler.kind in compiled:
         return ready(compiled[sampler.kind])
-    return ready(partial(SamplerPlayer, sampler=sampler), compiled=False)
+    return ready(
+        partial(SamplerPlayer, sampler=sampler),
+        compiled=False,
+        note=_ONE_DRAW * (sampler.kind == "user"),
+    )
 
 
 def _baseline(spec: str, game: AnyGame) -> Callable[[Trial], Player]:

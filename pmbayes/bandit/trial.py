@@ -152,12 +152,17 @@ class Trial:
         prior = precision * np.eye(signal.shape[1])
         return prior + (signal.T * weights * plays) @ signal, signal.T @ (weights * self.board.sums)
 
+    def counts(self) -> Floats:
+        """In a finite game, how often each action has shown each symbol."""
+        assert isinstance(self.game, Game)
+        counts = np.zeros(self.game.shows.shape)
+        counts[self.game.shows] = self.board.sums
+        return counts
+
     def posterior(self) -> AnyPosterior:
         """The posterior after the rounds so far."""
         if isinstance(self.game, Game):
-            counts = np.zeros(self.game.shows.shape)
-            counts[self.game.shows] = self.board.sums
-            return Posterior(self.game, counts, self.prior)
+            return Posterior(self.game, self.counts(), self.prior)
         posterior = LinearPosterior(self.game, (), self.prior)
         posterior.plays = frozen(self.board.plays[self.game.pairs[:, 0]])
         posterior.sums = frozen(self.board.sums.copy())

@@ -7,7 +7,7 @@ from typing import NoReturn
 import click
 
 from pmbayes.cli.commands import pmbayes
-from pmbayes.errors import InputError, SamplerError
+from pmbayes.errors import InputError, SamplerError, trace
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -17,10 +17,10 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         status = pmbayes.main(words or ["--help"], "pmbayes", standalone_mode=False, obj=words)
     except click.ClickException as error:
         _fail(error.format_message(), 2)
-    except (InputError, OSError) as error:
-        _fail(str(error), 2)
-    except SamplerError as error:
-        _fail(str(error), 3)
+    except (InputError, OSError, SamplerError) as error:
+        if "--traceback" in words:
+            click.echo(trace(error), err=True, nl=False)
+        _fail(str(error), 3 if isinstance(error, SamplerError) else 2)
     except (click.Abort, KeyboardInterrupt):
         _fail("interrupted", 130)
     sys.exit(status or 0)

@@ -28,18 +28,19 @@ def pmbayes() -> None:
       pricing            built from the prices in LOG
       a TOML file
     LOG is a CSV or .xlsx file with columns action,feedback or price,bought, and optionally count.
+    validate also takes any PyMC model or Stan program, and judge takes two sets of draws.
     """
 
 
 def _game(spec: str) -> Any:
-    from pmbayes.api.problems import find_game
+    from pmbayes.jobs.problems import find_game
 
     return find_game(spec)
 
 
 def _posterior(given: dict[str, Any]) -> Any:
     """The posterior for GAME, LOG and their options, which are taken out of `given`."""
-    from pmbayes.api.problems import find_posterior
+    from pmbayes.jobs.problems import find_posterior
 
     named = {role: given.pop(f"{role}_column") for role in ("action", "feedback", "count")}
     columns = {role: name for role, name in named.items() if name is not None}
@@ -49,43 +50,87 @@ def _posterior(given: dict[str, Any]) -> Any:
 
 def _draw_files(patterns: tuple[str, ...]) -> dict[str, Any] | None:
     """Each file under its stem, or its path if stems repeat. A pattern's files are its chains."""
-    from pmbayes.api.result import by_name
+    from pmbayes.io.draws import stem
+    from pmbayes.jobs.common import by_name
 
-    stems = [Path(one).stem.strip("*?_-.") or "draws" for one in patterns]
+    stems = [stem(one).strip("*?_-.") or "draws" for one in patterns]
     names = by_name(stems if len(set(stems)) == len(stems) else patterns, "sampler")
-    found = [[one] if Path(one).exists() else sorted(glob.glob(one)) or [one] for one in patterns]
-    return dict(zip(names, found, strict=True)) or None
+    return dict(zip(names, map(_chain_files, patterns), strict=True)) or None
+
+
+def _chain_files(pattern: str) -> list[str]:
+    return [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern)) or [pattern]
+
+
+def _subject(given: dict[str, Any]) -> Any:
+    """As `_posterior`, or a model's name. A Stan program's data stay in `given`."""
+    from pmbayes.targets.resolve import names_a_model
+
+    if not names_a_model(given["game"]):
+        return _posterior(given)
+    for key in ("prior", "unit_cost", "action_column", "feedback_column", "count_column"):
+        if given.pop(key) is not None:
+            raise click.UsageError(f"--{key.replace('_', '-')} goes with a game, not with a model")
+    given["data"] = given.pop("log")
+    return given.pop("game")
 
 
 @pmbayes.command()
 @click.argument("game", default="exxon-valdez")
 @options.log
-@several("--sampler", "samplers", f"{_SAMPLERS} By default tspm, gaussian and exact.")
+@several(
+    "--sampler",
+    "samplers",
+    f"{_SAMPLERS} By default tspm, gaussian and exact. For a model: advi and laplace (the "
+    "default), with fullrank-advi and smc for PyMC, or pathfinder for Stan.",
+)
 @click.option(
     "--draws-from",
     multiple=True,
     metavar="FILE",
-    help="Draws in .nc, .npy or CSV. A quoted pattern joins files as chains. Repeatable.",
+    help="Draws in .nc, .npy, CSV or .json.zip. A quoted pattern joins chains. Repeatable.",
 )
 @click.option(
-    "--reference", default="pymc", show_default=True, help="pymc, stan or a saved reference.nc."
+    "--reference",
+    default="pymc",
+    show_default=True,
+    help="pymc, stan, exact or a saved reference.nc.",
 )
 @number("--draws", 5000, "Draws a chain, for each sampler.")
 @number("--chains", 4, "Chains for each sampler.")
-@number("--shift", 0.1, "The shift, in posterior sd, that a match rules out.", float)
-@number("--spread", 0.1, "The relative error in sd that a match rules out.", float)
+@options.verdict
 @number("--regret-horizon", None, "Also play each sampler for this many rounds, against exact.")
 @number("--regret-trials", 40, "Trials for that.")
 @options.budget
 @options.out("pmbayes-report")
 @options.common
 def validate(out: Path, as_json: bool, draws_from: tuple[str, ...], **given: Any) -> int:
-    """Judge samplers against a NUTS reference. GAME defaults to exxon-valdez."""
+    """Judge samplers against a NUTS reference.
+
+    GAME defaults to exxon-valdez. In its place may stand model.py:function, which returns a
+    pm.Model, or model.stan with its data file for LOG.
+    """
     with working(out) as progress:
-        posterior = _posterior(given)
+        posterior = _subject(given)
         result = pb.validate(
             posterior, draws_from=_draw_files(draws_from), progress=progress, **given
         )
+    return finish(result, out, as_json)
+
+
+@pmbayes.command()
+@click.argument("reference")
+@click.argument("draws", nargs=-1, required=True)
+@options.verdict
+@options.out("pmbayes-report")
+@options.seeded
+def judge(reference: str, draws: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
+    """Judge files of DRAWS against a file of REFERENCE draws, with no model.
+
+    A quoted pattern, such as 'fit_*.csv', joins files as chains.
+    """
+    with working(out) as progress:
+        result = pb.judge(_chain_files(reference), _draw_files(draws), progress=progress, **given)
     return finish(result, out, as_json)
 
 
@@ -150,7 +195,11 @@ def simulate(game: str, policies: tuple[str, ...], out: Path, as_json: bool, **g
 
 @pmbayes.command()
 @click.argument("game")
-@several("--sampler", "samplers", f"pymc, stan, {_SAMPLERS} By default exact.")
+@several(
+    "--sampler",
+    "samplers",
+    f"pymc, stan, {_SAMPLERS} By default exact, or pymc where that cannot serve.",
+)
 @number("--simulations", 1000, "Truths drawn from the prior.")
 @number("--plays", 20, "Plays of each action in the even design.")
 @number("--rounds", 50, "Rounds of adaptive play.")
@@ -158,9 +207,12 @@ def simulate(game: str, policies: tuple[str, ...], out: Path, as_json: bool, **g
 @options.out("pmbayes-calibration")
 @options.common
 def calibrate(game: str, samplers: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
-    """Run simulation-based calibration, on fixed designs and adaptive play."""
+    """Run simulation-based calibration, on GAME or on a PyMC model.py:function."""
+    from pmbayes.loading import names_a_file
+
     with working(out) as progress:
-        result = pb.calibrate(_game(game), samplers or ["exact"], progress=progress, **given)
+        subject = game if names_a_file(game) else _game(game)
+        result = pb.calibrate(subject, *[samplers] * bool(samplers), progress=progress, **given)
     return finish(result, out, as_json)
 
 

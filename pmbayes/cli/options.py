@@ -50,14 +50,28 @@ truth = click.option(
     help="The outcomes' true chances. Pricing games of 2 to 7 prices default to the paper's.",
 )
 budget = number("--budget", None, "The most proposals a chain, or a round, may take.")
+seeded = _together(
+    number("--seed", 1, "The same seed gives the same numbers."),
+    as_json,
+    click.option(
+        "--traceback",
+        is_flag=True,
+        expose_value=False,
+        help="Show the traceback of a failure in your code.",
+    ),
+)
 common = _together(
     click.option(
         "--prior",
         metavar="PRIOR",
-        help="gaussian:LAMBDA or dirichlet:ALPHA.  [default: gaussian:0.001]",
+        help="gaussian:LAMBDA, dirichlet:ALPHA or file.py:function.  [default: gaussian:0.001]",
     ),
-    number("--seed", 1, "The same seed gives the same numbers."),
-    as_json,
+    seeded,
+)
+verdict = _together(
+    several("--var", "var", "Judge this variable only."),
+    number("--shift", 0.1, "The shift, in posterior sd, that a match rules out.", float),
+    number("--spread", 0.1, "The relative error in sd that a match rules out.", float),
 )
 log = _together(
     click.argument("log", required=False),

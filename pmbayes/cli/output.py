@@ -72,7 +72,10 @@ def finish(result: Any, out: Path | None, as_json: bool) -> int:
     if as_json:
         click.echo(files.to_json(result.to_dict()), nl=False)
     else:
-        terminal.show(Console(), result.verb, result.to_dict())
+        terminal.show(Console(), result._document(), result.warnings)
+    if "--traceback" in words:
+        for one in getattr(result, "samplers", {}).values():
+            click.echo(getattr(one, "traceback", ""), err=True, nl=False)
     if written:
         click.echo(terminal.printable(written), err=as_json)
     return getattr(result, "exit_status", 0)

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Iterable
-from functools import cached_property
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -150,7 +150,7 @@ class Game(Decision):
         self, action: object, symbol: object, *, point_is_decimal: bool = True
     ) -> tuple[int, int]:
         """The indices of an observation given by name, as a log would spell it."""
-        actions, symbols = self._finders
+        actions, symbols = _finder(tuple(self.actions)), _finder(tuple(self.symbols))
         i = actions.find(action, point_is_decimal=point_is_decimal)
         if i is None:
             raise InputError(
@@ -164,9 +164,10 @@ class Game(Decision):
             )
         return i, y
 
-    @cached_property
-    def _finders(self) -> tuple[Finder, Finder]:
-        return Finder(self.actions), Finder(self.symbols)
+
+@lru_cache(maxsize=16)
+def _finder(names: tuple[str, ...]) -> Finder:
+    return Finder(names)
 
 
 def _index_symbols(

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from pmbayes.arrays import Floats
-from pmbayes.bandit.trial import MEASURES
 from pmbayes.errors import InputError
 from pmbayes.io import files
 
@@ -20,11 +19,9 @@ class Checkpoint:
         self._database = database
 
     def finished(self, key: str) -> dict[int, Floats]:
-        """The curves of the trials stored under `key`."""
+        """The flattened curves of the trials stored under `key`."""
         rows = self._database.execute("SELECT trial, curves FROM trials WHERE key = ?", (key,))
-        return {
-            trial: np.frombuffer(blob, "<f8").reshape(len(MEASURES), -1) for trial, blob in rows
-        }
+        return {trial: np.frombuffer(blob, "<f8") for trial, blob in rows}
 
     def add(self, key: str, trial: int, curves: Floats) -> None:
         """Store one trial."""

@@ -4,8 +4,10 @@ import json
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -95,3 +97,20 @@ def check_writable(folder: Path) -> None:
 def spreadsheet_text(text: str) -> str:
     """`text` with a leading apostrophe if a spreadsheet would run it as a formula."""
     return "'" + text if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+
+def cache_folder() -> Path:
+    """The user's cache folder; if that cannot be written, one that lasts as long as the process."""
+    import platformdirs
+
+    folder = platformdirs.user_cache_path("pmbayes")
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return folder
+    return Path(_scratch().name)
+
+
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="pmbayes-")

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from pmbayes.errors import InputError, describe
 from pmbayes.io import files
 
 
-def writer(groups: dict[str, Any]) -> files.Content:
-    """A function that writes datasets, by group name, to a path."""
+def write(path: Path, groups: dict[str, Any]) -> None:
+    """Write datasets by group name."""
     import xarray
 
-    return lambda path: xarray.DataTree.from_dict(groups).to_netcdf(path, engine="h5netcdf")
+    xarray.DataTree.from_dict(groups).to_netcdf(path, engine="h5netcdf")
 
 
 @contextmanager

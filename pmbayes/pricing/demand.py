@@ -6,11 +6,13 @@ import numpy as np
 from scipy import stats
 
 from pmbayes.arrays import Floats, Ints
-from pmbayes.errors import listing
+from pmbayes.errors import BudgetError, listing
 from pmbayes.games.decision import Decision
 from pmbayes.games.game import Game
+from pmbayes.samplers import exact
 from pmbayes.targets import Posterior
 
+_HEAVIER = 4  # times the prior's weight, in the check of how much the prior matters
 _MISFIT = 0.002  # about the most often that a log which suits the model is said not to
 _DECIDES = 0.75  # posterior sd by which a change of prior must move demand to earn a warning
 
@@ -23,10 +25,43 @@ class Band:
     low: Floats
     high: Floats
 
-    @classmethod
-    def of(cls, draws: Floats) -> "Band":
+    @staticmethod
+    def of(draws: Floats) -> "Band":
         """The band of (draw, price) values."""
-        return cls(draws.mean(axis=0), *np.quantile(draws, [0.025, 0.975], axis=0))
+        return Band(draws.mean(axis=0), *np.quantile(draws, [0.025, 0.975], axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Demand(Band):
+    """The chance of a sale at each `price`."""
+
+    price: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Pricing:
+    """What a summary adds for a pricing game. With a `unit_cost`, `revenue` is profit."""
+
+    demand: Demand
+    revenue: Band
+    unit_cost: float
+    offers: Ints
+    sales: Ints
+    prior_weight: float
+
+    @classmethod
+    def of(cls, posterior: Posterior, p: Floats) -> "Pricing":
+        """From draws (draw, M)."""
+        game = posterior.game
+        assert game.edges is not None
+        return cls(
+            Demand(**vars(Band.of(demand_draws(game, p))), price=game.edges),
+            Band.of(-game.expected_loss(p)),
+            float(game.edges[0] + game.loss[0, -1]),
+            posterior.counts.sum(axis=1),
+            sales(posterior),
+            posterior.prior.weight,
+        )
 
 
 def is_pricing(game: Decision) -> bool:
@@ -58,7 +93,36 @@ def split(chances: Floats, batch: int) -> Ints:
     return offers
 
 
-def fit_warnings(posterior: Posterior, p: Floats) -> list[str]:
+def warnings(posterior: Posterior, p: Floats, rng: np.random.Generator) -> list[str]:
+    """What should make a reader doubt the curve or the best price."""
+    game = posterior.game
+    found = _fit_warnings(posterior, p) + _sensitivity(posterior, p, rng)
+    if game.gaps(p.mean(axis=0)).argmin() in (0, len(game.actions) - 1):
+        found.append("The best price is at an end of those tried; one beyond may be better.")
+    return found
+
+
+def _sensitivity(posterior: Posterior, p: Floats, rng: np.random.Generator) -> list[str]:
+    """Draw again under a prior of another weight, and say where the answer moves."""
+    alpha = posterior.prior.alpha
+    if len(p) < 1000 or not posterior.counts.sum(axis=1).min() <= 100 * posterior.prior.weight:
+        return []
+    other = np.clip(
+        alpha / _HEAVIER if alpha.min() >= 1 else np.minimum(alpha * _HEAVIER, 1), 1e-4, 1e9
+    )
+    rival = Posterior(
+        posterior.game, posterior.counts, "dirichlet:" + ",".join(f"{a:.3g}" for a in other)
+    )
+    try:
+        draws = exact.sample(rival, 2000, rng, budget=20_000_000 // len(alpha))
+    except BudgetError:
+        return [
+            "How much the prior matters was not checked: exact cannot reach another prior here."
+        ]
+    return _prior_warnings(posterior.game, p, draws.p, str(rival.prior))
+
+
+def _fit_warnings(posterior: Posterior, p: Floats) -> list[str]:
     """Where the sales lie far outside their posterior predictive distribution."""
     curves = demand_draws(posterior.game, p[:: max(1, len(p) // 500)])
     sold, offers = sales(posterior), posterior.counts.sum(axis=1)
@@ -75,7 +139,7 @@ def fit_warnings(posterior: Posterior, p: Floats) -> list[str]:
     ]
 
 
-def prior_warnings(game: Game, p: Floats, other: Floats, other_prior: str) -> list[str]:
+def _prior_warnings(game: Game, p: Floats, other: Floats, other_prior: str) -> list[str]:
     """Where the answer changes when the draws come from `other_prior` instead."""
     ours, theirs = demand_draws(game, p), demand_draws(game, other)
     moved = np.abs(ours.mean(axis=0) - theirs.mean(axis=0))

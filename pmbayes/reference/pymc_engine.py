@@ -1,59 +1,41 @@
-"""NUTS on a PyMC model, through nutpie."""
+"""NUTS on a PyMC model: through nutpie, or beside PyMC's own steps for discrete variables."""
 
 import time
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from pmbayes.compat import low_rank_option, quiet
 from pmbayes.errors import InputError, SamplerError, describe
-from pmbayes.games import AnyGame
-from pmbayes.loading import bundled
-from pmbayes.reference.compat import low_rank_option, quiet
 from pmbayes.reference.run import Engine, Reference, Settings
-from pmbayes.targets import AnyPosterior, LinearPosterior, Posterior
+from pmbayes.targets.program import Program
+from pmbayes.targets.protocol import Target
+from pmbayes.targets.variables import join
+
+_PYTHON_COST = 8  # of a gradient in PyMC's own NUTS, against one in nutpie
 
 
-def engine(posterior: AnyPosterior, model: str = "multinomial") -> Engine:
-    """A bundled model with the posterior's data. It compiles once for a game."""
-    name = "linear" if isinstance(posterior, LinearPosterior) else model
+def engine(target: Target) -> Engine:
+    """The target's model with its data. A `Program` compiles once."""
     with quiet():
-        compiled = _compiled(name, posterior.game).with_data(**bundled(name).data(posterior))
-    return partial(_sample, compiled)
+        import nutpie
+
+    program, data = target.pymc()
+    if program.model.discrete_value_vars:
+        return partial(_compound, program, data)
+    try:
+        compiled = program.once(
+            "nuts", lambda: nutpie.compile_pymc_model(program.model, var_names=program.names)
+        )
+    except Exception as error:
+        raise InputError(
+            f"{target.about.game} could not be compiled for NUTS: {describe(error)}"
+        ) from error
+    return partial(_nutpie, program, compiled.with_data(**data))
 
 
-def user_engine(posterior: Posterior, prior: Any, name: str) -> Engine:
-    """The model `prior(game)`, which defines `p`, with the kit's likelihood added."""
-    with quiet():
-        multinomial, game = bundled("multinomial"), posterior.game
-        try:
-            model = prior(game)
-            if "p" not in getattr(model, "named_vars", ()):
-                raise InputError("it must return a pm.Model with a variable named p")
-            size = len(game.outcomes)
-            if (shape := model["p"].type.shape) not in ((None,), (size,)):
-                raise InputError(f"p has shape {shape}, but the game has {size} outcomes")
-            whole = multinomial.add_likelihood(model, game)
-            whole.point_logps()  # raises here what would crash the compiled sampler
-            compiled = _compile(whole)
-        except Exception as error:
-            reason = error if isinstance(error, InputError) else describe(error)
-            raise InputError(f"model {name}: {reason}") from error
-        return partial(_sample, compiled.with_data(counts=multinomial.data(posterior)["counts"]))
-
-
-@lru_cache(maxsize=8)
-def _compiled(name: str, game: AnyGame) -> Any:
-    return _compile(bundled(name).build(game))
-
-
-def _compile(model: Any) -> Any:
-    import nutpie
-
-    return nutpie.compile_pymc_model(model, var_names=["p"])
-
-
-def _sample(compiled: Any, settings: Settings, seed: int) -> Reference:
+def _nutpie(program: Program, compiled: Any, settings: Settings, seed: int) -> Reference:
     import nutpie
 
     with quiet():
@@ -61,9 +43,7 @@ def _sample(compiled: Any, settings: Settings, seed: int) -> Reference:
         # Not blocking: nutpie would answer Ctrl-C by returning the draws so far.
         running = nutpie.sample(
             compiled,
-            draws=settings.draws,
-            tune=settings.tune,
-            chains=settings.chains,
+            **_common(settings),
             target_accept=settings.target_accept,
             seed=seed,
             save_warmup=False,
@@ -78,13 +58,50 @@ def _sample(compiled: Any, settings: Settings, seed: int) -> Reference:
         except KeyboardInterrupt:
             running.cancel()
             raise
-    stats = trace.sample_stats
+    return _reference(program, trace, settings, time.perf_counter() - start)
+
+
+def _compound(program: Program, data: dict[str, Any], settings: Settings, seed: int) -> Reference:
+    import pymc as pm
+
+    def on_draw(**_: Any) -> None:
+        done[0] += 1
+
+    model, start, done = program.model, time.perf_counter(), [0]
+    with quiet(), model:
+        pm.set_data(data)
+        smooth = model.continuous_value_vars
+        try:
+            trace = pm.sample(
+                **_common(settings),
+                step=pm.NUTS(smooth, target_accept=settings.target_accept) if smooth else None,
+                cores=1,  # more would need the user's script to have a main guard
+                random_seed=seed,
+                var_names=program.names,
+                progressbar=False,
+                compute_convergence_checks=False,
+                callback=on_draw,
+            )
+        except Exception as error:
+            raise SamplerError(f"PyMC could not run: {describe(error)}") from error
+    if done[0] < settings.chains * (settings.tune + settings.draws):  # PyMC swallows Ctrl-C
+        raise KeyboardInterrupt
+    return _reference(program, trace, settings, time.perf_counter() - start, _PYTHON_COST)
+
+
+def _common(settings: Settings) -> dict[str, int]:
+    return {"draws": settings.draws, "tune": settings.tune, "chains": settings.chains}
+
+
+def _reference(
+    program: Program, trace: Any, settings: Settings, seconds: float, cost: int = 1
+) -> Reference:
+    p, stats = join([trace.posterior[name] for name in program.names]), trace.sample_stats
+    if "energy" not in stats:  # no variable is continuous
+        return Reference(
+            p, None, np.zeros(p.shape[:2], bool), "pymc", settings, seconds, cost * p[..., 0].size
+        )
+    energy, diverging = np.asarray(stats["energy"]), np.asarray(stats["diverging"], dtype=bool)
     return Reference(
-        np.asarray(trace.posterior["p"]),
-        np.asarray(stats["energy"]),
-        np.asarray(stats["diverging"], dtype=bool),
-        "pymc",
-        settings,
-        time.perf_counter() - start,
-        int(stats["n_steps"].sum()),
+        p, energy, diverging, "pymc", settings, seconds, cost * int(stats["n_steps"].sum())
     )

@@ -1,10 +1,13 @@
 """The parts of a report, which the page and the terminal both render."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
-Data = dict[str, Any]  # a result's `to_dict()`
+if TYPE_CHECKING:  # the terminal prints errors too, and should not load SciPy for that
+    from pmbayes.targets.protocol import About
+
 NOTHING = "–"
 
 
@@ -50,21 +53,30 @@ class Document:
 
 def number(value: float | None, form: str = ".3g") -> str:
     """`value` in the format `form`; a dash if it is not known."""
-    if value is None:
+    if value is None or not math.isfinite(value):
         return NOTHING
     return format(value, ",.0f" if form.endswith("g") and 1000 <= abs(value) < 1e15 else form)
 
 
 def with_error(value: float | None, error: float | None, form: str = ",.1f") -> str:
     """A value and its standard error."""
-    return number(value, form) + ("" if error is None else f" ± {number(error, form.lstrip('+'))}")
+    return number(value, form) + (
+        "" if error is None or math.isnan(error) else f" ± {number(error, form.lstrip('+'))}"
+    )
 
 
-def about(data: Data, *more: str) -> str:
+def beside(value: float | None, if_correct: float | None, form: str = ".3f") -> str:
+    """A distance, and in brackets what a correct sampler would give."""
+    return NOTHING if value is None else f"{number(value, form)} ({number(if_correct, form)})"
+
+
+def about(subject: "About", *more: str) -> str:
     """One line on the game, and the log and prior if there are any."""
-    parts = [f"{len(data['actions'])} actions, {len(data['outcomes'])} outcomes"]
-    if "observations" in data:
-        parts.append(f"{data['observations']:,} observations")
-    if "prior" in data:
-        parts.append(f"prior {data['prior']}")
+    parts = [f"{len(subject.actions)} actions, {len(subject.outcomes)} outcomes"] * bool(
+        subject.actions
+    )
+    if subject.observations is not None:
+        parts.append(f"{subject.observations:,} observations")
+    if subject.prior is not None:
+        parts.append(f"prior {subject.prior}")
     return " · ".join([*parts, *more])

@@ -8,15 +8,24 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from pmbayes.report.documents import DOCUMENTS
-from pmbayes.report.layout import Data
+from pmbayes.io.files import FORMAT_VERSION
+from pmbayes.jobs.common import Outcome
+from pmbayes.report.layout import Document
 from pmbayes.report.style import styled
 
 
-def render(verb: str, data: Data, figures: dict[str, Figure]) -> str:
-    """The page for a result's JSON form and figures."""
+def render(
+    document: Document, result: Outcome, versions: dict[str, str], figures: dict[str, Figure]
+) -> str:
+    """The page for a result."""
     images = {name: _image(figure) for name, figure in figures.items()}
-    return _template().render(document=DOCUMENTS[verb](data), data=data, images=images)
+    return _template().render(
+        document=document,
+        result=result,
+        versions=versions,
+        format_version=FORMAT_VERSION,
+        images=images,
+    )
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import cycle
 from typing import Any
@@ -102,7 +102,7 @@ def triangle(axes: Axes, names: Sequence[str]) -> np.ndarray:
 
 
 def chance_bars(
-    actions: Sequence[str], chances: dict[str, Sequence[float]], tones: dict[str, str]
+    actions: Sequence[str], chances: Mapping[str, Any], tones: dict[str, str]
 ) -> Figure:
     """Each action's chance of being best, in one bar for each entry of `chances`."""
     figure, (axes,) = grid(1, 1, 2.3)

@@ -8,8 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from pmbayes.report.documents import DOCUMENTS
-from pmbayes.report.layout import Data
+from pmbayes.report.layout import Document
 
 _STYLES = {"match": "green", "differs": "red", "inconclusive": "yellow"}
 
@@ -19,9 +18,8 @@ def printable(text: str) -> str:
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
 
 
-def show(console: Console, verb: str, data: Data) -> None:
+def show(console: Console, document: Document, warnings: list[str]) -> None:
     """Print a result."""
-    document = DOCUMENTS[verb](data)
 
     def say(text: str, style: str = "") -> None:
         console.print(Text(printable(text), style))
@@ -42,12 +40,12 @@ def show(console: Console, verb: str, data: Data) -> None:
             say(f"{card.name} ({card.verdict}): {' '.join(card.lines)}")
     for line in document.lead:
         say(line)
-    for warning in data["warnings"]:
+    for warning in warnings:
         say(f"Warning: {warning}", "yellow")
 
 
-def as_text(verb: str, data: Data) -> str:
+def as_text(document: Document, warnings: list[str]) -> str:
     """What `show` prints, without colour."""
     text = io.StringIO()
-    show(Console(file=text, width=100, force_jupyter=False, color_system=None), verb, data)
+    show(Console(file=text, width=100, force_jupyter=False, color_system=None), document, warnings)
     return text.getvalue().rstrip()

@@ -1,47 +1,63 @@
 """The figures of a validation."""
 
-from itertools import combinations
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from pmbayes.diagnostics.pictures import GRID, REFERENCE, Pictures
+from pmbayes.jobs.validate import Validation
 from pmbayes.report import style
-from pmbayes.report.layout import Data
+from pmbayes.stats.pictures import REFERENCE, Pictures, Trace
 
 
-def draw(pictures: Pictures, data: Data) -> dict[str, Figure]:
+def figures(result: Validation) -> dict[str, Figure]:
     """All of them, by name."""
+    pictures, summary = result.pictures(), result.reference_
     tones = {
         name: tone
-        for name, tone in style.colours(data["samplers"]).items()
-        if name in pictures.points
+        for name, tone in style.colours(result.samplers).items()
+        if pictures.points.get(name)
     }
-    chances = {name: data["samplers"][name]["prob_best"] for name in tones}
-    figures = {
+    if not pictures.panels:
+        return {}
+    found = {
         "marginals": _marginals(pictures, tones),
-        "best": style.chance_bars(
-            data["actions"],
-            {"NUTS reference": data["reference"]["prob_best"], **chances},
-            {"NUTS reference": style.GREY, **tones},
-        ),
-        "chains": _chains(pictures),
+        "chains": _chains(pictures.traces[REFERENCE]),
     }
+    if summary.prob_best is not None:
+        chances = {
+            "reference": summary.prob_best,
+            **{name: result.samplers[name].prob_best for name in tones},
+        }
+        found["best"] = style.chance_bars(
+            result.about.actions, chances, {"reference": style.GREY, **tones}
+        )
     if tones:
-        figures |= {"ecdf": _ecdf(pictures, tones), "pairs": _pairs(pictures, tones)}
-    return figures
+        traces = [
+            replace(one, name=f"{style.short(name, 16)}\n{style.short(one.name, 16)}")
+            for name in list(tones)[:8]
+            for one in pictures.traces[name]
+        ]
+        found |= {"ecdf": _ecdf(pictures, tones), "traces": _chains(traces)}
+    if paired := {name: tone for name, tone in tones.items() if len(pictures.points[name]) > 1}:
+        found["pairs"] = _pairs(pictures, paired)
+    return found
 
 
 def _marginals(pictures: Pictures, tones: dict[str, str]) -> Figure:
     figure, panels = style.grid(len(pictures.panels), 3, 1.85)
     handles: dict[str, Any] = {}
     for axes, panel in zip(panels, pictures.panels, strict=True):
-        handles["NUTS reference"] = axes.stairs(
+        handles["reference"] = axes.stairs(
             panel.density[REFERENCE], panel.edges, fill=True, color=style.GREY
         )
         for name, tone in tones.items():
-            handles[name] = axes.stairs(panel.density[name], panel.edges, color=tone, linewidth=1.2)
+            if name in panel.density:
+                handles[name] = axes.stairs(
+                    panel.density[name], panel.edges, color=tone, linewidth=1.2
+                )
         axes.set(title=style.short(panel.name), yticks=[])
         axes.spines["left"].set_visible(False)
         axes.locator_params(axis="x", nbins=4)
@@ -65,9 +81,10 @@ def _ecdf(pictures: Pictures, tones: dict[str, str]) -> Figure:
         )
         part.suptitle(style.short(name, 80), x=0.005, ha="left", color=tone, fontweight="bold")
         for axes, panel in zip(panels, pictures.panels, strict=False):
-            difference, band = panel.ecdf[name]
-            axes.fill_between(GRID, -band, band, color=style.GREY, alpha=0.6, linewidth=0)
-            axes.plot(GRID, difference, color=tone)
+            if name in panel.ecdf:
+                at, difference, band = panel.ecdf[name]
+                axes.fill_between(at, -band, band, color=style.GREY, alpha=0.6, linewidth=0)
+                axes.plot(at, difference, color=tone)
             axes.set_title(style.short(panel.name, 18), fontsize=8)
             axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
         for spare in panels[count:]:
@@ -77,63 +94,53 @@ def _ecdf(pictures: Pictures, tones: dict[str, str]) -> Figure:
 
 
 def _pairs(pictures: Pictures, tones: dict[str, str]) -> Figure:
-    names, true = pictures.pair_names, pictures.points[REFERENCE]
+    true = pictures.points[REFERENCE]
     dots: dict[str, Any] = {"s": 3, "linewidths": 0, "rasterized": True}
-    if len(names) == 3 and np.allclose(true.sum(axis=1), 1):
+    whole = all(list(pictures.points[name]) == list(true) for name in tones)
+    if whole and len(true) == 3 and np.allclose(sum(true.values()), 1):
         figure, panels = style.grid(len(tones), 3, 2.7, min(len(tones), 3) * 2.9)
         for axes, (name, tone) in zip(panels, tones.items(), strict=True):
-            corners = style.triangle(axes, names)
-            axes.scatter(*(true @ corners).T, color=style.GREY, **dots)
-            axes.scatter(*(pictures.points[name] @ corners).T, color=tone, alpha=0.5, **dots)
+            corners = style.triangle(axes, list(true)).T
+            axes.scatter(*corners @ [*true.values()], color=style.GREY, **dots)
+            axes.scatter(
+                *corners @ [*pictures.points[name].values()], color=tone, alpha=0.5, **dots
+            )
             axes.set_title(style.short(name), color=tone)
         return figure
-    pairs = sorted(combinations(range(len(names)), 2), key=lambda pair: pair[1] - pair[0])[:4]
-    figure, panels = style.grid(
-        len(tones) * len(pairs),
-        len(pairs),
-        1.75,
-        max(2.2 * len(pairs), 4),
-        sharex="col",
-        sharey="col",
-    )
-    for place, axes in enumerate(panels):
-        (name, tone), pair = (
-            list(tones.items())[place // len(pairs)],
-            list(pairs[place % len(pairs)]),
+    columns = min(4, len(true) * (len(true) - 1) // 2)
+    figure, panels = style.grid(len(tones) * columns, columns, 1.95, max(2.2 * columns, 4))
+    for row, (name, tone) in enumerate(tones.items()):
+        own = pictures.points[name]
+        names = [one for one in own if one in true]
+        pairs = [*pairwise(names), *zip(names, names[2:], strict=False)]
+        panels[row * columns].set_title(
+            style.short(name), loc="left", color=tone, fontweight="bold"
         )
-        axes.scatter(*true[:, pair].T, color="#8b929b", **dots)
-        axes.scatter(*pictures.points[name][:, pair].T, color=tone, alpha=0.45, **dots)
-        axes.set_ylabel(style.short(names[pair[1]], 20))
-        axes.locator_params(nbins=3)
-        if place % len(pairs) == 0:
-            axes.set_title(style.short(name), loc="left", color=tone, fontweight="bold")
-        if place >= len(panels) - len(pairs):
-            axes.set_xlabel(style.short(names[pair[0]], 20))
+        for axes, (x, y) in zip(panels[row * columns : (row + 1) * columns], pairs, strict=False):
+            axes.scatter(true[x], true[y], color="#8b929b", **dots)
+            axes.scatter(own[x], own[y], color=tone, alpha=0.45, **dots)
+            axes.set(xlabel=style.short(x, 20), ylabel=style.short(y, 20))
+            axes.locator_params(nbins=3)
     return figure
 
 
-def _chains(pictures: Pictures) -> Figure:
+def _chains(traces: list[Trace]) -> Figure:
     figure, panels = style.grid(
-        2 * len(pictures.traces), 2, 0.95, sharex="col", width_ratios=[2.2, 1]
+        2 * len(traces), 2, 0.95 if len(traces) > 2 else 1.3, width_ratios=[2.2, 1]
     )
-    tones = style.colours(f"chain {k + 1}" for k in range(pictures.traces.shape[1]))
-    handles = {}
-    for place, name in enumerate(pictures.trace_names):
-        trace, ranks = panels[2 * place : 2 * place + 2]
-        for chain, (label, tone) in enumerate(tones.items()):
-            trace.plot(
-                pictures.trace_draws,
-                pictures.traces[place, chain],
-                color=tone,
-                linewidth=0.5,
-                alpha=0.7,
-            )
-            shares = pictures.ranks[place, chain]
-            handles[label] = ranks.stairs(
+    tones, handles = style.colours(f"chain {k + 1}" for k in range(8)), {}
+    for one, left, right in zip(traces, panels[::2], panels[1::2], strict=True):
+        for values, shares, (label, tone) in zip(
+            one.values, one.ranks, tones.items(), strict=False
+        ):
+            left.plot(one.draws, values, color=tone, linewidth=0.5, alpha=0.7, rasterized=True)
+            handles[label] = right.stairs(
                 shares, np.linspace(0, 1, len(shares) + 1), color=tone, baseline=None
             )
-        trace.set_ylabel(style.short(name, 16), fontsize=8)
-        ranks.set_ylim(0, max(2, ranks.get_ylim()[1]))
+        left.set_ylabel(
+            "\n".join(style.short(line, 16) for line in one.name.split("\n")), fontsize=8
+        )
+        right.set(ylim=(0, max(2, right.get_ylim()[1])), xticks=[])
     panels[-2].set_xlabel("draw")
     panels[-1].set_xlabel("rank among all chains")
     style.legend(figure, handles)

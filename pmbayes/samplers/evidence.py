@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from pmbayes.arrays import Floats, Ints
+from pmbayes.errors import InputError
 from pmbayes.games import Game
 from pmbayes.targets import Posterior, Prior
 
@@ -34,6 +35,11 @@ class Evidence:
     @classmethod
     def of(cls, posterior: Posterior) -> "Evidence":
         """The evidence of a posterior."""
+        if posterior.prior.family == "custom":
+            raise InputError(
+                f"this sampler serves only gaussian and dirichlet priors, not {posterior.prior}. "
+                "Use advi, a sampler of your own, or the draws of NUTS from sample."
+            )
         return cls(posterior.game, posterior.pair_counts, posterior.prior)
 
     @property
@@ -78,6 +84,7 @@ class Evidence:
 class Layout:
     """A game's distinct rows, single outcomes first."""
 
+    signal: Floats  # that it was worked out from
     rows: Floats
     merged: Ints  # for each row of game.signal, its place in `rows`; len(rows) for all ones
     nesting: tuple[Ints, Ints] | None
@@ -88,7 +95,7 @@ _LAYOUTS: WeakKeyDictionary[Game, Layout] = WeakKeyDictionary()
 
 def layout(game: Game) -> Layout:
     """The layout of `game`, worked out once."""
-    if game not in _LAYOUTS:
+    if game not in _LAYOUTS or _LAYOUTS[game].signal is not game.signal:
         size = len(game.outcomes)
         places = {row.tobytes(): j for j, row in enumerate(np.eye(size, dtype=bool))}
         merged = [
@@ -96,7 +103,9 @@ def layout(game: Game) -> Layout:
             for row in game.signal > 0
         ]
         rows = np.array([np.frombuffer(row, dtype=bool) for row in places], dtype=float)
-        _LAYOUTS[game] = Layout(rows, np.array(merged) % (len(rows) + 1), _nest(game.signal))
+        _LAYOUTS[game] = Layout(
+            game.signal, rows, np.array(merged) % (len(rows) + 1), _nest(game.signal)
+        )
     return _LAYOUTS[game]
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, SamplerError, raised
+from pmbayes.stats.chains import resampled
 
 _PARTICLES = 1000
 
@@ -21,9 +22,11 @@ class Draws:
     Attributes
     ----------
     p : (draws, M) array
+        For a model, a dict with an array (draws, ...) for each variable.
     log_density : (draws,) array, optional
-        The sampler's own log density at each draw, with respect to area on the simplex. It may
-        lack a constant, if that is the same in every call. It gives Pareto k-hat.
+        The sampler's own log density at each draw, with respect to area on the simplex, or to a
+        model's untransformed variables. It may lack a constant, if that is the same in every call.
+        It gives Pareto k-hat.
     weights : (draws,) array, optional
         Importance weights, not in logs. The chain is judged after resampling by them.
     proposals : int, optional
@@ -55,17 +58,27 @@ class Sampler:
     exact: bool = False
     approximation: bool = False  # built in and known to be inexact, so `differs` is a finding
     threshold: float | None = None  # the paper's R
+    independent: bool = False  # its draws are known to be, given its fit
 
-    def run(self, posterior: Any, draws: int, rng: np.random.Generator) -> Draws:
-        """One chain of the right shape, resampled if it is weighted. Its values are not checked."""
+    def call(self, subject: Any, draws: int, rng: np.random.Generator) -> Draws:
+        """Whatever the function gives."""
         try:
-            result = self.function(posterior, draws, rng)
+            result = self.function(subject, draws, rng)
         except (Exception, SystemExit) as error:
             if self.kind != "user" and isinstance(error, InputError | SamplerError):
                 raise
             raise raised(self.name, error) from error
-        chain = result if isinstance(result, Draws) else Draws(result)  # type: ignore[arg-type]
-        p = self._array("draws", chain.p, (draws, len(posterior.game.outcomes)))
+        return result if isinstance(result, Draws) else Draws(result)  # type: ignore[arg-type]
+
+    def run(self, posterior: Any, draws: int, rng: np.random.Generator) -> Draws:
+        """One chain for the posterior of a game."""
+        return self.checked(
+            self.call(posterior, draws, rng), (draws, len(posterior.game.outcomes)), rng
+        )
+
+    def checked(self, chain: Draws, shape: tuple[int, int], rng: np.random.Generator) -> Draws:
+        """A chain of the right shape, resampled if it is weighted. Its values are not checked."""
+        p, draws = self._array("draws", chain.p, shape), shape[0]
         density = None
         for what, count, least in (
             ("proposals", chain.proposals, draws),
@@ -81,7 +94,7 @@ class Sampler:
             weights = self._array("weights", chain.weights, (draws,))
             if not ((weights >= 0).all() and 0 < weights.sum() < np.inf):
                 raise SamplerError(f"{self.name} gave negative, non-finite or all-zero weights")
-            p = p[rng.choice(draws, size=draws, p=weights / weights.sum())]
+            p = p[rng.permutation(resampled(weights, rng))]
         elif chain.log_density is not None:
             density = self._array("log densities", chain.log_density, (draws,))
         return Draws(p, density, chain.weights, chain.proposals, chain.outside, chain.method)

@@ -1,6 +1,6 @@
 """From a sampler's name, or a function, to a `Sampler`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -8,55 +8,86 @@ import numpy as np
 
 from pmbayes import limits
 from pmbayes.errors import InputError, unknown
-from pmbayes.games import LinearGame
-from pmbayes.games.decision import Decision
-from pmbayes.loading import bundled, names_a_file, user_function
-from pmbayes.samplers import exact, laplace, mcmc, normal, tspm
+from pmbayes.games import AnyGame, LinearGame
+from pmbayes.loading import bundled, name_of, names_a_file, user_function
+from pmbayes.samplers import pymc_fits, stan_fits
 from pmbayes.samplers.protocol import Draws, Sampler, SamplerFunction
 from pmbayes.targets import Posterior
-
-NAMES = ("exact", "tspm", "tspm:R", "gaussian", "mcmc", "laplace", "advi", "file.py:function")
+from pmbayes.targets.protocol import Target
 
 SamplerSpec = str | SamplerFunction
 
+NAMES = ("exact", "tspm", "tspm:R", "gaussian", "mcmc", "laplace", "advi")
+_FITS: dict[str, dict[str, Callable[..., Draws]]] = {
+    "pymc": {
+        "advi": pymc_fits.advi,
+        "fullrank-advi": partial(pymc_fits.advi, full_rank=True),
+        "laplace": pymc_fits.laplace,
+        "smc": pymc_fits.smc,
+    },
+    "stan": {name: partial(stan_fits.sample, name=name) for name in stan_fits.METHODS},
+    "draws": {},
+}
+_RESAMPLING = ("smc", "pathfinder")
+
 
 def resolve(
-    spec: SamplerSpec, game: Decision, budget: int | None = None, also: Iterable[str] = ()
+    spec: SamplerSpec, target: Target, budget: int | None = None, also: Iterable[str] = ()
 ) -> Sampler:
     """The sampler that `spec` names. `also` lists other names that the caller would accept."""
+    if target.game is not None:
+        return for_game(spec, target.game, budget, also)
+    if own := _own(spec):
+        return own
+    kind, fits = str(spec).strip().lower(), _FITS[target.kind]
+    if kind not in fits:
+        raise unknown(
+            f"sampler for {target.about.game}:", str(spec), [*fits, *also, "file.py:function"]
+        )
+    return Sampler(
+        str(spec),
+        lambda _, draws, rng: fits[kind](target, draws, rng),
+        kind,
+        approximation=True,
+        independent=kind not in _RESAMPLING,
+    )
+
+
+def for_game(
+    spec: SamplerSpec, game: AnyGame, budget: int | None = None, also: Iterable[str] = ()
+) -> Sampler:
+    """As `resolve`, for any posterior of `game`."""
+    from pmbayes.samplers import exact, laplace, mcmc, normal, tspm  # these load Numba
+
     if budget is not None:
         budget = limits.whole("budget", budget, 1, 10**15)
+    if own := _own(spec):
+        return own
+    name, kind = str(spec), str(spec).strip().lower()
+    if isinstance(game, LinearGame):
+        if kind not in ("exact", "gaussian"):
+            raise unknown("sampler for a linear game:", name, ["exact", "gaussian", *also])
+        return Sampler(name, normal.sample, "normal", exact=True)
+    if kind in ("tspm", "gaussian") or kind.startswith("tspm:"):
+        threshold = _threshold(kind)
+        function = partial(tspm.sample, name=name, threshold=threshold, budget=budget)
+        return Sampler(name, function, "tspm", threshold == 1, threshold < 1, threshold)
+    if kind == "exact":
+        return Sampler(name, partial(exact.sample, budget=budget), kind, exact=True)
+    if kind == "mcmc":
+        return Sampler(name, mcmc.sample, kind)
+    if kind in ("laplace", "advi"):
+        fit = laplace.sample if kind == "laplace" else _advi
+        return Sampler(name, fit, kind, approximation=True, independent=True)
+    raise unknown("sampler", name, [*NAMES, *also, "file.py:function"])
+
+
+def _own(spec: Any) -> Sampler | None:
     if callable(spec):
         return Sampler(name_of(spec), spec)
     if not isinstance(spec, str):
         raise InputError(f"a sampler is a name or a function, not {spec!r}")
-    if names_a_file(spec):
-        return Sampler(spec, user_function(spec))
-    kind = spec.strip().lower()
-    if isinstance(game, LinearGame):
-        if kind not in ("exact", "gaussian"):
-            raise unknown("sampler for a linear game:", spec, ["exact", "gaussian", *also])
-        return Sampler(spec, normal.sample, "normal", exact=True)
-    if kind in ("tspm", "gaussian") or kind.startswith("tspm:"):
-        threshold = _threshold(kind)
-        function = partial(tspm.sample, name=spec, threshold=threshold, budget=budget)
-        return Sampler(spec, function, "tspm", threshold == 1, threshold < 1, threshold)
-    if kind == "exact":
-        return Sampler(spec, partial(exact.sample, budget=budget), kind, exact=True)
-    if kind == "mcmc":
-        return Sampler(spec, mcmc.sample, kind)
-    if kind in ("laplace", "advi"):
-        return Sampler(
-            spec, laplace.sample if kind == "laplace" else _advi, kind, approximation=True
-        )
-    raise unknown("sampler", spec, [*NAMES, *also])
-
-
-def name_of(spec: Any) -> str:
-    """The name under which a sampler, policy or model is reported."""
-    if isinstance(spec, str):
-        return spec
-    return getattr(getattr(spec, "func", spec), "__name__", type(spec).__name__)
+    return Sampler(spec, user_function(spec)) if names_a_file(spec) else None
 
 
 def _threshold(kind: str) -> float:

@@ -135,8 +135,9 @@ def log_proposal(posterior: Posterior, p: Floats) -> Floats:
 def check_prior(name: str, prior: Prior) -> None:
     """The proposal is Gaussian only under the Gaussian prior."""
     if prior.family != "gaussian":
+        advice = "exact, or " if prior.family == "dirichlet" else ""
         raise InputError(
-            f"{name} serves only a gaussian prior, not {prior}. Use exact, or --prior gaussian."
+            f"{name} serves only a gaussian prior, not {prior}. Use {advice}--prior gaussian."
         )
 
 

@@ -9,8 +9,7 @@ from pmbayes.arrays import Floats, frozen
 from pmbayes.errors import InputError, unknown
 from pmbayes.games import LinearGame
 from pmbayes.games.decision import numbers
-from pmbayes.names import Finder, label
-from pmbayes.targets.posterior import digest
+from pmbayes.names import Finder, digest, label
 from pmbayes.targets.priors import Prior
 
 

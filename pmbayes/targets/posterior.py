@@ -1,7 +1,5 @@
 """The posterior of a finite game: a prior and counts."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,8 +12,9 @@ from pmbayes.arrays import Floats, Ints, frozen
 from pmbayes.errors import InputError
 from pmbayes.games import Game
 from pmbayes.games.decision import numbers
+from pmbayes.names import digest
 from pmbayes.targets.logs import read_counts, read_offers
-from pmbayes.targets.priors import Prior
+from pmbayes.targets.priors import Prior, prior_for
 
 SUM_TOLERANCE = 1e-5 + 1e-12  # draws from files are rounded, and their sums are again
 PRICING_WEIGHT = 3  # observations that the prior of a price log is worth, however many prices
@@ -32,18 +31,34 @@ class Posterior:
     counts : (N, A) whole numbers, optional
         How often each action showed each of `game.symbols`. Without them this is the prior.
         A DataFrame is read by its labels: actions down, symbols across.
-    prior : str, optional
-        `gaussian:λ` (by default the paper's, λ = 0.001) or `dirichlet:α`.
+    prior : str or function, optional
+        `gaussian:λ` (by default the paper's, λ = 0.001), `dirichlet:α`, or a function of the game
+        that returns a `pm.Model` with a variable `p`. That may be named as `file.py:function`.
     """
 
-    def __init__(
-        self, game: Game, counts: ArrayLike | None = None, prior: str | Prior | None = None
-    ) -> None:
+    def __init__(self, game: Game, counts: ArrayLike | None = None, prior: Any = None) -> None:
         if not isinstance(game, Game):
             raise InputError(f"a Posterior needs a Game, not a {type(game).__name__}")
         self.game = game
-        self.prior = Prior.parse(prior, len(game.outcomes))
-        self.counts = frozen(_checked(game, counts))
+        self.prior, self.counts = prior, counts
+
+    @property
+    def prior(self) -> Prior:
+        """The prior. Assign to it as to the argument."""
+        return self._prior
+
+    @prior.setter
+    def prior(self, spec: Any) -> None:
+        self._prior = prior_for(self.game, spec)
+
+    @property
+    def counts(self) -> Ints:
+        """The counts, read-only. Assign to them as to the argument."""
+        return self._counts
+
+    @counts.setter
+    def counts(self, counts: ArrayLike | None) -> None:
+        self._counts = frozen(_checked(self.game, counts))
         self._about_log: list[str] = []
 
     @classmethod
@@ -51,7 +66,7 @@ class Posterior:
         cls,
         game: Game,
         log: Any,
-        prior: str | None = None,
+        prior: Any = None,
         *,
         columns: Mapping[str, str] | None = None,
     ) -> "Posterior":
@@ -68,7 +83,7 @@ class Posterior:
     def from_offers(
         cls,
         log: Any,
-        prior: str | None = None,
+        prior: Any = None,
         *,
         unit_cost: float = 0.0,
         columns: Mapping[str, str] | None = None,
@@ -113,7 +128,7 @@ class Posterior:
         """A digest of all that the density depends on, and of the outcomes' names."""
         seen = self.pair_counts > 0
         rows = sorted(zip(self.game.signal[seen].tolist(), self.pair_counts[seen], strict=True))
-        return digest([self.game.outcomes, str(self.prior), rows])
+        return digest([self.game.outcomes, self.prior.fingerprint, rows])
 
     def log_likelihood(self, p: ArrayLike) -> Floats:
         """Σ count · log(signal row · p), along the last axis of `p`."""
@@ -154,11 +169,6 @@ def pricing_prior(counts: Ints) -> str | None:
     if size <= PRICING_WEIGHT or rarer > plenty:
         return None
     return f"dirichlet:{PRICING_WEIGHT / size:.3g}"
-
-
-def digest(content: object) -> str:
-    """A stable digest of plain lists and numbers."""
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
 
 def _by_label(game: Game, frame: Any, values: Floats) -> Floats:

@@ -1,10 +1,14 @@
+import inspect
+
 import numpy as np
 import pytest
 
 import pmbayes as pb
-from pmbayes.diagnostics import loo
-from pmbayes.reference.compat import psis_loo
+from pmbayes.compat import arviz, psis_loo
+from pmbayes.jobs import compare
+from pmbayes.jobs.common import silent
 from pmbayes.samplers import exact
+from pmbayes.stats import loo
 from tests.support import Z, rng
 
 MODELS = """
@@ -24,9 +28,9 @@ def nameless(game):
 
 
 def test_psis_agrees_with_exact_leave_one_out():
-    posterior, count = pb.load_problem("kristrom"), 20_000
-    game, p = posterior.game, exact.sample(posterior, count, rng()).p
-    fit = loo.fit(posterior, p.reshape(4, -1, p.shape[1]), 1.0, rng())
+    posterior, count = pb.load_problem("kristrom"), 40_000
+    game, fit = posterior.game, compare.fit(posterior, "free", 1, silent)
+    p = fit.p.reshape(count, -1)
     psis, in_sample = [], []
     for column in np.flatnonzero(posterior.pair_counts):
         counts = posterior.counts.copy()
@@ -45,9 +49,8 @@ def stray(values):
 
 def test_weighting_by_counts_equals_a_column_for_each_observation():
     posterior = pb.Posterior(pb.games.dp_easy(3), [[2, 0], [5, 3], [1, 4]])
-    p = exact.sample(posterior, 4000, rng()).p.reshape(4, -1, 3)
-    counts = posterior.pair_counts
-    elpd, error = loo.total(loo.fit(posterior, p, 1.0, rng()).elpd, counts)
+    fit, counts = compare.fit(posterior, "free", 1, silent), posterior.pair_counts
+    p, (elpd, error) = fit.p, loo.total(fit.elpd, counts)
     rows = np.repeat(posterior.game.signal[1:], counts[1:].astype(int), axis=0)
     each = np.append([0, 0], psis_loo(np.log(p @ rows.T))[0])
     assert (elpd, error) == pytest.approx((each.sum(), each.std() * 15**0.5))
@@ -87,3 +90,33 @@ def test_an_influential_observation_earns_a_warning():
 def test_valuations_need_edges():
     with pytest.raises(pb.InputError, match="edges"):
         pb.compare(pb.load_problem("crime"), ["lognormal"])
+
+
+def test_fits_p_loo_and_weights_are_arvizs():
+    """With under 100 observations each has a column, so ArviZ can work it all out alone."""
+    posterior = pb.Posterior(pb.games.dp_easy(3), [[2, 0], [30, 3], [1, 40]])
+    result = pb.compare(posterior, ["multinomial", "dirichlet:8,1,8", "dirichlet:1,60,1"], seed=1)
+    rounds = "round_to" in inspect.signature(arviz().compare).parameters
+    theirs = arviz().compare(result.fits, **({"round_to": "none"} if rounds else {}))
+    for name, ours in result.models.items():
+        row = theirs.loc[name].rename(lambda key: key.removesuffix("_loo"))
+        assert ours["elpd"] == pytest.approx(row["elpd"], abs=0.01)
+        assert ours["p_loo"] == pytest.approx(row["p"], abs=0.01)
+        assert ours["weight"] == pytest.approx(row["weight"], abs=0.02)
+
+
+def test_stacking_finds_a_known_mixture():
+    chances, counts = np.array([[0.9, 0.1], [0.2, 0.8]]), np.array([41.0, 59])
+    assert loo.stacking(np.log(chances), counts) == pytest.approx([0.3, 0.7], abs=1e-5)
+
+
+def test_a_failure_inside_psis_is_a_message(monkeypatch):
+    def fails(*_):
+        raise ValueError("All tail values are the same")
+
+    posterior = pb.load_problem("exxon-valdez")
+    sound = pb.compare(posterior, ["multinomial"], seed=1).models["multinomial"]["elpd"]
+    monkeypatch.setattr(loo, "psis_loo", fails)
+    result = pb.compare(posterior, ["multinomial"], seed=1)
+    assert "PSIS failed (ValueError: All tail values" in result.warnings[1]
+    assert result.models["multinomial"]["elpd"] == pytest.approx(sound, abs=0.01)

@@ -4,12 +4,18 @@ import pytest
 import xarray
 
 import pmbayes as pb
-from pmbayes.api.draws_files import read_draws
+from pmbayes.targets.given import Given
+from pmbayes.targets.resolve import as_target
 from tests.support import rng
 
 OUTCOMES = ("low", "30", "élevé")
 P = rng().dirichlet(np.ones(3), (2, 6))
 FLAT = P.reshape(-1, 3)
+
+
+def read_draws(source, outcomes):
+    game = pb.Game(np.eye(3), np.eye(3, dtype=int), outcomes=outcomes)
+    return Given.read(source, as_target(pb.Posterior(game)), rng()).p
 
 
 def table(names, order=(0, 1, 2), **options):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pmbayes as pb
-from pmbayes.reference.compat import arviz
+from pmbayes.compat import arviz
 from pmbayes.samplers import exact, laplace
 from pmbayes.testing import assert_matches_posterior
 

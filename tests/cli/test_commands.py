@@ -3,7 +3,7 @@ import json
 import pandas
 import pytest
 
-from pmbayes.reference.compat import arviz
+from pmbayes.compat import arviz
 
 
 def test_sample(cli):

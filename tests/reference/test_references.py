@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import pmbayes as pb
-from pmbayes.api import references
-from pmbayes.api.result import silent
-from pmbayes.reference import pymc_engine, stan_engine
+from pmbayes.reference import pymc_engine
+from pmbayes.reference.obtain import obtain
 from pmbayes.reference.run import Reference, Settings, until_healthy
 from pmbayes.samplers import tspm
-from tests.support import Z, gap, gap_from_case, optional, quadrature, rng, small_posteriors
+from pmbayes.targets.game import GameTarget
+from tests.support import Z, gap, gap_from_case, needs_stan, quadrature, rng, small_posteriors
 from validation import common
 
 QUICK = ("crime", "pricing-3-empty", "pricing-5-boundary")
@@ -30,24 +30,26 @@ def test_pymc_gives_the_known_answers_and_exact_matches_it(name):
     assert report.samplers["exact"].verdict == "match"
 
 
-def test_one_compilation_serves_every_prior_and_log():
+def test_one_compilation_serves_every_prior_and_log(compilations):
     game = pb.games.full_information(3)
-    compilations = pymc_engine._compiled.cache_info().misses
     for seen, alpha in (([7, 0, 2], [1, 1, 1]), ([1, 30, 4], [0.7, 2, 5])):
         prior = "dirichlet:" + ",".join(map(str, alpha))
         posterior = pb.Posterior(game, np.diag(seen), prior)
         shape = np.add(seen, alpha)
         mean = shape / shape.sum()
-        p = pymc_engine.engine(posterior)(Settings(draws=5000), 1).p
+        p = pymc_engine.engine(GameTarget(posterior))(Settings(draws=5000), 1).p
         assert gap(p, mean, np.sqrt(mean * (1 - mean) / (shape.sum() + 1))) < Z
-    assert pymc_engine._compiled.cache_info().misses == compilations + 1
+    assert len(compilations) == 1
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("index", [0, 2])
 def test_quadrature(index):
     posterior = small_posteriors("gaussian:8")[index]
-    p, size = pymc_engine.engine(posterior)(Settings(draws=5000), 1).p, len(posterior.game.outcomes)
+    p, size = (
+        pymc_engine.engine(GameTarget(posterior))(Settings(draws=5000), 1).p,
+        len(posterior.game.outcomes),
+    )
     assert gap(p, *quadrature(posterior.log_density, size)) < Z
     assert gap(p, *quadrature(lambda p: tspm.log_proposal(posterior, p), size)) > Z
 
@@ -104,13 +106,7 @@ def test_no_match_rests_on_an_unhealthy_reference(exxon_report):
 
 @pytest.mark.slow
 def test_pymc_stan_and_exact_agree_three_ways(exxon_report):
-    import cmdstanpy
-
-    try:
-        home = cmdstanpy.cmdstan_path()
-    except ValueError:
-        home = None
-    optional(home, "CmdStan")
+    needs_stan()
     posterior = exxon_report.posterior
     pymc = {"pymc": exxon_report.reference.p}
     report = pb.validate(
@@ -122,13 +118,12 @@ def test_pymc_stan_and_exact_agree_three_ways(exxon_report):
     overlapping = small_posteriors()[2]
     for prior in ("gaussian:40", "dirichlet:0.5,3,2"):
         small = pb.Posterior(overlapping.game, overlapping.counts, prior)
-        p = references.obtain(small, "stan", 1, silent).p
+        p = obtain(GameTarget(small), "stan", rng()).p
         assert gap(p, *quadrature(small.log_density, 3)) < Z
 
 
 def test_without_stan_the_flag_says_how_to_install_it(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "cmdstanpy", None)
-    stan_engine._program.cache_clear()
     done = cli("validate", "--reference", "stan")
     assert done.status == 2
     assert 'pip install ".[stan]"' in done.err

@@ -24,7 +24,7 @@ def test_weights_are_honoured():
         p = rng.dirichlet(np.ones(3), draws)
         return pb.Draws(p, weights=np.exp(posterior.log_density(p)))
 
-    p = registry.resolve(importance, POSTERIOR.game).run(POSTERIOR, 200_000, rng()).p[:2000]
+    p = registry.for_game(importance, POSTERIOR.game).run(POSTERIOR, 200_000, rng()).p[:2000]
     known = quadrature(POSTERIOR.log_density, 3)
     assert gap(p, *known) < Z
     assert gap(importance(POSTERIOR, 2000, rng()).p, *known) > Z
@@ -60,7 +60,7 @@ def test_a_broken_sampler_is_named(function, message):
     + [(name, False) for name in ("gaussian", "mcmc", "laplace", "advi")],
 )
 def test_only_exact_samplers_are_labelled_exact(name, exact):
-    assert registry.resolve(name, POSTERIOR.game).exact == exact
+    assert registry.for_game(name, POSTERIOR.game).exact == exact
 
 
 @pytest.mark.parametrize("proposals", [9, np.ones(10), np.nan, "many"])

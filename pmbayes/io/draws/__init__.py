@@ -18,7 +18,7 @@ from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.io.draws.table import Table
 from pmbayes.names import fold
 
-__all__ = ["Column", "Stored", "is_file", "read", "stem"]
+__all__ = ["Column", "Stored", "is_file", "made_by", "read", "stem"]
 
 _NETCDF = (".nc", ".nc4", ".netcdf", ".h5")
 _JSON = (".json", ".zip")
@@ -96,3 +96,14 @@ def _file(source: files.PathLike, request: Request) -> list[Rows]:
 
 def _table(table: Table, request: Request) -> Rows:
     return (long.read if long.fits(table, request) else wide.read)(table, request)
+
+
+def made_by(source: Any) -> str:
+    """The sampler that pmbayes recorded in its own draws, as a file or as ArviZ data."""
+    if isinstance(source, list) and source:
+        return made_by(source[0])
+    if isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".nc"):
+        with netcdf.opened(source) as tree:
+            return made_by(tree)
+    about = getattr(getattr(source, "posterior", source), "attrs", {})
+    return str(about.get("sampler", about.get("engine", ""))).strip().lower()

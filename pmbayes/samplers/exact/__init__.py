@@ -18,8 +18,8 @@ ADVICE = "Use mcmc, which is not exact but serves any posterior."
 # Multiplications that setting up `allocation` may take: more where nothing else is likely to work.
 _WORK_IF_NEEDED, _WORK_IF_OPTIONAL = 4e11, 4e9
 
-# The chains of one run share their envelope.
-_LATEST: WeakKeyDictionary[Posterior, tuple[int, Envelope]] = WeakKeyDictionary()
+# The chains of one run share their envelope, for as long as nothing that it rests on changes.
+_LATEST: WeakKeyDictionary[Posterior, tuple[tuple[object, ...], Envelope]] = WeakKeyDictionary()
 
 
 def candidates(evidence: Evidence, draws: int) -> list[Envelope]:
@@ -57,10 +57,11 @@ def sample(
     posterior: Posterior, draws: int, rng: np.random.Generator, *, budget: int | None = None
 ) -> Draws:
     """Independent draws from the posterior. `method` names the envelope."""
-    built_for, envelope = _LATEST.get(posterior, (0, None))
-    if envelope is None or built_for != draws:
+    key = draws, posterior.game, posterior.prior, posterior.counts.tobytes()
+    built_for, envelope = _LATEST.get(posterior, ((), None))
+    if envelope is None or built_for != key:
         envelope = choose(Evidence.of(posterior), draws)
         _LATEST.clear()
-        _LATEST[posterior] = draws, envelope
+        _LATEST[posterior] = key, envelope
     shape = draws, len(posterior.game.outcomes)
     return rejection.run(envelope, shape, rng, budget, f"exact ({envelope.name} envelope)", ADVICE)

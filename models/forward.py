@@ -1,0 +1,39 @@
+"""Forward draws for the exact model's two distributions. NUTS never calls them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pmbayes.arrays import Floats, Ints
+from pmbayes.games import Game
+from pmbayes.samplers import exact
+from pmbayes.targets import Posterior, Prior
+
+
+def prior(alpha: Floats, precision: Floats, rng: np.random.Generator, size: Any) -> Floats:
+    """Draws of p."""
+    alpha, strength, shape = (
+        np.ravel(alpha),
+        float(np.ravel(precision)[0]),
+        tuple(() if size is None else size),
+    )
+    if strength == 0:
+        return rng.dirichlet(alpha, shape)
+    blind = Posterior(Game(np.zeros((1, len(alpha))), np.zeros((1, len(alpha)), dtype=int)))
+    blind._prior = Prior("gaussian", strength, alpha)
+    return exact.sample(blind, int(np.prod(shape)), rng).p.reshape(*shape, -1)
+
+
+def counts(action: Ints) -> Callable[..., Floats]:
+    """Draws of the counts of each row, with as many plays of its action as were `seen`."""
+
+    def draw(chance: Floats, seen: Floats, rng: np.random.Generator, size: Any) -> Floats:
+        found = np.zeros(np.shape(chance) if size is None else size)
+        for rows in action == np.unique(action)[:, None]:
+            shares = chance[..., rows] / chance[..., rows].sum(axis=-1, keepdims=True)
+            plays = np.rint(seen[..., rows].sum(axis=-1)).astype(np.int64)
+            found[..., rows] = rng.multinomial(plays, shares, found.shape[:-1])
+        return found
+
+    return draw

@@ -1,0 +1,83 @@
+"""Every difference between PyMC 5 with ArviZ 0.23, and PyMC 6 with ArviZ 1."""
+
+import inspect
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from pmbayes.arrays import Floats
+
+
+@contextmanager
+def quiet(*, errors: bool = False) -> Iterator[None]:
+    """Silence the libraries. What they would warn of, we check and report ourselves."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR if errors else logging.WARNING)
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)
+
+
+@cache
+def arviz() -> Any:
+    """ArviZ, imported without its notices."""
+    with quiet():
+        import arviz
+    return arviz
+
+
+def _is_legacy() -> bool:
+    return arviz().__version__.startswith("0.")
+
+
+def inference_data(groups: dict[str, Any]) -> Any:
+    """Datasets by group name, as the installed ArviZ takes them."""
+    import xarray
+
+    return arviz().InferenceData(**groups) if _is_legacy() else xarray.DataTree.from_dict(groups)
+
+
+def diagnostic(name: str, chains: Floats, **options: Any) -> float:
+    """ArviZ's `ess`, `rhat` or `mcse` of one (chain, draw) series, without xarray's overhead."""
+    if _is_legacy():
+        return float(getattr(arviz(), name)(chains, **options))
+    from arviz_stats.base import array_stats
+
+    return float(getattr(array_stats, name)(chains, **options))
+
+
+def low_rank_option(wanted: bool) -> dict[str, Any]:
+    """The argument that asks nutpie for low-rank adaptation of the mass matrix."""
+    import nutpie
+
+    if "adaptation" in inspect.signature(nutpie.sample).parameters:
+        return {"adaptation": "low_rank" if wanted else "diag"}
+    return {"low_rank_modified_mass_matrix": wanted}
+
+
+def energy_fraction(energy: Floats) -> Floats:
+    """E-FMI of each chain."""
+    import xarray
+
+    with quiet():
+        given = energy if _is_legacy() else xarray.DataArray(energy, dims=("chain", "draw"))
+        return np.asarray(arviz().bfmi(given))
+
+
+def psis_loo(log_likelihood: Floats, efficiency: float = 1.0) -> tuple[Floats, Floats]:
+    """Each column's leave-one-out log density and Pareto k-hat, from (chain, draw, column)."""
+    import xarray
+
+    group = xarray.Dataset({"y": (("chain", "draw", "column"), log_likelihood)})
+    with quiet():
+        data = inference_data({"posterior": group, "log_likelihood": group})
+        result = arviz().loo(data, pointwise=True, reff=efficiency)
+    return np.asarray(result.loo_i if _is_legacy() else result.elpd_i), np.asarray(result.pareto_k)

@@ -1,1 +1,0 @@
-"""Statistics: draws against a reference, calibration, and model comparison."""

@@ -1,0 +1,110 @@
+"""`audit`: validate samplers on the posteriors that one bandit run passes through."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypedDict, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pmbayes import limits
+from pmbayes.arrays import Floats
+from pmbayes.bandit import experiment, policies
+from pmbayes.games import AnyGame
+from pmbayes.jobs import assessment
+from pmbayes.jobs.bench import Bench
+from pmbayes.jobs.common import Outcome, Progress, by_name, exit_status, require, silent, stream
+from pmbayes.records import unpack
+from pmbayes.reference.obtain import obtain
+from pmbayes.samplers import registry
+from pmbayes.stats.verdict import DIFFERS, Tolerance
+from pmbayes.targets import Prior
+from pmbayes.targets.protocol import About
+from pmbayes.targets.resolve import as_target
+
+
+class Checked(TypedDict):
+    """One sampler at one round."""
+
+    verdict: str
+    reason: str
+    approximation: bool
+    wasserstein: float | None
+    wasserstein_if_correct: float | None
+    total_variation: float | None
+    total_variation_if_correct: float | None
+    pareto_k: float | None
+    acceptance: float | None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Audit(Outcome):
+    """What `audit` returns.
+
+    Attributes
+    ----------
+    rounds : the checkpoints
+    samplers : dict from each name to a list, one a checkpoint, of its `verdict`, `reason`,
+        `wasserstein`, `total_variation`, `pareto_k` and `acceptance`
+    """
+
+    truth: Floats
+    policy: str
+    rounds: list[int]
+    samplers: dict[str, list[Checked]]
+
+    @property
+    def exit_status(self) -> int:
+        """1 if a sampler differs unexpectedly anywhere, 3 if an answer is missing anywhere."""
+        every = (one for along in self.samplers.values() for one in along)
+        return exit_status(
+            (one["verdict"], one["approximation"] and one["verdict"] == DIFFERS) for one in every
+        )
+
+
+def audit(
+    game: AnyGame,
+    truth: ArrayLike | None = None,
+    samplers: Any = ("gaussian", "exact"),
+    *,
+    policy: Any = "exact",
+    horizon: int = 10_000,
+    checkpoints: int = 5,
+    prior: str | None = None,
+    seed: int | None = None,
+    progress: Progress = silent,
+) -> Audit:
+    """Play one run of `policy`, and validate `samplers` at rounds spread evenly in logs."""
+    require(game, AnyGame, "audit", "a Game")
+    seed, horizon = limits.seed(seed), limits.whole("horizon", horizon, 1, limits.HORIZON)
+    count = limits.whole("checkpoints", checkpoints, 1, 100)
+    rounds = sorted(
+        {round(t) for t in np.geomspace(horizon, min(100, max(horizon / 10, 1)), count)}
+    )
+    belief = Prior.parse(prior, len(game.outcomes))
+    setting = experiment.Setting(game, belief, game.check_truth(truth), horizon, seed)
+    specs = by_name(samplers, "sampler")
+    ready = [replace(registry.for_game(spec, game), name=name) for name, spec in specs.items()]
+    strategy, trial = policies.resolve(policy, game, belief, None), setting.trial(0)
+    run = policies.Run(strategy, trial)
+    found: dict[str, list[Checked]] = {name: [] for name in specs}
+    for done, until in enumerate(rounds):
+        progress("Auditing", done, len(rounds))
+        run.to(until)
+        target = as_target(trial.posterior())
+        bench = Bench(
+            target, obtain(target, "pymc", stream(seed + until, "the reference")), Tolerance()
+        )
+        for sampler in ready:
+            details = unpack(assessment.of_sampler(bench, sampler, 4, 5_000, seed + until))
+            found[sampler.name].append(
+                cast(Checked, {key: details.get(key) for key in Checked.__annotations__})
+            )
+    progress("Auditing", len(rounds), len(rounds))
+    return Audit(
+        about=About.of(game, belief),
+        seed=seed,
+        truth=setting.truth,
+        policy=strategy.name,
+        rounds=rounds,
+        samplers=found,
+    )

@@ -1,0 +1,171 @@
+"""`calibrate`: simulation-based calibration of samplers, on a game or a PyMC model."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pmbayes import limits
+from pmbayes.arrays import Floats
+from pmbayes.errors import InputError, SamplerError, trace
+from pmbayes.games import Game
+from pmbayes.jobs import designs
+from pmbayes.jobs.common import Outcome, Progress, by_name, exit_status, silent, stream
+from pmbayes.loading import name_of, names_a_file
+from pmbayes.records import Hidden
+from pmbayes.reference.obtain import ENGINES
+from pmbayes.reference.run import Settings
+from pmbayes.samplers import registry
+from pmbayes.samplers.protocol import Draws, Sampler
+from pmbayes.stats.ranks import Calibrated, judge_ranks
+from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance
+from pmbayes.targets import Posterior, variables
+from pmbayes.targets.program import built
+from pmbayes.targets.protocol import About, OutsideSupport, Target
+from pmbayes.targets.resolve import as_target
+
+_USUAL = ("exact",)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Calibration(Outcome):
+    """What `calibrate` returns.
+
+    Attributes
+    ----------
+    samplers : dict from each name to its `verdict`, `reason` and `ranks`
+    quantities : the name of each column of the ranks; the first `variables` are the model's own
+    """
+
+    simulations: int
+    plays: int
+    rounds: int
+    tolerance: float
+    quantities: list[str]
+    samplers: dict[str, Calibrated]
+    variables: Hidden[int]
+    approximations: Hidden[frozenset[str]]
+
+    @property
+    def exit_status(self) -> int:
+        """1 if a sampler differs unexpectedly, 3 if one got no answer."""
+        return exit_status(
+            (one.verdict, one.verdict == DIFFERS and name in self.approximations)
+            for name, one in self.samplers.items()
+        )
+
+
+def calibrate(
+    game: Any,
+    samplers: Any = _USUAL,
+    *,
+    simulations: int = 1_000,
+    prior: Any = None,
+    plays: int = 20,
+    rounds: int = 50,
+    tolerance: float = 0.2,
+    seed: int | None = None,
+    progress: Progress = silent,
+) -> Calibration:
+    """Check that a truth drawn from the prior ranks uniformly among each sampler's draws.
+
+    Parameters
+    ----------
+    game : a `Game`; or a `pm.Model`, or a function that returns one
+        A model's sampler must take the data from the model that it is handed.
+    samplers : as for `validate`; "pymc" and "stan" calibrate the references
+        By default "exact", or "pymc" where that cannot serve.
+    plays : int
+        Of each action in the even design. The uneven one ranges from a quarter to four times that.
+    rounds : int
+        Of Thompson sampling after any warm-up, for the adaptive data and the draws played.
+    tolerance : float
+        What `match` rules out: a bias in posterior sd, and a relative error in sd.
+    """
+    seed, count = (
+        limits.seed(seed),
+        limits.whole("simulations", simulations, 10, limits.SIMULATIONS),
+    )
+    plays, rounds = (
+        limits.whole("plays", plays, 1, 10**9),
+        limits.whole("rounds", rounds, 2, limits.HORIZON),
+    )
+    Tolerance(tolerance, tolerance)
+    plan: designs.Designs
+    if isinstance(game, Game):
+        empty = Posterior(game, None, prior)
+        plan, about = (
+            designs.GameDesigns(empty, count, plays, rounds, stream(seed, "truths")),
+            About.of(game, empty.prior),
+        )
+        served = empty.prior.family != "custom"
+    elif prior is not None:
+        raise InputError("a model has its own prior")
+    elif hasattr(game, "named_vars") or callable(game) or names_a_file(str(game)):
+        model, name = (
+            (game, game.name or "the PyMC model")
+            if hasattr(game, "named_vars")
+            else (built(game, name_of(game)), name_of(game))
+        )
+        plan, about, served = (
+            designs.ModelDesigns(model, name, count, stream(seed, "truths")),
+            About(name),
+            False,
+        )
+    else:
+        raise InputError(f"calibrate takes a Game or a PyMC model, not a {type(game).__name__}")
+    specs = by_name(("pymc",) if samplers is _USUAL and not served else samplers, "sampler")
+    ready = {name: replace(_resolve(spec, plan.target), name=name) for name, spec in specs.items()}
+    free = variables.names([one for one in plan.target.variables if one.free])
+    names, found = [*free, *plan.target.derived_names], {}
+    limits.whole("simulations times quantities", count * len(names), 1, limits.JUDGED_VALUES)
+    for name, sampler in ready.items():
+        places: list[dict[str, Floats]] = []
+        try:
+            for index, child in enumerate(np.random.SeedSequence(seed).spawn(count)):
+                progress(f"Calibrating {name}", index, count)
+                places.append(dict(plan.simulate(index, specs[name], sampler, child)))
+            progress(f"Calibrating {name}", count, count)
+            by_design = {design: np.array([one[design] for one in places]) for design in places[0]}
+            found[name] = judge_ranks(by_design, names, tolerance, [designs.PLAYED])
+        except OutsideSupport as error:
+            found[name] = Calibrated(DIFFERS, str(error))
+        except (SamplerError, InputError) as error:  # dropping that simulation would bias the ranks
+            found[name] = Calibrated(INCONCLUSIVE, f"No draws: {error}", traceback=trace(error))
+    own = plan.target.game is None and [
+        name for name, one in ready.items() if one.kind == "user" and found[name].verdict == DIFFERS
+    ]
+    return Calibration(
+        about=about,
+        seed=seed,
+        warnings=[
+            f"{name} is right to differ only if it takes the data from the model that it is "
+            "handed, since they change."
+            for name in own or ()
+        ],
+        simulations=count,
+        plays=plays,
+        rounds=rounds,
+        tolerance=tolerance,
+        quantities=names,
+        samplers=found,
+        variables=len(free),
+        approximations=frozenset(name for name, one in ready.items() if one.approximation),
+    )
+
+
+def _resolve(spec: Any, target: Target) -> Sampler:
+    kind = spec.strip().lower() if isinstance(spec, str) else ""
+    if kind not in ENGINES:
+        return registry.resolve(spec, target, also=ENGINES)
+    ENGINES[kind](target)  # compile now, or say that Stan is missing
+    return Sampler(spec, partial(_nuts, kind, target), kind)
+
+
+def _nuts(engine: str, target: Target, subject: Any, draws: int, rng: np.random.Generator) -> Draws:
+    settings = Settings(draws=2 * draws, tune=300, chains=1)
+    run = ENGINES[engine](as_target(subject) if target.game else target)(
+        settings, int(rng.integers(2**31))
+    )
+    return Draws(run.p[0, ::2])

@@ -1,0 +1,77 @@
+"""What every verb shares."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pmbayes.errors import InputError
+from pmbayes.loading import name_of
+from pmbayes.names import digest
+from pmbayes.records import Merged
+from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE
+from pmbayes.targets.protocol import About
+
+# Called with what is being done, and if it can be counted, how much is done of how much.
+Progress = Callable[[str, int, int], None]
+
+
+def silent(task: str, done: int, total: int) -> None:
+    """Show no progress."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Outcome:
+    """The base of what every verb returns.
+
+    Attributes
+    ----------
+    seed : int or None
+        The seed that was given, or else the one that was picked.
+    command : str
+        The command line that made it, if one did.
+    """
+
+    about: Merged[About]
+    warnings: list[str] = field(default_factory=list)
+    seed: int | None = None
+    command: str = ""
+
+
+def exit_status(verdicts: Iterable[tuple[str, bool]]) -> int:
+    """From each verdict, and whether it is excused: 1 if one differs, else 3 if one is missing."""
+    held = {verdict for verdict, excused in verdicts if not excused}
+    return 1 if DIFFERS in held else 3 if INCONCLUSIVE in held else 0
+
+
+def stream(seed: int, name: str) -> np.random.Generator:
+    """A generator for one named part of a run, so that adding a part changes no other."""
+    return np.random.default_rng([seed, int(digest(name), 16)])
+
+
+def saying(progress: Progress) -> Callable[[str], None]:
+    """`progress` for tasks that cannot be counted."""
+    return lambda task: progress(task, 0, 0)
+
+
+def by_name(specs: Any, kind: str) -> dict[str, Any]:
+    """One spec, a list of them, or a mapping from names to them, as a mapping."""
+    if hasattr(specs, "items"):
+        pairs = [(str(name), spec) for name, spec in specs.items()]
+    else:
+        listed = specs if isinstance(specs, Iterable) and not isinstance(specs, str) else [specs]
+        pairs = [(name_of(spec), spec) for spec in listed]
+    names = [name for name, _ in pairs]
+    for name in names:
+        if not name.strip():
+            raise InputError(f"a {kind} has an empty name")
+        if names.count(name) > 1:
+            raise InputError(f'{kind} "{name}" is given twice; each needs a name of its own')
+    return dict(pairs)
+
+
+def require(value: object, kind: Any, verb: str, what: str) -> None:
+    """Refuse a first argument of the wrong kind."""
+    if not isinstance(value, kind):
+        raise InputError(f"{verb} takes {what}, not a {type(value).__name__}")

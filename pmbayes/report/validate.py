@@ -1,0 +1,238 @@
+"""The report of `validate` and `judge`: verdicts first, then the evidence."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pmbayes.jobs.assessment import Assessment, NoRegret
+from pmbayes.jobs.validate import Validation
+from pmbayes.report.layout import (
+    NOTHING,
+    Card,
+    Document,
+    Section,
+    Table,
+    about,
+    beside,
+    number,
+    with_error,
+)
+from pmbayes.report.validation_figures import figures
+from pmbayes.stats.convergence import ChainStatistics
+
+__all__ = ["document", "figures"]
+
+_ENGINES = {
+    "pymc": "PyMC with NUTS",
+    "stan": "Stan with NUTS",
+    "exact": "The exact sampler",
+    "given": "Given draws",
+}
+_ROWS = 40  # of means
+_TRACES = (
+    "Thinned traces, and each chain's share of the ranks. Chains that agree give level lines at 1."
+)
+_Column = Callable[[Assessment], str]
+
+
+def document(result: Validation) -> Document:
+    """Where only some variables are shown, the worst lead."""
+    samplers, summary = result.samplers, result.reference_
+    cards = [Card(name, one.verdict, _lines(one)) for name, one in samplers.items()]
+    cards.append(
+        Card("reference", "healthy" if summary.healthy else "unhealthy", [_health(result)])
+    )
+    distances: dict[str, _Column] = {
+        "Wasserstein": lambda one: (
+            beside(one.distances.wasserstein, one.distances.wasserstein_if_correct)
+            if one.distances
+            else NOTHING
+        ),
+        "MMD": lambda one: (
+            beside(one.distances.mmd, one.distances.mmd_if_correct) if one.distances else NOTHING
+        ),
+    }
+    speed: dict[str, _Column] = {"ESS": lambda one: number(one.ess, ",.0f")}
+    if any(one.run for one in samplers.values()):
+        speed["ESS/s"] = lambda one: number(one.ess_per_second)
+    brief = _table(samplers, {"verdict": lambda one: one.verdict, **distances, **speed}, 2)
+    costs = ""
+    if result.about.actions:
+        distances |= {
+            "total variation": lambda one: (
+                beside(
+                    one.distances.total_variation, one.distances.total_variation_if_correct, ".4f"
+                )
+                if one.distances
+                else NOTHING
+            ),
+            "extra loss": lambda one: number(one.extra_loss, ".2g"),
+        }
+        costs = (
+            "Total variation: between the chances of playing each action. Extra loss: of one round "
+            "played on the sampler; too little exploration makes it negative. "
+        )
+    distances |= {
+        "Pareto k-hat": lambda one: number(one.pareto_k, ".2f"),
+        "importance ESS": lambda one: number(one.importance_ess, ",.0f"),
+    }
+    sections = [
+        Section(
+            "Marginals",
+            "The reference is filled, and each sampler is a line. Of over 11 variables, the worst "
+            "are shown first. A log-likelihood or log density shows ignored data and wrong "
+            "correlations that the marginals hide.",
+            "marginals",
+        ),
+        Section(
+            "ECDF differences",
+            "Each sampler's ECDF less the reference's, with a band for their ESS. A correct "
+            "sampler stays inside its band, in all panels at once, about 95% of the time. The "
+            "verdict's own tests are stricter about false alarms.",
+            "ecdf",
+        ),
+        Section("Joint draws", "Up to 1,200 draws of each, over the reference's in grey.", "pairs"),
+        Section(
+            "Each action's chance of being best",
+            "These are the chances with which Thompson sampling would play the actions.",
+            "best",
+        ),
+        Section(
+            "How wrong, and what it costs",
+            "In brackets is what a correct sampler would give at the same ESS. Wasserstein: the "
+            "largest distance among the marginals, in posterior sd. MMD: of the joint draws, under "
+            f"a Gaussian kernel. {costs}Pareto k-hat under 0.7 means that importance weights could "
+            "correct the sampler.",
+            table=_table(samplers, distances),
+        ),
+        Section(
+            "Speed and convergence",
+            "ESS is the least that the verdict used, in which a repeated draw counts once. Time "
+            "is at the pace of the calls after the first, so it leaves out anyone's compiling. A "
+            "rejected proposal either fell outside the simplex or failed the ratio test.",
+            table=_table(samplers, {**_cost_columns(samplers), **_convergence_columns(), **speed}),
+        ),
+        Section(
+            "Posterior means", "Each with its Monte Carlo standard error.", table=_means(result)
+        ),
+        Section("The samplers' chains", _TRACES, "traces"),
+        Section("The reference's chains", _TRACES, "chains"),
+    ]
+    if findings := [
+        [name, finding.text, number(finding.p_value, ".0e") if finding.p_value else "< 1e-300"]
+        for name, one in samplers.items()
+        for finding in one.findings[:6]
+    ]:
+        caption = "Up to six for each sampler; report.json has all. The p-values are unadjusted."
+        sections.insert(
+            0,
+            Section(
+                "Findings",
+                caption,
+                table=Table(["sampler", "finding", "p-value"], findings, names=2),
+            ),
+        )
+    size = [] if result.about.outcomes else [f"{len(result.variables):,} scalar variables"]
+    return Document(
+        f"Sampler validation: {result.about.game}",
+        about(result.about, *size),
+        (),
+        cards,
+        brief,
+        sections,
+    )
+
+
+def _health(result: Validation) -> str:
+    summary, statistics = result.reference_, result.reference.gated_statistics
+    rhat, bulk, tail = _extremes(statistics)
+    text = (
+        f"{_ENGINES[summary.engine]}, {summary.settings.chains} chains of "
+        f"{summary.settings.draws:,} "
+        f"draws. R-hat at most {rhat}, bulk ESS at least {bulk}, tail ESS at least {tail}"
+    )
+    if summary.efmi is not None:
+        text += f", {summary.divergences:,} divergences, E-FMI {number(summary.efmi, '.2f')}"
+    return text + (
+        "." if summary.healthy else f". No verdict can rest on it: {'; '.join(summary.problems)}."
+    )
+
+
+def _lines(one: Assessment) -> list[str]:
+    lines = [one.reason]
+    if one.verdict == "differs" and one.approximation:
+        lines.append("It is an approximation, so this is a finding and not a failure.")
+    if (own := one.own_density_verdict) and one.own_density_reason != one.reason:
+        detail = "" if own == "match" else f" {one.own_density_reason}"
+        lines.append(f"Against its own density: {own}.{detail}")
+    if isinstance(cost := one.regret, NoRegret):
+        lines.append(f"Its regret is not known: {cost.error}")
+    elif cost is not None:
+        lines.append(
+            f"Cost in regret over {cost.horizon:,} rounds: {number(cost.regret)} against "
+            f"{number(cost.exact_regret)} on exact draws, a difference of "
+            f"{with_error(cost.excess, cost.excess_se, '+,.1f')} ({cost.trials:,} "
+            "paired trials from "
+            f"no data, warm-up {cost.warmup} for both, the posterior mean as the truth). "
+            f"{cost.note}".strip()
+        )
+    return lines
+
+
+def _extremes(statistics: ChainStatistics | None) -> list[str]:
+    """The largest R-hat, and the least bulk and tail ESS."""
+    if statistics is None:
+        return [NOTHING] * 3
+    sizes = (
+        number(np.fmin.reduce(ess), ",.0f") for ess in (statistics.ess_bulk, statistics.ess_tail)
+    )
+    return [number(statistics.rhat_of_varying, ".3f"), *sizes]
+
+
+def _cost_columns(samplers: dict[str, Assessment]) -> dict[str, _Column]:
+    if not any(one.run and one.run.proposals for one in samplers.values()):
+        return {}
+    return {
+        "method": lambda one: (one.run and one.run.method) or NOTHING,
+        "acceptance": lambda one: number(one.run.acceptance if one.run else None),
+        "outside": lambda one: number(
+            one.run.rejections.outside_simplex if one.run and one.run.rejections else None, ","
+        ),
+        "failed ratio": lambda one: number(
+            one.run.rejections.ratio_test if one.run and one.run.rejections else None, ","
+        ),
+    }
+
+
+def _convergence_columns() -> dict[str, _Column]:
+    return {
+        "R-hat": lambda one: _extremes(one.statistics)[0],
+        "bulk ESS": lambda one: _extremes(one.statistics)[1],
+        "tail ESS": lambda one: _extremes(one.statistics)[2],
+    }
+
+
+def _table(samplers: dict[str, Assessment], columns: dict[str, _Column], names: int = 1) -> Table:
+    rows = [[name, *(cell(one) for cell in columns.values())] for name, one in samplers.items()]
+    return Table(["sampler", *columns], rows, names)
+
+
+def _means(result: Validation) -> Table:
+    true, count = result.reference.statistics, len(result.variables)
+    drawn = [
+        ("reference", true),
+        *((name, one.statistics) for name, one in result.samplers.items() if one.statistics),
+    ]
+    rows = [
+        [
+            result.variables[k],
+            number(true.sd[k], ".2g"),
+            *(
+                number(one.mean[k], ".4g") + f" ± {one.mcse[k]:.1g}" * bool(one.mcse[k] > 0)
+                for _, one in drawn
+            ),
+        ]
+        for k in (range(count) if count <= _ROWS else result.worst_first()[:_ROWS])
+    ]
+    title = "variable" if count <= _ROWS else f"the worst {len(rows)} of {count:,}"
+    return Table([title, "posterior sd", *(name for name, _ in drawn)], rows)

@@ -1,0 +1,229 @@
+"""Every test of draws against a reference, on quantities that a caller has named."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pmbayes.arrays import Floats
+from pmbayes.stats import joint, verdict
+from pmbayes.stats.ess import distinct_size, effective_size, run_error
+from pmbayes.stats.findings import Finding, atom, compare
+from pmbayes.stats.ruler import Reading, Ruler, discounted, shares
+from pmbayes.stats.significance import FALSE_ALARMS, Estimate, counts_p, difference_p
+from pmbayes.stats.verdict import Bound, Judgement, Tolerance
+
+# The shares of the false alarms. Quantities take the rest.
+_ATOMS, _EVENTS, _LEARNT, _REGIONS = 0.02, 0.04, 0.3, 0.04
+_NAMED = 1 - _ATOMS - _EVENTS - _LEARNT - _REGIONS
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """A (chain, draw) series. Differences under `resolution` may be rounding alone."""
+
+    name: str
+    values: Floats
+    resolution: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One side: draws (chain, draw, column), functions of them, and events with values 0 to 1."""
+
+    p: Floats
+    derived: Sequence[Quantity] = ()
+    events: Sequence[Quantity] = ()
+
+    def series(self) -> Iterator[Floats]:
+        """Each column, then each derived quantity."""
+        for start in range(0, self.p.shape[-1], 16):  # a block at a time, for the cache's sake
+            yield from np.moveaxis(self.p[..., start : start + 16], -1, 0).copy()
+        yield from (one.values for one in self.derived)
+
+
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """A sample's readings, with what all its ESS are held to."""
+
+    readings: list[Reading]
+    events: Estimate
+    least: float
+    most: float
+    run_error: float
+
+
+class Comparison:
+    """A reference, read once, to compare any number of samples with.
+
+    `steps` is each column's rounding. If draws repeat by nature, as discrete ones do, a repeat
+    is no sign of resampling, and `countable` is False.
+    """
+
+    def __init__(
+        self, reference: Sample, names: Sequence[str], steps: Floats, *, countable: bool = True
+    ) -> None:
+        self._reference, self._columns, self._countable = reference, list(names), countable
+        self._names = [*names, *(one.name for one in reference.derived)]
+        resolutions = [*steps / 2, *(one.resolution for one in reference.derived)]
+        self._rulers = list(map(Ruler, reference.series(), resolutions))
+        self._truth = self._read(reference, independent=False)
+        self._noise = np.array(
+            [step / ruler.sd for step, ruler in zip(steps, self._rulers, strict=False)]
+        )
+
+    def judge(
+        self,
+        sample: Sample,
+        tolerance: Tolerance,
+        rng: np.random.Generator,
+        *,
+        independent: bool = False,
+    ) -> Judgement:
+        """The verdict. If draws are known to be `independent`, chains that disagree are a fault."""
+        found, truth = self._read(sample, independent=independent), self._truth
+        findings: list[Finding] = []
+        bounds, level = [], FALSE_ALARMS / len(self._names)
+        sides = sample.series(), self._reference.series(), found.readings, truth.readings
+        for name, ruler, ours, true, *both in zip(self._names, self._rulers, *sides, strict=True):
+            findings += compare(name, ruler, ours, both[0], both[1], _NAMED * level)
+            findings += atom(name, ours, true, _ATOMS * level)
+            bounds += Bound.both(name, ruler, *both)
+        chances = counts_p(found.events, truth.events)
+        for k in np.flatnonzero(chances * len(chances) < _EVENTS * FALSE_ALARMS).tolist():
+            name, ours, true = sample.events[k].name, found.events.value[k], truth.events.value[k]
+            text = f"{name} is {ours:.2%}, against {true:.2%}"
+            findings.append(Finding(name, "best", ours - true, chances[k], "wrong decisions", text))
+        jointly, contrasts = self._jointly(sample, found, rng)
+        if findings or jointly:
+            judged = verdict.differs(
+                findings + jointly, set(self._columns), bounds + contrasts, tolerance, found.least
+            )
+        else:
+            heavy, ess = sum(ruler.heavy for ruler in self._rulers), (found.least, truth.least)
+            judged = verdict.equivalence(
+                bounds, tolerance, heavy, sample.p[..., 0].size, ess, found.run_error
+            )
+        return replace(judged, most_ess=found.most)
+
+    def _most(self, p: Floats) -> float:
+        return distinct_size(p) if self._countable else math.inf
+
+    def _read(self, sample: Sample, *, independent: bool) -> _Side:
+        most, draws = self._most(sample.p), sample.p[..., 0].size
+        readings = [
+            ruler.read(one, most) for ruler, one in zip(self._rulers, sample.series(), strict=True)
+        ]
+        excess = 1.0 if independent else run_error(*np.transpose([one.scatter for one in readings]))
+        if independent:
+            readings = [_at(one, min(most, draws)) for one in readings]
+        smooth = [one for one, ruler in zip(readings, self._rulers, strict=True) if not ruler.lumpy]
+        sizes = [part.ess for one in smooth or readings for part in (one.mean, one.spread)]
+        least = max(float(np.fmin.reduce(sizes, initial=draws)) / excess, 1.0)
+        events = [
+            (one.values.mean(), 0, np.minimum(effective_size(one.values), most))
+            for one in sample.events
+        ]
+        chances = discounted(Estimate(*np.reshape(events, (-1, 3)).T), draws, excess, least)
+        return _Side(
+            [one.discounted(excess, least) for one in readings],
+            chances,
+            least,
+            max(min(most, draws) / excess, 1.0),
+            excess,
+        )
+
+    def _jointly(
+        self, sample: Sample, found: _Side, rng: np.random.Generator
+    ) -> tuple[list[Finding], list[Bound]]:
+        """Findings on learnt quantities and on regions, and the bounds of contrasts that differ."""
+        kept = [k for k in range(len(self._columns)) if not self._rulers[k].lumpy]
+        if len(kept) < 2:
+            return [], []
+        names, noise, sides = (
+            [self._columns[k] for k in kept],
+            self._noise[kept],
+            (found, self._truth),
+        )
+        ours, true = (self._standard(one, kept) for one in (sample, self._reference))
+        findings, bounds = list(self._regions(ours, true, noise, found, rng)), []
+        mine, theirs = (joint.halves(z, rng, by_value=self._countable) for z in (ours, true))
+        for fold in (0, 1):
+            tested = mine[1 - fold], theirs[1 - fold]
+            most = [self._most(z) for z in tested]
+            # No half is worth more than its share of the whole.
+            least = [
+                side.least * min(1, 2 * z[..., 0].size / side.least) / 2
+                for side, z in zip(sides, tested, strict=True)
+            ]
+            learnt = list(joint.learn(mine[fold], theirs[fold], names, noise, rng))
+            level = _LEARNT * FALSE_ALARMS / 2 / len(learnt)
+            for one in learnt:
+                values = [one.values(z) for z in tested]
+                if max(series.std() for series in values) <= one.resolution:
+                    continue
+                if one.kind == "score":
+                    estimates = [
+                        Estimate(x.mean(), x.var(), 1).worth(
+                            np.fmin(effective_size(x), cap) / side.run_error
+                        )
+                        for x, cap, side in zip(values, most, sides, strict=True)
+                    ]
+                    findings += _separated(one.name, *estimates, level=level)
+                    continue
+                ruler = Ruler(values[1], one.resolution)
+                both = [
+                    ruler.read(x, cap).discounted(side.run_error, floor)
+                    for x, cap, side, floor in zip(values, most, sides, least, strict=True)
+                ]
+                shown = list(compare(one.name, ruler, values[0], both[0], both[1], level))
+                findings += shown
+                if shown and one.kind == "contrast":
+                    bounds += Bound.both(one.name, ruler, *both)
+        return findings, bounds
+
+    def _standard(self, sample: Sample, kept: list[int]) -> Floats:
+        z, wanted = np.empty((len(kept), *sample.p.shape[:2])), set(kept)
+        columns = ((k, one) for k, one in enumerate(sample.series()) if k in wanted)
+        for out, (k, series) in zip(z, columns, strict=False):
+            out[...] = self._rulers[k].standard(series)
+        return np.moveaxis(z, 0, -1)
+
+    def _regions(
+        self, ours: Floats, true: Floats, noise: Floats, found: _Side, rng: np.random.Generator
+    ) -> Iterator[Finding]:
+        if noise.max() > 0.01 or not self._countable:  # a tie could lie on a border
+            return
+        cells = list(map(joint.regions(true, noise, rng), (ours, true)))
+        low = np.arange(max(one.max() for one in cells) + 1)
+        first, second = (
+            shares(one, low, low + 1, side.least)
+            for one, side in zip(cells, (found, self._truth), strict=True)
+        )
+        chances = counts_p(first.worth(first.ess), second.worth(second.ess))
+        if chances[k := chances.argmin()] * len(chances) < _REGIONS * FALSE_ALARMS:
+            text = (
+                f"one region holds {first.value[k]:.2%} of the draws, against {second.value[k]:.2%}"
+            )
+            size = first.value[k] - second.value[k]
+            yield Finding(
+                "the joint distribution", "joint", size, chances[k], "wrong joint shape", text
+            )
+
+
+def _at(reading: Reading, ess: float) -> Reading:
+    mean, spread, found = reading.mean, reading.spread, reading.shares
+    return replace(
+        reading,
+        mean=mean.worth(ess),
+        spread=spread.worth(ess),
+        shares=found.worth(0 * found.value + ess),
+    )
+
+
+def _separated(name: str, ours: Estimate, true: Estimate, *, level: float) -> Iterator[Finding]:
+    if true.variance > 0 and (chance := difference_p(ours, true)) < level:
+        distance = float((ours.value - true.value) / math.sqrt(true.variance))
+        text = f"{name} tells the draws from the reference's, by {abs(distance):.2f} sd"
+        yield Finding(name, "joint", distance, chance, "wrong joint shape", text)

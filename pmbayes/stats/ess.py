@@ -1,0 +1,84 @@
+"""What a set of chains is worth: ArviZ's ESS, and three checks on what it cannot see."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc, chdtri
+
+from pmbayes.arrays import Floats, Ints
+from pmbayes.compat import diagnostic
+
+BATCHES = 32  # in all chains together
+_SUSPICION = 0.05  # the chance that sound chains have their ESS cut, which costs only some power
+_DOUBT = 0.2  # the chance that the cut is too small
+
+
+def effective_size(series: Floats) -> float:
+    """The ESS for the mean of a (chain, draw) series: at most its length, and NaN if constant.
+
+    ArviZ stops at the first small autocorrelation. Batch means also see those at longer lags.
+    """
+    sd = series.std()
+    if not sd > 0:
+        return math.nan
+    ess = min(diagnostic("ess", series / sd, method="mean"), series.size)
+    means = batches(series).mean(axis=1)
+    return float(checked(np.array(ess), means.var(ddof=1) / len(means) / sd**2, len(means)))
+
+
+def batches(series: np.ndarray) -> np.ndarray:
+    """A (chain, draw) series as about `BATCHES` equal stretches, one a row."""
+    count = min(max(BATCHES // len(series), 1), series.shape[1])
+    length = series.shape[1] // count
+    return series[:, : count * length].reshape(-1, length)
+
+
+def checked(ess: Floats, relative_variance: Any, count: int) -> Floats:
+    """`ess`, or the smaller one that the variance of `count` batch means clearly shows."""
+    clear = ess * relative_variance * (count - 1) > chdtri(count - 1, _SUSPICION / 5)
+    return np.where(clear, 1 / np.maximum(relative_variance, 1e-300), ess)
+
+
+def scatter(series: Floats, ess: Floats) -> tuple[float, float]:
+    """How the means of whole chains scatter, as a multiple of the variance that `ess` predicts.
+
+    It is pooled over the related (series, chain, draw) of one quantity, and comes with
+    Satterthwaite's degrees of freedom. Both are NaN if there is nothing to compare.
+    """
+    chains, flat = series.shape[1], series.reshape(len(series), -1)
+    flat = flat - flat.mean(axis=1, keepdims=True)
+    products = flat @ flat.T / flat.shape[1]
+    variances = np.diag(products)
+    used = (variances > 0) & (ess > 0)
+    if chains == 1 or not used.any():
+        return math.nan, math.nan
+    ratios = series.mean(axis=2).var(axis=1, ddof=1)[used] / chains * ess[used] / variances[used]
+    overlap = products[used][:, used] ** 2 / np.outer(variances[used], variances[used])
+    return float(ratios.mean()), (chains - 1) * len(ratios) ** 2 / overlap.sum()
+
+
+def run_error(ratios: Floats, freedoms: Floats) -> float:
+    """The factor by which an ESS is too high, given the `scatter` of each quantity.
+
+    An error that all draws of one run share, as moved particles do, leaves no autocorrelation.
+    If the scatter shows one, the factor is an upper confidence bound on the worst ratio.
+    """
+    shown = chdtrc(freedoms, ratios * freedoms) < _SUSPICION / len(ratios)
+    bounds = ratios * freedoms / chdtri(freedoms, 1 - _DOUBT)
+    return float(bounds[shown].max(initial=1.0))
+
+
+def distinct_size(p: Floats) -> float:
+    """Kish's effective size when equal draws count as one heavy draw.
+
+    It bounds the ESS where autocorrelation sees nothing: resampled particles, or copied chains.
+    """
+    repeats = np.unique(identities(p), return_counts=True)[1]
+    return float(repeats.sum() ** 2 / (repeats**2).sum())
+
+
+def identities(p: Floats) -> Ints:
+    """A hash of each draw along the last axis."""
+    bits = np.ascontiguousarray(p, dtype=float).view(np.int64)
+    return (bits ^ (bits >> 32)) @ (np.random.default_rng(0).integers(2**62, size=p.shape[-1]) | 1)

@@ -1,0 +1,161 @@
+"""What storing did to draws, so that the same can be done to the reference.
+
+Both sides are then alike under a correct sampler, however few digits were kept.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmbayes.arrays import Floats
+from pmbayes.stats.ess import distinct_size
+from pmbayes.stats.findings import Finding
+
+_FULL = 11  # figures or decimals that stand for no rounding
+_LOOKED_AT = 500  # draws
+_COARSE = 0.2  # the step, in posterior sd, past which there is no match
+_NOISE = 1e-14  # of a column's scale: what subtracting from 1 leaves of a tiny share
+_UNDERFLOW = 1e-6  # of a column's scale: the most that a stored 0 may stand for
+
+
+@dataclass(frozen=True, eq=False)
+class Rounding:
+    """For each column: significant figures, decimals, and whether it is in single precision."""
+
+    figures: Floats
+    decimals: Floats
+    single: np.ndarray
+
+    @classmethod
+    def of(cls, p: Floats) -> "Rounding":
+        """The rounding that draws (chain, draw, column) show."""
+        flat = p.reshape(-1, p.shape[-1])
+        some = flat[:: 1 + len(flat) // _LOOKED_AT]
+        mantissas = some / 10 ** _exponent(some)
+        figures, decimals = 1 + _places(mantissas, _FULL - 1), _places(some, _FULL)
+        with np.errstate(over="ignore"):
+            single = (some.astype(np.float32) == some).all(axis=0) & (figures > 7)
+        # A column that stands still, as far as we looked, shows nothing of its own.
+        still = np.ptp(some, axis=0) == 0
+        for digits in (figures, decimals):
+            digits[still] = np.inf if still.all() else digits[~still].max()
+        return cls(figures, decimals, single)
+
+    def coarser(self, other: "Rounding", wanted: np.ndarray) -> "Rounding":
+        """Both roundings at once, in the columns that are `wanted`."""
+        return Rounding(
+            np.where(wanted, np.minimum(self.figures, other.figures), np.inf),
+            np.where(wanted, np.minimum(self.decimals, other.decimals), np.inf),
+            wanted & (self.single | other.single),
+        )
+
+    def step(self, values: Floats) -> Floats:
+        """The spacing of the grid at each of `values`, or 0."""
+        decimal = 10 ** np.maximum(_exponent(values) + 1 - self.figures, -self.decimals)
+        return np.maximum(decimal, self.single * np.abs(values) * 2.0**-23)
+
+    def apply(self, p: Floats) -> Floats:
+        """`p`, rounded in this way."""
+        if not self.step(np.ones(p.shape[-1])).any():
+            return p
+        found = np.empty_like(p)
+        for chain, out in zip(p, found, strict=True):
+            step = 10 ** np.maximum(_exponent(chain) + 1 - self.figures, -self.decimals)
+            with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+                out[...] = np.where(step > 1e-300, np.rint(chain / step) * step, chain)
+            out[:, self.single] = out[:, self.single].astype(np.float32)
+        return found
+
+
+class Storage:
+    """The losses of both sides, to apply to each.
+
+    Attributes
+    ----------
+    steps : (column,) array
+        The spacing of each column's grid, at the reference's larger values.
+    slack : float
+        How far rounding may have moved a sum of shares.
+    key : bytes
+        Equal for two storages that do the same.
+    """
+
+    def __init__(self, p: Floats, reference: Floats, discrete: np.ndarray) -> None:
+        own = Rounding.of(reference)
+        self._rounding = Rounding.of(p).coarser(own, ~discrete)
+        self._some = reference.reshape(-1, p.shape[-1])[:: 1 + reference[..., 0].size // 4000]
+        size = np.quantile(np.abs(self._some), 0.9, axis=0)
+        self.steps, self._own = self._rounding.step(size), own.step(size)
+        least, most = reference.min(axis=(0, 1)), reference.max(axis=(0, 1))
+        shares = self._rounding.step(most.clip(0, 0.99))[(least >= 0) & (most <= 1)]
+        self.slack = float(shares.sum())
+        lost = (p <= 0).any(axis=(0, 1)) | (least == 0)
+        blur = min(self.slack, 8 * shares.max(initial=0))
+        # A stored 0 stands for anything under the least value that survived, and a share that is
+        # 1 less the rest may be off by the others' rounding. So the order of tiny values is lost.
+        survived = p.min(axis=(0, 1), where=p > 0, initial=np.inf)
+        floor = np.maximum(np.minimum(survived, _UNDERFLOW * most), (blur + _NOISE) * (most <= 1))
+        floor = np.maximum(floor * lost, _NOISE * most)
+        self._floor = np.where((least >= 0) & (least < 100 * floor) & ~discrete, floor, -np.inf)
+        top = 1 - max(blur, len(most) * _NOISE)
+        self._top = np.where((least >= 0) & (most <= 1) & (most > top) & ~discrete, top, np.inf)
+        self.key = np.array([*vars(self._rounding).values(), self._floor, self._top]).tobytes()
+
+    def apply(self, p: Floats) -> Floats:
+        """`p` as if it had been stored both ways."""
+        rounded = self._rounding.apply(p)
+        if np.isinf(self._floor).all() and np.isinf(self._top).all():
+            return rounded
+        # A value far out of bounds is the sampler's own fault, and stays.
+        reach = self._floor + self.slack
+        rounded = np.where((rounded < self._floor) & (rounded > -reach), self._floor, rounded)
+        return np.where((rounded > self._top) & (rounded < 2 - self._top), self._top, rounded)
+
+    def hides(self) -> bool:
+        """Whether the draws' rounding is coarse enough to hide a fault in some direction."""
+        sd = self._some.std(axis=0)
+        added = np.flatnonzero(
+            (self.steps > self._own) & (sd > self._own + 1e-13 * np.abs(self._some[0]))
+        )
+        if not len(added) or (self.steps[added] > _COARSE * sd[added]).any():
+            return bool(len(added))
+        added = added[:400]
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.corrcoef(self._some[:, added].T)))
+        noise, own = ((one[added] / sd[added]) ** 2 @ axes**2 for one in (self.steps, self._own))
+        return bool(((variances > 1e-10 + own) & (noise > 0.25 * variances)).any())
+
+    def explains(self, finding: Finding, column: int | None) -> bool:
+        """Whether a way of rounding other than ours, such as cutting digits off, could cause it."""
+        blurs = self.steps / np.maximum(self._some.std(axis=0), 1e-300)
+        blurs = np.where(np.ptp(self._some, axis=0) > 0, blurs, 0)
+        if column is not None:
+            return bool(abs(finding.size) < 2 * blurs[column])
+        censored = self.slack > 0 and (self._some < self._floor).mean(axis=0).max() > 1e-3
+        return bool(abs(finding.size) < max(10 * blurs.max(), 0.3 * censored))
+
+    def countable(self, stored: Floats, discrete: np.ndarray) -> bool:
+        """Whether two equal draws must be one draw repeated, given the `stored` reference."""
+        gridded = (
+            discrete
+            | (self.steps > 0)
+            | np.isfinite(self._floor)
+            | (np.ptp(self._some, axis=0) == 0)
+        )
+        few = np.array([len(np.unique(column)) < 200 for column in self._some.T])
+        return not (gridded | few).all() or distinct_size(stored) > 0.9 * stored[..., 0].size
+
+
+def _exponent(values: Floats) -> Floats:
+    return np.floor(np.log10(np.maximum(np.abs(values), 1e-290)) + 1e-13)
+
+
+def _places(values: Floats, most: int) -> Floats:
+    """For each column, the fewest decimals that hold all its values; infinite from `most`."""
+    places, open_ = np.full(values.shape[1], np.inf), np.arange(values.shape[1])
+    for digits in range(most - 1, -1, -1):
+        scaled = values[:, open_] * 10.0**digits
+        # The sum that a last share was taken from leaves an error of its own.
+        on_grid = np.abs(scaled - np.rint(scaled)) <= 1e-15 * (np.abs(scaled) + 10.0**digits)
+        open_ = open_[on_grid.all(axis=0)]
+        places[open_] = digits
+    return places

@@ -1,0 +1,234 @@
+"""The posterior of a finite or linear game as a target."""
+
+import copy
+import re
+from collections import OrderedDict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pmbayes.arrays import Floats
+from pmbayes.compat import quiet
+from pmbayes.errors import InputError, listing
+from pmbayes.games import AnyGame
+from pmbayes.io.draws.stored import Column, Stored
+from pmbayes.loading import bundled, bundled_path
+from pmbayes.names import Finder, digest
+from pmbayes.stats import loo
+from pmbayes.stats.comparison import Quantity
+from pmbayes.targets import AnyPosterior, LinearPosterior, Posterior, matching, predictive
+from pmbayes.targets.posterior import SUM_TOLERANCE, on_simplex
+from pmbayes.targets.priors import OwnPrior
+from pmbayes.targets.program import Program
+from pmbayes.targets.protocol import About, OutsideSupport, Target
+from pmbayes.targets.stan_program import StanProgram
+from pmbayes.targets.variables import Variable
+
+_INDEXED = re.compile(r"p\[(.+)\]|p[._](.+)|[pvx](\d.*)", re.IGNORECASE)  # R writes V1 and X30
+_PROGRAMS: OrderedDict[str, Program] = OrderedDict()  # the latest few, by all that they depend on
+
+
+class _AnyGameTarget(Target):
+    """One variable p. It holds a copy, so that a later change to the posterior alters no result."""
+
+    game: AnyGame
+    subject: Any
+
+    def __init__(self, posterior: AnyPosterior, model: str) -> None:
+        self.subject, self.game, self._model = copy.copy(posterior), posterior.game, model
+        self.about = About.of(posterior.game, posterior.prior, posterior.observations)
+        self.variables = (Variable("p", (self.game.outcomes,), ("outcome",)),)
+        self.warnings = list(posterior.warnings)
+        losses = (f"the expected loss of action {name}" for name in self.game.actions)
+        self.derived_names = [*losses, "the log-likelihood"]
+
+    @property
+    def fingerprint(self) -> str:
+        return self.subject.fingerprint
+
+    def match(self, stored: Stored) -> matching.Matched:
+        return super().match(replace(stored, columns=_as_outcomes(stored, self.game.outcomes)))
+
+    def derived(self, p: Floats) -> list[Quantity]:
+        """Each action's expected loss, and the log-likelihood."""
+        fit, game = self.subject.log_likelihood(p), self.game
+        OutsideSupport.check(np.isinf(fit), "give probability 0 to something that the log shows")
+        values = [*np.moveaxis(game.expected_loss(p), -1, 0).copy(), fit]
+        sizes = np.append(np.abs(game.loss).max(axis=1), self.subject.observations)
+        return list(map(Quantity, self.derived_names, values, 1e-14 * sizes))
+
+    def events(self, p: Floats) -> list[Quantity]:
+        """Whether each action is the best."""
+        best = zip(self.game.actions, np.moveaxis(self.game.best(p), -1, 0), strict=True)
+        return [Quantity(f"the chance that action {name} is best", one) for name, one in best]
+
+    def log_density(self, p: Floats) -> Floats | None:
+        known = getattr(self.subject.prior, "has_density", True)
+        return self.subject.log_density(p) if known else None
+
+    def pymc(self) -> tuple[Program, dict[str, Any]]:
+        game = self.game
+        key = digest([self._model, game.outcomes, game.pairs.tolist(), game.signal.tobytes().hex()])
+        with quiet():
+            module = bundled(self._model)
+            _PROGRAMS[key] = program = _PROGRAMS.pop(key, None) or Program(
+                module.build(game), ["p"]
+            )
+        if len(_PROGRAMS) > 8:
+            _PROGRAMS.popitem(last=False)
+        return program, module.data(self.subject)
+
+
+class LinearTarget(_AnyGameTarget):
+    """Of a linear game. Only each row's mean is kept, so those are its observations."""
+
+    kind = "linear"
+
+    def __init__(self, posterior: LinearPosterior) -> None:
+        super().__init__(posterior, "linear")
+
+    def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
+        seen = self.subject.plays > 0
+        if not seen.any():
+            return {}
+        rows, sd = self.game.signal[seen], self.subject.plays[seen] ** -0.5
+        means = self.subject.sums[seen] * sd**2
+        labels = tuple(f"{self.game.actions[i]}: {row + 1}" for i, row in self.game.pairs[seen])
+
+        def terms() -> Floats:
+            each = -(((p @ rows.T - means) / sd) ** 2) / 2 - np.log(sd * (2 * np.pi) ** 0.5)
+            return each @ loo.blocks(np.ones(len(sd)))
+
+        observed = [Variable("mean", (labels,), ("row",))]
+        return predictive.log_likelihood("mean", p, terms) | predictive.replicates(
+            observed, means, p, lambda some: rng.normal(some @ rows.T, sd)
+        )
+
+
+class GameTarget(_AnyGameTarget):
+    """Of a finite game. The `model` "gaussian" is the density of the paper's proposal instead."""
+
+    kind = "game"
+
+    def __init__(self, posterior: Posterior, model: str = "multinomial") -> None:
+        super().__init__(posterior, model)
+
+    def check_support(self, p: Floats, slack: float) -> None:
+        OutsideSupport.check(
+            (p < -1e-12 - slack).any(axis=-1),
+            f"are off the simplex, with entries as low as {p.min():.3g}",
+        )
+        error = np.abs(p.sum(axis=-1) - 1)
+        OutsideSupport.check(
+            error > SUM_TOLERANCE + slack,
+            f"are off the simplex, with sums up to {error.max():.3g} from 1",
+        )
+
+    def tidy(self, p: Floats) -> Floats:
+        p = np.maximum(p, 1e-300 * (p.sum(axis=-1, keepdims=True) <= 0))
+        return p / p.sum(axis=-1, keepdims=True)
+
+    def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
+        game, counts = self.subject.game, self.subject.pair_counts
+        telling = (counts > 0) & ~game.signal.all(axis=1)
+        if not telling.any() or not on_simplex(p):
+            return {}
+        plays = self.subject.counts.sum(axis=1)
+        played = plays[game.pairs[:, 0]] > 0
+
+        def terms() -> Floats:
+            dealt, rows = loo.blocks(counts[telling]), game.signal[telling].T
+            return np.array([np.log((chain @ rows).clip(1e-300)) @ dealt for chain in p])
+
+        def replicate(some: Floats) -> Floats:
+            chances = self.tidy(some) @ game.signal.T
+            actions = np.split(chances, np.flatnonzero(np.diff(game.pairs[:, 0])) + 1, axis=-1)
+            drawn = [
+                rng.multinomial(n, self.tidy(one))
+                for n, one in zip(plays, actions, strict=True)
+                if n
+            ]
+            return np.concatenate(drawn, axis=-1)
+
+        labels = tuple(f"{game.actions[i]}: {game.symbols[y]}" for i, y in game.pairs[played])
+        observed = [Variable("counts", (labels,), ("pair",))]
+        return predictive.log_likelihood("counts", p, terms) | predictive.replicates(
+            observed, counts[played].astype(np.int64), p, replicate
+        )
+
+    def pymc(self) -> tuple[Program, dict[str, Any]]:
+        prior = self.subject.prior
+        if isinstance(prior, OwnPrior):
+            return prior.program, {"counts": self.subject.pair_counts}
+        return super().pymc()
+
+    def stan(self) -> StanProgram:
+        game, prior = self.subject.game, self.subject.prior
+        if isinstance(prior, OwnPrior):
+            raise InputError(f"the Stan reference cannot serve prior {prior}, a PyMC model")
+        data = {
+            "N": len(game.actions),
+            "M": len(game.outcomes),
+            "A": len(game.symbols),
+            "H": game.feedback + 1,
+            "counts": self.subject.counts.astype(float),
+            "alpha": prior.alpha,
+            "lambda": prior.precision,
+        }
+        return StanProgram.compile(bundled_path("multinomial.stan"), data)
+
+
+def _as_outcomes(stored: Stored, outcomes: tuple[str, ...]) -> tuple[Column, ...]:
+    """The columns, with those of p named as such. People also write p_low, V1, or just low."""
+    columns = stored.columns
+    if any(one.dims for one in columns):
+        alone = len({one.variable for one in columns}) == 1 and stored.name == "the draws"
+        return tuple(
+            replace(one, variable="p") if alone or not one.variable else one for one in columns
+        )
+    finder, size = Finder(outcomes), len(outcomes)
+    inner = [
+        found[found.lastindex or 0] if (found := _INDEXED.fullmatch(one.header)) else ""
+        for one in columns
+    ]
+    bracketed = any("[" in one.header for one in columns)
+    numbered = [text * text.isdecimal() for text in inner]
+    counts_up = sorted(int(text) for text in numbered if text) in (
+        [*range(size)],
+        [*range(1, size + 1)],
+    )
+    spellings = [numbered * counts_up, [one.header for one in columns], inner]
+    for spelling in spellings:
+        kept = [
+            text if text and (spelling is spellings[0] or finder.find(text) is not None) else ""
+            for text in spelling
+        ]
+        if sum(map(bool, kept)) == size:
+            if spelling is not spellings[0]:
+                kept = [text and outcomes[finder.find(text) or 0] for text in kept]
+            dotted = (
+                spelling is spellings[0] and not bracketed
+            )  # p.1 is a place even if an outcome is named 1
+            return tuple(
+                Column(one.header, "p", (text,), dotted=dotted)
+                if text
+                else replace(one, variable=one.header)
+                for one, text in zip(columns, kept, strict=True)
+            )
+    # Unnamed columns stand in the game's order, but a misspelt name might hide another order.
+    misplaced = any(
+        finder.find(text or one.header) not in (None, j)
+        for j, (one, text) in enumerate(zip(columns, inner, strict=True))
+    )
+    if len(columns) != size or (misplaced and not all(one.header.isdecimal() for one in columns)):
+        seen = (
+            listing(one.header for one in columns)
+            if columns[0].header
+            else f"{len(columns):,} unnamed columns. Are the axes (chain, draw, outcome)?"
+        )
+        raise InputError(
+            f"{stored.name}: expected a column for each outcome ({listing(outcomes)}), or p.1 to "
+            f"p.{size}; found {seen}"
+        )
+    return tuple(Column(one.header, "p", (str(j),), dotted=True) for j, one in enumerate(columns))

@@ -1,0 +1,92 @@
+"""Draws that were made elsewhere: as a sampler's, or as the target itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from pmbayes.arrays import Floats
+from pmbayes.errors import InputError
+from pmbayes.io import draws
+from pmbayes.io.draws.stored import Stored
+from pmbayes.stats.chains import kish, resampled
+from pmbayes.targets import matching, variables
+from pmbayes.targets.protocol import About, Target
+from pmbayes.targets.variables import Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """Draws (chain, draw, column) of some of a target's variables, resampled if they had weights.
+
+    Attributes
+    ----------
+    other : the order of the columns under another reading of their indices, if there is one
+    extra : the variables that only the draws have
+    """
+
+    variables: tuple[Variable, ...]
+    p: Floats
+    other: list[int] | None = None
+    extra: list[str] = field(default_factory=list)
+    notes: tuple[str, ...] = ()
+    importance_ess: float | None = None
+
+    @classmethod
+    def read(
+        cls, source: Any, target: Target, rng: np.random.Generator, selected: Sequence[str] = ()
+    ) -> "Given":
+        """The draws in a file or an object. With `selected`, other variables are not read."""
+        stored = source
+        if not isinstance(source, Stored):
+            known = [one.name for one in target.variables]
+            roots = {name.partition("[")[0] for name in selected or known} | {
+                name.partition(".")[0] for name in selected or known
+            }
+            wanted = {*roots, *(selected or known), ""}
+            expected = target.game.outcomes if target.game else known
+            stored = draws.read(
+                source, names=expected, wanted=lambda name: bool(target.game) or name in wanted
+            )
+        matched = target.match(stored)
+        p, ess = stored.values[..., matched.places], None
+        if stored.log_weights is not None:
+            weights = np.exp(stored.log_weights - stored.log_weights.max(axis=1, keepdims=True))
+            p, ess = (
+                np.array([chain[resampled(w, rng)] for chain, w in zip(p, weights, strict=True)]),
+                kish(weights),
+            )
+        where = {place: k for k, place in enumerate(matched.places)}
+        other = (
+            None if matched.other == matched.places else [where[place] for place in matched.other]
+        )
+        extra = [
+            name for name in matched.extra if name not in {one.name for one in target.variables}
+        ]
+        return cls(matched.variables, p, other, extra, stored.notes, ess)
+
+
+class DrawsTarget(Target):
+    """A posterior that is known only by draws of it. Its `subject` is a dict of their arrays."""
+
+    kind = "draws"
+
+    def __init__(self, source: Any, selected: Sequence[str]) -> None:
+        stored = draws.read(source, wanted=lambda name: not selected or name in selected)
+        if stored.log_weights is not None:
+            raise InputError(f"{stored.name}: weighted draws cannot serve as a reference")
+        if not any(one.variable for one in stored.columns):
+            stored = replace(
+                stored,
+                columns=tuple(
+                    replace(one, variable="x" * bool(one.index)) for one in stored.columns
+                ),
+            )
+        self.variables = matching.variables_in(stored)
+        variables.check_known(selected, [*self.variables, *map(Variable, stored.skipped)])
+        name = "the given reference" if stored.name == "the draws" else stored.name
+        self.about, self.warnings = About(name), list(stored.notes)
+        p = stored.values[..., self.match(stored).places]
+        self.stored = replace(stored, values=p)
+        self.subject = {one.name: values for one, values in variables.split(self.variables, p)}

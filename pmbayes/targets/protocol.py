@@ -1,0 +1,113 @@
+"""What the judge needs to know of a posterior, whatever kind it is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from pmbayes.arrays import Floats
+from pmbayes.errors import InputError
+from pmbayes.games import AnyGame
+from pmbayes.io.draws.stored import Stored
+from pmbayes.records import Omitted
+from pmbayes.stats.comparison import Quantity
+from pmbayes.targets import matching
+from pmbayes.targets.program import Program
+from pmbayes.targets.stan_program import StanProgram
+from pmbayes.targets.variables import Variable
+
+
+class OutsideSupport(Exception):
+    """Draws that the posterior rules out. The message is a sentence."""
+
+    @classmethod
+    def check(cls, bad: np.ndarray, what: str) -> None:
+        """Raise if any draw is `bad`."""
+        if bad.any():
+            raise cls(f"{bad.sum():,} of {bad.size:,} draws {what}.")
+
+
+@dataclass(frozen=True)
+class About:
+    """What a result is about. For a model, `game` is its name and it has no actions or outcomes."""
+
+    game: str
+    source: str = ""
+    actions: tuple[str, ...] = ()
+    outcomes: tuple[str, ...] = ()
+    prior: Omitted[str | None] = None
+    observations: Omitted[int | None] = None
+
+    @classmethod
+    def of(cls, game: AnyGame, prior: object = None, observations: int | None = None) -> "About":
+        """Of a game, with its prior and the size of its log if it has them."""
+        named = None if prior is None else str(prior)
+        return cls(game.name, game.source, game.actions, game.outcomes, named, observations)
+
+
+class Target(Protocol):
+    """A posterior. Draws are arrays (chain, draw, column), with the columns of `variables`.
+
+    The methods that take draws need those of the free variables, and no others.
+
+    Attributes
+    ----------
+    kind : "game", "linear", "pymc", "stan" or "draws"
+        It names the built-in samplers that serve the target.
+    subject : what a user's sampler is handed
+    game : the game, if there is one
+    stored : the reference draws, if they are all that is known
+    work : about how many numbers a gradient takes in, beyond the variables
+    """
+
+    kind: str
+    subject: Any
+    about: About
+    variables: tuple[Variable, ...]
+    warnings: list[str]
+    game: AnyGame | None = None
+    stored: Stored | None = None
+    work: int = 0
+    derived_names: Sequence[str] = ()
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of all that the posterior depends on."""
+        return ""
+
+    def match(self, stored: Stored) -> matching.Matched:
+        """Where the variables stand among stored columns."""
+        return matching.match(stored, self.variables)
+
+    def check_support(self, p: Floats, slack: float) -> None:
+        """Raise `OutsideSupport` for what is plain at sight. Sums may be `slack` off."""
+        return None
+
+    def tidy(self, p: Floats) -> Floats:
+        """Draws in the support, with what rounding did to a constraint undone."""
+        return p
+
+    def derived(self, p: Floats) -> list[Quantity]:
+        """Continuous functions of the draws, a measure of fit last. May raise `OutsideSupport`."""
+        return []
+
+    def events(self, p: Floats) -> list[Quantity]:
+        """Discrete functions of the draws, each from 0 to 1."""
+        return []
+
+    def log_density(self, p: Floats) -> Floats | None:
+        """The unnormalised log posterior, if it can be computed."""
+        return None
+
+    def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
+        """ArviZ's log_likelihood, posterior_predictive and observed_data, where there are any."""
+        return {}
+
+    def pymc(self) -> tuple[Program, dict[str, Any]]:
+        """The PyMC model, and the values of its `pm.Data`."""
+        raise InputError(f"{self.about.game} has no PyMC model")
+
+    def stan(self) -> StanProgram:
+        """The Stan program with its data."""
+        raise InputError(f"{self.about.game} has no Stan program")

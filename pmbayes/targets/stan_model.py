@@ -1,0 +1,119 @@
+"""Any Stan program as a target."""
+
+import hashlib
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pmbayes import limits
+from pmbayes.arrays import Floats
+from pmbayes.errors import InputError, SamplerError
+from pmbayes.io.draws.stored import Column, Stored
+from pmbayes.stats.comparison import Quantity
+from pmbayes.targets import matching, variables
+from pmbayes.targets.protocol import About, OutsideSupport, Target
+from pmbayes.targets.stan_program import StanProgram, cause, checked_data
+from pmbayes.targets.variables import Variable
+
+
+class StanTarget(Target):
+    """Its parameters, transformed parameters and generated quantities."""
+
+    kind, derived_names = "stan", ("the log density",)
+
+    def __init__(self, path: Path, data: Any, selected: Sequence[str]) -> None:
+        data, identity = checked_data(data)
+        self.subject, self.about, self.warnings = (
+            StanProgram.compile(path, data),
+            About(path.name),
+            [],
+        )
+        self._fingerprint = hashlib.sha256(self.subject.digest.encode() + identity).hexdigest()[:32]
+        self.work = len(identity) // 30  # a number takes some 10 bytes, and most are covariates
+        if not self.subject.blocks["parameters"]:
+            raise InputError(f"{path} has no parameters")
+        header = self._header()
+        found = [
+            replace(one, free=self._in("parameters", one)) for one in matching.variables_in(header)
+        ]
+        self.variables = variables.held(found, selected)
+        generated = [one for one in found if self._in("generated quantities", one)]
+        unheld = sum(one.size for one in generated if one not in self.variables)
+        if unheld > limits.DERIVED and not any(one.name in selected for one in generated):
+            # CmdStan would write them all at every draw.
+            self.subject = StanProgram.compile(path, data, generated=False)
+            self.variables = tuple(one for one in self.variables if one not in generated)
+        places = matching.match(header, [one for one in found if one.free]).places
+        self._order = np.argsort(places)  # Stan writes matrices by column
+        self._parameters = ",".join(column.header for column in header.columns[: len(places)])
+
+    @property
+    def fingerprint(self) -> str:
+        return self._fingerprint
+
+    def stan(self) -> StanProgram:
+        return self.subject
+
+    def derived(self, p: Floats) -> list[Quantity]:
+        """CmdStan's `log_prob` takes a file of draws, though CmdStanPy's takes only one."""
+        import pandas
+        from cmdstanpy import write_stan_json
+
+        with tempfile.TemporaryDirectory() as folder:
+            points, data, out = (
+                Path(folder, name) for name in ("points.csv", "data.json", "out.csv")
+            )
+            rows = p.reshape(-1, p.shape[-1])[:, self._order]
+            np.savetxt(
+                points, rows, "%.17g", ",", header=f"# \n{self._parameters}\n# ", comments=""
+            )
+            given = self.subject.data
+            if not isinstance(given, str):
+                write_stan_json(str(data), given or {})
+            command = [
+                *(
+                    self.subject.model.exe_file,
+                    "log_prob",
+                    f"constrained_params={points}",
+                    "jacobian=0",
+                ),
+                *("data", f"file={given if isinstance(given, str) else data}"),
+                *("output", f"file={out}", "sig_figs=17"),
+            ]
+            done = subprocess.run(
+                command, capture_output=True, encoding="utf-8", errors="replace", check=False
+            )
+            if done.returncode:
+                raise OutsideSupport(
+                    f"Some draws are outside the model's support: {cause(done.stderr)}"
+                )
+            density = pandas.read_csv(out, comment="#", usecols=["lp__"])["lp__"].to_numpy(float)
+        OutsideSupport.check(~np.isfinite(density), "are outside the model's support")
+        return [Quantity(self.derived_names[0], density.reshape(p.shape[:2]))]
+
+    def _in(self, block: str, variable: Variable) -> bool:
+        return re.split(r"[.:\[]", variable.name)[0] in self.subject.blocks[block]
+
+    def _header(self) -> Stored:
+        """The columns, whose shapes only a run on the data shows."""
+        options = {
+            "chains": 1,
+            "iter_warmup": 0,
+            "iter_sampling": 1,
+            "adapt_engaged": False,
+            "max_treedepth": 1,
+        }
+        try:
+            with self.subject.running("sample", seed=1, show_progress=False, **options) as paths:
+                lines = paths[0].read_text(encoding="utf-8").splitlines()
+        except SamplerError as error:
+            raise InputError(f"{self.about.game} with its data: {error}") from error
+        names = next(line for line in lines if not line.startswith("#")).split(",")
+        columns = tuple(Column.parse(name) for name in names if not name.endswith("__"))
+        return Stored(self.about.game, columns, np.empty((0, 0, len(columns))))

@@ -1,0 +1,177 @@
+"""A Stan program with its data, compiled into the user's cache and run through CmdStanPy."""
+
+import hashlib
+import json
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pmbayes.compat import quiet
+from pmbayes.errors import InputError, SamplerError
+from pmbayes.io import draws, files
+from pmbayes.io.draws.stored import Stored
+
+_INSTALL = (
+    "Stan needs CmdStanPy and CmdStan: in your clone of pmbayes run "
+    'pip install ".[stan]", then either install_cmdstan, or conda install -c conda-forge cmdstan '
+    "and activate that environment"
+)
+_CONDA = ". A CmdStan from conda needs its own compiler: activate its environment, or set CXX"
+
+
+@dataclass(frozen=True, eq=False)
+class StanProgram:
+    """What a user's sampler is handed for a Stan program.
+
+    Attributes
+    ----------
+    model : cmdstanpy.CmdStanModel
+    data : dict, the path of a data file, or None
+    blocks : for "parameters", "transformed parameters" and "generated quantities", their names
+    """
+
+    model: Any
+    data: Any
+    blocks: dict[str, list[str]]
+    digest: str
+
+    @classmethod
+    def compile(cls, path: Path, data: Any, *, generated: bool = True) -> "StanProgram":
+        """Nothing is written beside the source. Without `generated`, that block is left out."""
+        with files.reading(path):
+            source = path.read_text(encoding="utf-8-sig")
+        cmdstanpy, home = _cmdstan()
+        info = json.loads(_stanc(home, path, "--info"))
+        if not generated or info["included_files"]:
+            source = _stanc(home, path, "--auto-format", "--canonicalize=includes")
+        if not generated:
+            source = source.partition("\ngenerated quantities {")[0]
+        digest = hashlib.sha256(source.encode()).hexdigest()[:16]
+        program = (
+            files.cache_folder() / f"stan-{digest}-{hashlib.sha256(bytes(home)).hexdigest()[:8]}"
+        )
+        if not program.exists():
+            with tempfile.TemporaryDirectory(dir=program.parent) as folder, quiet(errors=True):
+                copy = Path(folder, "model.stan")
+                copy.write_text(source, encoding="utf-8")
+                try:
+                    Path(cmdstanpy.compile_stan_file(copy)).replace(program)
+                except (ValueError, RuntimeError) as error:
+                    said = [
+                        line
+                        for line in str(error).splitlines()
+                        if re.search("error:|undefined|No such file|not found", line)
+                    ]
+                    conda = "conda" in str(error) or any(
+                        Path(up, "conda-meta").exists() for up in home.parents
+                    )
+                    advice = (
+                        _CONDA
+                        if conda
+                        and re.search(
+                            "undefined reference|No such file|not found|precompiled", str(error)
+                        )
+                        else ""
+                    )
+                    cause = (said or str(error).splitlines())[0][:300]
+                    raise InputError(
+                        f"CmdStan could not compile {path.name} ({cause}){advice}"
+                    ) from error
+        blocks = {
+            block: list(info[block])
+            for block in ("parameters", "transformed parameters", "generated quantities")
+        }
+        with quiet():
+            return cls(cmdstanpy.CmdStanModel(exe_file=program), data, blocks, digest)
+
+    @contextmanager
+    def running(self, method: str, **options: Any) -> Iterator[list[Path]]:
+        """Call a method of `CmdStanModel`. Yields the CSV files, which last until the exit."""
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                with quiet(errors=True):
+                    fit = getattr(self.model, method)(
+                        self.data, sig_figs=17, output_dir=folder, **options
+                    )
+            except (RuntimeError, ValueError) as error:
+                console = "".join(
+                    path.read_text(errors="replace") for path in sorted(Path(folder).glob("*.txt"))
+                )
+                raise SamplerError(f"Stan could not run: {cause(console or str(error))}") from error
+            yield [Path(one) for one in getattr(fit, "csv_files", None) or _files(fit)]
+
+    def draws(self, method: str, wanted: Callable[[str], bool], **options: Any) -> Stored:
+        """The draws of one run."""
+        with self.running(method, **options) as paths:
+            return draws.read(paths, wanted=wanted)
+
+
+def _files(fit: Any) -> list[str]:
+    """Each version of CmdStanPy, and each kind of fit, keeps its files elsewhere."""
+    runs = getattr(fit, "runset", None) or getattr(fit, "_runset", None)
+    return runs.csv_files if runs else [fit.csv_file]
+
+
+def checked_data(data: Any) -> tuple[Any, bytes]:
+    """Data as CmdStanPy takes it, and the bytes that identify it."""
+    if data is None:
+        return None, b""
+    if isinstance(data, Mapping):
+        try:
+            return dict(data), json.dumps(
+                dict(data), sort_keys=True, default=lambda x: x.tolist()
+            ).encode()
+        except (AttributeError, TypeError) as error:
+            raise InputError(f"Stan's data must be numbers and arrays ({error})") from None
+    with files.reading(data) as path:
+        content = path.read_bytes()
+        if path.suffix.lower() != ".json":
+            return str(path.resolve()), content
+        try:
+            return checked_data(dict(json.loads(content)))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{path}: not a JSON object of data ({error})") from None
+
+
+def cause(console: str) -> str:
+    """The line of CmdStan's output that says what went wrong."""
+    lines = [line.strip() for line in console.splitlines() if line.strip()] or [""]
+    said = [line for line in lines if re.search("Exception|[Ee]rror|failed", line)] or lines
+    telling = [line for line in said if "Exception" in line] or said
+    return telling[-1].replace("'model.stan', ", "")[:400]
+
+
+def _cmdstan() -> tuple[Any, Path]:
+    try:
+        with quiet():
+            import cmdstanpy
+
+            return cmdstanpy, Path(cmdstanpy.cmdstan_path())
+    except (ImportError, ValueError):
+        raise InputError(_INSTALL) from None
+
+
+def _stanc(home: Path, path: Path, *flags: str) -> str:
+    command = [
+        str(home / "bin" / "stanc"),
+        f"--include-paths={path.resolve().parent}",
+        *flags,
+        str(path.resolve()),
+    ]
+    done = subprocess.run(
+        command, capture_output=True, encoding="utf-8", errors="replace", check=False
+    )
+    if done.returncode:
+        # The message stands around an excerpt of the program, between two rules.
+        parts = re.split(
+            r"^\s*-{20,}\s*$", done.stderr.replace(f"{path.resolve().parent}/", ""), flags=re.M
+        )
+        raise InputError(
+            " ".join(f"{parts[0]} {parts[-1] if len(parts) > 1 else ''}".split())[:500]
+        )
+    return done.stdout

@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+import xarray
+from pmbayes.diagnostics.calibration import PLAYED, judge_ranks
+
+import pmbayes as pb
+from pmbayes.bandit import exact_player
+from pmbayes.bandit.mcmc_player import McmcPlayer
+from pmbayes.samplers import exact
+from tests.support import rng
+
+GAME = pb.games.dp_easy(3)
+
+
+@pytest.mark.slow
+def test_correct_samplers_match_and_the_gaussian_proposal_does_not():
+    result = pb.calibrate(GAME, ["exact", "tspm", "mcmc", "gaussian"], seed=1)
+    assert [one.verdict for one in result.samplers.values()] == ["match"] * 3 + ["differs"]
+    assert len(result.samplers["exact"].ecdf) == 4
+    assert result.exit_status == 0
+    assert result.to_html().count("<img") == 4
+
+
+@pytest.mark.parametrize(
+    ("game", "prior"), [(pb.games.bernoulli_bandit(2), None), (GAME, "dirichlet:0.5")]
+)
+def test_reused_envelopes_of_the_other_kinds(game, prior):
+    found = pb.calibrate(game, simulations=500, prior=prior, rounds=150, tolerance=0.3, seed=1)
+    assert found.samplers["exact"].verdict == "match"
+
+
+def test_a_sampler_that_ignores_the_data_is_caught_by_the_log_likelihood():
+    def prior(posterior, draws, rng):
+        return rng.dirichlet(np.ones(3), draws)
+
+    result = pb.calibrate(GAME, [prior], simulations=100, rounds=10, seed=1)
+    assert (result.samplers["prior"].verdict, result.exit_status) == ("differs", 1)
+    assert "log-likelihood are about" in result.samplers["prior"].reason
+
+
+def test_nan_differs():
+    def broken(posterior, draws, rng):
+        return np.full((draws, 3), np.nan)
+
+    found = pb.calibrate(GAME, [broken], seed=1).samplers["broken"]
+    assert found.verdict == "differs" and "NaN" in found.reason
+
+
+def test_a_chain_that_stops_moving_in_the_loop_is_caught_by_the_draws_played(monkeypatch):
+    monkeypatch.setattr(McmcPlayer, "sweeps", 0)
+    found = pb.calibrate(GAME, ["mcmc"], simulations=150, seed=1).samplers["mcmc"]
+    assert found.verdict == "differs"
+    assert PLAYED in found.reason
+
+
+def test_a_stale_envelope_is_caught_by_the_draws_played(monkeypatch):
+    play = exact_player._play
+    monkeypatch.setattr(
+        exact_player, "_play", lambda board, lacking, *rest: play(board, 0 * lacking, *rest)
+    )
+    found = pb.calibrate(GAME, simulations=300, rounds=10, seed=1).samplers["exact"]
+    assert found.verdict == "differs"
+    assert PLAYED in found.reason
+
+
+def test_the_pymc_reference_is_calibrated_with_one_compilation(compilations):
+    found = pb.calibrate(GAME, ["pymc"], simulations=100, tolerance=0.6, seed=1).samplers["pymc"]
+    assert found.verdict == "match"
+    assert len(compilations) == 1
+
+
+def test_too_few_simulations_or_a_failure_is_never_a_match():
+    def fragile(posterior, draws, rng):
+        assert posterior.counts[2, 0] < 15
+        return exact.sample(posterior, draws, rng)
+
+    result = pb.calibrate(GAME, ["exact", fragile], simulations=40, rounds=3, seed=1)
+    assert [one.verdict for one in result.samplers.values()] == ["inconclusive"] * 2
+    assert result.exit_status == 3
+
+
+def test_false_alarms_are_rare():
+    def verdict(random):
+        places = [place(one, random) for one in random.normal(size=(200, 5, 64))]
+        return judge_ranks({"design": np.array(places)}, list("abcde"), 0.9).verdict
+
+    found = [verdict(rng(k)) for k in range(300)]
+    assert found.count("differs") <= 4  # 0.6 expected; 5 has chance 0.0004
+
+
+def test_rare_far_outliers_never_match():
+    def strays(posterior, draws, rng):
+        p = exact.sample(posterior, draws, rng).p
+        return np.where(rng.random((draws, 1)) < 0.01, rng.dirichlet(np.ones(3), draws), p)
+
+    options = {"simulations": 250, "plays": 500, "rounds": 5, "tolerance": 0.5, "seed": 1}
+    found = pb.calibrate(GAME, [strays, "exact"], **options).samplers
+    assert [one.verdict for one in found.values()] == ["differs", "match"]
+    assert "Rare draws lie far out" in found["strays"].reason
+
+
+def test_underflow_under_a_light_prior_is_no_fault():
+    def heavier(posterior, draws, rng):
+        return exact.sample(pb.Posterior(GAME, posterior.counts, "dirichlet:0.1"), draws, rng)
+
+    options = {"simulations": 300, "rounds": 5, "tolerance": 0.4, "seed": 1}
+    found = pb.calibrate(GAME, ["exact", heavier], prior="dirichlet:0.001", **options).samplers
+    assert [one.verdict for one in found.values()] == ["match", "differs"]
+
+
+def test_the_ranks_are_saved(tmp_path):
+    result = pb.calibrate(GAME, simulations=20, rounds=3, seed=1)
+    result.save(tmp_path)
+    with xarray.open_dataset(tmp_path / "ranks.nc", engine="h5netcdf") as saved:
+        ranks = saved["rank"].sel(sampler="exact", design=PLAYED)
+        assert (ranks.values == result.samplers["exact"].ranks[PLAYED]).all()
+        assert list(ranks["quantity"].values) == result.quantities
