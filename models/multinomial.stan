@@ -1,4 +1,4 @@
-// The exact posterior over the simplex, as in multinomial.py.
+// The exact posterior over the simplex, as in multinomial.py, in the coordinates of tree.py.
 data {
   int<lower=1> N;                       // actions
   int<lower=2> M;                       // outcomes
@@ -7,12 +7,17 @@ data {
   matrix<lower=0>[N, A] counts;
   vector<lower=0>[M] alpha;
   real<lower=0> lambda;
+  matrix[M, 2 * M - 2] paths;           // the splits at which an outcome goes left, then right
 }
 parameters {
-  simplex[M] p;
+  vector[M - 1] x;                      // the logit of the share that goes left
+}
+transformed parameters {
+  vector[M] log_p = paths * log_inv_logit(append_row(x, -x));
+  vector[M] p = exp(log_p);
 }
 model {
-  p ~ dirichlet(alpha);
+  target += dot_product(alpha, log_p);  // Dirichlet(alpha), with the Jacobian
   target += -lambda * dot_self(p) / 2;
   for (i in 1:N) {
     vector[A] chance = zeros_vector(A);

@@ -1,4 +1,5 @@
 import json
+import os
 from collections import OrderedDict
 from dataclasses import dataclass
 
@@ -26,6 +27,14 @@ def one_blas_thread():
     """The matrices are small, and idle BLAS threads spin on a busy machine."""
     with threadpool_limits(1, "blas"):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Never the user's. The workers of one run share it."""
+    folder = tmp_path_factory.getbasetemp()
+    shared = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    os.environ["PMBAYES_CACHE"] = str(shared / "cache")
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,10 @@
 """Second opinions, and tolerances in Monte Carlo standard errors."""
 
+import json
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,7 @@ from pmbayes.targets.resolve import as_target
 from validation import common
 
 ROOT = Path(__file__).parent.parent
+POSTERIORDB = Path(os.environ.get("PMBAYES_POSTERIORDB", ROOT.parent / "shared/posteriordb"))
 Z = 4.5  # standard errors; a correct estimate strays further once in 150,000
 
 
@@ -102,6 +105,14 @@ def judge_for(posterior, reference, tolerance=None):
         reference = Reference(reference, None, calm, "exact", Settings(), 1.0, 0)
     bench = Bench(target, reference, tolerance or Tolerance())
     return lambda p, random: bench.judge(Given(target.variables, p), random).judgement
+
+
+def published(name):
+    """posteriordb's draws of a posterior, as (chain, draw) arrays by name."""
+    optional(POSTERIORDB.is_dir(), f"posteriordb's files in {POSTERIORDB}")
+    with zipfile.ZipFile(POSTERIORDB / name / "draws.json.zip") as archive:
+        chains = json.loads(archive.read(archive.namelist()[0]))
+    return {key: np.array([chain[key] for chain in chains]) for key in chains[0]}
 
 
 def needs_stan():

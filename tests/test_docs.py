@@ -32,7 +32,7 @@ def run_page(name, cli):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["README.md", "commands.md", "pricing.md", "python.md"])
+@pytest.mark.parametrize("name", ["README.md", "commands.md", "models.md", "pricing.md", "python.md", "verdicts.md"])
 def test_examples_run(name, cli):
     assert run_page(name, cli) > 0
 
@@ -40,6 +40,11 @@ def test_examples_run(name, cli):
 @pytest.mark.slow
 def test_the_tutorial_names_the_fault_and_its_cost(cli):
     run_page("tutorial.md", cli)
+    first, second = (
+        json.loads(Path(name, "report.json").read_text())["samplers"]["advi"]
+        for name in ("first", "second")
+    )
+    assert first["reason"].startswith("Too narrow") and second["verdict"] == "match"
     found = json.loads(Path("pmbayes-report/report.json").read_text())["samplers"]
     faulty = found["shortcut.py:shared"]
     assert (faulty["verdict"], found["exact"]["verdict"]) == ("differs", "match")

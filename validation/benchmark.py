@@ -7,10 +7,12 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import xarray
 from threadpoolctl import threadpool_limits
 
 import pmbayes as pb
 from pmbayes.bandit import experiment, policies
+from pmbayes.compat import arviz, inference_data
 from pmbayes.reference import pymc_engine
 from pmbayes.reference.run import Settings
 from pmbayes.samplers import exact, tspm
@@ -28,6 +30,15 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def peak(work: Callable[[], object]) -> str:
+    """The most memory that Python and NumPy hold at once for `work`."""
+    tracemalloc.start()
+    work()
+    most = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return f"{most / 1e6:.1f} MB"
 
 
 def exact_rate(posterior: pb.Posterior) -> tuple[float, float, pb.Draws]:
@@ -129,18 +140,14 @@ def loop() -> str:
         run = partial(baseline.play, pb.games.dp_easy(size), threshold, horizon, RNG)
         return 1e6 * sum(seconds(run) for _ in range(trials)) / (horizon * trials)
 
-    def peak(horizon: int) -> str:
-        tracemalloc.start()
-        pb.simulate(pb.games.dp_easy(7), horizon=horizon, trials=1, seed=1)
-        most = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return f"{most / 1e6:.1f} MB"
+    def memory(horizon: int) -> str:
+        return peak(partial(pb.simulate, pb.games.dp_easy(7), horizon=horizon, trials=1, seed=1))
 
     ours, paper = compiled(7, "exact", 10_000, 400), compiled(7, "tspm", 10_000, 100)
     long, numpy = compiled(7, "exact", 10**6, 4), plain(7, 1, 2_000, 8)
     rows = [
-        ["dp-easy 7", "`exact`, 400 trials", f"{ours:.2f}", f"peak memory {peak(10_000)}"],
-        ["dp-easy 7", "`exact`, 4 trials, T = 10⁶", f"{long:.2f}", f"peak memory {peak(10**6)}"],
+        ["dp-easy 7", "`exact`, 400 trials", f"{ours:.2f}", f"peak memory {memory(10_000)}"],
+        ["dp-easy 7", "`exact`, 4 trials, T = 10⁶", f"{long:.2f}", f"peak memory {memory(10**6)}"],
         ["dp-easy 7", "`mcmc`, 10 trials", f"{compiled(7, 'mcmc', 10_000, 10):.1f}", ""],
         ["dp-easy 7", "`tspm`, 100 trials", f"{paper:.1f}", f"{paper / ours:.0f} times `exact`'s"],
         [
@@ -198,7 +205,36 @@ def regret() -> str:
     return common.table(["game", "`exact`", "`tspm`", "ratio"], rows)
 
 
-PARTS = {part.__name__: part for part in (cases, growth, loop, regret)}
+def judging() -> str:
+    """`judge` beside `az.summary` of both sets, as variables and draws grow."""
+    rows, az = [], arviz()
+    for size, draws in ((10, 1_000), (100, 1_000), (1_000, 1_000), (10, 10_000), (10, 100_000)):
+        noise = RNG.standard_normal((2, 4, draws, size + 1))
+        sides = [
+            inference_data({"posterior": xarray.Dataset({"x": (("chain", "draw", "k"), one)})})
+            for one in np.exp((noise[..., 1:] + noise[..., :1]) / 8)
+        ]
+        work, repeats = (
+            partial(pb.judge, sides[0], sides[1], seed=1),
+            1 + 4 * (size * draws <= 10**5),
+        )
+        ours = seconds(work, repeats)
+        theirs = sum(seconds(partial(az.summary, one), repeats) for one in sides)
+        times = [f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.1f}"]
+        rows.append(
+            [
+                f"{size:,}",
+                f"{draws:,}",
+                *times,
+                peak(work),
+                f"{noise.nbytes * size / (size + 1) / 1e6:.1f} MB",
+            ]
+        )
+    header = ["variables", "draws a chain", "`judge`, s", "`az.summary`, s", "ratio"]
+    return common.table([*header, "peak memory", "the draws"], rows)
+
+
+PARTS = {part.__name__: part for part in (judging, cases, growth, loop, regret)}
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ import json
 import os
 import platform
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,7 @@ def known_regrets(game: str) -> dict[str, list[float]]:
     return json.loads((ROOT / "cases" / "regret.json").read_text(encoding="utf-8")).get(game, {})
 
 
-def regret(policy: dict[str, Any]) -> str:
+def regret(policy: Mapping[str, Any]) -> str:
     """A policy's regret with its standard error, for a table."""
     return f"{policy['regret']:,.0f} ± {policy['regret_se']:,.0f}"
 

@@ -6,8 +6,6 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-from pmbayes.api.assessment import Bench
-from pmbayes.diagnostics.verdict import Tolerance
 from rich.progress import track
 from threadpoolctl import threadpool_limits
 

@@ -102,6 +102,7 @@ def _subject(given: dict[str, Any]) -> Any:
 @number("--regret-horizon", None, "Also play each sampler for this many rounds, against exact.")
 @number("--regret-trials", 40, "Trials for that.")
 @options.budget
+@options.cache
 @options.out("pmbayes-report")
 @options.common
 def validate(out: Path, as_json: bool, draws_from: tuple[str, ...], **given: Any) -> int:

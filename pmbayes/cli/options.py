@@ -50,6 +50,9 @@ truth = click.option(
     help="The outcomes' true chances. Pricing games of 2 to 7 prices default to the paper's.",
 )
 budget = number("--budget", None, "The most proposals a chain, or a round, may take.")
+cache = click.option(
+    "--cache/--no-cache", default=True, help="Whether to keep healthy references, and reuse them."
+)
 seeded = _together(
     number("--seed", 1, "The same seed gives the same numbers."),
     as_json,

@@ -103,7 +103,8 @@ def cache_folder() -> Path:
     """The user's cache folder; if that cannot be written, one that lasts as long as the process."""
     import platformdirs
 
-    folder = platformdirs.user_cache_path("pmbayes")
+    folder = Path(os.environ.get("PMBAYES_CACHE") or platformdirs.user_cache_path("pmbayes"))
+    folder = folder.absolute()
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):

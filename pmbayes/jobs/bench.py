@@ -202,14 +202,13 @@ class Bench:
         return self._latest[1:]
 
     def _sample(self, p: Floats, columns: Ints, storage: Storage, *, derived: bool) -> Sample:
-        target = self.target
-        p, free = (
-            target.tidy(storage.apply(p)),
-            variables.columns(target.variables, [one for one in target.variables if one.free]),
-        )
+        target, stored = self.target, storage.apply(p)
+        tidy = target.tidy(stored)
+        p = stored if storage.slack else tidy  # tidying would part the ties that rounding made
+        free = variables.columns(target.variables, [one for one in target.variables if one.free])
         if not derived or not np.isin(free, columns).all():
             return Sample(p)
-        own = p if len(free) == len(columns) else p[..., np.isin(columns, free)]
+        own = tidy if len(free) == len(columns) else tidy[..., np.isin(columns, free)]
         return Sample(p, target.derived(own), target.events(own))
 
 

@@ -183,8 +183,6 @@ def simulate(
         for name, totals in zip(ready, curves[..., -1], strict=True)
     }
     for name, summary in summaries.items():
-        if summary["note"]:
-            warnings.append(f"{name}: {summary['note']}")
         if not ready[name].compiled and (share := summary["rejections_outside_simplex"]):
             warnings.append(
                 f"{name} gave a draw off the simplex in {share:.1%} of rounds, which was played as "
@@ -196,6 +194,8 @@ def simulate(
                 f"{trials * setting.horizon:,} rounds. Those draws came from exact, which has the "
                 "same distribution, so its rejections are a lower bound."
             )
+        if summary["note"]:
+            warnings.append(f"{name}: {summary['note']}")
     return Simulation(
         about=About.of(game, setting.prior),
         seed=setting.seed,

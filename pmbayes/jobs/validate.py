@@ -123,6 +123,7 @@ def validate(
     regret_horizon: int | None = None,
     regret_trials: int = 40,
     budget: int | None = None,
+    cache: bool = True,
     seed: int | None = None,
     progress: Progress = silent,
 ) -> Validation:
@@ -148,6 +149,8 @@ def validate(
         Also play each sampler for this many rounds, and compare its regret with `exact`'s.
     budget : int, optional
         The most proposals that a rejection sampler may spend on a chain.
+    cache : bool
+        Whether a healthy reference is kept in the user's cache folder, and taken from there.
     """
     seed, tolerance, selected = (
         limits.seed(seed),
@@ -185,7 +188,7 @@ def validate(
     say = saying(progress)
     bench = Bench(
         target,
-        obtain(target, reference, stream(seed, "the reference"), say, selected),
+        obtain(target, reference, stream(seed, "the reference"), say, selected, remember=cache),
         tolerance,
         selected,
     )
@@ -194,12 +197,14 @@ def validate(
         say(f"Drawing and judging {sampler.name}")
         found[sampler.name] = one = assessment.of_sampler(bench, sampler, chains, draws, seed)
         if sampler.threshold == 0:
-            found[sampler.name] = _with_own_density(bench, sampler, one, tolerance, seed, progress)
+            found[sampler.name] = _with_own_density(
+                bench, sampler, one, tolerance, seed, progress, cache
+            )
     for name, loaded in given.items():
         say(f"Judging {name}")
         found[name] = assessment.of_draws(bench, name, loaded, seed)
     if bench.reference.engine == EXACT:
-        own = [one.name for one in ready if one.kind in (EXACT, "normal")]
+        own = [one.name for one in ready if registry.is_exact(one)]
         for name in [
             *own,
             *(name for name, one in sources.items() if readers.made_by(one) == EXACT),
@@ -315,6 +320,7 @@ def _with_own_density(
     tolerance: Tolerance,
     seed: int,
     progress: Progress,
+    cache: bool,
 ) -> Assessment:
     """Whether the Gaussian proposal draws from the density that it claims."""
     verdict, reason = INCONCLUSIVE, found.reason
@@ -327,6 +333,7 @@ def _with_own_density(
             "pymc",
             stream(seed, "the Gaussian proposal's density"),
             lambda task: progress(f"{task}, for the Gaussian proposal", 0, 0),
+            remember=cache,
         )
         judgement = (
             Bench(target, own, tolerance)

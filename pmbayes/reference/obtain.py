@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from pmbayes import limits
+from pmbayes.arrays import Ints
 from pmbayes.errors import InputError, unknown
 from pmbayes.io.files import PathLike
-from pmbayes.reference import health, pymc_engine, saved, stan_engine
+from pmbayes.reference import cache, health, pymc_engine, saved, stan_engine
 from pmbayes.reference.run import EXACT, GIVEN, Engine, Reference, Settings, until_healthy
 from pmbayes.samplers import registry
 from pmbayes.targets import variables
@@ -22,6 +23,7 @@ ENGINES: dict[str, Callable[[Target], Engine]] = {
     "pymc": pymc_engine.engine,
     "stan": stan_engine.engine,
 }
+Say = Callable[[str], None]
 ReferenceSpec = PathLike | Reference
 _EXACT_DRAWS = 100_000  # a chain
 
@@ -30,14 +32,15 @@ def obtain(
     target: Target,
     spec: ReferenceSpec,
     rng: np.random.Generator,
-    say: Callable[[str], None] = lambda message: None,
+    say: Say = lambda message: None,
     selected: Sequence[str] = (),
     at_least: int = 0,
+    remember: bool = False,
 ) -> Reference:
     """The reference for `target`, whose health covers the free and the `selected` variables.
 
     "pymc", the default, stands for a Stan program's or given draws' own. NUTS makes
-    `at_least` so many draws.
+    `at_least` so many draws. With `remember`, a healthy run is kept in the cache, or taken from it.
     """
     gated = variables.columns(
         target.variables, [one for one in target.variables if one.free or one.name in selected]
@@ -52,22 +55,21 @@ def obtain(
         return Reference(p, None, diverging, GIVEN, settings, math.nan, 0)
     if name in ENGINES:
         name = "stan" if target.kind == "stan" else name
-        say(f"Compiling the {'PyMC' if name == 'pymc' else 'Stan'} model")
-        engine = ENGINES[name](target)
-        say("Sampling with NUTS")
-        width = max(len(variables.names(target.variables)), len(target.about.actions))
-        found = until_healthy(
-            lambda *run: replace(engine(*run), gated=gated, fingerprint=target.fingerprint),
-            width,
-            rng,
-            say,
-            work=target.work,
-            at_least=at_least,
-        )
+        path, identity = None, target.identity if remember else None
+        if identity is not None:
+            held, maker = variables.names(target.variables), name == "stan" and target.stan().model
+            state = rng.bit_generator.state
+            path = cache.entry(
+                identity, held, gated.tolist(), at_least, state, maker and maker.exe_file
+            )
+            if (kept := cache.load(path)) and (kept := replace(kept, gated=gated)).healthy:
+                return kept
+        found = _nuts(target, name, gated, rng, say, at_least)
+        if path is not None and found.healthy:
+            cache.store(path, found)
         return found
     if name == EXACT:
-        say("Drawing the exact reference")
-        return _exact(target, rng)
+        return _exact(target, rng, say)
     if isinstance(spec, Reference):
         saved.check_made_for(target, spec.fingerprint, "that reference")
         if spec.p.shape[-1] != len(variables.names(target.variables)):
@@ -86,9 +88,26 @@ def obtain(
     return replace(saved.read(Path(spec), target), gated=gated)
 
 
-def _exact(target: Target, rng: np.random.Generator) -> Reference:
+def _nuts(
+    target: Target, name: str, gated: Ints, rng: np.random.Generator, say: Say, at_least: int
+) -> Reference:
+    say(f"Compiling the {'PyMC' if name == 'pymc' else 'Stan'} model")
+    engine = ENGINES[name](target)
+    say("Sampling with NUTS")
+    return until_healthy(
+        lambda *run: replace(engine(*run), gated=gated, fingerprint=target.fingerprint),
+        max(len(variables.names(target.variables)), len(target.about.actions)),
+        rng,
+        say,
+        work=target.work,
+        at_least=at_least,
+    )
+
+
+def _exact(target: Target, rng: np.random.Generator, say: Say) -> Reference:
     if target.game is None:
         raise InputError("--reference exact serves the posterior of a game only")
+    say("Drawing the exact reference")
     width = max(len(target.game.outcomes), len(target.game.actions))
     draws = min(_EXACT_DRAWS, limits.JUDGED_VALUES // width // health.CHAINS // 2)
     sampler, start = registry.for_game(EXACT, target.game), time.perf_counter()

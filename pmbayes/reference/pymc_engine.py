@@ -1,11 +1,14 @@
 """NUTS on a PyMC model: through nutpie, or beside PyMC's own steps for discrete variables."""
 
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from pmbayes.arrays import Floats
 from pmbayes.compat import low_rank_option, quiet
 from pmbayes.errors import InputError, SamplerError, describe
 from pmbayes.reference.run import Engine, Reference, Settings
@@ -21,7 +24,7 @@ def engine(target: Target) -> Engine:
     with quiet():
         import nutpie
 
-    program, data = target.pymc()
+    program, data, expand = target.nuts()
     if program.model.discrete_value_vars:
         return partial(_compound, program, data)
     try:
@@ -32,10 +35,16 @@ def engine(target: Target) -> Engine:
         raise InputError(
             f"{target.about.game} could not be compiled for NUTS: {describe(error)}"
         ) from error
-    return partial(_nutpie, program, compiled.with_data(**data))
+    return partial(_nutpie, program, compiled.with_data(**data), expand)
 
 
-def _nutpie(program: Program, compiled: Any, settings: Settings, seed: int) -> Reference:
+def _nutpie(
+    program: Program,
+    compiled: Any,
+    expand: Callable[[Floats], Floats],
+    settings: Settings,
+    seed: int,
+) -> Reference:
     import nutpie
 
     with quiet():
@@ -58,7 +67,8 @@ def _nutpie(program: Program, compiled: Any, settings: Settings, seed: int) -> R
         except KeyboardInterrupt:
             running.cancel()
             raise
-    return _reference(program, trace, settings, time.perf_counter() - start)
+    found = _reference(program, trace, settings, time.perf_counter() - start)
+    return replace(found, p=expand(found.p))
 
 
 def _compound(program: Program, data: dict[str, Any], settings: Settings, seed: int) -> Reference:

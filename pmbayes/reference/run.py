@@ -47,6 +47,7 @@ class Reference:
     fingerprint : str
         That of the posterior, so that a saved reference is never used for another.
     gated : the columns that its health covers; by default all
+    reused : whether it came from the cache
     """
 
     p: Floats
@@ -59,6 +60,7 @@ class Reference:
     attempts: int = 1
     fingerprint: str = ""
     gated: Ints | None = None
+    reused: bool = False
 
     def __post_init__(self) -> None:
         frozen(self.p)
@@ -116,6 +118,7 @@ class ReferenceSummary:
     attempts: int
     seconds: float
     ess_per_second: float
+    reused: bool
     prob_best: Omitted[Floats | None] = None
 
     @classmethod
@@ -132,6 +135,7 @@ class ReferenceSummary:
             run.attempts,
             run.seconds,
             float(np.fmin.reduce(run.gated_statistics.ess_bulk)) / run.seconds,
+            run.reused,
             game.prob_best(run.p) if game else None,
         )
 

@@ -151,6 +151,8 @@ def _health(result: Validation) -> str:
         f"{summary.settings.draws:,} "
         f"draws. R-hat at most {rhat}, bulk ESS at least {bulk}, tail ESS at least {tail}"
     )
+    if summary.reused:
+        text = f"Reused from the cache: {text}"
     if summary.efmi is not None:
         text += f", {summary.divergences:,} divergences, E-FMI {number(summary.efmi, '.2f')}"
     return text + (

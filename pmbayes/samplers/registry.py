@@ -82,6 +82,14 @@ def for_game(
     raise unknown("sampler", name, [*NAMES, *also, "file.py:function"])
 
 
+def is_exact(sampler: Sampler) -> bool:
+    """Whether it is `exact` itself, by name or as a function."""
+    from pmbayes.samplers import exact, normal
+
+    function = getattr(sampler.function, "func", sampler.function)
+    return function in (exact.sample, normal.sample)
+
+
 def _own(spec: Any) -> Sampler | None:
     if callable(spec):
         return Sampler(name_of(spec), spec)

@@ -89,6 +89,9 @@ class Storage:
         least, most = reference.min(axis=(0, 1)), reference.max(axis=(0, 1))
         shares = self._rounding.step(most.clip(0, 0.99))[(least >= 0) & (most <= 1)]
         self.slack = float(shares.sum())
+        if self.slack and np.allclose(p[0, :_LOOKED_AT].sum(axis=-1), 1, rtol=0, atol=1e-12):
+            # A share is 1 less the rest, or all were scaled, so it bears the others' rounding.
+            self.steps = np.where(self.steps > 0, self.steps, shares.max())
         lost = (p <= 0).any(axis=(0, 1)) | (least == 0)
         blur = min(self.slack, 8 * shares.max(initial=0))
         # A stored 0 stands for anything under the least value that survived, and a share that is
@@ -126,7 +129,8 @@ class Storage:
 
     def explains(self, finding: Finding, column: int | None) -> bool:
         """Whether a way of rounding other than ours, such as cutting digits off, could cause it."""
-        blurs = self.steps / np.maximum(self._some.std(axis=0), 1e-300)
+        sd, core = self._some.std(axis=0), np.ptp(np.quantile(self._some, [0.16, 0.84], 0), 0) / 2
+        blurs = self.steps / np.maximum(np.where(core > 0, np.minimum(sd, core), sd), 1e-300)
         blurs = np.where(np.ptp(self._some, axis=0) > 0, blurs, 0)
         if column is not None:
             return bool(abs(finding.size) < 2 * blurs[column])

@@ -47,11 +47,15 @@ def difference_p(first: Estimate, second: Estimate) -> float:
 def counts_p(first: Estimate, second: Estimate) -> Floats:
     """Two-sided p-values for equal shares: Fisher's exact test on effective counts.
 
-    A share that is within 3 standard errors by the normal approximation is given 1, to save time.
+    To save time, the normal approximation settles the plain cases: within 3 standard errors,
+    which is given 1, and beyond 9 where the counts are large.
     """
     pooled = (first.value * first.ess + second.value * second.ess) / (first.ess + second.ess)
     variance = pooled * (1 - pooled) * (1 / first.ess + 1 / second.ess)
-    odd, chances = (first.value - second.value) ** 2 > 9 * variance, np.ones(len(pooled))
+    z = np.abs(first.value - second.value) / np.sqrt(variance + 1e-300)
+    expected = np.minimum(pooled, 1 - pooled) * np.minimum(first.ess, second.ess)
+    odd, plain = (z > 3) & ((z < 9) | (expected < 50)), (z >= 9) & (expected >= 50)
+    chances = np.where(plain, 2 * stdtr(freedom(first, second), -z), 1.0)
     if odd.any():
         sizes = [np.rint(side.ess[odd]).astype(int) for side in (first, second)]
         hits = [

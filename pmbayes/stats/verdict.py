@@ -115,16 +115,14 @@ def differs(
     ]
     least, most = np.reshape([bound.reach(tolerance) for bound in bounds], (-1, 2)).T
     flagged = {(one.quantity, one.aspect.replace("spread", "sd")) for one in findings}
-    beyond = any(
-        low > 1 and (one.name, one.aspect) in flagged
-        for one, low in zip(bounds, least, strict=True)
-    )
-    within = False if beyond else True if (most < 1).all() and ess >= LEAST_ESS else None
-    size = {
-        True: "Means and spreads are within the tolerances",
-        False: "That is beyond the tolerances",
-        None: "It may or may not be within the tolerances",
-    }[within]
+    least *= [(one.name, one.aspect) in flagged for one in bounds]
+    within = False if (least > 1).any() else True if (most < 1).all() and ess >= LEAST_ESS else None
+    size = "Means and spreads are within the tolerances"
+    if not within:
+        ends, how = (most, "may be") if within is None else (least, "is")
+        worst = bounds[int(ends.argmax())] if bounds else None
+        what = f"The {worst.aspect} of {worst.name}" if worst else "That"
+        size = f"{what} {how} beyond the tolerances"
     reason = (
         f"{fault.capitalize()}: {'; '.join([lead.text, *others])}. {size} "
         f"({tolerance.shift:g} sd, {100 * tolerance.spread:g}%)."

@@ -3,7 +3,9 @@
 import copy
 import re
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from pmbayes.loading import bundled, bundled_path
 from pmbayes.names import Finder, digest
 from pmbayes.stats import loo
 from pmbayes.stats.comparison import Quantity
-from pmbayes.targets import AnyPosterior, LinearPosterior, Posterior, matching, predictive
+from pmbayes.targets import AnyPosterior, LinearPosterior, Posterior, matching, predictive, tree
 from pmbayes.targets.posterior import SUM_TOLERANCE, on_simplex
 from pmbayes.targets.priors import OwnPrior
 from pmbayes.targets.program import Program
@@ -69,15 +71,9 @@ class _AnyGameTarget(Target):
 
     def pymc(self) -> tuple[Program, dict[str, Any]]:
         game = self.game
-        key = digest([self._model, game.outcomes, game.pairs.tolist(), game.signal.tobytes().hex()])
-        with quiet():
-            module = bundled(self._model)
-            _PROGRAMS[key] = program = _PROGRAMS.pop(key, None) or Program(
-                module.build(game), ["p"]
-            )
-        if len(_PROGRAMS) > 8:
-            _PROGRAMS.popitem(last=False)
-        return program, module.data(self.subject)
+        key = [game.outcomes, game.pairs.tolist(), game.signal.tobytes().hex()]
+        program = _program(self._model, key, game, "p")
+        return program, bundled(self._model).data(self.subject)
 
 
 class LinearTarget(_AnyGameTarget):
@@ -163,6 +159,21 @@ class GameTarget(_AnyGameTarget):
             return prior.program, {"counts": self.subject.pair_counts}
         return super().pymc()
 
+    def nuts(self) -> tuple[Program, dict[str, Any], Callable[[Floats], Floats]]:
+        if isinstance(self.subject.prior, OwnPrior):
+            return super().nuts()
+        size = len(self.game.outcomes)
+        program = _program("tree", size, size, "logit")
+        data = bundled("tree").data(self.subject, proposal=self._model == "gaussian")
+        return program, data, partial(tree.leaves, tree.paths(self.subject))
+
+    @property
+    def identity(self) -> object:
+        prior, game = self.subject.prior, self.game
+        if isinstance(prior, OwnPrior) and not prior.program.transparent:
+            return None
+        return [self._model, self.fingerprint, game.feedback.tolist(), self.subject.counts.tolist()]
+
     def stan(self) -> StanProgram:
         game, prior = self.subject.game, self.subject.prior
         if isinstance(prior, OwnPrior):
@@ -175,8 +186,20 @@ class GameTarget(_AnyGameTarget):
             "counts": self.subject.counts.astype(float),
             "alpha": prior.alpha,
             "lambda": prior.precision,
+            "paths": tree.paths(self.subject).T,
         }
         return StanProgram.compile(bundled_path("multinomial.stan"), data)
+
+
+def _program(model: str, key: object, argument: object, variable: str) -> Program:
+    """A bundled model, built from `argument` unless one with the same `key` is remembered."""
+    name = digest([model, key])
+    with quiet():
+        found = _PROGRAMS.pop(name, None) or Program(bundled(model).build(argument), [variable])
+    _PROGRAMS[name] = found
+    if len(_PROGRAMS) > 16:
+        _PROGRAMS.popitem(last=False)
+    return found
 
 
 def _as_outcomes(stored: Stored, outcomes: tuple[str, ...]) -> tuple[Column, ...]:

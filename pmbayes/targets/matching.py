@@ -33,7 +33,7 @@ class Matched:
 
 def match(stored: Stored, variables: Sequence[Variable]) -> Matched:
     """Find `variables` by name, or by order if the columns have no names at all."""
-    if not any(column.header or column.variable for column in stored.columns):
+    if stored.columns and not any(column.header or column.variable for column in stored.columns):
         return _in_order(stored, variables)
     groups = _grouped(stored.columns)
     scalars = {

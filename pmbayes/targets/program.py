@@ -85,15 +85,24 @@ class Program:
         except Exception as error:
             raise InputError(f"{why}: {located(error)}") from error
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         """A digest of the graph and every number in it. Another version of PyMC may change it."""
+        return self._described[0]
+
+    @property
+    def transparent(self) -> bool:
+        """Whether the graph shows all that is computed, with no Op of a user's own."""
+        return self._described[1] <= {"pymc", "pytensor"}
+
+    @cached_property
+    def _described(self) -> tuple[str, set[str]]:
+        model, digest, makers = self.model, hashlib.sha256(), set[str]()
         with quiet():
-            model, digest = self.model, hashlib.sha256()
-            _describe([model.logp(), *model.unobserved_value_vars], digest.update)
-            # An Op that calls Python shows nothing of what it computes.
+            _describe([model.logp(), *model.unobserved_value_vars], digest.update, makers)
+            # One value of the density stands in for what such an Op hides.
             digest.update(f"{at_start(model, [model.logp()])[0]:.10g}".encode())
-        return digest.hexdigest()[:32]
+        return digest.hexdigest()[:32], makers
 
 
 def compiled(inputs: Sequence[Any], outputs: Any, **options: Any) -> Any:
@@ -155,8 +164,8 @@ def with_likelihood(model: Any, game: Game, name: str) -> Program:
         raise InputError(f"model {name}: {reason}") from error
 
 
-def _describe(outputs: Sequence[Any], write: Callable[[bytes], None]) -> None:
-    """Write out each node of a graph once, with its inputs by number."""
+def _describe(outputs: Sequence[Any], write: Callable[[bytes], None], makers: set[str]) -> None:
+    """Write out each node of a graph once, with its inputs by number, and note who made its Op."""
     numbers = {id(one): k for k, one in enumerate(outputs)}
     queue = list(outputs)
     for variable in queue:  # it grows as new inputs are met
@@ -169,14 +178,23 @@ def _describe(outputs: Sequence[Any], write: Callable[[bytes], None]) -> None:
             if not isinstance(value, np.random.Generator):
                 array = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
                 write(repr(value).encode() if array.dtype == object else array.tobytes())
-                write(f"{variable.name} {array.shape} {array.dtype};".encode())
+                # Taking a gradient may give a constant a name.
+                name = "" if hasattr(variable, "data") else variable.name
+                write(f"{name} {array.shape} {array.dtype};".encode())
             continue
         for one in variable.owner.inputs:
             if numbers.setdefault(id(one), len(queue)) == len(queue):
                 queue.append(one)
         op = variable.owner.op
+        for kind in (
+            type(op),
+            type(getattr(op, "scalar_op", op)),
+            type(getattr(op, "core_op", op)),
+        ):
+            wrapped = kind.__name__ == "FromFunctionOp"
+            makers.add("" if wrapped else kind.__module__.partition(".")[0])
         write(
             f"{op} {variable.index} {[numbers[id(one)] for one in variable.owner.inputs]};".encode()
         )
         if hasattr(op, "inner_outputs"):
-            _describe([*op.inner_outputs, *op.inner_inputs], write)
+            _describe([*op.inner_outputs, *op.inner_inputs], write, makers)

@@ -1,6 +1,6 @@
 """What the judge needs to know of a posterior, whatever kind it is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -76,6 +76,11 @@ class Target(Protocol):
         """A digest of all that the posterior depends on."""
         return ""
 
+    @property
+    def identity(self) -> object:
+        """All that the draws of a reference depend on, or None if that cannot be told."""
+        return self.fingerprint or None
+
     def match(self, stored: Stored) -> matching.Matched:
         """Where the variables stand among stored columns."""
         return matching.match(stored, self.variables)
@@ -107,6 +112,10 @@ class Target(Protocol):
     def pymc(self) -> tuple[Program, dict[str, Any]]:
         """The PyMC model, and the values of its `pm.Data`."""
         raise InputError(f"{self.about.game} has no PyMC model")
+
+    def nuts(self) -> tuple[Program, dict[str, Any], Callable[[Floats], Floats]]:
+        """As `pymc`, in the form that suits NUTS, with the way from its draws to the variables."""
+        return *self.pymc(), np.asarray
 
     def stan(self) -> StanProgram:
         """The Stan program with its data."""

@@ -15,6 +15,8 @@ from pmbayes.targets.program import Program, at_start, compiled, copied
 from pmbayes.targets.protocol import About, OutsideSupport, Target
 from pmbayes.targets.variables import Variable
 
+_REPLICATES = 500  # a chain
+
 
 class ModelTarget(Target):
     """Its free variables and its `Deterministic`s. `selected` ones are held however large."""
@@ -60,6 +62,11 @@ class ModelTarget(Target):
     def fingerprint(self) -> str:
         return self._program.fingerprint
 
+    @property
+    def identity(self) -> object:
+        starts = [one.tolist() for one in self.subject.initial_point(0).values()]
+        return [self.fingerprint, starts] if self._program.transparent else None
+
     def pymc(self) -> tuple[Program, dict[str, Any]]:
         return self._program, self._data
 
@@ -94,7 +101,9 @@ class ModelTarget(Target):
             return None
         inputs, prior, likelihood = self._terms
         total = sum(term.sum() for term in (*prior, *likelihood))
-        return self._each(self._program.once("density", lambda: compiled(inputs, total)), p)
+        return self._each(
+            self._program.once("density", lambda: compiled(inputs, total, trust_input=True)), p
+        )
 
     def derived(self, p: Floats) -> list[Quantity]:
         density = self.log_density(p)
@@ -113,7 +122,9 @@ class ModelTarget(Target):
         inputs, _, likelihood = self._terms
         pointwise = once(
             "pointwise",
-            lambda: compiled(inputs, pt.concatenate([term.ravel() for term in likelihood])),
+            lambda: compiled(
+                inputs, pt.concatenate([term.ravel() for term in likelihood]), trust_input=True
+            ),
         )
         name = model.observed_RVs[0].name if len(likelihood) == 1 else "observations"
         add_up = predictive.block_sums(self._each(pointwise, p[:1, :1]).size)
@@ -129,6 +140,7 @@ class ModelTarget(Target):
                 lambda: compiled(
                     model.free_RVs,
                     pt.concatenate([one.ravel() for one in model.observed_RVs]),
+                    trust_input=True,
                     random_seed=rng.integers(2**31),
                 ),
             )
@@ -138,7 +150,7 @@ class ModelTarget(Target):
             ]
             data = np.concatenate([one.ravel() for one in seen])
             return found | predictive.replicates(
-                observed, data, p, lambda some: self._each(replicate, some)
+                observed, data, p, lambda some: self._each(replicate, some[:, :_REPLICATES])
             )
         except (
             NotImplementedError,
@@ -154,7 +166,8 @@ class ModelTarget(Target):
             for one, values in variables.split(self._free, p.reshape(-1, p.shape[-1]))
         ]
         with quiet():
-            found = np.array([function(*point) for point in zip(*parts, strict=True)])
+            points = ([part[k, ...] for part in parts] for k in range(len(parts[0])))
+            found = np.array([function(*point) for point in points])
         return found.reshape(*p.shape[:-1], *found.shape[1:])
 
 

@@ -47,6 +47,8 @@ class StanProgram:
             source = path.read_text(encoding="utf-8-sig")
         cmdstanpy, home = _cmdstan()
         info = json.loads(_stanc(home, path, "--info"))
+        if not info["parameters"]:
+            raise InputError(f"{path} has no parameters")
         if not generated or info["included_files"]:
             source = _stanc(home, path, "--auto-format", "--canonicalize=includes")
         if not generated:

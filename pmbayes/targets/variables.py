@@ -58,7 +58,7 @@ def columns(variables: Sequence[Variable], chosen: Sequence[Variable]) -> Ints:
     return np.flatnonzero(np.repeat([one.name in wanted for one in variables], sizes))
 
 
-def split(variables: Sequence[Variable], p: Floats) -> Iterator[tuple[Variable, Floats]]:
+def split(variables: Sequence[Variable], p: np.ndarray) -> Iterator[tuple[Variable, np.ndarray]]:
     """Each variable, with its part of draws (..., column) in its own shape."""
     start = 0
     for one in variables:

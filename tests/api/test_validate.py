@@ -7,6 +7,7 @@ import pmbayes as pb
 from pmbayes.compat import arviz
 from pmbayes.samplers import exact, laplace
 from pmbayes.testing import assert_matches_posterior
+from tests.support import Z
 
 
 def test_the_main_job(exxon_report):
@@ -96,3 +97,35 @@ def test_an_audit_follows_one_run():
     assert verdicts == {"gaussian": ["differs"] * 2, "exact": ["match"] * 2}
     assert result.exit_status == 0
     assert "<img" in result.to_html()
+
+
+def test_an_exact_reference_never_passes_exact(tmp_path, compilations):
+    posterior = pb.load_problem("exxon-valdez")
+    pb.summarize(posterior, seed=2).save_draws(tmp_path / "own.nc")
+    samplers = {"tspm": "tspm", "laplace": "laplace", "exact": "exact", "function": exact.sample}
+    options = {"draws_from": [tmp_path / "own.nc"], "reference": "exact", "seed": 1}
+    found = pb.validate(posterior, samplers, **options).samplers
+    assert [one.verdict for one in found.values()] == ["match", "differs"] + ["inconclusive"] * 3
+    assert "proves nothing" in found["exact"].reason and not compilations
+
+
+def test_inconclusive_says_how_many_draws_would_settle_it(exxon_report):
+    def found(draws):
+        options = {"reference": exxon_report.reference, "draws": draws, "seed": 1}
+        return pb.validate(exxon_report.posterior, ["exact"], **options).samplers["exact"]
+
+    needed = found(100).draws_needed
+    assert 800 < needed < 8000 and found(needed // 4).verdict == "match"
+
+
+def test_costs_are_honest(exxon_report):
+    def copies(posterior, draws, rng):
+        return exact.sample(posterior, 100, rng).p[rng.integers(100, size=draws)]
+
+    options = {"reference": exxon_report.reference, "regret_horizon": 300, "regret_trials": 20}
+    report = pb.validate(exxon_report.posterior, [copies, "tspm"], seed=1, **options).to_dict()
+    own, paper = report["samplers"].values()
+    assert max(own["ess_bulk"]) <= 400 and own["ess_per_second"] * own["seconds"] <= 400
+    assert "not the long run" in own["regret"]["note"]
+    assert paper["regret"]["warmup"] == 20
+    assert abs(paper["regret"]["excess"]) < Z * paper["regret"]["excess_se"]

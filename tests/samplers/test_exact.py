@@ -98,3 +98,13 @@ def test_running_out_names_mcmc_which_is_never_called_exact():
 @pytest.mark.parametrize("name", ["pricing-5-huge", "pricing-50", "bandit-3"])
 def test_the_markov_chain_on_known_answers(name):
     assert gap_from_case(mcmc.sample(common.case(name), 10_000, rng()).p, name) < Z
+
+
+def test_new_counts_or_a_new_prior_leave_nothing_stale():
+    posterior = pb.Posterior(pb.games.dp_easy(3), [[5, 0], [9, 3], [1, 7]])
+    exact.sample(posterior, 4000, rng())
+    for key, value in (("counts", [[1, 0], [2, 30], [1, 7]]), ("prior", "dirichlet:9,1,4")):
+        before = quadrature(posterior.log_density, 3)
+        setattr(posterior, key, value)
+        p = exact.sample(posterior, 4000, rng()).p
+        assert gap(p, *quadrature(posterior.log_density, 3)) < Z < gap(p, *before)

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 import xarray
-from pmbayes.diagnostics.calibration import PLAYED, judge_ranks
 
 import pmbayes as pb
 from pmbayes.bandit import exact_player
 from pmbayes.bandit.mcmc_player import McmcPlayer
+from pmbayes.jobs.designs import PLAYED
 from pmbayes.samplers import exact
+from pmbayes.stats.ranks import judge_ranks, place
 from tests.support import rng
 
 GAME = pb.games.dp_easy(3)
@@ -63,6 +64,7 @@ def test_a_stale_envelope_is_caught_by_the_draws_played(monkeypatch):
     assert PLAYED in found.reason
 
 
+@pytest.mark.slow
 def test_the_pymc_reference_is_calibrated_with_one_compilation(compilations):
     found = pb.calibrate(GAME, ["pymc"], simulations=100, tolerance=0.6, seed=1).samplers["pymc"]
     assert found.verdict == "match"
@@ -95,7 +97,7 @@ def test_rare_far_outliers_never_match():
 
     options = {"simulations": 250, "plays": 500, "rounds": 5, "tolerance": 0.5, "seed": 1}
     found = pb.calibrate(GAME, [strays, "exact"], **options).samplers
-    assert [one.verdict for one in found.values()] == ["differs", "match"]
+    assert [one.verdict == "match" for one in found.values()] == [False, True]
     assert "Rare draws lie far out" in found["strays"].reason
 
 

@@ -136,8 +136,9 @@ def test_rounded_draws_match(judge, sources):
     [
         ([5, 15], 5, "match", "No discrepancy"),
         ([5, 15], 3, "match", "No discrepancy"),
-        ([1, 99_999], 6, "inconclusive", "Save more digits"),
-        ([0, 99_999], 6, "inconclusive", "Save more digits"),
+        ([1, 99_999], 6, "match", "No discrepancy"),
+        ([1, 99_999], 5, "inconclusive", "Save more digits"),
+        ([0, 99_999], 5, "inconclusive", "Save more digits"),
     ],
 )
 def test_rounding_is_not_taken_for_a_fault_of_the_sampler(last, digits, verdict, reason):
@@ -189,3 +190,13 @@ def test_pareto_k_of_a_known_tail(shape):
     k, ess = distances.importance(shape * rng().exponential(size=(4, 25_000)))
     assert k == pytest.approx(shape, abs=Z * (1 + shape) / (3 * 100_000**0.5) ** 0.5)
     assert (ess > 50_000) == (shape < 0.5)
+
+
+def test_a_correct_sampler_gives_about_the_distances_that_stand_beside():
+    def ratios(seed):
+        reference, draws = (rng(seed).dirichlet([2, 5, 9], (2, 4, 1000))).copy()
+        chances = [(p > 0.3).mean(axis=(0, 1)) / 2 for p in (draws, reference)]
+        found = vars(distances.Distances.of(draws, reference, chances, 2 / 4000))
+        return [found[key] / found[f"{key}_if_correct"] for key in found if "if" not in key]
+
+    assert np.mean([ratios(seed) for seed in range(20)], axis=0) == pytest.approx(1, abs=0.3)

@@ -1,0 +1,61 @@
+"""The exact posterior again, in coordinates that NUTS finds easy. It is what `validate` runs.
+
+The outcomes are split in two by the signal row with most counts, and each part likewise. Under a
+Dirichlet prior the share that goes left at each split is an independent Beta, and p is the product
+of the shares along a path. So the directions that the data pin down most lie along axes. In the
+shares' logits, the Betas' density with its Jacobian is ∏ pⱼ^αⱼ.
+
+The tests hold it to `multinomial` and `gaussian`, which are the ones to read first. One compiled
+model serves both, for every game with as many outcomes.
+"""
+
+import numpy as np
+import pymc as pm
+
+from pmbayes.arrays import Floats
+from pmbayes.targets import Posterior
+from pmbayes.targets.tree import paths
+
+from . import gaussian, multinomial
+
+
+def build(size: int) -> pm.Model:
+    """The model of `size` outcomes, waiting for its data."""
+    with pm.Model() as model:
+        # One array, since nutpie's time to compile grows with the number of `pm.Data`.
+        table = pm.Data("table", np.zeros((2 * size, size + 3)))
+        taken, prior, rows = (
+            table[: 2 * size - 2, :size],
+            table[2 * size - 2],
+            table[2 * size - 1 :],
+        )
+        alpha, precision = prior[:size], prior[size]
+        shows, counts, plays, seen = rows[:, :size], rows[:, -3], rows[:, -2], rows[:, -1]
+
+        logit = pm.Flat("logit", shape=size - 1)
+        log_shares = -pm.math.log1pexp(pm.math.concatenate([-logit, logit]))
+        log_p = (taken * log_shares[:, None]).sum(axis=0)
+        p = pm.math.exp(log_p)
+        chance = (shows * p).sum(axis=1) + 1e-300
+        fit = counts * pm.math.log(chance) - plays * (seen - chance) ** 2 / 2
+        pm.Potential("density", (alpha * log_p - precision * p**2 / 2).sum() + fit.sum())
+    return model
+
+
+def data(posterior: Posterior, *, proposal: bool = False) -> dict[str, Floats]:
+    """The model's `pm.Data` for a posterior, or for the density of its Gaussian `proposal`."""
+    shows, prior = multinomial.signal_rows(posterior.game)[2], posterior.prior
+    weights = np.zeros((len(shows), 3))
+    if proposal:
+        values = gaussian.data(posterior)
+        weights[:, 1], weights[:, 2] = values["plays"], values["seen"]
+    else:
+        weights[:, 0] = multinomial.data(posterior)["counts"]
+    used = weights.any(axis=1) & ~shows.all(axis=1)
+    used[0] = True  # so that there is one
+    parts = [
+        np.pad(paths(posterior), ((0, 0), (0, 3))),
+        np.append(prior.alpha, [prior.precision, 0, 0]),
+        np.hstack([shows, weights])[used],
+    ]
+    return {"table": np.vstack(parts)}

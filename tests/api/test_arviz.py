@@ -1,0 +1,57 @@
+"""What `sample` and `validate` give works in ArviZ as it is."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pymc as pm
+import pytest
+from pmbayes.models import multinomial
+
+import pmbayes as pb
+from pmbayes.compat import arviz
+from tests.support import Z, gap, quadrature, small_posteriors
+
+
+def elpd(data):
+    found = arviz().loo(data)
+    return found.elpd_loo if hasattr(found, "elpd_loo") else found.elpd
+
+
+def test_loo_and_a_predictive_plot_run_on_what_is_returned_and_saved(exxon_report, tmp_path):
+    posterior, az = exxon_report.posterior, arviz()
+    pb.summarize(posterior, seed=1).save(tmp_path)
+    known = pb.compare(posterior, ["multinomial"], seed=1).models["multinomial"]["elpd"]
+    for data in (
+        pb.sample(posterior, seed=1),
+        az.from_netcdf(tmp_path / "draws.nc"),
+        exxon_report.to_arviz(),
+        exxon_report.to_arviz("tspm"),
+    ):
+        assert elpd(data) == pytest.approx(known, abs=1.5)  # a block's own error: p_loo is 4
+        seen, again = data.observed_data["counts"], data.posterior_predictive["counts"]
+        assert (again.sum("pair") == seen.sum()).all() and seen.sum() == 1043
+        assert (np.abs(again.mean(("chain", "draw")) - seen) < 4).all()
+    az.plot_ppc(data, num_pp_samples=5) if hasattr(az, "plot_ppc") else az.plot_ppc_interval(data)
+    assert plt.gcf().axes
+    plt.close("all")
+
+
+def test_a_billion_observations_take_a_hundred_columns():
+    counts = np.array([[10**8, 0], [6 * 10**8, 10**8], [10**8, 3 * 10**8]])
+    posterior = pb.Posterior(pb.games.dp_easy(3), counts)
+    data = pb.sample(posterior, 2000, seed=1)
+    terms = data.log_likelihood["counts"]
+    assert terms.shape == (1, 2000, 100)
+    assert terms.sum("block").values == pytest.approx(posterior.log_likelihood(data.posterior["p"]))
+
+
+def test_the_reference_model_has_a_true_prior_and_an_observed_variable():
+    posterior = small_posteriors("gaussian:50")[1]
+    with multinomial.posterior_model(posterior) as model:
+        drawn = pm.sample_prior_predictive(2000, random_seed=1)
+    assert not model.potentials
+    p, known = drawn.prior["p"].values, quadrature(posterior.prior.log_density, 3)
+    assert known[1] == pytest.approx(0.11, abs=0.005)
+    assert gap(p, *known) < Z < gap(p, *quadrature(lambda p: 0 * p[:, 0], 3))
+    counts = drawn.prior_predictive["likelihood"].values
+    assert (counts.sum(axis=-1) == posterior.observations).all()
+    assert counts[0, :, 1].mean() == pytest.approx(12 * 2 / 3, abs=Z * 2.2 / 2000**0.5)
