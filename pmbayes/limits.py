@@ -10,6 +10,7 @@ OUTCOMES = 1_024
 VARIABLES = 5_000  # columns of draws
 MODEL_VARIABLES = 2_000  # scalars that a reference of a model holds
 DERIVED = 500  # of those, the transformed ones that are held without being asked for
+JSON_BYTES = 250_000_000  # of draws; they are parsed whole, at several times this in memory
 SIGNAL_ENTRIES = 20_000_000  # (action, symbol) pairs times outcomes
 COUNT = 10**10  # of one symbol under one action; keeps rounding in a log density under 1e-5
 LOSS = 1e100

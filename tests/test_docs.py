@@ -32,7 +32,9 @@ def run_page(name, cli):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["README.md", "commands.md", "models.md", "pricing.md", "python.md", "verdicts.md"])
+@pytest.mark.parametrize(
+    "name", ["README.md", "commands.md", "models.md", "pricing.md", "python.md", "verdicts.md"]
+)
 def test_examples_run(name, cli):
     assert run_page(name, cli) > 0
 

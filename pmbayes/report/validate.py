@@ -132,7 +132,7 @@ def document(result: Validation) -> Document:
                 table=Table(["sampler", "finding", "p-value"], findings, names=2),
             ),
         )
-    size = [] if result.about.outcomes else [f"{len(result.variables):,} scalar variables"]
+    size = [] if result.about.outcomes else [f"scalar variables: {len(result.variables):,}"]
     return Document(
         f"Sampler validation: {result.about.game}",
         about(result.about, *size),

@@ -120,7 +120,8 @@ def differs(
     size = "Means and spreads are within the tolerances"
     if not within:
         ends, how = (most, "may be") if within is None else (least, "is")
-        worst = bounds[int(ends.argmax())] if bounds else None
+        named = ends * np.where([one.name in marginals for one in bounds], 1e100, 1) * (ends >= 1)
+        worst = bounds[int(named.argmax())] if named.any() else None
         what = f"The {worst.aspect} of {worst.name}" if worst else "That"
         size = f"{what} {how} beyond the tolerances"
     reason = (

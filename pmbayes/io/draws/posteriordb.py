@@ -10,8 +10,7 @@ from pmbayes.errors import describe
 from pmbayes.io.draws.arrays import read_dict
 from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import Rows
-
-JSON_BYTES = 250_000_000  # parsed whole, at several times this in memory
+from pmbayes.limits import JSON_BYTES
 
 
 def read(path: Path, request: Request) -> list[Rows]:
