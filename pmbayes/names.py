@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
 
 import numpy as np
 
@@ -25,6 +26,28 @@ def label(value: object) -> str:
     if isinstance(value, float | np.floating):
         return np.format_float_positional(value, precision=15, fractional=False, trim="-")
     return unicodedata.normalize("NFC", str(value)).strip()
+
+
+def coordinate(value: object) -> str:
+    """The label of an entry of an axis. A date has one spelling, whatever its type or unit."""
+    if isinstance(value, date | np.datetime64 | timedelta | np.timedelta64):
+        import pandas
+
+        span = isinstance(value, timedelta | np.timedelta64)
+        return str(pandas.Timedelta(value) if span else pandas.Timestamp(value)).removesuffix(
+            " 00:00:00"
+        )
+    return label(value.decode() if isinstance(value, bytes) else value)
+
+
+def escaped(name: str) -> str:
+    """A variable's name as ArviZ and netCDF can hold it: with no slash, and no axis's name."""
+    return {"chain": "%63hain", "draw": "%64raw"}.get(name, name.replace("/", "%2F"))
+
+
+def unescaped(name: str) -> str:
+    """The inverse of `escaped`."""
+    return {"%63hain": "chain", "%64raw": "draw"}.get(name, name.replace("%2F", "/"))
 
 
 def fold(text: str) -> str:

@@ -1,6 +1,5 @@
 import json
 import os
-from collections import OrderedDict
 from dataclasses import dataclass
 
 import pytest
@@ -55,8 +54,10 @@ def compilations(monkeypatch):
         return compile_model(model, **options)
 
     monkeypatch.setattr(nutpie, "compile_pymc_model", counted)
-    monkeypatch.setattr(game, "_PROGRAMS", OrderedDict())
-    return models
+    remembered = game._PROGRAMS.copy()
+    game._PROGRAMS.clear()
+    yield models
+    game._PROGRAMS.update(remembered)
 
 
 @dataclass

@@ -17,6 +17,7 @@ from pmbayes.targets.given import Given
 from pmbayes.targets.protocol import OutsideSupport, Target
 from pmbayes.targets.variables import Variable
 
+_ONE_RUN = "If these are particles, give several runs: one alone hides the error that they share."
 _ROUNDED = "The draws are rounded too coarsely for this posterior. Save more digits."
 
 
@@ -51,7 +52,8 @@ class Bench:
         )
         p, self._names = reference.p, np.array(variables.names(target.variables))
         self._finite = np.isfinite(reference.statistics.mean)
-        self._discrete = (p == np.rint(p)).all(axis=(0, 1)) & (reference.statistics.sd < 30)
+        sd = reference.statistics.sd
+        self._discrete = (p == np.rint(p)).all(axis=(0, 1)) & (sd > 0) & (sd < 30)
         self._latest: tuple[object, Sample, Comparison | None, str] | None = None
 
     def judge(self, given: Given, rng: np.random.Generator, *, independent: bool = False) -> Judged:
@@ -132,7 +134,7 @@ class Bench:
         )
         storage, names = Storage(raw, true, discrete), self._names[columns].tolist()
         self.target.check_support(raw, storage.slack)
-        fractions = (raw[..., discrete] != np.rint(raw[..., discrete])).any(axis=-1)
+        fractions = (np.abs(raw[..., discrete] - np.rint(raw[..., discrete])) > 1e-12).any(axis=-1)
         OutsideSupport.check(
             fractions,
             f"are not whole numbers in {listing(np.array(names)[discrete])}, as the "
@@ -170,6 +172,8 @@ class Bench:
             found = Judgement(INCONCLUSIVE, _ROUNDED, ess=found.ess, most_ess=found.most_ess)
         elif tangle and found.verdict != DIFFERS:
             found = Judgement(INCONCLUSIVE, tangle, ess=found.ess, most_ess=found.most_ess)
+        elif len(p) == 1 and found.findings and abs(found.findings[0].size) < 0.3:
+            found = replace(found, reason=f"{found.reason} {_ONE_RUN}")
         fit = (
             (truth.derived[-1].name, sample.derived[-1].values, truth.derived[-1].values)
             if truth.derived

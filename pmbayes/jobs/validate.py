@@ -12,6 +12,7 @@ from pmbayes import limits
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError
 from pmbayes.io import draws as readers
+from pmbayes.io.draws.request import role
 from pmbayes.jobs import assessment
 from pmbayes.jobs.assessment import Assessment
 from pmbayes.jobs.bench import Bench
@@ -151,12 +152,11 @@ def validate(
         The most proposals that a rejection sampler may spend on a chain.
     cache : bool
         Whether a healthy reference is kept in the user's cache folder, and taken from there.
+        It needs a `seed`.
     """
-    seed, tolerance, selected = (
-        limits.seed(seed),
-        Tolerance(shift, spread),
-        [var] if isinstance(var, str) else list(var or ()),
-    )
+    cache = cache and seed is not None  # no later call could ask for the same reference
+    seed, tolerance = limits.seed(seed), Tolerance(shift, spread)
+    selected = [var] if isinstance(var, str) else list(var or ())
     chains = limits.whole("chains", chains, 1, limits.CHAINS)
     target = (
         posterior if isinstance(posterior, DrawsTarget) else as_target(posterior, data, selected)
@@ -275,29 +275,9 @@ def _by_name(sources: Any, target: Target) -> dict[str, Any]:
     """Each sampler's draws. A dict of arrays under the variables' own names is one sampler's."""
     if sources is None:
         return {}
-    if isinstance(sources, Mapping) and not any(
-        hasattr(sources, key) for key in ("posterior", "dims")
-    ):
-        known = {one.name for one in target.variables}
-        arrays = {
-            str(key).partition("[")[0].partition(".")[0]
-            for key, one in sources.items()
-            if _is_array(one)
-        }
-        released = (
-            target.game is not None
-            and len(sources) > 1
-            and not {"chain", "weights", "log_weight"} & arrays
-        )
-        if released or not (
-            arrays & known
-            or (
-                target.game is None
-                and len(arrays) == len(sources)
-                and all(np.ndim(one) < 3 for one in sources.values())
-            )
-        ):
-            return by_name(sources, "sampler")
+    labelled = any(hasattr(sources, key) for key in ("posterior", "dims"))
+    if isinstance(sources, Mapping) and not labelled and _names_samplers(sources, target):
+        return by_name(sources, "sampler")
     listed = sources if isinstance(sources, list | tuple) else [sources]
     names = [
         readers.stem(one)
@@ -306,6 +286,20 @@ def _by_name(sources: Any, target: Target) -> dict[str, Any]:
         for k, one in enumerate(listed, 1)
     ]
     return dict(zip(by_name(names, "sampler"), listed, strict=True))
+
+
+def _names_samplers(sources: Mapping[Any, Any], target: Target) -> bool:
+    arrays = {str(key): one for key, one in sources.items() if _is_array(one)}
+    roots = {key.partition("[")[0].partition(".")[0] for key in arrays} | set(arrays)
+    if target.game is not None and len(sources) > 1 and not any(map(role, arrays)):
+        return not all(getattr(one, "ndim", 0) == 1 for one in sources.values())
+    if roots & {one.name for one in target.variables}:
+        return False
+    width = len(variables.names(target.variables))
+    return not any(
+        isinstance(one, np.ndarray) and (one.ndim == 1 or one.shape[-1] > width) and not target.game
+        for one in arrays.values()
+    )
 
 
 def _is_array(value: Any) -> bool:

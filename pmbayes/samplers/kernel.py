@@ -28,14 +28,14 @@ def leaf(function: _Function) -> _Function:
 
 
 def _compile(function: _Function, **extra: bool) -> _Function:
-    # Numba's cache misses edits to a kernel that is called from another file. Its files are
-    # named after `__qualname__`, so put a digest of the callees' sources there.
-    callees = sorted(
-        value.py_func.__qualname__
-        for value in function.__globals__.values()
-        if hasattr(value, "py_func") and value.py_func.__module__ != function.__module__
-    )
-    source = Path(inspect.getfile(function)).read_bytes() + "".join(callees).encode()
+    # Numba's cache misses edits to what a kernel takes from another file. Its files are named
+    # after `__qualname__`, so put a digest of those kernels and constants there.
+    taken = [
+        (name, value.py_func.__qualname__ if hasattr(value, "py_func") else repr(value))
+        for name, value in sorted(function.__globals__.items())
+        if hasattr(value, "py_func") or (name.isupper() and isinstance(value, int | float | tuple))
+    ]
+    source = Path(inspect.getfile(function)).read_bytes() + repr(taken).encode()
     function.__qualname__ += "_" + hashlib.sha256(source).hexdigest()[:8]
     options = {"nogil": True, "error_model": "numpy", **extra}
     try:

@@ -38,7 +38,10 @@ def twins(p: Floats) -> list[tuple[int, int]]:
     for column in np.moveaxis(p[..., :: 1 + p.shape[-1] // _COLUMNS], -1, 0):
         steps = np.sign(np.diff(column))
         agreed, both = np.abs(steps @ steps.T), np.abs(steps) @ np.abs(steps).T
-        together |= agreed > np.maximum(8 * np.sqrt(both), 0.1 * both)
+        power = np.abs(fft.fft(steps)) ** 2 / steps.shape[1]  # steps with a rhythm agree by chance
+        together |= (agreed > 0.1 * both) & (
+            agreed**2 > np.maximum(64 * both, 25 * power @ power.T)
+        )
     return [(int(a), int(b)) for a, b in np.argwhere(np.triu(together, 1))]
 
 

@@ -7,16 +7,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pmbayes.arrays import Floats
-from pmbayes.stats import joint, verdict
+from pmbayes.stats import doubts, joint, relations, verdict
 from pmbayes.stats.ess import distinct_size, effective_size, run_error
 from pmbayes.stats.findings import Finding, atom, compare
+from pmbayes.stats.pairs import Grid
 from pmbayes.stats.ruler import Reading, Ruler, discounted, shares
 from pmbayes.stats.significance import FALSE_ALARMS, Estimate, counts_p, difference_p
 from pmbayes.stats.verdict import Bound, Judgement, Tolerance
 
 # The shares of the false alarms. Quantities take the rest.
-_ATOMS, _EVENTS, _LEARNT, _REGIONS = 0.02, 0.04, 0.3, 0.04
-_NAMED = 1 - _ATOMS - _EVENTS - _LEARNT - _REGIONS
+_ATOMS, _EVENTS, _LEARNT, _REGIONS, _PAIRS = 0.02, 0.04, 0.3, 0.04, 0.06
+_PLAIN = 1e-7  # the p-value that a finding needs when chains mix poorly
+_NAMED = 1 - _ATOMS - _EVENTS - _LEARNT - _REGIONS - _PAIRS
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,8 @@ class Comparison:
         resolutions = [*steps / 2, *(one.resolution for one in reference.derived)]
         self._rulers = list(map(Ruler, reference.series(), resolutions))
         self._truth = self._read(reference, independent=False)
+        self._grid = Grid.of(reference.p, self._rulers)
+        self._relations = list(relations.among(reference.p, self._grid.columns, self._grid.ties))
         self._noise = np.array(
             [step / ruler.sd for step, ruler in zip(steps, self._rulers, strict=False)]
         )
@@ -88,7 +92,7 @@ class Comparison:
         sides = sample.series(), self._reference.series(), found.readings, truth.readings
         for name, ruler, ours, true, *both in zip(self._names, self._rulers, *sides, strict=True):
             findings += compare(name, ruler, ours, both[0], both[1], _NAMED * level)
-            findings += atom(name, ours, true, _ATOMS * level)
+            findings += atom(name, ruler, ours, true, _ATOMS * level)
             bounds += Bound.both(name, ruler, *both)
         chances = counts_p(found.events, truth.events)
         for k in np.flatnonzero(chances * len(chances) < _EVENTS * FALSE_ALARMS).tolist():
@@ -96,16 +100,87 @@ class Comparison:
             text = f"{name} is {ours:.2%}, against {true:.2%}"
             findings.append(Finding(name, "best", ours - true, chances[k], "wrong decisions", text))
         jointly, contrasts = self._jointly(sample, found, rng)
+        jointly += self._in_pairs(sample, found, rng)
+        if found.least < verdict.LEAST_ESS:
+            # Such chains may never have been where they are slow, so their errors are too small.
+            findings, jointly = (
+                [one for one in some if one.p_value < _PLAIN] for some in (findings, jointly)
+            )
         if findings or jointly:
             judged = verdict.differs(
                 findings + jointly, set(self._columns), bounds + contrasts, tolerance, found.least
             )
         else:
-            heavy, ess = sum(ruler.heavy for ruler in self._rulers), (found.least, truth.least)
+            draws, ess = sample.p[..., 0].size, (found.least, truth.least)
             judged = verdict.equivalence(
-                bounds, tolerance, heavy, sample.p[..., 0].size, ess, found.run_error
+                bounds, tolerance, self._rulers, draws, ess, found.run_error
             )
+        if judged.within_tolerance is not False and (doubt := self._doubt(sample, tolerance)):
+            if judged.verdict == verdict.MATCH:
+                judged = replace(judged, verdict=verdict.INCONCLUSIVE, reason="No test failed.")
+            judged = replace(judged, reason=f"{judged.reason} But {doubt}", within_tolerance=None)
         return replace(judged, most_ess=found.most)
+
+    def _doubt(self, sample: Sample, tolerance: Tolerance) -> str:
+        level, sides = doubts.CHANCE / len(self._names), (sample.series(), self._reference.series())
+        for name, ruler, ours, true in zip(self._names, self._rulers, *sides, strict=True):
+            if doubt := doubts.far_out(name, ruler, ours, true, level) or doubts.drift(
+                name, ruler, ours, tolerance.shift, level
+            ):
+                return doubt
+        return ""
+
+    def _in_pairs(
+        self, sample: Sample, found: _Side, rng: np.random.Generator
+    ) -> Iterator[Finding]:
+        halves = [
+            joint.halves(one.p, rng, by_value=self._countable) for one in (sample, self._reference)
+        ]
+        most = [[self._most(half) for half in fold] for fold in zip(*halves, strict=True)]
+        for fold, (i, j), scores in self._grid.crossed(*halves):
+            name = f"how {self._columns[i]} and {self._columns[j]} lie together"
+            # One half may never show how slowly a column moves.
+            caps = [
+                min(cap, side.readings[i].mean.ess, side.readings[j].mean.ess)
+                for cap, side in zip(most[fold], (found, self._truth), strict=True)
+            ]
+            yield from self._separated(name, scores, caps, found, _PAIRS * FALSE_ALARMS / 5)
+        for relation in self._relations:
+            if not (broken := relation.broken(sample.p)).any():
+                continue
+            ours, true = (
+                Estimate(np.array([x.mean()]), None, np.array([side.least]))
+                for x, side in ((broken, found), (relation.broken(self._reference.p), self._truth))
+            )
+            ours = ours.worth(np.fmin(ours.ess, effective_size(1.0 * broken)))
+            if (chance := counts_p(ours, true)[0]) * len(
+                self._relations
+            ) < _PAIRS * FALSE_ALARMS / 5:
+                name = self._columns[relation.column]
+                text = (
+                    f"{name} is a function of other variables, which {broken.mean():.2%} of "
+                    "the draws break"
+                )
+                yield Finding(
+                    f"how {name} is made", "joint", 1.0, chance, "wrong joint shape", text
+                )
+
+    def _separated(
+        self, name: str, scores: list[Floats], most: list[float], found: _Side, level: float
+    ) -> Iterator[Finding]:
+        """The test of a learnt score's mean, on draws and reference that it was not learnt from."""
+        ours, true = (
+            Estimate(x.mean(), x.var(), 1).worth(
+                np.fmin(effective_size(x), min(cap, x.size)) / side.run_error
+            )
+            for x, cap, side in zip(scores, most, (found, self._truth), strict=True)
+        )
+        if (variance := max(ours.variance, true.variance)) > 0 and (
+            chance := difference_p(ours, true)
+        ) < level:
+            distance = float((ours.value - true.value) / math.sqrt(variance))
+            text = f"{name} tells the draws from the reference's, by {abs(distance):.2f} sd"
+            yield Finding(name, "joint", distance, chance, "wrong joint shape", text)
 
     def _most(self, p: Floats) -> float:
         return distinct_size(p) if self._countable else math.inf
@@ -164,13 +239,7 @@ class Comparison:
                 if max(series.std() for series in values) <= one.resolution:
                     continue
                 if one.kind == "score":
-                    estimates = [
-                        Estimate(x.mean(), x.var(), 1).worth(
-                            np.fmin(effective_size(x), cap) / side.run_error
-                        )
-                        for x, cap, side in zip(values, most, sides, strict=True)
-                    ]
-                    findings += _separated(one.name, *estimates, level=level)
+                    findings += self._separated(one.name, values, most, found, level)
                     continue
                 ruler = Ruler(values[1], one.resolution)
                 both = [
@@ -220,10 +289,3 @@ def _at(reading: Reading, ess: float) -> Reading:
         spread=spread.worth(ess),
         shares=found.worth(0 * found.value + ess),
     )
-
-
-def _separated(name: str, ours: Estimate, true: Estimate, *, level: float) -> Iterator[Finding]:
-    if true.variance > 0 and (chance := difference_p(ours, true)) < level:
-        distance = float((ours.value - true.value) / math.sqrt(true.variance))
-        text = f"{name} tells the draws from the reference's, by {abs(distance):.2f} sd"
-        yield Finding(name, "joint", distance, chance, "wrong joint shape", text)

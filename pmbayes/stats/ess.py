@@ -19,9 +19,10 @@ def effective_size(series: Floats) -> float:
 
     ArviZ stops at the first small autocorrelation. Batch means also see those at longer lags.
     """
-    sd = series.std()
-    if not sd > 0:
+    centre, sd = series.mean(), series.std()
+    if not sd > 1e-13 * abs(centre):
         return math.nan
+    series = series - centre
     ess = min(diagnostic("ess", series / sd, method="mean"), series.size)
     means = batches(series).mean(axis=1)
     return float(checked(np.array(ess), means.var(ddof=1) / len(means) / sd**2, len(means)))

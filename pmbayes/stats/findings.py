@@ -98,7 +98,9 @@ def _every_run_p(series: Floats, true: float) -> float:
     return float(2 * stdtr(len(means) - 1, -t))
 
 
-def atom(name: str, series: Floats, reference: Floats, level: float) -> Iterator[Finding]:
+def atom(
+    name: str, ruler: Ruler, series: Floats, reference: Floats, level: float
+) -> Iterator[Finding]:
     """One value that the draws keep coming back to, though they seldom repeat any other.
 
     A chain that stays where it is counts once. Where many values repeat, the draws are rounded,
@@ -109,7 +111,7 @@ def atom(name: str, series: Floats, reference: Floats, level: float) -> Iterator
     value, hits, total = values[visits.argmax()], visits.max(), visits.sum()
     if hits < 10 or len(values) < 0.8 * visits[visits < 10].sum() or len(values) < total / 2:
         return
-    true = (reference == value).mean()
+    true = (np.abs(reference - value) <= max(ruler.resolution, 1e-12 * abs(value))).mean()
     sides = ((hits / total, total), (true, min(reference.size, 4 * total)))
     chance = counts_p(*(Estimate(np.array([q]), None, np.array([n])) for q, n in sides))[0] * total
     if chance < level and true < 5e-4:

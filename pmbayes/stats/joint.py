@@ -77,8 +77,11 @@ def learn(
     yield Learnt("the distance from the centre", radius, "distance", 1e-3)
     first, second = (names[one[0] % len(names)] for one in pairs)
     yield Learnt(f"how {first} and {second} vary together", products, "score")
-    discriminant = _discriminant(whitened(draws), whitened(reference), rng)
-    yield Learnt("a classifier", lambda z: discriminant(whitened(z)), "score")
+    # It would magnify a direction in which only rounding varies. The contrasts see to those.
+    clear = ((true - centre) @ whiten).var(axis=0) > 0.5
+    if clear.any():
+        discriminant = _discriminant(*(whitened(z)[..., clear] for z in (draws, reference)), rng)
+        yield Learnt("a classifier", lambda z: discriminant(whitened(z)[..., clear]), "score")
 
 
 def regions(reference: Floats, noise: Floats, rng: np.random.Generator) -> Callable[[Floats], Ints]:

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmbayes.arrays import Floats
-from pmbayes.stats.ess import distinct_size
+from pmbayes.stats.ess import distinct_size, identities
 from pmbayes.stats.findings import Finding
 
 _FULL = 11  # figures or decimals that stand for no rounding
+_BITS = (24, 11, 8)  # of float32, float16 and bfloat16
 _LOOKED_AT = 500  # draws
 _COARSE = 0.2  # the step, in posterior sd, past which there is no match
 _NOISE = 1e-14  # of a column's scale: what subtracting from 1 leaves of a tiny share
@@ -20,11 +21,11 @@ _UNDERFLOW = 1e-6  # of a column's scale: the most that a stored 0 may stand for
 
 @dataclass(frozen=True, eq=False)
 class Rounding:
-    """For each column: significant figures, decimals, and whether it is in single precision."""
+    """For each column: significant figures, decimals, and the bits of a short binary format."""
 
     figures: Floats
     decimals: Floats
-    single: np.ndarray
+    bits: Floats
 
     @classmethod
     def of(cls, p: Floats) -> "Rounding":
@@ -33,37 +34,40 @@ class Rounding:
         some = flat[:: 1 + len(flat) // _LOOKED_AT]
         mantissas = some / 10 ** _exponent(some)
         figures, decimals = 1 + _places(mantissas, _FULL - 1), _places(some, _FULL)
-        with np.errstate(over="ignore"):
-            single = (some.astype(np.float32) == some).all(axis=0) & (figures > 7)
+        bits = np.full(len(figures), np.inf)
+        for short in _BITS:
+            bits[(np.frexp(some)[0] * 2**short % 1 == 0).all(axis=0) & (decimals > 0)] = short
         # A column that stands still, as far as we looked, shows nothing of its own.
         still = np.ptp(some, axis=0) == 0
-        for digits in (figures, decimals):
+        for digits in (figures, decimals, bits):
             digits[still] = np.inf if still.all() else digits[~still].max()
-        return cls(figures, decimals, single)
+        return cls(figures, decimals, bits)
 
     def coarser(self, other: "Rounding", wanted: np.ndarray) -> "Rounding":
         """Both roundings at once, in the columns that are `wanted`."""
         return Rounding(
             np.where(wanted, np.minimum(self.figures, other.figures), np.inf),
             np.where(wanted, np.minimum(self.decimals, other.decimals), np.inf),
-            wanted & (self.single | other.single),
+            np.where(wanted, np.minimum(self.bits, other.bits), np.inf),
         )
 
     def step(self, values: Floats) -> Floats:
         """The spacing of the grid at each of `values`, or 0."""
         decimal = 10 ** np.maximum(_exponent(values) + 1 - self.figures, -self.decimals)
-        return np.maximum(decimal, self.single * np.abs(values) * 2.0**-23)
+        return np.maximum(decimal, np.abs(values) * 2 ** (1 - self.bits))
 
     def apply(self, p: Floats) -> Floats:
         """`p`, rounded in this way."""
         if not self.step(np.ones(p.shape[-1])).any():
             return p
-        found = np.empty_like(p)
+        found, short = np.empty_like(p), np.isfinite(self.bits)
+        scale = 2 ** self.bits[short]
         for chain, out in zip(p, found, strict=True):
             step = 10 ** np.maximum(_exponent(chain) + 1 - self.figures, -self.decimals)
             with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
                 out[...] = np.where(step > 1e-300, np.rint(chain / step) * step, chain)
-            out[:, self.single] = out[:, self.single].astype(np.float32)
+            mantissas, powers = np.frexp(out[:, short])
+            out[:, short] = np.ldexp(np.rint(mantissas * scale) / scale, powers)
         return found
 
 
@@ -133,12 +137,16 @@ class Storage:
         blurs = self.steps / np.maximum(np.where(core > 0, np.minimum(sd, core), sd), 1e-300)
         blurs = np.where(np.ptp(self._some, axis=0) > 0, blurs, 0)
         if column is not None:
-            return bool(abs(finding.size) < 2 * blurs[column])
+            return bool(abs(finding.size) < 3 * blurs[column])
         censored = self.slack > 0 and (self._some < self._floor).mean(axis=0).max() > 1e-3
         return bool(abs(finding.size) < max(10 * blurs.max(), 0.3 * censored))
 
     def countable(self, stored: Floats, discrete: np.ndarray) -> bool:
         """Whether two equal draws must be one draw repeated, given the `stored` reference."""
+        rows = identities(stored)
+        visits = np.unique(rows[np.diff(rows, prepend=0) != 0], return_counts=True)[1]
+        if len(visits) > 1000 and visits.max() > 0.002 * rows.size:  # an atom, such as all zeros
+            return False
         gridded = (
             discrete
             | (self.steps > 0)

@@ -83,14 +83,21 @@ class Ruler:
             self._scores = (self._scores - scores.mean()) / scores.std()
             self.heavy, self.lumpy = True, _kurtosis(scores) > _LUMPY
             self.sd = (self.quantiles[87] - self.quantiles[19]) / 2 or self.sd  # 84% and 16%
-        # Each cut stands clear of its quantile, so that rounding cannot split a tie.
-        above = np.nextafter(self.quantiles + self.resolution, np.inf)
-        tied = np.append(True, np.diff(self.quantiles) <= self.resolution)
-        below = np.nextafter(self.quantiles - self.resolution, -np.inf)
-        self.cuts = np.union1d(above, below[tied])
-        self._levels = np.searchsorted(self.cuts, np.append(below[0], above[1:])) + 1
+        self.cuts = self.cuts_at(np.arange(len(LEVELS)))
+        self._levels = np.searchsorted(self.cuts, self.quantiles + self.resolution, "right") + 1
+        self._levels[0] = 1
         low, high = _bins(len(self.cuts))
         self.low, self.high = np.append(0 * TAILS, low), np.append(self._levels[TAILS], high)
+
+    def cuts_at(self, levels: Ints) -> Floats:
+        """Cuts above those of `LEVELS`, and below too where there is a tie or the least value.
+
+        Each stands clear of its quantile, so that rounding cannot split a tie.
+        """
+        tied = np.append(True, np.diff(self.quantiles) <= self.resolution)[levels]
+        at = self.quantiles[levels]
+        below = np.nextafter(at[tied] - self.resolution, -np.inf)
+        return np.union1d(np.nextafter(at + self.resolution, np.inf), below)
 
     def standard(self, series: Floats) -> Floats:
         """`series` on the scale where the reference has mean 0 and sd 1."""
@@ -103,7 +110,7 @@ class Ruler:
         z = self.standard(series)
         squares = (z - z.mean()) ** 2
         mean, spread = (
-            Estimate(one.mean(), one.var(), np.minimum(effective_size(one), most))
+            Estimate(one.mean(), one.var() + 1e-20, np.minimum(effective_size(one), most))
             for one in (z, squares)
         )
         cells = np.searchsorted(self.cuts, series)

@@ -134,14 +134,14 @@ def differs(
 def equivalence(
     bounds: Sequence[Bound],
     tolerance: Tolerance,
-    heavy: int,
+    rulers: Sequence[Ruler],
     draws: int,
     ess: tuple[float, float],
     run_error: float,
 ) -> Judgement:
     """With no finding: a match only if the tolerances are ruled out, which NaN never is.
 
-    `heavy` counts the quantities that are measured by quantiles. `ess` is each side's least.
+    `ess` is each side's least.
     """
     most = np.array([bound.reach(tolerance)[1] for bound in bounds])
     worst = bounds[int(most.argmax())]
@@ -157,7 +157,11 @@ def equivalence(
             f"No discrepancy beyond Monte Carlo error. On all {count:,} quantities, a shift of "
             f"{tolerance.shift:g} sd and a spread {100 * tolerance.spread:g}% off are ruled out"
         )
-        reason += f" (for {heavy:,} with heavy tails, by quantiles)." if heavy else "."
+        lumpy = sum(one.lumpy and not one.constant for one in rulers)
+        heavy = sum(one.heavy for one in rulers) - lumpy
+        caveats = [f"for {heavy:,} with heavy tails, by quantiles"] * bool(heavy)
+        caveats += [f"for {lumpy:,} with nearly always one value, only the shift"] * bool(lumpy)
+        reason += f" ({'; '.join(caveats)})." if caveats else "."
         return Judgement(MATCH, reason, ess=ess[0], within_tolerance=True)
     factor = max(_shortfall(bounds, tolerance), 1.5 * LEAST_ESS / ess[0], 2.0)
     needed = None if not factor < math.inf else int(float(f"{factor * draws:.2g}"))

@@ -215,7 +215,7 @@ def _as_outcomes(stored: Stored, outcomes: tuple[str, ...]) -> tuple[Column, ...
         found[found.lastindex or 0] if (found := _INDEXED.fullmatch(one.header)) else ""
         for one in columns
     ]
-    bracketed = any("[" in one.header for one in columns)
+    bracketed = any("[" in one.header and not one.dotted for one in columns)
     numbered = [text * text.isdecimal() for text in inner]
     counts_up = sorted(int(text) for text in numbered if text) in (
         [*range(size)],
@@ -230,9 +230,8 @@ def _as_outcomes(stored: Stored, outcomes: tuple[str, ...]) -> tuple[Column, ...
         if sum(map(bool, kept)) == size:
             if spelling is not spellings[0]:
                 kept = [text and outcomes[finder.find(text) or 0] for text in kept]
-            dotted = (
-                spelling is spellings[0] and not bracketed
-            )  # p.1 is a place even if an outcome is named 1
+            # p.1 is a place even if an outcome is named 1.
+            dotted = spelling is spellings[0] and not bracketed
             return tuple(
                 Column(one.header, "p", (text,), dotted=dotted)
                 if text

@@ -73,9 +73,14 @@ class DrawsTarget(Target):
     kind = "draws"
 
     def __init__(self, source: Any, selected: Sequence[str]) -> None:
-        stored = draws.read(source, wanted=lambda name: not selected or name in selected)
+        stored = draws.read(
+            source, names=selected, wanted=lambda name: not selected or name in selected
+        )
         if stored.log_weights is not None:
-            raise InputError(f"{stored.name}: weighted draws cannot serve as a reference")
+            raise InputError(
+                f"{stored.name}: weighted draws cannot serve as a reference. If the weight is a "
+                "variable, name it and the others with --var"
+            )
         if not any(one.variable for one in stored.columns):
             stored = replace(
                 stored,

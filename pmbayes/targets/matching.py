@@ -79,7 +79,8 @@ def variables_in(stored: Stored) -> tuple[Variable, ...]:
             members
         ):
             labels = tuple(
-                tuple(sorted(axis, key=int) if _by_place(axis) else axis) for axis in axes
+                tuple(sorted(axis, key=int) if _by_place(axis) and not members[0].dims else axis)
+                for axis in axes
             )
             found.append(Variable(name, labels, members[0].dims))
         else:
@@ -124,7 +125,7 @@ def _locate(
     if len(variable.shape) == 1:  # a label may hold a comma
         indices = [
             (one.header.partition("[")[2][:-1],)
-            if len(one.index) > 1 and not one.dims
+            if len(one.index) > 1 and not one.dims and not _by_place(variable.labels[0])
             else one.index
             for _, one in group
         ]
@@ -158,19 +159,25 @@ def _axis(
     tokens: list[str], labels: tuple[str, ...], column: Column, source: str
 ) -> list[dict[str, int]]:
     """Where each of one axis's tokens stands: the likelier reading, and the other."""
-    by_place = _by_place(tokens)
+    by_place, in_order = _by_place(tokens), {token: k for k, token in enumerate(tokens)}
+    if (
+        by_place
+        and column.dims
+        and by_place != in_order
+        and _by_place(labels) == {x: k for k, x in enumerate(labels)}
+    ):
+        return [by_place, in_order]  # the reference may be a bare array in the same order
     if by_place and (column.dotted or set(tokens) != set(labels)):
         return [by_place] * 2
     finder = Finder(labels)
     by_label = {token: k for token in tokens if (k := finder.find(token)) is not None}
     if len(set(by_label.values())) == len(labels):
-        counted = by_place and column.dims and list(by_place.values()) == [*range(len(tokens))]
-        return (
-            [by_place, by_label] if counted else [by_label, by_place or by_label]
-        )  # xarray's default coordinates count up
+        if column.dims and by_place == in_order:  # as xarray's default coordinates are
+            return [by_place, by_label]
+        return [by_label, by_label if column.dims else by_place or by_label]
     unrelated = column.dims and not by_label and all(map(str.isdecimal, tokens))
     if _by_place(labels) or unrelated:
-        return [{token: k for k, token in enumerate(tokens)}] * 2
+        return [in_order] * 2
     raise InputError(
         f"{source}: the labels of {column.variable} ({listing(tokens)}) are not the reference's "
         f"({listing(labels)}), nor places from 0 or 1"

@@ -1,6 +1,7 @@
 """A PyMC model, with the functions that are compiled from it. PyMC loads only when one is used."""
 
 import hashlib
+import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -186,6 +187,8 @@ def _describe(outputs: Sequence[Any], write: Callable[[bytes], None], makers: se
             if numbers.setdefault(id(one), len(queue)) == len(queue):
                 queue.append(one)
         op = variable.owner.op
+        if type(op).__name__.startswith("Minibatch"):
+            raise InputError("a model with a Minibatch has no fixed density; give it all the data")
         for kind in (
             type(op),
             type(getattr(op, "scalar_op", op)),
@@ -193,8 +196,9 @@ def _describe(outputs: Sequence[Any], write: Callable[[bytes], None], makers: se
         ):
             wrapped = kind.__name__ == "FromFunctionOp"
             makers.add("" if wrapped else kind.__module__.partition(".")[0])
-        write(
-            f"{op} {variable.index} {[numbers[id(one)] for one in variable.owner.inputs]};".encode()
-        )
+        name, hidden = re.subn("0x[0-9a-f]+", "", str(op))  # an object that it shows by address
+        makers.update([""] * hidden)
+        inputs = [numbers[id(one)] for one in variable.owner.inputs]
+        write(f"{name} {variable.index} {inputs};".encode())
         if hasattr(op, "inner_outputs"):
             _describe([*op.inner_outputs, *op.inner_inputs], write, makers)

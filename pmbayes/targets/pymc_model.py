@@ -8,7 +8,7 @@ import numpy as np
 from pmbayes.arrays import Floats
 from pmbayes.compat import quiet
 from pmbayes.errors import InputError, located
-from pmbayes.names import label
+from pmbayes.names import coordinate
 from pmbayes.stats.comparison import Quantity
 from pmbayes.targets import predictive, variables
 from pmbayes.targets.program import Program, at_start, compiled, copied
@@ -46,9 +46,17 @@ class ModelTarget(Target):
             _variable(model, one, np.shape(value)) for one, value in zip(every, values, strict=True)
         ]
         self.variables = variables.held(found, selected)
-        self.work = _observed(model)
+        sizes = [model.rvs_to_values[one].shape for one in model.observed_RVs]
+        self._observed = [
+            _variable(model, one, tuple(shape))
+            for one, shape in zip(model.observed_RVs, at_start(model, sizes), strict=True)
+        ]
+        self.work = sum(one.size for one in self._observed)
+        shared = (*model.data_vars, *model.dim_lengths.values())
+        self._shared = {one: one.get_value() for one in shared if hasattr(one, "get_value")}
         self._free = [one for one in found if one.free]
         self._program = Program(model, [one.name for one in self.variables])
+        self._fingerprint = self._program.fingerprint
         try:
             self._terms = self._program.once("terms", self._program.terms)
             self.derived_names = ["the log density"]
@@ -60,7 +68,7 @@ class ModelTarget(Target):
 
     @property
     def fingerprint(self) -> str:
-        return self._program.fingerprint
+        return self._fingerprint
 
     @property
     def identity(self) -> object:
@@ -113,6 +121,17 @@ class ModelTarget(Target):
         return [Quantity(self.derived_names[0], density)]
 
     def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
+        """Of the data that were judged, though `pm.set_data` may have changed them since."""
+        now = {one: one.get_value() for one in self._shared}
+        try:
+            for one, value in self._shared.items():
+                one.set_value(value)
+            return self._groups(p)
+        finally:
+            for one, value in now.items():
+                one.set_value(value)
+
+    def _groups(self, p: Floats) -> dict[str, Any]:
         import pytensor.tensor as pt
         from pymc.pytensorf import extract_obs_data
 
@@ -141,16 +160,12 @@ class ModelTarget(Target):
                     model.free_RVs,
                     pt.concatenate([one.ravel() for one in model.observed_RVs]),
                     trust_input=True,
-                    random_seed=rng.integers(2**31),
+                    random_seed=0,
                 ),
             )
-            observed = [
-                _variable(model, one, data.shape)
-                for one, data in zip(model.observed_RVs, seen, strict=True)
-            ]
             data = np.concatenate([one.ravel() for one in seen])
             return found | predictive.replicates(
-                observed, data, p, lambda some: self._each(replicate, some[:, :_REPLICATES])
+                self._observed, data, p, lambda some: self._each(replicate, some[:, :_REPLICATES])
             )
         except (
             NotImplementedError,
@@ -178,18 +193,13 @@ def _container(value: Any) -> Any:
     return value if hasattr(value, "set_value") else None
 
 
-def _observed(model: Any) -> int:
-    sizes = at_start(model, [model.rvs_to_values[one].size for one in model.observed_RVs])
-    return int(sum(sizes))
-
-
 def _variable(model: Any, node: Any, shape: tuple[int, ...]) -> Variable:
     """Labelled by the model's coordinates where it has them, and otherwise counted from 0."""
     given = model.named_vars_to_dims.get(node.name) or ()
     given = given if len(given) == len(shape) else (None,) * len(shape)
     dims, labels = [], []
     for axis, (dim, size) in enumerate(zip(given, shape, strict=True)):
-        named = tuple(map(label, model.coords.get(dim) or ()))
+        named = tuple(map(coordinate, model.coords.get(dim) or ()))
         labels.append(named if len(set(named)) == size else tuple(map(str, range(size))))
         dims.append(dim if dim and dim not in dims else f"{node.name}_dim_{axis}")
     return Variable(node.name, tuple(labels), tuple(dims), node in model.free_RVs)

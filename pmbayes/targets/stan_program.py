@@ -49,6 +49,13 @@ class StanProgram:
         info = json.loads(_stanc(home, path, "--info"))
         if not info["parameters"]:
             raise InputError(f"{path} has no parameters")
+        if "_rng" in source:
+            bare = _stanc(home, path, "--auto-format", "--canonicalize=includes,strip-comments")
+            if re.search(r"^transformed data \{(?:(?!^\}).)*_rng\(", bare, re.M | re.S):
+                raise InputError(
+                    f"{path.name} draws random numbers in transformed data, so each run would "
+                    "have another posterior; pass them as data"
+                )
         if not generated or info["included_files"]:
             source = _stanc(home, path, "--auto-format", "--canonicalize=includes")
         if not generated:

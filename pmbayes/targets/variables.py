@@ -11,6 +11,7 @@ import numpy as np
 from pmbayes import limits
 from pmbayes.arrays import Floats, Ints
 from pmbayes.errors import unknown
+from pmbayes.names import escaped
 
 
 @dataclass(frozen=True)
@@ -103,11 +104,12 @@ def dataset(variables: Sequence[Variable], p: Floats, attributes: Mapping[str, A
     arrays = {}
     for one, values in split(variables, p):
         dims = one.dims or tuple(f"{one.name}_dim_{k}" for k in range(len(one.shape)))
+        dims = tuple(map(escaped, dims))
         for dim, labels in zip(dims, one.labels, strict=True):
             numbers = dim != "outcome" and all(
                 label.isdecimal() and len(label) < 18 and str(int(label)) == label
                 for label in labels
             )
             coordinates[dim] = np.array(labels, dtype=int if numbers else object)
-        arrays[one.name] = ("chain", "draw", *dims), values
+        arrays[escaped(one.name)] = ("chain", "draw", *dims), values
     return xarray.Dataset(arrays, coordinates, attributes)

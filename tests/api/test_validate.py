@@ -33,7 +33,7 @@ def test_what_is_saved_opens_in_arviz_and_can_be_used_again(exxon_report, tmp_pa
 
     again = cli("validate", "--reference", "first/reference.nc", "--draws-from", draws, "--json")
     assert again.status == 0
-    assert again.json["reference"] == saved["reference"]
+    assert again.json["reference"] == saved["reference"] | {"reused": False}
     assert again.json["samplers"][draws.stem]["verdict"] == "match"
     for other in (["kristrom"], ["--prior", "gaussian:1"]):
         refused = cli("validate", *other, "--reference", "first/reference.nc")

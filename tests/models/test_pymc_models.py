@@ -22,7 +22,7 @@ def report():
         w = pm.Normal("w", dims=("site", "year"))
         rate = pm.Gamma("rate", 2, 1)
         pm.Deterministic("wait", 1 / rate)
-        pm.Normal("y", w, observed=Y, dims=("site", "year"))
+        pm.Normal("y", w, observed=pm.Data("seen", Y), dims=("site", "year"))
         pm.Poisson("n", rate, observed=COUNTS)
 
     def right(model, draws, rng):
@@ -75,7 +75,10 @@ def test_the_fits_are_the_known_ones(report):
 
 
 def test_what_is_saved_is_at_home_in_arviz_and_serves_again(report, tmp_path):
+    pm.set_data({"seen": 0 * Y}, model=report.posterior)  # as for a prediction
     report.save(tmp_path)
+    assert not report.posterior["seen"].get_value().any()
+    pm.set_data({"seen": Y}, model=report.posterior)
     saved = arviz().from_netcdf(tmp_path / "reference.nc")
     assert list(saved.posterior["w"]["year"].values) == [2021, 2020, 2019]
     assert saved.posterior_predictive["y"].shape[2:] == saved.observed_data["y"].shape == (2, 3)
@@ -184,6 +187,12 @@ def huge():
         pm.Normal("x", shape=2001)
     return model
 
+def batches():
+    with pm.Model() as model:
+        some = pm.Minibatch(np.ones(9), batch_size=3)
+        pm.Normal("y", pm.Normal("x"), observed=some, total_size=9)
+    return model
+
 def improper():
     with pm.Model() as model:
         pm.Normal("y", pm.Flat("x"), observed=1.0)
@@ -197,6 +206,7 @@ def improper():
         ("validate m.py:typo", "has no attribute 'Nromal' (m.py, line 6)"),
         ("validate m.py:nothing", "must return a pm.Model"),
         ("validate m.py:misfit", "the log density of n is -inf"),
+        ("validate m.py:batches", "no fixed density"),
         ("validate m.py:huge", "over the limit of 2,000"),
         ("validate m.py:improper --sampler tspm", "Choose from: advi, fullrank-advi"),
         ("validate m.py:improper data.json", "only a Stan program"),

@@ -79,10 +79,15 @@ def test_the_log_density_is_the_programs(tmp_path):
         ("model.stan", PROGRAM.replace("1 / rate", "1 / rat"), "line 4"),
         ("model.stan", PROGRAM[: PROGRAM.index("parameters")], "has no parameters"),
         ("data.json", '{"y": [1, 2]}', "variable name=y"),
+        (
+            "model.stan",
+            "transformed data { real a = normal_rng(0, 1); } parameters { real b; }",
+            "as data",
+        ),
         ("data.json", "{}", "variable name=y"),
         ("data.json", '{"y": ', "not a JSON object"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_bad_input_gets_one_line(cli, tmp_path, name, content, message):
     (tmp_path / name).write_text(content)

@@ -1,7 +1,9 @@
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+import pymc as pm
 import pytest
 
 import pmbayes as pb
@@ -10,10 +12,11 @@ from pmbayes.reference.obtain import obtain
 from pmbayes.reference.run import Reference, Settings, until_healthy
 from pmbayes.samplers import tspm
 from pmbayes.targets.game import GameTarget
+from pmbayes.targets.program import compiled
 from tests.support import Z, gap, gap_from_case, needs_stan, quadrature, rng, small_posteriors
 from validation import common
 
-QUICK = ("crime", "pricing-3-empty", "pricing-5-boundary")
+QUICK = ("pricing-5-huge", "pricing-3-empty", "pricing-5-boundary")
 
 
 @pytest.mark.parametrize(
@@ -22,15 +25,12 @@ QUICK = ("crime", "pricing-3-empty", "pricing-5-boundary")
 )
 def test_pymc_gives_the_known_answers_and_exact_matches_it(name):
     report = pb.validate(common.case(name), ["exact"], seed=1)
-    if name == "pricing-5-huge" and not report.reference.healthy:
-        assert (report.samplers["exact"].verdict, report.exit_status) == ("inconclusive", 3)
-        return
     assert report.reference.healthy
     assert gap_from_case(report.reference.p, name) < Z
     assert report.samplers["exact"].verdict == "match"
 
 
-def test_one_compilation_serves_every_prior_and_log(compilations):
+def test_one_compilation_serves_every_game_prior_and_log(compilations):
     game = pb.games.full_information(3)
     for seen, alpha in (([7, 0, 2], [1, 1, 1]), ([1, 30, 4], [0.7, 2, 5])):
         prior = "dirichlet:" + ",".join(map(str, alpha))
@@ -39,7 +39,36 @@ def test_one_compilation_serves_every_prior_and_log(compilations):
         mean = shape / shape.sum()
         p = pymc_engine.engine(GameTarget(posterior))(Settings(draws=5000), 1).p
         assert gap(p, mean, np.sqrt(mean * (1 - mean) / (shape.sum() + 1))) < Z
+    other = small_posteriors("gaussian:8")[2]
+    densities = {"multinomial": other.log_density, "gaussian": partial(tspm.log_proposal, other)}
+    for model, density in densities.items():
+        p = pymc_engine.engine(GameTarget(other, model))(Settings(draws=5000), 1).p
+        assert gap(p, *quadrature(density, 3)) < Z
     assert len(compilations) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "prior", "model"),
+    [
+        ("random-8", "dirichlet:0.4", "multinomial"),
+        ("exxon-valdez-double", "gaussian:30", "multinomial"),
+        ("kristrom", "gaussian:30", "gaussian"),
+    ],
+)
+def test_the_tree_has_the_density_of_the_plain_model(name, prior, model):
+    def logp(program, data, **options):
+        pm.set_data(data, model=program.model)
+        density = program.model.logp(**options)
+        return compiled(program.model.value_vars, density, mode="FAST_COMPILE")
+
+    target = GameTarget(common.case(name, prior), model)
+    *tree, expand = target.nuts()
+    ours, plain, gaps = logp(*tree), logp(*target.pymc(), jacobian=False), []
+    for x in rng().normal(size=(5, len(target.game.outcomes) - 1)):
+        log_p, steps = np.log(expand(x)), 1e-5 * np.eye(len(x))
+        jacobian = np.linalg.slogdet((expand(x + steps) - expand(x - steps))[:, :-1] / 2e-5)[1]
+        gaps.append(ours(x) - jacobian - plain((log_p - log_p.mean())[:-1]))
+    assert np.ptp(gaps) < 1e-6
 
 
 @pytest.mark.slow

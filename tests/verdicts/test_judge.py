@@ -167,3 +167,40 @@ def test_the_assertion_takes_reference_draws_and_a_tolerance():
     assert_matches_posterior(near, many[0], var="w", within_tolerance=True)
     with pytest.raises(AssertionError, match="beyond the tolerances"):
         assert_matches_posterior(far, many[0], var="w", within_tolerance=True)
+
+
+@pytest.mark.parametrize(
+    "labels", [[2, 0, 1], [3, 1, 2], pandas.date_range("2020", periods=3)], ids=range(3)
+)
+def test_a_bare_array_follows_the_references_own_order(labels):
+    first, second = (rng(k).normal([0, 10, 20], size=(4, 1000, 3)) for k in (1, 2))
+    reference, labelled = (
+        xarray.Dataset({"b": (("chain", "draw", "g"), p)}, {"g": labels}) for p in (first, second)
+    )
+    draws = {
+        "bare": {"b": second},
+        "one chain": second.reshape(-1, 3),
+        "labelled": labelled.sortby("g", ascending=False),
+        "scrambled": {"b": second[..., [1, 2, 0]]},
+    }
+    found = pb.judge(reference, draws, seed=1).samplers
+    assert [one.verdict for one in found.values()] == ["match"] * 3 + ["differs"]
+    assert one({"b": first}, labelled).verdict != "differs"
+
+
+def test_a_matrix_is_no_vector():
+    with pytest.raises(pb.InputError, match="in the shape"):
+        pb.judge({"w": REFERENCE["w"].reshape(4, -1, 6)}, frame(DRAWS, SPELLINGS["from 1"]))
+
+
+def test_stans_variables_may_have_any_name_and_are_saved(cli, tmp_path):
+    names = ["weight", "draw", "I(x/10)"]
+    for k, values in enumerate(rng().gamma(3, size=(8, 1000, 4))):
+        header = "# model = m\n# method = sample\n" + ",".join(["lp__", *names])
+        np.savetxt(f"{'ab'[k // 4]}{k}.csv", values, delimiter=",", header=header, comments="")
+    for reference in ("a*.csv", "first/reference.nc"):
+        out = "first" if reference == "a*.csv" else "second"
+        done = cli(
+            "judge", reference, "b*.csv", "--out", out, *(f"--var={x}" for x in names), "--json"
+        )
+        assert (done.status, done.json["variables"]) == (0, names)

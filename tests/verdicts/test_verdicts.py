@@ -23,7 +23,7 @@ FAULTS = {
     "right marginals, wrong dependence": "Marginals pass, but not jointly",
     "half the data ignored": "times the posterior's",
     "a contrast at 0.87 of its sd": "times the posterior's",
-    "a hole of 2%": "A hole: 0.00% of the draws of p[",
+    "a hole of 2%": "A hole: 0.",
     "0.5% of draws on a face": "of p[",
 }
 
@@ -195,7 +195,7 @@ def test_pareto_k_of_a_known_tail(shape):
 def test_a_correct_sampler_gives_about_the_distances_that_stand_beside():
     def ratios(seed):
         reference, draws = (rng(seed).dirichlet([2, 5, 9], (2, 4, 1000))).copy()
-        chances = [(p > 0.3).mean(axis=(0, 1)) / 2 for p in (draws, reference)]
+        chances = [np.eye(3)[(p * [4, 2, 1]).argmax(-1)].mean((0, 1)) for p in (draws, reference)]
         found = vars(distances.Distances.of(draws, reference, chances, 2 / 4000))
         return [found[key] / found[f"{key}_if_correct"] for key in found if "if" not in key]
 

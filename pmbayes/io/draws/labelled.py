@@ -9,6 +9,7 @@ from pmbayes.io.draws.arrays import check_chains
 from pmbayes.io.draws.request import Request, role
 from pmbayes.io.draws.rows import Mark, Rows
 from pmbayes.io.draws.variables import Variable, collect
+from pmbayes.names import unescaped
 
 _DRAW_DIMS = ("draw", "sample", "draws", "samples", "iteration")
 
@@ -19,7 +20,7 @@ def read(data: Any, request: Request) -> Rows:
     if hasattr(group, "ndim"):
         arrays = {"" if group.name is None else str(group.name): group}
     else:
-        arrays = {str(name): group[name] for name in getattr(group, "data_vars", ())}
+        arrays = {unescaped(str(name)): group[name] for name in getattr(group, "data_vars", ())}
     if not arrays:
         groups = getattr(data, "children", None) or getattr(data, "_groups", ())
         others = f" (it has {listing(groups)})" if groups else ""
@@ -55,7 +56,7 @@ def _variable(name: str, array: Any, lead: tuple[Any, ...]) -> Variable:
     dims = [dim for dim in array.dims if dim not in lead]
     labels = [array[dim].values if dim in array.coords else range(array.sizes[dim]) for dim in dims]
     places = [array.dims.index(dim) for dim in lead]
-    return Variable(name, array, places, labels, tuple(map(str, dims)))
+    return Variable(name, array, places, labels, tuple(unescaped(str(dim)) for dim in dims))
 
 
 def _add_stats(rows: Rows, stats: Any, like: Any, lead: tuple[Any, ...], request: Request) -> None:

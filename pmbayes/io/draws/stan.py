@@ -1,12 +1,14 @@
 """The CSV of CmdStan and RStan, whose comments say which rows are draws."""
 
 import re
+from dataclasses import replace
 
 from pmbayes.io.draws import wide
 from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import Rows
 from pmbayes.io.draws.table import number
 from pmbayes.io.draws.text import Text
+from pmbayes.names import fold
 
 _SETTING = re.compile(r"#\s*(\w+)\s*=\s*(\S*)")
 _RSTAN_METHODS = {
@@ -54,7 +56,9 @@ def read(file: Text, request: Request) -> Rows:
     counts = "" if declared is None else f"its header declares {declared} draws, but "
     if not found:
         raise request.error(f"{counts}it holds no draws; let Stan finish, or run it again")
-    rows = wide.read(file.table(start, whole), request)
+    table = file.table(start, whole)
+    own = {fold(name) for name in table.header if not name.endswith("__")}  # even "weight"
+    rows = wide.read(table, replace(request, expected=request.expected | own))
     cut = " Its last row is half written, and is left out." if file.cut else ""
     # A pathfinder file that is finished may hold a single path, or lack those that failed.
     if declared is not None and found != declared and not (method == "pathfinder" and _ended(file)):

@@ -22,7 +22,7 @@ class Column:
     dims : tuple of str
         The name of each axis of `index`, where the format has names.
     dotted : bool
-        The index was written as in "beta.1", so it is a place and never a label.
+        The index is a place and never a label, as in "beta.1" or in a bare array.
     """
 
     header: str

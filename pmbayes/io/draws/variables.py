@@ -12,7 +12,7 @@ from pmbayes.io.draws.request import Request, check_size
 from pmbayes.io.draws.rows import Mark, Rows
 from pmbayes.io.draws.stored import Column
 from pmbayes.io.draws.table import Labels
-from pmbayes.names import label
+from pmbayes.names import coordinate
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,15 @@ class Variable:
         """Its scalars, with the last axis fastest."""
         if not self.labels:
             return [Column.parse(self.name)]
-        texts = [[label(x.decode() if isinstance(x, bytes) else x) for x in a] for a in self.labels]
+        texts = [list(map(coordinate, axis)) for axis in self.labels]
         return [
-            Column(self.name and f"{self.name}[{', '.join(index)}]", self.name, index, self.dims)
+            Column(
+                self.name and f"{self.name}[{', '.join(index)}]",
+                self.name,
+                index,
+                self.dims,
+                not self.dims,
+            )
             for index in product(*texts)
         ]
 

@@ -1,0 +1,53 @@
+"""Signs that rule out a match, though they are too weak or too indirect to prove a fault."""
+
+import math
+
+import numpy as np
+from scipy.special import ndtri
+
+from pmbayes.arrays import Floats
+from pmbayes.stats.ess import effective_size
+from pmbayes.stats.ruler import Ruler
+
+CHANCE = 0.004  # that correct draws raise a doubt of one kind, on any quantity
+_TOP = 50  # of the reference's values, to which a tail is fitted
+
+
+def far_out(name: str, ruler: Ruler, series: Floats, reference: Floats, level: float) -> str:
+    """A value that not even a power-law tail, fitted to the reference's, would reach.
+
+    Tests on ranks and counts cannot see a few such draws, which yet ruin a mean. The chance is
+    that under Hill's estimate, with its error.
+    """
+    median = ruler.quantiles[len(ruler.quantiles) // 2]
+    for sign, ours, true in (
+        (1, series.max(), reference.max()),
+        (-1, series.min(), reference.min()),
+    ):
+        if ruler.constant or not sign * (ours - median) > 2 * sign * (true - median) > 0:
+            continue
+        top = np.unique(sign * (reference - median))[-_TOP - 1 :]
+        if len(top := top[top > 0]) < 10:
+            continue
+        beyond = math.log(sign * (ours - median) / top[0]) / np.log(top / top[0]).sum()
+        if 2 * series.size * len(top) / reference.size * (1 + beyond) ** (1 - len(top)) < level:
+            return (
+                f"{name} reaches {ours:.4g}, where the reference stops at {true:.4g}. Is that "
+                "warm-up, or a bound that is not kept?"
+            )
+    return ""
+
+
+def drift(name: str, ruler: Ruler, series: Floats, shift: float, level: float) -> str:
+    """Chains that start and end more than `shift` apart, which cancels when they are pooled."""
+    z, time = ruler.standard(series), np.linspace(-0.5, 0.5, series.shape[1])
+    slope = (z @ time).mean() / (time @ time)
+    error, limit = z.std() / time.std(), -ndtri(level / 2)
+    if not abs(slope) > max(2 * shift, limit * error / z.size**0.5):
+        return ""
+    if not abs(slope) > limit * error / effective_size(z - slope * time) ** 0.5:
+        return ""
+    return (
+        f"{name} drifts by {abs(slope):.2f} sd from the first draws to the last. Run the chains "
+        "until they are stationary."
+    )

@@ -1,0 +1,115 @@
+"""A remembered reference is the one that a fresh run would give, or is not used."""
+
+import json
+import os
+from dataclasses import replace
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from pytensor.graph.op import Op
+
+import pmbayes as pb
+from pmbayes.reference import cache, obtain
+from pmbayes.reference.run import Reference, Settings
+from pmbayes.targets.resolve import as_target
+from tests.support import python, rng
+
+GAME = pb.games.dp_easy(3)
+COUNTS = np.array([[5, 0], [9, 3], [1, 7]])
+
+
+@pytest.fixture
+def get(tmp_path, monkeypatch):
+    """`obtain` with an empty cache, and with noise in place of NUTS."""
+
+    def nuts(target, name, gated, random, say, at_least):
+        p, energy = random.normal(size=(4, 4000, len(gated))), random.normal(size=(4, 4000))
+        return Reference(p, energy, (energy > 3) & get.diverges, name, Settings(), 1.0, 10)
+
+    def get(subject=None, seed=1, remember=True):
+        target = as_target(subject or pb.Posterior(GAME, COUNTS))
+        return obtain.obtain(target, "pymc", rng(seed), remember=remember)
+
+    get.diverges = False
+    monkeypatch.setenv("PMBAYES_CACHE", str(tmp_path))
+    monkeypatch.setattr(obtain, "_nuts", nuts)
+    return get
+
+
+def test_the_same_call_is_reused_whole_unless_turned_off(get):
+    first, again = get(), get()
+    assert (first.reused, again.reused, get(remember=False).reused) == (False, True, False)
+    assert (again.p == first.p).all() and (again.energy == first.energy).all()
+    assert again.settings == first.settings
+
+
+def test_another_datum_prior_or_seed_is_not(get):
+    get()
+    assert not get(pb.Posterior(GAME, 2 * COUNTS)).reused
+    assert not get(pb.Posterior(GAME, COUNTS, "gaussian:1")).reused
+    assert not get(seed=2).reused
+
+
+def model(y=1.0, law=pm.Normal, link=pt.exp):
+    with pm.Model() as built:
+        law("y", link(pm.Normal("x")), 1, observed=pm.Data("seen", y))
+    return built
+
+
+class Hidden(Op):
+    itypes = otypes = (pt.dscalar,)
+
+    def perform(self, node, inputs, outputs):
+        outputs[0][0] = np.array(inputs[0])
+
+
+def test_nor_is_a_changed_model_or_one_whose_graph_hides_code(get):
+    first = model()
+    assert not get(first).reused and get(model()).reused
+    pm.set_data({"seen": 2.0}, model=first)
+    for other in (first, model(law=pm.Laplace), model(link=pt.cosh), *[model(link=Hidden())] * 2):
+        assert not get(other).reused
+
+
+def test_an_unhealthy_run_is_not_kept(get, tmp_path):
+    get.diverges = True
+    assert not get().healthy and not list(tmp_path.iterdir())
+
+
+def test_a_damaged_entry_is_made_anew(get, tmp_path):
+    get()
+    (path,) = tmp_path.iterdir()
+    whole = path.read_bytes()
+    for damaged in (b"", whole[:5000], whole[:5000] + b"?" * 8 + whole[5008:]):
+        path.write_bytes(damaged)
+        assert [get().reused, get().reused] == [False, True]
+
+
+def test_the_entry_used_longest_ago_goes_first(get, tmp_path, monkeypatch):
+    get(seed=1), get(seed=2)
+    for path in tmp_path.iterdir():
+        os.utime(path, (0, 0))
+    monkeypatch.setattr(cache, "BYTES", 2.5 * path.stat().st_size)
+    get(seed=1), get(seed=3)
+    assert [get(seed=seed).reused for seed in (1, 3, 2)] == [True, True, False]
+
+
+def test_a_cache_that_cannot_be_written_is_no_failure(get, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("PMBAYES_CACHE", str(tmp_path / "file" / "below"))
+    assert get(seed=4).healthy
+
+
+def test_a_rerun_says_so_and_does_not_import_pymc(exxon_report, tmp_path):
+    script = (
+        "import sys; sys.modules.update(pymc=None, pytensor=None, nutpie=None)\n"
+        "import json, pmbayes as pb\n"
+        "print(json.dumps(pb.validate(pb.load_problem('exxon-valdez'), seed=1).to_dict()))"
+    )
+    again, first = json.loads(python("-c", script, cwd=tmp_path)), exxon_report.to_dict()
+    assert again["reference"] == first["reference"] | {"reused": True}
+    assert again["samplers"]["gaussian"]["own_density_verdict"] == "match"
+    reused = replace(exxon_report, reference_=replace(exxon_report.reference_, reused=True))
+    assert "Reused from the cache" in str(reused)

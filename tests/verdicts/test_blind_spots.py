@@ -1,0 +1,117 @@
+"""Faults that means and variances hide, each beside correct draws of the same posterior."""
+
+import numpy as np
+import pytest
+from scipy import signal, special
+
+import pmbayes as pb
+from tests.support import rng
+
+SHAPE = (4, 5000)
+
+
+def normal(random, *size):
+    return random.normal(size=SHAPE + size)
+
+
+def contrast(random, wrong):
+    z, direction = normal(random, 32), np.resize([1, -1], 32) / 32**0.5
+    return {"z": z - 0.13 * wrong * (z @ direction)[..., None] * direction}
+
+
+def cut_contrast(random, wrong):
+    z, direction = normal(random, 32), np.ones(32) / 32**0.5
+    along = special.ndtri(random.random(SHAPE) * (1 - 0.04 * wrong))
+    return {"z": z + (along - z @ direction)[..., None] * direction}
+
+
+def lost_mode(random, wrong):
+    return {"x": normal(random) + 6 * (random.random(SHAPE) < 0.005 * (not wrong))}
+
+
+def copula(random, wrong):
+    scale = np.sqrt(random.chisquare(6, (*SHAPE, 1)) / 6)
+    z = normal(random, 2)
+    return {"z": z if wrong else special.ndtri(special.stdtr(6, z / scale))}
+
+
+def unordered(random, wrong):
+    z = normal(random, 6) + 3.3 * np.eye(6)[1]
+    z[..., :2] = z[..., :2] if wrong else np.sort(z[..., :2])
+    return {"z": z}
+
+
+def stale_indicator(random, wrong):
+    on = random.random((*SHAPE, 4)) < 0.5
+    slab = on * normal(random, 4)
+    on[..., 0] ^= random.random(SHAPE) < 0.03 * wrong
+    return {"on": on, "slab": slab}
+
+
+def stale_product(random, wrong):
+    z = normal(random, 5)
+    y = z[..., 0] * z[..., 1]
+    return {"z": z, "y": np.where(random.random(SHAPE) < 0.02 * wrong, np.roll(y, 1, 1), y)}
+
+
+def rare_state(random, wrong):
+    state = random.random(SHAPE) < 0.02
+    return {"state": state, "x": normal(random) * (1 - 0.6 * wrong * state), "z": normal(random, 4)}
+
+
+def warm_up(random, wrong):
+    z = normal(random)
+    z[:, :5] += 12 * wrong * 0.75 ** np.arange(5)
+    return {"x": np.exp(z)}
+
+
+def drift(random, wrong):
+    return {"x": normal(random) + wrong * np.linspace(-0.2, 0.2, SHAPE[1])}
+
+
+@pytest.mark.parametrize(
+    ("source", "verdict", "reason"),
+    [
+        (contrast, "differs", "the sd of the contrast"),
+        (cut_contrast, "differs", "the contrast"),
+        (lost_mode, "differs", " of x "),
+        (copula, "differs", "not jointly"),
+        (unordered, "differs", "z[0] and z[1]"),
+        (stale_indicator, "differs", "on[0]"),
+        (stale_product, "differs", "y is a function of other variables"),
+        (rare_state, "differs", "state and x"),
+        (warm_up, "inconclusive", "Is that warm-up"),
+        (drift, "inconclusive", "x drifts by 0."),
+    ],
+)
+def test_the_fault_is_named_and_its_absence_is_a_match(source, verdict, reason):
+    draws = {"right": source(rng(2), False), "wrong": source(rng(3), True)}
+    right, wrong = pb.judge(source(rng(1), False), draws, seed=1).samplers.values()
+    assert (right.verdict, wrong.verdict) == ("match", verdict)
+    assert reason in " ".join([wrong.reason, *(one.text for one in wrong.findings)])
+
+
+def correlations(random):
+    root = normal(random, 3, 6)
+    root /= np.linalg.norm(root, axis=-1, keepdims=True)
+    return root @ root.swapaxes(-1, -2)
+
+
+def bfloat16(x):
+    return ((x.astype(np.float32).view(np.uint32) + 0x8000) & 0xFFFF0000).view(np.float32)
+
+
+CORRECT = {
+    "a diagonal that is 1 up to rounding": lambda r: (correlations(r).round(6), correlations(r)),
+    "an atom off by rounding": lambda r: (normal(r).clip(0.3), 0.1 * (10 * normal(r)).clip(3)),
+    "bfloat16": lambda r: (3 + normal(r), bfloat16(3 + normal(r))),
+    "exactly half heads": lambda r: r.permuted(np.resize([0, 1], (2, *SHAPE, 3)), axis=2),
+    "a rare event": lambda r: r.random((2, *SHAPE)) < 0.01,
+    "chains that swing": lambda r: (normal(r), signal.lfilter([0.6], [1, 0.8], normal(r))),
+}
+
+
+@pytest.mark.parametrize("kind", CORRECT)
+def test_odd_but_correct_draws_match(kind):
+    reference, draws = CORRECT[kind](rng())
+    assert pb.judge({"x": reference}, {"x": draws}, seed=1).samplers["draws"].verdict == "match"
