@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pmbayes import games, testing
     from pmbayes.api.games import analyze, audit, calibrate, compare, simulate, summarize
-    from pmbayes.api.verdicts import judge, validate
+    from pmbayes.api.verdicts import judge, suite, validate
     from pmbayes.bandit.agent import Agent
     from pmbayes.bandit.python_players import Policy
     from pmbayes.errors import BudgetError, InputError, SamplerError
@@ -35,12 +35,13 @@ _HOMES = {
     "audit": "api.games",
     "calibrate": "api.games",
     "compare": "api.games",
+    "judge": "api.verdicts",
     "load_problem": "jobs.problems",
     "sample": "jobs.sample",
     "simulate": "api.games",
+    "suite": "api.verdicts",
     "summarize": "api.games",
     "validate": "api.verdicts",
-    "judge": "api.verdicts",
 }
 
 __all__ = [
@@ -63,6 +64,7 @@ __all__ = [
     "load_problem",
     "sample",
     "simulate",
+    "suite",
     "summarize",
     "testing",
     "validate",

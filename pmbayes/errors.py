@@ -38,7 +38,7 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     known = list(choices)
     near = get_close_matches(name.lower(), known, n=1)
     hint = f' Did you mean "{near[0]}"?' if near else ""
-    return InputError(f'unknown {kind} "{name}".{hint} Choose from: {listing(known, 20)}')
+    return InputError(f'unknown {kind} "{name}".{hint} Choose from: {listing(known, 24)}')
 
 
 def raised(who: str, error: BaseException) -> SamplerError:

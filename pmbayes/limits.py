@@ -23,6 +23,7 @@ SIMULATIONS = 100_000
 JOBS = 256
 CHAINS = 256
 POLICIES = 64  # or models, in one run
+PROBLEMS = 1_000  # in one suite
 GAME_FILE_BYTES = 50_000_000
 GEOMETRY_ACTIONS = 128
 ALLOCATIONS = 10_010_000  # thresholds times the observations allocated among them, at 24 bytes

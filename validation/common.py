@@ -16,20 +16,12 @@ import pmbayes as pb
 from pmbayes.jobs.problems import PROBLEMS
 
 ROOT = Path(__file__).parent
-CASES = sorted(path.name for path in (ROOT / "cases").iterdir() if path.is_dir())
-
-
-def case(name: str, prior: str | None = None) -> pb.Posterior:
-    """The posterior of a case."""
-    if name in PROBLEMS:
-        return pb.load_problem(name, prior)
-    folder = ROOT / "cases" / name
-    return pb.Posterior.from_log(pb.Game.load(folder / "game.toml"), folder / "log.csv", prior)
+CASES, case = sorted(PROBLEMS), pb.load_problem
 
 
 def expected(name: str) -> dict[str, Any]:
     """A case's known answers under the default prior."""
-    return json.loads((ROOT / "cases" / name / "expected.json").read_text(encoding="utf-8"))
+    return json.loads((ROOT / "cases" / f"{name}.json").read_text(encoding="utf-8"))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 import pmbayes as pb
 from pmbayes.targets.given import DrawsTarget
+from pmbayes.targets.resolve import as_target
 from validation import common
 
 SPLITS = 20
@@ -26,14 +27,11 @@ def row(folder: Path) -> list[object]:
         halves = ({key: one[half] for key, one in draws.items()} for half in np.split(order, 2))
         found.append(pb.judge(next(halves), next(halves), seed=1).samplers["draws"].verdict)
     options = {"data": folder / "data.json", "draws_from": {"published": draws}, "seed": 1}
-    report = pb.validate(folder / "model.stan", **options)
-    lacking = report.samplers["published"].missing
-    if lacking and report.samplers["published"].verdict != "match":
-        report = pb.validate(folder / "model.stan", var=list(draws), **options)
-    else:
-        lacking = []
+    target = as_target(folder / "model.stan", folder / "data.json")
+    lacking = any(one.free and one.name not in draws for one in target.variables)
+    report = pb.validate(folder / "model.stan", var=list(draws) * lacking, **options)
     counts = [found.count(verdict) for verdict in ("match", "inconclusive", "differs")]
-    whole = report.samplers["published"].verdict + ", with `--var`" * bool(lacking)
+    whole = report.samplers["published"].verdict + ", with `--var`" * lacking
     return [
         folder.name,
         found[0],

@@ -1,4 +1,4 @@
-"""`validate` and `judge`, and the files that they save."""
+"""`validate`, `judge` and `suite`, and the files that they save."""
 
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from pmbayes.api.result import Result
 from pmbayes.compat import inference_data
 from pmbayes.errors import InputError, unknown
 from pmbayes.io import files, netcdf
+from pmbayes.jobs import suite as suites
 from pmbayes.jobs import validate as job
 from pmbayes.reference import saved
 from pmbayes.targets import variables
@@ -44,4 +45,24 @@ class Validation(Result, job.Validation):
         return {"reference.nc": partial(write, None), **drawn}
 
 
+class Suite(Result, suites.Suite):
+    __doc__ = suites.Suite.__doc__
+    verb = "suite"
+
+    def to_frame(self) -> Any:
+        """The `results` as a pandas DataFrame."""
+        import pandas
+
+        return pandas.DataFrame(map(vars, self.results))
+
+    def _attachments(self) -> dict[str, files.Content]:
+        from pmbayes.report.suite import latex
+
+        table = self.to_frame().assign(format_version=files.FORMAT_VERSION)
+        for column in ("problem", "sampler", "reason"):
+            table[column] = table[column].map(files.spreadsheet_text)
+        return {"suite.csv": table.to_csv(index=False), "suite.tex": latex(self)}
+
+
+suite = Suite.of(suites.suite)
 validate, judge = Validation.of(job.validate), Validation.of(job.judge)

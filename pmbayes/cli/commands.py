@@ -23,6 +23,8 @@ def pmbayes() -> None:
     \b
     GAME is one of
       a bundled survey   exxon-valdez, exxon-valdez-double, kristrom, crime
+      a bundled case     pricing-3-empty, pricing-5-boundary, pricing-5-huge, pricing-7-early,
+                         pricing-7-late, pricing-50, bandit-3, random-8
       a catalogue name   dp-easy:5, dp-hard:7, bernoulli-bandit:3, duelling-bandit:3,
                          apple-tasting, label-efficient, full-information:3
       pricing            built from the prices in LOG
@@ -96,8 +98,7 @@ def _subject(given: dict[str, Any]) -> Any:
     show_default=True,
     help="pymc, stan, exact or a saved reference.nc.",
 )
-@number("--draws", 5000, "Draws a chain, for each sampler.")
-@number("--chains", 4, "Chains for each sampler.")
+@options.chains
 @options.verdict
 @number("--regret-horizon", None, "Also play each sampler for this many rounds, against exact.")
 @number("--regret-trials", 40, "Trials for that.")
@@ -133,6 +134,32 @@ def judge(reference: str, draws: tuple[str, ...], out: Path, as_json: bool, **gi
     with working(out) as progress:
         result = pb.judge(_chain_files(reference), _draw_files(draws), progress=progress, **given)
     return finish(result, out, as_json)
+
+
+@pmbayes.command()
+@click.argument("problems", nargs=-1, metavar="[PROBLEM]...")
+@several("--sampler", "samplers", "As for validate. By default exact, gaussian and laplace.")
+@click.option("--reference", default="pymc", show_default=True, help="pymc, stan or exact.")
+@options.chains
+@options.tolerances
+@number("--jobs", None, "Processes. By default one a core.")
+@options.cache
+@options.out("pmbayes-suite")
+@options.common
+def suite(
+    problems: tuple[str, ...], samplers: tuple[str, ...], out: Path, as_json: bool, **given: Any
+) -> int:
+    """Validate samplers on many problems. If it is stopped, the same command resumes.
+
+    A PROBLEM is GAME [LOG], model.py:function, model.stan [DATA], or a folder with game.toml and
+    log.csv or with model.stan and data.json. The default is the 12 bundled cases.
+    """
+    given |= {"checkpoint": out / "unfinished.json"} | ({"samplers": samplers} if samplers else {})
+    with working(out) as progress:
+        result = pb.suite(problems or None, progress=progress, **given)
+    status = finish(result, out, as_json)
+    given["checkpoint"].unlink(missing_ok=True)
+    return status
 
 
 @pmbayes.command()

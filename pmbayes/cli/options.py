@@ -71,10 +71,14 @@ common = _together(
     ),
     seeded,
 )
-verdict = _together(
-    several("--var", "var", "Judge this variable only."),
+tolerances = _together(
     number("--shift", 0.1, "The shift, in posterior sd, that a match rules out.", float),
     number("--spread", 0.1, "The relative error in sd that a match rules out.", float),
+)
+verdict = _together(several("--var", "var", "Judge this variable only."), tolerances)
+chains = _together(
+    number("--draws", 5000, "Draws a chain, for each sampler."),
+    number("--chains", 4, "Chains for each sampler."),
 )
 log = _together(
     click.argument("log", required=False),

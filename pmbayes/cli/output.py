@@ -74,7 +74,8 @@ def finish(result: Any, out: Path | None, as_json: bool) -> int:
     else:
         terminal.show(Console(), result._document(), result.warnings)
     if "--traceback" in words:
-        for one in getattr(result, "samplers", {}).values():
+        samplers = getattr(result, "samplers", None)
+        for one in samplers.values() if isinstance(samplers, dict) else ():
             click.echo(getattr(one, "traceback", ""), err=True, nl=False)
     if written:
         click.echo(terminal.printable(written), err=as_json)

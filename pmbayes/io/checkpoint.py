@@ -1,9 +1,11 @@
-"""Finished trials on disk, so that a run that was stopped resumes to the same numbers."""
+"""Finished trials or cells on disk, so that a run that was stopped resumes to the same numbers."""
 
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -52,3 +54,27 @@ def opened(path: files.PathLike | None) -> Iterator[Checkpoint]:
         raise InputError(
             f"{path}: cannot use this checkpoint ({error}); delete it to start anew"
         ) from None
+
+
+class Cells:
+    """A suite's finished `rows` in JSON, each under a key for all that it depends on."""
+
+    def __init__(self, path: files.PathLike | None) -> None:
+        self._path, self.rows = path, dict[str, dict[str, Any]]()
+        if path is None:
+            return
+        files.check_writable(Path(path).parent)
+        if Path(path).exists():
+            try:
+                with files.reading(path) as file:
+                    saved = json.loads(file.read_bytes())
+                version, self.rows = saved["format_version"], dict(saved["cells"])
+            except (ValueError, LookupError, TypeError):
+                raise InputError(f"{path}: not a suite's checkpoint; name another file") from None
+            files.check_version(version, path)
+
+    def add(self, rows: dict[str, dict[str, Any]]) -> None:
+        """Store more."""
+        self.rows |= rows
+        if self._path is not None:
+            files.write({Path(self._path): files.to_json({"cells": self.rows})})

@@ -1,13 +1,16 @@
 """What every verb shares."""
 
+import os
+import pickle
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from pmbayes import limits
 from pmbayes.errors import InputError
-from pmbayes.loading import name_of
+from pmbayes.loading import code_digest, name_of, names_a_file
 from pmbayes.names import digest
 from pmbayes.records import Merged
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE
@@ -75,3 +78,21 @@ def require(value: object, kind: Any, verb: str, what: str) -> None:
     """Refuse a first argument of the wrong kind."""
     if not isinstance(value, kind):
         raise InputError(f"{verb} takes {what}, not a {type(value).__name__}")
+
+
+def cores() -> int:
+    """How many this process may use."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(usable or 1, limits.JOBS)
+
+
+def identity(spec: Any) -> str:
+    """Text by which a checkpoint knows a sampler or policy again. It changes with a user's code."""
+    if isinstance(spec, str):
+        return spec + (code_digest(spec) if names_a_file(spec) else "")
+    import cloudpickle
+
+    try:
+        return cloudpickle.dumps(spec).hex()
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(f"a checkpoint cannot recognise {name_of(spec)} again: {error}") from None

@@ -1,20 +1,31 @@
 """The bundled problems, and what GAME and LOG mean on the command line."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pmbayes import limits
 from pmbayes.errors import InputError, unknown
 from pmbayes.games import Game, catalogue
-from pmbayes.loading import bundled_path
+from pmbayes.io import files
+from pmbayes.jobs.common import by_name
+from pmbayes.loading import bundled_path, name_of, names_a_file
 from pmbayes.targets import Posterior
+from pmbayes.targets.resolve import names_a_model
 
-PROBLEMS = ("exxon-valdez", "exxon-valdez-double", "kristrom", "crime")
+SURVEYS = ("exxon-valdez", "exxon-valdez-double", "kristrom", "crime")
+PROBLEMS = (
+    *SURVEYS,
+    *(f"pricing-{name}" for name in ("3-empty", "5-boundary", "5-huge", "7-early", "7-late", "50")),
+    "bandit-3",
+    "random-8",
+)
 PRICING = "pricing"
 
 
 def load_problem(name: str, prior: Any = None) -> Posterior:
-    """A bundled survey with its data: exxon-valdez, exxon-valdez-double, kristrom or crime."""
+    """One of the 12 bundled cases with its data, such as the survey exxon-valdez."""
     if name.lower() not in PROBLEMS:
         raise unknown("problem", name, PROBLEMS)
     folder = bundled_path(f"problems/{name.lower()}")
@@ -34,7 +45,7 @@ def find_game(spec: str) -> Game:
         raise InputError(f"{spec} looks like a log; name the game before it, as in: pricing {spec}")
     if name.endswith(".toml") or Path(spec).is_file():
         return Game.load(spec)
-    raise unknown("game", spec, [*PROBLEMS, PRICING, *catalogue.CATALOGUE, "FILE.toml"])
+    raise unknown("game", spec, [PRICING, "FILE.toml", *catalogue.CATALOGUE, *PROBLEMS])
 
 
 def find_posterior(
@@ -59,3 +70,59 @@ def find_posterior(
     return (
         load_problem(name, prior) if name in PROBLEMS else Posterior(find_game(spec), None, prior)
     )
+
+
+def posed(problems: Any, prior: Any) -> dict[str, tuple[Any, Any]]:
+    """A suite's problems by name, each as what `validate` takes and its `data`."""
+    if isinstance(problems, Mapping):
+        named = by_name(problems, "problem")
+    else:
+        listed = problems if isinstance(problems, list | tuple) else [problems]
+        paired: list[Any] = []
+        for one in PROBLEMS if problems is None else listed:
+            follows = paired and _is_path(paired[-1]) and _is_path(one)
+            if follows and Path(one).suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".json"):
+                one = (paired.pop(), one)
+            paired.append(one)
+        names = [_name(one, k) for k, one in enumerate(paired, 1)]
+        named = dict(zip(by_name(names, "problem"), paired, strict=True))
+    limits.whole("the number of problems", len(named), 1, limits.PROBLEMS)
+    return {name: _pose(one, prior) for name, one in named.items()}
+
+
+def _is_path(spec: Any) -> bool:
+    return isinstance(spec, str | os.PathLike)
+
+
+def _name(spec: Any, place: int) -> str:
+    if isinstance(spec, tuple) and _is_path(spec[0]):
+        first, second = spec
+        if not _is_path(second):
+            return os.fspath(first)
+        log = Path(second).stem
+        return log if first == PRICING else f"{os.fspath(first)} {log}"
+    if _is_path(spec):
+        return os.fspath(spec)
+    return name_of(spec) if callable(spec) else f"problem {place}"
+
+
+def _pose(spec: Any, prior: Any) -> tuple[Any, Any]:
+    subject, data = spec if isinstance(spec, tuple) and len(spec) == 2 else (spec, None)
+    if isinstance(subject, Game):
+        empty = Posterior(subject, None, prior)
+        return empty if data is None else Posterior.from_log(subject, data, empty.prior), None
+    if not _is_path(subject):
+        return subject, data
+    text, folder = os.fspath(subject), Path(subject)
+    if folder.is_dir() and text.lower() not in (*PROBLEMS, PRICING):
+        for first, second in (("game.toml", "log.csv"), ("model.stan", "data.json")):
+            if (folder / first).exists():
+                return _pose(
+                    (folder / first, folder / second if (folder / second).exists() else None), prior
+                )
+        raise InputError(f"the folder {text} holds neither game.toml nor model.stan")
+    if not names_a_model(text):
+        return find_posterior(text, data, prior, {}, None), None
+    with files.reading(text.rpartition(":")[0] or text if names_a_file(text) else text) as path:
+        path.stat()
+    return text, data

@@ -1,7 +1,5 @@
 """`simulate`: the regret of policies over many trials."""
 
-import os
-import pickle
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, TypedDict
@@ -19,8 +17,7 @@ from pmbayes.games import AnyGame, Game
 from pmbayes.games.geometry import Geometry
 from pmbayes.io import checkpoint as checkpoints
 from pmbayes.io import files
-from pmbayes.jobs.common import Outcome, Progress, by_name, require, silent
-from pmbayes.loading import code_digest, names_a_file
+from pmbayes.jobs.common import Outcome, Progress, by_name, cores, identity, require, silent
 from pmbayes.names import digest
 from pmbayes.records import Hidden
 from pmbayes.targets import Prior
@@ -146,7 +143,7 @@ def simulate(
         limits.seed(seed),
     )
     trials = limits.whole("trials", trials, 1, limits.TRIALS)
-    jobs = limits.whole("jobs", _cores() if jobs is None else jobs, 1, limits.JOBS)
+    jobs = limits.whole("jobs", cores() if jobs is None else jobs, 1, limits.JOBS)
     specs = by_name(policies, "policy")
     limits.whole("the number of policies", len(specs), 1, limits.POLICIES)
     ready = {
@@ -209,11 +206,6 @@ def simulate(
     )
 
 
-def _cores() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, limits.JOBS)
-
-
 def _error(values: Floats) -> Floats:
     """The standard error of the mean along the first axis; NaN for one trial."""
     if len(values) == 1:
@@ -237,17 +229,8 @@ def _summary(totals: Floats, horizon: int, strategy: catalogue.Strategy) -> Poli
 
 def _key(setting: experiment.Setting, spec: Any, warmup: int, budget: int | None) -> str:
     """A digest of all that a policy's trials depend on, a user's code included."""
-    if not isinstance(spec, str):
-        import cloudpickle
-
-        try:
-            spec = cloudpickle.dumps(spec).hex()
-        except (pickle.PicklingError, TypeError) as error:
-            raise InputError(f"a checkpoint cannot recognise this policy again: {error}") from None
-    elif names_a_file(spec):
-        spec += code_digest(spec)
     numbers = [setting.truth.tolist(), setting.horizon, setting.seed, warmup, budget]
-    return digest([setting.game.to_dict(), str(setting.prior), spec, numbers])
+    return digest([setting.game.to_dict(), str(setting.prior), identity(spec), numbers])
 
 
 def _warnings(game: AnyGame, ready: dict[str, catalogue.Strategy], horizon: int) -> list[str]:

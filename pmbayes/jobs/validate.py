@@ -158,9 +158,7 @@ def validate(
     seed, tolerance = limits.seed(seed), Tolerance(shift, spread)
     selected = [var] if isinstance(var, str) else list(var or ())
     chains = limits.whole("chains", chains, 1, limits.CHAINS)
-    target = (
-        posterior if isinstance(posterior, DrawsTarget) else as_target(posterior, data, selected)
-    )
+    target = as_target(posterior, data, selected)
     if regret_horizon is not None:
         if target.game is None:
             raise InputError("regret needs a game, and this posterior has none")

@@ -82,6 +82,17 @@ def for_game(
     raise unknown("sampler", name, [*NAMES, *also, "file.py:function"])
 
 
+def check_known(spec: SamplerSpec) -> None:
+    """Refuse what is a sampler for no posterior at all."""
+    names = dict.fromkeys([*NAMES, *(name for fits in _FITS.values() for name in fits)])
+    if not _own(spec):
+        kind = str(spec).strip().lower()
+        if kind.startswith("tspm:"):
+            _threshold(kind)
+        elif kind not in names:
+            raise unknown("sampler", str(spec), [*names, "file.py:function"])
+
+
 def is_exact(sampler: Sampler) -> bool:
     """Whether it is `exact` itself, by name or as a function."""
     from pmbayes.samplers import exact, normal

@@ -145,18 +145,18 @@ class Comparison:
                 for cap, side in zip(most[fold], (found, self._truth), strict=True)
             ]
             yield from self._separated(name, scores, caps, found, _PAIRS * FALSE_ALARMS / 5)
-        for relation in self._relations:
-            if not (broken := relation.broken(sample.p)).any():
+        for column, relation in self._relations:
+            if not (broken := relation(sample.p)).any():
                 continue
             ours, true = (
                 Estimate(np.array([x.mean()]), None, np.array([side.least]))
-                for x, side in ((broken, found), (relation.broken(self._reference.p), self._truth))
+                for x, side in ((broken, found), (relation(self._reference.p), self._truth))
             )
             ours = ours.worth(np.fmin(ours.ess, effective_size(1.0 * broken)))
             if (chance := counts_p(ours, true)[0]) * len(
                 self._relations
             ) < _PAIRS * FALSE_ALARMS / 5:
-                name = self._columns[relation.column]
+                name = self._columns[column]
                 text = (
                     f"{name} is a function of other variables, which {broken.mean():.2%} of "
                     "the draws break"

@@ -57,7 +57,9 @@ def learn(
     white = (ours - centre) @ whiten
     rounding = blur[:, None] * whiten
     axes = np.linalg.eigh(np.atleast_2d(np.cov(white.T)) + rounding.T @ rounding)[1]
-    for axis in (white.mean(axis=0), axes[:, 0], axes[:, -1]):
+    total = np.linalg.solve(whiten, np.ones(len(chosen)))
+    shaped = _misshapen(white, (true - centre) @ whiten, total)
+    for axis in (white.mean(axis=0), axes[:, 0], axes[:, -1], shaped):
         direction = np.zeros(len(names))
         direction[chosen] = whiten @ axis
         direction /= np.abs(direction).max() or 1.0
@@ -97,6 +99,43 @@ def regions(reference: Floats, noise: Floats, rng: np.random.Generator) -> Calla
         return np.array([(one @ centres.T - (centres**2).sum(1) / 2).argmax(1) for one in white])
 
     return cells
+
+
+def _misshapen(ours: Floats, true: Floats, total: Floats) -> Floats:
+    """The direction in whitened draws whose shape differs most, by projection pursuit.
+
+    It is one of the reference's principal axes, the columns' `total`, or where a few steps of
+    the power method lead on the difference of third or of fourth moments.
+    """
+    sides = [z[:: 1 + len(z) // 10_000].clip(-8, 8).astype(np.float32) for z in (ours, true)]
+
+    def gap(moment: Callable[[Floats], Floats]) -> Floats:
+        return moment(sides[0]) / len(sides[0]) - moment(sides[1]) / len(sides[1])
+
+    def unit(directions: Floats) -> Floats:
+        return (directions / (np.linalg.norm(directions, axis=0) + 1e-30)).astype(np.float32)
+
+    def wide(z: Floats) -> Floats:
+        return z * ((z**2).sum(axis=1, keepdims=True) - z.shape[1])
+
+    ends = np.eye(len(total))[:, [0, -1]]
+    fourth = np.linalg.eigh(gap(lambda z: wide(z).T @ z))[1][:, [0, -1]]
+    starts = unit(np.column_stack([total, ends, gap(lambda z: wide(z).sum(axis=0)), fourth]))
+    found = [starts]
+    for bend in (np.square, lambda y: y**2 * y - 3 * y):
+        w = starts
+        for _ in range(4):
+            w = unit(gap(lambda z: z.T @ bend(z @ w)))  # noqa: B023 (it is called at once)
+        found.append(w)
+    candidates = np.hstack(found)
+    first, second = (np.sort(candidates.T @ z.T) for z in sides)
+    levels = (np.arange(50) + 0.5) / 50
+    apart = (
+        first[:, (levels * first.shape[1]).astype(int)]
+        - second[:, (levels * second.shape[1]).astype(int)]
+    )
+    varies = second.std(axis=1) > 0.5
+    return candidates[:, ((apart**2).sum(axis=1) * varies).argmax()].astype(float)
 
 
 def _whitening(z: Floats, blur: Floats) -> Floats:

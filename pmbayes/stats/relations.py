@@ -1,45 +1,49 @@
-"""Columns that the reference shows to be sums and products of others, as θ = μ + τη is."""
+"""Equations that all the reference's draws obey: a fixed sum, or θ = μ + τη."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from pmbayes.arrays import Bools, Floats, Ints
 
 _TRIED, _PARTNERS, _ROWS = 24, 6, 400
+_EXACT, _BROKEN = 0.002, 0.03  # misses, in posterior sd
 
-
-@dataclass(frozen=True, eq=False)
-class Relation:
-    """`column` as a quadratic in its `partners`. Both are counted from `centre`, in `scale`."""
-
-    column: int
-    partners: Ints
-    centre: Floats
-    scale: Floats
-    weights: Floats
-
-    def broken(self, p: Floats) -> Bools:
-        """Which draws (chain, draw, column) miss it by more than rounding would."""
-        used = [self.column, *self.partners]
-        z = (p[..., used] - self.centre[used]) / self.scale[used]
-        misses = np.array([_terms(chain[:, 1:]) @ self.weights - chain[:, 0] for chain in z])
-        return np.abs(misses) > 0.03 * (1 + np.abs(z).max(axis=-1) ** 2 / 10)
+# A column that it involves, and a function that says which draws (chain, draw, column) break it.
+Relation = tuple[int, Callable[[Floats], Bools]]
 
 
 def among(reference: Floats, columns: list[int], ties: Floats) -> Iterator[Relation]:
-    """Those of the `columns` that are most tied to others, given how strong their `ties` are."""
+    """Linear ones among all `columns`, and quadratics for those with the strongest `ties`."""
+    if len(columns) < 3:
+        return
     flat = reference.reshape(-1, reference.shape[-1])
-    some = flat[:: 1 + len(flat) // _ROWS]
+    some = flat[:: 1 + len(flat) // 20_000][:, columns]
     centre, scale = some.mean(axis=0), some.std(axis=0) + 1e-300
-    z, ties = (some - centre) / scale, ties - 3 * np.eye(len(ties))
-    for k in np.argsort(-ties.max(axis=1))[:_TRIED] if len(columns) > 2 else ():
-        partners = np.take(columns, np.argsort(-ties[k])[: min(_PARTNERS, len(columns) - 1)])
-        terms, y = _terms(z[:, partners]), z[:, columns[k]]
-        weights = np.linalg.lstsq(terms, y, rcond=1e-4)[0]
-        if y.any() and (terms @ weights - y).std() < 0.002:
-            yield Relation(columns[k], partners, centre, scale, weights)
+
+    def broken(used: Ints, miss: Callable[[Floats], Floats], p: Floats) -> Bools:
+        found = []
+        for chain in p:
+            z = (chain[:, np.take(columns, used)] - centre[used]) / scale[used]
+            found.append(miss(z) > _BROKEN * (1 + np.abs(z).max(axis=1) ** 2 / 10))
+        return np.array(found)
+
+    z = (some - centre) / scale
+    variances, axes = np.linalg.eigh(z.T @ z / len(z))
+    if len(z) > 2 * len(columns) and (fixed := axes[:, variances < _EXACT**2]).size:
+        linear = partial(broken, np.arange(len(columns)), lambda z: np.abs(z @ fixed).max(axis=1))
+        yield columns[np.abs(fixed).max(axis=1).argmax()], linear
+    z, ties = z[:: 1 + len(z) // _ROWS], ties - 3 * np.eye(len(ties))
+    for k in np.argsort(-ties.max(axis=1))[:_TRIED]:
+        used = np.append(k, np.argsort(-ties[k])[: min(_PARTNERS, len(columns) - 1)])
+        weights = np.linalg.lstsq(_terms(z[:, used[1:]]), z[:, k], rcond=1e-4)[0]
+        if z[:, k].std() > 0.1 and _miss(weights, z[:, used]).mean() < _EXACT:
+            yield columns[k], partial(broken, used, partial(_miss, weights))
+
+
+def _miss(weights: Floats, z: Floats) -> Floats:
+    return np.abs(_terms(z[:, 1:]) @ weights - z[:, 0])
 
 
 def _terms(z: Floats) -> Floats:

@@ -18,7 +18,7 @@ from pmbayes.targets.priors import Prior, prior_for
 
 SUM_TOLERANCE = 1e-5 + 1e-12  # draws from files are rounded, and their sums are again
 PRICING_WEIGHT = 3  # observations that the prior of a price log is worth, however many prices
-_FEW_PRICES = 4
+_FEW_PRICES, _MANY_PRICES = 4, 64
 _SWAMPED = 0.1  # the prior's weight, as a share of the observations, past which we warn
 
 
@@ -161,12 +161,13 @@ def pricing_prior(counts: Ints) -> str | None:
     """The prior for a log of offers: a Dirichlet of fixed total weight, or else the default.
 
     A flat prior weighs as much as M observations, and pulls demand toward a straight line from
-    1 to 0. It is kept where it is no heavier. It is also kept where sales and refusals each
-    outweigh it tenfold, if the prices are few or the log is too long for exact draws otherwise.
+    1 to 0. It is kept where it is no heavier, and where sales and refusals each outweigh it tenfold
+    at few prices. At very many, it is kept for a log that is too long for exact draws otherwise.
     """
     size, rarer = len(counts) + 1, int(counts.sum(axis=0).min())
-    plenty = 10 * size if len(counts) <= _FEW_PRICES else min(30_000, limits.ALLOCATIONS // size)
-    if size <= PRICING_WEIGHT or rarer > plenty:
+    few = len(counts) <= _FEW_PRICES and rarer > 10 * size
+    many = len(counts) > _MANY_PRICES and rarer > min(30_000, limits.ALLOCATIONS // size)
+    if size <= PRICING_WEIGHT or few or many:
         return None
     return f"dirichlet:{PRICING_WEIGHT / size:.3g}"
 

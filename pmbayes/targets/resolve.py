@@ -25,6 +25,8 @@ def names_a_model(text: str) -> bool:
 
 def as_target(subject: Any, data: Any = None, selected: Sequence[str] = ()) -> Target:
     """A game's posterior, a PyMC model or its function, a Stan program with `data`, or draws."""
+    if Target in type(subject).__mro__:
+        return subject
     subject = getattr(subject, "stan_file", subject)  # a CmdStanModel
     text = os.fspath(subject) if isinstance(subject, str | os.PathLike) else ""
     if text.lower().endswith(".stan"):

@@ -44,7 +44,8 @@ def test_a_thin_log_is_not_swamped_by_the_prior(cli, thin):
         (4, 5, "dirichlet:0.6"),
         (4, 20, "gaussian:0.001"),
         (9, 1000, "dirichlet:0.3"),
-        (9, 5000, "gaussian:0.001"),
+        (9, 10**6, "dirichlet:0.3"),
+        (99, 5000, "gaussian:0.001"),
     ],
 )
 def test_the_flat_prior_is_kept_only_where_it_weighs_little(prices, sales, prior):

@@ -34,7 +34,7 @@ def test_dicts():
     for source in ({"mu": MU, "b": B}, {**flat, "chain": np.repeat(["a", "b"], 6)}, ragged):
         stored = read(source)
         assert_array_equal(stored.values, X)
-        assert stored.columns[2] == Column("b[0, 1]", "b", ("0", "1"))
+        assert stored.columns[2] == Column("b[0, 1]", "b", ("0", "1"), dotted=True)
     assert_array_equal(read(flat).values, X.reshape(1, 12, 5))
 
 

@@ -10,8 +10,8 @@ import pmbayes as pb
 from pmbayes.samplers import rejection
 from pmbayes.samplers.centre import typical_point
 from pmbayes.samplers.evidence import Evidence
-from pmbayes.samplers.exact import allocation, ellipsoid, gamma, ordered
-from tests.support import Z, gap, posteriors, quadrature, rng, small_posteriors
+from pmbayes.samplers.exact import allocation, ellipsoid, gamma, ordered, poles
+from tests.support import Z, gap, gap_between, posteriors, quadrature, rng, small_posteriors
 
 CONCAVE = ("gaussian:0.001", "gaussian:30", "dirichlet:2")
 
@@ -93,6 +93,7 @@ def every_envelope(posterior):
         found.append(ordered.build(evidence, thresholds, 10)[0])  # coarse, so the ratio matters
         if posterior.prior.family == "dirichlet":
             found.append(allocation.build(evidence, thresholds, 1e9))
+            found.append(poles.build(evidence, thresholds, 1)[0])
     return [envelope for envelope in found if envelope]
 
 
@@ -123,3 +124,47 @@ def test_mass_times_acceptance_is_the_posteriors_integral(prior):
     for envelope in every_envelope(posterior):
         rate = count / draw(envelope, posterior, count).proposals
         assert abs(envelope.log_mass + np.log(rate) - integral) < Z * error**0.5, envelope.name
+
+
+def offers(sold, refused, alpha):
+    game = pb.games.pricing(np.arange(len(sold)) + 1)
+    return pb.Posterior(game, np.column_stack([sold, refused]), f"dirichlet:{alpha}")
+
+
+@pytest.mark.parametrize(
+    "posterior",
+    [
+        offers([30, 20, 22, 5], [3, 15, 12, 40], 0.23),
+        offers([40, 9, 12, 0, 0], [0, 0, 14, 9, 30], 0.05),  # a pole at each end
+        offers([0, 5, 0, 0, 2, 0], [0, 1, 0, 0, 300, 0], 0.4),  # prices with no offers
+        offers([20, 150, 10], [180, 50, 3], 0.3),  # out of order
+        offers([9, 4, 1], [2, 5, 8], "0.5,4,0.01,2"),
+    ],
+    ids=range(5),
+)
+def test_poles_agrees_with_allocation(posterior):
+    """In logs too, where the poles show. Mass times acceptance fails for a bound that dips."""
+    evidence, count = Evidence.of(posterior), 100_000
+    known = allocation.build(evidence, evidence.thresholds, 1e9)
+    envelope, _ = poles.build(evidence, evidence.thresholds, 1)  # coarse, so the ratio matters
+    ours, theirs = draw(envelope, posterior, count), draw(known, posterior, count).p
+    assert max(gap_between(f(ours.p**0.25), f(theirs**0.25)) for f in (np.abs, np.log)) < Z
+    assert abs(envelope.log_mass + np.log(count / ours.proposals) - known.log_mass) < Z / count**0.5
+    heavier = ",".join(map(str, 1.1 * posterior.prior.alpha))
+    other = pb.sample(
+        pb.Posterior(posterior.game, posterior.counts, f"dirichlet:{heavier}"), count, seed=2
+    )
+    assert gap_between(np.log(ours.p), np.log(other.posterior["p"].values)) > Z
+
+
+def test_poles_agrees_with_the_reference_at_millions_of_uneven_offers():
+    posterior = offers([1_800_000, 0, 41, 99_000], [600_000, 0, 38, 500_000], 0.6)
+    found = pb.validate(posterior, ["exact"], seed=1).samplers["exact"]
+    assert (found.verdict, found.run.method) == ("match", "poles")
+
+
+def test_an_agent_on_a_light_prior_plays_at_any_count():
+    agent = pb.Agent(pb.games.pricing(range(1, 13)), "dirichlet:0.23", seed=1)
+    for price in (1, 2, 5, 6, 7, 11):
+        agent.observe_many([(price, "yes", (12 - price) * 10**7), (price, "no", price * 10**7)])
+    assert set(agent.choose(20)) <= {"4", "6", "8", "9", "10"}  # 6 is the best of those tried

@@ -7,7 +7,7 @@ import pandas
 import pytest
 
 import pmbayes as pb
-from pmbayes.jobs.problems import PROBLEMS
+from pmbayes.jobs.problems import SURVEYS
 from tests.support import ROOT
 
 
@@ -53,7 +53,7 @@ def log(tmp_path):
     return write
 
 
-@pytest.mark.parametrize("name", PROBLEMS)
+@pytest.mark.parametrize("name", SURVEYS)
 @pytest.mark.parametrize("form", FORMS)
 def test_surveys_as_people_save_them(log, name, form):
     clean, rows = survey(name)
@@ -69,7 +69,7 @@ def test_offers_as_people_save_them(log, form):
     assert found.counts.tolist() == [[178, 86], [138, 129], [129, 126], [88, 169]]
 
 
-@pytest.mark.parametrize("name", PROBLEMS)
+@pytest.mark.parametrize("name", SURVEYS)
 def test_surveys_as_workbooks(tmp_path, name):
     clean, rows = survey(name)
     book = openpyxl.Workbook()

@@ -25,6 +25,20 @@ def cut_contrast(random, wrong):
     return {"z": z + (along - z @ direction)[..., None] * direction}
 
 
+def two_modes_in_a_sum(random, wrong):
+    z, direction = (
+        normal(random, 20),
+        np.linspace(-1, 2, 20) / np.linalg.norm(np.linspace(-1, 2, 20)),
+    )
+    along = normal(random) if wrong else 0.6 * normal(random) + random.choice([-0.8, 0.8], SHAPE)
+    return {"z": z + (along - z @ direction)[..., None] * direction}
+
+
+def one_hot(random, wrong):
+    places = random.integers(60, size=(*SHAPE, 60 if wrong else 1))
+    return {"at": places == np.arange(60)}
+
+
 def lost_mode(random, wrong):
     return {"x": normal(random) + 6 * (random.random(SHAPE) < 0.005 * (not wrong))}
 
@@ -74,6 +88,8 @@ def drift(random, wrong):
     [
         (contrast, "differs", "the sd of the contrast"),
         (cut_contrast, "differs", "the contrast"),
+        (two_modes_in_a_sum, "differs", "the contrast"),
+        (one_hot, "differs", "a function of other variables"),
         (lost_mode, "differs", " of x "),
         (copula, "differs", "not jointly"),
         (unordered, "differs", "z[0] and z[1]"),

@@ -7,8 +7,8 @@ import numpy as np
 
 from pmbayes.errors import BudgetError
 from pmbayes.samplers import rejection
-from pmbayes.samplers.evidence import Evidence
-from pmbayes.samplers.exact import allocation, ellipsoid, gamma, ordered
+from pmbayes.samplers.evidence import Evidence, Thresholds
+from pmbayes.samplers.exact import allocation, ellipsoid, gamma, ordered, poles
 from pmbayes.samplers.protocol import Draws
 from pmbayes.samplers.rejection import Envelope
 from pmbayes.targets import Posterior
@@ -17,6 +17,7 @@ ADVICE = "Use mcmc, which is not exact but serves any posterior."
 
 # Multiplications that setting up `allocation` may take: more where nothing else is likely to work.
 _WORK_IF_NEEDED, _WORK_IF_OPTIONAL = 4e11, 4e9
+_QUICK = 4e5  # of those, for each pair of outcomes: about what setting up `poles` takes
 
 # The chains of one run share their envelope, for as long as nothing that it rests on changes.
 _LATEST: WeakKeyDictionary[Posterior, tuple[tuple[object, ...], Envelope]] = WeakKeyDictionary()
@@ -35,14 +36,24 @@ def candidates(evidence: Evidence, draws: int) -> list[Envelope]:
                 return [envelope]
             found.append(envelope)
         if alpha.min() < 1 or alpha.max() > 1:
-            work = _WORK_IF_OPTIONAL if concave else _WORK_IF_NEEDED
-            found.append(allocation.build(evidence, thresholds, work))
+            found += _for_dirichlet(evidence, thresholds, draws)
         # With every single outcome in its basis, `gamma` has no room for the inner thresholds.
         inner = (thresholds.below + thresholds.above)[1:-1]
         hopeless = bool(alpha.max() < 1 and inner.any())
     if evidence.size <= 32 or not (any(found) or hopeless):  # else not worth their Newton steps
         found += [gamma.build(evidence), ellipsoid.build(evidence)]
     return [envelope for envelope in found if envelope and math.isfinite(envelope.log_mass)]
+
+
+def _for_dirichlet(evidence: Evidence, thresholds: Thresholds, draws: int) -> list[Envelope | None]:
+    """`allocation` where it is quick. Where it is not, `poles`; and both if that is loose."""
+    if evidence.prior.alpha.min() >= 1:
+        return [allocation.build(evidence, thresholds, _WORK_IF_OPTIONAL)]
+    if quick := allocation.build(evidence, thresholds, _QUICK * (evidence.size**2 + draws / 10)):
+        return [quick]
+    envelope, log_rate = poles.build(evidence, thresholds, draws) or (None, -math.inf)
+    loose = log_rate < (-8 if evidence.size <= 32 else -2)
+    return [envelope, allocation.build(evidence, thresholds, _WORK_IF_NEEDED) if loose else None]
 
 
 def choose(evidence: Evidence, draws: int) -> Envelope:

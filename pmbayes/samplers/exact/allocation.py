@@ -13,8 +13,8 @@ from scipy.special import gammaln
 from pmbayes import limits
 from pmbayes.arrays import Floats, Ints
 from pmbayes.samplers.evidence import Evidence, Thresholds
-from pmbayes.samplers.exact.gamma import TINY
-from pmbayes.samplers.kernel import kernel, leaf
+from pmbayes.samplers.exact.gamma import TINY, log_gamma
+from pmbayes.samplers.kernel import kernel
 from pmbayes.samplers.rejection import Envelope
 
 _RANGE = 200.0  # of logs that one scale may hold
@@ -50,8 +50,8 @@ def fill(
                 if left <= 0:
                     break
                 before -= 1
-            odds = _log_gamma(rng, shapes[j, 0] + after - before)
-            odds -= _log_gamma(rng, shapes[j, 1] + total - after)
+            odds = log_gamma(rng, shapes[j, 0] + after - before)
+            odds -= log_gamma(rng, shapes[j, 1] + total - after)
             breaks[j, 0], breaks[j, 1] = 1 / (1 + math.exp(-odds)), 1 / (1 + math.exp(odds))
             after = before
         stick = 1.0
@@ -60,14 +60,6 @@ def fill(
             stick *= breaks[j, 1]
         out[row, order[levels]] = max(stick, TINY)
     return count, count, 0
-
-
-@leaf
-def _log_gamma(rng: np.random.Generator, shape: float) -> float:
-    """The log of a Gamma variate, which for a small shape would itself underflow."""
-    if shape >= 1:
-        return math.log(rng.standard_gamma(shape))
-    return math.log(rng.standard_gamma(shape + 1)) - rng.standard_exponential() / shape
 
 
 def build(evidence: Evidence, thresholds: Thresholds, most_work: float) -> Envelope | None:

@@ -23,6 +23,14 @@ TINY = 1e-300  # stands for a probability that underflows, as it can when α is 
 
 
 @leaf
+def log_gamma(rng: np.random.Generator, shape: float) -> float:
+    """The log of a Gamma variate, which for a small shape would itself underflow."""
+    if shape >= 1:
+        return math.log(rng.standard_gamma(shape))
+    return math.log(rng.standard_gamma(shape + 1)) - rng.standard_exponential() / shape
+
+
+@leaf
 def fill_gammas(shape: float, rng: np.random.Generator, out: Floats) -> None:
     """Gamma variates of one shape, by Marsaglia and Tsang (2000), with the set-up done once."""
     if shape <= 1:

@@ -1,0 +1,210 @@
+"""`suite`: samplers down, problems across."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, as_completed
+from contextlib import redirect_stdout
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any
+
+from pmbayes import limits
+from pmbayes.errors import InputError, SamplerError, describe, located
+from pmbayes.io import files
+from pmbayes.io.checkpoint import Cells
+from pmbayes.jobs import problems as bundled
+from pmbayes.jobs.common import Outcome, Progress, by_name, cores, exit_status, identity, silent
+from pmbayes.jobs.validate import validate
+from pmbayes.names import digest
+from pmbayes.records import unpack
+from pmbayes.samplers import registry
+from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance
+from pmbayes.targets.protocol import About
+from pmbayes.targets.resolve import as_target
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One sampler on one problem. The fields are those of `validate`; what is not known is None."""
+
+    problem: str
+    sampler: str
+    verdict: str
+    reason: str
+    within_tolerance: bool | None = None
+    approximation: bool = False
+    wasserstein: float | None = None
+    wasserstein_if_correct: float | None = None
+    mmd: float | None = None
+    mmd_if_correct: float | None = None
+    total_variation: float | None = None
+    total_variation_if_correct: float | None = None
+    ess: float | None = None
+    ess_per_second: float | None = None
+    reference_healthy: bool | None = None
+    reference_reused: bool | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Suite(Outcome):
+    """What `suite` returns.
+
+    Attributes
+    ----------
+    results : a row for each `problem` and `sampler`, with its `verdict`, distances and speed
+    """
+
+    problems: list[str]
+    samplers: list[str]
+    tolerance: Tolerance
+    results: list[Cell]
+
+    @property
+    def exit_status(self) -> int:
+        """1 if a sampler differs unexpectedly, 3 if a cell has no answer."""
+        return exit_status(
+            (one.verdict, one.verdict == DIFFERS and one.approximation) for one in self.results
+        )
+
+
+def suite(
+    problems: Any = None,
+    samplers: Any = ("exact", "gaussian", "laplace"),
+    *,
+    prior: Any = None,
+    reference: str = "pymc",
+    draws: int = 5_000,
+    chains: int = 4,
+    shift: float = 0.1,
+    spread: float = 0.1,
+    jobs: int | None = None,
+    checkpoint: files.PathLike | None = None,
+    cache: bool = True,
+    seed: int | None = None,
+    progress: Progress = silent,
+) -> Suite:
+    """Validate each sampler on each problem. A cell that fails is `inconclusive`, with the reason.
+
+    Parameters
+    ----------
+    problems : a list, or a dict from names; by default the 12 bundled cases
+        Each is what `validate` takes, a game's name, a pair (game, log) or (Stan file, data), or a
+        folder that holds such a pair.
+    prior : for the games that are given by name or by file
+    reference : "pymc", "stan" or "exact"
+    jobs : int, optional
+        Processes; one a core by default. Only the timings depend on it.
+    checkpoint : path, optional
+        A file that keeps finished cells. The same call with the same `seed` resumes from it.
+    samplers, draws, chains, shift, spread, cache : as for `validate`
+    """
+    if checkpoint is not None and seed is None:
+        raise InputError("a checkpoint needs a seed, or no later run could resume from it")
+    if str(reference).lower() not in ("pymc", "stan", "exact"):
+        raise InputError("a suite's reference is pymc, stan or exact")
+    cache, seed, tolerance = cache and seed is not None, limits.seed(seed), Tolerance(shift, spread)
+    specs, posed = by_name(samplers, "sampler"), bundled.posed(problems, prior)
+    limits.whole("the number of samplers", len(specs), 1, limits.POLICIES)
+    for spec in specs.values():
+        registry.check_known(spec)
+    options = {
+        "draws": limits.draws(draws, 1),
+        "chains": limits.whole("chains", chains, 1, limits.CHAINS),
+        "reference": reference,
+        "seed": seed,
+        **vars(tolerance),
+    }
+    jobs = limits.whole("jobs", cores() if jobs is None else jobs, 1, limits.JOBS)
+    store = Cells(checkpoint)
+    keys = {name: checkpoint and identity(spec) for name, spec in specs.items()}
+    work = partial(_column, specs, keys, options, cache, dict(store.rows))
+    found: dict[str, list[Cell]] = {}
+    progress("Judging problems", 0, len(posed))
+    for name, cells in _each(work, posed, min(jobs, len(posed))):
+        found[name] = [cell for _, cell in cells]
+        store.add({key: unpack(cell) for key, cell in cells if key})
+        progress("Judging problems", len(found), len(posed))
+    return Suite(
+        about=About("suite"),
+        seed=seed,
+        problems=list(posed),
+        samplers=list(specs),
+        tolerance=tolerance,
+        results=[cell for name in posed for cell in found[name]],
+    )
+
+
+def _each(work: Any, posed: Mapping[str, Any], jobs: int) -> Iterator[tuple[str, Any]]:
+    """Loky's processes, unlike the standard library's, need no main guard and take any function."""
+    if jobs == 1:
+        yield from ((name, work(name, *problem)) for name, problem in posed.items())
+        return
+    from loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(jobs, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"})
+    try:
+        names = {pool.submit(work, name, *problem): name for name, problem in posed.items()}
+        yield from ((names[one], one.result()) for one in as_completed(names))
+    except BrokenExecutor as error:
+        raise SamplerError(
+            f"a process died, perhaps of a sampler's crash: {describe(error)}"
+        ) from error
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _column(
+    specs: dict[str, Any],
+    keys: dict[str, Any],
+    options: dict[str, Any],
+    cache: bool,
+    finished: dict[str, dict[str, Any]],
+    problem: str,
+    subject: Any,
+    data: Any,
+) -> Sequence[tuple[str | None, Cell]]:
+    """One problem's cells, each with a key for all that it depends on, if it is worth keeping."""
+    cells: dict[str, tuple[str | None, Cell]] = {}
+
+    def failed(name: str, error: Exception) -> None:
+        ours = isinstance(error, InputError | SamplerError)
+        reason = f"No draws: {error if ours else located(error)}"
+        cells[name] = None, Cell(problem, name, INCONCLUSIVE, reason)
+
+    try:
+        with redirect_stdout(sys.stderr):
+            target, left = as_target(subject, data), {}
+            known = any(keys.values()) and target.identity
+            for name, spec in specs.items():
+                key = digest([problem, known, name, keys[name], options]) if known else None
+                try:
+                    registry.resolve(spec, target)
+                except InputError as error:
+                    failed(name, error)
+                    continue
+                if key in finished:
+                    cells[name] = key, Cell(**finished[key])
+                else:
+                    left[name] = key
+            if left:
+                report = validate(
+                    target, {name: specs[name] for name in left}, cache=cache, **options
+                )
+                for name, one in report.samplers.items():
+                    row = files.plain(unpack(one))
+                    cell = Cell(
+                        problem,
+                        name,
+                        **{x.name: row[x.name] for x in fields(Cell) if x.name in row},
+                    )
+                    health = report.reference
+                    cells[name] = (
+                        left[name],
+                        replace(
+                            cell, reference_healthy=health.healthy, reference_reused=health.reused
+                        ),
+                    )
+    except Exception as error:
+        for name in specs.keys() - cells.keys():
+            failed(name, error)
+    return [cells[name] for name in specs]
