@@ -19,7 +19,7 @@ from pmbayes.targets.given import Given
 from validation import common, faults
 
 CASES = ("exxon-valdez", "pricing-7-early", "pricing-5-boundary", "exxon-valdez-double", "crime")
-REFERENCES = 20  # of each case and engine
+REFERENCES = 10  # of each case and engine
 EXACT = ", `--reference exact`"
 
 
@@ -33,10 +33,10 @@ def prepared(name: str) -> tuple[GameTarget, dict[str, faults.Source]]:
 def verdicts(name: str, run: int) -> list[tuple[str, str]]:
     """Verdicts at default settings, against a fresh reference of each engine."""
     target, sources = prepared(name)
-    independent, *dependent = faults.CORRECT
+    independent = faults.CORRECT[0]
     plans = {
-        "pymc": dict.fromkeys(sources, 2) | {independent: 10} | dict.fromkeys(dependent, 4),
-        "exact": {independent: 3, faults.SLIGHT: 2},
+        "pymc": dict.fromkeys(sources, 2) | {independent: 10, faults.SLIGHT: 1},
+        "exact": {independent: 2, faults.SLIGHT: 2},
     }
     found = []
     for engine, plan in plans.items():

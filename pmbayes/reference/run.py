@@ -162,7 +162,7 @@ def until_healthy(
     settings = Settings(
         draws=max(min(Settings.draws, most), wanted), low_rank=size <= _DENSE or not work
     )
-    left = _WORK / (20 + size + (work / 10 or size**2 / 50))
+    left = _WORK / (size + (100 + work / 10 if work else 20 + size**2 / 50))
     for attempt in range(1, _ATTEMPTS + 1):
         run = replace(engine(settings, int(rng.integers(2**31))), attempts=attempt)
         if run.healthy:
@@ -176,7 +176,8 @@ def until_healthy(
         ):
             accept = round(1 - (1 - settings.target_accept) / 4, 4)
             harder, growth = replace(settings, target_accept=accept, tune=2 * settings.tune), 1.5
-        if statistics.ess < health.ESS or harder == settings:
+        # More draws would only bring more divergences, so those are cured first.
+        if (statistics.ess < health.ESS and not run.diverging.any()) or harder == settings:
             more = max(1.3 * health.ESS / max(1.0, statistics.ess), 1.5)
             harder = replace(harder, draws=min(math.ceil(more * settings.draws), most))
         if harder == settings or growth * run.gradients * harder.draws / settings.draws > left:

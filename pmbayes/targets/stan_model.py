@@ -35,7 +35,7 @@ class StanTarget(Target):
             [],
         )
         self._fingerprint = hashlib.sha256(self.subject.digest.encode() + identity).hexdigest()[:32]
-        self.work = len(identity) // 30  # a number takes some 10 bytes, and most are covariates
+        self.work = 1 + len(identity) // 30  # a number takes some 10 bytes, and most are covariates
         header = self._header()
         found = [
             replace(one, free=self._in("parameters", one)) for one in matching.variables_in(header)
