@@ -5,6 +5,7 @@ FOLDER has a folder a posterior, with its model.stan, data.json and draws.json.z
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,11 @@ def row(folder: Path) -> list[object]:
     for order in [np.arange(10), *(rng.permutation(10) for _ in range(SPLITS - 1))]:
         halves = ({key: one[half] for key, one in draws.items()} for half in np.split(order, 2))
         found.append(pb.judge(next(halves), next(halves), seed=1).samplers["draws"].verdict)
-    options = {"data": folder / "data.json", "draws_from": {"published": draws}, "seed": 1}
+    options: dict[str, Any] = {
+        "data": folder / "data.json",
+        "draws_from": {"published": draws},
+        "seed": 1,
+    }
     target = as_target(folder / "model.stan", folder / "data.json")
     lacking = any(one.free and one.name not in draws for one in target.variables)
     report = pb.validate(folder / "model.stan", var=list(draws) * lacking, **options)

@@ -152,7 +152,7 @@ class Comparison:
                 Estimate(np.array([x.mean()]), None, np.array([side.least]))
                 for x, side in ((broken, found), (relation(self._reference.p), self._truth))
             )
-            ours = ours.worth(np.fmin(ours.ess, effective_size(1.0 * broken)))
+            ours = ours.worth(np.fmin(ours.ess, effective_size(broken.astype(float))))
             if (chance := counts_p(ours, true)[0]) * len(
                 self._relations
             ) < _PAIRS * FALSE_ALARMS / 5:

@@ -6,6 +6,7 @@ tests apply, with errors from the ESS, and no permutations are needed.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -82,7 +83,9 @@ def learn(
     # It would magnify a direction in which only rounding varies. The contrasts see to those.
     clear = ((true - centre) @ whiten).var(axis=0) > 0.5
     if clear.any():
-        discriminant = _discriminant(*(whitened(z)[..., clear] for z in (draws, reference)), rng)
+        discriminant = _discriminant(
+            whitened(draws)[..., clear], whitened(reference)[..., clear], rng
+        )
         yield Learnt("a classifier", lambda z: discriminant(whitened(z)[..., clear]), "score")
 
 
@@ -107,10 +110,12 @@ def _misshapen(ours: Floats, true: Floats, total: Floats) -> Floats:
     It is one of the reference's principal axes, the columns' `total`, or where a few steps of
     the power method lead on the difference of third or of fourth moments.
     """
-    sides = [z[:: 1 + len(z) // 10_000].clip(-8, 8).astype(np.float32) for z in (ours, true)]
+    sides: list[Any] = [
+        z[:: 1 + len(z) // 10_000].clip(-8, 8).astype(np.float32) for z in (ours, true)
+    ]
 
     def gap(moment: Callable[[Floats], Floats]) -> Floats:
-        return moment(sides[0]) / len(sides[0]) - moment(sides[1]) / len(sides[1])
+        return np.subtract(moment(sides[0]) / len(sides[0]), moment(sides[1]) / len(sides[1]))
 
     def unit(directions: Floats) -> Floats:
         return (directions / (np.linalg.norm(directions, axis=0) + 1e-30)).astype(np.float32)

@@ -169,7 +169,7 @@ class GameTarget(_AnyGameTarget):
 
     @property
     def identity(self) -> object:
-        prior, game = self.subject.prior, self.game
+        prior, game = self.subject.prior, self.subject.game
         if isinstance(prior, OwnPrior) and not prior.program.transparent:
             return None
         return [self._model, self.fingerprint, game.feedback.tolist(), self.subject.counts.tolist()]

@@ -10,7 +10,7 @@ import pmbayes as pb
 from pmbayes.samplers import rejection
 from pmbayes.samplers.centre import typical_point
 from pmbayes.samplers.evidence import Evidence
-from pmbayes.samplers.exact import allocation, ellipsoid, gamma, ordered, poles
+from pmbayes.samplers.exact import allocation, blocks, ellipsoid, gamma, ordered, poles
 from tests.support import Z, gap, gap_between, posteriors, quadrature, rng, small_posteriors
 
 CONCAVE = ("gaussian:0.001", "gaussian:30", "dirichlet:2")
@@ -168,3 +168,14 @@ def test_an_agent_on_a_light_prior_plays_at_any_count():
     for price in (1, 2, 5, 6, 7, 11):
         agent.observe_many([(price, "yes", (12 - price) * 10**7), (price, "no", price * 10**7)])
     assert set(agent.choose(20)) <= {"4", "6", "8", "9", "10"}  # 6 is the best of those tried
+
+
+def test_rough_logs_never_change_a_decision():
+    random, sums = rng(), np.empty((2, blocks.BLOCK))
+    values = np.exp(random.normal(size=(3, blocks.BLOCK)) * np.geomspace(0.01, 5, blocks.BLOCK))
+    powers = np.array([3.0, 0.5, 200.0])
+    blocks.rough_logs(powers, values, sums)
+    true = powers @ np.log(values)
+    assert (np.abs(sums[0] - true) <= sums[1] + 1e-12).all() and np.median(sums[1]) < 1e-3
+    for b, margin in enumerate(np.resize([1e-9, -1e-9, 1, -1], blocks.BLOCK)):
+        assert blocks.passes(margin - true[b], powers, values, sums, b) == (margin > 0)

@@ -1,7 +1,7 @@
 """The ellipsoid envelope, for posteriors that are nearly Gaussian. docs/exact.md derives it.
 
 At distance r from the mode, measured by the curvature there, the log density has fallen by at
-least (κr − log(1 + κr))/κ², which is r²/2 for small κ. An outcome that the data press against
+least r²/(2 + 4κr/3), which is r²/2 for small κ. An outcome that the data press against
 zero is drawn apart, from the exponential that its slope there gives.
 """
 
@@ -13,6 +13,7 @@ from scipy.special import gammaln, logsumexp
 from pmbayes.arrays import Floats
 from pmbayes.samplers.centre import find_centre, whitening
 from pmbayes.samplers.evidence import Evidence
+from pmbayes.samplers.exact.blocks import BLOCK, mix, passes, rough_logs
 from pmbayes.samplers.kernel import kernel
 from pmbayes.samplers.rejection import Envelope
 
@@ -38,44 +39,54 @@ def fill(
     Each row of `directions` holds the change in p, then the relative change in each aₖ·p. The
     first ones each leave a face, from which the centre lies `offsets` away.
     """
-    size, faces, width = len(centre), len(offsets), directions.shape[1]
-    move = np.empty(width)
+    size, faces = len(centre), len(offsets)
+    moves, changes = directions[:, :size].copy(), directions[:, size:].copy()
+    steps, p = np.empty((size - 1, BLOCK)), np.empty((size, BLOCK))
+    ratios, sums = np.empty((len(powers), BLOCK)), np.empty((2, BLOCK))
+    slack, scale, least = np.empty(BLOCK), np.empty(BLOCK), np.empty(BLOCK)
     filled = proposals = outside = 0
     while filled < len(out) and proposals < most:
-        proposals += 1
-        piece, pick = 0, rng.random()
-        for k in range(hull.shape[1] - 1):
-            piece += pick >= hull[CHANCE, k]
-        rise = math.log1p(hull[SPAN, piece] * rng.random())
-        radius = hull[START, piece] + rise / hull[SLOPE, piece]
-        length = 0.0
-        for j in range(width):
-            move[j] = 0.0
+        p[:], ratios[:], scale[:], least[:] = 0.0, 1.0, 0.0, np.inf
         for k in range(faces, size - 1):
-            normal = rng.standard_normal()
-            length += normal * normal
-            for j in range(width):
-                move[j] += normal * directions[k, j]
-        scale, least, slack = radius / math.sqrt(length), math.inf, -lift
-        for j in range(width):
-            move[j] *= scale
-        for k in range(faces):
-            away = rng.standard_exponential()
-            slack += away
-            for j in range(width):
-                move[j] += (away - offsets[k]) * directions[k, j]
+            for b in range(BLOCK):
+                steps[k, b] = normal = rng.standard_normal()
+                scale[b] += normal * normal
+        for b in range(BLOCK):
+            piece, pick = 0, rng.random()
+            for k in range(hull.shape[1] - 1):
+                piece += pick >= hull[CHANCE, k]
+            rise = math.log1p(hull[SPAN, piece] * rng.random())
+            radius = hull[START, piece] + rise / hull[SLOPE, piece]
+            scale[b] = radius / math.sqrt(scale[b])
+            slack[b] = (size - 2 - faces) * math.log(radius) - hull[HEIGHT, piece] - rise - lift
+        for k in range(size - 1):
+            if k >= faces:
+                for b in range(BLOCK):
+                    steps[k, b] *= scale[b]
+                continue
+            for b in range(BLOCK):
+                away = rng.standard_exponential()
+                steps[k, b] = away - offsets[k]
+                slack[b] += away
+        mix(moves, steps, p)
+        mix(changes, steps, ratios)
         for j in range(size):
-            out[filled, j] = centre[j] + move[j]
-            least = min(least, out[filled, j])
-            slack -= precision * move[j] * (centre[j] + move[j] / 2)
-        if not least > 0:
-            outside += 1
-            continue
-        slack += (size - 2 - faces) * math.log(radius) - hull[HEIGHT, piece] - rise
-        for k in range(len(powers)):
-            slack += powers[k] * math.log(1 + move[size + k])
-        if slack + rng.standard_exponential() > 0:
-            filled += 1
+            middle = centre[j]
+            for b in range(BLOCK):
+                slack[b] -= precision * p[j, b] * (middle + p[j, b] / 2)
+                p[j, b] += middle
+                least[b] = p[j, b] if p[j, b] < least[b] else least[b]
+        rough_logs(powers, ratios, sums)
+        for b in range(min(BLOCK, most - proposals)):
+            proposals += 1
+            if not least[b] > 0:
+                outside += 1
+            elif passes(slack[b] + rng.standard_exponential(), powers, ratios, sums, b):
+                for j in range(size):
+                    out[filled, j] = p[j, b]
+                filled += 1
+                if filled == len(out):
+                    break
     return filled, proposals, outside
 
 
@@ -91,7 +102,7 @@ def build(evidence: Evidence) -> Envelope | None:
         return None
     directions, log_volume = whitening(rows, powers, precision, centre)
     chance = rows @ centre
-    kappa = max(np.linalg.norm(directions @ rows.T / chance, axis=0).max(initial=0), 1e-3)
+    kappa = max(_skewness(directions @ rows.T / chance, powers), 1e-3)
     gradient = (powers / chance) @ rows - precision * centre
     # The tangent plane at the centre is lift − Σ rateⱼ·pⱼ on the simplex, with no rate negative.
     lift, rates = float(gradient.max() - gradient @ centre), gradient.max() - gradient
@@ -114,15 +125,30 @@ def build(evidence: Evidence) -> Envelope | None:
     return Envelope("ellipsoid", fill, tables, log_mass, cost)
 
 
+def _skewness(changes: Floats, powers: Floats) -> float:
+    """A bound on Σ powerₖ·uₖ³ over unit vectors x, where u = x·changes.
+
+    One is the largest uₖ, as Σ powerₖ·uₖ² ≤ 1. Another is the norm of the unfolded tensor.
+    """
+    largest = float(np.linalg.norm(changes, axis=0).max(initial=0))
+    if len(powers) > 2000:
+        return largest
+    weighted = changes * powers
+    unfolded = weighted @ (changes.T @ changes) ** 2 @ weighted.T
+    return min(largest, math.sqrt(max(np.linalg.eigvalsh(unfolded)[-1], 0)))
+
+
 def _hull(dimension: int, kappa: float) -> tuple[Floats, float]:
     """Tangents above the radius's concave log density, and the log of the area under them."""
-    mode = (kappa * dimension + math.sqrt((kappa * dimension) ** 2 + 4 * dimension)) / 2
-    spread = 1 / math.sqrt(dimension / mode**2 + 1 / (1 + kappa * mode) ** 2)
+    bend, mode = 2 * kappa / 3, math.sqrt(dimension)
+    for _ in range(10):
+        mode = math.sqrt(dimension * (1 + bend * mode) ** 2 / (1 + bend * mode / 2))
+    spread = 1 / math.sqrt(dimension / mode**2 + 1 / (1 + bend * mode) ** 3)
     knots = np.linspace(max(mode - 3.5 * spread, 0), mode + 3.5 * spread, _PIECES + 1)
     touch = (knots[1:] + knots[:-1]) / 2
     start = np.append(0.0, knots[1:-1])
-    value = (dimension - 1) * np.log(touch) - (kappa * touch - np.log1p(kappa * touch)) / kappa**2
-    slope = (dimension - 1) / touch - touch / (1 + kappa * touch)
+    value = (dimension - 1) * np.log(touch) - touch**2 / (2 + 2 * bend * touch)
+    slope = (dimension - 1) / touch - touch * (1 + bend * touch / 2) / (1 + bend * touch) ** 2
     slope[slope == 0] = 1e-30
     height = value + slope * (start - touch)
     span = np.expm1(slope * np.diff(start, append=np.inf))

@@ -13,12 +13,12 @@ from scipy.special import gammaln, xlogy
 from pmbayes.arrays import Floats
 from pmbayes.samplers.centre import find_centre, typical_point
 from pmbayes.samplers.evidence import Evidence
+from pmbayes.samplers.exact.blocks import BLOCK, mix, passes, rough_logs
 from pmbayes.samplers.kernel import kernel, leaf
 from pmbayes.samplers.rejection import Envelope
 
 _NUDGE = 1e-3  # the weight that keeps the centre off a face whose outcome is not in the basis
 _LEAST_SHAPES = 0.05  # all the Gammas underflow at once with a chance of 1e-300 to this power
-_BLOCK = 64  # proposals that are mixed side by side
 TINY = 1e-300  # stands for a probability that underflows, as it can when α is near 0
 
 
@@ -33,7 +33,11 @@ def log_gamma(rng: np.random.Generator, shape: float) -> float:
 @leaf
 def fill_gammas(shape: float, rng: np.random.Generator, out: Floats) -> None:
     """Gamma variates of one shape, by Marsaglia and Tsang (2000), with the set-up done once."""
-    if shape <= 1:
+    if shape == 1:
+        for b in range(len(out)):
+            out[b] = rng.standard_exponential()
+        return
+    if shape < 1:
         for b in range(len(out)):
             out[b] = max(rng.standard_gamma(shape), TINY)
         return
@@ -70,43 +74,38 @@ def fill(
     The ratio is ∏ (rowₗ·p)^powerₗ · (Σg / (reference·Σx))^Σshapes. The rows are scaled so that
     the factors' weighted arithmetic mean is at most 1; so then is their geometric mean.
     """
-    size, order = len(shapes), shapes.sum()
-    variates, drawn, total = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
-    x, chance = np.empty((size, _BLOCK)), np.empty((len(powers), _BLOCK))
+    size, last, exponents = len(shapes), len(powers), np.append(powers, shapes.sum())
+    variates, x = np.empty((size, BLOCK)), np.empty((size, BLOCK))
+    factors, sums = np.empty((last + 1, BLOCK)), np.empty((2, BLOCK))
+    scale, least, squares = np.empty(BLOCK), np.empty(BLOCK), np.empty(BLOCK)
     filled = proposals = outside = 0
     while filled < len(out) and proposals < most:
-        drawn[:], total[:], x[:], chance[:] = 0.0, 0.0, 0.0, 0.0
+        x[:], factors[:], scale[:], least[:], squares[:] = 0.0, 0.0, 0.0, np.inf, 0.0
         for k in range(size):
-            fill_gammas(shapes[k], rng, variates)
-            for b in range(_BLOCK):
-                drawn[b] += variates[b]
-            for j in range(size):
-                weight = mixing[k, j]
-                if weight != 0:
-                    for b in range(_BLOCK):
-                        x[j, b] += weight * variates[b]
+            fill_gammas(shapes[k], rng, variates[k])
+        mix(mixing, variates, x)
         for j in range(size):
-            for b in range(_BLOCK):
-                total[b] += x[j, b]
-            for row in range(len(powers)):
-                weight = rows[j, row]
-                if weight != 0:
-                    for b in range(_BLOCK):
-                        chance[row, b] += weight * x[j, b]
-        for b in range(min(_BLOCK, most - proposals)):
+            for b in range(BLOCK):
+                scale[b] += x[j, b]
+                least[b] = x[j, b] if x[j, b] < least[b] else least[b]
+        for b in range(BLOCK):
+            scale[b] = 1 / scale[b]
+        for j in range(size):
+            for b in range(BLOCK):
+                x[j, b] *= scale[b]
+                squares[b] += x[j, b] * x[j, b]
+                factors[last, b] += variates[j, b] * scale[b] * (1 / reference)
+        mix(rows, x, factors)
+        rough_logs(exponents, factors, sums)
+        for b in range(min(BLOCK, most - proposals)):
             proposals += 1
-            least, squares, scale = math.inf, 0.0, 1 / total[b]
-            for j in range(size):
-                p = out[filled, j] = x[j, b] * scale
-                least, squares = min(least, x[j, b]), squares + p * p
-            if least <= 0:
+            if not least[b] > 0:
                 outside += 1
                 continue
-            slack = rng.standard_exponential() + order * math.log(drawn[b] * scale / reference)
-            slack += precision / 2 * (1 / size - squares)
-            for row in range(len(powers)):
-                slack += powers[row] * math.log(chance[row, b] * scale)
-            if slack > 0:
+            slack = rng.standard_exponential() + precision / 2 * (1 / size - squares[b])
+            if passes(slack, exponents, factors, sums, b):
+                for j in range(size):
+                    out[filled, j] = x[j, b]
                 filled += 1
                 if filled == len(out):
                     break

@@ -176,7 +176,9 @@ def _filter(levels: Floats, grids: list[Floats]) -> tuple[list[Floats], list[Flo
         mode = math.log1p(level[BELOW] / level[RATE]) if level[RATE] > 0 else math.inf
         table[TOP, :-1] = _level(level, np.clip(mode, grid[:-1], grid[1:]))  # it is concave
         table[HEIGHT, :-1] = heights = table[TOP, :-1] + ahead[-1]
-        mass, cells[k][NEARBY, :-1], chance = steps.backward(*level[:2], grids[k], grid, heights)
+        mass, cells[k][NEARBY, :-1], chance = steps.backward(
+            level[ALPHA], level[TILT], grids[k], grid, heights
+        )
         chances.append(chance)
         ahead.append(mass)
     return cells, chances[::-1], ahead[::-1]
@@ -193,7 +195,7 @@ def _looseness(
     visits, losses = np.ones(1), []
     for k, level in enumerate(levels):
         grid = grids[k + 1]
-        visits, loss = steps.forward(*level[:2], grids[k], grid, chances[k], visits)
+        visits, loss = steps.forward(level[ALPHA], level[TILT], grids[k], grid, chances[k], visits)
         drop = cells[k + 1][TOP, :-1] - _level(level, (grid[:-1] + grid[1:]) / 2)
         rises = np.abs(np.diff(ahead[k + 1], prepend=ahead[k + 1][0], append=ahead[k + 1][-1]))
         losses.append(loss + visits * np.minimum(drop.clip(0) + (rises[:-1] + rises[1:]) / 2, 4))
