@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module, metadata
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,14 @@ def arviz() -> Any:
     return arviz
 
 
+@cache
 def _is_legacy() -> bool:
-    return arviz().__version__.startswith("0.")
+    return metadata.version("arviz").startswith("0.")
+
+
+def _statistics() -> Any:
+    """ArviZ 1 has them in a package of their own, which loads without the plots."""
+    return arviz() if _is_legacy() else import_module("arviz_stats")
 
 
 def inference_data(groups: dict[str, Any]) -> Any:
@@ -69,7 +76,7 @@ def energy_fraction(energy: Floats) -> Floats:
 
     with quiet():
         given = energy if _is_legacy() else xarray.DataArray(energy, dims=("chain", "draw"))
-        return np.asarray(arviz().bfmi(given))
+        return np.asarray(_statistics().bfmi(given))
 
 
 def psis_loo(log_likelihood: Floats, efficiency: float = 1.0) -> tuple[Floats, Floats]:
@@ -79,5 +86,5 @@ def psis_loo(log_likelihood: Floats, efficiency: float = 1.0) -> tuple[Floats, F
     group = xarray.Dataset({"y": (("chain", "draw", "column"), log_likelihood)})
     with quiet():
         data = inference_data({"posterior": group, "log_likelihood": group})
-        result = arviz().loo(data, pointwise=True, reff=efficiency)
+        result = _statistics().loo(data, pointwise=True, reff=efficiency)
     return np.asarray(result.loo_i if _is_legacy() else result.elpd_i), np.asarray(result.pareto_k)

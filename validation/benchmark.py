@@ -1,10 +1,16 @@
 """The speed of the samplers and the bandit loop, one core against one core. Run it alone."""
 
 import argparse
+import os
+import subprocess
+import sys
+import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from subprocess import DEVNULL
 
 import numpy as np
 import xarray
@@ -17,9 +23,16 @@ from pmbayes.reference import pymc_engine
 from pmbayes.reference.run import Settings
 from pmbayes.samplers import exact, tspm
 from pmbayes.targets.game import GameTarget
+from pmbayes.targets.protocol import Target
 from validation import baseline, common
 
 RNG = np.random.default_rng(1)
+
+
+class Plain(GameTarget):
+    """NUTS on the Dirichlet model, with no tree."""
+
+    nuts = Target.nuts
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -54,16 +67,22 @@ def exact_rate(posterior: pb.Posterior) -> tuple[float, float, pb.Draws]:
     return count / seconds(draw, 3), count / floor, sample
 
 
-def nutpie_rate(posterior: pb.Posterior, draws: int = 20_000) -> tuple[float, str]:
+def nutpie_rate(posterior: pb.Posterior, draws: int = 10_000) -> tuple[float, str]:
     """The most effective draws a second of any divergence-free setting, without tuning's share."""
-    engine, found = pymc_engine.engine(GameTarget(posterior)), [(np.nan, "all diverged")]
-    for low_rank in (True, False):
-        for accept in (0.8, 0.9, 0.95, 0.99):
-            run = engine(Settings(draws, 1_000, accept, 1, low_rank), 1)
-            if not run.diverging.any():  # a higher target would only be slower
-                rate = run.statistics.ess_bulk.min() / (run.seconds * draws / (draws + 1_000))
-                found.append((rate, f"{'low rank' if low_rank else 'diagonal'}, {accept}"))
-                break
+    found = [(np.nan, "all diverged")]
+    for form, target in (("tree", GameTarget(posterior)), ("plain", Plain(posterior))):
+        if form == "plain" and posterior.observations > 10**7:  # it takes minutes, and crawls
+            continue
+        engine = pymc_engine.engine(target)
+        for low_rank in (True, False):
+            for accept in (0.8, 0.9, 0.95, 0.99):
+                run = engine(Settings(draws, 1_000, accept, 1, low_rank), 1)
+                if not run.diverging.any():  # a higher target would only be slower
+                    rate = run.statistics.ess_bulk.min() / (run.seconds * draws / (draws + 1_000))
+                    found.append(
+                        (rate, f"{form}, {'low rank' if low_rank else 'diagonal'}, {accept}")
+                    )
+                    break
     return max(found[1:], default=found[0])
 
 
@@ -83,7 +102,7 @@ def cases() -> str:
     for name in common.CASES:
         posterior = common.case(name)
         rate, floor, sample = exact_rate(posterior)
-        nuts, setting = nutpie_rate(posterior, 3_000 if name == "pricing-5-huge" else 20_000)
+        nuts, setting = nutpie_rate(posterior, 3_000 if name == "pricing-50" else 10_000)
         rows.append(
             [
                 name,
@@ -234,7 +253,74 @@ def judging() -> str:
     return common.table([*header, "peak memory", "the draws"], rows)
 
 
-PARTS = {part.__name__: part for part in (judging, cases, growth, loop, regret)}
+def process() -> str:
+    """Whole processes on all cores: `validate` on counts that it has not seen, and then again."""
+    rows, counts = [], common.case("exxon-valdez").counts
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(*words: object) -> tuple[float, int]:
+            start, env = time.perf_counter(), os.environ | {"PMBAYES_CACHE": folder}
+            command = [sys.executable, *map(str, words)]
+            child = subprocess.Popen(command, cwd=folder, env=env, stdout=DEVNULL, stderr=DEVNULL)
+            _, status, usage = os.wait4(child.pid, 0)
+            if status:
+                raise RuntimeError(f"{command} failed")
+            return time.perf_counter() - start, usage.ru_maxrss
+
+        game, ours = (
+            common.case("exxon-valdez").game,
+            ["-m", "pmbayes", "validate", "exxon-valdez", "log.csv"],
+        )
+        for more in range(3):
+            lines = [
+                f"{game.actions[i]},{game.symbols[y]},{n + more}"
+                for (i, y), n in np.ndenumerate(counts)
+            ]
+            Path(folder, "log.csv").write_text("\n".join(["action,feedback,count", *lines]))
+            rows.append([run(common.ROOT / "plain.py", more), run(*ours), run(*ours)])
+    times, peaks = np.min(rows, axis=0)[:, 0], np.max(rows, axis=0)[:, 1]
+    names = (
+        "the [plain script](../validation/plain.py)",
+        "`validate` on new counts",
+        "the same again",
+    )
+    return common.table(
+        ["process", "seconds", "÷ the script", "peak resident size"],
+        (
+            [name, f"{t:.1f}", f"{t / times[0]:.2f}", f"{most / 1024:.0f} MB"]
+            for name, t, most in zip(names, times, peaks, strict=True)
+        ),
+    )
+
+
+def agent() -> str:
+    """An `Agent`'s round at 12 prices after 3 million offers, under a light and a flat prior."""
+    rows, rng = [], np.random.default_rng(1)
+    for label, shares in (
+        ("even", np.full(12, 1 / 12)),
+        ("uneven: each price 3 times the last", 3.0 ** np.arange(12)),
+        (
+            "nearly all at one price, and none at four",
+            np.array([9, 0, 40, 300, 2e4, 3e6, 5e3, 90, 0, 0, 7, 0]),
+        ),
+    ):
+        offers = (3e6 * shares / shares.sum()).astype(int)
+        sold, times = rng.binomial(offers, np.linspace(0.9, 0.1, 12)), []
+        for prior in ("dirichlet:0.23", None):
+            player = pb.Agent(pb.games.pricing(range(1, 13)), prior, seed=1)
+            for symbol, numbers in (("yes", sold), ("no", offers - sold)):
+                player.observe_many([(k, symbol, n) for k, n in enumerate(numbers, 1)])
+
+            def rounds(player: pb.Agent = player) -> None:
+                for _ in range(30):
+                    player.observe(player.choose(), "no")
+
+            times.append(1e3 * seconds(rounds, 3) / 30)
+        rows.append([label, *(f"{t:.2f}" for t in times), f"{times[0] / times[1]:.0f}"])
+    return common.table(["offers", "α = 0.23, ms", "flat, ms", "ratio"], rows)
+
+
+PARTS = {part.__name__: part for part in (process, judging, agent, cases, growth, loop, regret)}
 
 
 def main() -> None:

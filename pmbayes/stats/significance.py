@@ -3,8 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
-from scipy.special import ndtri, stdtr, stdtrit
+from scipy.special import gammaln, ndtri, stdtr, stdtrit
 
 from pmbayes.arrays import Floats
 
@@ -47,26 +46,20 @@ def difference_p(first: Estimate, second: Estimate) -> float:
 def counts_p(first: Estimate, second: Estimate) -> Floats:
     """Two-sided p-values for equal shares: Fisher's exact test on effective counts.
 
-    To save time, the normal approximation settles the plain cases: within 3 standard errors,
-    which is given 1, and beyond 9 where the counts are large.
+    The hypergeometric law is log-concave, so a tail is at most the geometric series that starts
+    as it does. That is under a tenth too much for a p-value below 0.002.
     """
-    pooled = (first.value * first.ess + second.value * second.ess) / (first.ess + second.ess)
-    variance = pooled * (1 - pooled) * (1 / first.ess + 1 / second.ess)
-    z = np.abs(first.value - second.value) / np.sqrt(variance + 1e-300)
-    expected = np.minimum(pooled, 1 - pooled) * np.minimum(first.ess, second.ess)
-    odd, plain = (z > 3) & ((z < 9) | (expected < 50)), (z >= 9) & (expected >= 50)
-    chances = np.where(plain, 2 * stdtr(freedom(first, second), -z), 1.0)
-    if odd.any():
-        sizes = [np.rint(side.ess[odd]).astype(int) for side in (first, second)]
-        hits = [
-            np.rint(side.value[odd] * n) for side, n in zip((first, second), sizes, strict=True)
-        ]
-        law = sum(sizes), sum(hits), sizes[0]
-        tails = stats.hypergeom.cdf(hits[0], *law), stats.hypergeom.sf(hits[0] - 1, *law)
-        chances[odd] = 2 * stdtr(
-            freedom(first, second)[odd], ndtri(np.minimum(*tails).clip(0, 0.5))
-        )
-    return chances
+    n, m = np.rint(first.ess), np.rint(second.ess)
+    a, b = np.rint(first.value * n), np.rint(second.value * m)
+    more = a * m > b * n
+    a, b = np.where(more, a, n - a), np.where(more, b, m - b)  # so that the upper tail is wanted
+
+    def ways(size: Floats, chosen: Floats) -> Floats:
+        return gammaln(size + 1) - gammaln(chosen + 1) - gammaln(size - chosen + 1)
+
+    ratio = (n - a) * b / ((a + 1) * (m - b + 1))
+    tail = np.exp(ways(n, a) + ways(m, b) - ways(n + m, a + b)) / (1 - ratio)
+    return 2 * stdtr(freedom(first, second), ndtri(tail.clip(0, 0.5)))
 
 
 def critical(first: Estimate, second: Estimate) -> float:

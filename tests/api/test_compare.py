@@ -56,6 +56,7 @@ def test_weighting_by_counts_equals_a_column_for_each_observation():
     assert (elpd, error) == pytest.approx((each.sum(), each.std() * 15**0.5))
 
 
+@pytest.mark.slow
 def test_the_survey_is_ranked_with_a_model_of_the_users(cli, tmp_path):
     (tmp_path / "models.py").write_text(MODELS)
     names = [

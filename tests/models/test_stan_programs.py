@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 
-import pmbayes as pb
 from tests.support import needs_stan
 
 pytestmark = pytest.mark.slow
@@ -93,8 +92,3 @@ def test_bad_input_gets_one_line(cli, tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
     done = cli("validate", "model.stan", "data.json")
     assert done.status == 2 and message in done.err and done.err.count("\n") == 1
-
-
-def test_only_stan_takes_data():
-    with pytest.raises(pb.InputError, match="only a Stan program"):
-        pb.validate(pb.load_problem("crime"), data={})

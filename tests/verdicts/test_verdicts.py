@@ -10,6 +10,7 @@ from pmbayes.compat import arviz
 from pmbayes.samplers import exact
 from pmbayes.stats import comparison, distances, pictures
 from pmbayes.stats.ess import effective_size
+from pmbayes.stats.significance import Estimate, counts_p
 from pmbayes.stats.verdict import Tolerance
 from tests.support import Z, judge_for, rng
 from validation import common, faults
@@ -163,6 +164,16 @@ def test_ess_is_arvizs(correlation):
     series = signal.lfilter([1], [1, -correlation], rng().normal(size=(4, 5000)))
     theirs = arviz().ess(xarray.Dataset({"x": (("chain", "draw"), series)}), method="mean")
     assert effective_size(series) == pytest.approx(float(theirs["x"]), rel=0.02)
+
+
+@pytest.mark.parametrize(("a", "b"), [(0, 60), (9, 0), (300, 700), (9990, 29_850), (5000, 14_300)])
+def test_the_test_on_counts_is_fishers(a, b):
+    sides = (Estimate(np.array([k / n]), None, np.array([n])) for k, n in ((a, 1e4), (b, 3e4)))
+    table = [[a, 10_000 - a], [b, 30_000 - b]]
+    tail = min(stats.fisher_exact(table, side).pvalue for side in ("less", "greater"))
+    assert counts_p(*sides)[0] == pytest.approx(
+        2 * stats.t.cdf(stats.norm.ppf(tail), 1000), rel=0.1
+    )
 
 
 def test_ecdf_bands_hold_95_percent_of_the_time_at_once():
