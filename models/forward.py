@@ -13,11 +13,9 @@ from pmbayes.targets import Posterior, Prior
 
 def prior(alpha: Floats, precision: Floats, rng: np.random.Generator, size: Any) -> Floats:
     """Draws of p."""
-    alpha, strength, shape = (
-        np.ravel(alpha),
-        float(np.ravel(precision)[0]),
-        tuple(() if size is None else size),
-    )
+    alpha = np.ravel(alpha)
+    strength = float(np.ravel(precision)[0])
+    shape = tuple(() if size is None else size)
     if strength == 0:
         return rng.dirichlet(alpha, shape)
     blind = Posterior(Game(np.zeros((1, len(alpha))), np.zeros((1, len(alpha)), dtype=int)))

@@ -24,11 +24,9 @@ def build(size: int) -> pm.Model:
     with pm.Model() as model:
         # One array, since nutpie's time to compile grows with the number of `pm.Data`.
         table = pm.Data("table", np.zeros((2 * size, size + 3)))
-        taken, prior, rows = (
-            table[: 2 * size - 2, :size],
-            table[2 * size - 2],
-            table[2 * size - 1 :],
-        )
+        taken = table[: 2 * size - 2, :size]
+        prior = table[2 * size - 2]
+        rows = table[2 * size - 1 :]
         alpha, precision = prior[:size], prior[size]
         shows, counts, plays, seen = rows[:, :size], rows[:, -3], rows[:, -2], rows[:, -1]
 

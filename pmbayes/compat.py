@@ -55,7 +55,7 @@ def inference_data(groups: dict[str, Any]) -> Any:
 def diagnostic(name: str, chains: Floats, **options: Any) -> float:
     """ArviZ's `ess`, `rhat` or `mcse` of one (chain, draw) series, without xarray's overhead."""
     if _is_legacy():
-        return float(getattr(arviz(), name)(chains, **options))
+        return np.asarray(getattr(arviz(), name)(chains, **options), dtype=float).item()
     from arviz_stats.base import array_stats
 
     return float(getattr(array_stats, name)(chains, **options))

@@ -233,10 +233,8 @@ def judging() -> str:
             inference_data({"posterior": xarray.Dataset({"x": (("chain", "draw", "k"), one)})})
             for one in np.exp((noise[..., 1:] + noise[..., :1]) / 8)
         ]
-        work, repeats = (
-            partial(pb.judge, sides[0], sides[1], seed=1),
-            1 + 4 * (size * draws <= 10**5),
-        )
+        work = partial(pb.judge, sides[0], sides[1], seed=1)
+        repeats = 1 + 4 * (size * draws <= 10**5)
         ours = seconds(work, repeats)
         theirs = sum(seconds(partial(az.summary, one), repeats) for one in sides)
         times = [f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.1f}"]
@@ -267,10 +265,8 @@ def process() -> str:
                 raise RuntimeError(f"{command} failed")
             return time.perf_counter() - start, usage.ru_maxrss
 
-        game, ours = (
-            common.case("exxon-valdez").game,
-            ["-m", "pmbayes", "validate", "exxon-valdez", "log.csv"],
-        )
+        game = common.case("exxon-valdez").game
+        ours = ["-m", "pmbayes", "validate", "exxon-valdez", "log.csv"]
         for more in range(3):
             lines = [
                 f"{game.actions[i]},{game.symbols[y]},{n + more}"

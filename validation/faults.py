@@ -101,6 +101,12 @@ def sources(posterior: pb.Posterior) -> dict[str, Source]:
     }
 
 
+def rare_strays(posterior: pb.Posterior, draws: int, rng: np.random.Generator) -> Floats:
+    """A sampler that takes 1% of its draws from the flat prior."""
+    p = exact.sample(posterior, draws, rng).p
+    return np.where(rng.random((draws, 1)) < 0.01, rng.dirichlet(np.ones(p.shape[1]), draws), p)
+
+
 def rewired(p: Floats, pilot: Floats, rng: np.random.Generator) -> Floats:
     """Keep every marginal, but tie the split between two outcomes to a third.
 

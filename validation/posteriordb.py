@@ -19,11 +19,9 @@ SPLITS = 20
 
 def row(folder: Path) -> list[object]:
     """Five chains against the other five, split in many ways; and all ten against a Stan run."""
-    draws, rng, found = (
-        DrawsTarget(folder / "draws.json.zip", ()).subject,
-        np.random.default_rng(1),
-        [],
-    )
+    draws = DrawsTarget(folder / "draws.json.zip", ()).subject
+    rng = np.random.default_rng(1)
+    found = []
     for order in [np.arange(10), *(rng.permutation(10) for _ in range(SPLITS - 1))]:
         halves = ({key: one[half] for key, one in draws.items()} for half in np.split(order, 2))
         found.append(pb.judge(next(halves), next(halves), seed=1).samplers["draws"].verdict)

@@ -49,6 +49,14 @@ def verdicts(name: str, run: int) -> list[tuple[str, str]]:
     return found
 
 
+def calibrated(name: str, fault: bool, seed: int) -> tuple[str, str]:
+    """`calibrate` at its defaults on a case's game: of a faulty sampler, or under a tiny α."""
+    game = common.case(name).game
+    sampler, prior = (faults.rare_strays, None) if fault else ("exact", "dirichlet:0.001")
+    (found,) = pb.calibrate(game, [sampler], prior=prior, seed=seed).samplers.values()
+    return "`calibrate`: " + ("1% from the prior" if fault else "`exact`, α = 0.001"), found.verdict
+
+
 def main() -> None:
     """Run the study, and write its table."""
     quick = common.is_quick(__doc__)
@@ -59,6 +67,11 @@ def main() -> None:
         for name, results in zip(names, done, strict=True):
             for label, verdict in results:
                 found[label].append((name, verdict))
+        plan = [(name, fault, 1) for name in CASES[: 1 if quick else 3] for fault in (True, False)]
+        for (name, *_), (label, verdict) in zip(
+            plan, pool.map(calibrated, *zip(*plan, strict=True)), strict=True
+        ):
+            found[label].append((name, verdict))
     rows = []
     for label, results in found.items():
         total = Counter(verdict for _, verdict in results)

@@ -131,11 +131,9 @@ def of_draws(
     bench: Bench, name: str, given: Given, seed: int, *, independent: bool = False
 ) -> Assessment:
     """Judge and measure draws."""
-    judged, target, reference = (
-        bench.judge(given, stream(seed, f"judge {name}"), independent=independent),
-        bench.target,
-        bench.reference,
-    )
+    judged = bench.judge(given, stream(seed, f"judge {name}"), independent=independent)
+    target = bench.target
+    reference = bench.reference
     judgement, p, columns = judged.judgement, judged.p, judged.columns
     missing = [one.name for one in bench.chosen(target.variables) if one not in given.variables]
     sides = {"the reference has": missing, "its draws have": given.extra}

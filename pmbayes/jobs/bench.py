@@ -44,12 +44,10 @@ class Bench:
         tolerance: Tolerance,
         selected: Sequence[str] = (),
     ) -> None:
-        self.target, self.reference, self._tolerance, self._selected = (
-            target,
-            reference,
-            tolerance,
-            selected,
-        )
+        self.target = target
+        self.reference = reference
+        self._tolerance = tolerance
+        self._selected = selected
         p, self._names = reference.p, np.array(variables.names(target.variables))
         self._finite = np.isfinite(reference.statistics.mean)
         sd = reference.statistics.sd
@@ -128,10 +126,8 @@ class Bench:
         self, raw: Floats, columns: Ints, rng: np.random.Generator, independent: bool
     ) -> Judged:
         whole = len(columns) == len(self._names)
-        true, discrete = (
-            self.reference.p if whole else self.reference.p[..., columns],
-            self._discrete[columns],
-        )
+        true = self.reference.p if whole else self.reference.p[..., columns]
+        discrete = self._discrete[columns]
         storage, names = Storage(raw, true, discrete), self._names[columns].tolist()
         self.target.check_support(raw, storage.slack)
         fractions = (np.abs(raw[..., discrete] - np.rint(raw[..., discrete])) > 1e-12).any(axis=-1)

@@ -83,22 +83,16 @@ def calibrate(
     tolerance : float
         What `match` rules out: a bias in posterior sd, and a relative error in sd.
     """
-    seed, count = (
-        limits.seed(seed),
-        limits.whole("simulations", simulations, 10, limits.SIMULATIONS),
-    )
-    plays, rounds = (
-        limits.whole("plays", plays, 1, 10**9),
-        limits.whole("rounds", rounds, 2, limits.HORIZON),
-    )
+    seed = limits.seed(seed)
+    count = limits.whole("simulations", simulations, 10, limits.SIMULATIONS)
+    plays = limits.whole("plays", plays, 1, 10**9)
+    rounds = limits.whole("rounds", rounds, 2, limits.HORIZON)
     Tolerance(tolerance, tolerance)
     plan: designs.Designs
     if isinstance(game, Game):
         empty = Posterior(game, None, prior)
-        plan, about = (
-            designs.GameDesigns(empty, count, plays, rounds, stream(seed, "truths")),
-            About.of(game, empty.prior),
-        )
+        plan = designs.GameDesigns(empty, count, plays, rounds, stream(seed, "truths"))
+        about = About.of(game, empty.prior)
         served = empty.prior.family != "custom"
     elif prior is not None:
         raise InputError("a model has its own prior")
@@ -108,11 +102,9 @@ def calibrate(
             if hasattr(game, "named_vars")
             else (built(game, name_of(game)), name_of(game))
         )
-        plan, about, served = (
-            designs.ModelDesigns(model, name, count, stream(seed, "truths")),
-            About(name),
-            False,
-        )
+        plan = designs.ModelDesigns(model, name, count, stream(seed, "truths"))
+        about = About(name)
+        served = False
     else:
         raise InputError(f"calibrate takes a Game or a PyMC model, not a {type(game).__name__}")
     specs = by_name(("pymc",) if samplers is _USUAL and not served else samplers, "sampler")

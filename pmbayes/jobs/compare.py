@@ -200,10 +200,8 @@ def fit(posterior: Posterior, name: str, seed: int, progress: Progress) -> Fit:
         efficiency = float(np.fmin(np.fmin.reduce(run.statistics.ess_bulk) / p[..., 0].size, 1))
     if not on_simplex(p):
         raise InputError(f"model {name}: p must be one probability an outcome, and sum to 1")
-    plays, rng = (
-        np.maximum(posterior.counts.sum(axis=1)[game.pairs[:, 0]], 1),
-        stream(seed, f"replicates {name}"),
-    )
+    plays = np.maximum(posterior.counts.sum(axis=1)[game.pairs[:, 0]], 1)
+    rng = stream(seed, f"replicates {name}")
     table, failure = np.zeros((6, len(counts))), ""
     for column, row in enumerate(game.signal):
         chance = np.clip(p @ row, 1e-300, 1)

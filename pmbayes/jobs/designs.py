@@ -44,12 +44,10 @@ class GameDesigns(Designs):
     def __init__(
         self, empty: Posterior, count: int, plays: int, rounds: int, rng: np.random.Generator
     ) -> None:
-        self.target, self._empty, self._plays, self._rounds = (
-            GameTarget(empty),
-            empty,
-            plays,
-            rounds,
-        )
+        self.target = GameTarget(empty)
+        self._empty = empty
+        self._plays = plays
+        self._rounds = rounds
         self._own_prior = empty.prior.family == "custom"
         self._truths = (
             self.target.pymc()[0].forward(["p"], count, rng)[0]
@@ -132,10 +130,8 @@ def place_truth(
     target: Target, truth: Floats, sampler: Sampler, rng: np.random.Generator
 ) -> Floats:
     """Among nearly independent draws: a chain is run until it is worth more than those ranked."""
-    free, sure = (
-        [one for one in target.variables if one.free],
-        sampler.exact or sampler.approximation,
-    )
+    free = [one for one in target.variables if one.free]
+    sure = sampler.exact or sampler.approximation
     for length in (ranks.RANKED,) if sure and sampler.kind != "smc" else _LENGTHS:
         given = Chains.run(sampler, target, 1, length, rng).given
         if not set(free) <= set(given.variables) or given.p[..., 0].size < ranks.RANKED:

@@ -86,10 +86,8 @@ class Simulation(Outcome):
         apart = np.unique(np.searchsorted(rounds, np.linspace(0, rounds[-1], 101)[1:]))
         lines = {}
         for name, curves in zip(self.policies, self.curves, strict=True):
-            regret, added = (
-                curves[:, REGRET],
-                np.diff(curves[:, REJECTIONS, apart].mean(axis=0), prepend=0),
-            )
+            regret = curves[:, REGRET]
+            added = np.diff(curves[:, REJECTIONS, apart].mean(axis=0), prepend=0)
             rate = added / np.diff(rounds[apart], prepend=0)
             lines[name] = Line(
                 rounds, regret.mean(axis=0), np.nan_to_num(_error(regret)), rounds[apart], rate

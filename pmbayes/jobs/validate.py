@@ -1,8 +1,7 @@
 """`validate` and `judge`: do these samplers, or these draws, come from this posterior?"""
 
-import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,11 +11,11 @@ from pmbayes import limits
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError
 from pmbayes.io import draws as readers
-from pmbayes.io.draws.request import role
 from pmbayes.jobs import assessment
 from pmbayes.jobs.assessment import Assessment
 from pmbayes.jobs.bench import Bench
 from pmbayes.jobs.common import Outcome, Progress, by_name, exit_status, saying, silent, stream
+from pmbayes.jobs.sources import named_sources
 from pmbayes.records import Hidden
 from pmbayes.reference.obtain import ReferenceSpec, obtain
 from pmbayes.reference.run import EXACT, Reference, ReferenceSummary
@@ -164,7 +163,7 @@ def validate(
             raise InputError("regret needs a game, and this posterior has none")
         limits.whole("the regret horizon", regret_horizon, 1, limits.HORIZON)
         limits.whole("regret trials", regret_trials, 2, limits.TRIALS)
-    sources = _by_name(draws_from, target)
+    sources = named_sources(draws_from, target)
     named = by_name([] if samplers is None else samplers, "sampler")
     by_name([*named, *sources], "sampler")
     specs = named if named or sources else by_name(_usual(target), "sampler")
@@ -267,42 +266,6 @@ def judge(
 def _usual(target: Target) -> tuple[str, ...]:
     own_prior = target.kind == "game" and target.subject.prior.family == "custom"
     return _USUAL.get(target.kind, ()) + ("advi",) * own_prior
-
-
-def _by_name(sources: Any, target: Target) -> dict[str, Any]:
-    """Each sampler's draws. A dict of arrays under the variables' own names is one sampler's."""
-    if sources is None:
-        return {}
-    labelled = any(hasattr(sources, key) for key in ("posterior", "dims"))
-    if isinstance(sources, Mapping) and not labelled and _names_samplers(sources, target):
-        return by_name(sources, "sampler")
-    listed = sources if isinstance(sources, list | tuple) else [sources]
-    names = [
-        readers.stem(one)
-        if isinstance(one, str | os.PathLike)
-        else "draws" + f" {k}" * (len(listed) > 1)
-        for k, one in enumerate(listed, 1)
-    ]
-    return dict(zip(by_name(names, "sampler"), listed, strict=True))
-
-
-def _names_samplers(sources: Mapping[Any, Any], target: Target) -> bool:
-    arrays = {str(key): one for key, one in sources.items() if _is_array(one)}
-    roots = {key.partition("[")[0].partition(".")[0] for key in arrays} | set(arrays)
-    if target.game is not None and len(sources) > 1 and not any(map(role, arrays)):
-        return not all(getattr(one, "ndim", 0) == 1 for one in sources.values())
-    if roots & {one.name for one in target.variables}:
-        return False
-    width = len(variables.names(target.variables))
-    return not any(
-        isinstance(one, np.ndarray) and (one.ndim == 1 or one.shape[-1] > width) and not target.game
-        for one in arrays.values()
-    )
-
-
-def _is_array(value: Any) -> bool:
-    plain = isinstance(value, list) and not any(isinstance(one, str | os.PathLike) for one in value)
-    return plain or (hasattr(value, "ndim") and not hasattr(value, "columns"))
 
 
 def _with_own_density(

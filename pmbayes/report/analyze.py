@@ -18,10 +18,8 @@ def document(result: Analysis) -> Document:
         "degenerate": result.degenerate,
         "dominated": result.dominated,
     }
-    status, theorem = (
-        {name: kind for kind, names in kinds.items() for name in names},
-        result.theorem,
-    )
+    status = {name: kind for kind, names in kinds.items() for name in names}
+    theorem = result.theorem
     for first, *others in result.duplicates:
         status |= {name: f"{status[name]}, as {first}" for name in others}
     header, rows = ["action", "status", "neighbours"], []

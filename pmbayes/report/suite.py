@@ -41,6 +41,7 @@ def document(result: Suite) -> Document:
     reasons = [
         [one.problem, one.sampler, one.reason] for one in result.results if one.verdict != "match"
     ]
+    open_ = [one for one in result.results if one.verdict == "inconclusive"]
     reused = len({one.problem for one in result.results if one.reference_reused})
     sections = [
         Section(
@@ -69,9 +70,8 @@ def document(result: Suite) -> Document:
         f"samplers: {len(result.samplers)} · problems: {len(result.problems)}"
         + f" · references reused from the cache: {reused}" * bool(reused),
         [
-            f"{x.sampler} on {x.problem}: {x.reason}"
-            for x in result.results
-            if x.verdict == "inconclusive"
+            f"Inconclusive cells: {len(open_)}. The first is {x.sampler} on {x.problem}. {x.reason}"
+            for x in open_[:1]
         ],
         brief=Table(["problem", *result.samplers], grid, 1 + len(result.samplers)),
         sections=sections,

@@ -108,9 +108,13 @@ def document(result: Validation) -> Document:
         Section(
             "Speed and convergence",
             "ESS is the least that the verdict used, in which a repeated draw counts once. Time "
-            "is at the pace of the calls after the first, so it leaves out anyone's compiling. A "
-            "rejected proposal either fell outside the simplex or failed the ratio test.",
-            table=_table(samplers, {**_cost_columns(samplers), **_convergence_columns(), **speed}),
+            "is at the pace of the calls after the first, so it leaves out anyone's compiling.",
+            table=_table(samplers, {**_convergence_columns(), **speed}),
+        ),
+        Section(
+            "Proposals",
+            "One that is rejected either fell outside the simplex or failed the ratio test.",
+            table=_proposals(samplers),
         ),
         Section(
             "Posterior means", "Each with its Monte Carlo standard error.", table=_means(result)
@@ -191,10 +195,10 @@ def _extremes(statistics: ChainStatistics | None) -> list[str]:
     return [number(statistics.rhat_of_varying, ".3f"), *sizes]
 
 
-def _cost_columns(samplers: dict[str, Assessment]) -> dict[str, _Column]:
+def _proposals(samplers: dict[str, Assessment]) -> Table | None:
     if not any(one.run and one.run.proposals for one in samplers.values()):
-        return {}
-    return {
+        return None
+    columns: dict[str, _Column] = {
         "method": lambda one: (one.run and one.run.method) or NOTHING,
         "acceptance": lambda one: number(one.run.acceptance if one.run else None),
         "outside": lambda one: number(
@@ -204,6 +208,7 @@ def _cost_columns(samplers: dict[str, Assessment]) -> dict[str, _Column]:
             one.run.rejections.ratio_test if one.run and one.run.rejections else None, ","
         ),
     }
+    return _table(samplers, columns, 2)
 
 
 def _convergence_columns() -> dict[str, _Column]:

@@ -216,11 +216,9 @@ class Comparison:
         kept = [k for k in range(len(self._columns)) if not self._rulers[k].lumpy]
         if len(kept) < 2:
             return [], []
-        names, noise, sides = (
-            [self._columns[k] for k in kept],
-            self._noise[kept],
-            (found, self._truth),
-        )
+        names = [self._columns[k] for k in kept]
+        noise = self._noise[kept]
+        sides = (found, self._truth)
         ours, true = (self._standard(one, kept) for one in (sample, self._reference))
         findings, bounds = list(self._regions(ours, true, noise, found, rng)), []
         mine, theirs = (joint.halves(z, rng, by_value=self._countable) for z in (ours, true))

@@ -78,10 +78,8 @@ def _moments(
         z = ruler.standard(series)
         chance = _every_run_p((z - z.mean()) ** 2, 1.0)
     if chance < level:
-        what, fault = (
-            "spread" if ruler.heavy else "sd",
-            "too wide" if widening > 0 else "too narrow",
-        )
+        what = "spread" if ruler.heavy else "sd"
+        fault = "too wide" if widening > 0 else "too narrow"
         text = f"the {what} of {name} is {math.exp(widening):.2f} times the posterior's"
         yield Finding(name, "spread", widening, chance, fault, text + _by_quantiles(ruler))
 

@@ -53,10 +53,8 @@ class Given:
         p, ess = stored.values[..., matched.places], None
         if stored.log_weights is not None:
             weights = np.exp(stored.log_weights - stored.log_weights.max(axis=1, keepdims=True))
-            p, ess = (
-                np.array([chain[resampled(w, rng)] for chain, w in zip(p, weights, strict=True)]),
-                kish(weights),
-            )
+            p = np.array([chain[resampled(w, rng)] for chain, w in zip(p, weights, strict=True)])
+            ess = kish(weights)
         where = {place: k for k, place in enumerate(matched.places)}
         other = (
             None if matched.other == matched.places else [where[place] for place in matched.other]

@@ -29,11 +29,9 @@ class StanTarget(Target):
 
     def __init__(self, path: Path, data: Any, selected: Sequence[str]) -> None:
         data, identity = checked_data(data)
-        self.subject, self.about, self.warnings = (
-            StanProgram.compile(path, data),
-            About(path.name),
-            [],
-        )
+        self.subject = StanProgram.compile(path, data)
+        self.about = About(path.name)
+        self.warnings = []
         self._fingerprint = hashlib.sha256(self.subject.digest.encode() + identity).hexdigest()[:32]
         self.work = 1 + len(identity) // 30  # a number takes some 10 bytes, and most are covariates
         header = self._header()

@@ -9,6 +9,7 @@ from pmbayes.jobs.designs import PLAYED
 from pmbayes.samplers import exact
 from pmbayes.stats.ranks import judge_ranks, place
 from tests.support import rng
+from validation import faults
 
 GAME = pb.games.dp_easy(3)
 
@@ -91,14 +92,10 @@ def test_false_alarms_are_rare():
 
 
 def test_rare_far_outliers_never_match():
-    def strays(posterior, draws, rng):
-        p = exact.sample(posterior, draws, rng).p
-        return np.where(rng.random((draws, 1)) < 0.01, rng.dirichlet(np.ones(3), draws), p)
-
     options = {"simulations": 250, "plays": 500, "rounds": 5, "tolerance": 0.5, "seed": 1}
-    found = pb.calibrate(GAME, [strays, "exact"], **options).samplers
+    found = pb.calibrate(GAME, [faults.rare_strays, "exact"], **options).samplers
     assert [one.verdict == "match" for one in found.values()] == [False, True]
-    assert "Rare draws lie far out" in found["strays"].reason
+    assert "Rare draws lie far out" in found["rare_strays"].reason
 
 
 def test_underflow_under_a_light_prior_is_no_fault():

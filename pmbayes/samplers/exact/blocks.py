@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from pmbayes.arrays import Floats
 from pmbayes.samplers.kernel import leaf
 
@@ -45,3 +47,32 @@ def passes(slack: float, powers: Floats, values: Floats, sums: Floats, b: int) -
     for k in range(len(powers)):
         slack += powers[k] * math.log(values[k, b])
     return slack > 0
+
+
+@leaf
+def keep(
+    p: Floats,
+    least: Floats,
+    slack: Floats,
+    powers: Floats,
+    values: Floats,
+    sums: Floats,
+    rng: np.random.Generator,
+    out: Floats,
+    most: int,
+) -> tuple[int, int, int]:
+    """Copy to `out` those of `p` that are accepted, on the ratio exp(slack)·∏ valueₖ^powerₖ.
+
+    Returns how many were kept, tried, and outside the simplex, as their `least` entries show.
+    """
+    rough_logs(powers, values, sums)
+    kept = tried = outside = 0
+    while kept < len(out) and tried < min(BLOCK, most):
+        if not least[tried] > 0:
+            outside += 1
+        elif passes(slack[tried] + rng.standard_exponential(), powers, values, sums, tried):
+            for j in range(len(p)):
+                out[kept, j] = p[j, tried]
+            kept += 1
+        tried += 1
+    return kept, tried, outside

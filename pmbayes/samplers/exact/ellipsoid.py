@@ -13,7 +13,7 @@ from scipy.special import gammaln, logsumexp
 from pmbayes.arrays import Floats
 from pmbayes.samplers.centre import find_centre, whitening
 from pmbayes.samplers.evidence import Evidence
-from pmbayes.samplers.exact.blocks import BLOCK, mix, passes, rough_logs
+from pmbayes.samplers.exact.blocks import BLOCK, keep, mix
 from pmbayes.samplers.kernel import kernel
 from pmbayes.samplers.rejection import Envelope
 
@@ -76,17 +76,10 @@ def fill(
                 slack[b] -= precision * p[j, b] * (middle + p[j, b] / 2)
                 p[j, b] += middle
                 least[b] = p[j, b] if p[j, b] < least[b] else least[b]
-        rough_logs(powers, ratios, sums)
-        for b in range(min(BLOCK, most - proposals)):
-            proposals += 1
-            if not least[b] > 0:
-                outside += 1
-            elif passes(slack[b] + rng.standard_exponential(), powers, ratios, sums, b):
-                for j in range(size):
-                    out[filled, j] = p[j, b]
-                filled += 1
-                if filled == len(out):
-                    break
+        kept, tried, missed = keep(
+            p, least, slack, powers, ratios, sums, rng, out[filled:], most - proposals
+        )
+        filled, proposals, outside = filled + kept, proposals + tried, outside + missed
     return filled, proposals, outside
 
 

@@ -13,7 +13,7 @@ from scipy.special import gammaln, xlogy
 from pmbayes.arrays import Floats
 from pmbayes.samplers.centre import find_centre, typical_point
 from pmbayes.samplers.evidence import Evidence
-from pmbayes.samplers.exact.blocks import BLOCK, mix, passes, rough_logs
+from pmbayes.samplers.exact.blocks import BLOCK, keep, mix
 from pmbayes.samplers.kernel import kernel, leaf
 from pmbayes.samplers.rejection import Envelope
 
@@ -77,10 +77,10 @@ def fill(
     size, last, exponents = len(shapes), len(powers), np.append(powers, shapes.sum())
     variates, x = np.empty((size, BLOCK)), np.empty((size, BLOCK))
     factors, sums = np.empty((last + 1, BLOCK)), np.empty((2, BLOCK))
-    scale, least, squares = np.empty(BLOCK), np.empty(BLOCK), np.empty(BLOCK)
+    scale, least, slack = np.empty(BLOCK), np.empty(BLOCK), np.empty(BLOCK)
     filled = proposals = outside = 0
     while filled < len(out) and proposals < most:
-        x[:], factors[:], scale[:], least[:], squares[:] = 0.0, 0.0, 0.0, np.inf, 0.0
+        x[:], factors[:], scale[:], least[:], slack[:] = 0.0, 0.0, 0.0, np.inf, 0.0
         for k in range(size):
             fill_gammas(shapes[k], rng, variates[k])
         mix(mixing, variates, x)
@@ -93,22 +93,15 @@ def fill(
         for j in range(size):
             for b in range(BLOCK):
                 x[j, b] *= scale[b]
-                squares[b] += x[j, b] * x[j, b]
+                slack[b] += x[j, b] * x[j, b]
                 factors[last, b] += variates[j, b] * scale[b] * (1 / reference)
         mix(rows, x, factors)
-        rough_logs(exponents, factors, sums)
-        for b in range(min(BLOCK, most - proposals)):
-            proposals += 1
-            if not least[b] > 0:
-                outside += 1
-                continue
-            slack = rng.standard_exponential() + precision / 2 * (1 / size - squares[b])
-            if passes(slack, exponents, factors, sums, b):
-                for j in range(size):
-                    out[filled, j] = x[j, b]
-                filled += 1
-                if filled == len(out):
-                    break
+        for b in range(BLOCK):
+            slack[b] = precision / 2 * (1 / size - slack[b])
+        kept, tried, missed = keep(
+            x, least, slack, exponents, factors, sums, rng, out[filled:], most - proposals
+        )
+        filled, proposals, outside = filled + kept, proposals + tried, outside + missed
     return filled, proposals, outside
 
 

@@ -61,11 +61,9 @@ def fill(
         slack, u, a = rng.standard_exponential(), 0.0, 0
         for k in range(count):
             alpha, tilt, beta = levels[k, ALPHA], levels[k, TILT], min(levels[k, ALPHA], 1.0)
-            source, first, width = (
-                starts[0, k] + a,
-                starts[0, k + 1],
-                starts[0, k + 2] - starts[0, k + 1],
-            )
+            source = starts[0, k] + a
+            first = starts[0, k + 1]
+            width = starts[0, k + 2] - starts[0, k + 1]
             low, high, row = edges[source], edges[source + 1], starts[1, k] + a * width
             reach, b = NEAR * (high - low), _find(chances, row, row + width - 1, rng.random()) - 1
             if b < 0:
@@ -115,10 +113,8 @@ def fill(
 
 def build(evidence: Evidence, thresholds: Thresholds, draws: int) -> tuple[Envelope, float] | None:
     """The envelope and about its log acceptance rate, or None for no levels or too many."""
-    seen, alphas = (
-        np.flatnonzero(thresholds.below + thresholds.above),
-        evidence.prior.alpha[thresholds.order],
-    )
+    seen = np.flatnonzero(thresholds.below + thresholds.above)
+    alphas = evidence.prior.alpha[thresholds.order]
     if not 0 < len(seen) <= _LEVELS:
         return None
     groups = np.concatenate([[0], seen + 1, [evidence.size]])
