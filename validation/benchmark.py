@@ -267,7 +267,7 @@ def process() -> str:
 
         game = common.case("exxon-valdez").game
         ours = ["-m", "pmbayes", "validate", "exxon-valdez", "log.csv"]
-        for more in range(3):
+        for more in range(2):
             lines = [
                 f"{game.actions[i]},{game.symbols[y]},{n + more}"
                 for (i, y), n in np.ndenumerate(counts)

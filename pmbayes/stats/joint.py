@@ -6,6 +6,7 @@ tests apply, with errors from the ESS, and no permutations are needed.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -124,12 +125,16 @@ def _misshapen(ours: Floats, true: Floats, total: Floats) -> Floats:
         return z * ((z**2).sum(axis=1, keepdims=True) - z.shape[1])
 
     ends = np.eye(len(total))[:, [0, -1]]
-    fourth = np.linalg.eigh(gap(lambda z: wide(z).T @ z))[1][:, [0, -1]]
-    starts = unit(np.column_stack([total, ends, gap(lambda z: wide(z).sum(axis=0)), fourth]))
+    fourth = np.linalg.eigh(gap(lambda z: wide(z).T @ z))[1]
+    starts = unit(np.column_stack([total, ends, gap(lambda z: wide(z).sum(axis=0))]))
+    # In many dimensions, noise spreads the wanted direction over several outer eigenvectors.
+    outer = min(1 + len(total) // 6, 6)
+    low, high = fourth[:, :outer], fourth[:, -outer:]
+    signs = np.array(list(product([1, -1], repeat=outer))[: min(2 ** (outer - 1), 8)]).T
+    mixed = unit(np.hstack([starts, low[:, :1], high[:, -1:], low @ signs, high[:, ::-1] @ signs]))
     found = [starts]
-    for bend in (np.square, lambda y: y**2 * y - 3 * y):
-        w = starts
-        for _ in range(4):
+    for bend, w in ((np.square, starts), (lambda y: y * (y * y - 3), mixed)):
+        for _ in range(2 + 2 * outer):
             w = unit(gap(lambda z: z.T @ bend(z @ w)))  # noqa: B023 (it is called at once)
         found.append(w)
     candidates = np.hstack(found)
