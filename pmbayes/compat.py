@@ -74,6 +74,8 @@ def energy_fraction(energy: Floats) -> Floats:
     """E-FMI of each chain."""
     import xarray
 
+    # ArviZ 0.23 loses the variance to rounding when the energy is large, as huge counts make it.
+    energy = energy - energy.mean(axis=1, keepdims=True)
     with quiet():
         given = energy if _is_legacy() else xarray.DataArray(energy, dims=("chain", "draw"))
         return np.asarray(_statistics().bfmi(given))

@@ -33,7 +33,7 @@ def row(name: str) -> list[str]:
 
 
 def main() -> None:
-    """Write the table. It needs the `stan` extra."""
+    """Print the table. It needs the `stan` extra."""
     quick = common.is_quick(__doc__)
     header = [
         "case",
@@ -45,7 +45,7 @@ def main() -> None:
         "Stan to PyMC",
     ]
     text = common.table(header, map(row, ["crime"] if quick else common.CASES))
-    common.publish("verdicts.md", "agreement", text, quick=quick)
+    print(text)
 
 
 if __name__ == "__main__":

@@ -326,8 +326,7 @@ def main() -> None:
     for name in parser.parse_args().only or PARTS:
         with threadpool_limits(1):
             text = PARTS[name]()
-        common.publish("benchmarks.md", name, text)
-    common.publish("benchmarks.md", "machine", f"Measured on {common.machine()}.")
+        common.publish("benchmarks.md", name, f"{text}\n\nMeasured on {common.machine()}.")
 
 
 if __name__ == "__main__":

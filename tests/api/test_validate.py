@@ -69,6 +69,7 @@ def test_a_default_sampler_that_cannot_serve_the_prior_is_no_failure(exxon_repor
     assert report.exit_status == 0
 
 
+@pytest.mark.slow
 def test_built_in_approximations_are_findings(exxon_report):
     names = ["laplace", "advi", "tspm:0.01"]
     report = pb.validate(exxon_report.posterior, names, reference=exxon_report.reference, seed=1)

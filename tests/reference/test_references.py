@@ -113,6 +113,10 @@ def test_each_sign_of_ill_health(reference, problem):
     assert problem in "; ".join(reference.problems)
 
 
+def test_a_large_energy_changes_no_efmi():
+    assert run(energy=lambda noise: noise + 1e9).efmi == pytest.approx(run().efmi)
+
+
 def test_the_search_tunes_harder_and_then_gives_up():
     def engine(needed):
         return lambda settings, seed: run(

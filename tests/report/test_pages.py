@@ -1,4 +1,5 @@
 import base64
+import itertools
 import re
 import shutil
 from xml.etree import ElementTree
@@ -75,10 +76,11 @@ def test_a_notebook_shows_the_report(exxon_report):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("width", [1280, 375])
-def test_reports_in_chromium(browser, exxon_report, results, tmp_path, width):
-    for result in [exxon_report, pb.summarize(exxon_report.posterior, seed=1), *results]:
-        (tmp_path / "alone.html").write_text(result.to_html(), encoding="utf-8")
+def test_reports_in_chromium(browser, exxon_report, results, tmp_path):
+    every = [exxon_report, pb.summarize(exxon_report.posterior, seed=1), *results]
+    pages = [(result, result.to_html(), len(result.figures())) for result in every]
+    for (result, html, figures), width in itertools.product(pages, (1280, 375)):
+        (tmp_path / "alone.html").write_text(html, encoding="utf-8")
         page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
         events = []
         page.on("request", lambda request, events=events: events.append(request.url))
@@ -86,9 +88,7 @@ def test_reports_in_chromium(browser, exxon_report, results, tmp_path, width):
         page.goto((tmp_path / "alone.html").as_uri())
         assert [event for event in events if not event.startswith("data:")] == [page.url]
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == len(
-            result.figures()
-        )
+        assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == figures
         assert page.locator("script, h1 b, header img").count() == 0
         if result is exxon_report:
             assert page.locator(".card b").all_inner_texts() == [
