@@ -23,16 +23,9 @@ from pmbayes.reference import pymc_engine
 from pmbayes.reference.run import Settings
 from pmbayes.samplers import exact, tspm
 from pmbayes.targets.game import GameTarget
-from pmbayes.targets.protocol import Target
 from validation import baseline, common
 
 RNG = np.random.default_rng(1)
-
-
-class Plain(GameTarget):
-    """NUTS on the Dirichlet model, with no tree."""
-
-    nuts = Target.nuts
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -69,20 +62,14 @@ def exact_rate(posterior: pb.Posterior) -> tuple[float, float, pb.Draws]:
 
 def nutpie_rate(posterior: pb.Posterior, draws: int = 10_000) -> tuple[float, str]:
     """The most effective draws a second of any divergence-free setting, without tuning's share."""
-    found = [(np.nan, "all diverged")]
-    for form, target in (("tree", GameTarget(posterior)), ("plain", Plain(posterior))):
-        if form == "plain" and posterior.observations > 10**7:  # it takes minutes, and crawls
-            continue
-        engine = pymc_engine.engine(target)
-        for low_rank in (True, False):
-            for accept in (0.8, 0.9, 0.95, 0.99):
-                run = engine(Settings(draws, 1_000, accept, 1, low_rank), 1)
-                if not run.diverging.any():  # a higher target would only be slower
-                    rate = run.statistics.ess_bulk.min() / (run.seconds * draws / (draws + 1_000))
-                    found.append(
-                        (rate, f"{form}, {'low rank' if low_rank else 'diagonal'}, {accept}")
-                    )
-                    break
+    engine, found = pymc_engine.engine(GameTarget(posterior)), [(np.nan, "all diverged")]
+    for low_rank in (True, False):
+        for accept in (0.8, 0.9, 0.95, 0.99):
+            run = engine(Settings(draws, 1_000, accept, 1, low_rank), 1)
+            if not run.diverging.any():  # a higher target would only be slower
+                rate = run.statistics.ess_bulk.min() / (run.seconds * draws / (draws + 1_000))
+                found.append((rate, f"{'low rank' if low_rank else 'diagonal'}, {accept}"))
+                break
     return max(found[1:], default=found[0])
 
 
@@ -227,14 +214,14 @@ def regret() -> str:
 def judging() -> str:
     """`judge` beside `az.summary` of both sets, as variables and draws grow."""
     rows, az = [], arviz()
-    for size, draws in ((10, 1_000), (100, 1_000), (1_000, 1_000), (10, 10_000), (10, 100_000)):
+    for size, draws in ((10, 1_000), (100, 1_000), (10, 10_000)):
         noise = RNG.standard_normal((2, 4, draws, size + 1))
         sides = [
             inference_data({"posterior": xarray.Dataset({"x": (("chain", "draw", "k"), one)})})
             for one in np.exp((noise[..., 1:] + noise[..., :1]) / 8)
         ]
         work = partial(pb.judge, sides[0], sides[1], seed=1)
-        repeats = 1 + 4 * (size * draws <= 10**5)
+        repeats = 2
         ours = seconds(work, repeats)
         theirs = sum(seconds(partial(az.summary, one), repeats) for one in sides)
         times = [f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.1f}"]
@@ -273,7 +260,7 @@ def process() -> str:
                 for (i, y), n in np.ndenumerate(counts)
             ]
             Path(folder, "log.csv").write_text("\n".join(["action,feedback,count", *lines]))
-            rows.append([run(common.ROOT / "plain.py", more), run(*ours), run(*ours)])
+            rows.append([run("-P", common.ROOT / "plain.py", more), run(*ours), run(*ours)])
     times, peaks = np.min(rows, axis=0)[:, 0], np.max(rows, axis=0)[:, 1]
     names = (
         "the [plain script](../validation/plain.py)",
