@@ -101,6 +101,7 @@ class Comparison:
             findings.append(Finding(name, "best", ours - true, chances[k], "wrong decisions", text))
         jointly, contrasts = self._jointly(sample, found, rng)
         jointly += self._in_pairs(sample, found, rng)
+        jointly += self._broken_relations(sample, found)
         if found.least < verdict.LEAST_ESS:
             # Such chains may never have been where they are slow, so their errors are too small.
             findings, jointly = (
@@ -145,6 +146,8 @@ class Comparison:
                 for cap, side in zip(most[fold], (found, self._truth), strict=True)
             ]
             yield from self._separated(name, scores, caps, found, _PAIRS * FALSE_ALARMS / 5)
+
+    def _broken_relations(self, sample: Sample, found: _Side) -> Iterator[Finding]:
         for column, relation in self._relations:
             if not (broken := relation(sample.p)).any():
                 continue
@@ -153,9 +156,8 @@ class Comparison:
                 for x, side in ((broken, found), (relation(self._reference.p), self._truth))
             )
             ours = ours.worth(np.fmin(ours.ess, effective_size(broken.astype(float))))
-            if (chance := counts_p(ours, true)[0]) * len(
-                self._relations
-            ) < _PAIRS * FALSE_ALARMS / 5:
+            chance = counts_p(ours, true)[0]
+            if chance * len(self._relations) < _PAIRS * FALSE_ALARMS / 5:
                 name = self._columns[column]
                 text = (
                     f"{name} is a function of other variables, which {broken.mean():.2%} of "
@@ -227,8 +229,7 @@ class Comparison:
             most = [self._most(z) for z in tested]
             # No half is worth more than its share of the whole.
             least = [
-                side.least * min(1, 2 * z[..., 0].size / side.least) / 2
-                for side, z in zip(sides, tested, strict=True)
+                min(side.least / 2, z[..., 0].size) for side, z in zip(sides, tested, strict=True)
             ]
             learnt = list(joint.learn(mine[fold], theirs[fold], names, noise, rng))
             level = _LEARNT * FALSE_ALARMS / 2 / len(learnt)
