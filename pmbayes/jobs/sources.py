@@ -33,7 +33,8 @@ def named_sources(sources: Any, target: Target) -> dict[str, Any]:
 def _names_samplers(sources: Mapping[Any, Any], target: Target) -> bool:
     arrays = {str(key): one for key, one in sources.items() if _is_array(one)}
     roots = {key.partition("[")[0].partition(".")[0] for key in arrays} | set(arrays)
-    if target.game is not None and len(sources) > 1 and not any(map(role, arrays)):
+    # For a game, a lone key is a sampler's name even if it is "p": released programs rely on that.
+    if target.game is not None and (len(sources) == 1 or not any(map(role, arrays))):
         return not all(getattr(one, "ndim", 0) == 1 for one in sources.values())
     if roots & {one.name for one in target.variables}:
         return False

@@ -4,6 +4,7 @@ import pytest
 import xarray
 
 import pmbayes as pb
+from pmbayes.jobs.sources import named_sources
 from pmbayes.targets.given import Given
 from pmbayes.targets.resolve import as_target
 from tests.support import rng
@@ -101,3 +102,9 @@ def test_bad_files(tmp_path, name, content, message):
     (tmp_path / name).write_text(content, encoding="utf-8")
     with pytest.raises(pb.InputError, match=message):
         read_draws(tmp_path / name, OUTCOMES)
+
+
+def test_a_sampler_of_a_game_may_be_named_p():
+    target = as_target(pb.Posterior(pb.games.dp_easy(3)))
+    assert list(named_sources({"p": P}, target)) == ["p"]
+    assert list(named_sources({"p": P, "log_weight": P[..., 0]}, target)) == ["draws"]
