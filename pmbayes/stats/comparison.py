@@ -286,5 +286,6 @@ def _at(reading: Reading, ess: float) -> Reading:
         reading,
         mean=mean.worth(ess),
         spread=spread.worth(ess),
+        shapes=reading.shapes.worth(0 * reading.shapes.value + ess),
         shares=found.worth(0 * found.value + ess),
     )

@@ -13,6 +13,7 @@ from pmbayes.stats.ruler import LEVELS, TAILS, Reading, Ruler
 from pmbayes.stats.significance import Estimate, counts_p, difference_p
 
 _GROSS = 0.5  # in posterior sd, or as a share of the posterior's variance
+_SHAPELY = 2000  # the ESS at which a mean of fourth powers is near enough to normal
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Finding:
     """One discrepancy beyond Monte Carlo error."""
 
     quantity: str
-    aspect: str  # mean, spread, tail, bin, atom, best or joint
+    aspect: str  # mean, spread, tail, bin, shape, atom, best or joint
     size: float  # in posterior sd; for `spread` the log of the ratio; for `best` a probability
     p_value: float
     fault: str
@@ -36,9 +37,10 @@ def effects(found: Reading, truth: Reading) -> tuple[float, float]:
 def compare(
     name: str, ruler: Ruler, series: Floats, found: Reading, truth: Reading, level: float
 ) -> Iterator[Finding]:
-    """Moments, tails and bins. `level` is the chance of a false alarm in all of them."""
+    """Moments, shape, tails and bins. `level` is the chance of a false alarm in all of them."""
     if not ruler.lumpy:
         yield from _moments(name, ruler, series, found, truth, level / 4)
+        yield from _shape(name, found.shapes, truth.shapes, level / 16)
     chances, cut = counts_p(found.shares, truth.shares), len(TAILS)
     for side in np.split(np.arange(cut), [cut // 2, cut // 2 + 1]):
         k = side[chances[side].argmin()]
@@ -52,7 +54,7 @@ def compare(
             yield Finding(name, "tail", size, chances[k], fault, text)
     first = 0 if ruler.lumpy else cut
     k = first + chances[first:].argmin()
-    if chances[k] < level / 4 / (len(chances) - first):
+    if chances[k] < level / 8 / (len(chances) - first):
         low, high = np.append(-np.inf, ruler.cuts)[[ruler.low[k], ruler.high[k]]]
         ours, true = found.shares.value[k], truth.shares.value[k]
         start, end = f"{low:.4g}", f"{high:.4g}"
@@ -82,6 +84,16 @@ def _moments(
         fault = "too wide" if widening > 0 else "too narrow"
         text = f"the {what} of {name} is {math.exp(widening):.2f} times the posterior's"
         yield Finding(name, "spread", widening, chance, fault, text + _by_quantiles(ruler))
+
+
+def _shape(name: str, found: Estimate, truth: Estimate, level: float) -> Iterator[Finding]:
+    words = (("leans left", "leans right"), ("has lighter tails", "has heavier tails"))
+    for k in range(len(found.value)):
+        ours, true = (Estimate(*(part[k] for part in side)) for side in (found, truth))
+        if min(ours.ess, true.ess) >= _SHAPELY and (chance := difference_p(ours, true)) < level:
+            size = float(ours.value - true.value)
+            text = f"{name} {words[k][size > 0]}, beside the posterior"
+            yield Finding(name, "shape", size, chance, "wrong shape", text)
 
 
 def _every_run_p(series: Floats, true: float) -> float:

@@ -16,6 +16,7 @@ from pmbayes.stats.ess import identities
 
 _MOST = 20_000  # draws a side for learning, and again for testing
 _WIDEST = 400  # columns whose covariance is taken apart
+_TRIPLED = 50  # columns among which every three are searched
 _WAVES, _PRODUCTS, _REGIONS = 96, 24, 100
 _CLEAR = 10  # times its rounding, for a direction to count as varying
 
@@ -81,6 +82,8 @@ def learn(
     yield Learnt("the distance from the centre", radius, "distance", 1e-3)
     first, second = (names[one[0] % len(names)] for one in pairs)
     yield Learnt(f"how {first} and {second} vary together", products, "score")
+    if len(chosen) > 2:
+        yield _odd_triple(ours[:, :_TRIPLED], true[:, :_TRIPLED], chosen, names)
     # It would magnify a direction in which only rounding varies. The contrasts see to those.
     clear = ((true - centre) @ whiten).var(axis=0) > 0.5
     if clear.any():
@@ -180,6 +183,19 @@ def _odd_products(ours: Floats, true: Floats) -> tuple[Ints, Floats, Floats]:
     worst = np.argsort(-np.abs(gap))[:_PRODUCTS]
     weights = gap[worst] ** 3 / (np.abs(gap).max() ** 3 or 1.0)  # the plainest lead
     return np.array([worst, partner[worst]]), weights, np.abs(gap).reshape(2, -1).max(axis=0)
+
+
+def _odd_triple(ours: Floats, true: Floats, columns: Ints, names: Sequence[str]) -> Learnt:
+    """The product of three columns whose mean differs most, which no pair of them need show."""
+    moments = []
+    for z in (ours, true):
+        z = np.ascontiguousarray(z[:: 1 + len(z) // 4000].T.clip(-2, 2), dtype=np.float32)
+        moments.append(np.array([(z * one) @ z.T for one in z]) / z.shape[1])
+    i, j, k = np.indices(moments[0].shape, sparse=True)
+    gaps = np.abs(moments[0] - moments[1]) * ((i < j) & (j < k))
+    three = columns[list(np.unravel_index(gaps.argmax(), gaps.shape))]
+    name = "how {}, {} and {} vary together".format(*(names[one] for one in three))
+    return Learnt(name, lambda z: z[..., three].clip(-2, 2).prod(axis=-1), "score")
 
 
 def _discriminant(

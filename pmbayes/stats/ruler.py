@@ -25,6 +25,7 @@ class Reading:
     mean: Estimate
     spread: Estimate
     shares: Estimate
+    shapes: Estimate  # the skew and the kurtosis of its normal scores; empty with few values
     quantiles: Floats  # at `LEVELS`
     draws: int
     scatter: tuple[float, float]
@@ -36,6 +37,7 @@ class Reading:
             mean=self.mean.worth(np.nan_to_num(self.mean.ess / run_error, nan=least)),
             spread=self.spread.worth(np.nan_to_num(self.spread.ess / run_error, nan=least)),
             shares=discounted(self.shares, self.draws, run_error, least),
+            shapes=self.shapes.worth(np.fmin(self.shapes.ess / run_error, least)),
         )
 
 
@@ -88,6 +90,8 @@ class Ruler:
         self._levels[0] = 1
         low, high = _bins(len(self.cuts))
         self.low, self.high = np.append(0 * TAILS, low), np.append(self._levels[TAILS], high)
+        below = np.searchsorted(ordered, self.cuts, "right") / ordered.size
+        self._bends = _bends(np.diff(below, prepend=0, append=1))
 
     def cuts_at(self, levels: Ints) -> Floats:
         """Cuts above those of `LEVELS`, and below too where there is a tie or the least value.
@@ -118,7 +122,15 @@ class Ruler:
         related = np.concatenate([[z, squares], cells < self._levels[_POOLED, None, None]])
         ess = np.array([mean.ess, spread.ess, spread.ess, *[mean.ess] * 3, spread.ess])
         quantiles = _quantiles(np.sort(series, axis=None))
-        return Reading(mean, spread, found, quantiles, series.size, scatter(related, ess))
+        shapes = self._shapes(cells, np.fmin(mean.ess, spread.ess))
+        return Reading(mean, spread, found, shapes, quantiles, series.size, scatter(related, ess))
+
+    def _shapes(self, cells: Ints, ess: float) -> Estimate:
+        values = self._bends[:, batches(cells)]
+        means, variance = values.mean(axis=2), values.var(axis=(1, 2)) + 1e-20
+        relative = means.var(axis=1, ddof=1) / means.shape[1] / variance
+        sizes = checked(np.full(len(means), ess), relative, means.shape[1])
+        return Estimate(means.mean(axis=1), variance, sizes)
 
 
 def shares(cells: Ints, low: Ints, high: Ints, ess: float) -> Estimate:
@@ -137,6 +149,18 @@ def shares(cells: Ints, low: Ints, high: Ints, ess: float) -> Estimate:
     error = (running[:, high] - running[:, low]).var(axis=0, ddof=1) / len(rows)
     relative = error / np.maximum(variance, 1 / cells.size / 2)
     return Estimate(share, variance, checked(np.full(len(share), ess), relative, len(rows)))
+
+
+def _bends(masses: Floats) -> Floats:
+    """Neyman's smooth test: the cubic and the quartic in each cell's normal score.
+
+    They are orthogonal to the lower powers under the reference's `masses`.
+    """
+    if (masses > 0).sum() < 20:
+        return np.empty((0, len(masses)))
+    powers = np.vander(ndtri((masses.cumsum() - masses / 2).clip(5e-4, 1 - 5e-4)), 5, True)
+    triangle = np.linalg.qr(powers * np.sqrt(masses)[:, None], mode="r")
+    return np.linalg.solve(triangle.T, powers.T)[3:] * np.sign(np.diag(triangle))[3:, None]
 
 
 @cache

@@ -14,7 +14,7 @@ from pmbayes.stats.significance import critical
 
 MATCH, DIFFERS, INCONCLUSIVE = "match", "differs", "inconclusive"
 LEAST_ESS = 400  # for a match, whatever the tolerances: the tail tests see nothing with fewer
-_ORDER = {"mean": 0, "spread": 0, "atom": 1, "tail": 2, "bin": 2, "best": 3, "joint": 4}
+_ORDER = {"mean": 0, "spread": 0, "atom": 1, "tail": 2, "bin": 2, "shape": 3, "best": 3, "joint": 4}
 
 
 @dataclass(frozen=True)

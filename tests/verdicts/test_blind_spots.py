@@ -73,6 +73,18 @@ def rare_state(random, wrong):
     return {"state": state, "x": normal(random) * (1 - 0.6 * wrong * state), "z": normal(random, 4)}
 
 
+def three_signs(random, wrong):
+    z = normal(random, 30)
+    z[..., 21] = np.abs(z[..., 21]) * np.sign(z[..., 4] * z[..., 9 if wrong else 21])
+    return {"z": z}
+
+
+def one_student(random, wrong):
+    z = normal(random, 50)
+    z[..., 17] = random.standard_t(8, SHAPE) * 0.75**0.5 if wrong else z[..., 17]
+    return {"z": z}
+
+
 def warm_up(random, wrong):
     z = normal(random)
     z[:, :5] += 12 * wrong * 0.75 ** np.arange(5)
@@ -96,6 +108,8 @@ def drift(random, wrong):
         (stale_indicator, "differs", "on[0]"),
         (stale_product, "differs", "y is a function of other variables"),
         (rare_state, "differs", "state and x"),
+        (three_signs, "differs", "z[4], z[9] and z[21]"),
+        (one_student, "differs", "z[17] has heavier tails"),
         (warm_up, "inconclusive", "Is that warm-up"),
         (drift, "inconclusive", "x drifts by 0."),
     ],
