@@ -19,7 +19,7 @@ from pmbayes.targets.given import Given
 from validation import common, faults
 
 CASES = ("exxon-valdez", "pricing-7-early", "pricing-5-boundary", "exxon-valdez-double", "crime")
-REFERENCES = 5  # of each case and engine
+REFERENCES = 10  # of each case and engine
 EXACT = ", `--reference exact`"
 
 

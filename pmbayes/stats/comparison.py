@@ -10,15 +10,15 @@ from pmbayes.arrays import Floats
 from pmbayes.stats import doubts, joint, relations, verdict
 from pmbayes.stats.ess import distinct_size, effective_size, run_error
 from pmbayes.stats.findings import Finding, atom, compare
-from pmbayes.stats.pairs import Grid
+from pmbayes.stats.pairs import Gaps, Grid
 from pmbayes.stats.ruler import Reading, Ruler, discounted, shares
 from pmbayes.stats.significance import FALSE_ALARMS, Estimate, counts_p, difference_p
 from pmbayes.stats.verdict import Bound, Judgement, Tolerance
 
 # The shares of the false alarms. Quantities take the rest.
-_ATOMS, _EVENTS, _LEARNT, _REGIONS, _PAIRS = 0.02, 0.04, 0.3, 0.04, 0.06
+_ATOMS, _EVENTS, _LEARNT, _REGIONS, _PAIRS, _TIES = 0.02, 0.04, 0.3, 0.04, 0.06, 0.02
 _PLAIN = 1e-7  # the p-value that a finding needs when chains mix poorly
-_NAMED = 1 - _ATOMS - _EVENTS - _LEARNT - _REGIONS - _PAIRS
+_NAMED = 1 - _ATOMS - _EVENTS - _LEARNT - _REGIONS - _PAIRS - _TIES
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +76,7 @@ class Comparison:
         self._noise = np.array(
             [step / ruler.sd for step, ruler in zip(steps, self._rulers, strict=False)]
         )
+        self._gaps = Gaps.of(reference.p, self._rulers)
 
     def judge(
         self,
@@ -102,6 +103,7 @@ class Comparison:
         jointly, contrasts = self._jointly(sample, found, rng)
         jointly += self._in_pairs(sample, found, rng)
         jointly += self._broken_relations(sample, found)
+        jointly += self._ties(sample, found)
         if found.least < verdict.LEAST_ESS:
             # Such chains may never have been where they are slow, so their errors are too small.
             findings, jointly = (
@@ -166,6 +168,23 @@ class Comparison:
                 yield Finding(
                     f"how {name} is made", "joint", 1.0, chance, "wrong joint shape", text
                 )
+
+    def _ties(self, sample: Sample, found: _Side) -> Iterator[Finding]:
+        if self._gaps is None:
+            return
+        ours, true = (
+            discounted(shares(cells, 0 * upto, upto, side.least), cells.size, 1.0, side.least)
+            for cells, side in ((self._gaps.cells(sample.p), found), (self._gaps.true, self._truth))
+            for upto in [1 + np.arange(len(self._gaps.cuts))]
+        )
+        chances = counts_p(ours, true)
+        if chances[k := chances.argmin()] * len(chances) < _TIES * FALSE_ALARMS:
+            text = (
+                f"two variables lie within {self._gaps.cuts[k]:.2g} of each other in "
+                f"{ours.value[k]:.2%} of the draws, against {true.value[k]:.2%}"
+            )
+            size = ours.value[k] - true.value[k]
+            yield Finding("the closest two", "joint", size, chances[k], "wrong joint shape", text)
 
     def _separated(
         self, name: str, scores: list[Floats], most: list[float], found: _Side, level: float

@@ -80,3 +80,38 @@ class Grid:
                 k = oddness.argmax()
                 scores = [weights[k][side[fold](*self.pairs[k])] for side in cells]
                 yield fold, np.take(self.columns, self.pairs[k]), scores
+
+
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """The least gap between two values of a draw, which shows ties whichever pair they join.
+
+    `cuts` are low quantiles of the reference's gaps, and `true` says where each of those lies.
+    """
+
+    columns: list[int]
+    cuts: Floats
+    true: Ints
+
+    @classmethod
+    def of(cls, reference: Floats, rulers: Sequence[Ruler]) -> "Gaps | None":
+        """Over the columns that seldom repeat a value. None if rounding blurs all the cuts."""
+        columns = [
+            k
+            for k, ruler in enumerate(rulers[: reference.shape[-1]])
+            if (np.diff(ruler.quantiles[4:-4]) > 2 * ruler.resolution).all()
+        ]
+        if len(columns) < 3:
+            return None
+        gaps = _least_gap(reference, columns)
+        cuts = np.unique(np.quantile(gaps, [0.0005, 0.005, 0.03, 0.15, 0.4]))
+        cuts = cuts[cuts > 200 * max(rulers[k].resolution for k in columns)]
+        return cls(columns, cuts, np.searchsorted(cuts, gaps)) if len(cuts) else None
+
+    def cells(self, p: Floats) -> Ints:
+        """For each (chain, draw), the number of cuts under its least gap."""
+        return np.searchsorted(self.cuts, _least_gap(p, self.columns))
+
+
+def _least_gap(p: Floats, columns: list[int]) -> Floats:
+    return np.array([np.diff(np.sort(chain[:, columns])).min(axis=1) for chain in p])

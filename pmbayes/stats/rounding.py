@@ -34,6 +34,8 @@ class Rounding:
         some = flat[:: 1 + len(flat) // _LOOKED_AT]
         mantissas = some / 10 ** _exponent(some)
         figures, decimals = 1 + _places(mantissas, _FULL - 1), _places(some, _FULL)
+        if np.allclose(some.sum(axis=1), 1, rtol=0, atol=1e-12):
+            decimals = np.minimum(decimals, _places_before_scaling(some))
         bits = np.full(len(figures), np.inf)
         for short in _BITS:
             bits[(np.frexp(some)[0] * 2**short % 1 == 0).all(axis=0) & (decimals > 0)] = short
@@ -171,3 +173,18 @@ def _places(values: Floats, most: int) -> Floats:
         open_ = open_[on_grid.all(axis=0)]
         places[open_] = digits
     return places
+
+
+def _places_before_scaling(shares: Floats) -> float:
+    """The decimals of shares that were rounded, and then divided by their sum; or infinity.
+
+    Each draw is then whole numbers over their sum, which is a few steps from a power of 10.
+    """
+    inside = shares[shares.max(axis=1) < 0.999][:50]
+    reach = 2 + int(2 * shares.shape[1] ** 0.5)
+    for digits in range(2, _FULL - 1) if len(inside) >= 10 else ():
+        scaled = inside[:, None] * (10.0**digits + np.arange(-reach, reach + 1))[:, None]
+        whole = (np.abs(scaled - np.rint(scaled)) <= 1e-15 * scaled).all(axis=2)
+        if whole.any(axis=1).all():
+            return np.inf if whole[:, reach].all() else digits
+    return np.inf

@@ -126,8 +126,9 @@ class Ruler:
         return Reading(mean, spread, found, shapes, quantiles, series.size, scatter(related, ess))
 
     def _shapes(self, cells: Ints, ess: float) -> Estimate:
-        values = self._bends[:, batches(cells)]
-        means, variance = values.mean(axis=2), values.var(axis=(1, 2)) + 1e-20
+        table = _batch_shares(cells, self._bends.shape[1])
+        means = self._bends @ table.T
+        variance = (self._bends**2 @ table.mean(axis=0) - means.mean(axis=1) ** 2).clip(1e-20)
         relative = means.var(axis=1, ddof=1) / means.shape[1] / variance
         sizes = checked(np.full(len(means), ess), relative, means.shape[1])
         return Estimate(means.mean(axis=1), variance, sizes)
@@ -138,17 +139,21 @@ def shares(cells: Ints, low: Ints, high: Ints, ess: float) -> Estimate:
 
     Each has the ESS `ess`, or less where the draws stick there, as its batch means show.
     """
-    width, rows = high.max() + 2, batches(cells)
-    table = np.bincount(
-        (rows + 1 + width * np.arange(len(rows))[:, None]).ravel(), minlength=width * len(rows)
-    )
-    running = table.reshape(-1, width).cumsum(axis=1) / rows.shape[1]
+    width = high.max() + 2
+    running = _batch_shares(cells + 1, width).cumsum(axis=1)
     total = np.bincount(cells.ravel() + 1, minlength=width).cumsum() / cells.size
     share = total[high] - total[low]
     variance = share * (1 - share)
-    error = (running[:, high] - running[:, low]).var(axis=0, ddof=1) / len(rows)
+    error = (running[:, high] - running[:, low]).var(axis=0, ddof=1) / len(running)
     relative = error / np.maximum(variance, 1 / cells.size / 2)
-    return Estimate(share, variance, checked(np.full(len(share), ess), relative, len(rows)))
+    return Estimate(share, variance, checked(np.full(len(share), ess), relative, len(running)))
+
+
+def _batch_shares(cells: Ints, width: int) -> Floats:
+    """Each batch's share of each of `width` cells."""
+    rows = batches(cells)
+    codes = rows + width * np.arange(len(rows))[:, None]
+    return np.bincount(codes.ravel(), minlength=width * len(rows)).reshape(-1, width) / len(rows.T)
 
 
 def _bends(masses: Floats) -> Floats:

@@ -85,6 +85,14 @@ def one_student(random, wrong):
     return {"z": z}
 
 
+def wandering_tie(random, wrong):
+    z = normal(random, 40)
+    chain, draw = np.nonzero(random.random(SHAPE) < 0.02 * wrong)
+    column = random.integers(40, size=len(draw))
+    z[chain, draw, column] = z[chain, draw, column - random.integers(1, 40, len(draw))]
+    return {"z": z}
+
+
 def warm_up(random, wrong):
     z = normal(random)
     z[:, :5] += 12 * wrong * 0.75 ** np.arange(5)
@@ -110,6 +118,7 @@ def drift(random, wrong):
         (rare_state, "differs", "state and x"),
         (three_signs, "differs", "z[4], z[9] and z[21]"),
         (one_student, "differs", "z[17] has heavier tails"),
+        (wandering_tie, "differs", "two variables lie within"),
         (warm_up, "inconclusive", "Is that warm-up"),
         (drift, "inconclusive", "x drifts by 0."),
     ],

@@ -55,6 +55,7 @@ STORAGE = {
     "single precision": lambda p: p.astype(np.float32).astype(float),
     "1 less the rest": last_from_the_rest,
     "1 less the rounded rest": lambda p: last_from_the_rest(figures(p, 4)),
+    "rounded, then scaled": lambda p: p.round(6) / p.round(6).sum(axis=-1, keepdims=True),
     "underflow": lambda p: p * (p > 1e-30),
 }
 
