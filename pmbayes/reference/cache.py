@@ -4,18 +4,20 @@ import json
 import zipfile
 import zlib
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 
+from pmbayes.arrays import Ints
 from pmbayes.errors import InputError
 from pmbayes.io import files
 from pmbayes.loading import bundled_path
 from pmbayes.names import digest
 from pmbayes.reference.run import Reference, Settings
+from pmbayes.stats.convergence import ChainStatistics
 
 BYTES = 1_000_000_000  # of all entries; those used longest ago go first
 _LIBRARIES = ("pymc", "pytensor", "nutpie", "numba", "numpy", "scipy", "arviz")
@@ -30,19 +32,23 @@ def entry(*depends_on: object) -> Path:
 @cache
 def _code() -> list[object]:
     package = Path(__file__).parent.parent
-    folders = (package / "reference", package / "targets", bundled_path(""))
+    folders = (package / "reference", package / "targets", package / "stats", bundled_path(""))
     sources = sorted(path for folder in folders for path in folder.glob("*.*"))
     return [[zlib.crc32(path.read_bytes()) for path in sources], *map(metadata.version, _LIBRARIES)]
 
 
-def load(path: Path) -> Reference | None:
+def load(path: Path, gated: Ints | None = None) -> Reference | None:
     """The entry, unless it is missing or damaged: the archive's checksums cover all of it."""
     try:
         with np.load(path) as saved:
             about = json.loads(saved["about"].item())
             files.check_version(about.pop("format_version"), path)
             about["settings"] = Settings(**about["settings"])
-            found = Reference(saved["p"], saved.get("energy"), saved["diverging"], **about)
+            found = Reference(
+                saved["p"], saved.get("energy"), saved["diverging"], gated=gated, **about
+            )
+            known = {one.name: saved[one.name] for one in fields(ChainStatistics)}
+            vars(found)["statistics"] = ChainStatistics(**known)
     except (OSError, ValueError, LookupError, TypeError, EOFError, RuntimeError, zipfile.error):
         return None
     with suppress(OSError):
@@ -56,6 +62,7 @@ def store(path: Path, reference: Reference) -> None:
     arrays = {
         "about": files.to_json({**about, "settings": asdict(reference.settings), "reused": True}),
         **{key: getattr(reference, key) for key in ("p", "energy", "diverging")},
+        **asdict(reference.statistics),
     }
     kept = {key: one for key, one in arrays.items() if one is not None}
     with suppress(InputError):  # a full disk costs the next run time, and this one nothing

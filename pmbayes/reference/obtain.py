@@ -62,7 +62,7 @@ def obtain(
             path = cache.entry(
                 identity, held, gated.tolist(), at_least, state, maker and maker.exe_file
             )
-            if (kept := cache.load(path)) and (kept := replace(kept, gated=gated)).healthy:
+            if (kept := cache.load(path, gated)) and kept.healthy:
                 return kept
         found = _nuts(target, name, gated, rng, say, at_least)
         if path is not None and found.healthy:

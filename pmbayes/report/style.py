@@ -2,9 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import cycle
+from itertools import cycle, pairwise
 from typing import Any
 
 import matplotlib
@@ -27,6 +27,9 @@ _SETTINGS: dict[str, Any] = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "lines.linewidth": 1.4,
+    "axes.titley": 1.0,  # finding a place for each title would take a tenth of the time
+    "axes.formatter.limits": (-3, 6),  # so that no tick's label outgrows a fixed margin
+    "pdf.fonttype": 42,  # TrueType: journals refuse Type 3
     "svg.fonttype": "none",  # the reader's browser has fonts for every script
     "svg.hashsalt": "pmbayes",
 }
@@ -64,11 +67,54 @@ def grid(
     return figure, axes[:count]
 
 
+def sheet(
+    rows: int,
+    columns: int,
+    height: float,
+    margins: tuple[float, float, float, float],
+    width: float = WIDTH,
+    *,
+    top: float = 0.0,
+    bottom: float = 0.0,
+    widths: Sequence[float] | None = None,
+) -> tuple[Figure, list[Axes]]:
+    """Cells `height` inches high, each with `margins` of so many inches: left, below, right, above.
+
+    It draws in half the time of a `grid`, which measures every label to find its margins.
+    """
+    left, below, right, above = margins
+    total = rows * height + top + bottom
+    figure = Figure(figsize=(width, total))
+    edges = np.cumsum([0, *(widths or [1] * columns)], dtype=float)
+    edges *= width / edges[-1]
+    return figure, [
+        figure.add_axes(
+            (
+                (start + left) / width,
+                (bottom + row * height + below) / total,
+                (end - start - left - right) / width,
+                (height - below - above) / total,
+            )
+        )
+        for row in reversed(range(rows))
+        for start, end in pairwise(edges)
+    ]
+
+
+def legend_height(names: Collection[str]) -> float:
+    """The inches that `legend` takes."""
+    return 0.15 + 0.2 * math.ceil(len(names) / _legend_columns(names))
+
+
+def _legend_columns(names: Collection[str]) -> int:
+    return max(1, min(len(names), 110 // (8 + min(40, max(map(len, names), default=0)))))
+
+
 def legend(figure: Figure, handles: dict[str, Any]) -> None:
     """One legend above the panels. Labels are passed apart, or "_name" would be hidden."""
     names = [short(name, 40) for name in handles]
-    columns = max(1, min(len(names), 110 // (8 + max(map(len, names), default=0))))
-    figure.legend(list(handles.values()), names, loc="outside upper center", ncols=columns)
+    place: Any = "outside upper center" if figure.get_layout_engine() else "upper center"
+    figure.legend(list(handles.values()), names, loc=place, ncols=_legend_columns(names))
 
 
 def name_ticks(axes: Axes, names: Sequence[str]) -> None:

@@ -47,9 +47,14 @@ def figures(result: Validation) -> dict[str, Figure]:
 
 
 def _marginals(pictures: Pictures, tones: dict[str, str]) -> Figure:
-    figure, panels = style.grid(len(pictures.panels), 3, 1.85)
+    count, top = len(pictures.panels), style.legend_height(["reference", *tones])
+    figure, panels = style.sheet(
+        -(-count // 3), min(count, 3), 1.85, (0.2, 0.4, 0.2, 0.25), top=top
+    )
     handles: dict[str, Any] = {}
-    for axes, panel in zip(panels, pictures.panels, strict=True):
+    for spare in panels[count:]:
+        spare.remove()
+    for axes, panel in zip(panels, pictures.panels, strict=False):
         handles["reference"] = axes.stairs(
             panel.density[REFERENCE], panel.edges, fill=True, color=style.GREY
         )
@@ -70,23 +75,28 @@ def _ecdf(pictures: Pictures, tones: dict[str, str]) -> Figure:
     count = len(pictures.panels)
     columns = min(count, 6)
     per_sampler = -(-count // columns)
-    figure = Figure(
-        figsize=(style.WIDTH, (1.25 * per_sampler + 0.5) * len(tones)), layout="constrained"
+    figure, all_panels = style.sheet(
+        per_sampler * len(tones), columns, 1.5, (0.1, 0.22, 0.1, 0.42), bottom=0.25
     )
-    for part, (name, tone) in zip(
-        figure.subfigures(len(tones), squeeze=False).flat, tones.items(), strict=True
-    ):
-        panels = list(
-            part.subplots(per_sampler, columns, sharex=True, sharey=True, squeeze=False).flat
-        )
-        part.suptitle(style.short(name, 80), x=0.005, ha="left", color=tone, fontweight="bold")
-        for axes, panel in zip(panels, pictures.panels, strict=False):
+    for axes in all_panels:  # room on the left for the scale
+        x, y, width, height = axes.get_position().bounds
+        axes.set_position((0.06 + 0.94 * x, y, 0.94 * width, height))
+    for row, (name, tone) in enumerate(tones.items()):
+        panels = all_panels[row * per_sampler * columns :][: per_sampler * columns]
+        above = panels[0].get_position().y1 + 0.26 / figure.get_figheight()
+        figure.text(0.005, above, style.short(name, 80), color=tone, fontweight="bold")
+        curves = [one.ecdf[name][1:] for one in pictures.panels if name in one.ecdf]
+        reach = 1.05 * np.abs(curves).max(initial=1e-6)
+        for place, (axes, panel) in enumerate(zip(panels, pictures.panels, strict=False)):
             if name in panel.ecdf:
                 at, difference, band = panel.ecdf[name]
                 axes.fill_between(at, -band, band, color=style.GREY, alpha=0.6, linewidth=0)
                 axes.plot(at, difference, color=tone)
             axes.set_title(style.short(panel.name, 18), fontsize=8)
-            axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
+            axes.set(xlim=(0, 1), ylim=(-reach, reach))
+            axes.set_xticks([0, 1], ["0", "1"])
+            if place % columns:
+                axes.set_yticks([])
         for spare in panels[count:]:
             spare.remove()
     figure.supxlabel("the reference's ECDF", fontsize=9)
@@ -108,25 +118,30 @@ def _pairs(pictures: Pictures, tones: dict[str, str]) -> Figure:
             axes.set_title(style.short(name), color=tone)
         return figure
     columns = min(4, len(true) * (len(true) - 1) // 2)
-    figure, panels = style.grid(len(tones) * columns, columns, 1.95, max(2.2 * columns, 4))
+    figure, panels = style.sheet(
+        len(tones), columns, 2.1, (0.7, 0.5, 0.1, 0.35), max(2.2 * columns, 4)
+    )
     for row, (name, tone) in enumerate(tones.items()):
         own = pictures.points[name]
         names = [one for one in own if one in true]
         pairs = [*pairwise(names), *zip(names, names[2:], strict=False)]
         panels[row * columns].set_title(
-            style.short(name), loc="left", color=tone, fontweight="bold"
+            style.short(name), loc="left", color=tone, fontweight="bold", pad=14
         )
         for axes, (x, y) in zip(panels[row * columns : (row + 1) * columns], pairs, strict=False):
             axes.scatter(true[x], true[y], color="#8b929b", **dots)
             axes.scatter(own[x], own[y], color=tone, alpha=0.45, **dots)
             axes.set(xlabel=style.short(x, 20), ylabel=style.short(y, 20))
             axes.locator_params(nbins=3)
+            axes.xaxis.set_label_coords(0.5, -0.22)
+            axes.yaxis.set_label_coords(-0.37 if columns > 1 else -0.16, 0.5)
     return figure
 
 
 def _chains(traces: list[Trace]) -> Figure:
-    figure, panels = style.grid(
-        2 * len(traces), 2, 0.95 if len(traces) > 2 else 1.3, width_ratios=[2.2, 1]
+    height = 1.05 if len(traces) > 2 else 1.3
+    figure, panels = style.sheet(
+        len(traces), 2, height, (0.9, 0.22, 0.15, 0.15), top=0.25, bottom=0.2, widths=[2, 1]
     )
     tones, handles = style.colours(f"chain {k + 1}" for k in range(8)), {}
     for one, left, right in zip(traces, panels[::2], panels[1::2], strict=True):
@@ -140,6 +155,8 @@ def _chains(traces: list[Trace]) -> Figure:
         left.set_ylabel(
             "\n".join(style.short(line, 16) for line in one.name.split("\n")), fontsize=8
         )
+        left.yaxis.set_label_coords(-0.12, 0.5)
+        left.locator_params(axis="x", nbins=4)
         right.set(ylim=(0, max(2, right.get_ylim()[1])), xticks=[])
     panels[-2].set_xlabel("draw")
     panels[-1].set_xlabel("rank among all chains")

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy import stats
 
 from pmbayes.arrays import Floats
 
@@ -110,6 +109,7 @@ def _some(chains: Floats, size: int) -> Floats:
 
 def _trace(name: str, chains: Floats) -> Trace:
     chains, stride = chains[:_CHAINS], max(1, chains.shape[1] // 400)
-    ranks = stats.rankdata(chains).reshape(chains.shape) / chains.size
+    _, which, ties = np.unique(chains, return_inverse=True, return_counts=True)
+    ranks = (ties.cumsum() - (ties - 1) / 2)[which].reshape(chains.shape) / chains.size
     shares = np.array([np.histogram(chain, 20, (0, 1), density=True)[0] for chain in ranks])
     return Trace(name, np.arange(0.0, chains.shape[1], stride), chains[:, ::stride], shares)
