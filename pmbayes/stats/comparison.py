@@ -10,15 +10,16 @@ from pmbayes.arrays import Floats
 from pmbayes.stats import doubts, joint, relations, verdict
 from pmbayes.stats.ess import distinct_size, effective_size, run_error
 from pmbayes.stats.findings import Finding, atom, compare
-from pmbayes.stats.pairs import Gaps, Grid
+from pmbayes.stats.pairs import Gaps, Grid, by_value
 from pmbayes.stats.ruler import Reading, Ruler, discounted, shares
 from pmbayes.stats.significance import FALSE_ALARMS, Estimate, counts_p, difference_p
 from pmbayes.stats.verdict import Bound, Judgement, Tolerance
 
 # The shares of the false alarms. Quantities take the rest.
 _ATOMS, _EVENTS, _LEARNT, _REGIONS, _PAIRS, _TIES = 0.02, 0.04, 0.3, 0.04, 0.06, 0.02
+_RIDGES, _VALUES = 0.02, 0.01
 _PLAIN = 1e-7  # the p-value that a finding needs when chains mix poorly
-_NAMED = 1 - _ATOMS - _EVENTS - _LEARNT - _REGIONS - _PAIRS - _TIES
+_NAMED = 1 - _ATOMS - _EVENTS - _LEARNT - _REGIONS - _PAIRS - _TIES - _RIDGES - _VALUES
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +78,16 @@ class Comparison:
             [step / ruler.sd for step, ruler in zip(steps, self._rulers, strict=False)]
         )
         self._gaps = Gaps.of(reference.p, self._rulers)
+        self._ridges = [
+            (column, miss, Ruler(true), true)
+            for column, miss in relations.ridges(
+                reference.p, self._grid.columns, self._grid.ties, self._noise
+            )
+            for true in [np.array([miss(chain) for chain in reference.p])]
+        ]
+        some = reference.p[0, :: 1 + reference.p.shape[1] // 500]
+        wide = np.array([len(ruler.cuts) > 20 for ruler in self._rulers[: len(names)]])
+        self._whole = np.flatnonzero((some % 1 == 0).all(axis=0) & (steps <= 1) & wide)
 
     def judge(
         self,
@@ -103,6 +114,7 @@ class Comparison:
         jointly, contrasts = self._jointly(sample, found, rng)
         jointly += self._in_pairs(sample, found, rng)
         jointly += self._broken_relations(sample, found)
+        jointly += self._across_ridges(sample, found)
         jointly += self._ties(sample, found)
         if found.least < verdict.LEAST_ESS:
             # Such chains may never have been where they are slow, so their errors are too small.
@@ -148,6 +160,25 @@ class Comparison:
                 for cap, side in zip(most[fold], (found, self._truth), strict=True)
             ]
             yield from self._separated(name, scores, caps, found, _PAIRS * FALSE_ALARMS / 5)
+        for k in self._whole:
+            name, level = self._columns[k], _VALUES * FALSE_ALARMS / 2 / len(self._whole)
+            sides = ([half[..., k] for half in side] for side in halves)
+            for caps, scores in zip(most, by_value(*sides), strict=True):
+                for one in self._separated(
+                    f"which values {name} takes", scores, caps, found, level
+                ):
+                    yield replace(one, quantity=name, fault="wrong shape")
+
+    def _across_ridges(self, sample: Sample, found: _Side) -> Iterator[Finding]:
+        for column, miss, ruler, true in self._ridges:
+            ours = np.array([miss(chain) for chain in sample.p])
+            first, second = (
+                ruler.read(x, side.least).discounted(side.run_error, side.least)
+                for x, side in ((ours, found), (true, self._truth))
+            )
+            name = f"{self._columns[column]}, given the variables that nearly fix it,"
+            level = _RIDGES * FALSE_ALARMS / len(self._ridges)
+            yield from compare(name, ruler, ours, first, second, level)
 
     def _broken_relations(self, sample: Sample, found: _Side) -> Iterator[Finding]:
         for column, relation in self._relations:
@@ -189,16 +220,23 @@ class Comparison:
     def _separated(
         self, name: str, scores: list[Floats], most: list[float], found: _Side, level: float
     ) -> Iterator[Finding]:
-        """The test of a learnt score's mean, on draws and reference that it was not learnt from."""
+        """The test of a learnt score's mean, on draws and reference that it was not learnt from.
+
+        Only a difference in the learnt direction counts. Halves of a quasi-random or balanced
+        set make up for each other, and so differ in the other.
+        """
         ours, true = (
             Estimate(x.mean(), x.var(), 1).worth(
                 np.fmin(effective_size(x), min(cap, x.size)) / side.run_error
             )
             for x, cap, side in zip(scores, most, (found, self._truth), strict=True)
         )
-        if (variance := max(ours.variance, true.variance)) > 0 and (
-            chance := difference_p(ours, true)
-        ) < level:
+        variance = max(ours.variance, true.variance)
+        if (
+            variance > 0
+            and ours.value > true.value
+            and (chance := difference_p(ours, true)) < level
+        ):
             distance = float((ours.value - true.value) / math.sqrt(variance))
             text = f"{name} tells the draws from the reference's, by {abs(distance):.2f} sd"
             yield Finding(name, "joint", distance, chance, "wrong joint shape", text)

@@ -27,7 +27,7 @@ class Learnt:
 
     name: str
     values: Callable[[Floats], Floats]
-    kind: str  # "contrast", "distance", or "score", of which only the mean is tested
+    kind: str  # "contrast", "distance", or "score", whose mean is higher if it is wrong
     resolution: float = 0.0
 
 
@@ -192,10 +192,11 @@ def _odd_triple(ours: Floats, true: Floats, columns: Ints, names: Sequence[str])
         z = np.ascontiguousarray(z[:: 1 + len(z) // 4000].T.clip(-2, 2), dtype=np.float32)
         moments.append(np.array([(z * one) @ z.T for one in z]) / z.shape[1])
     i, j, k = np.indices(moments[0].shape, sparse=True)
-    gaps = np.abs(moments[0] - moments[1]) * ((i < j) & (j < k))
-    three = columns[list(np.unravel_index(gaps.argmax(), gaps.shape))]
+    gaps = (moments[0] - moments[1]) * ((i < j) & (j < k))
+    worst = np.unravel_index(np.abs(gaps).argmax(), gaps.shape)
+    three, sign = columns[list(worst)], float(np.sign(gaps[worst]))
     name = "how {}, {} and {} vary together".format(*(names[one] for one in three))
-    return Learnt(name, lambda z: z[..., three].clip(-2, 2).prod(axis=-1), "score")
+    return Learnt(name, lambda z: sign * z[..., three].clip(-2, 2).prod(axis=-1), "score")
 
 
 def _discriminant(

@@ -82,6 +82,17 @@ class Grid:
                 yield fold, np.take(self.columns, self.pairs[k]), scores
 
 
+def by_value(ours: Sequence[Floats], true: Sequence[Floats]) -> Iterator[list[Floats]]:
+    """For each half of a whole-numbered series, scores for the values that the other favours."""
+    values = np.unique(np.concatenate([half.ravel() for half in (*ours, *true)]))
+    cells = [[np.searchsorted(values, half) for half in side] for side in (ours, true)]
+    for fold in (0, 1):
+        first, second = (np.bincount(x[1 - fold].ravel(), minlength=len(values)) for x in cells)
+        both = first + second
+        excess = (first - both * first.sum() / both.sum()) / (both + 4)
+        yield [excess[side[fold]] for side in cells]
+
+
 @dataclass(frozen=True, eq=False)
 class Gaps:
     """The least gap between two values of a draw, which shows ties whichever pair they join.

@@ -1,4 +1,4 @@
-"""Equations that all the reference's draws obey: a fixed sum, or θ = μ + τη."""
+"""Equations that the reference's draws obey, or nearly: a fixed sum, θ = μ + τη, a thin ridge."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,9 +9,12 @@ from pmbayes.arrays import Bools, Floats, Ints
 
 _TRIED, _PARTNERS, _ROWS = 24, 6, 400
 _EXACT, _BROKEN = 0.002, 0.03  # misses, in posterior sd
+_THIN, _RIDGES = 0.25, 4  # the widest ridge, in posterior sd, and how many are kept
 
 # A column that it involves, and a function that says which draws (chain, draw, column) break it.
 Relation = tuple[int, Callable[[Floats], Bools]]
+# The same, with a function that says how far draws (draw, column) lie from its crest.
+Ridge = tuple[int, Callable[[Floats], Floats]]
 
 
 def among(reference: Floats, columns: list[int], ties: Floats) -> Iterator[Relation]:
@@ -34,16 +37,52 @@ def among(reference: Floats, columns: list[int], ties: Floats) -> Iterator[Relat
     if len(z) > 2 * len(columns) and (fixed := axes[:, variances < _EXACT**2]).size:
         linear = partial(broken, np.arange(len(columns)), lambda z: np.abs(z @ fixed).max(axis=1))
         yield columns[np.abs(fixed).max(axis=1).argmax()], linear
-    z, ties = z[:: 1 + len(z) // _ROWS], ties - 3 * np.eye(len(ties))
+    z = z[:: 1 + len(z) // _ROWS]
+    for used in _groups(ties):
+        fit = _fit(z[:, used])
+        if z[:, used[0]].std() > 0.1 and np.abs(fit(z[:, used])).mean() < _EXACT:
+            yield columns[used[0]], partial(broken, used, lambda z, fit=fit: np.abs(fit(z)))
+
+
+def ridges(reference: Floats, columns: list[int], ties: Floats, noise: Floats) -> list[Ridge]:
+    """The thinnest that are curved: quadratic in the values, or in the logs of positive ones."""
+    flat = reference.reshape(-1, reference.shape[-1])
+    some, found = flat[:: 1 + len(flat) // _ROWS], []
+    least = flat.min(axis=0)
+    positive = (least > 1e-8 * some.max(axis=0)) & (least > 0) & (noise < 1e-5)
+
+    def view(used: Ints, logs: bool, p: Floats) -> Floats:
+        floor = np.where(positive[used], least[used] / 1e3, 1.0)
+        return np.where(logs & positive[used], np.log(p[:, used].clip(floor)), p[:, used])
+
+    def across(used: Ints, logs: bool) -> Callable[[Floats], Floats]:
+        values = view(used, logs, some)
+        centre, scale = values.mean(axis=0), values.std(axis=0) + 1e-300
+        fit = _fit((values - centre) / scale)
+        return lambda p: fit(((view(used, logs, p) - centre) / scale).clip(-1e6, 1e6))
+
+    for group in _groups(ties) if len(columns) > 1 else ():
+        used = np.take(columns, group)
+        z = (some[:, used] - some[:, used].mean(axis=0)) / (some[:, used].std(axis=0) + 1e-300)
+        straight = (z[:, 1:] @ np.linalg.lstsq(z[:, 1:], z[:, 0], rcond=1e-4)[0] - z[:, 0]).std()
+        misses = [across(used, logs) for logs in {False, bool(positive[used].any())}]
+        width, miss = min(((one(some).std(), one) for one in misses), key=lambda pair: pair[0])
+        if 1e-4 + 30 * noise[used].max() < width < min(_THIN, straight / 2):
+            found.append((width, int(used[0]), miss))
+    return [(k, miss) for _, k, miss in sorted(found, key=lambda one: one[0])[:_RIDGES]]
+
+
+def _groups(ties: Floats) -> Iterator[Ints]:
+    """Each of the columns with the strongest ties, and then its partners."""
+    ties = ties - 3 * np.eye(len(ties))
     for k in np.argsort(-ties.max(axis=1))[:_TRIED]:
-        used = np.append(k, np.argsort(-ties[k])[: min(_PARTNERS, len(columns) - 1)])
-        weights = np.linalg.lstsq(_terms(z[:, used[1:]]), z[:, k], rcond=1e-4)[0]
-        if z[:, k].std() > 0.1 and _miss(weights, z[:, used]).mean() < _EXACT:
-            yield columns[k], partial(broken, used, partial(_miss, weights))
+        yield np.append(k, np.argsort(-ties[k])[: min(_PARTNERS, len(ties) - 1)])
 
 
-def _miss(weights: Floats, z: Floats) -> Floats:
-    return np.abs(_terms(z[:, 1:]) @ weights - z[:, 0])
+def _fit(z: Floats) -> Callable[[Floats], Floats]:
+    """By how much a quadratic in the other columns misses the first."""
+    weights = np.linalg.lstsq(_terms(z[:, 1:]), z[:, 0], rcond=1e-4)[0]
+    return lambda z: _terms(z[:, 1:]) @ weights - z[:, 0]
 
 
 def _terms(z: Floats) -> Floats:

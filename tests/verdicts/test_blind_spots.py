@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import signal, special
+from scipy import signal, special, stats
 
 import pmbayes as pb
 from tests.support import rng
@@ -93,6 +93,16 @@ def wandering_tie(random, wrong):
     return {"z": z}
 
 
+def thin_ridge(random, wrong):
+    a, c = random.gamma(2, size=SHAPE), random.uniform(0.05, 1, SHAPE)
+    return {"a": a, "c": c, "k": a**1.5 * c * np.exp((0.01 if wrong else 0.02) * normal(random))}
+
+
+def only_even(random, wrong):
+    step = 1 + wrong
+    return {"n": step * np.rint((1000 + 220 * normal(random)) / step)}
+
+
 def warm_up(random, wrong):
     z = normal(random)
     z[:, :5] += 12 * wrong * 0.75 ** np.arange(5)
@@ -119,6 +129,8 @@ def drift(random, wrong):
         (three_signs, "differs", "z[4], z[9] and z[21]"),
         (one_student, "differs", "z[17] has heavier tails"),
         (wandering_tie, "differs", "two variables lie within"),
+        (thin_ridge, "differs", "given the variables that nearly fix it"),
+        (only_even, "differs", "which values n takes"),
         (warm_up, "inconclusive", "Is that warm-up"),
         (drift, "inconclusive", "x drifts by 0."),
     ],
@@ -154,3 +166,12 @@ CORRECT = {
 def test_odd_but_correct_draws_match(kind):
     reference, draws = CORRECT[kind](rng())
     assert pb.judge({"x": reference}, {"x": draws}, seed=1).samplers["draws"].verdict == "match"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_quasi_random_draws_never_differ(seed):
+    random = rng(seed)
+    points = np.array([stats.qmc.Sobol(8, seed=one).random(4096) for one in random.spawn(4)])
+    draws = stats.norm.ppf(points[:, random.permutation(4096)])
+    found = pb.judge({"x": normal(random, 8)}, {"x": draws}, seed=1).samplers["draws"]
+    assert found.verdict != "differs"

@@ -24,7 +24,9 @@ def test_planted_faults_differ(name):
     reference, draws = halves(name)
     keys = list(draws)
     correlation = np.abs(np.corrcoef([one.ravel() for one in draws.values()]))
-    tied, last = keys[np.where(correlation < 0.9999, correlation, 0).max(axis=1).argmax()], keys[-1]
+    # The most correlated; or where none is, one of two that have a fixed sum.
+    ties = np.where(correlation < 0.9999, correlation, 0.1) * (1 - np.eye(len(keys)))
+    tied, last = keys[ties.max(axis=1).round(6).argmax()], keys[-1]
     faults = {
         "shifted": draws | {last: draws[last] + 0.2 * draws[last].std()},
         "narrow": {key: one.mean() + 0.85 * (one - one.mean()) for key, one in draws.items()},
