@@ -9,10 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pmbayes import games, testing
-    from pmbayes.api.games import analyze, audit, calibrate, compare, simulate, summarize
+    from pmbayes.api.games import (
+        analyze,
+        audit,
+        calibrate,
+        compare,
+        experiment,
+        simulate,
+        summarize,
+    )
     from pmbayes.api.verdicts import judge, suite, validate
     from pmbayes.bandit.agent import Agent
-    from pmbayes.bandit.python_players import Policy
+    from pmbayes.bandit.policies.own import Policy
     from pmbayes.errors import BudgetError, InputError, SamplerError
     from pmbayes.games import Game, LinearGame
     from pmbayes.jobs.problems import load_problem
@@ -28,13 +36,14 @@ _HOMES = {
     "InputError": "errors",
     "LinearGame": "games",
     "LinearPosterior": "targets",
-    "Policy": "bandit.python_players",
+    "Policy": "bandit.policies.own",
     "Posterior": "targets",
     "SamplerError": "errors",
     "analyze": "api.games",
     "audit": "api.games",
     "calibrate": "api.games",
     "compare": "api.games",
+    "experiment": "api.games",
     "judge": "api.verdicts",
     "load_problem": "jobs.problems",
     "sample": "jobs.sample",
@@ -59,6 +68,7 @@ __all__ = [
     "audit",
     "calibrate",
     "compare",
+    "experiment",
     "games",
     "judge",
     "load_problem",

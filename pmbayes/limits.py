@@ -24,8 +24,15 @@ JOBS = 256
 CHAINS = 256
 POLICIES = 64  # or models, in one run
 PROBLEMS = 1_000  # in one suite
+CELLS = 120  # games and truths in one experiment
 GAME_FILE_BYTES = 50_000_000
+SHEET_CELLS = 20_000_000  # from A1 to the last that is filled; a sheet is held whole
+PEOPLE = 2_000_000  # whose answers stand in several rows, so that each must be remembered
+SEGMENTS = 24
 GEOMETRY_ACTIONS = 128
+BOUND_SIZE = 12_000_000  # rival actions times (rows and outcomes) times outcomes
+CURVE_VALUES = 20_000_000  # that a simulation keeps; beyond it, it keeps fewer rounds
+TRUTH_VALUES = 2_000_000  # trials times outcomes, where each trial has its own truth
 ALLOCATIONS = 10_010_000  # thresholds times the observations allocated among them, at 24 bytes
 
 

@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -45,6 +46,8 @@ def name_of(spec: Any) -> str:
     """The name under which a sampler, policy, prior or model is reported."""
     if isinstance(spec, str):
         return spec
+    if isinstance(spec, tuple):
+        return ":".join(map(name_of, spec))
     return getattr(getattr(spec, "func", spec), "__name__", type(spec).__name__)
 
 
@@ -54,6 +57,15 @@ def code_digest(spec: str) -> str:
     modules = [one for one in list(sys.modules.values()) if isinstance(one, ModuleType)]
     loaded = {vars(module).get("__file__") or "" for module in modules}
     return "".join(_digest(file) for file in sorted(loaded) if Path(file).parent == folder)
+
+
+@cache
+def own_digest() -> str:
+    """A digest of pmbayes's own code, by which two machines know that they run the same."""
+    root = Path(__file__).parent
+    sources = sorted(file for file in root.rglob("*.py") if file.parent.name != "models")
+    text = "".join(file.read_text(encoding="utf-8") for file in sources)
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def _digest(file: str) -> str:

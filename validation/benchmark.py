@@ -146,14 +146,19 @@ def loop() -> str:
         run = partial(baseline.play, pb.games.dp_easy(size), threshold, horizon, RNG)
         return 1e6 * sum(seconds(run) for _ in range(trials)) / (horizon * trials)
 
-    def memory(horizon: int) -> str:
-        return peak(partial(pb.simulate, pb.games.dp_easy(7), horizon=horizon, trials=1, seed=1))
+    def memory(horizon: int, policy: str = "exact") -> str:
+        game = pb.games.dp_easy(7)
+        return peak(partial(pb.simulate, game, None, [policy], horizon=horizon, trials=1, seed=1))
 
     ours, paper = compiled(7, "exact", 10_000, 400), compiled(7, "tspm", 10_000, 100)
     long, numpy = compiled(7, "exact", 10**6, 4), plain(7, 1, 2_000, 8)
+    ids = compiled(7, "ids", 10_000, 100)
+    both = f"peak memory {memory(10**6, 'ids')}, and {memory(10_000, 'ids')} at T = 10,000"
     rows = [
         ["dp-easy 7", "`exact`, 400 trials", f"{ours:.2f}", f"peak memory {memory(10_000)}"],
         ["dp-easy 7", "`exact`, 4 trials, T = 10⁶", f"{long:.2f}", f"peak memory {memory(10**6)}"],
+        ["dp-easy 7", "`ids`, 100 trials", f"{ids:.2f}", f"{ids / ours:.1f} times `exact`'s"],
+        ["dp-easy 7", "`ids`, 2 trials, T = 10⁶", f"{compiled(7, 'ids', 10**6, 2):.2f}", both],
         ["dp-easy 7", "`mcmc`, 10 trials", f"{compiled(7, 'mcmc', 10_000, 10):.1f}", ""],
         ["dp-easy 7", "`tspm`, 100 trials", f"{paper:.1f}", f"{paper / ours:.0f} times `exact`'s"],
         [
@@ -176,11 +181,10 @@ def loop() -> str:
         )
 
     game = pb.games.dp_easy(100)
-    setting = experiment.Setting(game, pb.Posterior(game).prior, np.full(100, 0.01), 10_000, 1)
-    trial = setting.trial(0)
-    run = policies.Run(policies.resolve("exact", game, setting.prior, None), trial)
-    wide = 1e6 * seconds(partial(run.to, setting.horizon)) / setting.horizon
-    final = trial.posterior()
+    setting = experiment.Setting(pb.Posterior(game), np.full((1, 100), 0.01), 10_000, 1)
+    trial = setting.trial(policies.resolve("exact", setting.start, None), 0)
+    wide = 1e6 * seconds(partial(trial.play, setting.horizon)) / setting.horizon
+    final = trial.belief.posterior()
     assert isinstance(final, pb.Posterior)
     nuts = 1e6 / nutpie_rate(final, 4_000)[0]
     rows.append(
@@ -192,23 +196,6 @@ def loop() -> str:
         ]
     )
     return common.table(["game", "policy", "µs a round", "beside"], rows)
-
-
-def regret() -> str:
-    """Exact draws without a warm-up against the paper's TSPM, over 400 trials."""
-    rows = []
-    for build in (pb.games.dp_easy, pb.games.dp_hard):
-        for game in map(build, (3, 5, 7)):
-            final = (
-                pb.simulate(game, None, ["exact", "tspm"], trials=400, seed=1)
-                .data["regret"][..., -1]
-                .values
-            )
-            ratio = final[0].mean() / final[1].mean()
-            error = (final[0] - ratio * final[1]).std(ddof=1) / 20 / final[1].mean()
-            cells = [f"{one.mean():.0f} ± {one.std(ddof=1) / 20:.0f}" for one in final]
-            rows.append([game.name, *cells, f"{ratio:.2f} ± {error:.2f}"])
-    return common.table(["game", "`exact`", "`tspm`", "ratio"], rows)
 
 
 def judging() -> str:
@@ -303,7 +290,7 @@ def agent() -> str:
     return common.table(["offers", "α = 0.23, ms", "flat, ms", "ratio"], rows)
 
 
-PARTS = {part.__name__: part for part in (process, judging, agent, cases, growth, loop, regret)}
+PARTS = {part.__name__: part for part in (process, judging, agent, cases, growth, loop)}
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from pmbayes.jobs import analyze as analyzing
 from pmbayes.jobs import audit as auditing
 from pmbayes.jobs import calibrate as calibrating
 from pmbayes.jobs import compare as comparing
+from pmbayes.jobs import experiment as experimenting
 from pmbayes.jobs import sample as sampling
 from pmbayes.jobs import simulate as simulating
 from pmbayes.reference import saved
@@ -39,16 +40,31 @@ class Simulation(Result, simulating.Simulation):
 
     def _attachments(self) -> dict[str, files.Content]:
         def write_table(path: Path) -> None:
-            table = self.data.to_dataframe().reset_index()
-            table["policy"] = table["policy"].map(files.spreadsheet_text)
-            table.assign(format_version=files.FORMAT_VERSION).to_csv(
-                path, index=False, float_format="%.12g"
-            )
+            with path.open("w", encoding="utf-8", newline="") as file:
+                for k in range(len(self.policies)):
+                    for start in range(0, self.trials, 500):  # a block at a time, for memory's sake
+                        block = self.data.isel(policy=[k], trial=slice(start, start + 500))
+                        table = block.to_dataframe().reset_index()
+                        file.write(files.to_csv(table, header=not file.tell()))
 
         return {
             "trials.nc": partial(netcdf.write, groups={"/": self.data}),
             "trials.csv": write_table,
         }
+
+
+class Experiment(Result, experimenting.Experiment):
+    __doc__ = experimenting.Experiment.__doc__
+    verb = "experiment"
+
+    def to_frame(self) -> Any:
+        """The `results` as a pandas DataFrame."""
+        import pandas
+
+        return pandas.DataFrame(self.results)
+
+    def _attachments(self) -> dict[str, files.Content]:
+        return {"experiment.csv": files.to_csv(self.to_frame())}
 
 
 class Calibration(Result, calibrating.Calibration):
@@ -114,4 +130,5 @@ class Analysis(Result, analyzing.Analysis):
 
 summarize, simulate = Summary.of(sampling.summarize), Simulation.of(simulating.simulate)
 calibrate, compare = Calibration.of(calibrating.calibrate), Comparison.of(comparing.compare)
+experiment = Experiment.of(experimenting.experiment)
 audit, analyze = Audit.of(auditing.audit), Analysis.of(analyzing.analyze)

@@ -2,13 +2,14 @@
 
 import html
 import platform
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any, ClassVar, ParamSpec, TypeVar
 
-from pmbayes.io import files
+from pmbayes.errors import unknown
+from pmbayes.io import files, folders
 from pmbayes.jobs.common import Outcome
 from pmbayes.records import unpack
 from pmbayes.report.layout import Document
@@ -51,14 +52,34 @@ class Result(Outcome):
         with styled():
             return import_module(f"pmbayes.report.{self.verb}").figures(self)
 
-    def save(self, folder: files.PathLike) -> Path:
-        """Write report.html, report.json and any data beside them. Returns the report's path."""
+    def save(self, folder: files.PathLike, figures: str | Sequence[str] = ()) -> Path:
+        """Write report.html, report.json and any data beside them. Returns the report's path.
+
+        `figures` names formats, "pdf" or "svg", in which to write each figure too. The draws and
+        figures of the folder's earlier report are removed.
+        """
+        from pmbayes.report import page
+
+        formats = [one.lower() for one in ([figures] if isinstance(figures, str) else figures)]
+        for one in set(formats) - set(page.FORMATS):
+            raise unknown("format of figures", one, page.FORMATS)
+        drawn = self.figures()
+        pictures = {
+            f"figure-{name}.{one}": partial(page.save, figure, form=one)
+            for name, figure in drawn.items()
+            for one in formats
+        }
+        listed = {"figures": list(pictures)} if pictures else {}
         contents: dict[str, files.Content] = {
             **self._attachments(),
-            "report.json": files.to_json(self.to_dict()),
-            "report.html": self.to_html(),
+            **pictures,
+            "report.json": files.to_json(self.to_dict() | listed),
+            "report.html": page.render(self._document(), self, _versions(), drawn),
         }
+        stale = [path for path in folders.ours(Path(folder)) if path.name not in contents]
         files.write({Path(folder) / name: content for name, content in contents.items()})
+        for path in stale:
+            path.unlink(missing_ok=True)
         return Path(folder) / "report.html"
 
     def __str__(self) -> str:

@@ -58,10 +58,7 @@ class Suite(Result, suites.Suite):
     def _attachments(self) -> dict[str, files.Content]:
         from pmbayes.report.suite import latex
 
-        table = self.to_frame().assign(format_version=files.FORMAT_VERSION)
-        for column in ("problem", "sampler", "reason"):
-            table[column] = table[column].map(files.spreadsheet_text)
-        return {"suite.csv": table.to_csv(index=False), "suite.tex": latex(self)}
+        return {"suite.csv": files.to_csv(self.to_frame()), "suite.tex": latex(self)}
 
 
 suite = Suite.of(suites.suite)

@@ -1,4 +1,4 @@
-"""A live Thompson-sampling learner, for use inside another system."""
+"""A live learner, for use inside another system."""
 
 import json
 import warnings
@@ -9,27 +9,36 @@ from typing import Any, overload
 import numpy as np
 
 from pmbayes import limits
-from pmbayes.bandit.trial import best_action
-from pmbayes.errors import InputError, describe
+from pmbayes.bandit.belief import Belief
+from pmbayes.bandit.policies import ON_DRAWS
+from pmbayes.bandit.policies.base import Policy
+from pmbayes.bandit.policies.thompson import Thompson
+from pmbayes.errors import InputError, describe, unknown
 from pmbayes.games import Game
 from pmbayes.io import files
 from pmbayes.samplers import registry
+from pmbayes.samplers.protocol import SamplerFunction
 from pmbayes.targets import Posterior, Prior
+from pmbayes.targets.intervals import with_price
 from pmbayes.targets.logs import read_counts, whole_count
+
+_VERSION = 2  # of a file that needs more than version 1 holds
 
 
 class Agent:
-    """Chooses actions by Thompson sampling, and learns from feedback in any order.
+    """Chooses actions from its posterior, and learns from feedback in any order.
 
     Its whole state is the counts and the generator, so an agent that is saved and loaded plays
     on exactly as it would have. It is not safe to share between threads without a lock.
 
     Parameters
     ----------
-    game : Game
+    game : Game, or a Posterior to start from
     prior : str, optional
-    sampler : str
-        The name of a built-in sampler.
+    sampler : the name of a built-in sampler, or a function `(posterior, draws, rng)`
+    policy : "thompson", "ids" or "mario"
+    memory : int, optional
+        About how many of its last observations count. Each one shrinks all before it by 1/memory.
     seed : int, optional
 
     Attributes
@@ -40,35 +49,46 @@ class Agent:
 
     def __init__(
         self,
-        game: Game,
+        game: Game | Posterior,
         prior: str | None = None,
         *,
-        sampler: str = "exact",
+        sampler: str | SamplerFunction = "exact",
+        policy: str = "thompson",
+        memory: int | None = None,
         seed: int | None = None,
     ) -> None:
-        self.posterior = Posterior(game)
-        self.posterior.prior = Prior.parse(prior, len(game.outcomes))
+        start = game if isinstance(game, Posterior) else Posterior(game)
         # Never `file.py:function`, nor for the prior: opening a saved agent must run no code.
-        if not isinstance(sampler, str) or ".py" in sampler:
-            raise InputError("an agent's sampler must be the name of a built-in one")
-        self._sampler = registry.for_game(sampler, game)
+        belief = Prior.parse(start.prior if prior is None else prior, len(start.game.outcomes))
+        if not callable(sampler) and (not isinstance(sampler, str) or ".py" in sampler):
+            raise InputError("an agent's sampler must be a function, or a built-in one's name")
+        self._kind = str(policy).strip().lower()
+        if self._kind not in ("thompson", *ON_DRAWS):
+            raise unknown("policy for an agent:", str(policy), ["thompson", *ON_DRAWS])
+        self._memory = None if memory is None else limits.whole("memory", memory, 2, limits.COUNT)
+        self._sampler = registry.for_game(sampler, start.game)
         self._rng = np.random.default_rng(limits.seed(seed))
+        self._policy: tuple[Game, Policy] | None = None
+        self.posterior = Posterior(start.game, None, belief)
+        self._fractions = np.zeros(start.counts.shape)  # what rounding to whole counts left over
+        self._learn(start.counts)
+        self._policy_for(start.game)
 
     @overload
     def choose(self) -> str: ...
     @overload
     def choose(self, size: int) -> list[str]: ...
     def choose(self, size: int | None = None) -> str | list[str]:
-        """The name of the action to play, or `size` of them, each from a draw of its own."""
+        """The name of the action to play, or `size` of them, each chosen as if it were the next."""
         game = self.posterior.game
         count = 1 if size is None else limits.draws(size, len(game.outcomes), name="size")
+        policy = self._policy_for(game).on(Belief(self.posterior, self._sampler))
         state = self._rng.bit_generator.state
         try:
-            draws = self._sampler.run(self.posterior, count, self._rng).p
+            names = [game.actions[action] for action in policy.choose(self._rng, count)]
         except BaseException:
             self._rng.bit_generator.state = state
             raise
-        names = [game.actions[best_action(game.loss, game.tie, p, self._rng)] for p in draws]
         return names[0] if size is None else names
 
     def observe(self, action: object, feedback: object, count: int = 1) -> None:
@@ -80,7 +100,8 @@ class Agent:
     ) -> None:
         """Learn from (action, feedback[, count]) rows, a DataFrame or a log file: all or none.
 
-        A mapping from (action, feedback) to counts, such as a `Counter`, serves too.
+        A mapping from (action, feedback) to counts, such as a `Counter`, serves too. Under a
+        `memory`, the rows of one call count as equally old.
         """
         game = self.posterior.game
         if isinstance(log, str | Path) or hasattr(log, "itertuples"):
@@ -98,25 +119,35 @@ class Agent:
                     added[game.locate(row[0], row[1])] += whole_count((*row, 1)[2])
                 except InputError as error:
                     raise InputError(f"observation {place}: {error}") from None
-        self.posterior = Posterior(game, self.posterior.counts + added, self.posterior.prior)
+        self._learn(added)
+
+    def add_price(self, price: float) -> None:
+        """Make `price` a candidate too, in a pricing game. All that was learnt is kept."""
+        game, prior, place = with_price(self.posterior.game, self.posterior.prior, price)
+        self.posterior = Posterior(game, np.insert(self.posterior.counts, place, 0, axis=0), prior)
+        self._fractions = np.insert(self._fractions, place, 0, axis=0)
 
     def save(self, path: files.PathLike) -> None:
         """Write the agent as JSON. The file is replaced whole or not at all."""
-        state = self._rng.bit_generator.state
-        content = {
+        state, game = self._rng.bit_generator.state, self.posterior.game
+        content: dict[str, Any] = {
             "kind": "agent",
-            "game": self.posterior.game.to_dict(),
-            "prior": str(Prior.parse(self.posterior.prior, len(self.posterior.game.outcomes))),
+            "game": game.to_dict(),
+            "prior": str(Prior.parse(self.posterior.prior, len(game.outcomes))),
             "sampler": self._sampler.name,
             "counts": self.posterior.counts,
             # As text, since most JSON readers would round a 128-bit integer.
             "generator": {**state, "state": {key: str(n) for key, n in state["state"].items()}},
         }
+        own = self._sampler.kind == "user"
+        if own or self._kind != "thompson" or self._memory or game.past:
+            more = {"policy": self._kind, "memory": self._memory, "fractions": self._fractions}
+            content |= {"format_version": _VERSION, "own_sampler": own, **more}
         files.write({Path(path): files.to_json(content)})
 
     @classmethod
-    def load(cls, path: files.PathLike) -> "Agent":
-        """The agent that `save` wrote."""
+    def load(cls, path: files.PathLike, sampler: str | SamplerFunction | None = None) -> "Agent":
+        """The agent that `save` wrote. A file holds no code, so pass your own `sampler` again."""
         with files.reading(path) as file:
             text = file.read_text(encoding="utf-8-sig")
         try:
@@ -126,14 +157,47 @@ class Agent:
             raise InputError(
                 f"{path}: truncated, or not a saved agent ({describe(error)})"
             ) from None
-        files.check_version(version, path)
+        files.check_version(version, path, _VERSION)
+        if content.get("own_sampler") and sampler is None:
+            raise InputError(
+                f'{path}: this agent drew with your function "{content.get("sampler")}", which a '
+                "file does not hold; pass it again, as in Agent.load(path, sampler=function)"
+            )
         try:
-            game = Game.from_dict(content["game"])
-            agent = cls(game, str(content["prior"]), sampler=content["sampler"])
+            later = str(version) != "1"
+            agent = cls(
+                Game.from_dict(content["game"]),
+                str(content["prior"]),
+                sampler=content["sampler"] if sampler is None else sampler,
+                **{key: content[key] for key in ("policy", "memory") if later},
+            )
             agent.posterior.counts = list(content["counts"])
+            if later:
+                agent._fractions[...] = np.reshape(content["fractions"], agent._fractions.shape)
+                if not (np.abs(agent._fractions) <= 0.5).all():
+                    raise ValueError("its fractions of counts are not fractions")
             saved = content["generator"]
             numbers = {key: int(n) for key, n in saved["state"].items()}
             agent._rng.bit_generator.state = {**saved, "state": numbers}
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
-            raise InputError(f"{path}: not a whole saved agent ({describe(error)})") from None
+            raise InputError(
+                f"{path}: not a whole saved agent of format version {version} ({describe(error)})"
+            ) from None
         return agent
+
+    def _policy_for(self, game: Game) -> Policy:
+        if self._policy is None or self._policy[0] is not game:
+            build = ON_DRAWS.get(self._kind, lambda _: Thompson())
+            self._policy = game, build(game.playable)
+        return self._policy[1]
+
+    def _learn(self, added: np.ndarray) -> None:
+        belief, shows = Belief(self.posterior), self.posterior.game.shows
+        fractions = np.zeros(shows.shape)
+        if self._fractions.shape == shows.shape:  # or the posterior was replaced
+            belief.observe(self._fractions[shows])
+        belief.observe(added[shows], self._memory)
+        posterior = belief.posterior()
+        assert isinstance(posterior, Posterior)
+        fractions[shows] = belief.evidence().pair_counts - posterior.pair_counts
+        self.posterior, self._fractions = posterior, fractions

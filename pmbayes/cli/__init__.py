@@ -1,5 +1,6 @@
 """The command line: it parses, calls and prints."""
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -13,6 +14,12 @@ from pmbayes.errors import InputError, SamplerError, trace
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. A failure is one line on standard error, and an exit status."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A file or pipe gets UTF-8. A console gets an escape for what it cannot show.
+            stream.reconfigure(
+                encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
+            )
     try:
         status = pmbayes.main(words or ["--help"], "pmbayes", standalone_mode=False, obj=words)
     except click.ClickException as error:

@@ -10,7 +10,7 @@ import click
 import pmbayes as pb
 from pmbayes.cli import options
 from pmbayes.cli.options import number, several
-from pmbayes.cli.output import finish, working
+from pmbayes.cli.output import check_folder, finish, working
 
 _SAMPLERS = "exact, tspm, tspm:R, gaussian, mcmc, laplace, advi or file.py:function."
 
@@ -29,9 +29,16 @@ def pmbayes() -> None:
                          apple-tasting, label-efficient, full-information:3
       pricing            built from the prices in LOG
       a TOML file
-    LOG is a CSV or .xlsx file with columns action,feedback or price,bought, and optionally count.
+    LOG is a CSV or .xlsx file with columns action,feedback, and optionally count. For pricing:
+      price,bought   price,yes,no   price,visitors,conversions   lower,upper
+      bid1,answer1,bid2,answer2     bid1,bidh,bidl,answers
     validate also takes any PyMC model or Stan program, and judge takes two sets of draws.
     """
+
+
+def _given(name: str) -> bool:
+    source = click.get_current_context().get_parameter_source(name)
+    return source is not click.core.ParameterSource.DEFAULT
 
 
 def _game(spec: str) -> Any:
@@ -40,14 +47,20 @@ def _game(spec: str) -> Any:
     return find_game(spec)
 
 
+def _reading(given: dict[str, Any]) -> dict[str, Any]:
+    """The options for LOG that were set, taken out of `given`."""
+    named = {key[:-7]: given.pop(key) for key in list(given) if key.endswith("_column")}
+    keys = ("unit_cost", "sheet", "encoding", "skip_unanswered", "bins", "by")
+    found = {key: given.pop(key, None) for key in keys}
+    found["columns"] = {role: name for role, name in named.items() if name is not None} or None
+    return {key: one for key, one in found.items() if one is not None and one is not False}
+
+
 def _posterior(given: dict[str, Any]) -> Any:
     """The posterior for GAME, LOG and their options, which are taken out of `given`."""
     from pmbayes.jobs.problems import find_posterior
 
-    named = {role: given.pop(f"{role}_column") for role in ("action", "feedback", "count")}
-    columns = {role: name for role, name in named.items() if name is not None}
-    game, log, prior, cost = (given.pop(key) for key in ("game", "log", "prior", "unit_cost"))
-    return find_posterior(game, log, prior, columns, cost)
+    return find_posterior(*map(given.pop, ("game", "log", "prior")), **_reading(given))
 
 
 def _draw_files(patterns: tuple[str, ...]) -> dict[str, Any] | None:
@@ -70,9 +83,9 @@ def _subject(given: dict[str, Any]) -> Any:
 
     if not names_a_model(given["game"]):
         return _posterior(given)
-    for key in ("prior", "unit_cost", "action_column", "feedback_column", "count_column"):
-        if given.pop(key) is not None:
-            raise click.UsageError(f"--{key.replace('_', '-')} goes with a game, not with a model")
+    for key in [*["prior"] * (given.pop("prior") is not None), *_reading(given)]:
+        flag = "naming a column" if key == "columns" else f"--{key.replace('_', '-')}"
+        raise click.UsageError(f"{flag} goes with a game, not with a model")
     given["data"] = given.pop("log")
     return given.pop("game")
 
@@ -165,6 +178,9 @@ def suite(
 @pmbayes.command()
 @click.argument("game")
 @options.log
+@click.option(
+    "--by", metavar="COLUMN", help="For pricing: set this column's segments side by side."
+)
 @click.option("--sampler", default="exact", show_default=True, help=_SAMPLERS)
 @number("--draws", 10_000, "How many.")
 @number("--batch", 100, "The size of the next batch of actions, to be split.")
@@ -177,6 +193,7 @@ def sample(out: Path | None, as_json: bool, **given: Any) -> int:
     """Draw from a posterior; for prices, give the demand curve and the best price."""
     if out is None and given["game"].strip().lower() == "pricing":
         out = Path("pmbayes-pricing")
+    check_folder(out)
     with working(out.parent if out and out.suffix.lower() == ".nc" else out) as progress:
         posterior = _posterior(given)
         if sys.stderr.isatty():  # a spinner that leaves no line behind
@@ -187,37 +204,60 @@ def sample(out: Path | None, as_json: bool, **given: Any) -> int:
 
 @pmbayes.command()
 @click.argument("game")
-@options.truth
+@options.log
+@options.truths
 @several(
     "--policy",
     "policies",
-    "A sampler, random, bpm-ts, feedexp3 or file.py:Class. By default exact.",
+    "ids[:SAMPLER], mario[:SAMPLER], a sampler for Thompson sampling, cbp, randcbp, pm-dmed, "
+    "bpm-ts, feedexp3, random or file.py:Class. By default exact; with a LOG, ids too.",
 )
 @number("--horizon", 10_000, "Rounds a trial, with the warm-up.")
-@number("--trials", 100, "Trials for each policy.")
+@number("--trials", 100, "Trials for each policy. With a file of truths, by default one a row.")
 @number(
     "--warmup",
     None,
     "Forced plays of each action. By default the paper's for its samplers, else 0.",
 )
-@number("--jobs", None, "Threads. By default one a core.")
-@click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler.")
+@click.option("--lower-bound", is_flag=True, help="Draw C ln t beside the regrets.")
+@options.running
 @options.budget
 @options.out("pmbayes-simulation")
 @options.common
-def simulate(game: str, policies: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
-    """Measure the regret of policies. If it is stopped, the same command resumes."""
-    checkpoint = out / "unfinished.sqlite"
+def simulate(policies: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
+    """Measure the regret of policies. If it is stopped, the same command resumes.
+
+    With a LOG, each trial starts from its posterior, and draws its truth from that.
+    """
+    given["checkpoint"] = out / "unfinished.sqlite"
+    if not _given("trials"):
+        del given["trials"]
     with working(out) as progress:
+        logged, posterior = given["log"] is not None, _posterior(given)
         result = pb.simulate(
-            _game(game),
-            policies=policies or ["exact"],
-            checkpoint=checkpoint,
+            posterior if logged else posterior.game,
+            policies=policies or ["exact", *["ids"] * logged],
+            prior=posterior.prior,
             progress=progress,
             **given,
         )
     status = finish(result, out, as_json)
-    checkpoint.unlink(missing_ok=True)
+    given["checkpoint"].unlink(missing_ok=True)
+    return status
+
+
+@pmbayes.command()
+@click.argument("file")
+@options.running
+@options.out("pmbayes-experiment")
+@options.seeded
+def experiment(file: str, seed: int, out: Path, as_json: bool, **given: Any) -> int:
+    """Simulate the grid of games, truths and policies in a TOML FILE. It resumes too."""
+    given |= {"checkpoint": out / "unfinished.sqlite", "seed": seed if _given("seed") else None}
+    with working(out) as progress:
+        result = pb.experiment(file, progress=progress, **given)
+    status = finish(result, out, as_json)
+    given["checkpoint"].unlink(missing_ok=True)
     return status
 
 
@@ -283,6 +323,7 @@ def compare(models: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> 
 @options.as_json
 def analyze(game: str, truth: list[float] | None, out: Path | None, as_json: bool) -> int:
     """Classify a game as trivial, easy, hard or hopeless."""
+    check_folder(out)
     with working(out):
         result = pb.analyze(_game(game), truth)
     return finish(result, out, as_json)

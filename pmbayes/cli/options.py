@@ -25,6 +25,12 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
         raise click.BadParameter(f'"{text}" is not a list of numbers such as 0.5,0.3,0.2') from None
 
 
+def _truths(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    named = text and (text.strip().lower() in ("prior", "posterior") or Path(text).is_file())
+    is_path = text and Path(text).suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx")
+    return text if named or is_path else _numbers(context, option, text)
+
+
 def number(flag: str, default: float | None, text: str, kind: type = int) -> Decorator:
     """A numeric option that shows its default."""
     return click.option(flag, type=kind, default=default, show_default=True, help=text)
@@ -37,17 +43,41 @@ def several(flag: str, name: str, text: str) -> Decorator:
 
 def out(default: str | None, text: str = "The folder for the report.") -> Decorator:
     """Where results go."""
-    return click.option(
-        "--out", type=click.Path(path_type=Path), default=default, show_default=True, help=text
+    return _together(
+        click.option(
+            "--out", type=click.Path(path_type=Path), default=default, show_default=True, help=text
+        ),
+        click.option(
+            "--figures",
+            type=click.Choice(["pdf", "svg"], case_sensitive=False),
+            multiple=True,
+            expose_value=False,
+            callback=lambda context, _, formats: context.meta.update(figures=formats),
+            help="Also write each figure in this format, beside the report. Repeatable.",
+        ),
     )
 
 
+_TRUTH = (
+    "The outcomes' true chances, or a bandit's arms' means. Pricing games of 2 to 7 prices default "
+    "to the paper's."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead.")
 truth = click.option(
     "--truth",
     callback=_numbers,
     metavar="P1,P2,...",
-    help="The outcomes' true chances. Pricing games of 2 to 7 prices default to the paper's.",
+    help=_TRUTH,
+)
+truths = click.option(
+    "--truth",
+    callback=_truths,
+    metavar="P1,P2,...",
+    help=f"{_TRUTH} Or prior, for a draw a trial, or a FILE with one a row.",
+)
+running = _together(
+    number("--jobs", None, "Threads. By default one a core."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler."),
 )
 budget = number("--budget", None, "The most proposals a chain, or a round, may take.")
 cache = click.option(
@@ -80,6 +110,21 @@ chains = _together(
     number("--draws", 5000, "Draws a chain, for each sampler."),
     number("--chains", 4, "Chains for each sampler."),
 )
+_PRICE_COLUMNS = {
+    "visitors": "how many saw the price",
+    "conversions": "how many of those bought",
+    "yes": "how many said yes",
+    "no": "how many said no",
+    "bid1": "the first bid",
+    "answer1": "the answer to it",
+    "bid2": "the second bid",
+    "answer2": "the answer to that",
+    "bidh": "the second bid after a yes",
+    "bidl": "the second bid after a no",
+    "answers": "both answers, as yy, yn, ny or nn",
+    "lower": "the least that the valuation can be",
+    "upper": "what the valuation is under",
+}
 log = _together(
     click.argument("log", required=False),
     click.option(
@@ -92,5 +137,18 @@ log = _together(
         help="LOG's header for what it showed.",
     ),
     click.option("--count-column", metavar="NAME", help="LOG's header for how many times."),
+    click.option(
+        "--id-column", metavar="NAME", help="For pricing: the person, who may answer often."
+    ),
+    *(
+        click.option(f"--{role}-column", metavar="NAME", help=f"For pricing: {what}.")
+        for role, what in _PRICE_COLUMNS.items()
+    ),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook that holds LOG."),
+    click.option("--encoding", metavar="NAME", help="LOG's, such as cp1252.  [default: UTF-8]"),
+    click.option(
+        "--skip-unanswered", is_flag=True, help="For pricing: pass over blanks and don't-knows."
+    ),
+    number("--bins", None, "For pricing: group the prices into so many."),
     number("--unit-cost", None, "For pricing: what each sale costs.", float),
 )

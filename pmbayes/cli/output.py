@@ -55,6 +55,13 @@ def working(out: Path | None) -> Iterator[Any]:
         yield show
 
 
+def check_folder(out: Path | None) -> None:
+    """Refuse --figures for a command that will write no report."""
+    wanted = click.get_current_context().meta["figures"]
+    if wanted and (out is None or out.suffix.lower() == ".nc"):
+        raise click.UsageError("--figures needs a folder in --out")
+
+
 def finish(result: Any, out: Path | None, as_json: bool) -> int:
     """Save and print a result. Returns the exit status."""
     context = click.get_current_context()
@@ -68,7 +75,7 @@ def finish(result: Any, out: Path | None, as_json: bool) -> int:
     elif out is not None:
         with working(None) as progress:
             progress("Writing the report", 0, 0)
-            written = f"Report: {result.save(out)}"
+            written = f"Report: {result.save(out, context.meta['figures'])}"
     if as_json:
         click.echo(files.to_json(result.to_dict()), nl=False)
     else:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from pmbayes import limits
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, unknown
-from pmbayes.games.decision import numbers, rectangle
+from pmbayes.games.decision import Decision, numbers, rectangle
 from pmbayes.games.game import Game
 from pmbayes.games.linear import LinearGame
 from pmbayes.names import label
@@ -74,6 +74,18 @@ def pricing(prices: ArrayLike, unit_cost: float = 0.0) -> Game:
         edges=levels,
         name="pricing",
     )
+
+
+def is_pricing(game: Decision) -> bool:
+    """Whether action i offers the price `edges[i]`, and shows only whether it sold."""
+    game = game.playable if isinstance(game, Game) else game
+    if not isinstance(game, Game) or game.edges is None or len(game.edges) != len(game.actions):
+        return False
+    sells = np.triu(np.ones(game.loss.shape, dtype=bool), 1)
+    shows_sale = game.feedback == game.feedback[:, -1:]
+    shows_none = game.feedback == game.feedback[:, :1]
+    pays = game.loss == sells * game.loss[:, -1:]
+    return bool(((shows_sale == sells) & (shows_none != sells) & pays).all())
 
 
 def bernoulli_bandit(arms: int) -> Game:

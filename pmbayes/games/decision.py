@@ -11,7 +11,7 @@ from pmbayes.arrays import Floats, frozen
 from pmbayes.errors import InputError
 from pmbayes.names import distinct, label
 
-TIE = 1e-13  # expected losses this close, relative to the largest loss, differ only by rounding
+TIE = 1e-13  # two expected losses this close, relative to their own terms, differ only by rounding
 
 
 class Decision:
@@ -45,8 +45,8 @@ class Decision:
 
     @property
     def tie(self) -> float:
-        """The difference in expected loss that counts as a tie."""
-        return TIE * float(np.abs(self.loss).max())
+        """A difference in loss that is mere rounding, on the scale of the safest action."""
+        return TIE * float(excess(self.loss).max(axis=1).min())
 
     def expected_loss(self, p: ArrayLike) -> Floats:
         """Each action's expected loss, along the last axis."""
@@ -54,8 +54,7 @@ class Decision:
 
     def best(self, p: ArrayLike) -> Floats:
         """For each p, 1 for the best action and 0 for the rest. Ties are split evenly."""
-        losses = self.expected_loss(p)
-        tied = losses <= losses.min(axis=-1, keepdims=True) + self.tie
+        tied = self.gaps(p) == 0
         return tied / tied.sum(axis=-1, keepdims=True)
 
     def prob_best(self, draws: ArrayLike) -> Floats:
@@ -66,9 +65,12 @@ class Decision:
 
     def gaps(self, truth: ArrayLike) -> Floats:
         """The paper's Δ: each action's expected loss above the best one's."""
-        losses = self.expected_loss(truth)
-        gaps = losses - losses.min()
-        return np.where(gaps > self.tie, gaps, 0.0)
+        p, above = np.asarray(truth, dtype=float), excess(self.loss)
+        rounding = TIE * above + np.where(above > 0, 2 * np.spacing(np.abs(self.loss)), 0.0)
+        losses, slack = p @ above.T, np.abs(p) @ rounding.T
+        best = losses.argmin(axis=-1, keepdims=True)
+        gaps = losses - np.take_along_axis(losses, best, -1)
+        return np.where(gaps > slack + np.take_along_axis(slack, best, -1), gaps, 0.0)
 
     def check_truth(self, truth: ArrayLike | None) -> Floats:
         """`truth` as one finite number an outcome; the game's own if it is None."""
@@ -83,6 +85,11 @@ class Decision:
                 f"truth has {values.size} values, but the game has {len(self.outcomes)} outcomes"
             )
         return values
+
+
+def excess(loss: Floats) -> Floats:
+    """Each loss above the least under its outcome. It ranks actions alike, and keeps its digits."""
+    return loss - loss.min(axis=0)
 
 
 def rectangle(name: str, matrix: Any) -> Any:

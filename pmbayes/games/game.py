@@ -16,7 +16,7 @@ from pmbayes.games.decision import Decision, numbers, rectangle
 from pmbayes.io.files import FORMAT_VERSION, PathLike, check_version, reading
 from pmbayes.names import Finder, distinct, fold, label
 
-_KEYS = ("loss", "feedback", "actions", "outcomes", "symbols", "edges", "name", "source")
+_KEYS = ("loss", "feedback", "actions", "outcomes", "symbols", "edges", "name", "source", "past")
 _ROUNDING = 2e-3  # 0.333, 0.333, 0.333 is a truth; 0.33, 0.33, 0.33 is a mistake
 
 
@@ -36,6 +36,9 @@ class Game(Decision):
         The values that divide ordered outcomes, such as prices.
     name, source : text, optional
         A title and a credit for reports.
+    past : int, optional
+        So many last actions only hold past evidence, such as a survey's follow-up questions.
+        No policy plays them.
 
     Attributes
     ----------
@@ -59,6 +62,7 @@ class Game(Decision):
         edges: ArrayLike | None = None,
         name: str = "game",
         source: str = "",
+        past: int = 0,
     ) -> None:
         super().__init__(loss, actions, outcomes, name)
         self.source = label(source)
@@ -92,6 +96,17 @@ class Game(Decision):
             self.edges.shape != (len(self.outcomes) - 1,) or (np.diff(self.edges) <= 0).any()
         ):
             raise InputError(f"edges must be {len(self.outcomes) - 1} increasing numbers")
+        self.past = limits.whole("past", past, 0, len(self.actions) - 1)
+        self._playable = None
+        if self.past:
+            fields = self.to_dict()
+            kept = {key: fields[key][: -self.past] for key in ("loss", "feedback", "actions")}
+            self._playable = Game.from_dict({**fields, **kept, "past": 0})
+
+    @property
+    def playable(self) -> "Game":
+        """The game without its `past` actions."""
+        return self._playable or self
 
     @classmethod
     def load(cls, path: PathLike) -> "Game":
@@ -135,10 +150,27 @@ class Game(Decision):
             "edges": None if self.edges is None else self.edges.tolist(),
             "loss": self.loss.tolist(),
             "feedback": [[self.symbols[y] for y in row] for row in self.feedback.tolist()],
+            **({"past": self.past} if self.past else {}),
         }
 
+    @property
+    def arms(self) -> int:
+        """K if the outcomes are named by all patterns of K zeros and ones, as a bandit's; or 0."""
+        length = len(self.outcomes[0])
+        patterns = all(len(name) == length and not name.strip("01") for name in self.outcomes)
+        return length if length > 1 and patterns and len(self.outcomes) == 2**length else 0
+
     def check_truth(self, truth: ArrayLike | None) -> Floats:
-        """`truth` as a point of the simplex. A rounding error in its sum is forgiven."""
+        """`truth` as a point of the simplex. A rounding error in its sum is forgiven.
+
+        Where each outcome says which arms win, it may be the means of independent arms.
+        """
+        if truth is not None and self.arms and np.shape(numbers("truth", truth)) == (self.arms,):
+            means = numbers("truth", truth)
+            if not ((means >= 0) & (means <= 1)).all():
+                raise InputError("each arm's mean must lie between 0 and 1")
+            wins = np.array([list(name) for name in self.outcomes]) == "1"
+            return np.where(wins, means, 1 - means).prod(axis=1)
         values = super().check_truth(truth)
         if (values < 0).any():
             raise InputError(f"truth has a negative probability, {values.min():g}")

@@ -5,13 +5,14 @@ no answer changes when the losses are scaled or shifted.
 """
 
 import itertools
-from collections.abc import Iterable
-from functools import cache, cached_property
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from pmbayes import limits
 from pmbayes.arrays import Floats
+from pmbayes.errors import InputError
 from pmbayes.games.game import Game
 
 _TOLERANCE = 1e-8  # a cell thinner than this counts as flat
@@ -27,15 +28,20 @@ class Geometry:
         self.game = game
         differences = game.loss[:, None] - game.loss[None]
         lengths = np.abs(differences).max(axis=2, keepdims=True)
-        self._same = lengths[..., 0] <= game.tie / 10
+        digits = game.tie / 10 + 4 * np.spacing(np.abs(game.loss))
+        self._same = (np.abs(differences) <= np.maximum(digits[:, None], digits)).all(axis=2)
         self._toward = np.where(self._same[..., None], 0, differences / np.maximum(lengths, 1e-300))
         rounding = 16 * np.spacing(np.abs(game.loss).max()) / (lengths.max() or np.inf)
         self._flat = max(_TOLERANCE, rounding)  # a large shift costs the differences digits
-        self.status = cache(self._status)
+        self._statuses: dict[int, str] = {}
 
-    def _status(self, i: int) -> str:
+    def status(self, i: int) -> str:
         """ "pareto" if the cell has full dimension, "degenerate" if thinner, else "dominated"."""
-        rivals = self._toward[i, ~self._same[i]]
+        if i not in self._statuses:
+            self._statuses[i] = self._status(self._toward[i, ~self._same[i]])
+        return self._statuses[i]
+
+    def _status(self, rivals: Floats) -> str:
         if _depth(rivals, inside=True) > self._flat:
             return "pareto"
         return "degenerate" if _depth(rivals, inside=False) >= -self._flat else "dominated"
@@ -67,6 +73,16 @@ class Geometry:
         pairs = itertools.combinations(self.having("pareto"), 2)
         return {pair: near for pair in pairs if (near := self.neighbourhood(*pair))}
 
+    def possible(self, ties: Sequence[int], beats: Iterable[tuple[int, int]]) -> Floats | None:
+        """A p at which the actions `ties` are best, and each i of `beats` is better than its j."""
+        first, strict = ties[0], np.array([self._toward[pair] for pair in beats])
+        depth, p = _deepest(
+            strict.reshape(-1, len(self.game.outcomes)),
+            plane=self._toward[first, ties[1]] if len(ties) > 1 else None,
+            within=self._toward[first],
+        )
+        return p if depth > self._flat else None
+
     def link(self, i: int, j: int, actions: Iterable[int]) -> Floats | None:
         """The shortest z with Lᵢ − Lⱼ = Sᵀz over the signal rows of `actions`, or None."""
         rows = self.game.signal[np.isin(self.game.pairs[:, 0], list(actions))]
@@ -82,6 +98,14 @@ class Geometry:
         if all(self.link(pareto[0], j, every) is not None for j in pareto):
             return None
         return next(pair for pair in self.neighbours if self.link(*pair, every) is None)
+
+    def refuse_hopeless(self, who: str) -> None:
+        """Raise if no policy can learn the game."""
+        if pair := self.globally_hidden():
+            first, second = (self.game.actions[i] for i in pair)
+            raise InputError(
+                f'{who} cannot play a hopeless game: no feedback tells "{first}" from "{second}"'
+            )
 
     def locally_hidden(self) -> tuple[int, int] | None:
         """A pair of neighbours whose difference their neighbourhood set does not reveal."""
@@ -126,14 +150,21 @@ def _depth(rivals: Floats, *, inside: bool, plane: Floats | None = None) -> floa
 
     If `inside`, p must also lie t away from every face.
     """
+    return _deepest(np.vstack([rivals, -np.eye(rivals.shape[1])]) if inside else rivals, plane)[0]
+
+
+def _deepest(
+    rows: Floats, plane: Floats | None, within: Floats | None = None
+) -> tuple[float, Floats]:
+    """The largest t, and its p on the simplex and `plane`, with rows·p ≤ −t and within·p ≤ 0."""
     from scipy.optimize import linprog
 
-    size = rivals.shape[1]
-    rows = np.vstack([rivals, -np.eye(size)]) if inside else rivals
+    size, margins = rows.shape[1], len(rows)
+    rows = rows if within is None else np.vstack([rows, within])
     planes = np.array([np.ones(size)] if plane is None else [np.ones(size), plane])
     result = linprog(
         np.append(np.zeros(size), -1),
-        A_ub=np.column_stack([rows, np.ones(len(rows))]),
+        A_ub=np.column_stack([rows, np.arange(len(rows)) < margins]),
         b_ub=np.zeros(len(rows)),
         A_eq=np.column_stack([planes, np.zeros(len(planes))]),
         b_eq=np.eye(len(planes))[0],
@@ -141,7 +172,7 @@ def _depth(rivals: Floats, *, inside: bool, plane: Floats | None = None) -> floa
         options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
     )
     if result.status == 2:  # the plane misses the simplex
-        return -np.inf
+        return -np.inf, np.full(size, np.nan)
     if result.status != 0:
         raise ArithmeticError(f"the linear program for a cell failed: {result.message}")
-    return -result.fun
+    return -result.fun, result.x[:-1]

@@ -13,6 +13,8 @@ from pmbayes.arrays import Floats
 from pmbayes.errors import InputError
 from pmbayes.io import files
 
+_TABLE = "trials (key, trial, curves, PRIMARY KEY (key, trial))"
+
 
 class Checkpoint:
     """Each trial is one SQLite transaction, under a key for all that its numbers depend on."""
@@ -20,10 +22,10 @@ class Checkpoint:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
-    def finished(self, key: str) -> dict[int, Floats]:
-        """The flattened curves of the trials stored under `key`."""
+    def finished(self, key: str) -> Iterator[tuple[int, Floats]]:
+        """The trials stored under `key`, each with its flattened curves."""
         rows = self._database.execute("SELECT trial, curves FROM trials WHERE key = ?", (key,))
-        return {trial: np.frombuffer(blob, "<f8") for trial, blob in rows}
+        return ((trial, np.frombuffer(blob, "<f8")) for trial, blob in rows)
 
     def add(self, key: str, trial: int, curves: Floats) -> None:
         """Store one trial."""
@@ -36,24 +38,42 @@ def opened(path: files.PathLike | None) -> Iterator[Checkpoint]:
     """The checkpoint at `path`, made if need be; one in memory if there is no path."""
     if path is not None:
         files.check_writable(Path(path).parent)
+        _check_ours(Path(path))
         Path(path).parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path or ":memory:", isolation_level=None)) as database:
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            files.check_version(version or files.FORMAT_VERSION, path or "")
             database.executescript(
                 f"""
+                BEGIN;
+                CREATE TABLE IF NOT EXISTS {_TABLE};
+                PRAGMA user_version = {files.FORMAT_VERSION};
+                COMMIT;
                 PRAGMA journal_mode = WAL;
                 PRAGMA synchronous = NORMAL;
-                PRAGMA user_version = {files.FORMAT_VERSION};
-                CREATE TABLE IF NOT EXISTS trials (key, trial, curves, PRIMARY KEY (key, trial));
                 """
             )
             yield Checkpoint(database)
     except sqlite3.Error as error:
+        raise InputError(f"{path}: cannot use this checkpoint ({error})") from None
+
+
+def _check_ours(path: Path) -> None:
+    """Refuse any other file, and leave it as it is."""
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return
+    # A read-only connection must read a write-ahead log, but would make one where there is none.
+    mode = "mode=ro" if Path(f"{path.resolve()}-wal").exists() else "immutable=1"
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)) as database:
+            schema = database.execute("SELECT sql FROM sqlite_master WHERE sql NOT NULL").fetchall()
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+    except sqlite3.Error:
+        schema = []
+    if schema != [(f"CREATE TABLE {_TABLE}",)]:
         raise InputError(
-            f"{path}: cannot use this checkpoint ({error}); delete it to start anew"
-        ) from None
+            f"{path}: not a whole pmbayes checkpoint, so it is left as it is; name another file"
+        )
+    files.check_version(version, path)
 
 
 class Cells:

@@ -32,11 +32,11 @@ def reading(path: PathLike) -> Iterator[Path]:
         raise InputError(f"{path}: {error.strerror or error}") from None
 
 
-def check_version(found: object, path: PathLike) -> None:
+def check_version(found: object, path: PathLike, newest: int = FORMAT_VERSION) -> None:
     """Refuse a file that a later release wrote."""
-    if str(found) != str(FORMAT_VERSION):
+    if str(found) not in map(str, range(1, newest + 1)):
         raise InputError(
-            f"{path}: format version {found}, but this pmbayes reads version {FORMAT_VERSION}; "
+            f"{path}: format version {found}, but this pmbayes reads up to version {newest}; "
             "upgrade pmbayes"
         )
 
@@ -94,9 +94,18 @@ def check_writable(folder: Path) -> None:
         raise InputError(f"cannot write in {folder}: permission denied")
 
 
-def spreadsheet_text(text: str) -> str:
-    """`text` with a leading apostrophe if a spreadsheet would run it as a formula."""
-    return "'" + text if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+def to_csv(frame: Any, *, header: bool = True) -> str:
+    """A DataFrame with the format version. Text that would run as a formula gets an apostrophe."""
+
+    def safe(cell: object) -> object:
+        risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{cell}" if risky else cell
+
+    texts = {
+        name: frame[name].map(safe) for name in frame.select_dtypes(exclude=["number", "bool"])
+    }
+    table = frame.assign(**texts, format_version=FORMAT_VERSION)
+    return table.to_csv(index=False, header=header, float_format="%.12g", lineterminator="\n")
 
 
 def cache_folder() -> Path:

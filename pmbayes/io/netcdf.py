@@ -1,5 +1,6 @@
 """netCDF files of groups, as ArviZ writes them."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +11,12 @@ from pmbayes.io import files
 
 
 def write(path: Path, groups: dict[str, Any]) -> None:
-    """Write datasets by group name."""
+    """Write datasets by group name. HDF5 crashes if a write fails, so it writes to memory only."""
     import xarray
 
-    xarray.DataTree.from_dict(groups).to_netcdf(path, engine="h5netcdf")
+    image = io.BytesIO()
+    xarray.DataTree.from_dict(groups).to_netcdf(image, engine="h5netcdf")
+    path.write_bytes(image.getbuffer())
 
 
 @contextmanager

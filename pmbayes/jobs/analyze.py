@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pmbayes.arrays import Floats
+from pmbayes.errors import InputError
 from pmbayes.games import Game
 from pmbayes.games.geometry import Geometry
+from pmbayes.games.lower_bound import lower_bound
 from pmbayes.jobs.common import Outcome, require
 from pmbayes.records import Merged, Omitted
 from pmbayes.targets.protocol import About
@@ -32,6 +34,7 @@ class Theorem:
     lambda_by_action: list[float | None]
     lambda_: float | None
     theorem_3_factor: float | None
+    lower_bound: float | None  # C, in regret ≥ C ln T; infinite if no policy reaches that rate
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -56,7 +59,7 @@ class Analysis(Outcome):
 
 
 def analyze(game: Game, truth: ArrayLike | None = None) -> Analysis:
-    """The game's cells, neighbours, observability and class; with a `truth`, Theorem 3's terms."""
+    """The game's cells, neighbours, observability and class; at a `truth`, bounds on regret."""
     require(game, Game, "analyze", "a Game")
     point = None if truth is None and game.default_truth is None else game.check_truth(truth)
     geometry = Geometry(game)
@@ -65,8 +68,14 @@ def analyze(game: Game, truth: ArrayLike | None = None) -> Analysis:
         return [game.actions[i] for i in indices or ()]
 
     kind, pair = geometry.classify()
+    bound, warnings = None, []
+    try:
+        bound = None if point is None else lower_bound(game, point)
+    except InputError as error:
+        warnings.append(f"No lower bound: {error}.")
     return Analysis(
         about=About.of(game),
+        warnings=warnings,
         class_=kind,
         deciding_pair=named(pair) or None,
         reason=_WHY[kind].format(*named(pair)),
@@ -83,11 +92,11 @@ def analyze(game: Game, truth: ArrayLike | None = None) -> Analysis:
         cells=[geometry.corners(i) for i in range(len(game.actions))]
         if len(game.outcomes) == 3
         else None,
-        theorem=None if point is None else _theorem(geometry, point),
+        theorem=None if point is None else _theorem(geometry, point, bound),
     )
 
 
-def _theorem(geometry: Geometry, truth: Floats) -> Theorem:
+def _theorem(geometry: Geometry, truth: Floats, bound: float | None) -> Theorem:
     """Theorem 3 bounds regret by a constant times log T times A·N²·M·max Δ / Λ²."""
     game = geometry.game
     gaps = game.gaps(truth)
@@ -109,4 +118,4 @@ def _theorem(geometry: Geometry, truth: Floats) -> Theorem:
     least = min(known) if known and len(known) == len(gaps) - 1 else None
     size = len(game.symbols) * len(gaps) ** 2 * len(truth)
     factor = None if least is None else size * gaps.max() / least**2
-    return Theorem(truth, game.actions[best], gaps, links, ratios, least, factor)
+    return Theorem(truth, game.actions[best], gaps, links, ratios, least, factor, bound)

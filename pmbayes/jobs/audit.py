@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from pmbayes import limits
 from pmbayes.arrays import Floats
 from pmbayes.bandit import experiment, policies
+from pmbayes.bandit.belief import prior_of
 from pmbayes.games import AnyGame
 from pmbayes.jobs import assessment
 from pmbayes.jobs.bench import Bench
@@ -81,16 +82,17 @@ def audit(
         {round(t) for t in np.geomspace(horizon, min(100, max(horizon / 10, 1)), count)}
     )
     belief = Prior.parse(prior, len(game.outcomes))
-    setting = experiment.Setting(game, belief, game.check_truth(truth), horizon, seed)
+    setting = experiment.Setting(
+        prior_of(game, belief), game.check_truth(truth)[None], horizon, seed
+    )
     specs = by_name(samplers, "sampler")
     ready = [replace(registry.for_game(spec, game), name=name) for name, spec in specs.items()]
-    strategy, trial = policies.resolve(policy, game, belief, None), setting.trial(0)
-    run = policies.Run(strategy, trial)
+    trial = setting.trial(policies.resolve(policy, setting.start, None), 0)
     found: dict[str, list[Checked]] = {name: [] for name in specs}
     for done, until in enumerate(rounds):
         progress("Auditing", done, len(rounds))
-        run.to(until)
-        target = as_target(trial.posterior())
+        trial.play(until)
+        target = as_target(trial.belief.posterior())
         bench = Bench(
             target, obtain(target, "pymc", stream(seed + until, "the reference")), Tolerance()
         )
@@ -103,8 +105,8 @@ def audit(
     return Audit(
         about=About.of(game, belief),
         seed=seed,
-        truth=setting.truth,
-        policy=strategy.name,
+        truth=setting.truths[0],
+        policy=trial.policy.name,
         rounds=rounds,
         samplers=found,
     )

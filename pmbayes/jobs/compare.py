@@ -1,16 +1,17 @@
 """`compare`: which model predicts the log best?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 import numpy as np
 
 from pmbayes import limits
-from pmbayes.arrays import Floats
+from pmbayes.arrays import Floats, Ints
 from pmbayes.compat import quiet
 from pmbayes.errors import BudgetError, InputError, unknown
 from pmbayes.jobs.common import Outcome, Progress, by_name, require, saying, silent, stream
 from pmbayes.loading import bundled, names_a_file
+from pmbayes.pricing.demand import first_offers
 from pmbayes.records import Hidden
 from pmbayes.reference.obtain import obtain
 from pmbayes.samplers import exact
@@ -82,15 +83,25 @@ class Comparison(Outcome):
     def frequencies(self) -> tuple[list[str], Floats, dict[str, Floats]]:
         """The pairs that tell something, how often each was seen, and what each model predicts."""
         posterior = next(iter(self.fitted.values())).target.subject
-        game, plays = posterior.game, posterior.counts.sum(axis=1)[posterior.game.pairs[:, 0]]
+        game, (seen, plays) = posterior.game, _observed(posterior)
         # Of two symbols, the one that the last outcome shows says it all.
         telling = (game.shows.sum(axis=1)[game.pairs[:, 0]] > 2) | (game.signal[:, -1] > 0)
         shown = (plays > 0) & telling & ~game.signal.all(axis=1)
         return (
             [f"{game.actions[i]}: {game.symbols[y]}" for i, y in game.pairs[shown]],
-            posterior.pair_counts[shown] / plays[shown],
+            seen[shown] / plays[shown],
             {name: fit.predicted[:, shown] for name, fit in self.fitted.items()},
         )
+
+
+def _observed(posterior: Posterior) -> tuple[Floats, Ints]:
+    """For each pair, how often it was seen and its action played; of intervals, at first offers."""
+    game, counts = posterior.game, posterior.counts
+    if game.past:
+        sales, offers = first_offers(posterior)
+        counts = np.zeros_like(counts)
+        counts[: len(sales), :2] = np.column_stack([sales, offers - sales])
+    return counts[game.shows].astype(float), counts.sum(axis=1)[game.pairs[:, 0]]
 
 
 def compare(
@@ -122,6 +133,8 @@ def compare(
         name: Posterior(game, posterior.counts, _prior(spec, name, posterior))
         for name, spec in specs.items()
     }
+    for model in ready.values():
+        model.read = posterior.read
     fits = {name: fit(model, name, seed, progress) for name, model in ready.items()}
     order = sorted(fits, key=lambda name: -counts @ fits[name].elpd)
     weights = loo.stacking(np.array([one.elpd for one in fits.values()]), counts)
@@ -141,7 +154,7 @@ def compare(
             diff_se=spread,
             max_pareto_k=float(np.fmax.reduce(one.pareto_k)),
             best_action=game.actions[int(game.gaps(mean).argmin())],
-            prob_best=game.prob_best(one.p).tolist(),
+            prob_best=game.playable.prob_best(one.p).tolist(),
             mean=mean.tolist(),
             method=one.method,
             problems=one.problems,
@@ -164,7 +177,7 @@ def compare(
             f"The log does not separate {order[0]} from {', '.join(close)}: the difference in "
             "elpd is under 4, or within two standard errors."
         )
-    about = About.of(game, posterior.prior, posterior.observations)
+    about = replace(About.after(posterior), actions=game.playable.actions)
     return Comparison(about=about, seed=seed, warnings=warnings, models=found, fitted=fits)
 
 
@@ -200,7 +213,7 @@ def fit(posterior: Posterior, name: str, seed: int, progress: Progress) -> Fit:
         efficiency = float(np.fmin(np.fmin.reduce(run.statistics.ess_bulk) / p[..., 0].size, 1))
     if not on_simplex(p):
         raise InputError(f"model {name}: p must be one probability an outcome, and sum to 1")
-    plays = np.maximum(posterior.counts.sum(axis=1)[game.pairs[:, 0]], 1)
+    plays = np.maximum(_observed(posterior)[1], 1)
     rng = stream(seed, f"replicates {name}")
     table, failure = np.zeros((6, len(counts))), ""
     for column, row in enumerate(game.signal):

@@ -72,15 +72,17 @@ class GameDesigns(Designs):
             yield design, place_truth(target, truth, sampler, rng)
         # Any policy gives fair data, so under a prior that exact cannot serve it plays on another.
         own_play = sampler.kind not in _TOO_SLOW_TO_PLAY and not self._own_prior
-        belief = Posterior(game).prior if self._own_prior else prior
-        strategy = policies.resolve(spec if own_play else "exact", game, belief, None)
-        horizon = strategy.warmup * len(game.actions) + self._rounds
-        run = policies.Run(strategy, trial := Trial(game, belief, truth, horizon, trial_seed))
-        run.to(horizon - 1)
-        before = GameTarget(Posterior(game, trial.counts(), prior))
+        start = Posterior(game) if self._own_prior else self._empty
+        policy = policies.resolve(spec if own_play else "exact", start, None)
+        horizon = policy.warmup * len(game.actions) + self._rounds
+        trial = Trial(policy, start, truth, horizon, trial_seed)
+        trial.play(horizon - 1)
+        played = trial.belief.posterior()
+        assert isinstance(played, Posterior)
+        before = GameTarget(Posterior(game, played.counts, prior))
         yield ADAPTIVE, place_truth(before, truth, sampler, rng)
         if own_play:
-            run.to(horizon)
+            trial.play(horizon)
             true = exact.sample(before.subject, ranks.RANKED, rng).p
             yield (
                 PLAYED,

@@ -48,25 +48,22 @@ def find_game(spec: str) -> Game:
     raise unknown("game", spec, [PRICING, "FILE.toml", *catalogue.CATALOGUE, *PROBLEMS])
 
 
-def find_posterior(
-    spec: str,
-    log: str | None,
-    prior: str | None,
-    columns: Mapping[str, str],
-    unit_cost: float | None,
-) -> Posterior:
-    """The posterior for GAME and LOG. A log replaces a bundled problem's own data."""
+def find_posterior(spec: str, log: Any, prior: str | None, **reading: Any) -> Posterior:
+    """The posterior for GAME and LOG. A log replaces a bundled problem's own data.
+
+    `reading` holds those keywords of `Posterior.from_offers` that were given.
+    """
     name = spec.strip().lower()
     if name == PRICING:
         if log is None:
             raise InputError("pricing needs a log of offers, as in: pricing offers.csv")
-        return Posterior.from_offers(log, prior, unit_cost=unit_cost or 0.0, columns=columns)
-    if unit_cost is not None:
-        raise InputError("--unit-cost goes with the game pricing")
+        return Posterior.from_offers(log, prior, **reading)
+    for key in reading.keys() - {"columns", "sheet", "encoding"}:
+        raise InputError(f"--{key.replace('_', '-')} goes with the game pricing")
     if log is not None:
-        return Posterior.from_log(find_game(spec), log, prior, columns=columns)
-    if columns:
-        raise InputError("columns are named, but there is no log")
+        return Posterior.from_log(find_game(spec), log, prior, **reading)
+    if reading:
+        raise InputError("columns, a sheet or an encoding are named, but there is no log")
     return (
         load_problem(name, prior) if name in PROBLEMS else Posterior(find_game(spec), None, prior)
     )
@@ -122,7 +119,7 @@ def _pose(spec: Any, prior: Any) -> tuple[Any, Any]:
                 )
         raise InputError(f"the folder {text} holds neither game.toml nor model.stan")
     if not names_a_model(text):
-        return find_posterior(text, data, prior, {}, None), None
+        return find_posterior(text, data, prior), None
     with files.reading(text.rpartition(":")[0] or text if names_a_file(text) else text) as path:
         path.stat()
     return text, data

@@ -1,6 +1,6 @@
 """`sample` and `summarize`: draws, and what they say about the best action."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,14 @@ import numpy as np
 from pmbayes import limits
 from pmbayes.arrays import Floats, Ints
 from pmbayes.compat import inference_data
-from pmbayes.errors import SamplerError
+from pmbayes.errors import BudgetError, SamplerError
+from pmbayes.games import Game
+from pmbayes.games.catalogue import is_pricing
 from pmbayes.jobs.common import Outcome, require, stream
-from pmbayes.pricing import demand
+from pmbayes.pricing import demand, doubts
 from pmbayes.pricing.demand import Band, Pricing
-from pmbayes.records import Hidden, Merged, unpack
+from pmbayes.pricing.segments import Contrast, Segment, contrasts
+from pmbayes.records import Hidden, Merged, Omitted, unpack
 from pmbayes.reference import saved
 from pmbayes.reference.obtain import obtain
 from pmbayes.samplers import registry
@@ -58,10 +61,27 @@ def _draw(
             f"exact cannot serve prior {posterior.prior}, so the draws come from NUTS and "
             "are not exact."
         )
+    elif sampler.kind == "exact" and budget is None and _beyond_exact(posterior, seed):
+        sampler = _nuts(target, chains, draws, stream(seed, "nuts"))
+        warnings.append(
+            "exact cannot reach these overlapping intervals, so the draws come from NUTS and are "
+            "not exact. They passed the reference's checks of health."
+        )
     elif not sampler.exact:
         warnings.append(f"Draws from {sampler.name} are not exact; check them with validate.")
     run = Chains.run(sampler, target, chains, draws, stream(seed, sampler.name))
     return Drawn(sampler.name, sampler.exact, run, target, seed, warnings)
+
+
+def _beyond_exact(posterior: AnyPosterior, seed: int) -> bool:
+    """For interval data: whether a trial run accepts under one proposal in a thousand."""
+    if not isinstance(posterior.game, Game) or not posterior.game.past:
+        return False
+    try:
+        registry.for_game("exact", posterior.game, 200_000).run(posterior, 200, stream(seed, "try"))
+    except BudgetError:
+        return True
+    return False
 
 
 def _nuts(target: Target, chains: int, draws: int, rng: np.random.Generator) -> Sampler:
@@ -69,7 +89,8 @@ def _nuts(target: Target, chains: int, draws: int, rng: np.random.Generator) -> 
     reference = obtain(target, "pymc", rng, at_least=chains * draws)
     if not reference.healthy:
         raise SamplerError(
-            f"NUTS found no healthy draws under this prior: {'; '.join(reference.problems)}"
+            f"NUTS found no healthy draws under this prior: {'; '.join(reference.problems)}. Try "
+            "a heavier --prior, or for prices fewer of them with --bins"
         )
     flat = reference.p.reshape(-1, reference.p.shape[-1])
     parts = iter(
@@ -87,7 +108,8 @@ def sample(
     seed: int | None = None,
     budget: int | None = None,
 ) -> Any:
-    """Draw from a posterior. Under a prior of your own, NUTS stands in for `exact`.
+    """Draw from a posterior. NUTS stands in for `exact`, and says so, under a prior of your own
+    and on intervals that no envelope reaches.
 
     Parameters
     ----------
@@ -122,6 +144,8 @@ class Summary(Outcome):
     prob_best: Floats
     next_batch: Ints
     pricing: Merged[Pricing | None]
+    segments: Omitted[dict[str, Segment] | None] = None
+    contrasts: Omitted[list[Contrast] | None] = None
 
 
 def summarize(
@@ -135,13 +159,14 @@ def summarize(
 ) -> Summary:
     """The posterior's means, each action's chance of being best, and how to split a `batch`.
 
-    For a pricing game it adds demand and revenue with 95% bands, and warns where the prior
-    decides them. The other arguments are those of `sample`.
+    For a pricing game it adds demand and revenue with 95% bands, willingness to pay and any
+    segments, and warns where the prior decides them. The other arguments are those of `sample`.
     """
     seed, batch = limits.seed(seed), limits.whole("batch", batch, 1, limits.COUNT)
     require(posterior, AnyPosterior, "summarize", "a Posterior")
-    limits.draws(draws, len(posterior.game.actions))
-    drawn, game = _draw(posterior, sampler, draws, 1, seed, budget), posterior.game
+    limits.draws(draws, len(posterior.game.actions) * (1 + len(getattr(posterior, "segments", ()))))
+    drawn = _draw(posterior, sampler, draws, 1, seed, budget)
+    game = posterior.game.playable if isinstance(posterior.game, Game) else posterior.game
     p, warnings, pricing = drawn.chains.given.p[0], [*posterior.warnings, *drawn.warnings], None
     try:
         OutsideSupport.check(~np.isfinite(p), "")
@@ -149,11 +174,21 @@ def summarize(
     except OutsideSupport:
         raise SamplerError(f"{drawn.sampler} gave draws that are NaN or off the simplex") from None
     mean, chances = p.mean(axis=0), game.prob_best(p)
-    if demand.is_pricing(game):
-        pricing = Pricing.of(drawn.target.subject, p)
-        warnings += demand.warnings(drawn.target.subject, p, stream(seed, "other prior"))
+    if is_pricing(game):
+        pricing = Pricing.of(drawn.target.subject, p, stream(seed, "pricing"))
+        warnings += doubts.warnings(drawn.target.subject, p, stream(seed, "other prior"))
+    segments, parts = {}, {}
+    for name, own in getattr(posterior, "segments", {}).items():
+        own_seed = int(stream(seed, f"segment {name}").integers(2**62))
+        one = summarize(own, draws, sampler=sampler, seed=own_seed, budget=budget)
+        assert one.pricing is not None
+        segments[name] = Segment(
+            own.read, one.drawn.exact, one.best_action, one.prob_best, one.pricing
+        )
+        parts[name] = one.drawn.chains.given.p[0]
+        warnings += [f"{name}: {text}" for text in one.warnings if text not in warnings]
     return Summary(
-        about=drawn.target.about,
+        about=replace(drawn.target.about, actions=game.actions),
         seed=seed,
         warnings=warnings,
         drawn=drawn,
@@ -165,4 +200,6 @@ def summarize(
         prob_best=chances,
         next_batch=demand.split(chances, batch),
         pricing=pricing,
+        segments=segments or None,
+        contrasts=contrasts(game, parts) if parts and isinstance(game, Game) else None,
     )

@@ -1,51 +1,40 @@
 """`simulate`: the regret of policies over many trials."""
 
+import math
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from pmbayes import limits
-from pmbayes.arrays import Floats
-from pmbayes.bandit import experiment
+from pmbayes.arrays import Floats, Ints
+from pmbayes.bandit import cluster, experiment, results
 from pmbayes.bandit import policies as catalogue
-from pmbayes.bandit.trial import FALLBACKS, MEASURES, OUTSIDE, REGRET, REJECTIONS, marks_for
+from pmbayes.bandit.belief import prior_of
+from pmbayes.bandit.board import MEASURES, REGRET
+from pmbayes.bandit.results import Difference, Line, PolicyResult
+from pmbayes.bandit.trial import marks_for
 from pmbayes.errors import InputError
 from pmbayes.games import AnyGame, Game
+from pmbayes.games.catalogue import is_pricing
 from pmbayes.games.geometry import Geometry
+from pmbayes.games.lower_bound import lower_bound as bound_at
 from pmbayes.io import checkpoint as checkpoints
 from pmbayes.io import files
-from pmbayes.jobs.common import Outcome, Progress, by_name, cores, identity, require, silent
+from pmbayes.jobs.common import Outcome, Progress, by_name, cores, identity, require, saying, silent
+from pmbayes.jobs.truths import Truths, posterior_mean
 from pmbayes.names import digest
-from pmbayes.records import Hidden
-from pmbayes.targets import Prior
+from pmbayes.records import Hidden, Omitted
+from pmbayes.targets import Posterior, Prior
 from pmbayes.targets.protocol import About
 
 
-class PolicyResult(TypedDict):
-    """One policy's final regret, and its rejections a round."""
-
-    regret: float
-    regret_se: float
-    rejections: float
-    rejections_outside_simplex: float
-    rejections_are_lower_bound: bool
-    fallback_rounds: int
-    warmup: int
-    note: str
+class _Usual(int):
+    """A default that can be told from the same number when it is asked for."""
 
 
-@dataclass(frozen=True, eq=False)
-class Line:
-    """A policy's mean regret with its error, and its rejections a round in each window."""
-
-    round: Floats
-    regret: Floats
-    error: Floats
-    window: Floats
-    rejections: Floats
+USUAL_TRIALS = _Usual(100)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,15 +43,24 @@ class Simulation(Outcome):
 
     Attributes
     ----------
-    policies : dict from each name to its final `regret`, `regret_se`, `rejections` a round, ...
+    policies : dict from each name to its final `regret`, `regret_se`, `regret_median`, ...
+    differences : for each two policies, the `difference` in regret and its `difference_se`
+    truth, gaps : those of all trials, or None if each trial has its own row of `truths`
     """
 
-    truth: Floats
-    gaps: Floats
+    truth: Floats | None
+    gaps: Floats | None
+    truth_kind: str
+    truths: Omitted[Floats | None]
     horizon: int
     trials: int
     policies: dict[str, PolicyResult]
+    differences: list[Difference]
+    lower_bound: Omitted[float | None]
+    earnings: Omitted[dict[str, float] | None]
+    earnings_without_testing: Omitted[float | None]
     curves: Hidden[Floats]  # (policy, trial, measure, mark)
+    marks: Hidden[Ints]
 
     @property
     def data(self) -> Any:
@@ -72,7 +70,7 @@ class Simulation(Outcome):
         coordinates = {
             "policy": np.array(list(self.policies), dtype=object),
             "trial": np.arange(self.trials),
-            "round": marks_for(self.horizon),
+            "round": self.marks,
         }
         totals = {
             name: (tuple(coordinates), self.curves[:, :, k]) for k, name in enumerate(MEASURES)
@@ -82,28 +80,20 @@ class Simulation(Outcome):
 
     def lines(self) -> dict[str, Line]:
         """What the figures show of each policy."""
-        rounds = marks_for(self.horizon).astype(float)
-        apart = np.unique(np.searchsorted(rounds, np.linspace(0, rounds[-1], 101)[1:]))
-        lines = {}
-        for name, curves in zip(self.policies, self.curves, strict=True):
-            regret = curves[:, REGRET]
-            added = np.diff(curves[:, REJECTIONS, apart].mean(axis=0), prepend=0)
-            rate = added / np.diff(rounds[apart], prepend=0)
-            lines[name] = Line(
-                rounds, regret.mean(axis=0), np.nan_to_num(_error(regret)), rounds[apart], rate
-            )
-        return lines
+        pairs = zip(self.policies, self.curves, strict=True)
+        return {name: Line.of(curves, self.marks) for name, curves in pairs}
 
 
 def simulate(
-    game: AnyGame,
-    truth: ArrayLike | None = None,
+    game: AnyGame | Posterior,
+    truth: Any = None,
     policies: Any = ("exact",),
     *,
     horizon: int = 10_000,
-    trials: int = 100,
+    trials: int = USUAL_TRIALS,
     warmup: int | None = None,
     prior: str | None = None,
+    lower_bound: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
     checkpoint: files.PathLike | None = None,
@@ -115,12 +105,16 @@ def simulate(
 
     Parameters
     ----------
-    truth : M probabilities, optional
-        The pricing games of 2 to 7 prices default to the paper's Table 2.
-    policies : a list or dict of names, sampler functions and `Policy` classes
+    game : a game, or a `Posterior` whose data every trial starts from
+    truth : M probabilities, a bandit's arms' means, "prior", or a table or file with one a row
+        The pricing games of 2 to 7 prices default to the paper's Table 2, and a `Posterior` to a
+        draw from it for each trial. With a table, `trials` defaults to its rows.
+    policies : a list or dict of names, sampler functions, `Policy` classes and ("ids", function)
     warmup : int, optional
         Forced plays of each action, within the horizon. By default 10 times the number of symbols
         for `tspm`, `tspm:R` and `gaussian`, and none for the rest.
+    lower_bound : bool
+        Whether to work out C, and draw C ln t beside the regrets. It needs one truth.
     jobs : int, optional
         Threads; all cores by default. The results depend neither on this nor on `scheduler`.
     scheduler : str, optional
@@ -130,114 +124,152 @@ def simulate(
     budget : int, optional
         The most proposals that a rejection sampler may spend on a round.
     """
-    require(game, AnyGame, "simulate", "a Game")
     if checkpoint is not None and seed is None:
         raise InputError("a checkpoint needs a seed, or no later run could resume from it")
-    setting = experiment.Setting(
-        game,
-        Prior.parse(prior, len(game.outcomes)),
-        game.check_truth(truth),
-        limits.whole("horizon", horizon, 1, limits.HORIZON),
-        limits.seed(seed),
-    )
-    trials = limits.whole("trials", trials, 1, limits.TRIALS)
-    jobs = limits.whole("jobs", cores() if jobs is None else jobs, 1, limits.JOBS)
-    specs = by_name(policies, "policy")
-    limits.whole("the number of policies", len(specs), 1, limits.POLICIES)
-    ready = {
-        name: catalogue.resolve(spec, game, setting.prior, warmup, budget)
-        for name, spec in specs.items()
-    }
-    warnings = _warnings(game, ready, setting.horizon)
+    options = horizon, trials, warmup, prior, lower_bound, budget
+    plan = Plan(game, truth, policies, *options, limits.seed(seed))
+    return plan.run(jobs, scheduler, checkpoint, progress)
 
-    curves = np.empty((len(ready), trials, len(MEASURES), len(marks_for(setting.horizon))))
-    with checkpoints.opened(checkpoint) as store:
-        for place, (name, strategy) in enumerate(ready.items()):
-            key = "" if checkpoint is None else _key(setting, specs[name], strategy.warmup, budget)
-            done = {
-                k: one.reshape(curves.shape[2:])
-                for k, one in store.finished(key).items()
-                if k < trials
-            }
-            left = [k for k in range(trials) if k not in done]
-            progress(f"Playing {name}", len(done), trials)
-            running = (
-                experiment.on_threads(setting, strategy, left, jobs)
-                if scheduler is None
-                else experiment.on_cluster(setting, strategy, left, scheduler)
+
+class Plan:
+    """A simulation whose arguments are checked, before anything is played."""
+
+    def __init__(
+        self,
+        game: AnyGame | Posterior,
+        truth: Any,
+        policies: Any,
+        horizon: int,
+        trials: int,
+        warmup: int | None,
+        prior: str | None,
+        lower_bound: bool,
+        budget: int | None,
+        seed: int,
+    ) -> None:
+        require(game, AnyGame | Posterior, "simulate", "a Game or a Posterior")
+        if isinstance(game, Posterior):
+            belief = Prior.parse(game.prior if prior is None else prior, len(game.game.outcomes))
+            start: Any = Posterior(game.game, game.counts, belief)
+            self._game: AnyGame = game.game.playable
+        else:
+            start = prior_of(game, Prior.parse(prior, len(game.outcomes)))
+            self._game = game.playable if isinstance(game, Game) else game
+        horizon = limits.whole("horizon", horizon, 1, limits.HORIZON)
+        self.trials = limits.whole("trials", trials, 1, limits.TRIALS)
+        self._specs, self._budget = by_name(policies, "policy"), budget
+        limits.whole("the number of policies", len(self._specs), 1, limits.POLICIES)
+        self._truths = truths = Truths.of(truth, start, self.trials, seed)
+        self._setting = experiment.Setting(start, truths.rows, horizon, seed)
+        self.policies = {
+            name: catalogue.resolve(spec, start, warmup, budget)
+            for name, spec in self._specs.items()
+        }
+        self._warnings = [*game.warnings] if isinstance(game, Posterior) else []
+        self._warnings += _warnings(self._game, self.policies, horizon)
+        if trials is USUAL_TRIALS and len(truths.rows) > 1:
+            self.trials = len(truths.rows)
+        if self.trials % len(truths.rows):
+            self._warnings.append(
+                f"{self.trials:,} trials take the {len(truths.rows):,} truths in turn, so some "
+                "count for less than others, or not at all."
             )
-            with closing(running):
-                for index, one in running:
-                    done[index] = one
-                    if key:
-                        store.add(key, index, one)
-                    progress(f"Playing {name}", len(done), trials)
-            curves[place] = [done[k] for k in range(trials)]
-    summaries = {
-        name: _summary(totals, setting.horizon, ready[name])
-        for name, totals in zip(ready, curves[..., -1], strict=True)
-    }
-    for name, summary in summaries.items():
-        if not ready[name].compiled and (share := summary["rejections_outside_simplex"]):
-            warnings.append(
-                f"{name} gave a draw off the simplex in {share:.1%} of rounds, which was played as "
-                "it was. It does not draw from the posterior."
-            )
-        if summary["fallback_rounds"]:
-            warnings.append(
-                f"{name} ran out of proposals in {summary['fallback_rounds']:,} of "
-                f"{trials * setting.horizon:,} rounds. Those draws came from exact, which has the "
-                "same distribution, so its rejections are a lower bound."
-            )
-        if summary["note"]:
-            warnings.append(f"{name}: {summary['note']}")
-    return Simulation(
-        about=About.of(game, setting.prior),
-        seed=setting.seed,
-        warnings=warnings,
-        truth=setting.truth,
-        gaps=game.gaps(setting.truth),
-        horizon=setting.horizon,
-        trials=trials,
-        policies=summaries,
-        curves=curves,
-    )
+        self._bound = None
+        if lower_bound:
+            if len(truths.rows) > 1 or not isinstance(self._game, Game):
+                raise InputError("the lower bound is that of one truth in a finite game")
+            self._bound = bound_at(self._game, truths.rows[0])
+
+    def run(
+        self,
+        jobs: int | None,
+        scheduler: str | None,
+        checkpoint: files.PathLike | None,
+        progress: Progress,
+        values: int = limits.CURVE_VALUES,
+    ) -> Simulation:
+        """Play it. Of each trial it keeps as many rounds as fit in so many `values`."""
+        setting, trials = self._setting, self.trials
+        jobs = limits.whole("jobs", cores() if jobs is None else jobs, 1, limits.JOBS)
+        marks, shape = marks_for(setting.horizon), (len(self.policies), trials, len(MEASURES))
+        stride = math.ceil(len(marks) / max(values // math.prod(shape), 1))
+        kept = np.arange(len(marks))[::-stride][::-1]
+        curves = np.empty((*shape, len(kept)))
+        with checkpoints.opened(checkpoint) as store:
+            for out, (name, policy) in zip(curves, self.policies.items(), strict=True):
+                key, left = "" if checkpoint is None else self._key(name), set(range(trials))
+                for index, one in store.finished(key):
+                    if index in left:
+                        out[index] = one.reshape(len(MEASURES), -1)[:, kept]
+                        left.remove(index)
+                progress(f"Playing {name}", trials - len(left), trials)
+                work = setting, policy, sorted(left)
+                running = (
+                    experiment.on_threads(*work, jobs)
+                    if scheduler is None or not left
+                    else cluster.on_cluster(*work, scheduler, saying(progress))
+                )
+                with closing(running):
+                    for index, one in running:
+                        out[index] = one[:, kept]
+                        left.remove(index)
+                        if key:
+                            store.add(key, index, one)
+                        progress(f"Playing {name}", trials - len(left), trials)
+        return self._result(curves, marks[kept])
+
+    def _key(self, name: str) -> str:
+        """A digest of all that a policy's trials depend on, a user's code included."""
+        setting, start, rows = self._setting, self._setting.start, self._truths.rows.tolist()
+        truth = {"fixed": rows[0], "table": rows}.get(self._truths.kind, self._truths.kind)
+        numbers = [truth, setting.horizon, setting.seed, self.policies[name].warmup, self._budget]
+        kind, rest = catalogue.parts(self._specs[name])
+        data = [start.fingerprint] * bool(start.observations)
+        code = f"{kind}:" * bool(kind) + identity(rest)
+        return digest([start.game.to_dict(), str(start.prior), code, numbers, *data])
+
+    def _result(self, curves: Floats, marks: Ints) -> Simulation:
+        game, setting, start = self._game, self._setting, self._setting.start
+        totals = dict(zip(self.policies, curves[..., -1], strict=True))
+        summaries = {
+            name: results.summary(totals[name], setting.horizon, policy)
+            for name, policy in self.policies.items()
+        }
+        truths = self._truths.rows[np.arange(self.trials) % len(self._truths.rows)]
+        fixed = len(self._truths.rows) == 1
+        earnings, untested = None, None
+        if start.observations and is_pricing(game):
+            gains = -setting.horizon * game.expected_loss(truths)
+            now = game.gaps(posterior_mean(start, setting.seed)).argmin()
+            most, untested = gains.max(axis=1).mean(), float(gains[:, now].mean())
+            earnings = {name: float(most - one["regret"]) for name, one in summaries.items()}
+        return Simulation(
+            about=About.of(game, start.prior, start.observations or None),
+            seed=setting.seed,
+            warnings=[*self._warnings, *_after(summaries, self.policies, self.trials * marks[-1])],
+            truth=truths[0] if fixed else None,
+            gaps=game.gaps(truths[0]) if fixed else None,
+            truth_kind=self._truths.kind,
+            truths=None if fixed else truths,
+            horizon=setting.horizon,
+            trials=self.trials,
+            policies=summaries,
+            differences=results.differences({k: one[:, REGRET] for k, one in totals.items()}),
+            lower_bound=self._bound,
+            earnings=earnings,
+            earnings_without_testing=untested,
+            curves=curves,
+            marks=marks,
+        )
 
 
-def _error(values: Floats) -> Floats:
-    """The standard error of the mean along the first axis; NaN for one trial."""
-    if len(values) == 1:
-        return np.full(values.shape[1:], np.nan)
-    return values.std(axis=0, ddof=1) / len(values) ** 0.5
-
-
-def _summary(totals: Floats, horizon: int, strategy: catalogue.Strategy) -> PolicyResult:
-    fallbacks = int(totals[:, FALLBACKS].sum())
-    return {
-        "regret": float(totals[:, REGRET].mean()),
-        "regret_se": float(_error(totals[:, REGRET])),
-        "rejections": float(totals[:, REJECTIONS].mean() / horizon),
-        "rejections_outside_simplex": float(totals[:, OUTSIDE].mean() / horizon),
-        "rejections_are_lower_bound": fallbacks > 0,
-        "fallback_rounds": fallbacks,
-        "warmup": strategy.warmup,
-        "note": strategy.note,
-    }
-
-
-def _key(setting: experiment.Setting, spec: Any, warmup: int, budget: int | None) -> str:
-    """A digest of all that a policy's trials depend on, a user's code included."""
-    numbers = [setting.truth.tolist(), setting.horizon, setting.seed, warmup, budget]
-    return digest([setting.game.to_dict(), str(setting.prior), identity(spec), numbers])
-
-
-def _warnings(game: AnyGame, ready: dict[str, catalogue.Strategy], horizon: int) -> list[str]:
+def _warnings(game: AnyGame, ready: dict[str, catalogue.Policy], horizon: int) -> list[str]:
     warnings = [
         f"The warm-up of {name} takes the whole horizon; set a shorter --warmup."
-        for name, strategy in ready.items()
-        if strategy.warmup * len(game.actions) >= horizon
+        for name, policy in ready.items()
+        if policy.warmup * len(game.actions) >= horizon
     ]
-    if not isinstance(game, Game) or not any(strategy.thompson for strategy in ready.values()):
+    if not isinstance(game, Game) or not any(policy.thompson for policy in ready.values()):
         return warnings
     if len(game.actions) > limits.GEOMETRY_ACTIONS:
         return [
@@ -249,6 +281,27 @@ def _warnings(game: AnyGame, ready: dict[str, catalogue.Strategy], horizon: int)
         warnings.append(
             f'Thompson sampling may have linear regret here: "{first}" and "{second}" are '
             "neighbours, but those two alone do not show their difference in loss, and it never "
-            "plays an action only to learn."
+            "plays an action only to learn. The policy ids does."
         )
+    return warnings
+
+
+def _after(
+    summaries: dict[str, PolicyResult], ready: dict[str, catalogue.Policy], rounds: int
+) -> list[str]:
+    warnings = []
+    for name, summary in summaries.items():
+        if not ready[name].compiled and (share := summary["rejections_outside_simplex"]):
+            warnings.append(
+                f"{name} gave a draw off the simplex in {share:.1%} of rounds, which was played as "
+                "it was. It does not draw from the posterior."
+            )
+        if summary["fallback_rounds"]:
+            warnings.append(
+                f"{name} ran out of proposals in {summary['fallback_rounds']:,} of {rounds:,} "
+                "rounds. Those draws came from exact, which has the same distribution, so its "
+                "rejections are a lower bound."
+            )
+        if summary["note"]:
+            warnings.append(f"{name}: {summary['note']}")
     return warnings

@@ -41,7 +41,7 @@ def document(result: Analysis) -> Document:
     if trap := result.thompson_trap:
         lead.append(
             f'Thompson sampling may have linear regret: "{trap[0]}" and "{trap[1]}" alone do not '
-            "show their difference."
+            "show their difference. Use the policy ids."
         )
     if theorem:
         lead.append(
@@ -50,6 +50,13 @@ def document(result: Analysis) -> Document:
             if theorem.lambda_ is None
             else f"Theorem 3: Λ = {number(theorem.lambda_)}, and the factor of log T is "
             f"{number(theorem.theorem_3_factor)}."
+        )
+    if theorem and (bound := theorem.lower_bound) is not None:
+        lead.append(
+            f"Lower bound: a policy that is good at every truth has regret {number(bound)} ln T or "
+            "more at this one, as T grows."
+            if bound < np.inf
+            else "Lower bound: no feedback rules out every other best action at this truth."
         )
     hoods = [
         [", ".join(pair), listing(near)]

@@ -69,6 +69,8 @@ def figures(result: Comparison) -> dict[str, Figure]:
         xlabel="elpd less the best model's, with one standard error", ylim=(len(models) - 0.5, -0.5)
     )
 
+    if not labels:
+        return {"ranking": ranking}
     predictive, (axes,) = style.grid(1, 1, 3.0)
     at = np.arange(len(labels))
     handles: dict[str, Any] = {"observed": axes.hlines(observed, at - 0.4, at + 0.4, color="black")}

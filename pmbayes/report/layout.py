@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # the terminal prints errors too, and should not load SciPy for that
+    from pmbayes.targets.intervals import Read
     from pmbayes.targets.protocol import About
 
 NOTHING = "–"
@@ -65,9 +66,22 @@ def with_error(value: float | None, error: float | None, form: str = ",.1f") -> 
     )
 
 
+def span(low: float, high: float, form: str = ".3g") -> str:
+    """An interval, which may have no upper end."""
+    if high == math.inf:
+        return f"{number(low, form)} or more" if low < math.inf else "no bound"
+    return f"{number(low, form)} to {number(high, form)}"
+
+
 def beside(value: float | None, if_correct: float | None, form: str = ".3f") -> str:
     """A distance, and in brackets what a correct sampler would give."""
     return NOTHING if value is None else f"{number(value, form)} ({number(if_correct, form)})"
+
+
+def read(log: "Read") -> str:
+    """What was found in a price log."""
+    skipped = f", {log.skipped:,} unanswered and skipped" * bool(log.skipped)
+    return f'layout "{log.layout}": {log.people:,} people, {log.total_sales:,} sales{skipped}'
 
 
 def about(subject: "About", *more: str) -> str:
@@ -75,7 +89,9 @@ def about(subject: "About", *more: str) -> str:
     parts = [f"{len(subject.actions)} actions, {len(subject.outcomes)} outcomes"] * bool(
         subject.actions
     )
-    if subject.observations is not None:
+    if subject.read is not None:
+        parts.append(read(subject.read))
+    elif subject.observations is not None:
         parts.append(f"{subject.observations:,} observations")
     if subject.prior is not None:
         parts.append(f"prior {subject.prior}")

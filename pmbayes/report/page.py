@@ -3,15 +3,19 @@
 import base64
 import io
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
 
 from pmbayes.io.files import FORMAT_VERSION
+from pmbayes.io.folders import MAKER
 from pmbayes.jobs.common import Outcome
 from pmbayes.report.layout import Document
 from pmbayes.report.style import styled
+
+FORMATS = ("pdf", "svg")
 
 
 def render(
@@ -26,6 +30,13 @@ def render(
         format_version=FORMAT_VERSION,
         images=images,
     )
+
+
+def save(figure: Figure, path: Path, form: str) -> None:
+    """One figure as a file of its own, with no date in it."""
+    date = "CreationDate" if form == "pdf" else "Date"
+    with styled():
+        figure.savefig(path, format=form, dpi=300, metadata={date: None, "Creator": MAKER})
 
 
 @cache

@@ -6,20 +6,42 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pmbayes.bandit.results import Difference, Line
 from pmbayes.errors import listing
-from pmbayes.jobs.simulate import Line, Simulation
+from pmbayes.jobs.simulate import Simulation
 from pmbayes.report import style
 from pmbayes.report.layout import Document, Section, Table, about, number, with_error
+
+_TRUTHS = {
+    "table": "a truth for each trial, from a table",
+    "prior": "a truth for each trial, drawn from the prior",
+    "posterior": "a truth for each trial, drawn from the posterior that all policies start from",
+}
 
 
 def document(result: Simulation) -> Document:
     """Final regret, then its growth."""
-    table = Table(
-        ["policy", "regret", "rejections a round", "outside the simplex", "warm-up"],
+    first = next(iter(result.policies))
+    gaps = {one["policy"]: one for one in result.differences if one["against"] == first}
+    regrets = Table(
+        ["policy", "regret", "median", "90%", "99%", *[f"against {first}"] * bool(gaps)],
         [
             [
                 name,
                 with_error(one["regret"], one["regret_se"]),
+                number(one["regret_median"], ",.1f"),
+                number(one["regret_q90"], ",.1f"),
+                number(one["regret_q99"], ",.1f"),
+                *[_difference(gaps[name]) if name in gaps else ""] * bool(gaps),
+            ]
+            for name, one in result.policies.items()
+        ],
+    )
+    costs = Table(
+        ["policy", "rejections a round", "outside the simplex", "warm-up"],
+        [
+            [
+                name,
                 ("≥ " if one["rejections_are_lower_bound"] else "") + number(one["rejections"]),
                 number(one["rejections_outside_simplex"]),
                 f"{one['warmup']:,}",
@@ -27,25 +49,64 @@ def document(result: Simulation) -> Document:
             for name, one in result.policies.items()
         ],
     )
-    truth = listing((number(p) for p in result.truth), 12)
+    pairs = [[one["policy"], one["against"], _difference(one)] for one in result.differences]
+    truth = (
+        _TRUTHS[result.truth_kind]
+        if result.truth is None
+        else f"the truth {listing(map(number, result.truth), 12)}"
+    )
     sections = [
         Section(
             "Pseudo-regret",
-            f"The mean over trials with one standard error, under the truth {truth}. It includes "
-            "the warm-up, which is given in plays of each action.",
+            f"The mean over trials with one standard error, and its quantiles, under {truth}. It "
+            "includes any warm-up.",
             "regret",
-            table,
+            regrets,
+        ),
+        Section(
+            "Paired differences",
+            "Every policy meets the same truths and the same random numbers, so these errors are "
+            "those of differences within a trial.",
+            table=Table(["policy", "against", "difference in regret"], pairs, 2) if pairs else None,
         ),
         Section(
             "Rejections a round",
-            "Of both kinds, averaged over trials and nearby rounds.",
+            "Of both kinds, averaged over trials and nearby rounds. They are counted for Thompson "
+            "sampling only. The warm-up is in plays of each action.",
             "rejections",
+            costs,
         ),
     ]
     size = f"{result.trials:,} trials of {result.horizon:,} rounds"
-    return Document(
-        f"Regret: {result.about.game}", about(result.about, size), brief=table, sections=sections
+    title = f"Regret: {result.about.game}"
+    return Document(title, about(result.about, size), _lead(result), (), regrets, sections)
+
+
+def _difference(one: Difference) -> str:
+    return with_error(one["difference"], one["difference_se"], "+,.1f")
+
+
+def _lead(result: Simulation) -> list[str]:
+    lead = (
+        [] if result.lower_bound is None else [f"Lower bound: {number(result.lower_bound)} ln t."]
     )
+    if result.earnings and (stopped := result.earnings_without_testing) is not None:
+        gains = ", ".join(f"{name} {one - stopped:+,.1f}" for name, one in result.earnings.items())
+        lead.append(
+            f"Keeping today's best price earns {stopped:,.1f} over the next {result.horizon:,} "
+            f"offers. Testing on adds: {gains}."
+        )
+    return lead
+
+
+def plot_bound(axes: Axes, result: Simulation) -> dict[str, Any]:
+    """C ln t, if it was asked for and is finite. Returns the legend's handle."""
+    if result.lower_bound is None or result.lower_bound == np.inf:
+        return {}
+    bound = result.lower_bound * np.log(result.marks)
+    (line,) = axes.plot(result.marks, bound, "--", color="#545d68")
+    axes.set_ylim(0, max(axes.get_ylim()[1], 1.05 * bound[-1]))
+    return {"C ln t, the asymptotic lower bound": line}
 
 
 def plot_regret(axes: Axes, lines: dict[str, Line], tones: dict[str, str]) -> dict[str, Any]:
@@ -78,6 +139,6 @@ def figures(result: Simulation) -> dict[str, Figure]:
     for name, plot in (("regret", plot_regret), ("rejections", plot_rejections)):
         figure, (axes,) = style.grid(1, 1, 3.2)
         if handles := plot(axes, lines, style.colours(lines)):
-            style.legend(figure, handles)
+            style.legend(figure, handles | (plot_bound(axes, result) if name == "regret" else {}))
             found[name] = figure
     return found

@@ -30,6 +30,7 @@ _SETTINGS: dict[str, Any] = {
     "axes.titley": 1.0,  # finding a place for each title would take a tenth of the time
     "axes.formatter.limits": (-3, 6),  # so that no tick's label outgrows a fixed margin
     "pdf.fonttype": 42,  # TrueType: journals refuse Type 3
+    "ps.fonttype": 42,
     "svg.fonttype": "none",  # the reader's browser has fonts for every script
     "svg.hashsalt": "pmbayes",
 }
@@ -42,6 +43,17 @@ def styled() -> Iterator[None]:
     with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         yield
+
+
+class _Figure(Figure):
+    """A figure that keeps TrueType fonts when a user saves it, whatever their settings."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        fonts: Any = {
+            key: _SETTINGS[key] for key in _SETTINGS if key.endswith(("fonttype", "math"))
+        }
+        with matplotlib.rc_context(fonts):
+            super().savefig(*arguments, **options)
 
 
 def colours(names: Iterable[str]) -> dict[str, str]:
@@ -60,7 +72,7 @@ def grid(
     """A figure of `count` panels, each `height` inches high."""
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(width, rows * height + 0.45), layout="constrained")
+    figure = _Figure(figsize=(width, rows * height + 0.45), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for spare in axes[count:]:
         spare.remove()
@@ -84,7 +96,7 @@ def sheet(
     """
     left, below, right, above = margins
     total = rows * height + top + bottom
-    figure = Figure(figsize=(width, total))
+    figure = _Figure(figsize=(width, total))
     edges = np.cumsum([0, *(widths or [1] * columns)], dtype=float)
     edges *= width / edges[-1]
     return figure, [

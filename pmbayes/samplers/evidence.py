@@ -1,6 +1,6 @@
 """The view of the counts that exact samplers work on, and the structure that they look for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -64,6 +64,12 @@ class Evidence:
         powers = np.bincount(shape.merged, self.pair_counts, len(shape.rows) + 1)[:-1]
         powers[: self.size] += self.prior.alpha - 1
         return powers
+
+    def folded(self) -> "Evidence":
+        """The same density under a Dirichlet prior, with the counts of single outcomes in its α."""
+        single = self.game.signal.sum(axis=1) == 1
+        alpha = self.prior.alpha + self.pair_counts[single] @ self.game.signal[single]
+        return Evidence(self.game, self.pair_counts * ~single, replace(self.prior, alpha=alpha))
 
     @cached_property
     def thresholds(self) -> Thresholds | None:

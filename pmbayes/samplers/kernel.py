@@ -27,7 +27,12 @@ def leaf(function: _Function) -> _Function:
     return _compile(function, _nrt=False, forceinline=True)
 
 
-def _compile(function: _Function, **extra: bool) -> _Function:
+def summing(function: _Function) -> _Function:
+    """A leaf whose sums may be taken in any order, and so in vector registers."""
+    return _compile(function, _nrt=False, fastmath={"reassoc", "contract"})
+
+
+def _compile(function: _Function, **extra: object) -> _Function:
     # Numba's cache misses edits to what a kernel takes from another file. Its files are named
     # after `__qualname__`, so put a digest of those kernels and constants there.
     taken = [

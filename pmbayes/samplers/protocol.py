@@ -99,14 +99,14 @@ class Sampler:
             density = self._array("log densities", chain.log_density, (draws,))
         return Draws(p, density, chain.weights, chain.proposals, chain.outside, chain.method)
 
-    def one(self, posterior: Any, rng: np.random.Generator) -> Floats:
-        """A single draw to act on. One weighted draw means nothing, so those come from a batch."""
-        chain = self.run(posterior, 1, rng)
-        if chain.weights is not None:
+    def to_act_on(self, posterior: Any, count: int, rng: np.random.Generator) -> Floats:
+        """Finite draws. A few weighted draws mean nothing, so those come from a larger batch."""
+        chain = self.run(posterior, count, rng)
+        if chain.weights is not None and count < _PARTICLES:
             chain = self.run(posterior, _PARTICLES, rng)
-        if not np.isfinite(chain.p[0]).all():
+        if not np.isfinite(chain.p[:count]).all():
             raise SamplerError(f"{self.name} gave a draw that is not finite")
-        return chain.p[0]
+        return np.ascontiguousarray(chain.p[:count])
 
     def _array(self, what: str, values: Any, shape: tuple[int, ...]) -> Floats:
         try:

@@ -86,6 +86,16 @@ def learn(
         yield _odd_triple(ours[:, :_TRIPLED], true[:, :_TRIPLED], chosen, names)
     # It would magnify a direction in which only rounding varies. The contrasts see to those.
     clear = ((true - centre) @ whiten).var(axis=0) > 0.5
+    if clear.sum() > 3:
+        some = (whitened(z)[..., clear][..., -_TRIPLED:] for z in (draws, reference))
+        k, form = _odd_spread(ours[:, :_TRIPLED], true[:, :_TRIPLED], *some)
+        yield Learnt(
+            f"how {names[chosen[k]]} sets the others' spread",
+            lambda z: (
+                z[..., chosen[k]].clip(-3, 3) * form(whitened(z)[..., clear][..., -_TRIPLED:])
+            ),
+            "score",
+        )
     if clear.any():
         discriminant = _discriminant(
             whitened(draws)[..., clear], whitened(reference)[..., clear], rng
@@ -197,6 +207,33 @@ def _odd_triple(ours: Floats, true: Floats, columns: Ints, names: Sequence[str])
     three, sign = columns[list(worst)], float(np.sign(gaps[worst]))
     name = "how {}, {} and {} vary together".format(*(names[one] for one in three))
     return Learnt(name, lambda z: sign * z[..., three].clip(-2, 2).prod(axis=-1), "score")
+
+
+def _odd_spread(
+    ours: Floats, true: Floats, *whitened: Floats
+) -> tuple[int, Callable[[Floats], Floats]]:
+    """The column with which the covariance of `whitened` draws changes most wrongly, and how.
+
+    A scale that is saved with another draw's path shows only in this sum of many weak triples.
+    """
+    moments = []
+    for z, white in zip((ours, true), whitened, strict=True):
+        step = 1 + len(z) // 10_001
+        white = white.reshape(len(z), -1)[::step].clip(-4, 4)
+        columns = z[::step].T.clip(-3, 3).astype(np.float32)
+        columns -= columns.mean(axis=1, keepdims=True)
+        moments.append(np.array([(white.T * one) @ white for one in columns]) / len(white))
+    gaps = moments[0] - moments[1]
+    # Most entries are noise alone, so those of the usual size are shrunk.
+    noise = np.median(gaps**2, axis=(1, 2), keepdims=True) * 2.2 + 1e-30
+    k = int((gaps**2 / noise).sum(axis=(1, 2)).argmax())
+    weights = gaps[k] ** 3 / (gaps[k] ** 2 + 4 * noise[k])
+
+    def form(white: Floats) -> Floats:
+        near = white.clip(-4, 4)
+        return ((near @ weights) * near).sum(axis=-1).astype(float) - np.trace(weights)
+
+    return k, form
 
 
 def _discriminant(

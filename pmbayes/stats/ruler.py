@@ -139,7 +139,7 @@ def shares(cells: Ints, low: Ints, high: Ints, ess: float) -> Estimate:
 
     Each has the ESS `ess`, or less where the draws stick there, as its batch means show.
     """
-    width = high.max() + 2
+    width = int(high.max()) + 2
     running = _batch_shares(cells + 1, width).cumsum(axis=1)
     total = np.bincount(cells.ravel() + 1, minlength=width).cumsum() / cells.size
     share = total[high] - total[low]

@@ -39,7 +39,7 @@ class _AnyGameTarget(Target):
 
     def __init__(self, posterior: AnyPosterior, model: str) -> None:
         self.subject, self.game, self._model = copy.copy(posterior), posterior.game, model
-        self.about = About.of(posterior.game, posterior.prior, posterior.observations)
+        self.about = About.after(posterior)
         self.variables = (Variable("p", (self.game.outcomes,), ("outcome",)),)
         self.warnings = list(posterior.warnings)
         losses = (f"the expected loss of action {name}" for name in self.game.actions)
@@ -149,7 +149,10 @@ class GameTarget(_AnyGameTarget):
 
         labels = tuple(f"{game.actions[i]}: {game.symbols[y]}" for i, y in game.pairs[played])
         observed = [Variable("counts", (labels,), ("pair",))]
-        return predictive.log_likelihood("counts", p, terms) | predictive.replicates(
+        found = predictive.log_likelihood("counts", p, terms)
+        if game.past:  # which question was asked depended on the answers, so none can be replayed
+            return found
+        return found | predictive.replicates(
             observed, counts[played].astype(np.int64), p, replicate
         )
 

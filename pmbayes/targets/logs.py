@@ -1,7 +1,9 @@
 """From the rows of a log to counts, in one pass and in memory that does not grow with it."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -10,125 +12,222 @@ import numpy as np
 from pmbayes import limits
 from pmbayes.arrays import Ints
 from pmbayes.errors import InputError
-from pmbayes.games import Game, pricing
+from pmbayes.games import Game
 from pmbayes.io.table import Row, Table, open_table
-from pmbayes.names import currency, fold, label, number, yes_or_no
+from pmbayes.names import label, number
+from pmbayes.targets.layouts import OFFERS, Headers, Layout, key
 
 _REMEMBERED = 100_000  # spellings of a row whose meaning is kept
-_COUNT_LIKE = {"counts", "n", "size", "freq", "frequency", "times", "offers", "weight"}
-_Key = TypeVar("_Key", bound=Hashable)
+_WATCHED = 5_000  # people, among whom a repeat is looked for
+_COUNTS = "counts|n|size|freq|frequency|times|offers|weights?|people|respondents"
+_TOTALS = (
+    "visitors|visits|views|impressions|sessions|trials|total.*|conversions|orders|sales|yes|no"
+)
+_FOLLOW_UP = (
+    r"(bid|price|offer|answer|bought|response|r)([2-9]|h|l|hi|lo|high|low)|.*(second|follow).*"
+    "|lower|upper"
+)
+_PERSON = "id|(respondent|person|participant|subject|user|customer|visitor|household)(id)?"
+_Meaning = TypeVar("_Meaning")
 
 
 def read_counts(
-    game: Game, source: Any, columns: Mapping[str, str] | None
+    game: Game,
+    source: Any,
+    columns: Mapping[str, str] | None,
+    sheet: str | None = None,
+    encoding: str | None = None,
 ) -> tuple[Ints, list[str]]:
     """The (N, A) counts of a log of `game`, and any warning about the log."""
-    with open_table(source, columns) as table:
-        totals, notes = _tally(
-            table,
-            lambda action, symbol: game.locate(
-                action, symbol, point_is_decimal=table.point_is_decimal
-            ),
-        )
+
+    def meaning(row: dict[str, Any]) -> tuple[tuple[int, int], int]:
+        action, symbol = log.filled(row, "action"), log.filled(row, "feedback")
+        point = log.table.point_is_decimal
+        return game.locate(action, symbol, point_is_decimal=point), log.count(row)
+
     counts = np.zeros(game.shows.shape, dtype=np.int64)
-    for pair, total in totals.items():
-        counts[pair] = total
-    return counts, notes
-
-
-def read_offers(
-    source: Any, columns: Mapping[str, str] | None, unit_cost: float
-) -> tuple[Game, Ints, list[str]]:
-    """The pricing game on the prices in a log of offers, its counts, and any warning."""
-    prices: set[float] = set()
-    signs: set[str] = set()
-
-    def offer(price: object, answer: object) -> tuple[float, bool]:
-        value = number(price, point_is_decimal=table.point_is_decimal)
-        if value is None or not 0 <= value <= limits.LOSS:
-            raise InputError(f'price "{label(price)}" is not a number of 0 or more')
-        sold = yes_or_no(answer)
-        if sold is None:
-            raise InputError(
-                f'"{label(answer)}" does not say whether there was a sale; write yes/no, '
-                "true/false, 1/0 or bought/not bought"
-            )
-        signs.update(currency(label(price)))
-        if len(signs) > 1:
-            raise InputError(f"prices are in different currencies ({' and '.join(sorted(signs))})")
-        value = float(label(value))
-        prices.add(value)
-        if len(prices) > limits.ACTIONS:
-            raise InputError(f"over the limit of {limits.ACTIONS:,} distinct prices; round them")
-        return value, sold
-
-    with open_table(source, columns) as table:
-        totals, notes = _tally(table, offer)
-    if not prices:
-        raise InputError(f"{table.name}: no offers below the header, so there are no prices")
-    counts = [[totals[price, True], totals[price, False]] for price in sorted(prices)]
-    return pricing(sorted(prices), unit_cost), np.array(counts, dtype=np.int64), notes
+    with opened(source, [OFFERS], columns, sheet, encoding) as log:
+        for (pair, count), times in log.tally(meaning):
+            total = int(counts[pair]) + count * times
+            counts[pair] = limits.whole(f"{log.table.name}: a total count", total, 0, limits.COUNT)
+        return counts, log.notes()
 
 
 def whole_count(value: object, *, point_is_decimal: bool = True) -> int:
-    """A count, as a log would spell it."""
-    count = number(value, point_is_decimal=point_is_decimal)
+    """A count, as a log would spell it. It has no decimals, so "5,210" is in thousands."""
+    grouped = r"[1-9]\d{0,2},\d{3}" if point_is_decimal else r"[1-9]\d{0,2}[.,](?!000)\d{3}"
+    if isinstance(value, str) and re.fullmatch(grouped, value.strip()):
+        value = re.sub("[.,]", "", value)
+    count = number(value, point_is_decimal=False)
     if count is None or count < 0 or not count.is_integer():
         raise InputError(f'count "{label(value)}" is not a whole number of 0 or more')
     return limits.whole("the count", count, 0, limits.COUNT)
 
 
-def _tally(
-    table: Table, meaning: Callable[[object, object], _Key]
-) -> tuple[Counter[_Key], list[str]]:
-    """Sum the counts under each `meaning(action, feedback)`. Only empty rows are passed over."""
-    pick = itemgetter(*table.columns.values())
-    width = max(index + 1 for index, name in enumerate(table.header) if name.strip())
-    known: dict[Any, tuple[_Key, int]] = {}
-    totals: Counter[_Key] = Counter()
-    whole = [] if "count" in table.columns else [*{*range(width)} - {*table.columns.values()}]
-    _check_aside(table, meaning)
-    for place, cells in table.rows:
-        if table.aside:
-            _check_aside(table, meaning)
+@contextmanager
+def opened(
+    source: Any,
+    layouts: Sequence[Layout],
+    columns: Mapping[str, str] | None,
+    sheet: str | None,
+    encoding: str | None,
+) -> Iterator["Log"]:
+    """A log in one of `layouts`."""
+    headers = Headers(layouts, columns)
+    with open_table(source, headers.fits, headers.wanted, sheet, encoding) as table:
+        yield Log(table, headers, prices=len(layouts) > 1)
+
+
+class Log:
+    """An open table with its `layout`, and the place of each role in `columns`."""
+
+    def __init__(self, table: Table, headers: Headers, *, prices: bool) -> None:
+        self.table, self._prices, rows = table, prices, iter(table.rows)
+        first = list(itertools.islice((row for row in rows if any(map(label, row[1]))), 1))
+        self._rows = itertools.chain(first, rows)
         try:
-            if len(cells) != width:
-                cells = _fit(cells, width)
-            values = pick(cells)
-            entry = known.get(values)
-            if entry is None:
-                if not any(label(cell) for cell in cells):
-                    continue
-                if len(known) == _REMEMBERED:
-                    known.clear()
-                entry = known[values] = _read_row(table, values, meaning)
-                whole = [k for k in whole if label(cells[k]).isdecimal()]
-            key, count = entry
-            total = totals[key] = totals[key] + count
-            if total > limits.COUNT:
-                limits.whole("the total count of this action and feedback", total, 0, limits.COUNT)
+            self.layout, self.columns = headers.choose(table.header, first[0][1] if first else [])
         except InputError as error:
-            raise InputError(f"{table.name}, row {place}: {error}") from None
-    summed = len(totals) > 1 and max(totals.values()) == 1
-    notes = [
-        f'Each row of {table.name} was read as one observation. If column "{name}" holds counts, '
-        "name it with --count-column."
-        for name in (table.header[k].strip() for k in whole if totals)
-        if name and (summed or fold(name) in _COUNT_LIKE)
-    ]
-    return totals, notes[:3]
+            raise InputError(f"{table.name}: {error}") from None
+        for role, k in self.columns.items():
+            if k in table.unusable:
+                raise InputError(f'{table.name}: column "{self.header(role)}" {table.unusable[k]}')
+        self._width = max(k + 1 for k, name in enumerate(table.header) if name.strip())
+        self._unused = {
+            k: key(name)
+            for k, name in enumerate(table.header)
+            if name.strip() and k not in self.columns.values()
+        }
+        self._whole, self._repeated = list(self._unused), ""
+        self.named, self.rows_read, self.rows_are_distinct = set(headers.named), 0, False
+
+    def header(self, role: str) -> str:
+        """The log's own name for a role's column."""
+        return " ".join(self.table.header[self.columns[role]].split())
+
+    def filled(self, row: dict[str, Any], role: str) -> Any:
+        """A cell that must not be empty."""
+        if not label(row[role]):
+            pandas = '. (pandas reads "NA" and "None" as missing unless keep_default_na=False.)'
+            hint = pandas * (self.table.place == 0)
+            raise InputError(f'the "{self.header(role)}" cell is empty{hint}')
+        return row[role]
+
+    def count(self, row: dict[str, Any], role: str = "count") -> int:
+        """A cell that holds a count; 1 if the log has no such column."""
+        if role not in row:
+            return 1
+        return whole_count(self.filled(row, role), point_is_decimal=self.table.point_is_decimal)
+
+    def tally(
+        self,
+        meaning: Callable[[dict[str, Any]], _Meaning],
+        each: Callable[[object, _Meaning], None] | None = None,
+    ) -> Iterator[tuple[_Meaning, int]]:
+        """Each distinct row's `meaning`, and how often it stands. Only empty rows are passed over.
+
+        With an id column, `each` gets every row's id and meaning too.
+        """
+        roles = [role for role in self.columns if role != "id"]
+        pick, table, width = itemgetter(*(self.columns[x] for x in roles)), self.table, self._width
+        person = self.columns.get("id")
+        watched, people, last = self._person_column(), set[object](), None
+        known: dict[Any, list[Any]] = {}
+        self._check_aside(meaning)
+        for place, cells in self._rows:
+            if table.aside:
+                self._check_aside(meaning)
+            try:
+                if len(cells) != width:
+                    cells = _fit(cells, width)
+                entry = known.get(values := pick(cells))
+                if entry is None:
+                    if not any(map(label, cells)):
+                        continue
+                    if len(known) == _REMEMBERED:
+                        yield from map(tuple, known.values())
+                        known.clear()
+                    for cell in values:
+                        table.check_decoded(cell)
+                    entry = [meaning(dict(zip(roles, values, strict=True))), 0]
+                    if any(map(label, values)):  # or the next empty row would count as this one
+                        known[values] = entry
+                    else:
+                        yield entry[0], 1
+                    self._whole = [k for k in self._whole if _is_whole(cells[k])]
+                entry[1] += 1
+                if each and person is not None:
+                    each(cells[person], entry[0])
+            except InputError as error:
+                raise InputError(f"{table.name}, row {place}: {error}") from None
+            if watched is not None and (who := cells[watched]) != "":
+                if who == last or who in people:
+                    self._repeated, watched = table.header[watched].strip(), None
+                elif len(people) < _WATCHED:
+                    people.add(who)
+                last = who
+        self.rows_read = sum(times for _, times in known.values())
+        self.rows_are_distinct = 1 < len(known) == self.rows_read
+        yield from map(tuple, known.values())
+
+    def notes(self) -> list[str]:
+        """After `tally`: what a reader should know of the columns that were not read."""
+        name, found = self.table.name, list(self.table.notes)
+        once = self.layout is OFFERS and not {"count", "id"} & self.columns.keys()
+        for k, header in self._unused.items():
+            column, whole = f'column "{self.table.header[k].strip()}"', k in self._whole
+            summed = once and self.rows_are_distinct and not re.fullmatch(_PERSON, header)
+            if whole and self._prices and re.fullmatch(_TOTALS, header):
+                found.append(
+                    f"In {name}, {column} looks like a total, and was not read. For totals, name "
+                    "the columns with --visitors-column and --conversions-column."
+                )
+            elif whole and (re.fullmatch(_COUNTS, header) or summed):
+                found.append(
+                    f"In {name}, {column} was not read. If it says how many times each row "
+                    "happened, name it with --count-column."
+                )
+            elif self._prices and re.fullmatch(_FOLLOW_UP, header):
+                found.append(
+                    f"In {name}, {column} looks like a follow-up question, and was not read. Name "
+                    "two bids with --bid1-column, --answer1-column, --bid2-column and "
+                    "--answer2-column, or give each answer a row and use --id-column."
+                )
+        if self._repeated:
+            cure = (
+                f'--id-column "{self._repeated}"' if self.layout is OFFERS else "one row a person"
+            )
+            found.append(
+                f'In {name}, column "{self._repeated}" repeats, but each row was read as another '
+                f"person. If one person answered several times, use {cure}."
+            )
+        return found
+
+    def _person_column(self) -> int | None:
+        if not self._prices or "id" in self.columns or self.layout.name == "totals":
+            return None
+        found = [k for k, header in self._unused.items() if re.fullmatch(_PERSON, header)]
+        return min(found, key=lambda k: self._unused[k] == "id", default=None)
+
+    def _check_aside(self, meaning: Callable[[dict[str, Any]], object]) -> None:
+        """A title may be passed over, but not a line that reads as an observation."""
+        for place, cells, where in self.table.aside:
+            try:
+                row = {role: cells[self.columns[role]] for role in self.layout.roles}
+                if not all(map(label, row.values())):
+                    continue
+                meaning(row)
+            except (InputError, IndexError):
+                continue
+            line = ", ".join(map(label, cells))[:60]
+            raise InputError(
+                f'{self.table.name}, row {place}: "{line}" is an observation, but {where}'
+            )
+        self.table.aside.clear()
 
 
-def _check_aside(table: Table, meaning: Callable[[object, object], _Key]) -> None:
-    """A title may be passed over, but not a line that reads as an observation."""
-    for place, cells, where in table.aside:
-        try:
-            meaning(cells[table.columns["action"]], cells[table.columns["feedback"]])
-        except (InputError, IndexError):
-            continue
-        line = ", ".join(map(label, cells))[:60]
-        raise InputError(f'{table.name}, row {place}: "{line}" is an observation, but {where}')
-    table.aside.clear()
+def _is_whole(cell: object) -> bool:
+    return re.fullmatch(r"(\d+([,. ]\d{3})*([.,]0+)?)", label(cell)) is not None
 
 
 def _fit(cells: Row, width: int) -> Row:
@@ -138,14 +237,3 @@ def _fit(cells: Row, width: int) -> Row:
             "put quotes around a value that holds the separator"
         )
     return [*cells[:width], *[""] * (width - len(cells))]
-
-
-def _read_row(
-    table: Table, values: Row, meaning: Callable[[object, object], _Key]
-) -> tuple[_Key, int]:
-    for value, column in zip(values, table.columns.values(), strict=True):
-        if not label(value):
-            raise InputError(f'the "{table.header[column].strip()}" cell is empty')
-    # A count has no decimals, so "1.000" may well mean a thousand, whatever the separator.
-    count = whole_count(values[2], point_is_decimal=False) if len(values) == 3 else 1
-    return meaning(values[0], values[1]), count

@@ -13,7 +13,9 @@ from pmbayes.errors import InputError
 from pmbayes.games import Game
 from pmbayes.games.decision import numbers
 from pmbayes.names import digest
-from pmbayes.targets.logs import read_counts, read_offers
+from pmbayes.targets.intervals import Read
+from pmbayes.targets.logs import read_counts
+from pmbayes.targets.offers import read_offers
 from pmbayes.targets.priors import Prior, prior_for
 
 SUM_TOLERANCE = 1e-5 + 1e-12  # draws from files are rounded, and their sums are again
@@ -34,6 +36,11 @@ class Posterior:
     prior : str or function, optional
         `gaussian:λ` (by default the paper's, λ = 0.001), `dirichlet:α`, or a function of the game
         that returns a `pm.Model` with a variable `p`. That may be named as `file.py:function`.
+
+    Attributes
+    ----------
+    read : after `from_offers`, the `layout` that it found, and the `people` and `total_sales`
+    segments : after `from_offers` with `by`, each segment's own posterior in the same game
     """
 
     def __init__(self, game: Game, counts: ArrayLike | None = None, prior: Any = None) -> None:
@@ -60,6 +67,8 @@ class Posterior:
     def counts(self, counts: ArrayLike | None) -> None:
         self._counts = frozen(_checked(self.game, counts))
         self._about_log: list[str] = []
+        self.read: Read | None = None
+        self.segments: dict[str, Posterior] = {}
 
     @classmethod
     def from_log(
@@ -69,12 +78,14 @@ class Posterior:
         prior: Any = None,
         *,
         columns: Mapping[str, str] | None = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
     ) -> "Posterior":
         """The posterior after `log`: a CSV or .xlsx path, or a DataFrame.
 
         `columns` maps "action", "feedback" or "count" to the log's own header for it.
         """
-        counts, notes = read_counts(cls(game).game, log, columns)
+        counts, notes = read_counts(cls(game).game, log, columns, sheet, encoding)
         posterior = cls(game, counts, prior)
         posterior._about_log = notes
         return posterior
@@ -87,11 +98,44 @@ class Posterior:
         *,
         unit_cost: float = 0.0,
         columns: Mapping[str, str] | None = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        skip_unanswered: bool = False,
+        bins: int | None = None,
+        by: str | None = None,
     ) -> "Posterior":
-        """The posterior of the pricing game on the prices in a log of offers and sales."""
-        game, counts, notes = read_offers(log, columns, unit_cost)
-        posterior = cls(game, counts, pricing_prior(counts) if prior is None else prior)
-        posterior._about_log = notes
+        """The posterior of the pricing game on the prices in a log, in any of its layouts.
+
+        Parameters
+        ----------
+        columns : mapping, optional
+            From a role to the log's own header for it. The roles are price, bought, count, id, yes,
+            no, visitors, conversions, bid1, answer1, bid2, answer2, bidh, bidl, answers, lower
+            and upper.
+        skip_unanswered : bool
+            Whether to pass over blank and "don't know" answers, and count them.
+        bins : int, optional
+            The most prices to keep. Others are grouped with their neighbours.
+        by : str, optional
+            The header of a column that divides people into `segments`.
+        """
+        bins = None if bins is None else limits.whole("bins", bins, 1, limits.ACTIONS)
+        columns = {**(columns or {}), **({} if by is None else {"by": by})}
+        answers = read_offers(
+            log, columns, sheet, encoding, skip=skip_unanswered, binned=bool(bins)
+        )
+        answers.bin(bins or limits.ACTIONS)
+        game = answers.game(unit_cost)
+        parts = {name: answers.table(game, names) for name, names in answers.segments().items()}
+        counts, read = answers.table(game)
+        if prior is None:  # the smallest segment needs a light prior most
+            least = min((one for one, _ in parts.values()), key=np.sum, default=counts)
+            prior = pricing_prior(game, least)
+        posterior = cls(game, counts, prior)
+        posterior._about_log, posterior.read = answers.notes, read
+        for name, (counts, read) in parts.items():
+            posterior.segments[name] = cls(game, counts, posterior.prior)
+            posterior.segments[name].read = read
         return posterior
 
     def __repr__(self) -> str:
@@ -157,16 +201,16 @@ def on_simplex(p: Floats) -> bool:
     return bool((np.abs(p.sum(axis=-1) - 1) <= SUM_TOLERANCE).all() and (p >= -1e-12).all())
 
 
-def pricing_prior(counts: Ints) -> str | None:
+def pricing_prior(game: Game, counts: Ints) -> str | None:
     """The prior for a log of offers: a Dirichlet of fixed total weight, or else the default.
 
     A flat prior weighs as much as M observations, and pulls demand toward a straight line from
     1 to 0. It is kept where it is no heavier, and where sales and refusals each outweigh it tenfold
     at few prices. At very many, it is kept for a log that is too long for exact draws otherwise.
     """
-    size, rarer = len(counts) + 1, int(counts.sum(axis=0).min())
-    few = len(counts) <= _FEW_PRICES and rarer > 10 * size
-    many = len(counts) > _MANY_PRICES and rarer > min(30_000, limits.ALLOCATIONS // size)
+    size, rarer = len(game.outcomes), int(counts[:, :2].sum(axis=0).min())
+    few = size - 1 <= _FEW_PRICES and rarer > 10 * size
+    many = size - 1 > _MANY_PRICES and rarer > min(30_000, limits.ALLOCATIONS // size)
     if size <= PRICING_WEIGHT or few or many:
         return None
     return f"dirichlet:{PRICING_WEIGHT / size:.3g}"

@@ -1,7 +1,7 @@
 """What the judge needs to know of a posterior, whatever kind it is."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,9 +10,10 @@ from pmbayes.arrays import Floats
 from pmbayes.errors import InputError
 from pmbayes.games import AnyGame
 from pmbayes.io.draws.stored import Stored
-from pmbayes.records import Omitted
+from pmbayes.records import Merged, Omitted
 from pmbayes.stats.comparison import Quantity
-from pmbayes.targets import matching
+from pmbayes.targets import AnyPosterior, matching
+from pmbayes.targets.intervals import Read
 from pmbayes.targets.program import Program
 from pmbayes.targets.stan_program import StanProgram
 from pmbayes.targets.variables import Variable
@@ -38,12 +39,19 @@ class About:
     outcomes: tuple[str, ...] = ()
     prior: Omitted[str | None] = None
     observations: Omitted[int | None] = None
+    read: Merged[Read | None] = None
 
     @classmethod
     def of(cls, game: AnyGame, prior: object = None, observations: int | None = None) -> "About":
         """Of a game, with its prior and the size of its log if it has them."""
         named = None if prior is None else str(prior)
         return cls(game.name, game.source, game.actions, game.outcomes, named, observations)
+
+    @classmethod
+    def after(cls, posterior: AnyPosterior) -> "About":
+        """Of a posterior."""
+        about = cls.of(posterior.game, posterior.prior, posterior.observations)
+        return replace(about, read=getattr(posterior, "read", None))
 
 
 class Target(Protocol):

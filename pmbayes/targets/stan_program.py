@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -22,6 +24,7 @@ _INSTALL = (
     "and activate that environment"
 )
 _CONDA = ". A CmdStan from conda needs its own compiler: activate its environment, or set CXX"
+_SAYS_WHY = "Exception|[Ee]rror|failed"
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,26 +74,8 @@ class StanProgram:
                 try:
                     Path(cmdstanpy.compile_stan_file(copy)).replace(program)
                 except (ValueError, RuntimeError) as error:
-                    said = [
-                        line
-                        for line in str(error).splitlines()
-                        if re.search("error:|undefined|No such file|not found", line)
-                    ]
-                    conda = "conda" in str(error) or any(
-                        Path(up, "conda-meta").exists() for up in home.parents
-                    )
-                    advice = (
-                        _CONDA
-                        if conda
-                        and re.search(
-                            "undefined reference|No such file|not found|precompiled", str(error)
-                        )
-                        else ""
-                    )
-                    cause = (said or str(error).splitlines())[0][:300]
-                    raise InputError(
-                        f"CmdStan could not compile {path.name} ({cause}){advice}"
-                    ) from error
+                    failure = compile_failure(str(error), home)
+                    raise InputError(f"CmdStan could not compile {path.name}: {failure}") from error
         blocks = {
             block: list(info[block])
             for block in ("parameters", "transformed parameters", "generated quantities")
@@ -111,7 +96,8 @@ class StanProgram:
                 console = "".join(
                     path.read_text(errors="replace") for path in sorted(Path(folder).glob("*.txt"))
                 )
-                raise SamplerError(f"Stan could not run: {cause(console or str(error))}") from error
+                said = console if re.search(_SAYS_WHY, console) else f"{console}\n{error}"
+                raise SamplerError(f"Stan could not run: {cause(said)}") from error
             yield [Path(one) for one in getattr(fit, "csv_files", None) or _files(fit)]
 
     def draws(self, method: str, wanted: Callable[[str], bool], **options: Any) -> Stored:
@@ -150,9 +136,22 @@ def checked_data(data: Any) -> tuple[Any, bytes]:
 def cause(console: str) -> str:
     """The line of CmdStan's output that says what went wrong."""
     lines = [line.strip() for line in console.splitlines() if line.strip()] or [""]
-    said = [line for line in lines if re.search("Exception|[Ee]rror|failed", line)] or lines
+    said = [line for line in lines if re.search(_SAYS_WHY, line)] or lines
     telling = [line for line in said if "Exception" in line] or said
     return telling[-1].replace("'model.stan', ", "")[:400]
+
+
+def compile_failure(output: str, home: Path) -> str:
+    """The first line of make's output that gives a cause, with advice if that is the compiler."""
+    lines = [line.strip() for line in output.splitlines() if line.strip()] or [""]
+    causes = "error:|undefined reference|No such file|not found|No space|too large|Killed|denied"
+    line = next((one for one in lines if re.search(causes, one) and " -o " not in one), lines[-1])
+    # The wrong compiler is absent, or does not fit the libraries that conda built.
+    compiler = os.environ.get("CXX", "g++")
+    absent = not shutil.which((compiler.split() or [""])[0])
+    misfit = re.search(r"GLIBC|CXXABI|undefined reference to .(std::|__|tbb::)|precompiled", output)
+    conda = any(Path(up, "conda-meta").exists() for up in home.parents)
+    return line[-300:] + _CONDA * bool(conda and (absent or (misfit and "conda" not in compiler)))
 
 
 def _cmdstan() -> tuple[Any, Path]:

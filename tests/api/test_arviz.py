@@ -4,10 +4,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
 import pytest
-from pmbayes.models import multinomial
 
 import pmbayes as pb
 from pmbayes.compat import arviz
+from pmbayes.models import multinomial
 from tests.support import Z, gap, quadrature, small_posteriors
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import pmbayes as pb
 from pmbayes.bandit import experiment, policies
-from pmbayes.bandit.baselines import feedexp3_links
+from pmbayes.bandit.policies.feedexp3 import FeedExp3
 from pmbayes.games.catalogue import named
 from pmbayes.samplers import laplace
 from tests.support import Z, rng
@@ -122,7 +122,8 @@ def test_feedexp3_learns_a_duelling_bandit_whose_losses_are_not_observable():
     assert np.linalg.matrix_rank(np.vstack([game.signal, game.loss])) > np.linalg.matrix_rank(
         game.signal
     )
-    pareto, links = feedexp3_links(game)
+    policy = FeedExp3(game)
+    pareto, links = policy.pareto, policy.links
     assert links @ game.signal == pytest.approx(game.loss[pareto] - game.loss[pareto[0]])
     truth = np.kron(np.kron([0.2, 0.8], [0.6, 0.4]), [0.7, 0.3])
     horizon = 100_000
@@ -134,13 +135,13 @@ def test_feedexp3_learns_a_duelling_bandit_whose_losses_are_not_observable():
 
 
 def test_feedexp3_estimates_are_unbiased():
-    setting = experiment.Setting(GAME, pb.Posterior(GAME).prior, GAME.check_truth(None), 400, 1)
-    strategy, totals = policies.resolve("feedexp3", GAME, setting.prior, None), []
+    setting = experiment.Setting(pb.Posterior(GAME), GAME.check_truth(None)[None], 400, 1)
+    policy, totals = policies.resolve("feedexp3", setting.start, None), []
     for index in range(400):
-        player = strategy.start(setting.trial(index))
-        player.advance(400)
-        totals.append(player._estimates[1:] / 400)
-    true = GAME.gaps(setting.truth)[1:] / np.ptp(GAME.loss)
+        trial = setting.trial(policy, index)
+        trial.play(400)
+        totals.append(trial.policy.estimates[1:] / 400)
+    true = GAME.gaps(setting.truths[0])[1:] / np.ptp(GAME.loss)
     assert (np.abs(np.mean(totals, axis=0) - true) < Z * np.std(totals, axis=0) / 20).all()
 
 

@@ -3,8 +3,8 @@ import pytest
 import xarray
 
 import pmbayes as pb
-from pmbayes.bandit import exact_player
-from pmbayes.bandit.mcmc_player import McmcPlayer
+from pmbayes.bandit.policies import exact as exact_policy
+from pmbayes.bandit.policies.mcmc import McmcThompson
 from pmbayes.jobs.designs import PLAYED
 from pmbayes.samplers import exact
 from pmbayes.stats.ranks import judge_ranks, place
@@ -49,16 +49,16 @@ def test_nan_differs():
 
 
 def test_a_chain_that_stops_moving_in_the_loop_is_caught_by_the_draws_played(monkeypatch):
-    monkeypatch.setattr(McmcPlayer, "sweeps", 0)
+    monkeypatch.setattr(McmcThompson, "sweeps", 0)
     found = pb.calibrate(GAME, ["mcmc"], simulations=150, seed=1).samplers["mcmc"]
     assert found.verdict == "differs"
     assert PLAYED in found.reason
 
 
 def test_a_stale_envelope_is_caught_by_the_draws_played(monkeypatch):
-    play = exact_player._play
+    play = exact_policy._play
     monkeypatch.setattr(
-        exact_player, "_play", lambda board, lacking, *rest: play(board, 0 * lacking, *rest)
+        exact_policy, "_play", lambda board, lacking, *rest: play(board, 0 * lacking, *rest)
     )
     found = pb.calibrate(GAME, simulations=300, rounds=10, seed=1).samplers["exact"]
     assert found.verdict == "differs"

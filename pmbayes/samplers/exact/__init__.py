@@ -26,6 +26,8 @@ _LATEST: WeakKeyDictionary[Posterior, tuple[tuple[object, ...], Envelope]] = Wea
 def candidates(evidence: Evidence, draws: int) -> list[Envelope]:
     """Every envelope worth building for about `draws` draws."""
     found: list[Envelope | None] = []
+    if evidence.thresholds is None and evidence.prior.alpha.min() < 1:
+        evidence = evidence.folded()  # what is left of a double-bounded survey is thresholds
     thresholds, alpha = evidence.thresholds, evidence.prior.alpha
     hopeless = False
     if thresholds is not None:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from pmbayes.arrays import Floats, Ints
-from pmbayes.bandit.trial import ROUND, Board, Player, Trial, act
-from pmbayes.games import Game
-from pmbayes.samplers.evidence import Evidence, layout
+from pmbayes.bandit.board import ROUND, Board, act
+from pmbayes.bandit.policies.base import Generator
+from pmbayes.bandit.policies.thompson import Thompson
+from pmbayes.samplers.evidence import layout
 from pmbayes.samplers.kernel import kernel
 from pmbayes.samplers.mcmc import BURN_IN, SWEEPS, draw_cost, sweep, tune
 from pmbayes.samplers.rejection import slice_size
@@ -33,29 +34,26 @@ def _play(
                 powers[merged[row]] += board.shown[row]
 
 
-class McmcPlayer(Player):
+class McmcThompson(Thompson):
     """The directions are tuned again each time that the rounds have grown by a quarter."""
 
-    sweeps = SWEEPS
+    compiled, sweeps = True, SWEEPS
 
-    def __init__(self, trial: Trial) -> None:
-        super().__init__(trial)
-        assert isinstance(trial.game, Game)
-        self._game, self._layout = trial.game, layout(trial.game)
+    def begin(self, horizon: int) -> None:
+        self._layout = layout(self.belief.evidence().game)
         self._members = np.ascontiguousarray(self._layout.rows.T)
         self._retune_at = 0
 
-    def advance(self, until: int) -> None:
-        trial, rows = self.trial, self._layout.rows
-        evidence = Evidence(self._game, self.board.sums, trial.prior)
-        target = self._members, evidence.all_powers(), trial.prior.precision
-        if trial.round >= self._retune_at:
+    def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
+        evidence, rows, played = self.belief.evidence(), self._layout.rows, board.clock[ROUND]
+        target = self._members, evidence.all_powers(), evidence.prior.precision
+        if played >= self._retune_at:
             start, directions = tune(evidence)
             self._moves = directions @ rows.T
             if self._retune_at == 0:
                 self._p = start
-                sweep(*target, self._moves, trial.rng, self._p, BURN_IN)
-            self._retune_at = 5 + trial.round * 5 // 4
-        until = min(until, self._retune_at, trial.round + slice_size(draw_cost(rows)))
+                sweep(*target, self._moves, rng, self._p, BURN_IN)
+            self._retune_at = 5 + played * 5 // 4
+        until = min(until, self._retune_at, played + slice_size(draw_cost(rows)))
         chain = (*target, self._moves, self._layout.merged, self._p, self.sweeps)
-        _play(self.board, *chain, trial.rng, trial.world, until)
+        _play(board, *chain, rng, world, until)

@@ -3,17 +3,9 @@
 import numpy as np
 
 from pmbayes.arrays import Floats
-from pmbayes.bandit.trial import (
-    FALLBACKS,
-    OUTSIDE,
-    REJECTIONS,
-    ROUND,
-    Board,
-    Player,
-    Trial,
-    absorb,
-    act,
-)
+from pmbayes.bandit.board import FALLBACKS, OUTSIDE, REJECTIONS, ROUND, Board, absorb, act
+from pmbayes.bandit.policies.base import Generator
+from pmbayes.bandit.policies.thompson import Thompson
 from pmbayes.errors import BudgetError, SamplerError
 from pmbayes.samplers import exact, rejection
 from pmbayes.samplers.kernel import kernel
@@ -59,23 +51,22 @@ def _play(
     return spent
 
 
-class TspmPlayer(Player):
+class TspmThompson(Thompson):
     """TSPM at any R, on the kernel that `validate` judges."""
 
-    def __init__(self, trial: Trial, threshold: float, budget: int | None) -> None:
-        super().__init__(trial)
-        cost = proposal_cost(len(trial.game.outcomes))
+    compiled = True
+
+    def __init__(self, size: int, threshold: float, budget: int | None) -> None:
+        cost = proposal_cost(size)
         usual = ROUND_BUDGET if threshold == 1 else rejection.default_budget(cost, 1)
         self._threshold, self._budget = threshold, budget or usual
         self._work, self._spent = rejection.slice_size(cost), 0
 
-    def advance(self, until: int) -> None:
-        trial = self.trial
-        gaussian = trial.natural_parameters(np.ones(len(self.board.sums)), trial.prior.precision)
+    def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
+        belief = self.belief
+        gaussian = belief.natural_parameters(np.ones(len(board.sums)), belief.prior.precision)
         limits = self._budget, self._spent, self._work
-        self._spent = _play(
-            self.board, *gaussian, self._threshold, *limits, trial.rng, trial.world, until
-        )
+        self._spent = _play(board, *gaussian, self._threshold, *limits, rng, world, until)
         if self._spent < 0:
             raise SamplerError(SINGULAR)
         if self._spent < self._budget:
@@ -85,8 +76,8 @@ class TspmPlayer(Player):
                 f"no proposal was accepted in {self._budget:,} (acceptance rate under "
                 f"{3 / self._budget:.1g}). Use exact, a longer --warmup or a larger --budget."
             )
-        posterior = trial.posterior()
+        posterior = belief.posterior()
         assert isinstance(posterior, Posterior)
-        self.board.totals[FALLBACKS] += 1
+        board.totals[FALLBACKS] += 1
         self._spent = 0
-        act(self.board, exact.sample(posterior, 1, trial.rng).p[0], trial.rng, trial.world)
+        act(board, exact.sample(posterior, 1, rng).p[0], rng, world)

@@ -9,10 +9,10 @@ likelihood peaked where the posterior is, so the rate stays high as rounds go by
 import numpy as np
 
 from pmbayes.arrays import Floats
-from pmbayes.bandit.trial import OUTSIDE, REJECTIONS, ROUND, Board, Player, Trial, act
-from pmbayes.games import Game
+from pmbayes.bandit.board import OUTSIDE, REJECTIONS, ROUND, Board, act
+from pmbayes.bandit.policies.base import Generator
+from pmbayes.bandit.policies.thompson import Thompson
 from pmbayes.samplers import exact, rejection
-from pmbayes.samplers.evidence import Evidence
 from pmbayes.samplers.kernel import leaf
 from pmbayes.samplers.tspm import log_ratio
 
@@ -48,36 +48,30 @@ def _play(
     return used
 
 
-class ExactPlayer(Player):
+class ExactThompson(Thompson):
     """When to rebuild depends only on rounds and rejections already past, so it biases no draw."""
 
-    def __init__(self, trial: Trial, budget: int | None) -> None:
-        super().__init__(trial)
-        size = len(trial.game.outcomes)
+    compiled = True
+
+    def __init__(self, budget: int | None) -> None:
         self._budget = budget
+
+    def begin(self, horizon: int) -> None:
+        size = len(self.belief.game.outcomes)
         # `allocation`, which serves α ≠ 1, needs whole counts.
-        self._share = 1 - 0.25 / size if size <= 20 and (trial.prior.alpha == 1).all() else 1.0
+        flat = (self.belief.prior.alpha == 1).all()
+        self._share = 1 - 0.25 / size if size <= 20 and flat else 1.0
         self._batch, self._each = np.empty((0, size)), (1.0, 0.0)
         self._drawn, self._began, self._growth = 0, -1, 0
 
-    def advance(self, until: int) -> None:
-        trial = self.trial
+    def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
         if not len(self._batch):
-            self._draw_batch()
-        used = _play(
-            self.board,
-            self._lacking,
-            self._batch,
-            *self._each,
-            trial.rng,
-            trial.world,
-            until,
-        )
+            self._draw_batch(board, rng)
+        used = _play(board, self._lacking, self._batch, *self._each, rng, world, until)
         self._batch = self._batch[used:]
 
-    def _draw_batch(self) -> None:
-        trial, size = self.trial, self._batch.shape[1]
-        played = trial.round - self._began
+    def _draw_batch(self, board: Board, rng: Generator) -> None:
+        size, played = self._batch.shape[1], board.clock[ROUND] - self._began
         stuck = played == 0 and self._growth == 1
         if self._growth == 0 or played <= _STALE * self._drawn:
             self._rebuild(1.0 if stuck else self._share)
@@ -85,24 +79,20 @@ class ExactPlayer(Player):
             self._growth = min(2 * self._growth, _GROWTH)
         envelope = self._envelope
         if stuck:  # an envelope on all the counts: its first draw is sure to be played
-            chain = rejection.run(
-                envelope, (1, size), trial.rng, self._budget, "exact", exact.ADVICE
-            )
+            chain = rejection.run(envelope, (1, size), rng, self._budget, "exact", exact.ADVICE)
             self._batch, proposals, outside = chain.p, chain.proposals or 1, chain.outside or 0
         else:
             most = self._growth * max(int(_BATCH_TIME / envelope.cost), 10 * size)
             out = np.empty((most, size))
-            filled, proposals, outside = envelope.fill(*envelope.tables, trial.rng, out, most)
+            filled, proposals, outside = envelope.fill(*envelope.tables, rng, out, most)
             self._batch = out[:filled]
-        self._drawn, self._began = len(self._batch), trial.round
+        self._drawn, self._began = len(self._batch), int(board.clock[ROUND])
         if self._drawn:
             self._each = proposals / self._drawn, outside / self._drawn
         else:
-            self.board.totals[[REJECTIONS, OUTSIDE]] += proposals, outside
+            board.totals[[REJECTIONS, OUTSIDE]] += proposals, outside
 
     def _rebuild(self, share: float) -> None:
-        assert isinstance(self.trial.game, Game)
-        built_on = share * self.board.sums
-        self._lacking = self.board.sums - built_on
-        evidence = Evidence(self.trial.game, built_on, self.trial.prior)
-        self._envelope, self._growth = exact.choose(evidence, _DRAWS), 1
+        built_on = share * self.belief.sums
+        self._lacking = self.belief.sums - built_on
+        self._envelope, self._growth = exact.choose(self.belief.evidence(built_on), _DRAWS), 1

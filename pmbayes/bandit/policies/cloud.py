@@ -1,0 +1,101 @@
+"""Policies that need many draws. They weigh one set by each round's feedback until it is stale."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pmbayes.arrays import Floats, Ints
+from pmbayes.bandit.board import OUTSIDE, ROUND, Board, pick, step
+from pmbayes.bandit.policies.base import Generator, Policy
+from pmbayes.games.decision import excess
+from pmbayes.samplers.kernel import leaf, summing
+from pmbayes.samplers.rejection import slice_size
+from pmbayes.samplers.tspm import row_starts
+from pmbayes.targets.posterior import on_simplex
+
+DRAWS = 2048
+_LIFE = 10  # a set lasts a tenth of the rounds so far, or 20
+_PLANS = 64  # a mixture lasts while an action's plays grow by one part in this many
+
+
+class Cloud(NamedTuple):
+    """Weighted draws, ordered by their best action. Draws run along the last axis."""
+
+    starts: Ints  # of each action's rows of `chances`
+    bounds: Ints  # of the draws under which each action is best
+    chances: Floats  # of each row of the signal
+    regrets: Floats  # of each action
+    weights: Floats  # they sum to 1
+
+
+@summing
+def weighted(weights: Floats, values: Floats) -> float:
+    """Σ weights · values."""
+    total = 0.0
+    for k in range(len(weights)):
+        total += weights[k] * values[k]
+    return total
+
+
+@leaf
+def follow(
+    board: Board, cloud: Cloud, mixture: Floats, rng: Generator, world: Generator, until: int
+) -> bool:
+    """Play from `mixture` until the weights may have changed it. False once their ESS has halved.
+
+    A round tells little of an action that has been played often, so it counts for that much less.
+    """
+    weights, change = cloud.weights, 0.0
+    while board.clock[ROUND] < until and change < 1:
+        action = pick(mixture, rng)
+        chances = cloud.chances[step(board, action, world)]
+        scale = 1 / weighted(weights, chances)
+        for k in range(len(weights)):
+            weights[k] *= chances[k] * scale
+        change += _PLANS / board.plays[action]
+    return weighted(weights, weights) * len(weights) < 2
+
+
+class Weighing(Policy):
+    """A subclass gives `mixture`, and `play`, a kernel that alternates it with `follow`."""
+
+    def mixture(self, cloud: Cloud) -> Floats:
+        """Each action's chance of being played next."""
+        raise NotImplementedError
+
+    def play(self, board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
+        """Play up to round `end`, or return False where `follow` does."""
+        raise NotImplementedError
+
+    def begin(self, horizon: int) -> None:
+        game = self.belief.game
+        self._loss, self._starts = excess(game.loss), row_starts(game.pairs)
+        self._expires = 0
+
+    def choose(self, rng: Generator, count: int) -> list[int]:
+        mixture = self.mixture(self.cloud(self.belief.draws(DRAWS, rng)))
+        return [pick(mixture, rng) for _ in range(count)]
+
+    def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
+        played = int(board.clock[ROUND])
+        if played >= self._expires:
+            p = self.belief.draws(DRAWS, rng)
+            self._cloud, self._expires = self.cloud(p), played + max(20, played // _LIFE)
+            self._outside = 0.0 if on_simplex(p) else np.mean([not on_simplex(one) for one in p])
+        end = min(until, self._expires, played + slice_size(DRAWS * len(board.signal) / 10))
+        if not self.play(board, self._cloud, rng, world, end):
+            self._expires = 0
+        board.totals[OUTSIDE] += self._outside * (board.clock[ROUND] - played)
+
+    def cloud(self, p: Floats) -> Cloud:
+        """The draws `p`, with equal weights."""
+        best = (p @ self._loss.T).argmin(axis=1)
+        p = p[np.argsort(best.astype(np.int16), kind="stable")].T
+        losses = self._loss @ p
+        return Cloud(
+            self._starts,
+            np.append(0, np.bincount(best, minlength=len(losses)).cumsum()),
+            (self.belief.game.signal @ p).clip(1e-100, 1),
+            losses - losses.min(axis=0),
+            np.full(len(best), 1 / len(best)),
+        )

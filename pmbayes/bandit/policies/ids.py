@@ -1,0 +1,93 @@
+"""Information-directed sampling, after Russo and Van Roy (2014).
+
+It plays the mixture of two actions with the least (regret)² / (information). Two changes thin the
+tail of bad trials, in which a wrong action looks best for long:
+
+- Information about "action c is best" counts by what the greedy action would lose if it were.
+- Every action's regret is raised by the greedy one's, which doubles the rate of late exploration.
+"""
+
+import math
+
+import numpy as np
+
+from pmbayes.arrays import Floats
+from pmbayes.bandit.board import ROUND, Board
+from pmbayes.bandit.policies.base import Generator
+from pmbayes.bandit.policies.cloud import Cloud, Weighing, follow, weighted
+from pmbayes.games import Game
+from pmbayes.samplers.kernel import kernel
+
+_NOTHING = 1e-12  # of the greedy action's regret: information that is only rounding
+
+
+@kernel
+def information(cloud: Cloud, greedy: int) -> Floats:
+    """For each action, Σ over c of E[greedy's regret; c is best] · KL(feedback | c ‖ feedback)."""
+    actions, weights, bounds = len(cloud.regrets), cloud.weights, cloud.bounds
+    mass, stake, joint, found = np.zeros((4, actions))
+    for c in range(actions):
+        own = slice(bounds[c], bounds[c + 1])
+        mass[c], stake[c] = weights[own].sum(), weighted(weights[own], cloud.regrets[greedy, own])
+    for action in range(actions):
+        for row in range(cloud.starts[action], cloud.starts[action + 1]):
+            for c in range(actions):
+                own = slice(bounds[c], bounds[c + 1])
+                joint[c] = weighted(weights[own], cloud.chances[row, own]) if mass[c] else 0.0
+            chance = joint.sum()
+            for c in range(actions):
+                if stake[c] > 0 and joint[c] > 0:
+                    given = joint[c] / mass[c]
+                    found[action] += stake[c] * (given * math.log(given / chance) - given + chance)
+    return found
+
+
+@kernel
+def best_mixture(regrets: Floats, gains: Floats) -> Floats:
+    """The chances π with the least (π·regrets)² / (π·gains). With no gain, the least regret."""
+    first = second = int(regrets.argmin())
+    share, least = 0.0, math.inf
+    for i in range(len(gains)):
+        for j in range(len(gains)):
+            dearer, wiser = regrets[j] - regrets[i], gains[j] - gains[i]
+            if i == j or (dearer > 0 and wiser > 0):
+                x = 0.0 if i == j else min(max(regrets[i] / dearer - 2 * gains[i] / wiser, 0), 1)
+                ratio = (regrets[i] + x * dearer) ** 2 / (gains[i] + x * wiser)
+                if ratio < least:  # never, with no gain
+                    first, second, share = i, j, x
+                    least = ratio
+    chances = np.zeros(len(gains))
+    chances[second] = share
+    chances[first] += 1 - share
+    return chances
+
+
+@kernel
+def _mixture(cloud: Cloud) -> Floats:
+    regrets = np.empty(len(cloud.regrets))
+    for action in range(len(regrets)):
+        regrets[action] = weighted(cloud.weights, cloud.regrets[action])
+    greedy = int(regrets.argmin())
+    gains = information(cloud, greedy)
+    return best_mixture(regrets + regrets[greedy], gains * (gains > _NOTHING * regrets[greedy]))
+
+
+@kernel
+def _play(board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
+    while board.clock[ROUND] < end:
+        if not follow(board, cloud, _mixture(cloud), rng, world, end):
+            return False
+    return True
+
+
+class Ids(Weighing):
+    """For any finite game."""
+
+    def __init__(self, game: Game) -> None:
+        """It needs nothing of the game's geometry."""
+
+    def mixture(self, cloud: Cloud) -> Floats:
+        return _mixture(cloud)
+
+    def play(self, board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
+        return _play(board, cloud, rng, world, end)

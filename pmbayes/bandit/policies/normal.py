@@ -1,0 +1,52 @@
+"""Thompson sampling on an untruncated Gaussian: BPM-TS, and TSPM-Gaussian in a linear game."""
+
+import numpy as np
+
+from pmbayes.arrays import Floats
+from pmbayes.bandit.board import ROUND, Board, absorb, act
+from pmbayes.bandit.policies.base import Generator, Policy
+from pmbayes.errors import SamplerError
+from pmbayes.games import Game
+from pmbayes.samplers.kernel import kernel
+from pmbayes.samplers.normal import fill
+from pmbayes.samplers.rejection import slice_size
+from pmbayes.samplers.tspm import SINGULAR
+
+
+@kernel
+def _play(
+    board: Board,
+    weights: Floats,
+    precision: Floats,
+    shift: Floats,
+    rng: Generator,
+    world: Generator,
+    until: int,
+) -> bool:
+    out = np.empty((1, len(shift)))
+    while board.clock[ROUND] < until:
+        if not fill(precision, shift, rng, out):
+            return False
+        absorb(board, act(board, out[0], rng, world), weights, precision, shift)
+    return True
+
+
+class NormalThompson(Policy):
+    """From the prior N(`mean`, I/`precision`), with a weight for each row of the signal."""
+
+    thompson = True
+
+    def __init__(self, weights: Floats, mean: float, precision: float) -> None:
+        self._weights, self._mean, self._precision = weights, mean, precision
+
+    def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
+        precision, shift = self.belief.natural_parameters(self._weights, self._precision)
+        shift += self._precision * self._mean
+        until = min(until, board.clock[ROUND] + slice_size(100 + len(shift) ** 3 / 3))
+        if not _play(board, self._weights, precision, shift, rng, world, until):
+            raise SamplerError(SINGULAR)
+
+
+def bpm_ts(game: Game, variance: float = 1.0) -> Policy:
+    """BPM-TS (Appendix D). Without its empty rows SSᵀ is diagonal, and holds each row's size."""
+    return NormalThompson(1 / game.signal.sum(axis=1), 1 / len(game.outcomes), 1 / variance)

@@ -1,0 +1,105 @@
+"""The constant C in regret ≥ C ln T (Komiyama, Honda and Nakagawa 2015).
+
+C is the least Σ rᵢΔᵢ such that Σ rᵢ KL(Sᵢp ‖ Sᵢq) ≥ 1 for every *confusing* q: one that p's best
+action cannot tell from p, and under which a rival action is better. For each rival, the closest
+such q solves a convex problem. Each q found is a cutting plane of a linear program in r.
+"""
+
+import math
+
+import numpy as np
+from scipy.linalg import null_space
+from scipy.special import kl_div
+
+from pmbayes import limits
+from pmbayes.arrays import Floats
+from pmbayes.errors import InputError
+from pmbayes.games.game import Game
+
+_CUTS, _NEWTON = 500, 60  # the most rounds of cuts, and steps at each weight of the barrier
+_STRIDES = 0.5 ** np.arange(12)
+
+
+class Rivals:
+    """The confusing q of a truth whose best action is unique."""
+
+    def __init__(self, game: Game, truth: Floats) -> None:
+        self._game, self.gaps, self._chances = game, game.gaps(truth), game.signal @ truth
+        self.best, owners = int(self.gaps.argmin()), game.pairs[:, 0]
+        if (self.gaps == 0).sum() > 1:
+            raise InputError("the lower bound needs one best action, and this truth has a tie")
+        seen = (owners == self.best) & (self._chances > 0)
+        self._open = game.signal[seen].any(axis=0)  # q is 0 elsewhere
+        blocks, masses = game.signal[seen][:, self._open], self._chances[seen]
+        toward = (game.loss - game.loss[self.best])[:, self._open]
+        # A rival does best when each block's mass lies on the outcome that favours it most.
+        picks = np.array([np.where(block, toward, np.inf).argmin(axis=1) for block in blocks])
+        corners = np.zeros(toward.shape)
+        np.put_along_axis(corners, picks.T, masses, axis=1)
+        lowest = (corners * toward).sum(axis=1)
+        rivals = lowest < -1e-12 * (corners * np.abs(toward)).sum(axis=1)
+        toward, even = toward[rivals] / -lowest[rivals, None], masses / blocks.sum(axis=1) @ blocks
+        spread = 0.5 / np.maximum(toward @ even + 1, 1)[:, None]
+        self._inside = (1 - spread) * corners[rivals] + spread * even
+        self._rows = (owners != self.best) & (self._chances > 0)
+        terms = np.vstack([game.signal[self._rows][:, self._open], np.eye(len(even))])
+        limits.whole("the size of the lower bound", len(toward) * terms.size, 0, limits.BOUND_SIZE)
+        # For each rival, all that must stay positive: the rows' chances, q, and the rival's lead.
+        self._terms = np.hstack([np.tile(terms, (len(toward), 1, 1)), -toward[:, None]])
+        self._basis = null_space(blocks)
+        self._moves = self._terms @ self._basis
+
+    def closest(self, rates: Floats, tolerance: float) -> Floats:
+        """(rival, action): each action's KL at the q that `rates` tell least well from the truth.
+
+        Newton's method, under a log barrier that leaves an error of at most `tolerance`.
+        """
+        game, q = self._game, self._inside.copy()
+        if not len(q):
+            return np.empty((0, len(rates)))
+        counts, bounded = (rates[game.pairs[:, 0]] * self._chances)[self._rows], q.shape[1] + 1
+        last = tolerance / bounded
+        first = max(counts.sum() / 100, last)
+        for barrier in np.geomspace(first, last, 2 + int(math.log(first / last, 30))):
+            weights = np.append(counts, np.full(bounded, barrier))
+            for _ in range(_NEWTON):
+                relative = self._moves / (self._terms @ q[..., None])
+                hessian = (relative.mT * weights) @ relative
+                hessian *= 1 + 1e-13 * np.eye(hessian.shape[1])
+                step = np.linalg.solve(hessian, (weights @ relative)[..., None])
+                change = (relative @ step).mT
+                strides = _STRIDES[:, None] / np.maximum(-change.min(2, keepdims=True) / 0.98, 1)
+                gains = np.log1p(strides * change) @ weights
+                best = strides[np.arange(len(q)), gains.argmax(axis=1)]
+                q += best * (self._basis @ step)[..., 0]
+                if gains.max() < barrier:
+                    break
+        divergences = kl_div(self._chances, q @ game.signal[:, self._open].T)
+        return divergences @ (game.pairs[:, :1] == np.arange(len(rates))) * (self.gaps > 0)
+
+    def rates(self, tolerance: float) -> Floats:
+        """The optimal r, to a relative `tolerance` in C. It is infinite if no feedback suffices."""
+        from scipy.optimize import linprog
+
+        rates, cuts = (self.gaps > 0).astype(float), np.empty((0, len(self.gaps)))
+        for _ in range(_CUTS):
+            found = self.closest(rates, tolerance / 4)
+            least = (found @ rates).min(initial=np.inf)
+            if not len(found) or (len(cuts) and least > 1 - tolerance / 2):
+                return rates / min(least, 1.0) * bool(len(found))
+            if found.max(axis=1).min() < 1e-14:
+                return np.where(self.gaps > 0, np.inf, 0.0)
+            cuts = np.vstack([cuts, found[(found @ rates < 1) | (not len(cuts))]])
+            sizes = cuts.max(axis=1)
+            scaled, costs = cuts / sizes[:, None], self.gaps / self.gaps[self.gaps > 0].min()
+            solved = linprog(costs.clip(max=1e15), -scaled, -sizes.min() / sizes)
+            if solved.status != 0:
+                break
+            rates = solved.x.clip(0) / sizes.min() * (self.gaps > 0)
+        raise InputError("the lower bound did not converge at this truth")
+
+
+def lower_bound(game: Game, truth: Floats) -> float:
+    """C, to 0.1%. It is infinite where no policy can have logarithmic regret."""
+    rivals = Rivals(game, truth)
+    return float(rivals.rates(1e-3) @ rivals.gaps)

@@ -1,0 +1,88 @@
+"""What should make a reader doubt a demand curve or its best price."""
+
+import numpy as np
+from scipy import stats
+
+from pmbayes.arrays import Floats
+from pmbayes.errors import BudgetError, listing
+from pmbayes.games import Game
+from pmbayes.pricing.demand import demand_draws, first_offers
+from pmbayes.samplers import exact
+from pmbayes.targets import Posterior
+
+_HEAVIER = 4  # times the prior's weight, in the check of how much the prior matters
+_MISFIT = 0.002  # about the most often that a log which suits the model is said not to
+_DECIDES = 0.75  # posterior sd by which a change of prior must move demand to earn a warning
+
+
+def warnings(posterior: Posterior, p: Floats, rng: np.random.Generator) -> list[str]:
+    """From draws (draw, M) of `posterior`."""
+    game = posterior.game.playable
+    found = _fit_warnings(posterior, p) + _sensitivity(posterior, p, rng)
+    if game.gaps(p.mean(axis=0)).argmin() in (0, len(game.actions) - 1):
+        found.append("The best price is at an end of those tried; one beyond may be better.")
+    return found
+
+
+def _sensitivity(posterior: Posterior, p: Floats, rng: np.random.Generator) -> list[str]:
+    """Draw again under a prior of another weight, and say where the answer moves."""
+    alpha = posterior.prior.alpha
+    if len(p) < 1000 or not first_offers(posterior)[1].min() <= 100 * posterior.prior.weight:
+        return []
+    other = np.clip(
+        alpha / _HEAVIER if alpha.min() >= 1 else np.minimum(alpha * _HEAVIER, 1), 1e-4, 1e9
+    )
+    rival = Posterior(
+        posterior.game, posterior.counts, "dirichlet:" + ",".join(f"{a:.3g}" for a in other)
+    )
+    try:
+        draws = exact.sample(rival, 2000, rng, budget=20_000_000 // len(alpha))
+    except BudgetError:
+        return [
+            "How much the prior matters was not checked: exact cannot reach another prior here."
+        ]
+    return _prior_warnings(posterior.game.playable, p, draws.p, str(rival.prior))
+
+
+def _fit_warnings(posterior: Posterior, p: Floats) -> list[str]:
+    """Where the sales lie far outside their posterior predictive distribution."""
+    curves = demand_draws(posterior.game, p[:: max(1, len(p) // 500)])
+    sold, offers = first_offers(posterior)
+    law = stats.binom(offers, curves)
+    chances = 2 * np.minimum(law.cdf(sold).mean(axis=0), law.sf(sold - 1).mean(axis=0))
+    worst = int(chances.argmin())
+    if chances[worst] >= _MISFIT / len(chances):
+        return []
+    return [
+        f"The curve does not fit the log: at {posterior.game.actions[worst]}, "
+        f"{sold[worst] / offers[worst]:.0%} of {offers[worst]:,} offers sold, against "
+        f"{curves[:, worst].mean():.0%} on the curve. It assumes that demand never rises with the "
+        "price. Is the bought column reversed, or did the prices meet different buyers?"
+        + " Or did the first bid sway the second answer?"
+        * bool(posterior.game.past)
+    ]
+
+
+def _prior_warnings(game: Game, p: Floats, other: Floats, other_prior: str) -> list[str]:
+    """Where the answer changes when the draws come from `other_prior` instead."""
+    ours, theirs = demand_draws(game, p), demand_draws(game, other)
+    moved = np.abs(ours.mean(axis=0) - theirs.mean(axis=0))
+    decided = moved > _DECIDES * np.minimum(ours.std(axis=0), theirs.std(axis=0))
+    warnings = []
+    if decided.any():
+        worst = int(np.where(decided, moved, 0).argmax())
+        warnings.append(
+            f"The prior decides demand at {decided.sum()} of {len(moved)} prices "
+            f"({listing(np.array(game.actions)[decided], 5)}): at {game.actions[worst]} it is "
+            f"{ours[:, worst].mean():.2f}, but {theirs[:, worst].mean():.2f} under {other_prior}. "
+            "Make more offers there."
+        )
+    losses = [game.expected_loss(side.reshape(-1, side.shape[-1])) for side in (p, other)]
+    first, second = (int(loss.mean(axis=0).argmin()) for loss in losses)
+    gap = losses[1][:, first] - losses[1][:, second]
+    if gap.mean() > 0.25 * gap.std():
+        warnings.append(
+            f"The prior decides the best price: {game.actions[first]}, but "
+            f"{game.actions[second]} under {other_prior}."
+        )
+    return warnings

@@ -1,0 +1,50 @@
+"""The report on a grid of simulations."""
+
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from pmbayes.jobs.experiment import Experiment
+from pmbayes.report import style
+from pmbayes.report.layout import Document, Section, Table, number, with_error
+from pmbayes.report.simulate import plot_bound, plot_regret
+
+
+def document(result: Experiment) -> Document:
+    """One table, and a panel for each game and truth."""
+    table = Table(
+        ["game", "truth", "policy", "regret", "median", "90%", "against the first"],
+        [
+            [
+                *(row[key] for key in ("game", "truth", "policy")),
+                with_error(row["regret"], row["regret_se"]),
+                *(number(row[key], ",.1f") for key in ("regret_median", "regret_q90")),
+                with_error(row["difference"], row["difference_se"], "+,.1f")
+                * (row["policy"] != row["against"]),
+            ]
+            for row in result.results
+        ],
+        3,
+    )
+    caption = (
+        "The mean over trials with one standard error. The last column is the difference from the "
+        "first policy of that game and truth, on paired trials."
+    )
+    return Document(
+        f"Experiment: {result.about.game}",
+        f"games and truths: {len(result.simulations)}",
+        brief=table,
+        sections=[Section("Pseudo-regret", caption, "regret", table)],
+    )
+
+
+def figures(result: Experiment) -> dict[str, Figure]:
+    """A policy has one colour in all panels."""
+    figure, panels = style.grid(len(result.simulations), 3, 2.4)
+    tones = style.colours(dict.fromkeys(row["policy"] for row in result.results))
+    handles: dict[str, Any] = {}
+    for axes, (title, one) in zip(panels, result.simulations.items(), strict=True):
+        handles |= plot_regret(axes, one.lines(), tones) | plot_bound(axes, one)
+        axes.set_title(style.short(title, 44))
+    style.legend(figure, handles)
+    return {"regret": figure}

@@ -1,0 +1,189 @@
+"""From counts of intervals of valuations to one pricing game."""
+
+import math
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from pmbayes import limits
+from pmbayes.arrays import Ints
+from pmbayes.errors import InputError
+from pmbayes.games import Game, pricing
+from pmbayes.games.catalogue import is_pricing
+from pmbayes.names import fold, label, number
+from pmbayes.records import Hidden
+from pmbayes.targets.priors import Prior
+
+_WITHIN, _ELSEWHERE = "within", "elsewhere"
+
+
+class Answer(NamedTuple):
+    """A valuation from `low` up to just under `high`, with the first price asked if it is known."""
+
+    low: float
+    high: float
+    first: float | None
+    sold: bool  # at the first price
+    segment: str
+
+    @classmethod
+    def to(cls, offers: Sequence[tuple[float, bool]], segment: str) -> "Answer":
+        """Of one person to each (price, whether it sold)."""
+        each = (
+            cls(price if sold else -math.inf, math.inf if sold else price, price, sold, segment)
+            for price, sold in offers
+        )
+        return reduce(lambda before, later: before.narrowed(later, "one person"), each)
+
+    def narrowed(self, later: "Answer", who: str) -> "Answer":
+        """After the same person's `later` answer."""
+        low, high = max(self.low, later.low), min(self.high, later.high)
+        if low >= high:
+            raise InputError(
+                f"the answers contradict each other: {who} said yes at {label(low)}, but no at "
+                f"{label(high)}"
+            )
+        return self._replace(low=low, high=high)
+
+
+@dataclass(frozen=True, eq=False)
+class Read:
+    """What was read from a price log. `first` holds the sales and refusals at first offers."""
+
+    layout: str
+    people: int
+    total_sales: int  # people who would buy at some price
+    skipped: int  # answers
+    first: Hidden[Ints]
+
+
+@dataclass
+class Answers:
+    """A log's counts, with every price that occurs in it."""
+
+    layout: str
+    counts: Counter[Answer] = field(default_factory=Counter)
+    prices: set[float] = field(default_factory=set)
+    skipped: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def move(self, places: Mapping[float, float]) -> None:
+        """Put each price at its place. An interval that closes becomes the gap on its side."""
+        grid, moved = [-math.inf, *sorted(set(places.values())), math.inf], Counter[Answer]()
+        for one, count in self.counts.items():
+            low, high = places.get(one.low, one.low), places.get(one.high, one.high)
+            if low == high:
+                k = bisect_left(grid, low) + (one.low + one.high >= 2 * low)
+                low, high = grid[k - 1 : k + 1]
+            first = None if one.first is None else places[one.first]
+            moved[one._replace(low=low, high=high, first=first)] += count
+        self.counts, self.prices = moved, set(grid[1:-1])
+
+    def bin(self, bins: int) -> None:
+        """Group the prices into about equally many answers each, at their mean."""
+        if len(self.prices) <= bins:
+            return
+        weights = Counter(dict.fromkeys(self.prices, 0))
+        for one, count in self.counts.items():
+            weights.update(dict.fromkeys(filter(math.isfinite, one[:2]), count))
+        prices, uses = np.array(sorted(weights.items())).T + np.array([[0], [1e-9]])
+        groups = (bins * (uses.cumsum() - uses / 2) / uses.sum()).astype(int)
+        means = np.bincount(groups, prices * uses)[groups] / np.bincount(groups, uses)[groups]
+        means = np.array([float(f"{mean:.4g}") for mean in means])
+        self.move(dict(zip(prices.tolist(), means.tolist(), strict=True)))
+        self.notes.append(
+            f"The prices were grouped into {len(self.prices):,} bins, and each answer counts as "
+            f"one to its bin's mean price, which is up to {np.abs(means - prices).max():.3g} away."
+        )
+
+    def game(self, unit_cost: float) -> Game:
+        """Every price is an action. Each interval with two ends is a `past` one."""
+        base = pricing(sorted(self.prices), unit_cost)
+        inner = sorted({one[:2] for one, n in self.counts.items() if n and _closed(one)})
+        if len(inner) + len(self.prices) > limits.ACTIONS:
+            raise InputError(
+                f"over the limit of {limits.ACTIONS:,} distinct prices and intervals; group the "
+                "prices with --bins"
+            )
+        return _with_intervals(base, inner)
+
+    def segments(self) -> dict[str, list[str]]:
+        """Each segment's name, with its spellings in any letter case."""
+        found: dict[str, list[str]] = {}
+        for name in dict.fromkeys(one.segment for one in self.counts if one.segment):
+            found.setdefault(fold(name), []).append(name)
+        limits.whole("the number of segments", len(found), 0, limits.SEGMENTS)
+        return {names[0]: names for names in found.values()}
+
+    def table(self, game: Game, segment: Sequence[str] | None = None) -> tuple[Ints, Read]:
+        """The counts in `game`, of all people or of those in one segment."""
+        place = {name: i for i, name in enumerate(game.actions)}
+        counts, first = np.zeros(game.shows.shape), np.zeros((len(self.prices), 2), np.int64)
+        people = sales = 0
+        for one, n in self.counts.items():
+            if n and (segment is None or one.segment in segment):
+                limits.whole("a total count", n, 0, limits.COUNT)
+                people, sales = people + n, sales + n * (one.low > -math.inf)
+                if _closed(one):
+                    counts[place[_name(*one[:2])], 2] += n
+                elif one.low > -math.inf or one.high < math.inf:
+                    sold = one.low > -math.inf
+                    counts[place[label(one.low if sold else one.high)], int(not sold)] += n
+                if one.first is not None:
+                    first[place[label(one.first)], int(not one.sold)] += n
+        return counts.astype(np.int64), Read(self.layout, people, sales, self.skipped, first)
+
+
+def with_price(game: Game, prior: Prior, price: object) -> tuple[Game, Prior, int]:
+    """A pricing game with one more price, its prior, and the place of the new action.
+
+    A Dirichlet's α is halved between the two parts of the gap, so what it says of the old prices
+    stays exactly as it was.
+    """
+    value = number(price)
+    if not is_pricing(game) or game.edges is None:
+        raise InputError(f"{game.name} is not a game of posted prices, as from games.pricing")
+    if value is None or value < 0 or label(value) in map(label, game.edges):
+        raise InputError(f'a new price is a number of 0 or more that is not offered yet: "{price}"')
+    place, fields = int(np.searchsorted(game.edges, value)), game.to_dict()
+    plain = pricing([*game.edges, value], float(label(game.edges[0] + game.loss[0, -1])))
+    sale, none = fields["feedback"][0][-1], fields["feedback"][0][0]
+    for key in ("loss", "feedback"):
+        fields[key] = [[*row[: place + 1], *row[place:]] for row in fields[key]]
+    fields["loss"].insert(place, plain.loss[place].tolist())
+    fields["feedback"].insert(place, np.where(plain.feedback[place] == 0, sale, none).tolist())
+    fields["actions"].insert(place, label(value))
+    if prior.family == "dirichlet":
+        alpha = np.insert(prior.alpha, place, prior.alpha[place])
+        alpha[place : place + 2] = max(alpha[place] / 2, 1e-4)
+        prior = Prior(prior.family, 0.0, alpha)
+    wider = Game.from_dict(fields | {"outcomes": plain.outcomes, "edges": plain.edges})
+    return wider, Prior.parse(prior, len(plain.outcomes)), place
+
+
+def _closed(one: Answer) -> bool:
+    return math.isfinite(one.low) and math.isfinite(one.high)
+
+
+def _name(low: float, high: float) -> str:
+    return f"{label(low)} to {label(high)}"
+
+
+def _with_intervals(base: Game, inner: Sequence[tuple[float, ...]]) -> Game:
+    if not inner:
+        return base
+    assert base.edges is not None
+    fields, starts = base.to_dict(), np.append(-np.inf, base.edges)
+    for low, high in inner:
+        within = (low <= starts) & (starts < high)
+        fields["actions"].append(_name(low, high))
+        fields["feedback"].append(np.where(within, _WITHIN, _ELSEWHERE).tolist())
+        fields["loss"].append([np.abs(base.loss).max() + 1] * len(starts))  # so it is never best
+    return Game.from_dict(
+        fields | {"symbols": [*base.symbols, _WITHIN, _ELSEWHERE], "past": len(inner)}
+    )

@@ -1,0 +1,197 @@
+"""A price log in any layout, as counts of the intervals in which valuations lie."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from pmbayes import limits
+from pmbayes.errors import InputError
+from pmbayes.names import currency, fold, label, number, yes_or_no
+from pmbayes.targets import layouts
+from pmbayes.targets.intervals import Answer, Answers
+from pmbayes.targets.logs import Log, opened
+
+_UNANSWERED = re.compile(
+    r"|-+|\?|\.|na|n/a|#n/a|nan|none|null|missing|dk|dk/na|(i )?do(n['’]?t| not) know|unsure"
+    r"|not sure|refused|no answer|unanswered|prefer not to (say|answer)"
+)
+_NO_BOUND = re.compile(r"|\.|na|n/a|nan|[+-]?(inf|infinity|∞)")
+_PAIRS = re.compile(r"(y(?:es)?|no?|1|0)\W*(y(?:es)?|no?|1|0)")
+_DISTINCT = 100_000  # kinds of answer, past which prices that go into bins lose a figure
+
+
+class _Row(NamedTuple):
+    """What a row says, and of how many people each."""
+
+    answers: tuple[tuple[Answer, int], ...]
+    prices: tuple[float, ...]
+    skipped: int
+
+
+def read_offers(
+    source: Any,
+    columns: Mapping[str, str] | None,
+    sheet: str | None,
+    encoding: str | None,
+    *,
+    skip: bool,
+    binned: bool,
+) -> Answers:
+    """Unless the prices are to be `binned`, too many of them are refused as soon as that shows."""
+    with opened(source, layouts.PRICE_LAYOUTS, columns, sheet, encoding) as log:
+        reader, people = _Reader(log, skip), _People()
+        stacked = "id" in log.columns
+        found = Answers("stacked" if stacked else log.layout.name)
+        figures, binary = 6, True
+        for row, times in log.tally(reader.row, people.add):
+            found.skipped += row.skipped * times
+            binary = binary and bool(row.answers) and row.answers[0][1] <= 1
+            found.prices.update(row.prices)
+            for answer, count in () if stacked else row.answers:
+                found.counts[answer] += count * times
+            if not binned and len(found.prices) > limits.ACTIONS:
+                raise InputError(
+                    f"{log.table.name} is over the limit of {limits.ACTIONS:,} distinct prices; "
+                    "group them with --bins"
+                )
+            if len(found.counts) > _DISTINCT and binned and figures > 1:
+                found.move({x: float(f"{x:.{figures - 1}e}") for x in found.prices})
+                figures -= len(found.counts) > _DISTINCT / 2
+        found.counts.update(people.counts())
+        if not found.prices:
+            raise InputError(
+                f"{log.table.name}: no offers below the header, so there are no prices"
+            )
+        if log.layout is layouts.VISITORS and binary:
+            _check_totals(log, found)
+        found.notes = log.notes()
+    return found
+
+
+def _check_totals(log: Log, found: Answers) -> None:
+    """A `bought` of 1 and 0, once each at a price, may just as well be yes and no with counts."""
+    sold, total = log.header("conversions"), log.header("visitors")
+    paired = log.rows_are_distinct and log.rows_read <= 2 * len(found.prices) < 2 * log.rows_read
+    guessed = fold(sold) == "bought" and not log.named & {"conversions", "visitors"}
+    if guessed and (paired or "count" in log.columns):
+        raise InputError(
+            f'{log.table.name} has two readings: "{sold}" may count the sales among "{total}" '
+            "(name --conversions-column), or mean yes and no (name --bought-column and "
+            "--count-column)"
+        )
+
+
+class _Reader:
+    def __init__(self, log: Log, skip: bool) -> None:
+        self._log, self._skip, self._signs = log, skip, set[str]()
+
+    def row(self, cells: dict[str, Any]) -> _Row:
+        log, layout = self._log, self._log.layout
+        segment = label(log.filled(cells, "by")) if "by" in cells else ""
+        count = log.count(cells)
+        if layout.name == "totals":
+            price = self._price(cells, "action")
+            yes, no = self._totals(cells)
+            both = ((Answer.to([(price, sold)], segment), n * count) for sold, n in (yes, no))
+            return _Row(tuple(both), (price,), 0)
+        if layout is layouts.INTERVALS:
+            low, high = self._bound(cells, "lower") or -math.inf, self._bound(cells, "upper")
+            answer = Answer(low, math.inf if high is None else high, None, False, segment)
+            if answer.low >= answer.high:
+                raise InputError(f"the lower bound, {low:g}, is not under the upper, {high:g}")
+            return _Row(((answer, count),), tuple(filter(math.isfinite, answer[:2])), 0)
+        asked = list(self._asked(cells))
+        given = [(self._price(cells, role), said) for role, said in asked if said is not None]
+        answers = ((Answer.to(given, segment), count),) if given else ()
+        return _Row(answers, tuple(price for price, _ in given), (len(asked) - len(given)) * count)
+
+    def _totals(self, cells: dict[str, Any]) -> list[tuple[bool, int]]:
+        log = self._log
+        if log.layout is layouts.YES_NO:
+            return [(True, log.count(cells, "yes")), (False, log.count(cells, "no"))]
+        sales, visitors = log.count(cells, "conversions"), log.count(cells, "visitors")
+        if sales > visitors:
+            raise InputError(
+                f'more sales than visitors: {sales:,} "{log.header("conversions")}" of '
+                f'{visitors:,} "{log.header("visitors")}"'
+            )
+        return [(True, sales), (False, visitors - sales)]
+
+    def _asked(self, cells: dict[str, Any]) -> Iterable[tuple[str, bool | None]]:
+        """The column of each price that was asked, and the answer."""
+        if self._log.layout is layouts.OFFERS:
+            return [("action", self._answer(cells, "feedback"))]
+        if self._log.layout is layouts.TWO_BIDS:
+            first = [("bid1", self._answer(cells, "answer1"))]
+            if all(_NO_BOUND.fullmatch(fold(label(cells[x]))) for x in ("bid2", "answer2")):
+                return first  # there was no follow-up
+            return [*first, ("bid2", self._answer(cells, "answer2"))]
+        if pair := _PAIRS.fullmatch(fold(label(cells["answers"])).replace("_", "")):
+            one, two = (word[0] in "y1" for word in pair.groups())
+            return [("bid1", one), ("bidh" if one else "bidl", two)]
+        return [("bid1", self._unanswered(cells, "answers", "is not yy, yn, ny or nn"))]
+
+    def _answer(self, cells: dict[str, Any], role: str) -> bool | None:
+        if (said := yes_or_no(cells[role])) is not None:
+            return said
+        problem = "does not say whether there was a sale; write yes/no, true/false, 1/0 or bought"
+        totals = ". For totals, name --visitors-column and --conversions-column"
+        return self._unanswered(cells, role, problem + totals * label(cells[role]).isdecimal())
+
+    def _unanswered(self, cells: dict[str, Any], role: str, problem: str) -> bool | None:
+        text = label(cells[role])
+        if not _UNANSWERED.fullmatch(fold(text.replace("_", " "))):
+            raise InputError(f'"{text}" {problem}')
+        if not self._skip:
+            what = (
+                f'"{text}" {problem}' if text else f'the "{self._log.header(role)}" cell is empty'
+            )
+            raise InputError(f"{what}. To pass over such answers, use --skip-unanswered")
+        return None
+
+    def _bound(self, cells: dict[str, Any], role: str) -> float | None:
+        text = fold(label(cells[role]))
+        wrong_end = text.startswith("-") == (role == "upper") and ("inf" in text or "∞" in text)
+        return None if _NO_BOUND.fullmatch(text) and not wrong_end else self._price(cells, role)
+
+    def _price(self, cells: dict[str, Any], role: str) -> float:
+        cell = self._log.filled(cells, role)
+        value = number(cell, point_is_decimal=self._log.table.point_is_decimal)
+        if value is None or not 0 <= value <= limits.LOSS:
+            raise InputError(f'price "{label(cell)}" is not a number of 0 or more')
+        self._signs.update(currency(cell) if isinstance(cell, str) else "")
+        if len(self._signs) > 1:
+            signs = " and ".join(sorted(self._signs))
+            raise InputError(f"prices are in different currencies ({signs})")
+        return float(f"{value:.15g}")
+
+
+class _People:
+    """The answers of each person in a stacked log, whose rows may stand in any order."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, tuple[Answer, int]] = {}
+        self._shared: dict[tuple[Answer, int], tuple[Answer, int]] = {}
+
+    def add(self, person: object, row: _Row) -> None:
+        if not (name := label(person)):
+            raise InputError("the person's id is empty")
+        for answer, count in row.answers:
+            if name in self._held:
+                before, weight = self._held[name]
+                if (weight, before.segment) != (count, answer.segment):
+                    raise InputError(f'"{name}" has another count or segment in an earlier row')
+                answer = before.narrowed(answer, f'"{name}"')
+            elif len(self._held) == limits.PEOPLE:
+                raise InputError(
+                    f"over the limit of {limits.PEOPLE:,} people; give their intervals"
+                )
+            self._held[name] = self._shared.setdefault((answer, count), (answer, count))
+
+    def counts(self) -> Counter[Answer]:
+        found: Counter[Answer] = Counter()
+        for answer, count in self._held.values():
+            found[answer] += count
+        return found
