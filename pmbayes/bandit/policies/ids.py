@@ -1,10 +1,11 @@
 """Information-directed sampling, after Russo and Van Roy (2014).
 
-It plays the mixture of two actions with the least (regret)² / (information). Two changes thin the
-tail of bad trials, in which a wrong action looks best for long:
+It plays the mixture of two actions with the least (regret)² / (information), with two changes:
 
-- Information about "action c is best" counts by what the greedy action would lose if it were.
-- Every action's regret is raised by the greedy one's, which doubles the rate of late exploration.
+- Information about "action c is best" counts by what the greedy action would lose if it were. It
+  is then about the regret a round that one play removes.
+- An action that would repay its cost within √(1000·t) rounds is played at once, where the mixture
+  would put it off. That is when a wrong action has looked best for long.
 """
 
 import math
@@ -18,6 +19,7 @@ from pmbayes.bandit.policies.cloud import Cloud, Weighing, follow, weighted
 from pmbayes.games import Game
 from pmbayes.samplers.kernel import kernel
 
+_PAYBACK = 1000
 _NOTHING = 1e-12  # of the greedy action's regret: information that is only rounding
 
 
@@ -63,19 +65,22 @@ def best_mixture(regrets: Floats, gains: Floats) -> Floats:
 
 
 @kernel
-def _mixture(cloud: Cloud) -> Floats:
+def _mixture(cloud: Cloud, rounds: float) -> Floats:
     regrets = np.empty(len(cloud.regrets))
     for action in range(len(regrets)):
         regrets[action] = weighted(cloud.weights, cloud.regrets[action])
     greedy = int(regrets.argmin())
     gains = information(cloud, greedy)
-    return best_mixture(regrets + regrets[greedy], gains * (gains > _NOTHING * regrets[greedy]))
+    urgent = (regrets - math.sqrt(_PAYBACK * (rounds + 1)) * gains).argmin()
+    if urgent != greedy:
+        return 1.0 * (np.arange(len(regrets)) == urgent)
+    return best_mixture(regrets, gains * (gains > _NOTHING * regrets[greedy]))
 
 
 @kernel
 def _play(board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
     while board.clock[ROUND] < end:
-        if not follow(board, cloud, _mixture(cloud), rng, world, end):
+        if not follow(board, cloud, _mixture(cloud, board.plays.sum()), rng, world, end):
             return False
     return True
 
@@ -87,7 +92,7 @@ class Ids(Weighing):
         """It needs nothing of the game's geometry."""
 
     def mixture(self, cloud: Cloud) -> Floats:
-        return _mixture(cloud)
+        return _mixture(cloud, self.belief.plays.sum())
 
     def play(self, board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
         return _play(board, cloud, rng, world, end)
