@@ -22,6 +22,7 @@ from pmbayes.targets.resolve import as_target
 from validation import common
 
 ROOT = Path(__file__).parent.parent
+INPUTS = ROOT / "tests/io/inputs"
 POSTERIORDB = Path(os.environ.get("PMBAYES_POSTERIORDB", ROOT.parent / "shared/posteriordb"))
 Z = 4.5  # standard errors; a correct estimate strays further once in 150,000
 

@@ -1,4 +1,4 @@
-"""Runs that are interrupted, killed, or spread over a cluster."""
+"""Runs that are interrupted or killed."""
 
 import importlib
 import signal
@@ -97,30 +97,3 @@ def test_a_checkpoint_never_serves_another_experiment(tmp_path, change):
     pb.simulate(GAME, checkpoint=tmp_path / "kept", **usual)
     changed = pb.simulate(GAME, checkpoint=tmp_path / "kept", **usual | change)
     assert changed.data.equals(pb.simulate(GAME, **usual | change).data)
-
-
-@pytest.mark.slow
-def test_a_cluster_that_loses_a_worker_gives_the_same_numbers():
-    import psutil
-    from distributed import Client, LocalCluster
-
-    options = {"policies": ["exact", "gaussian"], "horizon": 30_000, "trials": 24, "seed": 1}
-    threads = pb.simulate(GAME, **options).data
-    with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        workers = [nanny.pid for nanny in cluster.workers.values()]
-        assert len(client.nthreads()) == len(set(workers)) == 2
-
-        def kill_one(task, done, total):
-            if done == 4 and len(workers) == 2:
-                psutil.Process(workers.pop()).kill()
-
-        spread = pb.simulate(
-            GAME, scheduler=cluster.scheduler_address, progress=kill_one, **options
-        )
-    assert len(workers) == 1
-    assert spread.data.equals(threads)

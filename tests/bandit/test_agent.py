@@ -6,8 +6,8 @@ import pandas
 import pytest
 
 import pmbayes as pb
-from tests.support import Z, rng
-from validation import common
+from tests.support import INPUTS, Z, gap_between, rng
+from validation import common, policies
 
 GAME = pb.games.pricing([5, 10, 20])
 
@@ -21,12 +21,20 @@ def play(agent, valuations):
 
 
 @pytest.mark.parametrize(
-    ("sampler", "prior"),
-    [("exact", None), ("exact", "dirichlet:0.3"), ("mcmc", "dirichlet:1,2,3,4")],
+    "options",
+    [
+        {},
+        {"prior": "dirichlet:0.3"},
+        {"sampler": "mcmc", "prior": "dirichlet:1,2,3,4"},
+        {"policy": "ids", "memory": 20},
+        {"memory": 30, "prior": "dirichlet:0.3"},
+        {"policy": "mario"},
+    ],
+    ids=str,
 )
-def test_a_resumed_agent_plays_as_an_unbroken_one(tmp_path, sampler, prior):
+def test_a_resumed_agent_plays_as_an_unbroken_one(tmp_path, options):
     valuations = rng().uniform(0, 25, 100)
-    unbroken, first = (pb.Agent(GAME, prior, sampler=sampler, seed=7) for _ in range(2))
+    unbroken, first = (pb.Agent(GAME, seed=7, **options) for _ in range(2))
     prices = play(first, valuations[:50])
     first.save(tmp_path / "agent.json")
     prices += play(pb.Agent.load(tmp_path / "agent.json"), valuations[50:])
@@ -77,7 +85,7 @@ def test_a_refused_observation_changes_nothing(bad):
     ("damage", "message"),
     [
         (lambda text: text[: len(text) // 2], "truncated"),
-        (lambda text: json.dumps({**json.loads(text), "format_version": 2}), "upgrade"),
+        (lambda text: json.dumps({**json.loads(text), "format_version": 3}), "upgrade"),
         (lambda text: json.dumps({**json.loads(text), "sampler": "code.py:run"}), "built-in"),
         (lambda text: json.dumps({**json.loads(text), "counts": None}), "not a whole saved agent"),
     ],
@@ -117,3 +125,57 @@ def test_saving_keeps_a_files_mode_and_its_link(tmp_path):
     pb.Agent(pb.games.pricing([5])).save(link)
     assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o600
     assert pb.Agent.load(real).choose() == "5"
+
+
+def test_a_users_sampler_is_played_and_never_stored(tmp_path):
+    def rich(posterior, draws, rng):
+        return rng.dirichlet([1, 1, 1, 500], draws)
+
+    for policy in ("thompson", "ids"):
+        agent = pb.Agent(GAME, sampler=rich, policy=policy, seed=1)
+        agent.save(tmp_path / "agent.json")
+        with pytest.raises(pb.InputError, match="pass it again"):
+            pb.Agent.load(tmp_path / "agent.json")
+        assert pb.Agent.load(tmp_path / "agent.json", rich).choose(9) == ["20"] * 9
+
+
+@pytest.mark.parametrize("log", ["bid-table.csv", "intervals.csv"])
+def test_it_starts_from_a_posterior_and_keeps_it_under_a_new_price(tmp_path, log):
+    start = pb.Posterior.from_offers(INPUTS / log, "dirichlet:1")
+    agent = pb.Agent(start, seed=1)
+    assert (agent.posterior.counts == start.counts).all()
+    agent.add_price(45)
+    assert agent.posterior.observations == start.observations
+    old, new = (
+        pb.sample(x, 20_000, seed=1).posterior["p"].values[0] for x in (start, agent.posterior)
+    )
+    place = list(agent.posterior.game.edges).index(45)
+    merged = np.delete(new, place + 1, axis=1)
+    assert gap_between(old[:, place, None], merged[:, place, None]) > Z
+    merged[:, place] += new[:, place + 1]
+    assert gap_between(old, merged) < Z
+    agent.observe(45, "yes", 3)
+    agent.save(tmp_path / "agent.json")
+    chosen = pb.Agent.load(tmp_path / "agent.json").choose(200)
+    assert chosen == agent.choose(200)
+    assert {float(one) for one in chosen} <= set(agent.posterior.game.edges)
+
+
+@pytest.mark.parametrize(("game", "price"), [(GAME, 10), (GAME, -1), (pb.games.dp_hard(3), 9)])
+def test_a_price_that_cannot_be_added(game, price):
+    with pytest.raises(pb.InputError):
+        pb.Agent(game).add_price(price)
+
+
+def test_about_the_last_so_many_observations_count():
+    agent = pb.Agent(GAME, memory=100)
+    agent.observe(5, "yes", 10_000)
+    for _ in range(100):
+        agent.observe(10, "no")
+    assert agent.posterior.counts.tolist() == [[37, 0], [0, 63], [0, 0]]  # 100/e remain
+
+
+@pytest.mark.parametrize(("memory", "recovers"), [(1500, True), (None, False)])
+def test_an_agent_that_forgets_follows_demand(memory, recovers):
+    shares = [policies.recovery("demand rises", "thompson", memory, k, 50)[-1] for k in range(5)]
+    assert (np.median(shares) >= 0.9) == recovers
