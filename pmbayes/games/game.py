@@ -189,6 +189,10 @@ class Game(Decision):
                 f'action "{label(action)}" is not in the game ({listing(self.actions)})'
             )
         y = symbols.find(symbol, point_is_decimal=point_is_decimal)
+        if y is None and self.past:  # whose symbols would hide that the others are yes and no
+            shown = np.flatnonzero(self.shows[i])
+            own = _finder(tuple(self.symbols[s] for s in shown)).find(symbol)
+            y = None if own is None else int(shown[own])
         if y is None or not self.shows[i, y]:
             possible = listing(self.symbols[s] for s in np.flatnonzero(self.shows[i]))
             raise InputError(

@@ -35,11 +35,11 @@ def play(agent, valuations):
 def test_a_resumed_agent_plays_as_an_unbroken_one(tmp_path, options):
     valuations = rng().uniform(0, 25, 100)
     unbroken, first = (pb.Agent(GAME, seed=7, **options) for _ in range(2))
-    prices = play(first, valuations[:50])
+    prices = play(first, valuations[:10])
     first.save(tmp_path / "agent.json")
-    prices += play(pb.Agent.load(tmp_path / "agent.json"), valuations[50:])
+    prices += play(pb.Agent.load(tmp_path / "agent.json"), valuations[10:])
     assert prices == play(unbroken, valuations)
-    assert len(set(prices[50:])) > 1
+    assert len(set(prices[10:])) > 1
 
 
 def test_a_batch_follows_the_chances_of_being_best():

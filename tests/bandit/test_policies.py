@@ -148,7 +148,7 @@ def test_pm_dmed_explores_as_the_lower_bound_asks():
 
 @pytest.mark.parametrize(
     ("policy", "name"),
-    itertools.product(["ids", "cbp", "randcbp", "pm-dmed"], ["dp-hard:3", "bernoulli-bandit:2"]),
+    [*itertools.product(["ids", "cbp", "randcbp", "pm-dmed"], ["dp-hard:3", "bernoulli-bandit:2"])],
 )
 def test_regret_is_far_from_linear(policy, name):
     truth = [0.3, 0.7] if "bandit" in name else [0.1, 0.8, 0.1]

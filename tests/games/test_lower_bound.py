@@ -68,6 +68,6 @@ def test_a_tie_has_no_constant_and_says_so():
 def test_the_regret_plot_shows_it():
     game, truth = named("label-efficient"), [0.3, 0.7]
     found = pb.simulate(game, truth, ["random"], horizon=500, trials=2, lower_bound=True, seed=1)
-    lines = [line for axes in found.figures()["regret"].axes for line in axes.lines]
-    rounds, values = next(line for line in lines if "ln t" in line.get_label()).get_data()
+    lines = found.figures()["regret"].axes[0].lines
+    rounds, values = next(line for line in lines if line.get_linestyle() == "--").get_data()
     assert values == pytest.approx(bound(game, truth) * np.log(rounds))

@@ -80,7 +80,7 @@ def loose(game):
     [
         ("sample dp-easy:3 --prior p.py:short", "the game has 3 outcomes"),
         ("validate dp-easy:3 --prior p.py:loose", "sum to 1"),
-        ("simulate dp-easy:3 --prior p.py:short", "a prior of your own serves"),
+        ("simulate dp-easy:2 --prior p.py:short", "a prior of your own serves"),
     ],
 )
 def test_bad_priors(cli, tmp_path, command, message):

@@ -193,9 +193,11 @@ def test_bad_offers(log, text, message):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_named(log, encoding):
-    with pytest.raises(pb.InputError, match="not UTF-8"):
-        pb.Posterior.from_offers(log("price,bought,café\n1,yes,é\n", encoding))
+def test_another_encoding_is_named_where_it_matters(log, encoding):
+    path = log("price,bought\n€1,yes\n", encoding)
+    with pytest.raises(pb.InputError, match=r"not UTF-8.*--encoding"):
+        pb.Posterior.from_offers(path)
+    assert pb.Posterior.from_offers(path, encoding=encoding).counts.tolist() == [[1, 0]]
 
 
 @pytest.mark.slow
