@@ -8,16 +8,19 @@ data {
   vector<lower=0>[M] alpha;
   real<lower=0> lambda;
   matrix[M, 2 * M - 2] paths;           // the splits at which an outcome goes left, then right
+  int<lower=0, upper=1> stretch;
 }
 parameters {
-  vector[M - 1] x;                      // the logit of the share that goes left
+  vector[M - 1] x;
 }
 transformed parameters {
-  vector[M] log_p = paths * log_inv_logit(append_row(x, -x));
+  vector[M - 1] odds = stretch ? 2 * sinh(x / 2) : x;  // the logit of the share that goes left
+  vector[M] log_p = paths * log_inv_logit(append_row(odds, -odds));
   vector[M] p = exp(log_p);
 }
 model {
   target += dot_product(alpha, log_p);  // Dirichlet(alpha), with the Jacobian
+  if (stretch) target += sum(log(cosh(x / 2)));
   target += -lambda * dot_self(p) / 2;
   for (i in 1:N) {
     vector[A] chance = zeros_vector(A);

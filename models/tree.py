@@ -3,7 +3,8 @@
 The outcomes are split in two by the signal row with most counts, and each part likewise. Under a
 Dirichlet prior the share that goes left at each split is an independent Beta, and p is the product
 of the shares along a path. So the directions that the data pin down most lie along axes. In the
-shares' logits, the Betas' density with its Jacobian is ∏ pⱼ^αⱼ.
+shares' logits, the Betas' density with its Jacobian is ∏ pⱼ^αⱼ. Under α < 1 the logits are
+`stretch`ed.
 
 The tests hold it to `multinomial` and `gaussian`, which are the ones to read first. One compiled
 model serves both, for every game with as many outcomes.
@@ -14,7 +15,7 @@ import pymc as pm
 
 from pmbayes.arrays import Floats
 from pmbayes.targets import Posterior
-from pmbayes.targets.tree import paths
+from pmbayes.targets.tree import paths, stretch
 
 from . import gaussian, multinomial
 
@@ -27,16 +28,19 @@ def build(size: int) -> pm.Model:
         taken = table[: 2 * size - 2, :size]
         prior = table[2 * size - 2]
         rows = table[2 * size - 1 :]
-        alpha, precision = prior[:size], prior[size]
+        alpha, precision, stretched = prior[:size], prior[size], prior[size + 1]
         shows, counts, plays, seen = rows[:, :size], rows[:, -3], rows[:, -2], rows[:, -1]
 
-        logit = pm.Flat("logit", shape=size - 1)
+        x = pm.Flat("x", shape=size - 1)
+        logit = 2 * pm.math.sinh(stretched * x / 2) + (1 - stretched) * x
+        jacobian = pm.math.log(pm.math.cosh(stretched * x / 2)).sum()
         log_shares = -pm.math.log1pexp(pm.math.concatenate([-logit, logit]))
         log_p = (taken * log_shares[:, None]).sum(axis=0)
         p = pm.math.exp(log_p)
         chance = (shows * p).sum(axis=1) + 1e-300
         fit = counts * pm.math.log(chance) - plays * (seen - chance) ** 2 / 2
-        pm.Potential("density", (alpha * log_p - precision * p**2 / 2).sum() + fit.sum())
+        belief = (alpha * log_p - precision * p**2 / 2).sum() + jacobian
+        pm.Potential("density", belief + fit.sum())
     return model
 
 
@@ -53,7 +57,7 @@ def data(posterior: Posterior, *, proposal: bool = False) -> dict[str, Floats]:
     used[0] = True  # so that there is one
     parts = [
         np.pad(paths(posterior), ((0, 0), (0, 3))),
-        np.append(prior.alpha, [prior.precision, 0, 0]),
+        np.append(prior.alpha, [prior.precision, stretch(posterior), 0]),
         np.hstack([shows, weights])[used],
     ]
     return {"table": np.vstack(parts)}

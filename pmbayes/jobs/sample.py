@@ -8,95 +8,18 @@ import numpy as np
 from pmbayes import limits
 from pmbayes.arrays import Floats, Ints
 from pmbayes.compat import inference_data
-from pmbayes.errors import BudgetError, SamplerError
+from pmbayes.errors import SamplerError
 from pmbayes.games import Game
 from pmbayes.games.catalogue import is_pricing
 from pmbayes.jobs.common import Outcome, require, stream
+from pmbayes.jobs.drawing import Drawn, draw
 from pmbayes.pricing import demand, doubts
 from pmbayes.pricing.demand import Band, Pricing
 from pmbayes.pricing.segments import Contrast, Segment, contrasts
-from pmbayes.records import Hidden, Merged, Omitted, unpack
-from pmbayes.reference import saved
-from pmbayes.reference.obtain import obtain
+from pmbayes.records import Merged, Omitted
 from pmbayes.samplers import registry
-from pmbayes.samplers.chains import Chains
-from pmbayes.samplers.protocol import Draws, Sampler
 from pmbayes.targets import AnyPosterior
-from pmbayes.targets.protocol import OutsideSupport, Target
-from pmbayes.targets.resolve import as_target
-
-
-@dataclass(frozen=True, eq=False)
-class Drawn:
-    """One sampler's chains."""
-
-    sampler: str
-    exact: bool
-    chains: Merged[Chains]
-    target: Hidden[Target]
-    seed: Hidden[int]
-    warnings: Hidden[list[str]]
-
-    def groups(self) -> dict[str, Any]:
-        """The draws as ArviZ's groups, with how they were made."""
-        about = {
-            **unpack(self),
-            "exact": int(self.exact),
-            "seed": self.seed,
-            "warnings": " ".join(self.warnings) or None,
-        }
-        return saved.groups(self.target, self.target.variables, self.chains.given.p, **about)
-
-
-def _draw(
-    posterior: AnyPosterior, spec: Any, draws: int, chains: int, seed: int, budget: int | None
-) -> Drawn:
-    require(posterior, AnyPosterior, "sampling", "a Posterior")
-    chains = limits.whole("chains", chains, 1, limits.CHAINS)
-    draws, target = limits.draws(draws, chains * len(posterior.game.outcomes)), as_target(posterior)
-    sampler, warnings = registry.resolve(spec, target, budget), []
-    if sampler.kind == "exact" and posterior.prior.family == "custom":
-        sampler = _nuts(target, chains, draws, stream(seed, "nuts"))
-        warnings.append(
-            f"exact cannot serve prior {posterior.prior}, so the draws come from NUTS and "
-            "are not exact."
-        )
-    elif sampler.kind == "exact" and budget is None and _beyond_exact(posterior, seed):
-        sampler = _nuts(target, chains, draws, stream(seed, "nuts"))
-        warnings.append(
-            "exact cannot reach these overlapping intervals, so the draws come from NUTS and are "
-            "not exact. They passed the reference's checks of health."
-        )
-    elif not sampler.exact:
-        warnings.append(f"Draws from {sampler.name} are not exact; check them with validate.")
-    run = Chains.run(sampler, target, chains, draws, stream(seed, sampler.name))
-    return Drawn(sampler.name, sampler.exact, run, target, seed, warnings)
-
-
-def _beyond_exact(posterior: AnyPosterior, seed: int) -> bool:
-    """For interval data: whether a trial run accepts under one proposal in a thousand."""
-    if not isinstance(posterior.game, Game) or not posterior.game.past:
-        return False
-    try:
-        registry.for_game("exact", posterior.game, 200_000).run(posterior, 200, stream(seed, "try"))
-    except BudgetError:
-        return True
-    return False
-
-
-def _nuts(target: Target, chains: int, draws: int, rng: np.random.Generator) -> Sampler:
-    """A healthy reference, thinned or lengthened to the draws that are wanted."""
-    reference = obtain(target, "pymc", rng, at_least=chains * draws)
-    if not reference.healthy:
-        raise SamplerError(
-            f"NUTS found no healthy draws under this prior: {'; '.join(reference.problems)}. Try "
-            "a heavier --prior, or for prices fewer of them with --bins"
-        )
-    flat = reference.p.reshape(-1, reference.p.shape[-1])
-    parts = iter(
-        flat[np.linspace(0, len(flat) - 1, chains * draws).astype(int)].reshape(chains, draws, -1)
-    )
-    return Sampler("nuts", lambda *_: Draws(next(parts), method="NUTS"), "nuts")
+from pmbayes.targets.protocol import OutsideSupport
 
 
 def sample(
@@ -127,7 +50,7 @@ def sample(
         and at what acceptance rate.
     """
     return inference_data(
-        _draw(posterior, sampler, draws, chains, limits.seed(seed), budget).groups()
+        draw(posterior, sampler, draws, chains, limits.seed(seed), budget).groups()
     )
 
 
@@ -165,7 +88,7 @@ def summarize(
     seed, batch = limits.seed(seed), limits.whole("batch", batch, 1, limits.COUNT)
     require(posterior, AnyPosterior, "summarize", "a Posterior")
     limits.draws(draws, len(posterior.game.actions) * (1 + len(getattr(posterior, "segments", ()))))
-    drawn = _draw(posterior, sampler, draws, 1, seed, budget)
+    drawn = draw(posterior, sampler, draws, 1, seed, budget)
     game = posterior.game.playable if isinstance(posterior.game, Game) else posterior.game
     p, warnings, pricing = drawn.chains.given.p[0], [*posterior.warnings, *drawn.warnings], None
     try:

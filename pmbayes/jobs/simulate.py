@@ -23,7 +23,8 @@ from pmbayes.games.lower_bound import lower_bound as bound_at
 from pmbayes.io import checkpoint as checkpoints
 from pmbayes.io import files
 from pmbayes.jobs.common import Outcome, Progress, by_name, cores, identity, require, saying, silent
-from pmbayes.jobs.truths import Truths, posterior_mean
+from pmbayes.jobs.drawing import beyond_exact
+from pmbayes.jobs.truths import Truths
 from pmbayes.names import digest
 from pmbayes.records import Hidden, Omitted
 from pmbayes.targets import Posterior, Prior
@@ -158,6 +159,13 @@ class Plan:
         horizon = limits.whole("horizon", horizon, 1, limits.HORIZON)
         self.trials = limits.whole("trials", trials, 1, limits.TRIALS)
         self._specs, self._budget = by_name(policies, "policy"), budget
+        self._warnings = [*game.warnings] if isinstance(game, Posterior) else []
+        if beyond_exact(start, seed):
+            self._specs = dict(map(_on_a_chain, self._specs.items()))
+            self._warnings.append(
+                "exact cannot reach these overlapping intervals, so truths are drawn by NUTS, and "
+                "the policies draw with mcmc. Neither is exact."
+            )
         limits.whole("the number of policies", len(self._specs), 1, limits.POLICIES)
         self._truths = truths = Truths.of(truth, start, self.trials, seed)
         self._setting = experiment.Setting(start, truths.rows, horizon, seed)
@@ -165,7 +173,6 @@ class Plan:
             name: catalogue.resolve(spec, start, warmup, budget)
             for name, spec in self._specs.items()
         }
-        self._warnings = [*game.warnings] if isinstance(game, Posterior) else []
         self._warnings += _warnings(self._game, self.policies, horizon)
         if trials is USUAL_TRIALS and len(truths.rows) > 1:
             self.trials = len(truths.rows)
@@ -221,7 +228,7 @@ class Plan:
     def _key(self, name: str) -> str:
         """A digest of all that a policy's trials depend on, a user's code included."""
         setting, start, rows = self._setting, self._setting.start, self._truths.rows.tolist()
-        truth = {"fixed": rows[0], "table": rows}.get(self._truths.kind, self._truths.kind)
+        truth = {"fixed": rows[0], "prior": "prior"}.get(self._truths.kind, rows)
         numbers = [truth, setting.horizon, setting.seed, self.policies[name].warmup, self._budget]
         kind, rest = catalogue.parts(self._specs[name])
         data = [start.fingerprint] * bool(start.observations)
@@ -238,9 +245,9 @@ class Plan:
         truths = self._truths.rows[np.arange(self.trials) % len(self._truths.rows)]
         fixed = len(self._truths.rows) == 1
         earnings, untested = None, None
-        if start.observations and is_pricing(game):
+        if self._truths.mean is not None and is_pricing(game):
             gains = -setting.horizon * game.expected_loss(truths)
-            now = game.gaps(posterior_mean(start, setting.seed)).argmin()
+            now = game.gaps(self._truths.mean).argmin()
             most, untested = gains.max(axis=1).mean(), float(gains[:, now].mean())
             earnings = {name: float(most - one["regret"]) for name, one in summaries.items()}
         return Simulation(
@@ -261,6 +268,14 @@ class Plan:
             curves=curves,
             marks=marks,
         )
+
+
+def _on_a_chain(named: tuple[str, Any]) -> tuple[str, Any]:
+    kind, rest = catalogue.parts(named[1])
+    if not isinstance(rest, str) or rest.strip().lower() != "exact":
+        return named
+    spec = f"{kind}:" * bool(kind) + "mcmc"
+    return spec if named[0] == named[1] else named[0], spec
 
 
 def _warnings(game: AnyGame, ready: dict[str, catalogue.Policy], horizon: int) -> list[str]:

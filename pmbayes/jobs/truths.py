@@ -12,9 +12,12 @@ from pmbayes.errors import BudgetError, InputError
 from pmbayes.games import AnyGame
 from pmbayes.games.decision import numbers
 from pmbayes.io.table import Row, open_table
+from pmbayes.jobs.drawing import draw
 from pmbayes.names import fold, label, number
 from pmbayes.samplers import registry
 from pmbayes.targets import AnyPosterior
+
+_POOL = 10_000  # draws of a posterior, of which the truths are some
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,24 +26,31 @@ class Truths:
 
     kind: str
     rows: Floats
+    mean: Floats | None  # of the posterior at the start, if it holds data
 
     @classmethod
     def of(cls, truth: Any, start: AnyPosterior, trials: int, seed: int) -> "Truths":
         """Without a `truth`, it is drawn from `start` if that holds data, or is the game's own."""
         game, word = start.game, truth.strip().lower() if isinstance(truth, str) else None
+        if word == "prior" and start.observations:
+            raise InputError('a run that starts from data draws its truth from the "posterior"')
+        pool, mean = None, None
+        if start.observations:
+            pool = draw(start, "exact", max(trials, _POOL), 1, seed, None).chains.given.p[0]
+            mean = pool.mean(axis=0)
         if word in ("prior", "posterior") or (truth is None and start.observations):
             limits.whole(
                 "trials times outcomes", trials * len(game.outcomes), 1, limits.TRUTH_VALUES
             )
-            if word == "prior" and start.observations:
-                raise InputError('a run that starts from data draws its truth from the "posterior"')
-            return cls("posterior" if start.observations else "prior", _drawn(start, trials, seed))
+            if pool is None:
+                return cls("prior", _drawn(start, trials, seed), mean)
+            return cls("posterior", np.random.default_rng(seed).permutation(pool)[:trials], mean)
         if isinstance(truth, str | os.PathLike) or hasattr(truth, "itertuples"):
-            return cls("table", _read(truth, game))
+            return cls("table", _read(truth, game), mean)
         if truth is None or (values := numbers("truth", truth)).ndim != 2:
-            return cls("fixed", game.check_truth(truth)[None])
+            return cls("fixed", game.check_truth(truth)[None], mean)
         _check_size(len(values), game)
-        return cls("table", np.array([game.check_truth(row) for row in values]))
+        return cls("table", np.array([game.check_truth(row) for row in values]), mean)
 
 
 def _drawn(start: AnyPosterior, trials: int, seed: int) -> Floats:
@@ -51,12 +61,6 @@ def _drawn(start: AnyPosterior, trials: int, seed: int) -> Floats:
         return np.vstack([sampler.run(start, 1, np.random.default_rng(one)).p for one in seeds])
     except BudgetError:
         raise BudgetError("exact cannot draw truths here; give a file of them") from None
-
-
-def posterior_mean(start: AnyPosterior, seed: int) -> Floats:
-    """From draws that are no trial's truth."""
-    sampler = registry.for_game("exact", start.game)
-    return sampler.run(start, 4000, np.random.default_rng(seed)).p.mean(axis=0)
 
 
 def _check_size(rows: int, game: AnyGame) -> None:

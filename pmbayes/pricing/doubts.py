@@ -7,10 +7,11 @@ from pmbayes.arrays import Floats
 from pmbayes.errors import BudgetError, listing
 from pmbayes.games import Game
 from pmbayes.pricing.demand import demand_draws, first_offers
-from pmbayes.samplers import exact
+from pmbayes.samplers import exact, mcmc
 from pmbayes.targets import Posterior
 
 _HEAVIER = 4  # times the prior's weight, in the check of how much the prior matters
+_CHAIN_OUTCOMES = 50  # the most at which that check may use a Markov chain
 _MISFIT = 0.002  # about the most often that a log which suits the model is said not to
 _DECIDES = 0.75  # posterior sd by which a change of prior must move demand to earn a warning
 
@@ -38,9 +39,11 @@ def _sensitivity(posterior: Posterior, p: Floats, rng: np.random.Generator) -> l
     try:
         draws = exact.sample(rival, 2000, rng, budget=20_000_000 // len(alpha))
     except BudgetError:
-        return [
-            "How much the prior matters was not checked: exact cannot reach another prior here."
-        ]
+        if len(alpha) > _CHAIN_OUTCOMES:
+            return [
+                "How much the prior matters was not checked: exact cannot reach another prior here."
+            ]
+        draws = mcmc.sample(rival, 2000, rng)  # only a warning rests on these
     return _prior_warnings(posterior.game.playable, p, draws.p, str(rival.prior))
 
 

@@ -101,6 +101,7 @@ def _nuts(
         say,
         work=target.work,
         at_least=at_least,
+        low_rank=target.low_rank,
     )
 
 

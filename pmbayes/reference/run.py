@@ -18,6 +18,7 @@ from pmbayes.stats.convergence import ChainStatistics
 EXACT, GIVEN = "exact", "given"  # the engines that are not NUTS
 _DENSE = 150  # columns
 _ATTEMPTS = 4
+_SHORT = 2_500  # draws a chain
 _WORK = 2e9  # of all attempts: gradient evaluations times their rough cost, some two minutes
 _MOST_DRAWS, _MOST_VALUES = 100_000, 5_000_000  # a chain: draws, and draws times outcomes
 
@@ -151,16 +152,19 @@ def until_healthy(
     *,
     work: int = 0,
     at_least: int = 0,
+    low_rank: bool = True,
 ) -> Reference:
     """Run NUTS, tuning harder or drawing more while that may help and the budget allows.
 
-    A draw has `size` columns, and a gradient takes in `work` more numbers.
+    A draw has `size` columns, and a gradient takes in `work` more numbers. If `at_least` so
+    many draws are wanted, it starts with a short run, which shows how long a healthy one must be.
     """
     wanted = math.ceil(at_least / health.CHAINS)
     most = max(min(_MOST_DRAWS, _MOST_VALUES // size), wanted)
     # A game's outcomes are tied together. In a model of that size, a dense metric is not learnt.
     settings = Settings(
-        draws=max(min(Settings.draws, most), wanted), low_rank=size <= _DENSE or not work
+        draws=max(min(_SHORT if wanted else Settings.draws, most), wanted),
+        low_rank=low_rank and (size <= _DENSE or not work),
     )
     left = _WORK / (size + (100 + work / 10 if work else 20 + size**2 / 50))
     for attempt in range(1, _ATTEMPTS + 1):

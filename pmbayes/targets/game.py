@@ -29,6 +29,7 @@ from pmbayes.targets.variables import Variable
 
 _INDEXED = re.compile(r"p\[(.+)\]|p[._](.+)|[pvx](\d.*)", re.IGNORECASE)  # R writes V1 and X30
 _PROGRAMS: OrderedDict[str, Program] = OrderedDict()  # the latest few, by all that they depend on
+_FEW = 20  # outcomes, past which a light prior's ties change too often for a metric to learn them
 
 
 class _AnyGameTarget(Target):
@@ -109,6 +110,8 @@ class GameTarget(_AnyGameTarget):
 
     def __init__(self, posterior: Posterior, model: str = "multinomial") -> None:
         super().__init__(posterior, model)
+        light = posterior.prior.family == "dirichlet" and tree.stretch(posterior)
+        self.low_rank = not light or len(posterior.game.outcomes) <= _FEW
 
     def check_support(self, p: Floats, slack: float) -> None:
         OutsideSupport.check(
@@ -166,9 +169,13 @@ class GameTarget(_AnyGameTarget):
         if isinstance(self.subject.prior, OwnPrior):
             return super().nuts()
         size = len(self.game.outcomes)
-        program = _program("tree", size, size, "logit")
+        program = _program("tree", size, size, "x")
         data = bundled("tree").data(self.subject, proposal=self._model == "gaussian")
-        return program, data, partial(tree.leaves, tree.paths(self.subject))
+        return (
+            program,
+            data,
+            partial(tree.leaves, tree.paths(self.subject), tree.stretch(self.subject)),
+        )
 
     @property
     def identity(self) -> object:
@@ -190,6 +197,7 @@ class GameTarget(_AnyGameTarget):
             "alpha": prior.alpha,
             "lambda": prior.precision,
             "paths": tree.paths(self.subject).T,
+            "stretch": int(tree.stretch(self.subject)),
         }
         return StanProgram.compile(bundled_path("multinomial.stan"), data)
 

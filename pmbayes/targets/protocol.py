@@ -67,6 +67,7 @@ class Target(Protocol):
     game : the game, if there is one
     stored : the reference draws, if they are all that is known
     work : about how many numbers a gradient takes in, beyond the variables
+    low_rank : whether NUTS may learn more of its metric than the diagonal
     """
 
     kind: str
@@ -77,6 +78,7 @@ class Target(Protocol):
     game: AnyGame | None = None
     stored: Stored | None = None
     work: int = 0
+    low_rank = True
     derived_names: Sequence[str] = ()
 
     @property

@@ -26,6 +26,15 @@ def paths(posterior: Posterior) -> Floats:
     return np.concatenate(np.swapaxes(sides, 0, 1)).astype(float)
 
 
-def leaves(taken: Floats, logits: Floats) -> Floats:
-    """p, from the `paths` and the logits of the shares that go left."""
+def stretch(posterior: Posterior) -> float:
+    """1 if the logit of the share that goes left is 2 sinh(x/2), and 0 if it is x itself.
+
+    Under α < 1 a logit has tails of length 1/α beside a narrow peak. In x they are short.
+    """
+    return float(posterior.prior.alpha.min() < 1)
+
+
+def leaves(taken: Floats, stretched: float, x: Floats) -> Floats:
+    """p, from the `paths`, the `stretch` and the coordinates."""
+    logits = 2 * np.sinh(x / 2) if stretched else x
     return np.exp(-np.logaddexp(0, np.concatenate([-logits, logits], axis=-1)) @ taken)

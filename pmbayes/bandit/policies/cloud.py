@@ -14,7 +14,7 @@ from pmbayes.samplers.tspm import row_starts
 from pmbayes.targets.posterior import on_simplex
 
 DRAWS = 2048
-_LIFE = 10  # a set lasts a tenth of the rounds so far, or 20
+_LIFE = 10  # a set lasts a tenth of the observations so far, or 20
 _PLANS = 64  # a mixture lasts while an action's plays grow by one part in this many
 
 
@@ -80,7 +80,8 @@ class Weighing(Policy):
         played = int(board.clock[ROUND])
         if played >= self._expires:
             p = self.belief.draws(DRAWS, rng)
-            self._cloud, self._expires = self.cloud(p), played + max(20, played // _LIFE)
+            seen = played + self.belief.start.observations
+            self._cloud, self._expires = self.cloud(p), played + max(20, seen // _LIFE)
             self._outside = 0.0 if on_simplex(p) else np.mean([not on_simplex(one) for one in p])
         end = min(until, self._expires, played + slice_size(DRAWS * len(board.signal) / 10))
         if not self.play(board, self._cloud, rng, world, end):
