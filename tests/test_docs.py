@@ -33,7 +33,16 @@ def run_page(name, cli):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["README.md", "commands.md", "models.md", "pricing.md", "python.md", "verdicts.md"]
+    "name",
+    [
+        "README.md",
+        "commands.md",
+        "models.md",
+        "policies.md",
+        "pricing.md",
+        "python.md",
+        "verdicts.md",
+    ],
 )
 def test_examples_run(name, cli):
     assert run_page(name, cli) > 0

@@ -1,6 +1,7 @@
 """The speed of the samplers and the bandit loop, one core against one core. Run it alone."""
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -23,7 +24,7 @@ from pmbayes.reference import pymc_engine
 from pmbayes.reference.run import Settings
 from pmbayes.samplers import exact, tspm
 from pmbayes.targets.game import GameTarget
-from validation import baseline, common
+from validation import baseline, common, surveys
 
 RNG = np.random.default_rng(1)
 
@@ -225,20 +226,68 @@ def judging() -> str:
     return common.table([*header, "peak memory", "the draws"], rows)
 
 
+def whole(folder: str, *words: object) -> tuple[float, int]:
+    """The seconds and the peak resident kilobytes of a Python process, which writes out.txt."""
+    start, env = time.perf_counter(), os.environ | {"PMBAYES_CACHE": folder}
+    command = [sys.executable, *map(str, words)]
+    with Path(folder, "out.txt").open("w") as out:
+        child = subprocess.Popen(command, cwd=folder, env=env, stdout=out, stderr=DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed")
+    return time.perf_counter() - start, usage.ru_maxrss
+
+
+def survey() -> str:
+    """Whole processes: `sample pricing` on 1,000 people, beside the plain script."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for bids in (surveys.NESTED, surveys.OVERLAPPING):
+            surveys.two_bids(bids).to_csv(Path(folder, "log.csv"), index=False)
+            times, said = [], []
+            for words in (
+                ["-m", "pmbayes", "sample", "pricing", "log.csv", "--json"],
+                ["-P", common.ROOT / "surveys.py", "log.csv"],
+            ):
+                times.append(min(whole(folder, *words)[0] for _ in range(2)))
+                said.append(Path(folder, "out.txt").read_text(encoding="utf-8").strip())
+            seconds_each = (f"{one:.1f}" for one in times)
+            ratio, sampler = f"{times[0] / times[1]:.2f}", json.loads(said[0])["sampler"]
+            rows.append([", ".join(map(str, bids)), sampler, *seconds_each, ratio, said[1]])
+    header = [
+        "first bids",
+        "our draws",
+        "`sample`, s",
+        "the script, s",
+        "ratio",
+        "the script's run",
+    ]
+    return common.table(header, rows)
+
+
+def reading() -> str:
+    """Whole processes that read a long log, beside pandas."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for count in (10**6, 10**7):
+            with Path(folder, "log.csv").open("w") as file:
+                file.write("id,price,bought\n")
+                file.writelines(f"{k},{k % 9 + 1},{k % 2}\n" for k in range(count))
+            found = [
+                whole(folder, "-c", "import pmbayes as pb; pb.Posterior.from_offers('log.csv')"),
+                whole(
+                    folder, "-c", "import pandas as p; p.read_csv('log.csv').value_counts('price')"
+                ),
+            ]
+            rows.append([f"{count:,}", *(f"{t:.1f} s, {most / 1024:.0f} MB" for t, most in found)])
+    return common.table(["rows", "`from_offers`", "`pandas.read_csv`, and counting"], rows)
+
+
 def process() -> str:
     """Whole processes on all cores: `validate` on counts that it has not seen, and then again."""
     rows, counts = [], common.case("exxon-valdez").counts
     with tempfile.TemporaryDirectory() as folder:
-
-        def run(*words: object) -> tuple[float, int]:
-            start, env = time.perf_counter(), os.environ | {"PMBAYES_CACHE": folder}
-            command = [sys.executable, *map(str, words)]
-            child = subprocess.Popen(command, cwd=folder, env=env, stdout=DEVNULL, stderr=DEVNULL)
-            _, status, usage = os.wait4(child.pid, 0)
-            if status:
-                raise RuntimeError(f"{command} failed")
-            return time.perf_counter() - start, usage.ru_maxrss
-
+        run = partial(whole, folder)
         game = common.case("exxon-valdez").game
         ours = ["-m", "pmbayes", "validate", "exxon-valdez", "log.csv"]
         for more in range(2):
@@ -290,7 +339,9 @@ def agent() -> str:
     return common.table(["offers", "α = 0.23, ms", "flat, ms", "ratio"], rows)
 
 
-PARTS = {part.__name__: part for part in (process, judging, agent, cases, growth, loop)}
+PARTS = {
+    part.__name__: part for part in (process, survey, reading, judging, agent, cases, growth, loop)
+}
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The regret of the policies, on games and truths that none of them was tuned on."""
+"""The regret of the policies, and how soon an agent follows a shift of demand."""
 
 import argparse
 from collections.abc import Sequence

@@ -1,10 +1,12 @@
-"""Where `exact` works: its envelope and acceptance rate as priors and games get harder."""
+"""Where `exact` and the reference work, as priors and games get harder."""
 
 import numpy as np
 
 import pmbayes as pb
+from pmbayes.reference.obtain import obtain
 from pmbayes.samplers import exact
 from pmbayes.samplers.evidence import Evidence
+from pmbayes.targets.resolve import as_target
 from validation import common
 
 PRIORS = ("dirichlet:2", "dirichlet:0.5", "dirichlet:0.05", "gaussian:100", "gaussian:10000")
@@ -25,8 +27,27 @@ def observed(game: pb.Game, plays: int, rng: np.random.Generator) -> pb.Posterio
     return pb.Posterior(game, rng.multinomial(plays, chances / chances.sum(axis=1, keepdims=True)))
 
 
+def reference(title: str, posterior: pb.Posterior) -> list[object]:
+    """A row on the health of its PyMC reference."""
+    run = obtain(as_target(posterior), "pymc", np.random.default_rng(1))
+    health = "healthy" if run.healthy else "**no**: " + "; ".join(run.problems)
+    return [title, f"`{posterior.prior}`", health, run.attempts, f"{run.statistics.ess:,.0f}"]
+
+
+def references() -> str:
+    """Light priors, and many outcomes."""
+    light = [("exxon-valdez", 0.01), ("kristrom", 0.27), ("kristrom", 0.05), ("random-8", 0.05)]
+    light += [("pricing-5-huge", 0.05), ("pricing-50", 0.06)]
+    rows = [reference(name, common.case(name, f"dirichlet:{alpha}")) for name, alpha in light]
+    rows += [
+        reference(f"{size} prices, 40 offers at each", common.pricing_posterior(size, 40))
+        for size in (100, 200)
+    ]
+    return common.table(["posterior", "prior", "reference", "attempts", "least ESS"], rows)
+
+
 def main() -> None:
-    """Write both tables."""
+    """Write the tables."""
     quick, rng = common.is_quick(__doc__), np.random.default_rng(1)
     names = common.CASES[:2] if quick else common.CASES
     rows = [[name, *(rate(common.case(name, prior)) for prior in PRIORS)] for name in names]
@@ -49,6 +70,8 @@ def main() -> None:
     ]
     header = ["game, by plays of each action", *(f"{n:,}" for n in plays)]
     common.publish("exact.md", "games", common.table(header, rows), quick=quick)
+    if not quick:
+        common.publish("limits.md", "references", references())
 
 
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ from pmbayes.arrays import Bools, Floats, Ints
 _TRIED, _PARTNERS, _ROWS = 24, 6, 400
 _EXACT, _BROKEN = 0.002, 0.03  # misses, in posterior sd
 _THIN, _RIDGES = 0.25, 4  # the widest ridge, in posterior sd, and how many are kept
-_SHAPES = ((_PARTNERS, 2), (3, 4), (2, 6), (1, 8))  # of a ridge: the partners, and the degree
+_APART = 10  # the degree at which each partner has a polynomial of its own, and no products
+_SHAPES = ((_PARTNERS, 2), (3, 4), (2, 6), (1, 8), (3, _APART))  # of a ridge: partners, degree
 
 # A column that it involves, and a function that says which draws (chain, draw, column) break it.
 Relation = tuple[int, Callable[[Floats], Bools]]
@@ -98,6 +99,9 @@ def _fit(z: Floats, degree: int = 2) -> Callable[[Floats], Floats]:
 
 
 def _terms(z: Floats, degree: int) -> Floats:
+    if degree == _APART:
+        each = np.polynomial.chebyshev.chebvander(np.tanh(z / 3), degree)[..., 1:]
+        return np.column_stack([np.ones(len(z)), each.reshape(len(z), -1)])
     terms: dict[tuple[int, ...], Floats] = {(): np.ones(len(z))}
     columns = z.T.copy()
     for power in range(1, degree + 1):

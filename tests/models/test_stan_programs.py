@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from pmbayes.targets.stan_program import compile_failure
 from tests.support import needs_stan
 
 pytestmark = pytest.mark.slow
@@ -92,3 +93,19 @@ def test_bad_input_gets_one_line(cli, tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
     done = cli("validate", "model.stan", "data.json")
     assert done.status == 2 and message in done.err and done.err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("output", "cause", "advice"),
+    [
+        ("g++ -o x x.cpp\nx.o: undefined reference to `std::__throw()'\nmake: ***", "std::", True),
+        ("g++ -o x x.cpp\nfatal error: No space left on device\nmake: ***", "No space", False),
+    ],
+)
+def test_advice_about_condas_compiler_comes_only_with_its_cause(
+    tmp_path, monkeypatch, output, cause, advice
+):
+    (tmp_path / "conda-meta").mkdir()
+    monkeypatch.setenv("CXX", "sh")
+    said = compile_failure(output, tmp_path / "bin" / "cmdstan")
+    assert cause in said and ("conda" in said) == advice

@@ -98,6 +98,17 @@ def thin_ridge(random, wrong):
     return {"a": a, "c": c, "k": a**1.5 * c * np.exp((0.01 if wrong else 0.02) * normal(random))}
 
 
+def wavy_ridge(random, wrong):
+    a, b = normal(random), normal(random)
+    return {"a": a, "b": b, "c": np.sin(2 * a) + np.tanh(b) + 0.02 / (1 + wrong) * normal(random)}
+
+
+def stale_scale(random, wrong):
+    used, other = np.exp(0.3 * normal(random, 2)).transpose(2, 0, 1)
+    walk = (used[..., None] * normal(random, 30)).cumsum(axis=-1)
+    return {"scale": other if wrong else used, "walk": walk}
+
+
 def only_even(random, wrong):
     step = 1 + wrong
     return {"n": step * np.rint((1000 + 220 * normal(random)) / step)}
@@ -130,6 +141,8 @@ def drift(random, wrong):
         (one_student, "differs", "z[17] has heavier tails"),
         (wandering_tie, "differs", "two variables lie within"),
         (thin_ridge, "differs", "given the variables that nearly fix it"),
+        (wavy_ridge, "differs", "given the variables that nearly fix it"),
+        (stale_scale, "differs", "scale"),
         (only_even, "differs", "which values n takes"),
         (warm_up, "inconclusive", "Is that warm-up"),
         (drift, "inconclusive", "x drifts by 0."),
