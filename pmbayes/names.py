@@ -69,13 +69,15 @@ def number(value: object, *, point_is_decimal: bool = True) -> float | None:
     """The finite number that `value` spells, or None.
 
     Decimal commas, grouped thousands and a currency sign are understood. "1,000" has two
-    readings and is refused; so is "1.000" unless `point_is_decimal`.
+    readings and is refused, unless in dollars or pounds; so is "1.000" unless `point_is_decimal`.
     """
     if not isinstance(value, str):
         value = label(value)
         point_is_decimal = True
     text = fold(value).replace("−", "-")
     if len(sign := currency(text)) == 1:
+        if point_is_decimal and re.fullmatch(r"[$£] ?[1-9]\d{0,2},\d{3}", text):
+            text = text.replace(",", "")
         text = text.removeprefix(sign).removesuffix(sign).strip()
     if both := _TWO_READINGS.fullmatch(text):
         if both[1] == "," or not point_is_decimal:

@@ -18,6 +18,7 @@ def ours(folder: Path) -> list[Path]:
     try:
         report = json.loads((folder / "report.json").read_bytes())
         listed = [one.get("file") for one in report.get("samplers", {}).values() if "file" in one]
+        listed += ["draws.nc"] * ("sampler" in report) + ["reference.nc"] * ("reference" in report)
         figures = report.get("figures", [])
     except (OSError, ValueError, AttributeError, TypeError):
         return []
@@ -28,7 +29,9 @@ def ours(folder: Path) -> list[Path]:
                 continue
             if path.name in figures and MAKER.encode() in path.read_bytes():
                 found.append(path)
-            elif path.name in listed and re.fullmatch(r"draws-\d+-.*\.nc", path.name):
+            elif path.name in listed and re.fullmatch(
+                r"(reference|draws(-\d+-.*)?)\.nc", path.name
+            ):
                 with netcdf.opened(path) as tree:
                     marks = [node.attrs.get("pmbayes_format_version") for node in tree.subtree]
                 found += [path] * any(marks)

@@ -54,11 +54,14 @@ class Table:
 def open_table(
     source: Any,
     fits: Callable[[Row], bool],
-    wanted: str,
+    wanted: Callable[[Row], str],
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> Iterator[Table]:
-    """Open a path or a DataFrame at the first row that `fits` as its header, which is `wanted`."""
+    """Open a path or a DataFrame at the first row that `fits` as its header.
+
+    If none does, `wanted` says what the widest row lacks.
+    """
     is_frame = hasattr(source, "itertuples")
     if not is_frame and not isinstance(source, str) and not hasattr(source, "__fspath__"):
         raise InputError(f"a log is a path or a DataFrame, not a {type(source).__name__}")
@@ -91,7 +94,7 @@ def open_table(
 class _Header:
     name: str
     test: Callable[[Row], bool]
-    wanted: str
+    wanted: Callable[[Row], str]
     encoding: str
 
     def fits(self, row: Row) -> bool:
@@ -104,11 +107,12 @@ class _Header:
         filled = ([text for cell in row if (text := label(cell))] for row in rows)
         widest = max(filled, key=len, default=[])
         if not widest:
-            return InputError(f"{self.name}: the file is empty; it needs {self.wanted}")
+            return InputError(f"{self.name}: the file is empty; it needs {self.wanted([])}")
         found = listing(" ".join(cell.split())[:30] for cell in widest)
         stray = f" It is {_ENCODING.format(self.encoding)}." * bool(_STRAY.search("".join(widest)))
+        wanted = self.wanted(widest)
         return InputError(
-            f"{self.name}: no header row that fits; found {found}.{stray} It needs {self.wanted}"
+            f"{self.name}: no header row that fits; found {found}.{stray} It needs {wanted}"
         )
 
 

@@ -18,7 +18,7 @@ from pmbayes.pricing.demand import Band, Pricing
 from pmbayes.pricing.segments import Contrast, Segment, contrasts
 from pmbayes.records import Merged, Omitted
 from pmbayes.samplers import registry
-from pmbayes.targets import AnyPosterior
+from pmbayes.targets import AnyPosterior, Posterior
 from pmbayes.targets.protocol import OutsideSupport
 
 
@@ -90,13 +90,14 @@ def summarize(
     limits.draws(draws, len(posterior.game.actions) * (1 + len(getattr(posterior, "segments", ()))))
     drawn = draw(posterior, sampler, draws, 1, seed, budget)
     game = posterior.game.playable if isinstance(posterior.game, Game) else posterior.game
+    choice = demand.candidates(posterior) if isinstance(posterior, Posterior) else game
     p, warnings, pricing = drawn.chains.given.p[0], [*posterior.warnings, *drawn.warnings], None
     try:
         OutsideSupport.check(~np.isfinite(p), "")
         drawn.target.check_support(p, 0.0)
     except OutsideSupport:
         raise SamplerError(f"{drawn.sampler} gave draws that are NaN or off the simplex") from None
-    mean, chances = p.mean(axis=0), game.prob_best(p)
+    mean, chances = p.mean(axis=0), choice.prob_best(p)
     if is_pricing(game):
         pricing = Pricing.of(drawn.target.subject, p, stream(seed, "pricing"))
         warnings += doubts.warnings(drawn.target.subject, p, stream(seed, "other prior"))
@@ -119,10 +120,10 @@ def summarize(
         sd=p.std(axis=0),
         interval=Band.of(p),
         expected_loss=game.expected_loss(mean),
-        best_action=game.actions[int(game.gaps(mean).argmin())],
+        best_action=game.actions[int(choice.gaps(mean).argmin())],
         prob_best=chances,
         next_batch=demand.split(chances, batch),
         pricing=pricing,
         segments=segments or None,
-        contrasts=contrasts(game, parts) if parts and isinstance(game, Game) else None,
+        contrasts=contrasts(game, segments, parts) if parts and isinstance(game, Game) else None,
     )

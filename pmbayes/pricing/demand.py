@@ -62,6 +62,8 @@ class Pricing:
         game, (sales, offers) = posterior.game.playable, first_offers(posterior)
         assert game.edges is not None
         curves, revenue = demand_draws(game, p), -game.expected_loss(p)
+        regrets = candidates(posterior).expected_loss(p)
+        regrets -= regrets.min(axis=1, keepdims=True)
         tried = np.where(offers > 0, offers, np.nan)
         observed, replicates = sales / tried, rng.binomial(offers, curves[:4000]) / tried
         if posterior.observations and not offers.any():
@@ -73,11 +75,20 @@ class Pricing:
             offers,
             sales,
             posterior.prior.weight,
-            float((revenue.max(axis=1) - revenue[:, revenue.mean(axis=0).argmax()]).mean()),
+            float(regrets.mean(axis=0).min()),
             Willingness.of(posterior, p, rng),
             observed,
             Band.of(replicates),
         )
+
+
+def candidates(posterior: Posterior) -> Game:
+    """The game in which a price that a segment was never asked about is never best."""
+    game = posterior.game.playable
+    if posterior.read is None or posterior.read.candidates.all():
+        return game
+    loss = np.where(posterior.read.candidates[:, None], game.loss, np.abs(game.loss).max() + 1)
+    return Game.from_dict(game.to_dict() | {"loss": loss})
 
 
 def demand_draws(game: Game, p: Floats) -> Floats:

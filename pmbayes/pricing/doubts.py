@@ -6,7 +6,7 @@ from scipy import stats
 from pmbayes.arrays import Floats
 from pmbayes.errors import BudgetError, listing
 from pmbayes.games import Game
-from pmbayes.pricing.demand import demand_draws, first_offers
+from pmbayes.pricing.demand import candidates, demand_draws, first_offers
 from pmbayes.samplers import exact, mcmc
 from pmbayes.targets import Posterior
 
@@ -18,9 +18,17 @@ _DECIDES = 0.75  # posterior sd by which a change of prior must move demand to e
 
 def warnings(posterior: Posterior, p: Floats, rng: np.random.Generator) -> list[str]:
     """From draws (draw, M) of `posterior`."""
-    game = posterior.game.playable
+    game = candidates(posterior)
     found = _fit_warnings(posterior, p) + _sensitivity(posterior, p, rng)
-    if game.gaps(p.mean(axis=0)).argmin() in (0, len(game.actions) - 1):
+    tried = (
+        np.flatnonzero(posterior.read.candidates) if posterior.read else range(len(game.actions))
+    )
+    if len(tried) < len(game.actions):
+        found.append(
+            f"No one was asked about {listing(np.delete(game.actions, tried), 5)}, so demand "
+            "there is only a guess, and is left out of the choice of the best price."
+        )
+    if game.gaps(p.mean(axis=0)).argmin() in (tried[0], tried[-1]):
         found.append("The best price is at an end of those tried; one beyond may be better.")
     return found
 
@@ -44,7 +52,7 @@ def _sensitivity(posterior: Posterior, p: Floats, rng: np.random.Generator) -> l
                 "How much the prior matters was not checked: exact cannot reach another prior here."
             ]
         draws = mcmc.sample(rival, 2000, rng)  # only a warning rests on these
-    return _prior_warnings(posterior.game.playable, p, draws.p, str(rival.prior))
+    return _prior_warnings(candidates(posterior), p, draws.p, str(rival.prior))
 
 
 def _fit_warnings(posterior: Posterior, p: Floats) -> list[str]:
@@ -61,8 +69,9 @@ def _fit_warnings(posterior: Posterior, p: Floats) -> list[str]:
         f"{sold[worst] / offers[worst]:.0%} of {offers[worst]:,} offers sold, against "
         f"{curves[:, worst].mean():.0%} on the curve. It assumes that demand never rises with the "
         "price. Is the bought column reversed, or did the prices meet different buyers?"
-        + " Or did the first bid sway the second answer?"
-        * bool(posterior.game.past)
+        + " Or did the first bid sway the second answer?" * bool(posterior.game.past)
+        + " Or are a person's rows not in the order of asking? Then this check is void."
+        * bool(posterior.read and posterior.read.layout == "stacked")
     ]
 
 
@@ -77,7 +86,7 @@ def _prior_warnings(game: Game, p: Floats, other: Floats, other_prior: str) -> l
         warnings.append(
             f"The prior decides demand at {decided.sum()} of {len(moved)} prices "
             f"({listing(np.array(game.actions)[decided], 5)}): at {game.actions[worst]} it is "
-            f"{ours[:, worst].mean():.2f}, but {theirs[:, worst].mean():.2f} under {other_prior}. "
+            f"{ours[:, worst].mean():.3f}, but {theirs[:, worst].mean():.3f} under {other_prior}. "
             "Make more offers there."
         )
     losses = [game.expected_loss(side.reshape(-1, side.shape[-1])) for side in (p, other)]

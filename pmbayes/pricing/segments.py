@@ -35,10 +35,10 @@ class Contrast:
     prob_demand_higher: Floats
 
 
-def contrasts(game: Game, draws: dict[str, Floats]) -> list[Contrast]:
+def contrasts(game: Game, segments: dict[str, Segment], draws: dict[str, Floats]) -> list[Contrast]:
     """Each segment against each before it. Their posteriors are independent."""
     assert game.edges is not None
-    chances = {name: game.prob_best(p) for name, p in draws.items()}
+    chances = {name: one.prob_best for name, one in segments.items()}
     means = {name: p[:, 1:] @ game.edges for name, p in draws.items()}
     return [
         Contrast(

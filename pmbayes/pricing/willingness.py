@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from pmbayes.arrays import Floats
 from pmbayes.records import Hidden
 from pmbayes.targets import Posterior
 
-_SIDE, _ZOOMS, _DRAWS = 61, 12, 4000
+_SIDE, _ZOOMS, _DRAWS = 61, 40, 4000
 _FAMILIES: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]] = {
     # The standard CDF of a log valuation, and at each scale the mean over the median.
     "lognormal": (special.ndtr, lambda scale: np.exp(scale**2 / 2)),
@@ -82,7 +82,7 @@ class Willingness:
 
 
 def _fit(posterior: Posterior, family: str, rng: np.random.Generator) -> Fit:
-    """The posterior of `models/valuations.py`, on a grid that closes in on its mass.
+    """The posterior of `models/valuations.py`, on a grid that grows from its mode to its mass.
 
     The grid's axes are the log of the scale, and the standard score of the prices' centre, which
     are nearly independent.
@@ -106,13 +106,19 @@ def _fit(posterior: Posterior, family: str, rng: np.random.Generator) -> Fit:
         prior = ((location - logs.mean()) / (2 * span)) ** 2 + (log_scale - np.log(span / 2)) ** 2
         return np.log(chance.clip(1e-300)) @ counts - prior / 2 + log_scale
 
-    box = np.array([[-150, 150], np.log(span / 2) + np.array([-8, 6])])
+    start = [0, np.log(span / 2)]
+    mode = optimize.minimize(lambda x: -log_density(*x[:, None])[0], start, method="Nelder-Mead").x
+    box = mode[:, None] + [-0.5, 0.5]
     for _ in range(_ZOOMS):
         axes = np.linspace(box[:, 0], box[:, 1], _SIDE).T
         grid = np.array(np.meshgrid(*axes, indexing="ij")).reshape(2, -1)
         density, steps = log_density(*grid), axes[:, 1] - axes[:, 0]
         held = grid[:, density > density.max() - 12]
-        box = np.column_stack([held.min(axis=1) - 2 * steps, held.max(axis=1) + 2 * steps])
+        held = np.column_stack([held.min(axis=1), held.max(axis=1)])
+        cut = held == axes[:, [0, -1]]
+        if not cut.any() and (np.ptp(held, axis=1) > steps * _SIDE / 2).all():
+            break
+        box = held + steps[:, None] * [-1, 1] * np.where(cut, _SIDE / 2, 2)
     cells = rng.choice(len(density), _DRAWS, p=special.softmax(density))
     score, log_scale = grid[:, cells] + steps[:, None] * rng.uniform(-0.5, 0.5, (2, _DRAWS))
     scale = np.exp(log_scale)

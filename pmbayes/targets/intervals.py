@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pmbayes import limits
-from pmbayes.arrays import Ints
+from pmbayes.arrays import Bools, Ints
 from pmbayes.errors import InputError
 from pmbayes.games import Game, pricing
 from pmbayes.games.catalogue import is_pricing
@@ -60,6 +60,7 @@ class Read:
     total_sales: int  # people who would buy at some price
     skipped: int  # answers
     first: Hidden[Ints]
+    candidates: Hidden[Bools]  # the prices that may be called best: a segment's are its own
 
 
 @dataclass
@@ -124,10 +125,11 @@ class Answers:
         """The counts in `game`, of all people or of those in one segment."""
         place = {name: i for i, name in enumerate(game.actions)}
         counts, first = np.zeros(game.shows.shape), np.zeros((len(self.prices), 2), np.int64)
-        people = sales = 0
+        people, sales, met = 0, 0, set[float | None]()
         for one, n in self.counts.items():
             if n and (segment is None or one.segment in segment):
                 limits.whole("a total count", n, 0, limits.COUNT)
+                met.update(one[:3])
                 people, sales = people + n, sales + n * (one.low > -math.inf)
                 if _closed(one):
                     counts[place[_name(*one[:2])], 2] += n
@@ -136,7 +138,9 @@ class Answers:
                     counts[place[label(one.low if sold else one.high)], int(not sold)] += n
                 if one.first is not None:
                     first[place[label(one.first)], int(not one.sold)] += n
-        return counts.astype(np.int64), Read(self.layout, people, sales, self.skipped, first)
+        own = np.array([segment is None or price in met for price in sorted(self.prices)])
+        read = Read(self.layout, people, sales, self.skipped, first, own | ~own.any())
+        return counts.astype(np.int64), read
 
 
 def with_price(game: Game, prior: Prior, price: object) -> tuple[Game, Prior, int]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pmbayes.errors import InputError, unknown
 from pmbayes.io.table import Row
-from pmbayes.names import fold, label, number
+from pmbayes.names import currency, fold, label, number
 
 # Each role's usual headers. A later group serves only where no earlier one is found.
 _HEADERS: dict[str, list[tuple[str, ...]]] = {
@@ -20,6 +20,7 @@ _HEADERS: dict[str, list[tuple[str, ...]]] = {
     "id": [],
     "by": [],
 }
+_COUNTED = ("count", "yes", "no", "visitors", "conversions")
 _ALIASES = {"price": "action", "bid": "action", "bought": "feedback"}
 _FLAGS = {"action": "--price-column", "feedback": "--bought-column", "by": "--by"}
 
@@ -47,8 +48,8 @@ def flag(role: str) -> str:
 
 
 def key(header: object) -> str:
-    """A header without its letter case, spaces and underscores."""
-    return re.sub(r"[\s_]", "", fold(label(header)))
+    """A header's letters and digits, without a unit as in "Price ($)"."""
+    return re.sub(r"[(\[].*[)\]]$|[\W_]", "", fold(label(header)))
 
 
 class Headers:
@@ -70,18 +71,20 @@ class Headers:
         if not self._layouts:
             raise InputError(f"{' and '.join(map(flag, sorted(needed)))} belong to no one layout")
 
-    @property
-    def wanted(self) -> str:
-        """The headers that would do, for a message."""
+    def wanted(self, row: Row) -> str:
+        """What would make a header of `row`, for a message."""
+        places = self._places(row)
+        for role, name in self.named.items():
+            if not places[role]:
+                return f'a column "{label(name)}", for {flag(role)}'
         usual = {"action": "price", "feedback": "bought"}
         sets = [
-            ",".join(label(self.named.get(role, usual.get(role, role))) for role in roles)
+            ",".join(label(self.named.get(role, usual.get(role, role))) for role in one.roles)
             for one in self._layouts
-            for roles in [dict.fromkeys([*one.roles, *self.named])]
         ]
-        roles = [role for role in self._layouts[0].roles if role not in self.named]
-        flags = f". Name yours with flags such as {' and '.join(map(flag, roles))}" * bool(roles)
-        return f"the columns {' or '.join(sets)}{flags}"
+        nearest = max(self._layouts, key=lambda one: sum(bool(places[x]) for x in one.roles))
+        flags = " and ".join(flag(role) for role in nearest.roles if not places[role])
+        return f"the columns {' or '.join(sets)}. Name yours with flags such as {flags}"
 
     def fits(self, row: Row) -> bool:
         """Whether `row` is a header."""
@@ -115,13 +118,20 @@ class Headers:
                     f"{flag(role)}"
                 )
         chosen = {role: places[role][0] for role in roles}
+        for role in chosen.keys() & _COUNTED - self.named.keys():
+            name = label(header[chosen[role]])
+            if currency(name) or re.search(r"%|percent|pct|rate|share|usd|eur|gbp", fold(name)):
+                raise InputError(
+                    f'column "{name}" holds money or shares; name a column of counts with '
+                    f"{flag(role)}"
+                )
         if len(set(chosen.values())) < len(chosen):
             raise InputError(f"{', '.join(map(flag, self.named))} must name different columns")
         return fitting[0], chosen
 
     def _places(self, row: Row) -> dict[str, list[int]]:
         cells = [fold(label(cell)) for cell in row]
-        loose = [key(re.sub(r"[(\[].*[)\]]$", "", cell)) for cell in cells]  # as in "Price ($)"
+        loose = [re.sub(r"[(\[].*[)\]]$|[\s_]", "", cell) for cell in cells]  # as in "Price ($)"
         places = {
             role: [k for k, cell in enumerate(cells) if cell == fold(label(name))]
             for role, name in self.named.items()

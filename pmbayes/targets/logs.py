@@ -14,20 +14,13 @@ from pmbayes.arrays import Ints
 from pmbayes.errors import InputError
 from pmbayes.games import Game
 from pmbayes.io.table import Row, Table, open_table
-from pmbayes.names import label, number
+from pmbayes.names import currency, label, number
+from pmbayes.targets import unread
 from pmbayes.targets.layouts import OFFERS, Headers, Layout, key
 
 _REMEMBERED = 100_000  # spellings of a row whose meaning is kept
 _WATCHED = 5_000  # people, among whom a repeat is looked for
-_COUNTS = "counts|n|size|freq|frequency|times|offers|weights?|people|respondents"
-_TOTALS = (
-    "visitors|visits|views|impressions|sessions|trials|total.*|conversions|orders|sales|yes|no"
-)
-_FOLLOW_UP = (
-    r"(bid|price|offer|answer|bought|response|r)([2-9]|h|l|hi|lo|high|low)|.*(second|follow).*"
-    "|lower|upper"
-)
-_PERSON = "id|(respondent|person|participant|subject|user|customer|visitor|household)(id)?"
+_SUMMARY = re.compile(r"(\S+ ){0,3}(sub-?)?totals?:?|sum|average|mean|overall", re.IGNORECASE)
 _Meaning = TypeVar("_Meaning")
 
 
@@ -59,6 +52,8 @@ def whole_count(value: object, *, point_is_decimal: bool = True) -> int:
     if isinstance(value, str) and re.fullmatch(grouped, value.strip()):
         value = re.sub("[.,]", "", value)
     count = number(value, point_is_decimal=False)
+    if currency(label(value)):
+        raise InputError(f'"{label(value)}" is money, where a count should be')
     if count is None or count < 0 or not count.is_integer():
         raise InputError(f'count "{label(value)}" is not a whole number of 0 or more')
     return limits.whole("the count", count, 0, limits.COUNT)
@@ -100,6 +95,13 @@ class Log:
         }
         self._whole, self._repeated = list(self._unused), ""
         self.named, self.rows_read, self.rows_are_distinct = set(headers.named), 0, False
+        # Where a row of totals could pass for data. A word in the first row is a name instead.
+        counted = prices and (self.layout.name == "totals" or "count" in self.columns)
+        self._words = [
+            k
+            for k, cell in enumerate(first[0][1] if first and counted else [])
+            if not _SUMMARY.fullmatch(label(cell))
+        ]
 
     def header(self, role: str) -> str:
         """The log's own name for a role's column."""
@@ -138,6 +140,8 @@ class Log:
             if table.aside:
                 self._check_aside(meaning)
             try:
+                if self._words:
+                    self._check_not_a_summary(cells)
                 if len(cells) != width:
                     cells = _fit(cells, width)
                 entry = known.get(values := pick(cells))
@@ -172,41 +176,32 @@ class Log:
 
     def notes(self) -> list[str]:
         """After `tally`: what a reader should know of the columns that were not read."""
-        name, found = self.table.name, list(self.table.notes)
-        once = self.layout is OFFERS and not {"count", "id"} & self.columns.keys()
-        for k, header in self._unused.items():
-            column, whole = f'column "{self.table.header[k].strip()}"', k in self._whole
-            summed = once and self.rows_are_distinct and not re.fullmatch(_PERSON, header)
-            if whole and self._prices and re.fullmatch(_TOTALS, header):
-                found.append(
-                    f"In {name}, {column} looks like a total, and was not read. For totals, name "
-                    "the columns with --visitors-column and --conversions-column."
-                )
-            elif whole and (re.fullmatch(_COUNTS, header) or summed):
-                found.append(
-                    f"In {name}, {column} was not read. If it says how many times each row "
-                    "happened, name it with --count-column."
-                )
-            elif self._prices and re.fullmatch(_FOLLOW_UP, header):
-                found.append(
-                    f"In {name}, {column} looks like a follow-up question, and was not read. Name "
-                    "two bids with --bid1-column, --answer1-column, --bid2-column and "
-                    "--answer2-column, or give each answer a row and use --id-column."
-                )
+        found = list(self.table.notes)
+        once = self.layout.name != "totals" and not {"count", "id"} & self.columns.keys()
+        summed = once and self.rows_are_distinct
+        for k in self._unused:
+            header = self.table.header[k].strip()
+            if kind := unread.kind(header, self._prices, k in self._whole, summed):
+                found.append(f'In {self.table.name}, column "{header}" {kind}')
         if self._repeated:
             cure = (
                 f'--id-column "{self._repeated}"' if self.layout is OFFERS else "one row a person"
             )
             found.append(
-                f'In {name}, column "{self._repeated}" repeats, but each row was read as another '
-                f"person. If one person answered several times, use {cure}."
+                f'In {self.table.name}, column "{self._repeated}" repeats, but each row was read '
+                f"as another person. If one person answered several times, use {cure}."
             )
         return found
+
+    def _check_not_a_summary(self, cells: Row) -> None:
+        for k in self._words:
+            if k < len(cells) and _SUMMARY.fullmatch(word := label(cells[k])):
+                raise InputError(f'"{word}" sums up other rows, which would count twice; delete it')
 
     def _person_column(self) -> int | None:
         if not self._prices or "id" in self.columns or self.layout.name == "totals":
             return None
-        found = [k for k, header in self._unused.items() if re.fullmatch(_PERSON, header)]
+        found = [k for k, header in self._unused.items() if unread.is_person(header)]
         return min(found, key=lambda k: self._unused[k] == "id", default=None)
 
     def _check_aside(self, meaning: Callable[[dict[str, Any]], object]) -> None:
@@ -234,6 +229,6 @@ def _fit(cells: Row, width: int) -> Row:
     if any(label(cell) for cell in cells[width:]):
         raise InputError(
             f"{len(cells)} cells under a header of {width}; "
-            "put quotes around a value that holds the separator"
+            "give each column a header, and put quotes around a value that holds the separator"
         )
     return [*cells[:width], *[""] * (width - len(cells))]

@@ -13,10 +13,11 @@ from pmbayes.targets import layouts
 from pmbayes.targets.intervals import Answer, Answers
 from pmbayes.targets.logs import Log, opened
 
-_UNANSWERED = re.compile(
-    r"|-+|\?|\.|na|n/a|#n/a|nan|none|null|missing|dk|dk/na|(i )?do(n['’]?t| not) know|unsure"
-    r"|not sure|refused|no answer|unanswered|prefer not to (say|answer)"
+_NO_ANSWER = (
+    r"(-+|\?|\.|na|n/a|#n/a|nan|none|null|missing|dk|(i )?do(n['’]?t| not) know|unsure|not sure"
+    r"|refused|no answer|unanswered|prefer not to (say|answer))"
 )
+_UNANSWERED = re.compile(rf"|{_NO_ANSWER}(( ?/ ?| or ){_NO_ANSWER})*")
 _NO_BOUND = re.compile(r"|\.|na|n/a|nan|[+-]?(inf|infinity|∞)")
 _PAIRS = re.compile(r"(y(?:es)?|no?|1|0)\W*(y(?:es)?|no?|1|0)")
 _DISTINCT = 100_000  # kinds of answer, past which prices that go into bins lose a figure
@@ -66,7 +67,7 @@ def read_offers(
             )
         if log.layout is layouts.VISITORS and binary:
             _check_totals(log, found)
-        found.notes = log.notes()
+        found.notes = log.notes() + reader.notes(found)
     return found
 
 
@@ -83,9 +84,35 @@ def _check_totals(log: Log, found: Answers) -> None:
         )
 
 
+def _is_unanswered(cell: object) -> bool:
+    return bool(_UNANSWERED.fullmatch(fold(label(cell).replace("_", " "))))
+
+
 class _Reader:
     def __init__(self, log: Log, skip: bool) -> None:
         self._log, self._skip, self._signs = log, skip, set[str]()
+        # Whether "count" is the row's own total; not known until a row has shown it.
+        self._sums: bool | None = False if "count" in log.named else None
+        self._ones = log.layout is layouts.OFFERS  # whether every answer is a number
+        self._per_price: list[float] = []  # the first rows' sales over their prices
+
+    def notes(self, found: Answers) -> list[str]:
+        """Where the rows as a whole suggest another reading."""
+        log, name = self._log, self._log.table.name
+        multiples = len(self._per_price) > 1 and all(x == round(x) for x in self._per_price)
+        if multiples and fold(log.header("conversions")) == "sales":
+            return [
+                f'In {name}, "{log.header("conversions")}" was read as a count, but is always a '
+                "multiple of the price. If it is revenue, name the count with --conversions-column."
+            ] * ("conversions" not in log.named)
+        if self._ones and "count" in log.columns and 1 < len(found.prices) == len(found.counts):
+            sold, count = log.header("feedback"), log.header("count")
+            return [
+                f'In {name}, each price has one row, whose "{sold}" was read as yes or no. If it '
+                f'counts the sales among "{count}", name --conversions-column and '
+                "--visitors-column."
+            ]
+        return []
 
     def row(self, cells: dict[str, Any]) -> _Row:
         log, layout = self._log, self._log.layout
@@ -94,9 +121,15 @@ class _Reader:
         if layout.name == "totals":
             price = self._price(cells, "action")
             yes, no = self._totals(cells)
+            count = self._times(count, yes[1] + no[1])
+            if log.layout is layouts.VISITORS and yes[1] and price > 1:
+                self._per_price += [round(yes[1] / price, 6)] * (len(self._per_price) < 100)
             both = ((Answer.to([(price, sold)], segment), n * count) for sold, n in (yes, no))
             return _Row(tuple(both), (price,), 0)
         if layout is layouts.INTERVALS:
+            if all(_is_unanswered(cells[end]) for end in layout.roles):
+                self._unanswered(cells, "lower", "is no bound")
+                return _Row((), (), count)
             low, high = self._bound(cells, "lower") or -math.inf, self._bound(cells, "upper")
             answer = Answer(low, math.inf if high is None else high, None, False, segment)
             if answer.low >= answer.high:
@@ -106,6 +139,17 @@ class _Reader:
         given = [(self._price(cells, role), said) for role, said in asked if said is not None]
         answers = ((Answer.to(given, segment), count),) if given else ()
         return _Row(answers, tuple(price for price, _ in given), (len(asked) - len(given)) * count)
+
+    def _times(self, count: int, total: int) -> int:
+        """How often a row of totals stands. A count that is its total says nothing more."""
+        if self._sums is None and max(count, total) > 1:
+            self._sums = count == total
+        if self._sums and count != total:
+            raise InputError(
+                f'"{self._log.header("count")}" was the total of each row until this one. If it '
+                "says how many times a row happened, name it with --count-column"
+            )
+        return 1 if self._sums else count
 
     def _totals(self, cells: dict[str, Any]) -> list[tuple[bool, int]]:
         log = self._log
@@ -135,14 +179,17 @@ class _Reader:
 
     def _answer(self, cells: dict[str, Any], role: str) -> bool | None:
         if (said := yes_or_no(cells[role])) is not None:
+            self._ones &= label(cells[role]).isdecimal()
             return said
         problem = "does not say whether there was a sale; write yes/no, true/false, 1/0 or bought"
-        totals = ". For totals, name --visitors-column and --conversions-column"
-        return self._unanswered(cells, role, problem + totals * label(cells[role]).isdecimal())
+        problem += ". Recode 1/2 as one of those" * (label(cells[role]) == "2")
+        if label(cells[role]).isdecimal() and self._log.layout is layouts.OFFERS:
+            problem += ". For totals, name --visitors-column and --conversions-column"
+        return self._unanswered(cells, role, problem)
 
     def _unanswered(self, cells: dict[str, Any], role: str, problem: str) -> bool | None:
         text = label(cells[role])
-        if not _UNANSWERED.fullmatch(fold(text.replace("_", " "))):
+        if not _is_unanswered(text):
             raise InputError(f'"{text}" {problem}')
         if not self._skip:
             what = (

@@ -78,7 +78,7 @@ class Target(Protocol):
     game: AnyGame | None = None
     stored: Stored | None = None
     work: int = 0
-    low_rank = True
+    low_rank: bool = True
     derived_names: Sequence[str] = ()
 
     @property

@@ -58,6 +58,24 @@ def test_a_fits_interval_is_as_wide_as_the_information_allows():
     assert np.log(median.high / median.low) / sd == pytest.approx(2 * 1.96, abs=Z * 0.06)
 
 
+@pytest.mark.parametrize("offers", [1000, 10**8])
+@pytest.mark.parametrize("demand", [(0.04, 0.03, 0.018), (0.95, 0.93, 0.9), (0.999, 0.5, 0.001)])
+def test_the_fits_follow_any_demand(demand, offers):
+    sold = np.rint(offers * np.array(demand))
+    posterior = totals(np.column_stack([[20, 30, 45], sold, offers - sold]))
+    for fit in pb.summarize(posterior, seed=1).pricing.willingness_to_pay.fits.values():
+        assert fit.demand == pytest.approx(demand, abs=0.01)
+
+
+def test_a_segments_best_price_is_one_that_it_was_asked_about():
+    rows = [(10, 60, 440, "a"), (20, 25, 475, "a"), (10, 100, 400, "b"), (1000, 0, 500, "b")]
+    found = pb.summarize(totals(rows, columns=["price", "yes", "no", "s"], by="s"), seed=1)
+    own = found.segments["a"]
+    assert own.pricing.revenue.mean.argmax() == 2  # by the prior alone
+    assert (own.best_action, own.prob_best[2]) == ("10", 0) and own.pricing.loss_if_stopped < 0.1
+    assert any("a: No one was asked about 1000" in text for text in found.warnings)
+
+
 def test_the_loss_from_stopping_is_that_of_quadrature():
     def integral(value):
         def weighted(high, low):

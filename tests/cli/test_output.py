@@ -66,6 +66,9 @@ def test_a_reused_folder_loses_our_earlier_files_and_no_others(cli, tmp_path):
     ours = {"report.json", "report.html", "reference.nc", now}
     assert len(earlier) > 2
     assert {path.name for path in folder.iterdir()} == ours | {"draws-7-kept.nc", "mine.svg"}
+    cli("sample", "crime", "--out=o")
+    cli("analyze", "crime", "--out=o")
+    assert [path.name for path in folder.glob("*.nc")] == ["draws-7-kept.nc"]
 
 
 def test_figures_for_a_journal(cli, tmp_path):

@@ -194,8 +194,18 @@ def test_intervals_have_the_likelihood_of_their_sums(tmp_path):
         ("price,yes,no,visitors,orders\n5,1,2,10,3\n", None, "two readings.*--yes-column"),
         ("price,bought,offers\n5,1,30\n5,0,20\n", None, "two readings.*--count-column"),
         ("price,bought\n5,yes\n", {"lower": "a", "bid1": "b"}, "belong to no one layout"),
+        ("price,visitors,sales\n10,1000,$200.00\n", None, "row 2.*is money"),
+        ("price,visitors,Sales ($)\n10,1000,200\n", None, "money or shares.*--conversions-col"),
+        ("bid,Yes (%),No (%)\n10,60,40\n", None, "money or shares"),
+        ("v,price,visitors,orders\nA,10,9,2\nB,20,9,1\nGrand Total,30,18,3", None, "row 4.*twice"),
+        ("price,yes,no\n10,9,2\nTotal,9,2", None, "row 3.*twice"),
+        ("v,lower,upper,count\n,5,10,3\nTotal,,,3", None, "row 3.*twice"),
+        ("bid,yes,no,count\n10,3,1,4\n20,1,3,2\n", None, "row 3.*--count-column"),
+        ("id,lower,upper\n1,10,20\n2,NA,\n", None, "row 3.*--skip-unanswered"),
+        ("price,bought\n5,yes\n", {"by": "region"}, 'needs a column "region", for --by'),
+        ("bid1,bid2,R1,R2\n5,9,1,0\n", None, "--answer1-column and --answer2-column"),
     ],
-    ids=range(9),
+    ids=range(19),
 )
 def test_answers_that_cannot_be_are_named(tmp_path, text, columns, message):
     with pytest.raises(pb.InputError, match=message):
@@ -208,10 +218,32 @@ def test_answers_that_cannot_be_are_named(tmp_path, text, columns, message):
         ("price,bought,sessions\n5,1,30\n9,0,20\n", "--visitors-column"),
         ("price,bought,Second bid,R2\n5,yes,10,no\n", "--bid2-column"),
         ("Customer ID,price,bought\nx,5,yes\ny,5,no\nx,9,no\n", "--id-column"),
+        ("resp_id,bid,answer\n1,10,yes\n1,20,no\n", "--id-column"),
+        ("price,Unique visitors,bought\n10,30,1\n10,30,1\n", "--visitors-column"),
+        ("lower,upper,tally\n5,10,30\n10,,12\n", "--count-column"),
+        ("price,bought,weight\n5,yes,0.7\n", "whatever its weight"),
+        ("price,visitors,sales\n19,1000,380\n24,1000,240\n", "If it is revenue"),
+        ("price,bought,count\n10,1,2\n20,1,3\n", "--conversions-column"),
     ],
 )
 def test_a_column_that_matters_is_not_passed_over_in_silence(tmp_path, text, flag):
     assert any(flag in warning for warning in typed(tmp_path, text).warnings)
+
+
+@pytest.mark.parametrize(
+    ("text", "people", "skipped"),
+    [
+        ("bid,yes,no,count\n10,32,8,40\n20,16,24,40\n", 80, 0),
+        ("bid,yes,no,count\n10,3,1,2\n20,1,3,4\n", 24, 0),
+        ("id,lower,upper\n1,10,20\n2,20,\n3,,\n4,don't know,NA\n5,,10\n", 3, 2),
+        ('price,bought\n"$1,200",yes\n1200,Don\'t know/Refused\n', 1, 1),
+        ("brand,price,yes,no\nTotal,5,1,2\nTotal,6,1,2\n", 6, 0),
+    ],
+    ids=range(5),
+)
+def test_each_person_counts_once(tmp_path, text, people, skipped):
+    found = typed(tmp_path, text, skip_unanswered=True).read
+    assert (found.people, found.skipped) == (people, skipped)
 
 
 def test_flags_win_over_headers(tmp_path):
