@@ -79,7 +79,11 @@ class Agent:
     @overload
     def choose(self, size: int) -> list[str]: ...
     def choose(self, size: int | None = None) -> str | list[str]:
-        """The name of the action to play, or `size` of them, each chosen as if it were the next."""
+        """The name of the action to play, or `size` of them, each chosen as if it were the next.
+
+        Thompson sampling spreads a batch over the plausible actions. `ids` expects feedback soon,
+        and may give a whole batch to one action.
+        """
         game = self.posterior.game
         count = 1 if size is None else limits.draws(size, len(game.outcomes), name="size")
         policy = self._policy_for(game).on(Belief(self.posterior, self._sampler))

@@ -65,9 +65,11 @@ def on_cluster(
 def _connected(address: str) -> Iterator[Any]:
     from distributed import Client
 
-    log = logging.getLogger("distributed")  # it prints tracebacks of what we say in one line
-    level = log.level
-    log.setLevel(logging.CRITICAL)
+    # They print tracebacks of what we say in one line. Dask gives the second a level of its own.
+    logs = map(logging.getLogger, ("distributed", "distributed.client"))
+    levels = {log: log.level for log in logs}
+    for log in levels:
+        log.setLevel(logging.CRITICAL)
     try:
         try:
             client = Client(address, timeout=PATIENCE / 2, set_as_default=False)
@@ -76,7 +78,8 @@ def _connected(address: str) -> Iterator[Any]:
         with client:
             yield client
     finally:
-        log.setLevel(level)
+        for log, level in levels.items():
+            log.setLevel(level)
 
 
 def _watched(client: Any, waiting: Any, address: str, say: Callable[[str], None]) -> Iterator[Any]:
@@ -128,6 +131,9 @@ def _task() -> Callable[..., Any]:
 
 def play(index: int, job: bytes) -> tuple[int, Floats]:
     """One trial, on a worker."""
-    setting, policy = cloudpickle.loads(job)
+    try:
+        setting, policy = cloudpickle.loads(job)
+    except ImportError as error:
+        raise InputError(f"a worker cannot import what the policy needs ({error})") from None
     with threadpool_limits(1, "blas"):
         return setting.play(policy, index)

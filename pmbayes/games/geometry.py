@@ -13,6 +13,7 @@ import numpy as np
 from pmbayes import limits
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError
+from pmbayes.games.decision import TIE, excess
 from pmbayes.games.game import Game
 
 _TOLERANCE = 1e-8  # a cell thinner than this counts as flat
@@ -26,12 +27,15 @@ class Geometry:
             "the number of actions to analyse", len(game.actions), 1, limits.GEOMETRY_ACTIONS
         )
         self.game = game
+        above, sizes = excess(game.loss), np.abs(game.loss)
+        usual = np.quantile(above[above > 0], 0.5, method="lower") if above.any() else 0.0
+        digits = min(game.tie, TIE * usual) / 10 + 4 * np.spacing(sizes)
         differences = game.loss[:, None] - game.loss[None]
+        differences[np.abs(differences) <= np.maximum(digits[:, None], digits)] = 0
         lengths = np.abs(differences).max(axis=2, keepdims=True)
-        digits = game.tie / 10 + 4 * np.spacing(np.abs(game.loss))
-        self._same = (np.abs(differences) <= np.maximum(digits[:, None], digits)).all(axis=2)
-        self._toward = np.where(self._same[..., None], 0, differences / np.maximum(lengths, 1e-300))
-        rounding = 16 * np.spacing(np.abs(game.loss).max()) / (lengths.max() or np.inf)
+        self._same, self._toward = lengths[..., 0] == 0, differences / np.maximum(lengths, 1e-300)
+        largest = sizes[differences.any(axis=1)].max(initial=0)
+        rounding = 16 * np.spacing(largest) / (lengths.max() or np.inf)
         self._flat = max(_TOLERANCE, rounding)  # a large shift costs the differences digits
         self._statuses: dict[int, str] = {}
 
@@ -45,6 +49,17 @@ class Geometry:
         if _depth(rivals, inside=True) > self._flat:
             return "pareto"
         return "degenerate" if _depth(rivals, inside=False) >= -self._flat else "dominated"
+
+    def doubts(self) -> list[str]:
+        """A warning if an action's whole lead over another is too small for its cell to show."""
+        leads = -self._toward.min(axis=2)
+        slim = np.argwhere((leads > 0) & (leads < 100 * self._flat))
+        return [
+            f'"{self.game.actions[i]}" beats "{self.game.actions[j]}" only on a sliver of the '
+            f"simplex. A cell thinner than {self._flat:.0e} counts as flat, so the class may be "
+            "wrong. Bring the largest losses closer to the rest."
+            for i, j in slim[:1]
+        ]
 
     def having(self, status: str) -> list[int]:
         """The actions of one status."""

@@ -27,7 +27,8 @@ class Rivals:
         self._game, self.gaps, self._chances = game, game.gaps(truth), game.signal @ truth
         self.best, owners = int(self.gaps.argmin()), game.pairs[:, 0]
         if (self.gaps == 0).sum() > 1:
-            raise InputError("the lower bound needs one best action, and this truth has a tie")
+            tied = " and ".join(f'"{game.actions[i]}"' for i in np.flatnonzero(self.gaps == 0)[:2])
+            raise InputError(f"the lower bound needs one best action, and at this truth {tied} tie")
         seen = (owners == self.best) & (self._chances > 0)
         self._open = game.signal[seen].any(axis=0)  # q is 0 elsewhere
         blocks, masses = game.signal[seen][:, self._open], self._chances[seen]

@@ -68,7 +68,7 @@ def analyze(game: Game, truth: ArrayLike | None = None) -> Analysis:
         return [game.actions[i] for i in indices or ()]
 
     kind, pair = geometry.classify()
-    bound, warnings = None, []
+    bound, warnings = None, geometry.doubts()
     try:
         bound = None if point is None else lower_bound(game, point)
     except InputError as error:
@@ -111,7 +111,7 @@ def _theorem(geometry: Geometry, truth: Floats, bound: float | None) -> Theorem:
 
     links = [None if i == best else link(i) for i in range(len(gaps))]
     ratios = [
-        None if z is None or gap == 0 else gap / np.linalg.norm(z)
+        None if z is None or gap == 0 or not z.any() else gap / np.linalg.norm(z)
         for gap, z in zip(gaps, links, strict=True)
     ]
     known = [ratio for ratio in ratios if ratio is not None]

@@ -15,7 +15,7 @@ from pmbayes.jobs.common import Outcome, Progress, silent
 from pmbayes.jobs.problems import find_game
 from pmbayes.jobs.simulate import USUAL_TRIALS, Plan, Simulation
 from pmbayes.loading import names_a_file
-from pmbayes.names import fold, label
+from pmbayes.names import fold, label, number
 from pmbayes.records import Hidden
 from pmbayes.targets.protocol import About
 
@@ -79,7 +79,8 @@ def experiment(
                 raise InputError('it lists no games, as in games = ["dp-easy:5"], or no truths')
             for game, truth in cells:
                 name = truth if isinstance(truth, str) else str(truth).strip("[]")
-                key = label(game), name, grid["horizon"], grid["prior"]
+                setting = {k: v for k, v in grid.items() if k not in ("games", "truths")}
+                key = label(game), name, grid["horizon"], grid["prior"], repr(setting)
                 if key in plans:
                     raise InputError(f"{game} with truth {name} is listed twice")
                 plans[key] = _plan(path.parent, label(game), truth, grid, seed)
@@ -87,11 +88,12 @@ def experiment(
         raise InputError(f"{path}: {error}") from None
 
     rows, simulations, warnings = [], {}, []
-    for place, ((game, truth, horizon, prior), plan) in enumerate(plans.items(), 1):
+    for place, ((game, truth, horizon, prior, _), plan) in enumerate(plans.items(), 1):
         say = partial(_say, progress, f"{game} ({place} of {len(plans)})")
         found = plan.run(jobs, scheduler, checkpoint, say, limits.CURVE_VALUES // len(plans))
         title = f"{game}, truth {truth}"
         title += f", T = {horizon:,}, {found.about.prior}" * (title in simulations)
+        title += f" ({place})" * (title in simulations)
         simulations[title], first = found, next(iter(found.policies))
         warnings += [f"{title}: {one}" for one in found.warnings]
         gaps = {one["policy"]: one for one in found.differences if one["against"] == first}
@@ -128,6 +130,10 @@ def _keys(table: dict[str, Any], *others: str) -> dict[str, Any]:
             continue
         if key not in _USUAL:
             raise unknown("key", given, [*_USUAL, *others])
+        if key in found:
+            raise InputError(f"{key} is given twice, once as {given}")
+        if key == "lower_bound" and not isinstance(value, bool):
+            raise InputError(f"{given} must be true or false, without quotes")
         one = not isinstance(value, list) or all(isinstance(x, int | float) for x in value or "-")
         found[key] = [value] if key in _SINGULAR.values() and one else value
         if key not in _SINGULAR.values() and isinstance(value, list | dict):
@@ -142,7 +148,9 @@ def _plan(folder: Path, game: str, truth: Any, grid: dict[str, Any], seed: int) 
         kind, rest = parts(spec)
         return f"{kind}:" * bool(kind) + str(folder / rest) if names_a_file(rest) else spec
 
-    if isinstance(truth, str) and fold(truth) != "prior":
+    if isinstance(truth, str) and None not in (typed := [*map(number, truth.split(","))]):
+        truth = typed
+    elif isinstance(truth, str) and fold(truth) != "prior":
         truth = None if fold(truth) == "default" else folder / truth
     options = {key: value for key, value in grid.items() if key not in _SINGULAR.values()}
     try:

@@ -284,14 +284,21 @@ def _warnings(game: AnyGame, ready: dict[str, catalogue.Policy], horizon: int) -
         for name, policy in ready.items()
         if policy.warmup * len(game.actions) >= horizon
     ]
-    if not isinstance(game, Game) or not any(policy.thompson for policy in ready.values()):
+    if not isinstance(game, Game):
         return warnings
+    thompson = any(policy.thompson for policy in ready.values())
     if len(game.actions) > limits.GEOMETRY_ACTIONS:
-        return [
-            *warnings,
-            "The game has too many actions to check that Thompson sampling suits it.",
-        ]
-    if pair := Geometry(game).thompson_trap():
+        unchecked = "The game has too many actions to check that Thompson sampling suits it."
+        return warnings + [unchecked] * thompson
+    geometry = Geometry(game)
+    warnings += geometry.doubts()
+    if pair := geometry.globally_hidden():
+        first, second = (game.actions[i] for i in pair)
+        warnings.append(
+            f'The game is hopeless: no feedback tells "{first}" from "{second}", so every policy '
+            "may have linear regret."
+        )
+    elif thompson and (pair := geometry.thompson_trap()):
         first, second = (game.actions[i] for i in pair)
         warnings.append(
             f'Thompson sampling may have linear regret here: "{first}" and "{second}" are '

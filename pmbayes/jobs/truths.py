@@ -1,7 +1,9 @@
 """What the truth of a simulation may be: one point, a table of them, or a draw for each trial."""
 
 import os
+import re
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from pmbayes.samplers import registry
 from pmbayes.targets import AnyPosterior
 
 _POOL = 10_000  # draws of a posterior, of which the truths are some
+_PREFIX = re.compile(r"^(?:p|pr|prob|probability|chance|share)[ _.\[(]+(?!\d+\W?$)(.+?)[\])]?$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,49 +73,75 @@ def _check_size(rows: int, game: AnyGame) -> None:
 
 def _read(source: Any, game: AnyGame) -> Floats:
     """Columns are taken by name if the header names the outcomes or arms, and else in order."""
-    arms = getattr(game, "arms", 0)
-    namings = [game.outcomes, *[tuple(str(k + 1) for k in range(arms))] * bool(arms)]
-
-    def named(cells: Row) -> list[int] | None:
-        names = [fold(label(cell)) for cell in cells]
-        whole = (one for one in namings if all(names.count(fold(name)) == 1 for name in one))
-        return next(([names.index(fold(name)) for name in one] for one in whole), None)
-
-    def numeric(cells: Row) -> list[int]:
-        return [k for k, cell in enumerate(cells) if number(cell) is not None]
+    frame, found = hasattr(source, "itertuples"), list[Floats]()
 
     def fits(cells: Row) -> bool:
-        filled = [k for k, cell in enumerate(cells) if label(cell)]
-        return bool(named(cells)) or (len(filled) > 1 and numeric(cells) == filled)
+        cells = _spaced(cells)
+        filled = _filled(cells)
+        numeric = all(number(cells[k]) is not None for k in filled)
+        indexed = filled == [*range(1, len(cells))]  # as pandas and R write
+        return frame or bool(_named(cells, game)) or (len(filled) > 1 and (numeric or indexed))
 
-    frame = hasattr(source, "itertuples")
-    wanted = f"a row of {len(game.outcomes)} numbers"
-    with open_table(source, (lambda _: True) if frame else fits, wanted) as table:
+    with open_table(source, fits, lambda _: f"a row of {len(game.outcomes)} numbers") as table:
         for place, cells, _ in table.aside:
             if any(0 < (number(cell) or 0) < 1 for cell in cells):
                 raise InputError(f"{table.name}, row {place}: not all its cells are numbers")
-        header, columns, found = table.header, named(table.header), list[Floats]()
-        counting = [label(cell) for cell in header if label(cell)]
-        numbered = counting in ([str(k + one) for k in range(len(counting))] for one in (0, 1))
-        if columns is None and counting == ["0", "1"] and not frame:
-            raise InputError(f'{table.name}: "0,1" could be a header or a truth; write 0.0,1.0')
-        first = [] if frame or columns or numbered else [(table.place, header)]
-        columns = columns or ([k for k, name in enumerate(header) if name] if numbered else None)
-        for rows in (first, table.rows):
+        header = _spaced(table.header)
+        named, filled = _named(header, game), _filled(header)
+        names = [label(header[k]) for k in filled]
+        numbered = names in ([str(k + one) for k in range(len(names))] for one in (0, 1))
+        is_header = frame or named or numbered or all(number(name) is None for name in names)
+        if is_header and not frame and filled[0] == 0 and _is_truth(header, game):
+            raise InputError(
+                f'{table.name}: "{",".join(names)}" could be a header or a truth; write a truth '
+                f"as {','.join(f'{name}.0' for name in names)}, or remove the header"
+            )
+        for rows in ([] if is_header else [(table.place, header)], table.rows):
             for place, cells in rows:
-                if any(map(label, cells)):
+                if here := _filled(cells := _spaced(cells)):
                     _check_size(len(found) + 1, game)
                     try:
-                        found.append(game.check_truth(_values(cells, columns)))
+                        if not named and here[-1] > filled[-1]:
+                            raise InputError("it has more values than the first row")
+                        found.append(game.check_truth(_values(cells, named or filled)))
                     except InputError as error:
                         raise InputError(f"{table.name}, row {place}: {error}") from None
     _check_size(len(found), game)
     return np.array(found)
 
 
-def _values(cells: Row, columns: list[int] | None) -> list[Any]:
-    chosen = [cells[k] for k in columns if k < len(cells)] if columns else [*filter(label, cells)]
+def _spaced(cells: Row) -> Row:
+    """NumPy's `savetxt` parts values by spaces."""
+    return label(cells[0]).split() if len(cells) == 1 else cells
+
+
+def _filled(cells: Row) -> list[int]:
+    return [k for k, cell in enumerate(cells) if label(cell)]
+
+
+def _named(cells: Row, game: AnyGame) -> list[int] | None:
+    """The column of each outcome or arm. "p_good" and "p[good]" name "good"; "p1" is a place."""
+    plain = [fold(label(cell)) for cell in cells]
+    bare = [_PREFIX.sub(r"\1", name) for name in plain]
+    arms = [str(k + 1) for k in range(getattr(game, "arms", 0))]
+    for names, wanted in product((plain, bare), (game.outcomes, arms)):
+        if wanted and all(names.count(fold(name)) == 1 for name in wanted):
+            return [names.index(fold(name)) for name in wanted]
+    return None
+
+
+def _is_truth(cells: Row, game: AnyGame) -> bool:
+    try:
+        game.check_truth(_values(cells, _filled(cells)))
+    except InputError:
+        return False
+    return True
+
+
+def _values(cells: Row, columns: list[int]) -> list[Any]:
+    chosen = [cells[k] for k in columns if k < len(cells)]
     values = [number(cell) for cell in chosen]
     if None in values:
-        raise InputError(f'"{label(chosen[values.index(None)])}" is not a number')
+        text = label(chosen[values.index(None)])
+        raise InputError(f'"{text}" is not a number' if text else "a cell is empty")
     return values

@@ -38,7 +38,7 @@ def document(result: Analysis) -> Document:
     }
     observable = ", ".join(f"{how} {'yes' if holds else 'no'}" for how, holds in ways.items())
     lead = [f"The game is {result.class_}. {result.reason}", f"Observable: {observable}."]
-    if trap := result.thompson_trap:
+    if (trap := result.thompson_trap) and result.globally_observable:
         lead.append(
             f'Thompson sampling may have linear regret: "{trap[0]}" and "{trap[1]}" alone do not '
             "show their difference. Use the policy ids."

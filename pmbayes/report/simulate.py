@@ -87,9 +87,11 @@ def _difference(one: Difference) -> str:
 
 
 def _lead(result: Simulation) -> list[str]:
-    lead = (
-        [] if result.lower_bound is None else [f"Lower bound: {number(result.lower_bound)} ln t."]
-    )
+    lead = []
+    if result.lower_bound == np.inf:
+        lead.append("Lower bound: no policy can have logarithmic regret at this truth.")
+    elif result.lower_bound is not None:
+        lead.append(f"Lower bound: {number(result.lower_bound)} ln t.")
     if result.earnings and (stopped := result.earnings_without_testing) is not None:
         gains = ", ".join(f"{name} {one - stopped:+,.1f}" for name, one in result.earnings.items())
         lead.append(

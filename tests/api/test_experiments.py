@@ -44,6 +44,8 @@ def test_each_trial_draws_its_truth_from_the_prior():
         "a,b,c\n0.2,0.3,0.5\n\n0.6,0.3,0.1\n",
         "My truths\n\np1;p2;p3\r\n0,2;0,3;0,5\r\n0,6;0,3;0,1\r\n",
         ",0,1,2\n0,0.2,0.3,0.5\n1,0.6,0.3,0.1\n",
+        '"","V1","V2","V3"\n"1",0.2,0.3,0.5\n"2",0.6,0.3,0.1\n',
+        "2.0e-01 3.0e-01 5.0e-01\n6.0e-01 3.0e-01 1.0e-01\n",
         "note,3,2,1\nx,0.5,0.3,0.2\ny,0.1,0.3,0.6\n",
     ],
 )
@@ -59,6 +61,7 @@ def test_a_file_gives_a_truth_a_trial(cli, tmp_path, text):
         ("0.2,0.3,0.5\n0.6,0.3,0.3\n", "row 2"),
         ("0.2,0.3,0.5\n0.6,0.4\n", "row 2"),
         ("0.2,O.3,0.5\n0.6,0.3,0.1\n", "row 1"),
+        ("0.2,0.3,0.5\n0.6,,0.3,0.1\n", "row 2"),
         ("a,b,c\n", "3 numbers"),
     ],
 )
@@ -66,6 +69,22 @@ def test_a_bad_truth_is_named(tmp_path, text, message):
     (tmp_path / "truths.csv").write_text(text)
     with pytest.raises(pb.InputError, match=message):
         pb.simulate(GAME, tmp_path / "truths.csv", **SHORT)
+
+
+@pytest.mark.parametrize("header", ["p_good,p_rotten", "P[good],P[rotten]", "Good,Rotten"])
+def test_a_header_that_names_the_outcomes_gives_their_order(tmp_path, header):
+    game = pb.Game([[1, 0], [0, 1]], [[0, 1], [0, 1]], outcomes=["rotten", "good"])
+    (tmp_path / "truths.csv").write_text(f"{header}\n0.9,0.1\n0.8,0.2\n")
+    assert pb.simulate(game, tmp_path / "truths.csv", **SHORT).truths[:, 1].tolist() == [0.9, 0.8]
+
+
+def test_a_first_row_with_two_readings_is_refused(tmp_path):
+    game, file = pb.games.linear_bandit(np.eye(2)), tmp_path / "truths.csv"
+    file.write_text("1,2\n3,4\n")
+    with pytest.raises(pb.InputError, match="header or a truth"):
+        pb.simulate(game, file, ["gaussian"], **SHORT)
+    file.write_text("1.0,2.0\n3,4\n")
+    assert pb.simulate(game, file, ["gaussian"], **SHORT).truths.tolist() == [[1, 2], [3, 4]]
 
 
 def test_a_bandits_truth_may_be_its_arms_means():
@@ -111,6 +130,14 @@ def test_a_grid_gives_one_table_of_what_simulate_gives(cli, tmp_path, grid):
     ]
 
 
+def test_grids_may_differ_in_any_setting(grid):
+    more = "".join(f"[[grid]]\nwarmup = {n}\n" for n in (0, 2, 4))
+    grid.write_text(f'game = "dp-easy:3"\ntruth = "0.2,0.3,0.5"\nhorizon = 30\ntrials = 2\n{more}')
+    found = pb.experiment(grid, seed=1)
+    assert len(found.simulations) == 3
+    assert [row["warmup"] for row in found.results[::2]] == [0, 2, 4]
+
+
 def test_a_grid_resumes(tmp_path, grid):
     def stop(task, done, total):
         if "3 of 7" in task and done == 2:
@@ -131,6 +158,8 @@ def test_a_grid_resumes(tmp_path, grid):
         ("[0.3, 0.6]", '"default"', "bernoulli-bandit:2"),
         ('"random"', '"mario"', "dp-hard:3: mario"),
         ("trials = 4", "trials = [4, 8]", "one value"),
+        ("trials = 4", 'lower_bound = "false"', "true or false"),
+        ("trials = 4", 'policy = "ids"', "given twice"),
         ("trials = 4", "trials = ", "not valid TOML"),
     ],
 )

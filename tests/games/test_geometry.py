@@ -106,3 +106,28 @@ def test_answers_ignore_scale_shift_and_order(seed, scale):
     for key in ("pareto", "degenerate", "dominated"):
         assert set(first[key]) == set(second[key])
     assert set(map(frozenset, first["neighbors"])) == set(map(frozenset, second["neighbors"]))
+
+
+@pytest.mark.parametrize("huge", [1e3, 1e14])
+def test_a_loss_that_all_actions_share_changes_nothing(huge):
+    found = pb.analyze(pb.Game([[0, 1, huge], [1, 0, huge]], [[0, 1, 2]] * 2))
+    assert (found.class_, len(found.pareto), found.warnings) == ("easy", 2, [])
+
+
+def test_huge_losses_of_every_action_make_no_duplicates():
+    loss = [[0, 1, 1e14, 0], [1, 0, 1e14, 0], [1, 1, 0, 1e14]]
+    assert pb.analyze(pb.Game(loss, [[0, 1, 2, 3]] * 3), [0.7, 0.3, 0, 0]).duplicates == []
+
+
+@pytest.mark.parametrize(("huge", "doubted"), [(1e4, False), (1e9, True)])
+def test_a_cell_too_thin_to_see_is_named(huge, doubted):
+    found = pb.analyze(pb.Game([[0, 1, huge], [1, 0, 0]], [[0, 1, 2]] * 2))
+    assert ("sliver" in " ".join(found.warnings)) == doubted
+    assert doubted or found.class_ == "easy"
+
+
+@pytest.mark.parametrize("policy", ["exact", "ids"])
+def test_a_hopeless_game_is_named_under_any_policy(policy):
+    game = pb.Game([[0, 1], [1, 0]], [[0, 0]] * 2)
+    (warning,) = pb.simulate(game, [0.3, 0.7], [policy], horizon=5, trials=1, seed=1).warnings
+    assert "hopeless" in warning and "ids" not in warning
