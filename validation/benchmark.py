@@ -11,7 +11,6 @@ import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from subprocess import DEVNULL
 
 import numpy as np
 import xarray
@@ -226,16 +225,20 @@ def judging() -> str:
     return common.table([*header, "peak memory", "the draws"], rows)
 
 
+# A child's peak starts at its parent's size, so a small process stands between it and this one.
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=open("out.txt", "w"), stderr=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def whole(folder: str, *words: object) -> tuple[float, int]:
     """The seconds and the peak resident kilobytes of a Python process, which writes out.txt."""
     start, env = time.perf_counter(), os.environ | {"PMBAYES_CACHE": folder}
-    command = [sys.executable, *map(str, words)]
-    with Path(folder, "out.txt").open("w") as out:
-        child = subprocess.Popen(command, cwd=folder, env=env, stdout=out, stderr=DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss
+    command = [sys.executable, "-c", LAUNCHER, sys.executable, *map(str, words)]
+    most = subprocess.check_output(command, cwd=folder, env=env)
+    return time.perf_counter() - start, int(most)
 
 
 def survey() -> str:

@@ -14,9 +14,11 @@ def write(path: Path, groups: dict[str, Any]) -> None:
     """Write datasets by group name. HDF5 crashes if a write fails, so it writes to memory only."""
     import xarray
 
-    image = io.BytesIO()
-    xarray.DataTree.from_dict(groups).to_netcdf(image, engine="h5netcdf")
-    path.write_bytes(image.getbuffer())
+    tree = xarray.DataTree.from_dict(groups)
+    with io.BytesIO() as image:
+        tree.to_netcdf(image, engine="h5netcdf")
+        path.write_bytes(image.getbuffer())
+    tree.children = {}  # a tree's cycles would hold its arrays until the next collection
 
 
 @contextmanager

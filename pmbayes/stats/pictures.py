@@ -52,10 +52,13 @@ def band_height(panels: int) -> float:
     A scaled ECDF tends to a Brownian bridge, whose largest standardised value is simulated
     (after Säilynoja, Bürkner and Vehtari 2022). Panels are joined by Bonferroni's bound.
     """
-    steps = np.random.default_rng(0).standard_normal((40_000, len(GRID) - 1))
-    bridge = np.cumsum(steps - steps.mean(axis=1, keepdims=True), axis=1)[:, :-1]
-    scaled = np.abs(bridge) / np.sqrt((len(GRID) - 1) * GRID * (1 - GRID))[1:-1]
-    return float(np.quantile(scaled.max(axis=1), 1 - 0.05 / panels))
+    rng, largest = np.random.default_rng(0), []
+    for _ in range(20):  # in parts, to hold little memory
+        steps = rng.standard_normal((2_000, len(GRID) - 1))
+        bridge = np.cumsum(steps - steps.mean(axis=1, keepdims=True), axis=1)[:, :-1]
+        scaled = np.abs(bridge) / np.sqrt((len(GRID) - 1) * GRID * (1 - GRID))[1:-1]
+        largest.append(scaled.max(axis=1))
+    return float(np.quantile(largest, 1 - 0.05 / panels))
 
 
 def band(size: float, panels: int, at: Floats = GRID) -> Floats:

@@ -138,7 +138,10 @@ class GameTarget(_AnyGameTarget):
 
         def terms() -> Floats:
             dealt, rows = loo.blocks(counts[telling]), game.signal[telling].T
-            return np.array([np.log((chain @ rows).clip(1e-300)) @ dealt for chain in p])
+            found = np.empty((*p.shape[:2], dealt.shape[1]))  # the largest array of a whole run
+            for chain, out in zip(p, found, strict=True):
+                np.matmul(np.log((chain @ rows).clip(1e-300)), dealt, out=out)
+            return found
 
         def replicate(some: Floats) -> Floats:
             chances = self.tidy(some) @ game.signal.T
