@@ -293,13 +293,13 @@ def process() -> str:
         run = partial(whole, folder)
         game = common.case("exxon-valdez").game
         ours = ["-m", "pmbayes", "validate", "exxon-valdez", "log.csv"]
-        for more in range(2):
+        for more in range(5):
             lines = [
                 f"{game.actions[i]},{game.symbols[y]},{n + more}"
                 for (i, y), n in np.ndenumerate(counts)
             ]
             Path(folder, "log.csv").write_text("\n".join(["action,feedback,count", *lines]))
-            rows.append([run("-P", common.ROOT / "plain.py", more), run(*ours), run(*ours)])
+            rows.append([run("-P", common.ROOT / "plain.py"), run(*ours), run(*ours)])
     times, peaks = np.min(rows, axis=0)[:, 0], np.max(rows, axis=0)[:, 1]
     names = (
         "the [plain script](../validation/plain.py)",
