@@ -17,7 +17,7 @@ def write(path: Path, groups: dict[str, Any]) -> None:
     tree = xarray.DataTree.from_dict(groups)
     with io.BytesIO() as image:
         tree.to_netcdf(image, engine="h5netcdf")
-        path.write_bytes(image.getbuffer())
+        path.write_bytes(image.getvalue())
     tree.children = {}  # a tree's cycles would hold its arrays until the next collection
 
 
