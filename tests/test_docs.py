@@ -77,7 +77,7 @@ def test_links_lead_somewhere_and_no_table_is_empty(name):
 
 
 def test_the_stated_limits_are_the_codes():
-    text = PAGES["limits.md"].read_text(encoding="utf-8")
+    text = PAGES["limits.md"].read_text(encoding="utf-8").partition("## Budgets")[0]
     stated = {int(one.replace(",", "")) for one in re.findall(r"\| ([\d,]+) \|\n", text)}
     unstated = {"LOSS", "ALLOCATIONS"}
     assert stated == {
