@@ -12,14 +12,15 @@ from pmbayes.stats.ess import distinct_size, effective_size, run_error
 from pmbayes.stats.findings import Finding, atom, compare
 from pmbayes.stats.pairs import Gaps, Grid, by_value
 from pmbayes.stats.ruler import Reading, Ruler, discounted, shares
+from pmbayes.stats.rules import Rules
 from pmbayes.stats.significance import FALSE_ALARMS, Estimate, counts_p, difference_p
 from pmbayes.stats.verdict import Bound, Judgement, Tolerance
 
 # The shares of the false alarms. Quantities take the rest.
-_ATOMS, _EVENTS, _LEARNT, _REGIONS, _PAIRS, _TIES = 0.02, 0.04, 0.3, 0.04, 0.06, 0.02
-_RIDGES, _VALUES = 0.02, 0.01
+_ATOMS, _EVENTS, _LEARNT, _REGIONS, _PAIRS, _TIES = 0.02, 0.04, 0.28, 0.04, 0.06, 0.02
+_RIDGES, _VALUES, _RULES = 0.02, 0.01, 0.02
 _PLAIN = 1e-7  # the p-value that a finding needs when chains mix poorly
-_NAMED = 1 - _ATOMS - _EVENTS - _LEARNT - _REGIONS - _PAIRS - _TIES - _RIDGES - _VALUES
+_NAMED = 1 - _ATOMS - _EVENTS - _LEARNT - _REGIONS - _PAIRS - _TIES - _RIDGES - _VALUES - _RULES
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,7 @@ class Comparison:
             [step / ruler.sd for step, ruler in zip(steps, self._rulers, strict=False)]
         )
         self._gaps = Gaps.of(reference.p, self._rulers)
+        self._rules = Rules(reference.p, self._grid, countable=countable)
         self._ridges = [
             (column, miss, Ruler(true), true)
             for column, miss in relations.ridges(
@@ -116,6 +118,8 @@ class Comparison:
         jointly += self._broken_relations(sample, found)
         jointly += self._across_ridges(sample, found)
         jointly += self._ties(sample, found)
+        ess = found.least, truth.least
+        jointly += self._rules.findings(sample.p, self._columns, ess, _RULES * FALSE_ALARMS)
         if found.least < verdict.LEAST_ESS:
             # Such chains may never have been where they are slow, so their errors are too small.
             findings, jointly = (
@@ -126,7 +130,7 @@ class Comparison:
                 findings + jointly, set(self._columns), bounds + contrasts, tolerance, found.least
             )
         else:
-            draws, ess = sample.p[..., 0].size, (found.least, truth.least)
+            draws = sample.p[..., 0].size
             judged = verdict.equivalence(
                 bounds, tolerance, self._rulers, draws, ess, found.run_error
             )
@@ -148,9 +152,7 @@ class Comparison:
     def _in_pairs(
         self, sample: Sample, found: _Side, rng: np.random.Generator
     ) -> Iterator[Finding]:
-        halves = [
-            joint.halves(one.p, rng, by_value=self._countable) for one in (sample, self._reference)
-        ]
+        halves = joint.both_halves((sample.p, self._reference.p), rng, by_value=self._countable)
         most = [[self._most(half) for half in fold] for fold in zip(*halves, strict=True)]
         for fold, (i, j), scores in self._grid.crossed(*halves):
             name = f"how {self._columns[i]} and {self._columns[j]} lie together"
@@ -280,7 +282,7 @@ class Comparison:
         sides = (found, self._truth)
         ours, true = (self._standard(one, kept) for one in (sample, self._reference))
         findings, bounds = list(self._regions(ours, true, noise, found, rng)), []
-        mine, theirs = (joint.halves(z, rng, by_value=self._countable) for z in (ours, true))
+        mine, theirs = joint.both_halves((ours, true), rng, by_value=self._countable)
         for fold in (0, 1):
             tested = mine[1 - fold], theirs[1 - fold]
             most = [self._most(z) for z in tested]

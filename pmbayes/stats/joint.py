@@ -37,14 +37,40 @@ def halves(z: Floats, rng: np.random.Generator, *, by_value: bool) -> tuple[Floa
     If `by_value` and both sets hold the same draws, as after resampling one set of particles,
     each distinct draw goes to one of them at random.
     """
-    z = z[:, :: max(1, min(z[..., 0].size // (2 * _MOST), z.shape[1] // 10))]
+    z = _thinned(z)
     first, second = np.array_split(z, 2, axis=0 if len(z) > 1 else 1)
-    if by_value and np.isin(identities(second), identities(first)).mean() > 0.01:
-        distinct, which = np.unique(identities(z), return_inverse=True)
-        learnt = rng.permutation(len(distinct))[which] % 2 == 0
-        if min(learnt.sum(), (~learnt).sum()) >= 10:
-            return z[learnt][None], z[~learnt][None]
+    if by_value and _overlap(second, first) and (dealt := _dealt([z], rng)):
+        return dealt[0]
     return first, second
+
+
+def both_halves(
+    sides: Sequence[Floats], rng: np.random.Generator, *, by_value: bool
+) -> list[tuple[Floats, Floats]]:
+    """The `halves` of two sides. Draws that they share, as a part does with the whole, go alike."""
+    ours, true = map(_thinned, sides)
+    if by_value and _overlap(ours, true) and (dealt := _dealt([ours, true], rng)):
+        return dealt
+    return [halves(z, rng, by_value=by_value) for z in sides]
+
+
+def _thinned(z: Floats) -> Floats:
+    return z[:, :: max(1, min(z[..., 0].size // (2 * _MOST), z.shape[1] // 10))]
+
+
+def _overlap(some: Floats, others: Floats) -> bool:
+    return bool(np.isin(identities(some), identities(others)).mean() > 0.01)
+
+
+def _dealt(sides: Sequence[Floats], rng: np.random.Generator) -> list[tuple[Floats, Floats]]:
+    """Halves with each distinct draw in one, the same on all sides; none if too few differ."""
+    rows = [identities(z) for z in sides]
+    distinct = np.unique(np.concatenate(rows, axis=None))
+    first = rng.permutation(len(distinct)) % 2 == 0
+    learnt = [first[np.searchsorted(distinct, one)] for one in rows]
+    if min(min(one.sum(), (~one).sum()) for one in learnt) < 10:
+        return []
+    return [(z[one][None], z[~one][None]) for z, one in zip(sides, learnt, strict=True)]
 
 
 def learn(

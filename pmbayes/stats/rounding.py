@@ -92,6 +92,8 @@ class Storage:
         self._some = reference.reshape(-1, p.shape[-1])[:: 1 + reference[..., 0].size // 4000]
         size = np.quantile(np.abs(self._some), 0.9, axis=0)
         self.steps, self._own = self._rounding.step(size), own.step(size)
+        # Whole numbers on both sides are counts or labels, however wide, and lost no digits.
+        self._exact = discrete | ((self.steps == 1) & (self._own == 1))
         least, most = reference.min(axis=(0, 1)), reference.max(axis=(0, 1))
         shares = self._rounding.step(most.clip(0, 0.99))[(least >= 0) & (most <= 1)]
         self.slack = float(shares.sum())
@@ -105,7 +107,7 @@ class Storage:
         survived = p.min(axis=(0, 1), where=p > 0, initial=np.inf)
         floor = np.maximum(np.minimum(survived, _UNDERFLOW * most), (blur + _NOISE) * (most <= 1))
         floor = np.maximum(floor * lost, _NOISE * most)
-        self._floor = np.where((least >= 0) & (least < 100 * floor) & ~discrete, floor, -np.inf)
+        self._floor = np.where((least >= 0) & (least < 100 * floor) & ~self._exact, floor, -np.inf)
         top = 1 - max(blur, len(most) * _NOISE)
         self._top = np.where((least >= 0) & (most <= 1) & (most > top) & ~discrete, top, np.inf)
         self.key = np.array([*vars(self._rounding).values(), self._floor, self._top]).tobytes()
@@ -137,7 +139,7 @@ class Storage:
         """Whether a way of rounding other than ours, such as cutting digits off, could cause it."""
         sd, core = self._some.std(axis=0), np.ptp(np.quantile(self._some, [0.16, 0.84], 0), 0) / 2
         blurs = self.steps / np.maximum(np.where(core > 0, np.minimum(sd, core), sd), 1e-300)
-        blurs = np.where(np.ptp(self._some, axis=0) > 0, blurs, 0)
+        blurs = np.where((np.ptp(self._some, axis=0) > 0) & ~self._exact, blurs, 0)
         if column is not None:
             return bool(abs(finding.size) < 3 * blurs[column])
         censored = self.slack > 0 and (self._some < self._floor).mean(axis=0).max() > 1e-3

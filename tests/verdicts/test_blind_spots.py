@@ -114,6 +114,27 @@ def only_even(random, wrong):
     return {"n": step * np.rint((1000 + 220 * normal(random)) / step)}
 
 
+def lost_category(random, wrong):
+    return {"day": random.integers(200 - wrong, size=SHAPE)}
+
+
+def all_clipped(random, wrong):
+    z = normal(random, 60)
+    return {"z": z.clip(-3.4, 3.4) if wrong else z}
+
+
+def any_unordered(random, wrong):
+    z = normal(random, 40) + 4.4 * np.arange(40)
+    return {"z": z if wrong else np.sort(z)}
+
+
+def forbidden_move(random, wrong):
+    leak = 0.0003 * wrong
+    moves = random.choice(3, (*SHAPE, 40), p=[0.9 - leak, 0.1, leak])
+    moves[..., 0] = random.integers(3, size=SHAPE)
+    return {"state": moves.cumsum(axis=-1) % 3}
+
+
 def warm_up(random, wrong):
     z = normal(random)
     z[:, :5] += 12 * wrong * 0.75 ** np.arange(5)
@@ -144,6 +165,10 @@ def drift(random, wrong):
         (wavy_ridge, "differs", "given the variables that nearly fix it"),
         (stale_scale, "differs", "scale"),
         (only_even, "differs", "which values n takes"),
+        (lost_category, "differs", "0.00% of the draws of day"),
+        (all_clipped, "differs", "beyond the range"),
+        (any_unordered, "differs", "break an order"),
+        (forbidden_move, "differs", "join two values"),
         (warm_up, "inconclusive", "Is that warm-up"),
         (drift, "inconclusive", "x drifts by 0."),
     ],
@@ -179,6 +204,13 @@ CORRECT = {
 def test_odd_but_correct_draws_match(kind):
     reference, draws = CORRECT[kind](rng())
     assert pb.judge({"x": reference}, {"x": draws}, seed=1).samplers["draws"].verdict == "match"
+
+
+def test_a_part_of_the_reference_matches_it():
+    z = normal(rng(), 60)
+    parts = {"first": {"z": z[:2]}, "last": {"z": z[2:]}, "turned": {"z": z[::-1]}}
+    found = pb.judge({"z": z}, parts, seed=1).samplers.values()
+    assert [one.verdict for one in found] == ["match"] * 3
 
 
 @pytest.mark.parametrize("seed", range(3))
