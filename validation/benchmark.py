@@ -1,4 +1,4 @@
-"""The speed of the samplers and the bandit loop, one core against one core. Run it alone."""
+"""The tables of docs/benchmarks.md: speed and memory, each beside a baseline. Run it alone."""
 
 import argparse
 import json

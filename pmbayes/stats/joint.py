@@ -39,7 +39,7 @@ def halves(z: Floats, rng: np.random.Generator, *, by_value: bool) -> tuple[Floa
     """
     z = _thinned(z)
     first, second = np.array_split(z, 2, axis=0 if len(z) > 1 else 1)
-    if by_value and _overlap(second, first) and (dealt := _dealt([z], rng)):
+    if by_value and overlap(second, first) and (dealt := _dealt([z], rng)):
         return dealt[0]
     return first, second
 
@@ -49,7 +49,7 @@ def both_halves(
 ) -> list[tuple[Floats, Floats]]:
     """The `halves` of two sides. Draws that they share, as a part does with the whole, go alike."""
     ours, true = map(_thinned, sides)
-    if by_value and _overlap(ours, true) and (dealt := _dealt([ours, true], rng)):
+    if by_value and overlap(ours, true) and (dealt := _dealt([ours, true], rng)):
         return dealt
     return [halves(z, rng, by_value=by_value) for z in sides]
 
@@ -58,7 +58,8 @@ def _thinned(z: Floats) -> Floats:
     return z[:, :: max(1, min(z[..., 0].size // (2 * _MOST), z.shape[1] // 10))]
 
 
-def _overlap(some: Floats, others: Floats) -> bool:
+def overlap(some: Floats, others: Floats) -> bool:
+    """Whether over 1% of `some` draws are among the `others`."""
     return bool(np.isin(identities(some), identities(others)).mean() > 0.01)
 
 

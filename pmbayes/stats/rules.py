@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 
 from pmbayes.arrays import Floats
-from pmbayes.stats.ess import effective_size, identities
+from pmbayes.stats.ess import effective_size
 from pmbayes.stats.findings import Finding
-from pmbayes.stats.joint import halves
+from pmbayes.stats.joint import halves, overlap
 from pmbayes.stats.pairs import Grid
 from pmbayes.stats.significance import Estimate, counts_p
 
@@ -28,7 +28,7 @@ class Rules:
     def __init__(self, reference: Floats, grid: Grid, *, countable: bool) -> None:
         self._columns = grid.columns
         learnt, tested = halves(reference, np.random.default_rng(0), by_value=countable)
-        self._seen, self._share = identities(learnt), tested.size / reference.size
+        self._learnt, self._share = learnt, tested.size / reference.size
         first, second = self._values(learnt), self._values(tested)
         kinds = {
             "have a value beyond the range of half of the reference": _ranges(first, grid),
@@ -45,13 +45,13 @@ class Rules:
         self, p: Floats, names: Sequence[str], ess: tuple[float, float], level: float
     ) -> Iterator[Finding]:
         """For draws `p`. `ess` is each side's least, and `level` the chance of a false alarm."""
-        # Draws that the rules were learnt from keep them too well, which is no fault.
-        values, fresh = self._values(p), np.isin(identities(p), self._seen).mean() < 0.01
+        values = self._values(p)
         for what, rules, true in self._kinds:
             broken, counts = _broken(rules, values)
             ours, theirs = _share(broken, ess[0]), _share(true, ess[1] * self._share)
             chance, size = counts_p(ours, theirs)[0], broken.mean() - true.mean()
-            if chance * len(self._kinds) < level and (size > 0 or fresh):
+            # Draws that the rules were learnt from keep them too well, which is no fault.
+            if chance * len(self._kinds) < level and (size > 0 or not overlap(p, self._learnt)):
                 text = f"{broken.mean():.2%} of the draws {what}, against {true.mean():.2%}"
                 text += " of its other half"
                 if size > 0:

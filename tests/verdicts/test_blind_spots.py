@@ -213,6 +213,13 @@ def test_a_part_of_the_reference_matches_it():
     assert [one.verdict for one in found] == ["match"] * 3
 
 
+def test_a_part_of_the_reference_that_lacks_a_contrasts_tails_differs():
+    z = normal(rng(), 60)
+    part = z[np.abs(z.sum(axis=-1)) < 1.7 * 60**0.5][:16_000].reshape(4, -1, 60)
+    found = pb.judge({"z": z}, {"z": part}, seed=1).samplers["draws"]
+    assert found.verdict == "differs" and "the contrast" in found.reason
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_quasi_random_draws_never_differ(seed):
     random = rng(seed)
