@@ -6,11 +6,17 @@
 import importlib
 import inspect
 import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
 
 import pmbayes as pb
 from pmbayes.cli.commands import pmbayes as commands
+from tests.support import INPUTS
 
 MODELS = ("advi", "gaussian", "linear", "multinomial", "valuations")
+EXPERIMENT = 'games = ["dp-easy:3"]\npolicies = ["exact", "random"]\nhorizon = 10\ntrials = 2\n'
 
 
 def signature(function):
@@ -77,7 +83,21 @@ def objects(report):
     )
     calibration = pb.calibrate(game, simulations=10, rounds=2, seed=1)
     arms = pb.games.linear_bandit([[1, 0], [0, 1]])
+    suite = pb.suite(["pricing-3-empty"], ["laplace"], reference="exact", jobs=1, seed=1)
+    normal = np.random.default_rng(1).normal(size=(2, 4, 1000))
+    judged = pb.judge({"x": normal[0]}, {"x": normal[1] + 1}, seed=1)
+    offers = pb.Posterior.from_offers(INPUTS / "offers.csv")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "grid.toml").write_text(EXPERIMENT)
+        experiment = pb.experiment(Path(folder, "grid.toml"), seed=1)
     return {
+        "judge": judged,
+        "finding": judged.samplers["draws"].findings[0],
+        "suite": suite,
+        "cell": suite.results[0],
+        "experiment": experiment,
+        "summarize offers": pb.summarize(offers, 100, seed=1),
+        "simulate offers": pb.simulate(offers, horizon=10, trials=2, seed=1),
         "validate": report,
         "validate with regret": costed,
         "reference": report.reference,
@@ -127,4 +147,5 @@ def members(report):
 
 if __name__ == "__main__":
     main_job = pb.validate(pb.load_problem("exxon-valdez"), seed=1)
-    print(json.dumps({"signatures": signatures(), "flags": flags(), "members": members(main_job)}))
+    parts = {"signatures": signatures(), "flags": flags(), "members": members(main_job)}
+    print(json.dumps(parts).replace('], "', '],\n"'))

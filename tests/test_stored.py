@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import h5netcdf
 import h5py
@@ -80,3 +81,19 @@ def test_a_later_version_is_refused(tmp_path):
         file["posterior"].attrs["pmbayes_format_version"] = 2
     with pytest.raises(pb.InputError, match="upgrade pmbayes"):
         reopened(path)
+
+
+def test_an_agent_of_version_2(tmp_path):
+    path = STORED.parent / "2" / "agent.json"
+    agent = pb.Agent.load(path)
+    assert agent.posterior.counts.tolist() == [[7, 0], [2, 3], [1, 0], [0, 5]]
+    agent.save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(path.read_text())
+
+
+def test_a_suites_checkpoint_is_resumed_with_its_own_cell(tmp_path):
+    path = shutil.copy(STORED / "ee0da62" / "unfinished.json", tmp_path)
+    (stored,) = json.loads(Path(path).read_text())["cells"].values()
+    options = {"reference": "exact", "draws": 1500, "jobs": 1, "seed": 1, "checkpoint": path}
+    (cell,) = pb.suite(["pricing-3-empty"], ["mcmc"], **options).results
+    assert {key: getattr(cell, key) for key in stored} == stored
