@@ -70,6 +70,18 @@ def low_rank_option(wanted: bool) -> dict[str, Any]:
     return {"low_rank_modified_mass_matrix": wanted}
 
 
+def start_chain(steps: Any, rng: np.random.Generator, tune: int, draws: int) -> None:
+    """Make a `pm.CompoundStep` ready for a new chain, as `pm.sample` does."""
+    if hasattr(steps, "setup_chain"):
+        steps.setup_chain(rng, tune, draws)
+    else:
+        steps.set_rng(rng)
+    steps.reset_tuning()
+    for method in steps.methods:
+        for step in getattr(method, "methods", [method]):  # one for each variable
+            step.tune, step.iter_count = True, 0
+
+
 def energy_fraction(energy: Floats) -> Floats:
     """E-FMI of each chain."""
     import xarray

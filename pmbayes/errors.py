@@ -26,11 +26,11 @@ class BudgetError(SamplerError):
     """A rejection sampler used up its proposals. The message gives the acceptance rate."""
 
 
-def listing(names: Iterable[str], most: int = 8) -> str:
+def listing(names: Iterable[str], most: int = 8, separator: str = ", ") -> str:
     """The first few of `names`, for a message."""
     every = list(names)
-    rest = f", and {len(every) - most} more" if len(every) > most else ""
-    return ", ".join(every[:most]) + rest
+    rest = f"{separator}and {len(every) - most} more" if len(every) > most else ""
+    return separator.join(every[:most]) + rest
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:

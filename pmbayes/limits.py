@@ -1,5 +1,6 @@
 """Sizes past which input is refused, before anything is allocated. docs/limits.md lists them."""
 
+import os
 import secrets
 from numbers import Integral
 
@@ -21,7 +22,7 @@ HORIZON = 10**9
 TRIALS = 10_000
 SIMULATIONS = 100_000
 JOBS = 256
-CHAINS = 256
+CHAINS = 4_096
 POLICIES = 64  # or models, in one run
 PROBLEMS = 1_000  # in one suite
 CELLS = 120  # games and truths in one experiment
@@ -57,3 +58,9 @@ def draws(value: object, width: int, *, most: int = DRAWN_VALUES, name: str = "d
 def seed(value: int | None) -> int:
     """The seed given, or a fresh one that results can record."""
     return secrets.randbits(32) if value is None else whole("seed", value, 0, 2**63 - 1)
+
+
+def cores() -> int:
+    """How many this process may use."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(usable or 1, JOBS)

@@ -41,6 +41,7 @@ def run_page(name, cli):
         "policies.md",
         "pricing.md",
         "python.md",
+        "reference.md",
         "verdicts.md",
     ],
 )

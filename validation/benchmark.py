@@ -20,7 +20,8 @@ import pmbayes as pb
 from pmbayes.bandit import experiment, policies
 from pmbayes.compat import arviz, inference_data
 from pmbayes.reference import pymc_engine
-from pmbayes.reference.run import Settings
+from pmbayes.reference.engine import Settings
+from pmbayes.reference.run import Reference
 from pmbayes.samplers import exact, tspm
 from pmbayes.targets.game import GameTarget
 from validation import baseline, common, surveys
@@ -65,9 +66,11 @@ def nutpie_rate(posterior: pb.Posterior, draws: int = 10_000) -> tuple[float, st
     engine, found = pymc_engine.engine(GameTarget(posterior)), [(np.nan, "all diverged")]
     for low_rank in (True, False):
         for accept in (0.8, 0.9, 0.95, 0.99):
-            run = engine(Settings(draws, 1_000, accept, 1, low_rank), 1)
+            settings, start = Settings(draws, 1_000, accept, 1, low_rank), time.perf_counter()
+            walks = engine.walks([None], settings, 1)
+            took, run = time.perf_counter() - start, Reference.of(walks, "pymc", settings)
             if not run.diverging.any():  # a higher target would only be slower
-                rate = run.statistics.ess_bulk.min() / (run.seconds * draws / (draws + 1_000))
+                rate = run.statistics.ess_bulk.min() / (took * draws / (draws + 1_000))
                 found.append((rate, f"{'low rank' if low_rank else 'diagonal'}, {accept}"))
                 break
     return max(found[1:], default=found[0])

@@ -109,7 +109,8 @@ def _subject(given: dict[str, Any]) -> Any:
     "--reference",
     default="pymc",
     show_default=True,
-    help="pymc, stan, exact or a saved reference.nc.",
+    help="pymc, stan, exact or a saved reference.nc. Or your own: a file of draws, another Stan "
+    "program, or file.py:function, which is an exact sampler or builds another model.",
 )
 @options.chains
 @options.verdict
@@ -127,6 +128,8 @@ def validate(out: Path, as_json: bool, draws_from: tuple[str, ...], **given: Any
     """
     with working(out) as progress:
         posterior = _subject(given)
+        if len(chains := _chain_files(given["reference"])) > 1 or chains[0] != given["reference"]:
+            given["reference"] = chains
         result = pb.validate(
             posterior, draws_from=_draw_files(draws_from), progress=progress, **given
         )

@@ -105,7 +105,15 @@ tolerances = _together(
     number("--shift", 0.1, "The shift, in posterior sd, that a match rules out.", float),
     number("--spread", 0.1, "The relative error in sd that a match rules out.", float),
 )
-verdict = _together(several("--var", "var", "Judge this variable only."), tolerances)
+verdict = _together(
+    several("--var", "var", "Judge this variable only."),
+    click.option(
+        "--sort",
+        metavar="A,B,...",
+        help="For exchangeable labels: order each draw's components by A, and carry B along.",
+    ),
+    tolerances,
+)
 chains = _together(
     number("--draws", 5000, "Draws a chain, for each sampler."),
     number("--chains", 4, "Chains for each sampler."),

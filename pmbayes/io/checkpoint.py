@@ -1,6 +1,7 @@
 """Finished trials or cells on disk, so that a run that was stopped resumes to the same numbers."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,8 +13,10 @@ import numpy as np
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError
 from pmbayes.io import files
+from pmbayes.names import digest
 
 _TABLE = "trials (key, trial, curves, PRIMARY KEY (key, trial))"
+_OPENING = re.compile(rb'\{\s*"format_version": 1,\s*"cells"')  # of a suite's file
 
 
 class Checkpoint:
@@ -77,24 +80,35 @@ def _check_ours(path: Path) -> None:
 
 
 class Cells:
-    """A suite's finished `rows` in JSON, each under a key for all that it depends on."""
+    """A suite's finished `rows` in JSON, each under a key for all that it depends on.
+
+    A row that fails its checksum is left out, and so is all of a file that was cut short.
+    """
 
     def __init__(self, path: files.PathLike | None) -> None:
         self._path, self.rows = path, dict[str, dict[str, Any]]()
         if path is None:
             return
         files.check_writable(Path(path).parent)
-        if Path(path).exists():
-            try:
-                with files.reading(path) as file:
-                    saved = json.loads(file.read_bytes())
-                version, self.rows = saved["format_version"], dict(saved["cells"])
-            except (ValueError, LookupError, TypeError):
-                raise InputError(f"{path}: not a suite's checkpoint; name another file") from None
-            files.check_version(version, path)
+        if not Path(path).exists():
+            return
+        with files.reading(path) as file:
+            content = file.read_bytes()
+        try:
+            saved = json.loads(content)
+            version, rows = saved["format_version"], dict(saved["cells"])
+            checksums = saved.get("checksums", {key: digest(row) for key, row in rows.items()})
+            self.rows = {key: row for key, row in rows.items() if checksums.get(key) == digest(row)}
+        except (ValueError, LookupError, TypeError, AttributeError):
+            if _OPENING.match(content):
+                return
+            raise InputError(f"{path}: not a suite's checkpoint; name another file") from None
+        files.check_version(version, path)
 
     def add(self, rows: dict[str, dict[str, Any]]) -> None:
         """Store more."""
         self.rows |= rows
         if self._path is not None:
-            files.write({Path(self._path): files.to_json({"cells": self.rows})})
+            cells = files.plain({"cells": self.rows})["cells"]
+            checksums = {key: digest(row) for key, row in cells.items()}
+            files.write({Path(self._path): files.to_json({"cells": cells, "checksums": checksums})})

@@ -20,6 +20,7 @@ from pmbayes.stats.findings import Finding
 from pmbayes.stats.verdict import INCONCLUSIVE
 from pmbayes.targets import variables
 from pmbayes.targets.given import Given
+from pmbayes.targets.protocol import Target
 
 
 @dataclass(frozen=True)
@@ -108,14 +109,21 @@ class Assessment:
         }
 
 
-def of_sampler(bench: Bench, sampler: Sampler, chains: int, draws: int, seed: int) -> Assessment:
+def drawn(
+    target: Target, sampler: Sampler, chains: int, draws: int, seed: int
+) -> Chains | Assessment:
     """Run the sampler. If it fails, that is its verdict and nobody else's loss."""
     try:
-        run = Chains.run(sampler, bench.target, chains, draws, stream(seed, sampler.name))
+        run = Chains.run(sampler, target, chains, draws, stream(seed, sampler.name))
+        return replace(run, given=run.given.in_order(target.order))
     except (SamplerError, InputError) as error:
-        found = Assessment(
-            verdict=INCONCLUSIVE, reason=f"No draws: {error}", traceback=trace(error)
-        )
+        return Assessment(verdict=INCONCLUSIVE, reason=f"No draws: {error}", traceback=trace(error))
+
+
+def of_sampler(bench: Bench, sampler: Sampler, run: Chains | Assessment, seed: int) -> Assessment:
+    """Judge and measure what `drawn` gave."""
+    if isinstance(run, Assessment):
+        found = run
     else:
         found = replace(
             of_draws(bench, sampler.name, run.given, seed, independent=sampler.independent), run=run

@@ -97,7 +97,8 @@ def audit(
             target, obtain(target, "pymc", stream(seed + until, "the reference")), Tolerance()
         )
         for sampler in ready:
-            details = unpack(assessment.of_sampler(bench, sampler, 4, 5_000, seed + until))
+            run = assessment.drawn(target, sampler, 4, 5_000, seed + until)
+            details = unpack(assessment.of_sampler(bench, sampler, run, seed + until))
             found[sampler.name].append(
                 cast(Checked, {key: details.get(key) for key in Checked.__annotations__})
             )

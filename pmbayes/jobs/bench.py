@@ -7,17 +7,18 @@ import numpy as np
 
 from pmbayes.arrays import Floats, Ints
 from pmbayes.errors import listing
-from pmbayes.reference.run import Reference
-from pmbayes.stats.chains import LEAST_LENGTH, untangled
+from pmbayes.reference.run import Reference, Search
+from pmbayes.stats.chains import LEAST_LENGTH, joined, untangled
 from pmbayes.stats.comparison import Comparison, Sample
 from pmbayes.stats.rounding import Storage
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH, Judgement, Tolerance
-from pmbayes.targets import variables
+from pmbayes.targets import labels, variables
 from pmbayes.targets.given import Given
 from pmbayes.targets.protocol import OutsideSupport, Target
 from pmbayes.targets.variables import Variable
 
 _ONE_RUN = "If these are particles, give several runs: one alone hides the error that they share."
+_AXES = " Are the axes in the order (chain, draw, variable)?"
 _ROUNDED = "The draws are rounded too coarsely for this posterior. Save more digits."
 
 
@@ -47,7 +48,7 @@ class Bench:
         self.target = target
         self.reference = reference
         self._tolerance = tolerance
-        self._selected = selected
+        self.selected = selected
         p, self._names = reference.p, np.array(variables.names(target.variables))
         self._finite = np.isfinite(reference.statistics.mean)
         sd = reference.statistics.sd
@@ -57,8 +58,10 @@ class Bench:
     def judge(self, given: Given, rng: np.random.Generator, *, independent: bool = False) -> Judged:
         """The verdict. Where indices have two readings, `differs` must hold under both."""
         found = self._judge(given, rng, independent)
-        if given.other is None or found.judgement.verdict != DIFFERS:
+        if found.judgement.verdict != DIFFERS:
             return found
+        if given.other is None:
+            return self._with_hint(found, given)
         if (
             self._judge(
                 replace(given, p=given.p[..., given.other]), rng, independent
@@ -73,9 +76,21 @@ class Bench:
         )
         return replace(found, judgement=Judgement(INCONCLUSIVE, reason))
 
+    def _with_hint(self, found: Judged, given: Given) -> Judged:
+        if found.p is None or not self.reference.healthy or self.target.game:
+            return found
+        true = self.reference.p[..., variables.columns(self.target.variables, given.variables)]
+        if not (hint := labels.exchanged(given.variables, given.p, true)):
+            return found
+        reason = f"{found.judgement.reason} {hint}."
+        return replace(found, judgement=replace(found.judgement, reason=reason))
+
     def chosen(self, held: Sequence[Variable]) -> list[Variable]:
         """Those of `held` that are to be judged."""
-        return [one for one in held if not self._selected or one.name in self._selected]
+        if self.selected or self.target.order is None:
+            return [one for one in held if not self.selected or one.name in self.selected]
+        # What is computed from the components may depend on their order.
+        return [one for one in held if one.free or one.name in self.target.order.names]
 
     def _judge(self, given: Given, rng: np.random.Generator, independent: bool) -> Judged:
         chosen, every = self.chosen(given.variables), self.target.variables
@@ -88,8 +103,8 @@ class Bench:
         notes = []
         if not (finite := self._finite[columns]).all():
             notes.append(
-                f"{listing(self._names[columns[~finite]])} is not finite in the reference, and "
-                "was not judged."
+                f"{listing(self._names[columns[~finite]])} is not finite in the reference, or "
+                "not held by it, and was not judged."
             )
             columns, p = columns[finite], p[..., finite]
         if not len(columns):
@@ -102,7 +117,7 @@ class Bench:
         needed = [
             one.name
             for one in self.chosen(every)
-            if (one.free or self._selected) and one not in chosen
+            if (one.free or self.selected) and one not in chosen
         ]
         if needed and found.judgement.verdict != DIFFERS and self.reference.healthy:
             flags = " ".join(f"--var {one.name}" for one in chosen)
@@ -126,7 +141,7 @@ class Bench:
         self, raw: Floats, columns: Ints, rng: np.random.Generator, independent: bool
     ) -> Judged:
         whole = len(columns) == len(self._names)
-        true = self.reference.p if whole else self.reference.p[..., columns]
+        true = joined(self.reference.p if whole else self.reference.p[..., columns])
         discrete = self._discrete[columns]
         storage, names = Storage(raw, true, discrete), self._names[columns].tolist()
         self.target.check_support(raw, storage.slack)
@@ -136,10 +151,9 @@ class Bench:
             f"are not whole numbers in {listing(np.array(names)[discrete])}, as the "
             "reference's are",
         )
+        advice = _AXES if len(raw) > raw.shape[1] else ""
+        raw = joined(raw)
         if raw.shape[1] < LEAST_LENGTH:
-            advice = " Are the axes in the order (chain, draw, variable)?" * (
-                len(raw) > raw.shape[1]
-            )
             return Judged(
                 Judgement(
                     INCONCLUSIVE, f"Chains of {raw.shape[1]} draws are too short to judge.{advice}"
@@ -155,14 +169,16 @@ class Bench:
             Judgement(INCONCLUSIVE, tangle), columns, raw, notes=(note,) if note else ()
         )
         if comparison is None:
-            reason = f"The reference is unhealthy: {'; '.join(self.reference.problems)}."
+            problems = "; ".join(self.reference.problems)
+            reason = f"The reference is unhealthy: {problems}. {self.reference.remedy}"
             return replace(judged, judgement=Judgement(INCONCLUSIVE, reason))
         if p.shape[1] < LEAST_LENGTH:
             return judged
         found = comparison.judge(sample, self._tolerance, rng, independent=independent)
         places = {name: k for k, name in enumerate(names)}
         blurred = found.findings and all(
-            storage.explains(one, places.get(one.quantity)) for one in found.findings
+            one.aspect != "mode" and storage.explains(one, places.get(one.quantity))
+            for one in found.findings
         )
         if blurred or (found.verdict == MATCH and storage.hides()):
             found = Judgement(INCONCLUSIVE, _ROUNDED, ess=found.ess, most_ess=found.most_ess)
@@ -170,6 +186,8 @@ class Bench:
             found = Judgement(INCONCLUSIVE, tangle, ess=found.ess, most_ess=found.most_ess)
         elif len(p) == 1 and found.findings and abs(found.findings[0].size) < 0.3:
             found = replace(found, reason=f"{found.reason} {_ONE_RUN}")
+        if found.verdict == INCONCLUSIVE:
+            found = replace(found, reason=found.reason + advice)
         fit = (
             (truth.derived[-1].name, sample.derived[-1].values, truth.derived[-1].values)
             if truth.derived
@@ -196,7 +214,12 @@ class Bench:
             if healthy:
                 countable = storage.countable(truth.p, self._discrete[columns])
                 comparison = Comparison(
-                    truth, self._names[columns].tolist(), storage.steps, countable=countable
+                    truth,
+                    self._names[columns].tolist(),
+                    storage.steps,
+                    countable=countable,
+                    worth=(self.reference.search or Search()).worth,
+                    labels=self.reference.labels,
                 )
             self._latest = key, truth, comparison, note
         return self._latest[1:]

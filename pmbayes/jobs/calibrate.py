@@ -14,8 +14,8 @@ from pmbayes.jobs import designs
 from pmbayes.jobs.common import Outcome, Progress, by_name, exit_status, silent, stream
 from pmbayes.loading import name_of, names_a_file
 from pmbayes.records import Hidden
-from pmbayes.reference.obtain import ENGINES
-from pmbayes.reference.run import Settings
+from pmbayes.reference.engine import Settings
+from pmbayes.reference.nuts import ENGINES
 from pmbayes.samplers import registry
 from pmbayes.samplers.protocol import Draws, Sampler
 from pmbayes.stats.ranks import Calibrated, judge_ranks
@@ -157,7 +157,6 @@ def _resolve(spec: Any, target: Target) -> Sampler:
 
 def _nuts(engine: str, target: Target, subject: Any, draws: int, rng: np.random.Generator) -> Draws:
     settings = Settings(draws=2 * draws, tune=300, chains=1)
-    run = ENGINES[engine](as_target(subject) if target.game else target)(
-        settings, int(rng.integers(2**31))
-    )
-    return Draws(run.p[0, ::2])
+    nuts = ENGINES[engine](as_target(subject) if target.game else target)
+    (walk,) = nuts.walks([None], settings, int(rng.integers(2**31)))
+    return Draws(walk.p[::2])

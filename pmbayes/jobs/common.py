@@ -1,6 +1,5 @@
 """What every verb shares."""
 
-import os
 import pickle
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -8,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes import limits
 from pmbayes.errors import InputError
 from pmbayes.loading import code_digest, name_of, names_a_file
 from pmbayes.names import digest
@@ -78,12 +76,6 @@ def require(value: object, kind: Any, verb: str, what: str) -> None:
     """Refuse a first argument of the wrong kind."""
     if not isinstance(value, kind):
         raise InputError(f"{verb} takes {what}, not a {type(value).__name__}")
-
-
-def cores() -> int:
-    """How many this process may use."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, limits.JOBS)
 
 
 def identity(spec: Any) -> str:

@@ -22,7 +22,7 @@ from pmbayes.games.geometry import Geometry
 from pmbayes.games.lower_bound import lower_bound as bound_at
 from pmbayes.io import checkpoint as checkpoints
 from pmbayes.io import files
-from pmbayes.jobs.common import Outcome, Progress, by_name, cores, identity, require, saying, silent
+from pmbayes.jobs.common import Outcome, Progress, by_name, identity, require, saying, silent
 from pmbayes.jobs.drawing import beyond_exact
 from pmbayes.jobs.truths import Truths
 from pmbayes.names import digest
@@ -197,7 +197,7 @@ class Plan:
     ) -> Simulation:
         """Play it. Of each trial it keeps as many rounds as fit in so many `values`."""
         setting, trials = self._setting, self.trials
-        jobs = limits.whole("jobs", cores() if jobs is None else jobs, 1, limits.JOBS)
+        jobs = limits.whole("jobs", limits.cores() if jobs is None else jobs, 1, limits.JOBS)
         marks, shape = marks_for(setting.horizon), (len(self.policies), trials, len(MEASURES))
         stride = math.ceil(len(marks) / max(values // math.prod(shape), 1))
         kept = np.arange(len(marks))[::-stride][::-1]

@@ -13,7 +13,7 @@ from pmbayes.errors import InputError, SamplerError, describe, located
 from pmbayes.io import files
 from pmbayes.io.checkpoint import Cells
 from pmbayes.jobs import problems as bundled
-from pmbayes.jobs.common import Outcome, Progress, by_name, cores, exit_status, identity, silent
+from pmbayes.jobs.common import Outcome, Progress, by_name, exit_status, identity, silent
 from pmbayes.jobs.validate import validate
 from pmbayes.names import digest
 from pmbayes.records import unpack
@@ -114,7 +114,7 @@ def suite(
         "seed": seed,
         **vars(tolerance),
     }
-    jobs = limits.whole("jobs", cores() if jobs is None else jobs, 1, limits.JOBS)
+    jobs = limits.whole("jobs", limits.cores() if jobs is None else jobs, 1, limits.JOBS)
     store = Cells(checkpoint)
     keys = {name: checkpoint and identity(spec) for name, spec in specs.items()}
     work = partial(_column, specs, keys, options, cache, dict(store.rows))

@@ -1,7 +1,7 @@
 """`validate` and `judge`: do these samplers, or these draws, come from this posterior?"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from pmbayes import limits
 from pmbayes.arrays import Floats
-from pmbayes.errors import InputError
+from pmbayes.errors import InputError, listing
 from pmbayes.io import draws as readers
 from pmbayes.jobs import assessment
 from pmbayes.jobs.assessment import Assessment
@@ -17,9 +17,11 @@ from pmbayes.jobs.bench import Bench
 from pmbayes.jobs.common import Outcome, Progress, by_name, exit_status, saying, silent, stream
 from pmbayes.jobs.sources import named_sources
 from pmbayes.records import Hidden
-from pmbayes.reference.obtain import ReferenceSpec, obtain
+from pmbayes.reference.leads import followed
+from pmbayes.reference.obtain import obtain
 from pmbayes.reference.run import EXACT, Reference, ReferenceSummary
 from pmbayes.samplers import registry
+from pmbayes.samplers.chains import Chains
 from pmbayes.samplers.protocol import Sampler
 from pmbayes.stats import pictures
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH, Tolerance
@@ -27,7 +29,7 @@ from pmbayes.targets import variables
 from pmbayes.targets.game import GameTarget
 from pmbayes.targets.given import DrawsTarget, Given
 from pmbayes.targets.protocol import Target
-from pmbayes.targets.resolve import as_target
+from pmbayes.targets.resolve import as_target, order_for
 
 _USUAL = {
     "game": ("tspm", "gaussian", "exact"),
@@ -115,7 +117,8 @@ def validate(
     data: Any = None,
     draws_from: Any = None,
     var: str | Sequence[str] = (),
-    reference: ReferenceSpec = "pymc",
+    sort: str | Sequence[str] = (),
+    reference: Any = "pymc",
     draws: int = 5_000,
     chains: int = 4,
     shift: float = 0.1,
@@ -140,7 +143,11 @@ def validate(
         Draws made elsewhere. A list of files under one name is that sampler's chains.
     var : names, optional
         Judge these variables only.
+    sort : names, optional
+        Put the components of each draw in the order of the first of these variables.
     reference : "pymc", "stan", "exact", a saved reference.nc, or an earlier `report.reference`
+        Or your own: an exact sampler function, a frozen SciPy distribution, another model or Stan
+        program that holds the same variables, or any draws that `judge` takes.
     draws, chains : int
         Each sampler is called `chains` times for `draws` draws.
     shift, spread : float
@@ -157,7 +164,10 @@ def validate(
     seed, tolerance = limits.seed(seed), Tolerance(shift, spread)
     selected = [var] if isinstance(var, str) else list(var or ())
     chains = limits.whole("chains", chains, 1, limits.CHAINS)
-    target = as_target(posterior, data, selected)
+    sorted_by = _names(sort)
+    target = as_target(posterior, data, [*selected, *sorted_by])
+    if sorted_by:
+        target.order = order_for(target, sorted_by)
     if regret_horizon is not None:
         if target.game is None:
             raise InputError("regret needs a game, and this posterior has none")
@@ -177,22 +187,26 @@ def validate(
     ready = [
         replace(registry.resolve(spec, target, budget), name=name) for name, spec in specs.items()
     ]
+    needed = [*selected, *sorted_by] if selected else []
     given = {
-        name: Given.read(one, target, stream(seed, f"resample {name}"), selected)
+        name: Given.read(one, target, stream(seed, f"resample {name}"), needed).in_order(
+            target.order
+        )
         for name, one in sources.items()
     }
 
     say = saying(progress)
-    bench = Bench(
-        target,
-        obtain(target, reference, stream(seed, "the reference"), say, selected, remember=cache),
-        tolerance,
-        selected,
-    )
-    found = {}
+    truth = obtain(target, reference, stream(seed, "the reference"), say, selected, remember=cache)
+    runs = {}
     for sampler in ready:
-        say(f"Drawing and judging {sampler.name}")
-        found[sampler.name] = one = assessment.of_sampler(bench, sampler, chains, draws, seed)
+        say(f"Drawing from {sampler.name}")
+        runs[sampler.name] = assessment.drawn(target, sampler, chains, draws, seed)
+    judged = {name: run.given for name, run in runs.items() if isinstance(run, Chains)} | given
+    truth = followed(target, truth, judged, stream(seed, "the judged draws' scouts"), say)
+    bench, found = Bench(target, truth, tolerance, selected), {}
+    for sampler in ready:
+        say(f"Judging {sampler.name}")
+        found[sampler.name] = one = assessment.of_sampler(bench, sampler, runs[sampler.name], seed)
         if sampler.threshold == 0:
             found[sampler.name] = _with_own_density(
                 bench, sampler, one, tolerance, seed, progress, cache
@@ -228,7 +242,11 @@ def validate(
     return Validation(
         about=target.about,
         seed=seed,
-        warnings=[*target.warnings, *(note for one in found.values() for note in one.notes)],
+        warnings=[
+            *target.warnings,
+            *_cautions(bench, reference, specs),
+            *(note for one in found.values() for note in one.notes),
+        ],
         variables=names,
         reference_=ReferenceSummary.of(bench.reference, target.game),
         tolerance=tolerance,
@@ -244,6 +262,7 @@ def judge(
     draws: Any,
     *,
     var: str | Sequence[str] = (),
+    sort: str | Sequence[str] = (),
     shift: float = 0.1,
     spread: float = 0.1,
     seed: int | None = None,
@@ -255,12 +274,33 @@ def judge(
     ----------
     reference : ArviZ data, a dict of arrays (chain, draw, ...), a file, or a list of chains' files
     draws : the same for one sampler; or a list of several, or a dict from their names to them
-    var, shift, spread : as for `validate`
+    var, sort, shift, spread : as for `validate`
     """
-    target = DrawsTarget(reference, [var] if isinstance(var, str) else var or ())
-    return validate(
-        target, draws_from=draws, var=var, shift=shift, spread=spread, seed=seed, progress=progress
-    )
+    selected = [var] if isinstance(var, str) else list(var or ())
+    target = DrawsTarget(reference, [*selected, *_names(sort)] if selected else ())
+    options: dict[str, Any] = {"var": var, "sort": sort, "shift": shift, "spread": spread}
+    return validate(target, draws_from=draws, seed=seed, progress=progress, **options)
+
+
+def _names(sort: str | Sequence[str] | None) -> list[str]:
+    names = sort.split(",") if isinstance(sort, str) else sort or ()
+    return list(dict.fromkeys(name.strip() for name in names if name.strip()))
+
+
+def _cautions(bench: Bench, reference: Any, specs: dict[str, Any]) -> Iterator[str]:
+    """What a reader must know of the reference, beyond its health."""
+    target = bench.target
+    for name, spec in specs.items():
+        if bench.reference.trusted and (
+            spec is reference or (isinstance(spec, str) and spec == str(reference))
+        ):
+            yield f"{name} also drew the reference, so its verdict rests on your trust in it alone."
+    unsorted = [one.name for one in target.variables if one not in bench.chosen(target.variables)]
+    if target.order is not None and unsorted and not bench.selected:
+        yield (
+            f"{listing(unsorted)} may depend on the order of the components, and was not judged. "
+            "Name it in --sort or --var to judge it."
+        )
 
 
 def _usual(target: Target) -> tuple[str, ...]:

@@ -1,7 +1,8 @@
 """Healthy references, remembered in the user's cache folder."""
 
+import hashlib
+import io
 import json
-import zipfile
 import zlib
 from contextlib import suppress
 from dataclasses import asdict, fields
@@ -16,12 +17,14 @@ from pmbayes.errors import InputError
 from pmbayes.io import files
 from pmbayes.loading import bundled_path
 from pmbayes.names import digest
-from pmbayes.reference.run import Reference, Settings
+from pmbayes.reference import saved
+from pmbayes.reference.run import Reference
 from pmbayes.stats.convergence import ChainStatistics
 
 BYTES = 1_000_000_000  # of all entries; those used longest ago go first
 _LIBRARIES = ("pymc", "pytensor", "nutpie", "numba", "numpy", "scipy", "arviz")
-_NUMBERS = ("engine", "seconds", "gradients", "attempts", "fingerprint")
+_ARRAYS = ("p", "energy", "diverging", "labels")
+_CHECKSUM = 32  # bytes of SHA-256, which stand before the archive
 
 
 def entry(*depends_on: object) -> Path:
@@ -38,35 +41,37 @@ def _code() -> list[object]:
 
 
 def load(path: Path, gated: Ints | None = None) -> Reference | None:
-    """The entry, unless it is missing or damaged: the archive's checksums cover all of it."""
+    """The entry, unless it is missing, or any byte of it has changed."""
     try:
-        with np.load(path) as saved:
-            about = json.loads(saved["about"].item())
-            files.check_version(about.pop("format_version"), path)
-            about["settings"] = Settings(**about["settings"])
-            found = Reference(
-                saved["p"], saved.get("energy"), saved["diverging"], gated=gated, **about
-            )
-            known = {one.name: saved[one.name] for one in fields(ChainStatistics)}
-            vars(found)["statistics"] = ChainStatistics(**known)
-    except (OSError, ValueError, LookupError, TypeError, EOFError, RuntimeError, zipfile.error):
+        content = path.read_bytes()
+    except OSError:
         return None
+    checksum, archive = content[:_CHECKSUM], content[_CHECKSUM:]
+    if hashlib.sha256(archive).digest() != checksum:
+        return None
+    with np.load(io.BytesIO(archive)) as arrays:
+        about = json.loads(arrays["about"].item())
+        held = {key: arrays.get(key) for key in _ARRAYS}
+        reference = saved.restored(about, **held, gated=gated, reused=True)
+        known = {field.name: arrays[field.name] for field in fields(ChainStatistics)}
+    vars(reference)["statistics"] = ChainStatistics(**known)
     with suppress(OSError):
         path.touch()
-    return found
+    return reference
 
 
 def store(path: Path, reference: Reference) -> None:
     """Keep it if there is room. It appears whole or not at all, so processes need no lock."""
-    about = {key: getattr(reference, key) for key in _NUMBERS}
     arrays = {
-        "about": files.to_json({**about, "settings": asdict(reference.settings), "reused": True}),
-        **{key: getattr(reference, key) for key in ("p", "energy", "diverging")},
+        "about": files.to_json(saved.attributes(reference)),
+        **{key: getattr(reference, key) for key in _ARRAYS},
         **asdict(reference.statistics),
     }
-    kept = {key: one for key, one in arrays.items() if one is not None}
+    archive = io.BytesIO()
+    np.savez(archive, **{key: array for key, array in arrays.items() if array is not None})
+    content = hashlib.sha256(archive.getbuffer()).digest() + archive.getbuffer()
     with suppress(InputError):  # a full disk costs the next run time, and this one nothing
-        files.write({path: lambda draft: np.savez(draft, **kept)})
+        files.write({path: lambda draft: draft.write_bytes(content)})
     entries = []
     for one in path.parent.glob("*reference-*.npz"):  # a killed process may leave a draft
         with suppress(OSError):

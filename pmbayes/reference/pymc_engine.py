@@ -1,117 +1,256 @@
 """NUTS on a PyMC model: through nutpie, or beside PyMC's own steps for discrete variables."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pmbayes.arrays import Floats
-from pmbayes.compat import low_rank_option, quiet
+from pmbayes.arrays import Bools, Floats
+from pmbayes.compat import low_rank_option, quiet, start_chain
 from pmbayes.errors import InputError, SamplerError, describe
-from pmbayes.reference.run import Engine, Reference, Settings
-from pmbayes.targets.program import Program
+from pmbayes.limits import cores
+from pmbayes.reference.engine import SCOUT_DEPTH, Engine, Settings, Start, Walk
+from pmbayes.targets import variables
+from pmbayes.targets.flat import Flat
 from pmbayes.targets.protocol import Target
-from pmbayes.targets.variables import join
 
 _PYTHON_COST = 8  # of a gradient in PyMC's own NUTS, against one in nutpie
+_TRIES = 20  # points of a box, among which one with a finite density is sought
+_HELD = 40  # steps for which discrete variables keep their start, while the others follow them
 
 
 def engine(target: Target) -> Engine:
     """The target's model with its data. A `Program` compiles once."""
-    with quiet():
+    discrete = target.nuts()[0].model.discrete_value_vars
+    return _Compound(target) if discrete else _Nutpie(target)
+
+
+class _PyMC(Engine):
+    """Its places are the unconstrained coordinates."""
+
+    name = "pymc"
+
+    def __init__(self, target: Target) -> None:
+        self._variables = target.variables
+        self._program, self._data, self._expand = target.nuts()
+
+    @cached_property
+    def _flat(self) -> Flat:
+        import pymc as pm
+
+        pm.set_data(self._data, model=self._program.model)
+        return Flat(self._program)
+
+    def discrete(self, width: int) -> Bools:
+        return self._flat.discrete
+
+    def locate(self, rows: Floats, like: Floats) -> list[Floats]:
+        free = [variable.name for variable in self._program.model.free_RVs]
+        places = []
+        for row in rows:
+            filled = np.where(np.isnan(row), like, row)
+            values = {one.name: part for one, part in variables.split(self._variables, filled)}
+            given = {
+                one.name
+                for one, part in variables.split(self._variables, row)
+                if not np.isnan(part).any()
+            }
+            place = self._flat.start
+            if values.keys() >= set(free):
+                place = self._flat.unconstrained([values[name] for name in free])
+            # Only what is computed from the free variables is known, such as p under a prior.
+            places.append(place if given >= set(free) else self._flat.nearest(row, place))
+        return places
+
+    def from_prior(self, count: int, rng: np.random.Generator) -> list[Floats]:
+        import pymc as pm
+
+        try:
+            with quiet():
+                free = self._program.model.free_RVs
+                drawn = pm.draw(free, count + 1, random_seed=rng, mode="FAST_COMPILE")
+        except Exception:  # an improper prior, or one of the user's that has only a density
+            return []
+        return [self._flat.unconstrained(list(values)) for values in zip(*drawn, strict=True)][1:]
+
+    def _place(self, start: Floats | float, rng: np.random.Generator) -> Floats | None:
+        """The point for a start, unless the density is not finite there."""
+        if isinstance(start, np.ndarray):
+            tries = start[None]
+        else:
+            tries = rng.uniform(-start, start, (_TRIES, len(self._flat.start)))
+            tries = np.where(self._flat.discrete, self._flat.start, tries)
+        usable = (one for one in tries if np.isfinite([*one, *self.log_density(one[None])]).all())
+        return next(usable, None)
+
+
+class _Nutpie(_PyMC):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        with quiet():
+            import nutpie
+            import pandas
+
+        program = self._program
+        try:
+            compiled = program.once(
+                "nuts", lambda: nutpie.compile_pymc_model(program.model, var_names=program.names)
+            )
+        except Exception as error:
+            raise InputError(
+                f"{target.about.game} could not be compiled for NUTS: {describe(error)}"
+            ) from error
+        # Its labels are never used, and it refuses some, such as dates.
+        ranges = {
+            name: pandas.RangeIndex(len(labels)) for name, labels in (compiled.coords or {}).items()
+        }
+        self._compiled = replace(compiled.with_data(**self._data), _coords=ranges)
+
+    def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
+        points = points.reshape(-1, len(self._flat.start))
+        with quiet():
+            return np.array([float(self._compiled.logp_func(point)[0]) for point in points])
+
+    def walks(
+        self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
+    ) -> list[Walk]:
+        if all(start is None for start in starts):
+            with quiet():
+                return self._sample(self._compiled, len(starts), settings, seed)
+        rng = np.random.default_rng(seed)
+        places = [self._place(start, rng) for start in starts if start is not None]
+        depth = {"maxdepth": SCOUT_DEPTH} if quick else {}
+
+        def walk(place: Floats, own_seed: int) -> list[Walk]:
+            started = replace(self._compiled, initial_point_func=lambda _: place.copy())
+            try:
+                return self._sample(started, 1, settings, own_seed, **depth)
+            except SamplerError:  # the gradient is not finite there
+                return []
+
+        usable = [place for place in places if place is not None]
+        with quiet(), ThreadPoolExecutor(cores()) as pool:
+            runs = pool.map(walk, usable, rng.integers(2**31, size=len(usable)).tolist())
+            return [one for run in runs for one in run]
+
+    def _sample(
+        self, compiled: Any, chains: int, settings: Settings, seed: int, **options: Any
+    ) -> list[Walk]:
         import nutpie
 
-    program, data, expand = target.nuts()
-    if program.model.discrete_value_vars:
-        return partial(_compound, program, data)
-    try:
-        compiled = program.once(
-            "nuts", lambda: nutpie.compile_pymc_model(program.model, var_names=program.names)
-        )
-    except Exception as error:
-        raise InputError(
-            f"{target.about.game} could not be compiled for NUTS: {describe(error)}"
-        ) from error
-    return partial(_nutpie, program, compiled.with_data(**data), expand)
-
-
-def _nutpie(
-    program: Program,
-    compiled: Any,
-    expand: Callable[[Floats], Floats],
-    settings: Settings,
-    seed: int,
-) -> Reference:
-    import nutpie
-
-    with quiet():
-        start = time.perf_counter()
         # Not blocking: nutpie would answer Ctrl-C by returning the draws so far.
         running = nutpie.sample(
             compiled,
-            **_common(settings),
+            draws=settings.draws,
+            tune=settings.tune,
+            chains=chains,
             target_accept=settings.target_accept,
             seed=seed,
-            save_warmup=False,
             progress_bar=False,
             blocking=False,
+            return_raw_trace=True,
+            store_unconstrained=True,
             **low_rank_option(settings.low_rank),
+            **options,
         )
         try:
-            trace = running.wait()
+            tables = running.wait().get_arrow_trace()
         except RuntimeError as error:
             raise SamplerError(f"NUTS could not run: {describe(error)}") from error
         except KeyboardInterrupt:
             running.cancel()
             raise
-    found = _reference(program, trace, settings, time.perf_counter() - start)
-    return replace(found, p=expand(found.p))
+        return [self._walk(draws, stats, settings) for draws, stats in zip(*tables, strict=True)]
+
+    def _walk(self, draws: Any, stats: Any, settings: Settings) -> Walk:
+        """From nutpie's Arrow tables. Making ArviZ data of them would cost more than a scout."""
+        import pyarrow
+
+        def column(table: Any, name: str) -> Floats:
+            values = pyarrow.array(table.column(name)).slice(settings.tune)
+            values = values.flatten() if hasattr(values, "flatten") else values
+            return values.to_numpy(zero_copy_only=False).reshape(settings.draws, -1)
+
+        p = np.hstack([column(draws, name) for name in self._program.names]).astype(float)
+        place = column(stats, "unconstrained_draw")
+        return Walk(
+            p=self._expand(p),
+            place=place,
+            unconstrained=place,
+            log_density=column(stats, "logp")[:, 0],
+            energy=column(stats, "energy")[:, 0],
+            diverging=column(stats, "diverging")[:, 0] > 0,
+            gradients=int(column(stats, "n_steps").sum()),
+        )
 
 
-def _compound(program: Program, data: dict[str, Any], settings: Settings, seed: int) -> Reference:
-    import pymc as pm
+class _Compound(_PyMC):
+    """The steps that `pm.sample` would choose, driven from here so that they compile once."""
 
-    def on_draw(**_: Any) -> None:
-        done[0] += 1
+    slow = True
 
-    model, start, done = program.model, time.perf_counter(), [0]
-    with quiet(), model:
-        pm.set_data(data)
-        smooth = model.continuous_value_vars
+    def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
+        return self._flat.log_density(points)
+
+    def walks(
+        self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
+    ) -> list[Walk]:
+        rng = np.random.default_rng(seed)
+        places = [
+            self._dispersed(rng) if start is None else self._place(start, rng) for start in starts
+        ]
         try:
-            trace = pm.sample(
-                **_common(settings),
-                step=pm.NUTS(smooth, target_accept=settings.target_accept) if smooth else None,
-                cores=1,  # more would need the user's script to have a main guard
-                random_seed=seed,
-                var_names=program.names,
-                progressbar=False,
-                compute_convergence_checks=False,
-                callback=on_draw,
-            )
+            with quiet():
+                return [self._walk(place, settings, rng) for place in places if place is not None]
         except Exception as error:
             raise SamplerError(f"PyMC could not run: {describe(error)}") from error
-    if done[0] < settings.chains * (settings.tune + settings.draws):  # PyMC swallows Ctrl-C
-        raise KeyboardInterrupt
-    return _reference(program, trace, settings, time.perf_counter() - start, _PYTHON_COST)
 
+    def _dispersed(self, rng: np.random.Generator) -> Floats:
+        """The initial point with jitter, and with discrete variables from their prior."""
+        flat = self._flat
+        jittered = flat.start + rng.uniform(-1, 1, len(flat.start))
+        for drawn in [*self.from_prior(_TRIES, rng), flat.start]:
+            if (place := self._place(np.where(flat.discrete, drawn, jittered), rng)) is not None:
+                return place
+        return flat.start
 
-def _common(settings: Settings) -> dict[str, int]:
-    return {"draws": settings.draws, "tune": settings.tune, "chains": settings.chains}
+    def _steps(self, target_accept: float) -> tuple[Any, Any]:
+        """NUTS for the continuous variables, if there are any; and all steps together."""
+        import pymc as pm
+        from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 
+        with self._program.model as model:
+            smooth = model.continuous_value_vars
+            nuts = pm.NUTS(smooth, target_accept=target_accept) if smooth else None
+            steps = instantiate_steppers(model, *assign_step_methods(model, nuts))
+        return nuts, pm.CompoundStep(steps if isinstance(steps, list) else [steps])
 
-def _reference(
-    program: Program, trace: Any, settings: Settings, seconds: float, cost: int = 1
-) -> Reference:
-    p, stats = join([trace.posterior[name] for name in program.names]), trace.sample_stats
-    if "energy" not in stats:  # no variable is continuous
-        return Reference(
-            p, None, np.zeros(p.shape[:2], bool), "pymc", settings, seconds, cost * p[..., 0].size
+    def _walk(self, place: Floats, settings: Settings, rng: np.random.Generator) -> Walk:
+        flat, accept = self._flat, settings.target_accept
+        nuts, steps = self._program.once(f"steps {accept}", lambda: self._steps(accept))
+        start_chain(steps, rng.spawn(1)[0], settings.tune, settings.draws)
+        point, places, stats = flat.point(place), [], []
+        for _ in range(_HELD if nuts else 0):
+            point = nuts.step(point)[0]
+        for _ in range(settings.tune):
+            point = steps.step(point)[0]
+        steps.stop_tuning()
+        for _ in range(settings.draws):
+            point, reported = steps.step(point)
+            places.append(flat.joined(point))
+            if nuts:  # it comes first
+                stats.append([reported[0][key] for key in ("energy", "diverging", "tree_size")])
+        points = np.array(places)
+        energy, diverging, sizes = np.transpose(stats or [[0, 0, 1]] * len(points))
+        return Walk(
+            p=self._expand(flat.constrained(points)),
+            place=points,
+            unconstrained=points,
+            log_density=flat.log_density(points),
+            energy=energy if nuts else None,
+            diverging=diverging > 0,
+            gradients=_PYTHON_COST * int(sizes.sum()),
         )
-    energy, diverging = np.asarray(stats["energy"]), np.asarray(stats["diverging"], dtype=bool)
-    return Reference(
-        p, energy, diverging, "pymc", settings, seconds, cost * int(stats["n_steps"].sum())
-    )

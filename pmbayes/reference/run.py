@@ -1,7 +1,7 @@
 """A reference, and the search for a healthy one."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +12,9 @@ from pmbayes.compat import energy_fraction
 from pmbayes.games import AnyGame
 from pmbayes.records import Merged, Omitted
 from pmbayes.reference import health
+from pmbayes.reference.engine import Settings, Walk
+from pmbayes.reference.health import Problem
+from pmbayes.stats import modes
 from pmbayes.stats.chains import LEAST_LENGTH, untangled
 from pmbayes.stats.convergence import ChainStatistics
 
@@ -21,17 +24,51 @@ _ATTEMPTS = 4
 _SHORT = 2_500  # draws a chain
 _WORK = 2e9  # of all attempts: gradient evaluations times their rough cost, some two minutes
 _MOST_DRAWS, _MOST_VALUES = 100_000, 5_000_000  # a chain: draws, and draws times outcomes
+_POORLY_TUNED = 1.05  # an R-hat that a longer warm-up may cure
+_OUT_OF_REACH = 3  # times the most draws, past which the ESS cannot have been so underrated
 
 
 @dataclass(frozen=True)
-class Settings:
-    """How hard NUTS tries."""
+class Search:
+    """What scouts found.
 
-    draws: int = 15_000
-    tune: int = 1_500
-    target_accept: float = 0.95
-    chains: int = health.CHAINS
-    low_rank: bool = True
+    Attributes
+    ----------
+    weights, errors : each mode's share of the mass, and the standard error of its log mass
+    problems : why the modes cannot be trusted, if they cannot
+    notes : sentences for the report
+    """
+
+    weights: tuple[float, ...] = (1.0,)
+    errors: tuple[float, ...] = (0.0,)
+    problems: tuple[Problem, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def worth(self) -> float:
+        """The number of independent draws whose error covers the weights', for any quantity.
+
+        If mode k has mean mₖ, the weights add Σ wₖ²σₖ²(mₖ − m)² to the variance of the mean m.
+        That is at most the largest wₖσₖ² times the quantity's variance.
+        """
+        largest = max(w * error**2 for w, error in zip(self.weights, self.errors, strict=True))
+        return 1 / largest if largest else math.inf
+
+    @property
+    def weight_errors(self) -> Floats:
+        """The standard error of each weight."""
+        weights = np.array(self.weights)
+        slopes = np.diag(weights) - np.outer(weights, weights)  # by each log mass
+        return np.sqrt(slopes**2 @ np.square(self.errors))
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A mode's share of the mass, with the standard error, and its mean of each column."""
+
+    weight: float
+    weight_se: float
+    mean: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +81,18 @@ class Reference:
     energy, diverging : (chain, draw) arrays
     engine : "pymc", "stan", "exact" or "given"
     seconds : float
-        Time spent sampling and tuning, without compiling.
-    fingerprint : str
-        That of the posterior, so that a saved reference is never used for another.
+        Time spent sampling, tuning and searching, without compiling.
+    fingerprint, seal : str
+        Those of the posterior, so that a saved reference is never used for another.
     gated : the columns that its health covers; by default all
     reused : whether it came from the cache
+    names : of the columns
+    sorted_by : the variables whose components were put in order
+    search : None if no scouts were sent
+    labels : (chain, draw) array
+        With several modes, the one that each draw is from.
+    source : if it is the user's own, what it is
+    trusted : whether the user vouches that it is exact, so that no scouts check it
     """
 
     p: Floats
@@ -62,14 +106,42 @@ class Reference:
     fingerprint: str = ""
     gated: Ints | None = None
     reused: bool = False
+    seal: str = ""
+    names: tuple[str, ...] = ()
+    sorted_by: tuple[str, ...] = ()
+    search: Search | None = None
+    labels: Ints | None = None
+    source: str = ""
+    trusted: bool = False
 
     def __post_init__(self) -> None:
         frozen(self.p)
 
+    @classmethod
+    def of(cls, walks: Sequence[Walk], engine: str, settings: Settings) -> "Reference":
+        """From one run of NUTS."""
+        energies = [walk.energy for walk in walks if walk.energy is not None]
+        return cls(
+            p=np.array([walk.p for walk in walks]),
+            energy=np.array(energies) if energies else None,
+            diverging=np.array([walk.diverging for walk in walks]),
+            engine=engine,
+            settings=settings,
+            seconds=math.nan,
+            gradients=sum(walk.gradients for walk in walks),
+        )
+
+    @classmethod
+    def given(cls, p: Floats, diverging: Bools | None = None, engine: str = GIVEN) -> "Reference":
+        """From draws that NUTS did not make for us."""
+        settings = Settings(p.shape[1], 0, math.nan, len(p), False)
+        diverging = np.zeros(p.shape[:2], bool) if diverging is None else diverging
+        return cls(p, None, diverging, engine, settings, math.nan, 0)
+
     @cached_property
     def statistics(self) -> ChainStatistics:
-        """ArviZ's diagnostics for each column."""
-        return ChainStatistics.of(self.p)
+        """ArviZ's diagnostics for each column. Too few given chains are split for R-hat."""
+        return ChainStatistics.of(self.p, health.CHAINS if self.engine == GIVEN else 1)
 
     @property
     def gated_statistics(self) -> ChainStatistics:
@@ -82,27 +154,51 @@ class Reference:
         return None if self.energy is None else float(energy_fraction(self.energy).min())
 
     @cached_property
+    def modes(self) -> list[Mode]:
+        """One for each mode, the heaviest first."""
+        if self.search is None or self.labels is None:
+            return [Mode(1.0, 0.0, self.statistics.mean)]
+        means = [self.p[self.labels == k].mean(axis=0) for k in range(len(self.search.weights))]
+        return list(map(Mode, self.search.weights, self.search.weight_errors.tolist(), means))
+
+    @cached_property
+    def whereabouts(self) -> list[str]:
+        """Words for where each of several modes lies."""
+        each = [self.p[self.labels == k] for k in range(len(self.modes))]
+        return [modes.whereabouts(self.names, draws, each) for draws in each]
+
+    @cached_property
+    def shortcomings(self) -> list[Problem]:
+        """The `problems`, with their remedies."""
+        gated = np.arange(self.p.shape[-1]) if self.gated is None else self.gated
+        p = self.p if len(gated) == self.p.shape[-1] else self.p[..., gated]
+        names = [self.names[k] for k in gated] if self.names else []
+        problems = list(self.search.problems) if self.search else []
+        if self.engine != GIVEN and len(p) < health.CHAINS:
+            problems.append(Problem(f"{len(p)} chains, fewer than {health.CHAINS}", "Run more"))
+        problems += health.of_nuts(p, names, self.diverging, self.efmi)
+        least = health.GIVEN_ESS if self.engine == GIVEN else health.ESS
+        problems += health.of_chains(p, self.gated_statistics, names, least)
+        if self.engine == GIVEN and p.shape[1] >= LEAST_LENGTH and np.isfinite(p).all():
+            what, _, remedy = untangled(p)[1].partition(". ")
+            if what:
+                problems.append(Problem(what[0].lower() + what[1:], remedy.rstrip(".")))
+        return list(dict.fromkeys(problems))
+
+    @property
     def problems(self) -> list[str]:
         """What keeps this reference from being healthy."""
-        least, statistics = health.ESS, self.gated_statistics
-        found = []
-        if self.engine == GIVEN:
-            least = health.GIVEN_ESS
-            if (
-                self.p.shape[1] >= LEAST_LENGTH
-                and np.isfinite(statistics.mean).all()
-                and (tangle := untangled(self.p)[1])
-            ):
-                found.append(tangle[0].lower() + tangle[1:].partition(". ")[0])
-        return (
-            health.problems(statistics, len(self.p), int(self.diverging.sum()), self.efmi, least)
-            + found
-        )
+        return [problem.text for problem in self.shortcomings]
+
+    @property
+    def remedy(self) -> str:
+        """What to do about the first of the `problems`."""
+        return f"{self.shortcomings[0].remedy}." if self.shortcomings else ""
 
     @property
     def healthy(self) -> bool:
         """Whether verdicts may rest on it."""
-        return not self.problems
+        return not self.shortcomings
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +207,12 @@ class ReferenceSummary:
 
     healthy: bool
     problems: list[str]
+    remedy: str
     engine: str
+    source: str
+    modes: list[Mode]
+    searched: bool
+    notes: list[str]
     statistics: Merged[ChainStatistics]
     efmi: float | None
     divergences: int
@@ -126,26 +227,28 @@ class ReferenceSummary:
     def of(cls, run: Reference, game: AnyGame | None) -> "ReferenceSummary":
         """With each action's chance of being best, if there is a game."""
         return cls(
-            run.healthy,
-            run.problems,
-            run.engine,
-            run.statistics,
-            run.efmi,
-            int(run.diverging.sum()),
-            run.settings,
-            run.attempts,
-            run.seconds,
-            float(np.fmin.reduce(run.gated_statistics.ess_bulk)) / run.seconds,
-            run.reused,
-            game.prob_best(run.p) if game else None,
+            healthy=run.healthy,
+            problems=run.problems,
+            remedy=run.remedy,
+            engine=run.engine,
+            source=run.source,
+            modes=run.modes,
+            searched=run.search is not None,
+            notes=list(run.search.notes) if run.search else [],
+            statistics=run.statistics,
+            efmi=run.efmi,
+            divergences=int(run.diverging.sum()),
+            settings=run.settings,
+            attempts=run.attempts,
+            seconds=run.seconds,
+            ess_per_second=float(np.fmin.reduce(run.gated_statistics.ess_bulk)) / run.seconds,
+            reused=run.reused,
+            prob_best=game.prob_best(run.p) if game else None,
         )
 
 
-Engine = Callable[[Settings, int], Reference]
-
-
 def until_healthy(
-    engine: Engine,
+    attempt: Callable[[Settings, int], Reference],
     size: int,
     rng: np.random.Generator,
     say: Callable[[str], None] = lambda message: None,
@@ -166,27 +269,45 @@ def until_healthy(
         draws=max(min(_SHORT if wanted else Settings.draws, most), wanted),
         low_rank=low_rank and (size <= _DENSE or not work),
     )
-    left = _WORK / (size + (100 + work / 10 if work else 20 + size**2 / 50))
-    for attempt in range(1, _ATTEMPTS + 1):
-        run = replace(engine(settings, int(rng.integers(2**31))), attempts=attempt)
-        if run.healthy:
+    left = _WORK / _gradient_cost(size, work)
+    for number in range(1, _ATTEMPTS + 1):
+        run = replace(attempt(settings, int(rng.integers(2**31))), attempts=number)
+        if run.healthy or _hopeless(run, settings, most):
             break
-        left, statistics = left - run.gradients, run.gated_statistics
-        harder, growth = settings, 1.0
-        if (
-            run.diverging.any()
-            or not (run.efmi is None or run.efmi >= health.EFMI)
-            or not statistics.rhat_of_varying < 1.05
-        ):
-            accept = round(1 - (1 - settings.target_accept) / 4, 4)
-            harder, growth = replace(settings, target_accept=accept, tune=2 * settings.tune), 1.5
-        # More draws would only bring more divergences, so those are cured first.
-        if (statistics.ess < health.ESS and not run.diverging.any()) or harder == settings:
-            more = max(1.3 * health.ESS / max(1.0, statistics.ess), 1.5)
-            harder = replace(harder, draws=min(math.ceil(more * settings.draws), most))
-        if harder == settings or growth * run.gradients * harder.draws / settings.draws > left:
+        left, harder = left - run.gradients, _harder(run, settings, most)
+        slowdown = 1.5 if harder.target_accept > settings.target_accept else 1.0
+        if harder == settings or slowdown * run.gradients * harder.draws / settings.draws > left:
             break
-        if attempt < _ATTEMPTS:
+        if number < _ATTEMPTS:
             say(f"{'; '.join(run.problems)}: trying harder")
         settings = harder
     return run
+
+
+def _gradient_cost(size: int, work: int) -> float:
+    """In tens of nanoseconds, roughly: a model's grows with its data, a game's with its size²."""
+    return size + (100 + work / 10 if work else 20 + size**2 / 50)
+
+
+def _hopeless(run: Reference, settings: Settings, most: int) -> bool:
+    """Whether another attempt is sure to fail too. Chains that are badly tuned get a second one."""
+    if run.search and any(problem.final for problem in run.search.problems):
+        return True
+    reachable = _OUT_OF_REACH * run.gated_statistics.ess * most / settings.draws
+    return run.attempts > 1 and not reachable >= health.ESS
+
+
+def _harder(run: Reference, settings: Settings, most: int) -> Settings:
+    """The next attempt's settings."""
+    statistics, harder = run.gated_statistics, settings
+    poor_energy = not (run.efmi is None or run.efmi >= health.EFMI)
+    if run.diverging.any() or poor_energy or not statistics.rhat_of_varying < _POORLY_TUNED:
+        accept = round(1 - (1 - settings.target_accept) / 4, 4)
+        harder = replace(settings, target_accept=accept, tune=2 * settings.tune)
+    # More draws would only bring more divergences, so those are cured first.
+    if run.diverging.any() or not statistics.rhat_of_varying < health.APART:
+        return harder
+    if statistics.ess < health.ESS or harder == settings:
+        more = max(1.3 * health.ESS / max(1.0, statistics.ess), 1.5)
+        harder = replace(harder, draws=min(math.ceil(more * settings.draws), most))
+    return harder

@@ -1,31 +1,45 @@
-"""A reference as ArviZ's groups, and back from a file of them."""
+"""A reference as ArviZ's groups, back from a file of them, and the proof that it fits a target."""
 
 import json
-from dataclasses import asdict
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pmbayes.arrays import Floats
+from pmbayes.arrays import Floats, Ints
 from pmbayes.errors import InputError, listing
 from pmbayes.io import draws, files, netcdf
-from pmbayes.reference.run import Reference, Settings
+from pmbayes.names import digest
+from pmbayes.reference.engine import Settings
+from pmbayes.reference.health import Problem
+from pmbayes.reference.run import Reference, Search
+from pmbayes.stats.territory import evenly
 from pmbayes.targets import variables
-from pmbayes.targets.protocol import Target
+from pmbayes.targets.protocol import OutsideSupport, Target
 from pmbayes.targets.variables import Variable
 
+_PLAIN: dict[str, type] = {
+    "engine": str,
+    "seconds": float,
+    "gradients": int,
+    "attempts": int,
+    "fingerprint": str,
+    "seal": str,
+}
+_WITNESSES = 8  # draws at which the log density is confirmed
 
-def groups(
-    target: Target, held: tuple[Variable, ...], p: Floats, **attributes: Any
-) -> dict[str, Any]:
+
+def groups(target: Target, held: tuple[Variable, ...], p: Floats, **more: Any) -> dict[str, Any]:
     """Draws of the `held` variables, with their likelihood and replicates where there are any."""
     about = {
         "pmbayes_format_version": files.FORMAT_VERSION,
         "game": target.about.game,
         "prior": target.about.prior,
         "fingerprint": target.fingerprint,
-        **attributes,
+        **more,
     }
     known = {key: value for key, value in about.items() if isinstance(value, str | int | float)}
     free = [one for one in target.variables if one.free]
@@ -39,55 +53,139 @@ def reference_groups(target: Target, reference: Reference) -> dict[str, Any]:
     """The reference, with all that its health depends on."""
     import xarray
 
-    keys = ("engine", "seconds", "gradients", "attempts")
-    about = {key: getattr(reference, key) for key in keys}
-    found = groups(
-        target,
-        target.variables,
-        reference.p,
-        settings=json.dumps(asdict(reference.settings)),
-        **about,
-    )
-    stats = {"energy": reference.energy, "diverging": reference.diverging}
-    along = {key: (("chain", "draw"), one) for key, one in stats.items() if one is not None}
+    made = groups(target, target.variables, reference.p, **attributes(reference))
+    stats = {"energy": reference.energy, "diverging": reference.diverging, "mode": reference.labels}
+    along = {key: (("chain", "draw"), array) for key, array in stats.items() if array is not None}
     return {
-        **found,
-        "sample_stats": xarray.Dataset(along, found["posterior"][["chain", "draw"]].coords),
+        **made,
+        "sample_stats": xarray.Dataset(along, made["posterior"][["chain", "draw"]].coords),
     }
+
+
+def attributes(reference: Reference) -> dict[str, Any]:
+    """All of a reference but its arrays, as numbers and text."""
+    more = {key: getattr(reference, key) for key in ("names", "sorted_by", "source", "trusted")}
+    return {
+        **{key: getattr(reference, key) for key in _PLAIN},
+        "settings": json.dumps(asdict(reference.settings)),
+        "origin": json.dumps(more),
+        "search": json.dumps(reference.search and asdict(reference.search)),
+    }
+
+
+def restored(about: Mapping[str, Any], **arrays: Any) -> Reference:
+    """The inverse of `attributes`. Earlier releases wrote no seal, origin or search."""
+    plain = {key: kind(about.get(key, "")) for key, kind in _PLAIN.items()}
+    origin = json.loads(about.get("origin", "{}"))
+    origin |= {key: tuple(origin.get(key, ())) for key in ("names", "sorted_by")}
+    settings = Settings(**json.loads(about["settings"]))
+    return Reference(settings=settings, search=_search(about), **plain, **origin, **arrays)
+
+
+def modes_in(source: Any) -> dict[str, Any]:
+    """The `search` and `labels` of a reference, if `source` is our file of several modes."""
+    path = source[0] if isinstance(source, list) and len(source) == 1 else source
+    if not is_ours(path):
+        return {}
+    with netcdf.opened(path) as tree:
+        if "mode" not in (tree["sample_stats"].data_vars if "sample_stats" in tree else {}):
+            return {}
+        labels = tree["sample_stats"]["mode"].values
+        return {"search": _search(tree["posterior"].attrs), "labels": labels}
+
+
+def _search(about: Mapping[str, Any]) -> Search | None:
+    if not (search := json.loads(about.get("search", "null"))):
+        return None
+    search["problems"] = [Problem(**problem) for problem in search["problems"]]
+    return Search(**{key: tuple(values) for key, values in search.items()})
+
+
+def is_ours(spec: Any) -> bool:
+    """Whether `spec` is the path of a reference that `validate` saved for a model or a game."""
+    if not isinstance(spec, str | os.PathLike) or not draws.is_netcdf(spec):
+        return False
+    with netcdf.opened(spec) as tree:
+        about = tree["posterior"].attrs if "posterior" in tree else {}
+    return "engine" in about and bool(about.get("fingerprint"))
 
 
 def read(path: Path, target: Target) -> Reference:
     """A saved reference for `target`. Its health is judged again, never taken on trust."""
     with netcdf.opened(path) as tree:
-        about = dict(tree["posterior"].attrs) if "posterior" in tree else {}
-    if "engine" not in about:
-        raise InputError(
-            f"{path}: not a reference.nc that pmbayes validate wrote. To judge against other "
-            "draws, use pmbayes judge"
-        )
-    check_made_for(target, about["fingerprint"], str(path))
-    held = [one.name for one in target.variables]
-    stored = draws.read(path, names=held)
+        about = dict(tree["posterior"].attrs)
+    _check_made_for(target, about["fingerprint"], str(path))
+    stored = draws.read(path, names=[one.name for one in target.variables])
     matched = target.match(stored)
     if missing := [one.name for one in target.variables if one not in matched.variables]:
         raise InputError(f"{path} does not hold {listing(missing)}; make the reference anew")
     if stored.diverging is None:
         raise InputError(f"{path}: its group sample_stats is missing")
-    return Reference(
-        stored.values[..., matched.places],
-        stored.energy,
-        stored.diverging,
-        about["engine"],
-        Settings(**json.loads(about["settings"])),
-        float(about["seconds"]),
-        int(about["gradients"]),
-        int(about["attempts"]),
-        about["fingerprint"],
+    p = stored.values[..., matched.places]
+    labels = modes_in(path).get("labels")
+    reference = restored(
+        about, p=p, energy=stored.energy, diverging=stored.diverging, labels=labels
     )
+    if not reference.seal and not target.one_mode:
+        _check_likelihood(path, target, p)
+    return replace(reference, names=tuple(variables.names(target.variables)))
 
 
-def check_made_for(target: Target, fingerprint: str, name: str) -> None:
-    """Refuse a reference of another posterior."""
+def seal(target: Target, reference: Reference) -> str:
+    """A digest of the model's signature, and of its log density at a few draws."""
+    if target.one_mode or target.stored is not None:  # the fingerprint says all
+        return ""
+    free = evenly(reference.p[0], _WITNESSES)[None, :, variables.free_columns(target.variables)]
+    try:
+        derived = target.derived(free) if np.isfinite(free).all() else []
+    except OutsideSupport:
+        derived = []
+    return digest([target.signature, [f"{x:.8g}" for one in derived[-1:] for x in one.values[0]]])
+
+
+def sealed(target: Target, reference: Reference) -> Reference:
+    """A new reference, marked as made for `target`."""
+    marked = replace(
+        reference,
+        fingerprint=target.fingerprint,
+        seal=seal(target, reference),
+        names=tuple(variables.names(target.variables)),
+        sorted_by=target.order.names if target.order else (),
+    )
+    if "statistics" in vars(reference):  # they take seconds to work out
+        vars(marked)["statistics"] = reference.statistics
+    return marked
+
+
+def reused(target: Target, reference: Reference, gated: Ints, name: str) -> Reference:
+    """An earlier reference, if it is one of this very posterior, with the same columns."""
+    _check_made_for(target, reference.fingerprint, name)
+    names = tuple(variables.names(target.variables))
+    if reference.p.shape[-1] != len(names) or reference.names not in (names, ()):
+        raise InputError(f"{name} holds other variables; make it anew")
+    if reference.sorted_by != (target.order.names if target.order else ()):
+        raise InputError(f"{name} was made with another --sort; make it anew")
+    if reference.seal and reference.seal != seal(target, reference):
+        raise InputError(f"{name} was made for another posterior: its log density differs")
+    if reference.source:  # the user's own need not hold every variable
+        gated = gated[np.isfinite(reference.p[0, 0, gated])]
+    before = np.arange(len(names)) if reference.gated is None else reference.gated
+    return reference if np.array_equal(before, gated) else replace(reference, gated=gated)
+
+
+def _check_made_for(target: Target, fingerprint: str, name: str) -> None:
     if fingerprint != target.fingerprint or not fingerprint:
         what = "game, counts or prior" if target.game else "model, data or version of PyMC"
         raise InputError(f"{name} was made for another posterior: its {what} differ")
+
+
+def _check_likelihood(path: Path, target: Target, p: Floats) -> None:
+    """A file without a seal has one more witness of its model: the log-likelihood that it holds."""
+    free = p[:1, :_WITNESSES, variables.free_columns(target.variables)]
+    now = target.groups(free, np.random.default_rng(0)).get("log_likelihood", {})
+    with netcdf.opened(path) as tree:
+        then = tree["log_likelihood"].data_vars if "log_likelihood" in tree else {}
+        for key in then.keys() & now.keys():
+            totals = [side[key][0, :_WITNESSES].values.sum(axis=-1) for side in (then, now)]
+            if not np.allclose(totals[0], totals[1], rtol=1e-6):
+                raise InputError(f"{path} was made for another posterior: its likelihood differs")

@@ -1,39 +1,157 @@
-"""NUTS on a Stan program."""
+"""NUTS on a Stan program. CmdStan is called directly, since a scout takes it a few milliseconds."""
 
-import time
-from functools import partial
+import json
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from pmbayes.io import draws
-from pmbayes.reference.run import Engine, Reference, Settings
+import numpy as np
+from scipy.special import expit
+from scipy.stats import zscore
+
+from pmbayes.arrays import Floats, Ints
+from pmbayes.errors import SamplerError
+from pmbayes.io.draws.stored import Column, Stored
+from pmbayes.limits import cores
+from pmbayes.reference.engine import SCOUT_DEPTH, Engine, Settings, Start, Walk
+from pmbayes.targets import variables
 from pmbayes.targets.protocol import Target
-from pmbayes.targets.stan_program import StanProgram
+from pmbayes.targets.stan_program import read_output
+
+_DEPTH = 10  # Stan's default
+_BATCH = 2_500  # points in one call
+_EXACT = 1 - 1e-9  # a correlation that only an exact relation reaches
+_MOST_CALLS = 2_000  # for one set of points
+_LEARNT = 300  # steps of warm-up, from which on a chain's metric is worth handing to scouts
 
 
-def engine(target: Target) -> Engine:
-    """The target's program with its data."""
-    return partial(_sample, target, target.stan())
+class StanEngine(Engine):
+    """Its places are the program's parameters, in the order of the target's columns."""
 
+    name = "stan"
 
-def _sample(target: Target, program: StanProgram, settings: Settings, seed: int) -> Reference:
-    import pandas
+    def __init__(self, target: Target) -> None:
+        self._target, self._program = target, target.stan()
+        self._free = [variable for variable in target.variables if variable.free]
+        self._free_columns = variables.free_columns(target.variables)
+        self._names: list[str] = []
+        self._metric: tuple[str, str] | None = None  # the first that was learnt: its kind and JSON
 
-    start, held = time.perf_counter(), [one.name for one in target.variables]
-    with program.running(
-        "sample",
-        chains=settings.chains,
-        iter_warmup=settings.tune,
-        iter_sampling=settings.draws,
-        adapt_delta=settings.target_accept,
-        metric="dense_e" if settings.low_rank else "diag_e",
-        seed=seed,
-        show_progress=False,
-    ) as paths:
-        seconds = time.perf_counter() - start
-        stored = draws.read(paths, names=held, wanted=set(held).__contains__)
-        steps = sum(
-            pandas.read_csv(path, comment="#", usecols=["n_leapfrog__"]).sum().iloc[0]
-            for path in paths
+    def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
+        """A point that the program rejects stops CmdStan, so those are found by halving."""
+
+        def evaluate(rows: Ints) -> list[Ints]:
+            try:
+                text = json.dumps({"params_r": points[rows].tolist()})
+                density[rows] = self._program.log_prob("unconstrained", text)
+            except SamplerError:
+                return np.array_split(rows, 2) if thorough and len(rows) > 1 else []
+            return []
+
+        density, calls = np.full(len(points), -np.inf), 0
+        parts = np.array_split(np.arange(len(points)), 1 + len(points) // _BATCH)
+        with ThreadPoolExecutor(cores()) as pool:
+            while parts:
+                if (calls := calls + len(parts)) > _MOST_CALLS:
+                    raise SamplerError("the program rejects too many points around its draws")
+                parts = [half for halves in pool.map(evaluate, parts) for half in halves]
+        return density
+
+    def places(self, points: Floats, like: Walk) -> Floats:
+        """CmdStan cannot constrain a point, but a walk shows which parameters are simple maps."""
+        places, closest = (
+            np.tile(like.place[-1], (len(points), 1)),
+            np.full(like.place.shape[1], _EXACT),
         )
-    assert stored.diverging is not None
-    p = stored.values[..., target.match(stored).places]
-    return Reference(p, stored.energy, stored.diverging, "stan", settings, seconds, int(steps))
+        for transform in (np.asarray, np.exp, expit):
+            with np.errstate(all="ignore"):
+                known, wanted = transform(like.points), transform(points)
+                ties = np.nan_to_num(zscore(like.place).T @ zscore(known) / len(known))
+            for k, partner in enumerate(np.abs(ties).argmax(axis=1)):
+                if abs(ties[k, partner]) > closest[k]:
+                    closest[k] = abs(ties[k, partner])
+                    line = np.polynomial.Polynomial.fit(known[:, partner], like.place[:, k], 1)
+                    places[:, k] = line(wanted[:, partner].clip(-1e300, 1e300))
+        return places
+
+    def locate(self, rows: Floats, like: Floats) -> list[Floats]:
+        free = np.where(np.isnan(rows), like, rows)[:, self._free_columns]
+        return list(variables.with_whole_simplexes(self._free, free))
+
+    def walks(
+        self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
+    ) -> list[Walk]:
+        def walk(chain: int, start: Start) -> tuple[Walk, str] | None:
+            with TemporaryDirectory() as folder:
+                words = self._method(Path(folder), settings, quick)
+                words += ["random", f"seed={seed}", f"id={chain}", *self._init(Path(folder), start)]
+                try:
+                    return self._walk(Path(folder), words, unconstrained=start is not None)
+                except SamplerError:
+                    if start is None:
+                        raise
+                    return None
+
+        with ThreadPoolExecutor(cores()) as pool:
+            runs = [run for run in pool.map(walk, range(1, len(starts) + 1), starts) if run]
+        if runs and self._metric is None and settings.tune >= _LEARNT:
+            self._metric = _metric_kind(settings), runs[0][1]
+        return [run[0] for run in runs]
+
+    def _method(self, folder: Path, settings: Settings, quick: bool) -> list[str]:
+        lengths = [f"num_samples={settings.draws}", f"num_warmup={settings.tune}"]
+        adapt = ["adapt", f"delta={settings.target_accept}", "save_metric=1"]
+        metric = [f"metric={_metric_kind(settings)}"]
+        if quick and self._metric is not None:
+            # A scout is too short to learn a metric. Without windows, only the step size adapts.
+            (folder / "metric.json").write_text(self._metric[1], encoding="utf-8")
+            adapt += ["init_buffer=0", "window=0", f"term_buffer={settings.tune}"]
+            metric = [f"metric={self._metric[0]}", f"metric_file={folder / 'metric.json'}"]
+        nuts = ["algorithm=hmc", "engine=nuts", f"max_depth={SCOUT_DEPTH if quick else _DEPTH}"]
+        return ["sample", *lengths, *adapt, *nuts, *metric]
+
+    def _init(self, folder: Path, start: Start) -> list[str]:
+        if not isinstance(start, np.ndarray):
+            return [] if start is None else [f"init={start}"]
+        values = {one.name: part.tolist() for one, part in variables.split(self._free, start)}
+        (folder / "init.json").write_text(json.dumps(values), encoding="utf-8")
+        return [f"init={folder / 'init.json'}"]
+
+    def _walk(self, folder: Path, words: list[str], *, unconstrained: bool) -> tuple[Walk, str]:
+        """Run one chain. Returns it with its metric."""
+        latent = [f"diagnostic_file={folder / 'latent.csv'}"] if unconstrained else []
+        self._program.call(words, folder / "out.csv", *latent)
+        table = read_output(folder / "out.csv")
+        p = np.column_stack([table[name] for name in self._headers(tuple(table))])
+        points = None
+        if unconstrained:  # after the sampler's own columns come positions, momenta and gradients
+            states = read_output(folder / "latent.csv")
+            own = [column for name, column in states.items() if not name.endswith("__")]
+            points = np.column_stack(own[: len(own) // 3])
+        walk = Walk(
+            p=p,
+            place=p[:, self._free_columns],
+            unconstrained=points,
+            log_density=table["lp__"].copy(),
+            energy=table["energy__"].copy(),
+            diverging=table["divergent__"] > 0,
+            gradients=int(table["n_leapfrog__"].sum()),
+        )
+        adapted = json.loads((folder / "out_metric.json").read_bytes())
+        return walk, json.dumps({"inv_metric": adapted["inv_metric"]})
+
+    def _headers(self, written: tuple[str, ...]) -> list[str]:
+        """Stan's name for each of the target's columns."""
+        if not self._names:
+            held = {variable.name for variable in self._target.variables}
+            drawn = [name for name in written if held & {name, Column.parse(name).variable}]
+            header = Stored(
+                self.name, tuple(map(Column.parse, drawn)), np.empty((0, 0, len(drawn)))
+            )
+            self._names = [drawn[k] for k in self._target.match(header).places]
+        return self._names
+
+
+def _metric_kind(settings: Settings) -> str:
+    return "dense_e" if settings.low_rank else "diag_e"

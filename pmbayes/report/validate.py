@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pmbayes.errors import listing
 from pmbayes.jobs.assessment import Assessment, NoRegret
 from pmbayes.jobs.validate import Validation
 from pmbayes.report.layout import (
@@ -39,9 +40,8 @@ def document(result: Validation) -> Document:
     """Where only some variables are shown, the worst lead."""
     samplers, summary = result.samplers, result.reference_
     cards = [Card(name, one.verdict, _lines(one)) for name, one in samplers.items()]
-    cards.append(
-        Card("reference", "healthy" if summary.healthy else "unhealthy", [_health(result)])
-    )
+    state = "healthy" if summary.healthy else "unhealthy"
+    cards.append(Card("reference", state, [_health(result), *_search(result)]))
     distances: dict[str, _Column] = {
         "Wasserstein": lambda one: (
             beside(one.distances.wasserstein, one.distances.wasserstein_if_correct)
@@ -77,6 +77,12 @@ def document(result: Validation) -> Document:
         "importance ESS": lambda one: number(one.importance_ess, ",.0f"),
     }
     sections = [
+        Section(
+            "Modes",
+            "Each mode's share of the mass, by bridge sampling, with its standard error. Every "
+            "test allows for that error.",
+            table=_modes(result),
+        ),
         Section(
             "Marginals",
             "The reference is filled, and each sampler is a line. Of over 11 variables, the worst "
@@ -155,13 +161,36 @@ def _health(result: Validation) -> str:
         f"{summary.settings.draws:,} "
         f"draws. R-hat at most {rhat}, bulk ESS at least {bulk}, tail ESS at least {tail}"
     )
+    if summary.source:
+        text = f"Your own reference, {summary.source}. {text}"
     if summary.reused:
         text = f"Reused from the cache: {text}"
     if summary.efmi is not None:
         text += f", {summary.divergences:,} divergences, E-FMI {number(summary.efmi, '.2f')}"
-    return text + (
-        "." if summary.healthy else f". No verdict can rest on it: {'; '.join(summary.problems)}."
-    )
+    if summary.healthy:
+        return f"{text}."
+    return f"{text}. No verdict can rest on it: {'; '.join(summary.problems)}. {summary.remedy}"
+
+
+def _search(result: Validation) -> list[str]:
+    """What the scouts found."""
+    summary, table = result.reference_, _modes(result)
+    if table is not None:
+        each = listing((f"{weight} at {where}" for where, weight in table.rows), 4, "; ")
+        return [f"It has {len(table.rows)} modes: {each}.", *summary.notes]
+    if summary.searched and summary.healthy and not summary.notes:
+        return ["Scouts from dispersed starts found no other mode."]
+    return summary.notes
+
+
+def _modes(result: Validation) -> Table | None:
+    if result.reference.labels is None:
+        return None
+    rows = [
+        [where, f"{mode.weight:.2%} ± {mode.weight_se:.2%}"]
+        for where, mode in zip(result.reference.whereabouts, result.reference.modes, strict=True)
+    ]
+    return Table(["mode", "weight"], rows)
 
 
 def _lines(one: Assessment) -> list[str]:

@@ -7,6 +7,8 @@ from pmbayes.arrays import Floats
 
 LEAST_LENGTH = 20  # draws a chain, below which nothing is estimated
 _COLUMNS = 8  # that are looked at
+_COMPARED = 256  # chains among which twins are sought
+MANY = 16  # chains, which may be joined end to end if they are too short
 
 
 def untangled(p: Floats) -> tuple[Floats, str]:
@@ -15,7 +17,7 @@ def untangled(p: Floats) -> tuple[Floats, str]:
     some = p[..., varying[:: 1 + len(varying) // _COLUMNS]]
     if not some.size:
         return p, ""
-    if copies := twins(some):
+    if copies := twins(some[:_COMPARED]):
         first, second = (k + 1 for k in copies[0])
         return np.delete(p, [later for _, later in copies], axis=0), (
             f"Chains {first} and {second} move together, as if they shared a seed, so they are no "
@@ -30,6 +32,14 @@ def untangled(p: Floats) -> tuple[Floats, str]:
         f"{lag:,} chains took turns by row. Say which chain each draw is from: in a table, with a "
         'column "chain".'
     )
+
+
+def joined(p: Floats) -> Floats:
+    """Many chains that are too short as a few long ones, in which each shows as autocorrelation."""
+    if p.shape[1] >= LEAST_LENGTH or len(p) < MANY:
+        return p
+    groups = max(count for count in (4, 3, 2, 1) if len(p) % count == 0)
+    return p.reshape(groups, -1, p.shape[-1])
 
 
 def twins(p: Floats) -> list[tuple[int, int]]:
@@ -63,9 +73,10 @@ def _period(p: Floats) -> int:
     return 0
 
 
-def resampled(weights: Floats, rng: np.random.Generator) -> np.ndarray:
+def resampled(weights: Floats, rng: np.random.Generator, count: int = 0) -> np.ndarray:
     """Systematic resampling. It keeps the order, so the ESS still sees any autocorrelation."""
-    points = (rng.random() + np.arange(len(weights))) / len(weights)
+    count = count or len(weights)
+    points = (rng.random() + np.arange(count)) / count
     total = np.cumsum(weights)
     return np.searchsorted(total / total[-1], points, side="right")
 

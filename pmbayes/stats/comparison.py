@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pmbayes.arrays import Floats
-from pmbayes.stats import doubts, joint, relations, verdict
+from pmbayes.arrays import Floats, Ints
+from pmbayes.stats import doubts, joint, modes, relations, verdict
 from pmbayes.stats.ess import distinct_size, effective_size, run_error
 from pmbayes.stats.findings import Finding, atom, compare
 from pmbayes.stats.pairs import Gaps, Grid, by_value
@@ -63,16 +63,25 @@ class Comparison:
 
     `steps` is each column's rounding. If draws repeat by nature, as discrete ones do, a repeat
     is no sign of resampling, and `countable` is False.
+    The reference is `worth` at most so many draws. `labels` gives the mode of each.
     """
 
     def __init__(
-        self, reference: Sample, names: Sequence[str], steps: Floats, *, countable: bool = True
+        self,
+        reference: Sample,
+        names: Sequence[str],
+        steps: Floats,
+        *,
+        countable: bool = True,
+        worth: float = math.inf,
+        labels: Ints | None = None,
     ) -> None:
         self._reference, self._columns, self._countable = reference, list(names), countable
         self._names = [*names, *(one.name for one in reference.derived)]
         resolutions = [*steps / 2, *(one.resolution for one in reference.derived)]
         self._rulers = list(map(Ruler, reference.series(), resolutions))
-        self._truth = self._read(reference, independent=False)
+        self._truth = self._read(reference, independent=False, worth=worth)
+        self._labels = labels
         self._grid = Grid.of(reference.p, self._rulers)
         self._relations = list(relations.among(reference.p, self._grid.columns, self._grid.ties))
         self._noise = np.array(
@@ -118,6 +127,7 @@ class Comparison:
         jointly += self._broken_relations(sample, found)
         jointly += self._across_ridges(sample, found)
         jointly += self._ties(sample, found)
+        findings += self._modes(sample, found)
         ess = found.least, truth.least
         jointly += self._rules.findings(sample.p, self._columns, ess, _RULES * FALSE_ALARMS)
         if found.least < verdict.LEAST_ESS:
@@ -202,6 +212,25 @@ class Comparison:
                     f"how {name} is made", "joint", 1.0, chance, "wrong joint shape", text
                 )
 
+    def _modes(self, sample: Sample, found: _Side) -> Iterator[Finding]:
+        if self._labels is None:
+            return
+        true_p = self._reference.p
+        classify, low = modes.classifier(true_p, self._labels), np.arange(self._labels.max() + 1)
+        ours, true = (
+            discounted(
+                shares(classify(p), low, low + 1, side.least), p[..., 0].size, 1.0, side.least
+            )
+            for p, side in ((sample.p, found), (true_p, self._truth))
+        )
+        chances, each = counts_p(ours, true), [true_p[self._labels == k] for k in low]
+        for k in np.flatnonzero(chances * len(chances) < _TIES * FALSE_ALARMS):
+            where = modes.whereabouts(self._columns, each[k], each)
+            fault, text = modes.words(where, ours.value[k], true.value[k])
+            yield Finding(
+                "the modes", "mode", ours.value[k] - true.value[k], chances[k], fault, text
+            )
+
     def _ties(self, sample: Sample, found: _Side) -> Iterator[Finding]:
         if self._gaps is None:
             return
@@ -246,12 +275,13 @@ class Comparison:
     def _most(self, p: Floats) -> float:
         return distinct_size(p) if self._countable else math.inf
 
-    def _read(self, sample: Sample, *, independent: bool) -> _Side:
+    def _read(self, sample: Sample, *, independent: bool, worth: float = math.inf) -> _Side:
         most, draws = self._most(sample.p), sample.p[..., 0].size
         readings = [
             ruler.read(one, most) for ruler, one in zip(self._rulers, sample.series(), strict=True)
         ]
         excess = 1.0 if independent else run_error(*np.transpose([one.scatter for one in readings]))
+        excess *= 1 + draws / worth
         if independent:
             readings = [_at(one, min(most, draws)) for one in readings]
         smooth = [one for one, ruler in zip(readings, self._rulers, strict=True) if not ruler.lumpy]

@@ -3,9 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from pmbayes.arrays import Floats
 from pmbayes.compat import diagnostic, quiet
+from pmbayes.stats.chains import joined
+
+_FEW_CHAINS = 8  # up to which an ESS of 1,000 leaves R-hat too little noise to matter
+_CHANCE = 4.0  # standard errors that are put down to noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +29,11 @@ class ChainStatistics:
     ess_tail: Floats
 
     @classmethod
-    def of(cls, p: Floats) -> "ChainStatistics":
-        """The statistics of draws of shape (chain, draw, column)."""
+    def of(cls, p: Floats, least_chains: int = 1) -> "ChainStatistics":
+        """Of draws (chain, draw, column). For R-hat, they are split into at `least_chains`."""
+        p, pieces = joined(p), -(-least_chains // len(joined(p)))
         with quiet():
-            return cls(*np.transpose([_row(p[..., k].copy()) for k in range(p.shape[-1])]))
+            return cls(*np.transpose([_row(p[..., k].copy(), pieces) for k in range(p.shape[-1])]))
 
     @property
     def ess(self) -> float:
@@ -59,7 +66,33 @@ class ChainStatistics:
         return ChainStatistics(*table)
 
 
-def _row(series: Floats) -> list[float]:
+def steady_rhat(p: Floats, rhat: Floats, limit: float) -> Floats:
+    """R-hat for many short chains, whose means differ by chance; otherwise `rhat` as it is.
+
+    Like nested R-hat (Margossian et al. 2024), it counts only the variance between chains that
+    lasts: here, the covariance of each chain's first quarter with its last, and their common drift.
+    """
+    if len(p) <= _FEW_CHAINS or p.shape[1] < 2:
+        return rhat
+    steady, quarter = rhat.copy(), max(p.shape[1] // 4, 1)
+    was_joined = len(joined(p)) < len(p)
+    for k in np.flatnonzero((rhat > limit) | (was_joined & np.isfinite(rhat))):
+        lasting = 0.0
+        for values in (p[..., k], np.abs(p[..., k] - np.median(p[..., k]))):
+            z = ndtri((rankdata(values) - 0.5) / values.size).reshape(values.shape)
+            z = (z - z.mean()) / (z.std() or 1)
+            first, last = z[:, :quarter].mean(axis=1), z[:, -quarter:].mean(axis=1)
+            noise = _CHANCE / len(p) ** 0.5
+            shared = np.cov(first, last)[0, 1] - noise * first.std() * last.std()
+            drift = abs((first - last).mean()) - noise * (first - last).std()
+            lasting = max(lasting, max(shared, 0) + max(drift, 0) ** 2 / 4)
+        # A few chains that sit apart show as much in the plain R-hat of four groups of chains.
+        groups = p[: len(p) // 4 * 4, :, k].reshape(4, -1)
+        steady[k] = max((1 + lasting) ** 0.5, diagnostic("rhat", groups))
+    return steady
+
+
+def _row(series: Floats, pieces: int) -> list[float]:
     mean, sd = series.mean(), series.std()
     if not sd > 1e-13 * abs(mean):
         return [mean, sd, *[np.nan] * 4]
@@ -67,7 +100,10 @@ def _row(series: Floats) -> list[float]:
         mean,
         sd,
         sd * diagnostic("mcse", series / sd),
-        diagnostic("rhat", series),
+        diagnostic(
+            "rhat",
+            series[:, : series.shape[1] // pieces * pieces].reshape(pieces * len(series), -1),
+        ),
         diagnostic("ess", series, method="bulk"),
         diagnostic("ess", series, method="tail", prob=(0.05, 0.95)),
     ]

@@ -14,7 +14,17 @@ from pmbayes.stats.significance import critical
 
 MATCH, DIFFERS, INCONCLUSIVE = "match", "differs", "inconclusive"
 LEAST_ESS = 400  # for a match, whatever the tolerances: the tail tests see nothing with fewer
-_ORDER = {"mean": 0, "spread": 0, "atom": 1, "tail": 2, "bin": 2, "shape": 3, "best": 3, "joint": 4}
+_ORDER = {
+    "mode": 0,
+    "mean": 0,
+    "spread": 0,
+    "atom": 1,
+    "tail": 2,
+    "bin": 2,
+    "shape": 3,
+    "best": 3,
+    "joint": 4,
+}
 
 
 @dataclass(frozen=True)
@@ -100,13 +110,18 @@ def differs(
     findings = sorted(
         findings,
         key=lambda one: (
+            (one.aspect != "mode", one.fault != "a lost mode"),
             one.quantity not in marginals,
             _ORDER[one.aspect],
             -abs(one.size) if _ORDER[one.aspect] == 0 else one.p_value,
         ),
     )
     lead = findings[0]
-    fault = lead.fault if lead.quantity in marginals else "marginals pass, but not jointly"
+    fault = (
+        lead.fault
+        if lead.quantity in marginals or lead.aspect == "mode"
+        else "marginals pass, but not jointly"
+    )
     also = {finding.aspect: finding.text for finding in reversed(findings)}
     others = [
         also[key]

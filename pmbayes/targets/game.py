@@ -43,6 +43,7 @@ class _AnyGameTarget(Target):
         self.about = About.after(posterior)
         self.variables = (Variable("p", (self.game.outcomes,), ("outcome",)),)
         self.warnings = list(posterior.warnings)
+        self.one_mode = not isinstance(posterior.prior, OwnPrior)
         losses = (f"the expected loss of action {name}" for name in self.game.actions)
         self.derived_names = [*losses, "the log-likelihood"]
 
@@ -181,11 +182,17 @@ class GameTarget(_AnyGameTarget):
         )
 
     @property
+    def signature(self) -> str:
+        prior = self.subject.prior
+        return prior.signature if isinstance(prior, OwnPrior) else ""
+
+    @property
     def identity(self) -> object:
         prior, game = self.subject.prior, self.subject.game
         if isinstance(prior, OwnPrior) and not prior.program.transparent:
             return None
-        return [self._model, self.fingerprint, game.feedback.tolist(), self.subject.counts.tolist()]
+        fingerprint = self.fingerprint + self.signature
+        return [self._model, fingerprint, game.feedback.tolist(), self.subject.counts.tolist()]
 
     def stan(self) -> StanProgram:
         game, prior = self.subject.game, self.subject.prior

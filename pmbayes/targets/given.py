@@ -12,6 +12,7 @@ from pmbayes.io import draws
 from pmbayes.io.draws.stored import Stored
 from pmbayes.stats.chains import kish, resampled
 from pmbayes.targets import matching, variables
+from pmbayes.targets.labels import Order
 from pmbayes.targets.protocol import About, Target
 from pmbayes.targets.variables import Variable
 
@@ -33,6 +34,18 @@ class Given:
     notes: tuple[str, ...] = ()
     importance_ess: float | None = None
 
+    @staticmethod
+    def wanted(target: Target, selected: Sequence[str] = ()) -> dict[str, Any]:
+        """The options of `draws.read` for the target's variables, or for the `selected` ones."""
+        known = [one.name for one in target.variables]
+        chosen = selected or known
+        roots = {name.partition(mark)[0] for name in chosen for mark in "[."}
+        wanted = {*roots, *chosen, ""}
+        return {
+            "names": target.game.outcomes if target.game else known,
+            "wanted": lambda name: bool(target.game) or name in wanted,
+        }
+
     @classmethod
     def read(
         cls, source: Any, target: Target, rng: np.random.Generator, selected: Sequence[str] = ()
@@ -40,15 +53,7 @@ class Given:
         """The draws in a file or an object. With `selected`, other variables are not read."""
         stored = source
         if not isinstance(source, Stored):
-            known = [one.name for one in target.variables]
-            roots = {name.partition("[")[0] for name in selected or known} | {
-                name.partition(".")[0] for name in selected or known
-            }
-            wanted = {*roots, *(selected or known), ""}
-            expected = target.game.outcomes if target.game else known
-            stored = draws.read(
-                source, names=expected, wanted=lambda name: bool(target.game) or name in wanted
-            )
+            stored = draws.read(source, **cls.wanted(target, selected))
         matched = target.match(stored)
         p, ess = stored.values[..., matched.places], None
         if stored.log_weights is not None:
@@ -64,6 +69,22 @@ class Given:
         ]
         return cls(matched.variables, p, other, extra, stored.notes, ess)
 
+    def in_order(self, order: Order | None) -> "Given":
+        """With the components of each draw sorted, if it holds any that `order` names."""
+        if order is None or not any(one.name in order.names for one in self.variables):
+            return self
+        return replace(self, p=order.apply(self.variables, self.p))
+
+
+def as_reference(stored: Stored) -> Stored:
+    """The same draws, unless they are weighted."""
+    if stored.log_weights is not None:
+        raise InputError(
+            f"{stored.name}: weighted draws cannot serve as a reference. If the weight is a "
+            "variable, name it and the others with --var"
+        )
+    return stored
+
 
 class DrawsTarget(Target):
     """A posterior that is known only by draws of it. Its `subject` is a dict of their arrays."""
@@ -74,11 +95,7 @@ class DrawsTarget(Target):
         stored = draws.read(
             source, names=selected, wanted=lambda name: not selected or name in selected
         )
-        if stored.log_weights is not None:
-            raise InputError(
-                f"{stored.name}: weighted draws cannot serve as a reference. If the weight is a "
-                "variable, name it and the others with --var"
-            )
+        stored, self.source = as_reference(stored), source
         if not any(one.variable for one in stored.columns):
             stored = replace(
                 stored,

@@ -96,12 +96,16 @@ class OwnPrior(Prior):
     name: str
     program: Program
     game: Game
+    signature: str
 
     @classmethod
     def of(cls, game: Game, spec: Any, name: str) -> "OwnPrior":
         """The prior that the function `spec`, or the one that it names, gives for `game`."""
         program = with_likelihood(built(spec, name, game), game, name)
-        return cls("custom", np.nan, np.full(len(game.outcomes), np.nan), name, program, game)
+        unknown_alpha = np.full(len(game.outcomes), np.nan)
+        # Both digests are taken now, before any counts are set in the model.
+        signature = program.fingerprint + program.signature
+        return cls("custom", np.nan, unknown_alpha, name, program, game, signature)
 
     def __str__(self) -> str:
         return self.name

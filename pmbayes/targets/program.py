@@ -1,7 +1,5 @@
 """A PyMC model, with the functions that are compiled from it. PyMC loads only when one is used."""
 
-import hashlib
-import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -12,6 +10,10 @@ from pmbayes.compat import quiet
 from pmbayes.errors import InputError, located
 from pmbayes.games import Game
 from pmbayes.loading import bundled, user_function
+from pmbayes.names import digest
+from pmbayes.targets.graph import Digests
+
+_REACHES = (0.1, 0.5, 1.0, 3.0)  # from the initial point, of the points in a signature
 
 
 class Program:
@@ -86,24 +88,45 @@ class Program:
         except Exception as error:
             raise InputError(f"{why}: {located(error)}") from error
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
-        """A digest of the graph and every number in it. Another version of PyMC may change it."""
-        return self._described[0]
+        """A digest of the graph as it prints. Another version of PyMC may change it."""
+        outline = self._digests.outline.copy()
+        with quiet():
+            outline.update(f"{at_start(self.model, [self.model.logp()])[0]:.10g}".encode())
+        return outline.hexdigest()[:32]
+
+    @cached_property
+    def signature(self) -> str:
+        """A digest of the Ops' settings, and of what the model computes at some random points."""
+        model, rng, values = self.model, np.random.default_rng(0), []
+        with quiet():
+            terms = [term.sum() for term in model.logp(sum=False)]
+            outputs = [*terms, *model.replace_rvs_by_values([model[name] for name in self.names])]
+            function = compiled(model.value_vars, outputs, mode="FAST_COMPILE")
+            start = model.initial_point(0)
+            for reach in _REACHES:
+                steps = [reach * rng.normal(size=start[x.name].shape) for x in model.value_vars]
+                point = [
+                    start[x.name] + step for x, step in zip(model.value_vars, steps, strict=True)
+                ]
+                try:
+                    results = function(*(np.asarray(x) for x in point))
+                except Exception as error:  # the point may be one that the model cannot take
+                    values.append(type(error).__name__)
+                else:
+                    values += [f"{np.sum(x * rng.random(np.shape(x))):.8g}" for x in results]
+        return digest([self._digests.settings.hexdigest(), values])
 
     @property
     def transparent(self) -> bool:
         """Whether the graph shows all that is computed, with no Op of a user's own."""
-        return self._described[1] <= {"pymc", "pytensor"}
+        return not self._digests.opaque
 
     @cached_property
-    def _described(self) -> tuple[str, set[str]]:
-        model, digest, makers = self.model, hashlib.sha256(), set[str]()
+    def _digests(self) -> Digests:
         with quiet():
-            _describe([model.logp(), *model.unobserved_value_vars], digest.update, makers)
-            # One value of the density stands in for what such an Op hides.
-            digest.update(f"{at_start(model, [model.logp()])[0]:.10g}".encode())
-        return digest.hexdigest()[:32], makers
+            return Digests([self.model.logp(), *self.model.unobserved_value_vars])
 
 
 def compiled(inputs: Sequence[Any], outputs: Any, **options: Any) -> Any:
@@ -163,42 +186,3 @@ def with_likelihood(model: Any, game: Game, name: str) -> Program:
     except Exception as error:
         reason = error if isinstance(error, InputError) else located(error)
         raise InputError(f"model {name}: {reason}") from error
-
-
-def _describe(outputs: Sequence[Any], write: Callable[[bytes], None], makers: set[str]) -> None:
-    """Write out each node of a graph once, with its inputs by number, and note who made its Op."""
-    numbers = {id(one): k for k, one in enumerate(outputs)}
-    queue = list(outputs)
-    for variable in queue:  # it grows as new inputs are met
-        if variable.owner is None:
-            value: Any = (
-                variable.get_value()
-                if hasattr(variable, "get_value")
-                else getattr(variable, "data", None)
-            )
-            if not isinstance(value, np.random.Generator):
-                array = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
-                write(repr(value).encode() if array.dtype == object else array.tobytes())
-                # Taking a gradient may give a constant a name.
-                name = "" if hasattr(variable, "data") else variable.name
-                write(f"{name} {array.shape} {array.dtype};".encode())
-            continue
-        for one in variable.owner.inputs:
-            if numbers.setdefault(id(one), len(queue)) == len(queue):
-                queue.append(one)
-        op = variable.owner.op
-        if type(op).__name__.startswith("Minibatch"):
-            raise InputError("a model with a Minibatch has no fixed density; give it all the data")
-        for kind in (
-            type(op),
-            type(getattr(op, "scalar_op", op)),
-            type(getattr(op, "core_op", op)),
-        ):
-            wrapped = kind.__name__ == "FromFunctionOp"
-            makers.add("" if wrapped else kind.__module__.partition(".")[0])
-        name, hidden = re.subn("0x[0-9a-f]+", "", str(op))  # an object that it shows by address
-        makers.update([""] * hidden)
-        inputs = [numbers[id(one)] for one in variable.owner.inputs]
-        write(f"{name} {variable.index} {inputs};".encode())
-        if hasattr(op, "inner_outputs"):
-            _describe([*op.inner_outputs, *op.inner_inputs], write, makers)

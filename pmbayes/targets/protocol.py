@@ -14,6 +14,7 @@ from pmbayes.records import Merged, Omitted
 from pmbayes.stats.comparison import Quantity
 from pmbayes.targets import AnyPosterior, matching
 from pmbayes.targets.intervals import Read
+from pmbayes.targets.labels import Order
 from pmbayes.targets.program import Program
 from pmbayes.targets.stan_program import StanProgram
 from pmbayes.targets.variables import Variable
@@ -65,9 +66,12 @@ class Target(Protocol):
         It names the built-in samplers that serve the target.
     subject : what a user's sampler is handed
     game : the game, if there is one
-    stored : the reference draws, if they are all that is known
+    stored, source : the reference draws, if they are all that is known, and where they came from
     work : about how many numbers a gradient takes in, beyond the variables
     low_rank : whether NUTS may learn more of its metric than the diagonal
+    one_mode : whether it is known to have no other, so that no scouts are needed
+    order : how the components of each draw are sorted, if they are
+    unheld : the model's variables that are too large to be among `variables`
     """
 
     kind: str
@@ -77,13 +81,22 @@ class Target(Protocol):
     warnings: list[str]
     game: AnyGame | None = None
     stored: Stored | None = None
+    source: Any = None
     work: int = 0
     low_rank: bool = True
+    one_mode: bool = False
+    order: Order | None = None
+    unheld: tuple[Variable, ...] = ()
     derived_names: Sequence[str] = ()
 
     @property
     def fingerprint(self) -> str:
         """A digest of all that the posterior depends on."""
+        return ""
+
+    @property
+    def signature(self) -> str:
+        """A digest of what the `fingerprint` does not see, which must stay as it was released."""
         return ""
 
     @property
@@ -114,6 +127,10 @@ class Target(Protocol):
     def log_density(self, p: Floats) -> Floats | None:
         """The unnormalised log posterior, if it can be computed."""
         return None
+
+    def example(self) -> Floats:
+        """Some point of the support, as a row of the variables, with no two values alike."""
+        raise InputError("--sort serves a model, or two sets of draws")
 
     def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
         """ArviZ's log_likelihood, posterior_predictive and observed_data, where there are any."""

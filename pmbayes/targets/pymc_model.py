@@ -11,6 +11,7 @@ from pmbayes.errors import InputError, located
 from pmbayes.names import coordinate
 from pmbayes.stats.comparison import Quantity
 from pmbayes.targets import predictive, variables
+from pmbayes.targets.flat import Flat
 from pmbayes.targets.program import Program, at_start, compiled, copied
 from pmbayes.targets.protocol import About, OutsideSupport, Target
 from pmbayes.targets.variables import Variable
@@ -46,6 +47,7 @@ class ModelTarget(Target):
             _variable(model, one, np.shape(value)) for one, value in zip(every, values, strict=True)
         ]
         self.variables = variables.held(found, selected)
+        self.unheld = tuple(one for one in found if one not in self.variables)
         sizes = [model.rvs_to_values[one].shape for one in model.observed_RVs]
         self._observed = [
             _variable(model, one, tuple(shape))
@@ -71,9 +73,13 @@ class ModelTarget(Target):
         return self._fingerprint
 
     @property
+    def signature(self) -> str:
+        return self._program.signature
+
+    @property
     def identity(self) -> object:
         starts = [one.tolist() for one in self.subject.initial_point(0).values()]
-        return [self.fingerprint, starts] if self._program.transparent else None
+        return [self.fingerprint, self.signature, starts] if self._program.transparent else None
 
     def pymc(self) -> tuple[Program, dict[str, Any]]:
         return self._program, self._data
@@ -119,6 +125,11 @@ class ModelTarget(Target):
             return []
         OutsideSupport.check(~np.isfinite(density), "are outside the model's support")
         return [Quantity(self.derived_names[0], density)]
+
+    def example(self) -> Floats:
+        flat, rng = Flat(self._program), np.random.default_rng(0)
+        jitter = rng.uniform(-0.5, 0.5, len(flat.start)) * ~flat.discrete
+        return flat.constrained((flat.start + jitter)[None])[0]
 
     def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
         """Of the data that were judged, though `pm.set_data` may have changed them since."""

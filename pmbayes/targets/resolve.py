@@ -2,18 +2,22 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pmbayes.errors import InputError
+import numpy as np
+
+from pmbayes.errors import InputError, listing
 from pmbayes.games import AnyGame
 from pmbayes.io import draws
 from pmbayes.loading import name_of, names_a_file
 from pmbayes.targets import LinearPosterior, Posterior, variables
 from pmbayes.targets.game import GameTarget, LinearTarget
 from pmbayes.targets.given import DrawsTarget
+from pmbayes.targets.labels import Order
 from pmbayes.targets.program import built
-from pmbayes.targets.protocol import Target
+from pmbayes.targets.protocol import OutsideSupport, Target
 from pmbayes.targets.pymc_model import ModelTarget
 from pmbayes.targets.stan_model import StanTarget
 
@@ -23,25 +27,61 @@ def names_a_model(text: str) -> bool:
     return names_a_file(text) or text.lower().endswith(".stan")
 
 
-def as_target(subject: Any, data: Any = None, selected: Sequence[str] = ()) -> Target:
-    """A game's posterior, a PyMC model or its function, a Stan program with `data`, or draws."""
+def is_a_model(subject: Any) -> bool:
+    """Whether it is a PyMC model or a Stan program."""
+    path = getattr(subject, "stan_file", subject)
+    named = isinstance(path, str | os.PathLike) and os.fspath(path).lower().endswith(".stan")
+    return named or isinstance(getattr(subject, "named_vars", None), dict)
+
+
+def as_target(
+    subject: Any, data: Any = None, selected: Sequence[str] = (), *, optional: bool = False
+) -> Target:
+    """A game's posterior, a PyMC model or its function, a Stan program with `data`, or draws.
+
+    A model holds the `selected` variables however large. If they are `optional`, it may lack some.
+    """
     if Target in type(subject).__mro__:
         return subject
     subject = getattr(subject, "stan_file", subject)  # a CmdStanModel
     text = os.fspath(subject) if isinstance(subject, str | os.PathLike) else ""
+    target: Target
     if text.lower().endswith(".stan"):
-        return StanTarget(Path(text), data, selected)
-    if data is not None:
+        target = StanTarget(Path(text), data, selected)
+    elif data is not None:
         raise InputError("only a Stan program takes a file of data")
-    if isinstance(subject, Posterior | LinearPosterior):
+    elif isinstance(subject, Posterior | LinearPosterior):
         target = GameTarget(subject) if isinstance(subject, Posterior) else LinearTarget(subject)
-        variables.check_known(selected, target.variables)
-        return target
-    if hasattr(subject, "named_vars"):
-        return ModelTarget(subject, subject.name or "the PyMC model", selected)
-    if callable(subject) or names_a_file(text):
-        return ModelTarget(built(subject, name_of(subject)), name_of(subject), selected)
-    if isinstance(subject, AnyGame | None) or (text and not draws.is_file(text)):
+    elif is_a_model(subject):
+        target = ModelTarget(subject, subject.name or "the PyMC model", selected)
+    elif callable(subject) or names_a_file(text):
+        target = ModelTarget(built(subject, name_of(subject)), name_of(subject), selected)
+    elif isinstance(subject, AnyGame | None) or (text and not draws.is_file(text)):
         what = f'"{text}"' if text else f"a {type(subject).__name__}"
         raise InputError(f"expected a Posterior, a PyMC model, a Stan program or draws, not {what}")
-    return DrawsTarget(subject, selected)
+    else:
+        return DrawsTarget(subject, selected)
+    if not optional:
+        variables.check_known(selected, [*target.variables, *target.unheld])
+    return target
+
+
+def order_for(target: Target, names: Sequence[str]) -> Order:
+    """The order that `--sort` asks for, if the model's density stays the same under it."""
+    orders = [Order.of(names, target.variables, square=square) for square in (True, False)]
+    if target.stored is not None:
+        return orders[0]
+    point, free = target.example(), variables.free_columns(target.variables)
+    same = np.arange(len(orders[0].ranks(target.variables, point)))
+    exchanges = np.array([same, np.roll(same, 1), [1, 0, *same[2:]]])  # these generate all others
+    for order in orders:
+        points = order.apply(target.variables, np.tile(point, (3, 1)), exchanges)
+        with suppress(OutsideSupport):
+            derived = target.derived(points[None, :, free])
+            if not derived or np.allclose(derived[-1].values, derived[-1].values[0, 0], 1e-9, 1e-6):
+                return order
+    raise InputError(
+        f"--sort: the model's density changes when the components of {listing(names)} are "
+        "exchanged. Name every variable that has a value for each component; if their priors "
+        "differ, the labels have a meaning"
+    )

@@ -1,9 +1,8 @@
 """Any Stan program as a target."""
 
 import hashlib
+import io
 import re
-import subprocess
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.stats.comparison import Quantity
 from pmbayes.targets import matching, variables
 from pmbayes.targets.protocol import About, OutsideSupport, Target
-from pmbayes.targets.stan_program import StanProgram, cause, checked_data
+from pmbayes.targets.stan_program import StanProgram, checked_data, read_output
 from pmbayes.targets.variables import Variable
 
 
@@ -34,11 +33,12 @@ class StanTarget(Target):
         self.warnings = []
         self._fingerprint = hashlib.sha256(self.subject.digest.encode() + identity).hexdigest()[:32]
         self.work = 1 + len(identity) // 30  # a number takes some 10 bytes, and most are covariates
-        header = self._header()
+        header = self._first_draw = self._header()
         found = [
             replace(one, free=self._in("parameters", one)) for one in matching.variables_in(header)
         ]
         self.variables = variables.held(found, selected)
+        self.unheld = tuple(one for one in found if one not in self.variables)
         generated = [one for one in found if self._in("generated quantities", one)]
         unheld = sum(one.size for one in generated if one not in self.variables)
         if unheld > limits.DERIVED and not any(one.name in selected for one in generated):
@@ -56,48 +56,29 @@ class StanTarget(Target):
     def stan(self) -> StanProgram:
         return self.subject
 
-    def derived(self, p: Floats) -> list[Quantity]:
-        """CmdStan's `log_prob` takes a file of draws, though CmdStanPy's takes only one."""
-        import pandas
-        from cmdstanpy import write_stan_json
+    @property
+    def identity(self) -> object:
+        return [self.fingerprint, Path(self.subject.model.exe_file).name]
 
-        with tempfile.TemporaryDirectory() as folder:
-            points, data, out = (
-                Path(folder, name) for name in ("points.csv", "data.json", "out.csv")
-            )
-            rows = p.reshape(-1, p.shape[-1])[:, self._order]
-            np.savetxt(
-                points, rows, "%.17g", ",", header=f"# \n{self._parameters}\n# ", comments=""
-            )
-            given = self.subject.data
-            if not isinstance(given, str):
-                write_stan_json(str(data), given or {})
-            command = [
-                *(
-                    self.subject.model.exe_file,
-                    "log_prob",
-                    f"constrained_params={points}",
-                    "jacobian=0",
-                ),
-                *("data", f"file={given if isinstance(given, str) else data}"),
-                *("output", f"file={out}", "sig_figs=17"),
-            ]
-            done = subprocess.run(
-                command, capture_output=True, encoding="utf-8", errors="replace", check=False
-            )
-            if done.returncode:
-                raise OutsideSupport(
-                    f"Some draws are outside the model's support: {cause(done.stderr)}"
-                )
-            density = pandas.read_csv(out, comment="#", usecols=["lp__"])["lp__"].to_numpy(float)
+    def derived(self, p: Floats) -> list[Quantity]:
+        text, rows = io.StringIO(), p.reshape(-1, p.shape[-1])[:, self._order]
+        np.savetxt(text, rows, "%.17g", ",", header=f"# \n{self._parameters}\n# ", comments="")
+        try:
+            density = self.subject.log_prob("constrained", text.getvalue())
+        except SamplerError as error:
+            said = str(error).partition(": ")[2]
+            raise OutsideSupport(f"Some draws are outside the model's support: {said}") from error
         OutsideSupport.check(~np.isfinite(density), "are outside the model's support")
         return [Quantity(self.derived_names[0], density.reshape(p.shape[:2]))]
+
+    def example(self) -> Floats:
+        return self._first_draw.values[0, 0, self.match(self._first_draw).places]
 
     def _in(self, block: str, variable: Variable) -> bool:
         return re.split(r"[.:\[]", variable.name)[0] in self.subject.blocks[block]
 
     def _header(self) -> Stored:
-        """The columns, whose shapes only a run on the data shows."""
+        """One draw, for its columns, whose shapes only a run on the data shows."""
         options = {
             "chains": 1,
             "iter_warmup": 0,
@@ -107,9 +88,9 @@ class StanTarget(Target):
         }
         try:
             with self.subject.running("sample", seed=1, show_progress=False, **options) as paths:
-                lines = paths[0].read_text(encoding="utf-8").splitlines()
+                table = read_output(paths[0])
         except SamplerError as error:
             raise InputError(f"{self.about.game} with its data: {error}") from error
-        names = next(line for line in lines if not line.startswith("#")).split(",")
-        columns = tuple(Column.parse(name) for name in names if not name.endswith("__"))
-        return Stored(self.about.game, columns, np.empty((0, 0, len(columns))))
+        names = [name for name in table if not name.endswith("__")]
+        values = np.column_stack([table[name] for name in names])[None]
+        return Stored(self.about.game, tuple(map(Column.parse, names)), values)

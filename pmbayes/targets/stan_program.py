@@ -7,12 +7,17 @@ import re
 import shutil
 import subprocess
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from pmbayes.arrays import Floats
 from pmbayes.compat import quiet
 from pmbayes.errors import InputError, SamplerError
 from pmbayes.io import draws, files
@@ -52,7 +57,7 @@ class StanProgram:
         info = json.loads(_stanc(home, path, "--info"))
         if not info["parameters"]:
             raise InputError(f"{path} has no parameters")
-        if "_rng" in source:
+        if "_rng" in source or info["included_files"]:
             bare = _stanc(home, path, "--auto-format", "--canonicalize=includes,strip-comments")
             if re.search(r"^transformed data \{(?:(?!^\}).)*_rng\(", bare, re.M | re.S):
                 raise InputError(
@@ -64,9 +69,9 @@ class StanProgram:
         if not generated:
             source = source.partition("\ngenerated quantities {")[0]
         digest = hashlib.sha256(source.encode()).hexdigest()[:16]
-        program = (
-            files.cache_folder() / f"stan-{digest}-{hashlib.sha256(bytes(home)).hexdigest()[:8]}"
-        )
+        compiler = f"{home} {cmdstanpy.cmdstan_version()} {_stanc(home, path, '--version')}"
+        build = hashlib.sha256(compiler.encode()).hexdigest()[:8]
+        program = files.cache_folder() / f"stan-{digest}-{build}"
         if not program.exists():
             with tempfile.TemporaryDirectory(dir=program.parent) as folder, quiet(errors=True):
                 copy = Path(folder, "model.stan")
@@ -100,10 +105,52 @@ class StanProgram:
                 raise SamplerError(f"Stan could not run: {cause(said)}") from error
             yield [Path(one) for one in getattr(fit, "csv_files", None) or _files(fit)]
 
+    def call(self, words: list[str], output: Path, *more_output: str) -> None:
+        """Run the program itself, with CmdStan's own arguments."""
+        command = [self.model.exe_file, *words, "data", f"file={self._data_file}", "output"]
+        command += [f"file={output}", "sig_figs=17", "refresh=0", *more_output]
+        done = subprocess.run(
+            command, capture_output=True, encoding="utf-8", errors="replace", check=False
+        )
+        if done.returncode:
+            raise SamplerError(f"Stan could not run: {cause(done.stdout + done.stderr)}")
+
+    def log_prob(self, space: str, points: str) -> Floats:
+        """At many points, where CmdStanPy takes one.
+
+        They are the text of a CSV file if the `space` is "constrained", and there is no Jacobian.
+        If it is "unconstrained" they are JSON, and there is one.
+        """
+        suffix, jacobian = ("csv", 0) if space == "constrained" else ("json", 1)
+        with tempfile.TemporaryDirectory() as folder:
+            given, output = Path(folder, f"points.{suffix}"), Path(folder, "out.csv")
+            given.write_text(points, encoding="utf-8")
+            self.call(["log_prob", f"{space}_params={given}", f"jacobian={jacobian}"], output)
+            return read_output(output)["lp__"]
+
+    @cached_property
+    def _data_file(self) -> Path:
+        """It lasts as long as this object."""
+        from cmdstanpy import write_stan_json
+
+        if isinstance(self.data, str):
+            return Path(self.data)
+        folder = tempfile.mkdtemp()
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        write_stan_json(str(path := Path(folder, "data.json")), self.data or {})
+        return path
+
     def draws(self, method: str, wanted: Callable[[str], bool], **options: Any) -> Stored:
         """The draws of one run."""
         with self.running(method, **options) as paths:
             return draws.read(paths, wanted=wanted)
+
+
+def read_output(path: Path) -> dict[str, Floats]:
+    """The columns of a CSV file that we had CmdStan write."""
+    with path.open(encoding="utf-8") as file:
+        header = next(line for line in file if not line.startswith("#")).strip().split(",")
+        return dict(zip(header, np.loadtxt(file, delimiter=",", ndmin=2).T, strict=True))
 
 
 def _files(fit: Any) -> list[str]:

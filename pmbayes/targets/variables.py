@@ -59,6 +59,21 @@ def columns(variables: Sequence[Variable], chosen: Sequence[Variable]) -> Ints:
     return np.flatnonzero(np.repeat([one.name in wanted for one in variables], sizes))
 
 
+def free_columns(variables: Sequence[Variable]) -> Ints:
+    """The columns of the free variables."""
+    return columns(variables, [variable for variable in variables if variable.free])
+
+
+def with_whole_simplexes(variables: Sequence[Variable], free: Floats) -> Floats:
+    """Draws of the free variables, in which shares that were rounded sum to 1 again."""
+    parts = []
+    for variable, values in split([one for one in variables if one.free], free):
+        if variable.shape and np.allclose(sums := values.sum(axis=-1, keepdims=True), 1, atol=1e-3):
+            values = values / sums
+        parts.append(values.reshape(*free.shape[:-1], -1))
+    return np.concatenate(parts, axis=-1)
+
+
 def split(variables: Sequence[Variable], p: np.ndarray) -> Iterator[tuple[Variable, np.ndarray]]:
     """Each variable, with its part of draws (..., column) in its own shape."""
     start = 0
@@ -76,7 +91,6 @@ def join(arrays: Sequence[Any]) -> Floats:
 
 def held(variables: Sequence[Variable], selected: Sequence[str]) -> tuple[Variable, ...]:
     """What a model's reference keeps: the free and the selected, then the smallest of the rest."""
-    check_known(selected, variables)
     kept = {one.name for one in variables if one.free or one.name in selected}
     size = sum(one.size for one in variables if one.name in kept)
     limits.whole("the number of the model's scalar variables", size, 1, limits.MODEL_VARIABLES)

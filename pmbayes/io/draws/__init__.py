@@ -18,7 +18,7 @@ from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.io.draws.table import Table
 from pmbayes.names import fold
 
-__all__ = ["Column", "Stored", "is_file", "made_by", "read", "stem"]
+__all__ = ["Column", "Stored", "is_file", "is_netcdf", "made_by", "read", "stem"]
 
 _NETCDF = (".nc", ".nc4", ".netcdf", ".h5")
 _JSON = (".json", ".zip")
@@ -60,6 +60,11 @@ def read(
 def is_file(text: str) -> bool:
     """Whether `text` names a file of draws, to judge by its suffix."""
     return text.lower().endswith(_SUFFIXES)
+
+
+def is_netcdf(path: files.PathLike) -> bool:
+    """Whether it names a netCDF file, to judge by its suffix."""
+    return os.fspath(path).lower().endswith(_NETCDF)
 
 
 def stem(path: files.PathLike) -> str:

@@ -1,0 +1,142 @@
+"""Where a set of draws has been, and whether other draws lie there too."""
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from pmbayes.arrays import Bools, Floats, Ints
+from pmbayes.stats.ess import effective_size
+
+_KEPT = 4_000  # draws that describe a territory: half to fit it, and half to set its limits
+_FAR = 2.0  # times a limit: correct draws with normal or exponential tails never get there
+_STRAY_SHARE = 0.01  # correct draws pass one of the limits about a fifth as often
+_SLOW = 25  # draws to an effective draw, past which chains cross a valley too seldom
+_VALLEY = 0.2  # its floor over its lower side; two equal normals 4.3 sd apart reach that
+_STRETCH = 50  # draws whose mean shows in which part a chain is
+_LEAST_SIDE = 100  # draws on either side of a valley
+
+
+class Territory:
+    """The extent of draws (draw, column), by three measures that catch different gaps.
+
+    They are the most extreme column, the Mahalanobis radius, and the distance to the nearest draw.
+    With the log density as a column, a narrow mode inside a broad one lies outside it.
+    """
+
+    def __init__(self, draws: Floats) -> None:
+        draws = evenly(draws, _KEPT)
+        fitted, held_out = np.array_split(draws, 2)
+        self._centre, self._scale = _robust_scale(draws)
+        z = self._standard(fitted)
+        self._low, self._high = np.minimum(z.min(axis=0), -0.5), np.maximum(z.max(axis=0), 0.5)
+        self._mean, self._whiten = z.mean(axis=0), _whitening(z)
+        self._known, self._held_out = self.whitened(fitted), self.whitened(held_out)
+        measures = self._measures(held_out)
+        self._least_radius, self._limits = measures[:, 1].min(), measures.max(axis=0)
+        self._limits = np.maximum(self._limits, 1.0)  # discrete draws may all coincide
+
+    def whitened(self, draws: Floats) -> Floats:
+        """Coordinates in which its own draws are uncorrelated, and have short tails."""
+        return (self._standard(draws) - self._mean) @ self._whiten
+
+    def reach(self, draws: Floats) -> Floats:
+        """How far out each draw lies. Above 1 is outside."""
+        measures = self._measures(draws)
+        hollow = self._least_radius / np.maximum(measures[:, 1], 1e-9)  # as inside a ring
+        return np.maximum((measures / self._limits).max(axis=1), np.minimum(hollow, _FAR))
+
+    def holds(self, chain: Floats) -> bool:
+        """Whether most of a chain's second half lies inside.
+
+        In many dimensions the radius hides an offset, so it also looks in the direction in which
+        the first half lies.
+        """
+        early, late = np.array_split(evenly(chain, _KEPT // 10), 2)
+        direction = self.whitened(early).mean(axis=0)
+        beyond = self.whitened(late) @ direction > (self._held_out @ direction).max() + 1e-9
+        return bool(((self.reach(late) > 1) | beyond).mean() < 0.5)
+
+    def _standard(self, draws: Floats) -> Floats:
+        return _compressed(draws, self._centre, self._scale)
+
+    def _measures(self, draws: Floats) -> Floats:
+        z, white = self._standard(draws), self.whitened(draws)
+        extreme = np.maximum(z / self._high, z / self._low).max(axis=1)
+        squares, known_squares = (white**2).sum(axis=1), (self._known**2).sum(axis=1)
+        blocks = np.array_split(white, 1 + len(white) // 1000)
+        closest = [(known_squares - 2 * block @ self._known.T).min(axis=1) for block in blocks]
+        nearest = (squares + np.concatenate(closest)).clip(0)
+        return np.column_stack([extreme, np.sqrt(squares), np.sqrt(nearest)])
+
+
+def strays(territories: list[Territory], draws: Floats) -> Ints:
+    """The draws outside all `territories`, furthest first; none if chance could explain them."""
+    reach = np.min([territory.reach(draws) for territory in territories], axis=0)
+    outside = np.flatnonzero(reach > 1)
+    if len(outside) < _STRAY_SHARE * len(draws) and not reach.max() > _FAR:
+        return outside[:0]
+    return outside[np.argsort(reach[outside])[::-1]]
+
+
+def separated(chains: Floats, most: int) -> list[Bools]:
+    """Masks of up to `most` parts of (chain, draw, column), between which chains seldom move."""
+    parts: list[Bools] = [np.ones(chains.shape[:2], dtype=bool)]
+    finished: list[Bools] = []
+    while parts:
+        part = parts.pop()
+        side = _across_a_valley(chains[part]) if len(parts) + len(finished) + 2 <= most else None
+        if side is None:
+            finished.append(part)
+            continue
+        upper = np.zeros_like(part)
+        upper[part] = side
+        parts += [upper, part & ~upper]
+    return finished
+
+
+def evenly(rows: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` rows, evenly spaced and in order."""
+    return rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int)]
+
+
+def _across_a_valley(draws: Floats) -> Bools | None:
+    """The draws on one side of a valley along the direction in which they move most slowly."""
+    if len(draws) < 4 * _LEAST_SIDE:
+        return None
+    whole = (draws == np.rint(draws)).all(axis=0) & (np.ptp(draws, axis=0) > 0)
+    # The gap between two neighbouring whole numbers is no valley.
+    draws = draws + whole * np.random.default_rng(0).uniform(-0.5, 0.5, draws.shape)
+    z = (draws - draws.mean(axis=0)) / (draws.std(axis=0) + 1e-12 * np.abs(draws[0]) + 1e-300)
+    whiten = _whitening(evenly(z, 5 * _KEPT))
+    stretches = z[: len(z) // _STRETCH * _STRETCH].reshape(-1, _STRETCH, z.shape[1])
+    slowest = np.linalg.svd(stretches.mean(axis=1) @ whiten, full_matrices=False)[2][0]
+    position = z @ (whiten @ slowest)
+    counts, edges = np.histogram(position, 100, tuple(np.quantile(position, [0.001, 0.999])))
+    height = uniform_filter1d(counts.astype(float), 3)
+    lower_side = np.minimum(
+        np.maximum.accumulate(height), np.maximum.accumulate(height[::-1])[::-1]
+    )
+    depth = np.where(lower_side > _LEAST_SIDE / 5, (height + 1) / (lower_side + 1), 1)
+    deepest = np.flatnonzero(depth == depth.min())
+    side = position > edges[deepest[len(deepest) // 2] + 1]
+    if depth.min() > _VALLEY or min(side.sum(), (~side).sum()) < _LEAST_SIDE:
+        return None
+    return side if effective_size(side[None].astype(float)) < len(side) / _SLOW else None
+
+
+def _robust_scale(draws: Floats) -> tuple[Floats, Floats]:
+    low, centre, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=0)
+    scale = np.where(high > low, (high - low) / 2, draws.std(axis=0))
+    still = ~(scale > 1e-12 * np.abs(centre))
+    return centre, np.where(still, 1e-6 * np.maximum(np.abs(centre), 1), scale)
+
+
+def _compressed(draws: Floats, centre: Floats, scale: Floats) -> Floats:
+    """Standard scores, drawn in to their logarithms beyond about 3, to tame heavy tails."""
+    return 3 * np.arcsinh(((draws - centre) / scale).clip(-1e100, 1e100) / 3)
+
+
+def _whitening(z: Floats) -> Floats:
+    """With few draws for their columns, the smallest variances are noise, and are raised."""
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(z.T)))
+    floor = min(z.shape[1] / len(z), 1) ** 2 + 1e-8
+    return axes / np.sqrt(variances.clip(0) + floor)

@@ -1,0 +1,95 @@
+"""A PyMC model as a function of one unconstrained vector, in the order of its free variables."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from pmbayes.arrays import Floats
+from pmbayes.compat import quiet
+from pmbayes.targets.program import Program, compiled
+
+
+class Flat:
+    """Each function is compiled when it is first called.
+
+    Attributes
+    ----------
+    start : the model's initial point
+    discrete : which coordinates are whole numbers
+    """
+
+    def __init__(self, program: Program) -> None:
+        self._program, self._model = program, program.model
+        self._start = program.once("start", lambda: self._model.initial_point(0))
+        self.start = self.joined(self._start)
+        values = self._model.value_vars
+        kinds = [value in self._model.discrete_value_vars for value in values]
+        self.discrete = np.repeat(kinds, [self._start[value.name].size for value in values])
+
+    def joined(self, point: dict[str, Any]) -> Floats:
+        """One of PyMC's points as a vector."""
+        parts = [np.ravel(point[value.name]) for value in self._model.value_vars]
+        return np.concatenate(parts).astype(float)
+
+    def point(self, vector: Floats) -> dict[str, Any]:
+        """The inverse of `joined`."""
+        point, first = {}, 0
+        for value in self._model.value_vars:
+            like = self._start[value.name]
+            point[value.name] = vector[first : first + like.size].reshape(like.shape)
+            point[value.name], first = point[value.name].astype(like.dtype), first + like.size
+        return point
+
+    def log_density(self, vectors: Floats) -> Floats:
+        """At each row, with the Jacobian."""
+        model = self._model
+        function = self._program.once("flat", lambda: compiled(model.value_vars, model.logp()))
+
+        def at(vector: Floats) -> float:
+            try:
+                return float(function(*self.point(vector).values()))
+            except IndexError:  # a discrete variable that is an index, beyond its range
+                return -np.inf
+
+        with quiet():
+            return np.array([at(vector) for vector in vectors])
+
+    def constrained(self, vectors: Floats) -> Floats:
+        """The program's variables at each row."""
+
+        def make() -> Any:
+            model = self._model
+            held = model.replace_rvs_by_values([model[name] for name in self._program.names])
+            return compiled(model.value_vars, held)
+
+        function = self._program.once("constrained", make)
+        with quiet():
+            rows = (function(*self.point(vector).values()) for vector in vectors)
+            return np.array([np.concatenate(row, axis=None) for row in rows], dtype=float)
+
+    def unconstrained(self, values: list[Any]) -> Floats:
+        """The vector for a value of each free variable. It is not finite outside the support."""
+
+        def make() -> Any:
+            model, outputs = self._model, []
+            for free in model.free_RVs:
+                transform = model.rvs_to_transforms[free]
+                outputs.append(transform.forward(free, *free.owner.inputs) if transform else free)
+            return compiled(model.free_RVs, outputs, mode="FAST_COMPILE")
+
+        with quiet():
+            parts = self._program.once("unconstrained", make)(*values)
+        return np.concatenate(parts, axis=None).astype(float)
+
+    def nearest(self, row: Floats, vector: Floats) -> Floats:
+        """From `vector`, one at which the variables come close to the numbers in `row`."""
+        known, smooth, vector = np.isfinite(row), ~self.discrete, vector.copy()
+
+        def misses(coordinates: Floats) -> Floats:
+            vector[smooth] = coordinates
+            return np.nan_to_num((self.constrained(vector[None])[0] - row)[known])
+
+        if smooth.any():
+            misses(least_squares(misses, vector[smooth], max_nfev=50).x)
+        return vector
