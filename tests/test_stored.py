@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from importlib import metadata
 from pathlib import Path
 
 import h5netcdf
@@ -12,6 +13,8 @@ import numpy as np
 import pytest
 
 import pmbayes as pb
+from pmbayes.reference.obtain import obtain
+from pmbayes.targets.resolve import as_target
 from tests.support import ROOT
 
 STORED = ROOT / "tests" / "stored" / "1"
@@ -97,3 +100,31 @@ def test_a_suites_checkpoint_is_resumed_with_its_own_cell(tmp_path):
     options = {"reference": "exact", "draws": 1500, "jobs": 1, "seed": 1, "checkpoint": path}
     (cell,) = pb.suite(["pricing-3-empty"], ["mcmc"], **options).results
     assert {key: getattr(cell, key) for key in stored} == stored
+
+
+def test_a_models_reference_from_before_scouts_and_seals(tmp_path):
+    import pymc as pm
+
+    def model(third):
+        with pm.Model() as built:
+            pm.Normal("y", pm.Normal("mu"), pm.HalfNormal("sigma"), observed=[0.3, 1.2, third])
+        return built
+
+    def stamped(built):
+        """Its digest holds for one version of PyMC, so the file gets that of this one."""
+        path = shutil.copy(STORED / "ee0da62" / "model-reference.nc", tmp_path)
+        with h5netcdf.File(path, "a") as file:
+            file["posterior"].attrs["fingerprint"] = as_target(built).fingerprint
+        return obtain(as_target(built), path, None)
+
+    assert (
+        stamped(model(0.8)).p[..., 0] == raw("ee0da62/model-reference.nc", "posterior/mu")
+    ).all()
+    with pytest.raises(pb.InputError, match="its likelihood differs"):
+        stamped(model(0.9))
+    released = {
+        ("6.5.0", "3.4.1"): "2be9ea7c5f28c9cd5832557eb47da9d8",
+        ("5.28.5", "2.38.3"): "559abd56ba975036202dbf3ed295c62d",
+    }
+    if known := released.get((metadata.version("pymc"), metadata.version("pytensor"))):
+        assert as_target(model(0.8)).fingerprint == known

@@ -19,6 +19,7 @@ _FROM_PRIOR, _KICKED, _LEADS = 10, 10, 16  # scouts in a wave
 _SCREENED, _SCREENED_VALUES = 20_000, 100_000  # points, and points times coordinates
 _AFAR, _DENSEST = 5.0, 6  # the least distance of those points, in sd, and how many get a scout
 _MOST_WAVES, _MOST_QUIET, _MOST_PILOTS = 24, 6, 96
+_RUGGED = 4  # new minor modes in a wave, that call for another
 _MOST_VALUES = 512  # of discrete variables that never moved, each of which takes a scout
 _NEAR_VALUES = 6  # whole numbers on either side of such a variable's own that are tried
 _SCOUT = Settings(draws=30, tune=60, target_accept=0.8, low_rank=False)
@@ -109,7 +110,7 @@ class Scouts:
             self._wave(self._dispersed())
             modes = len(self.important())
             # Where scouts keep finding minor modes, a major one may lie among those not yet found.
-            quiet = 0 if modes > before or len(self._minor) > minor + 1 else quiet + 1
+            quiet = 0 if modes > before or len(self._minor) >= minor + _RUGGED else quiet + 1
             if quiet >= min(modes, _MOST_QUIET) or self.unfinished:
                 return
         if modes > before:

@@ -4,6 +4,8 @@ import dataclasses
 import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
+from types import EllipsisType, NoneType
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from pmbayes.errors import InputError
 
 _LIBRARIES = ("pymc", "pytensor")
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, np.generic, np.dtype, type(...))
+_PLAIN = (NoneType, EllipsisType, int, float, complex, str, bytes, np.generic, np.dtype, type, Enum)
 _BLOCK = 1_000_000  # entries of a sparse constant that are made dense at a time
 
 

@@ -67,6 +67,18 @@ def test_an_interrupted_run_resumes_but_not_for_other_data(tmp_path):
     assert changed.wasserstein != first.wasserstein
 
 
+def test_a_damaged_checkpoint_is_made_anew(tmp_path):
+    path = tmp_path / "cells.json"
+
+    def run():
+        return pb.suite(["pricing-3-empty"], ["mcmc"], checkpoint=path, **FAST).results[0]
+
+    first, whole = run(), path.read_text()
+    for damaged in (whole[:200], whole.replace(f'"{first.verdict}"', '"differs"')):
+        path.write_text(damaged)
+        assert run().verdict == first.verdict != "differs"
+
+
 def test_a_cell_is_what_validate_gives():
     samplers = {"mcmc": mcmc.sample, "own": exact.sample, "pathfinder": "pathfinder"}
     chain, own, stan = pb.suite(["pricing-3-empty"], samplers, **FAST).results

@@ -5,7 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from pmbayes.targets.stan_program import compile_failure
+from pmbayes import InputError
+from pmbayes.targets.stan_program import StanProgram, compile_failure
 from tests.support import needs_stan
 
 pytestmark = pytest.mark.slow
@@ -93,6 +94,26 @@ def test_bad_input_gets_one_line(cli, tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
     done = cli("validate", "model.stan", "data.json")
     assert done.status == 2 and message in done.err and done.err.count("\n") == 1
+
+
+def test_random_data_in_an_include_are_refused(cli, tmp_path):
+    (tmp_path / "part.stan").write_text("transformed data { real a = normal_rng(0, 1); }\n")
+    (tmp_path / "model.stan").write_text("#include part.stan\nparameters { real b; }")
+    assert "pass them as data" in cli("validate", "model.stan").err
+
+
+def test_another_cmdstan_at_the_same_path_compiles_anew(tmp_path, monkeypatch):
+    import cmdstanpy
+
+    def compile_stan_file(path):
+        raise ValueError("error: asked to compile")
+
+    StanProgram.compile(tmp_path / "model.stan", None)
+    monkeypatch.setattr(cmdstanpy, "compile_stan_file", compile_stan_file)
+    StanProgram.compile(tmp_path / "model.stan", None)
+    monkeypatch.setattr(cmdstanpy, "cmdstan_version", lambda: (9, 9))
+    with pytest.raises(InputError, match="asked to compile"):
+        StanProgram.compile(tmp_path / "model.stan", None)
 
 
 @pytest.mark.parametrize(

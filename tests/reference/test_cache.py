@@ -6,13 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.op import Op
 
 import pmbayes as pb
-from pmbayes.reference import cache, obtain
+from pmbayes.reference import cache, obtain, saved
 from pmbayes.reference.run import Reference, Settings
+from pmbayes.targets.graph import Digests
 from pmbayes.targets.resolve import as_target
 from tests.support import python, rng
 
@@ -73,6 +76,60 @@ def test_nor_is_a_changed_model_or_one_whose_graph_hides_code(get):
         assert not get(other).reused
 
 
+def scanned(lag):
+    def link(x):
+        taps = {"initial": pt.stack([0, x, x**2]), "taps": [-3, -lag]}
+        return pytensor.scan(lambda a, b: a + 2 * b, outputs_info=[taps], n_steps=4)[0][-1]
+
+    return link
+
+
+def inside_an_op(constant):
+    inner = pt.dscalar()
+    op = OpFromGraph([inner], [constant * inner])
+    return lambda x: pt.vectorize(op, "()->()")(pt.stack([x, x**3])).sum()
+
+
+def set_along(axis):
+    index = (slice(None),) * axis + (np.array([0]),) + (slice(None),) * (1 - axis)
+    return lambda x: (pt.zeros((2, 2))[index].set(x) * np.array([[1, 2], [3, 4]])).sum()
+
+
+@pytest.mark.parametrize(
+    ("link", "settings"), [(scanned, (1, 2)), (inside_an_op, (2, 3)), (set_along, (0, 1))]
+)
+def test_what_an_op_hides_when_it_prints_still_tells_models_apart(get, link, settings):
+    first, second = (model(link=link(setting)) for setting in settings)
+    reference = get(first)
+    assert [get(model(link=link(settings[0]))).reused, get(second).reused] == [True, False]
+    digests = [Digests([one.logp()]).settings.digest() for one in (first, second)]
+    assert digests[0] != digests[1]
+    with pytest.raises(pb.InputError, match="another posterior"):
+        pb.validate(second, ["laplace"], reference=reference)
+
+
+def test_a_reference_for_hidden_code_is_checked_by_its_density(get):
+    class Scaled(Hidden):
+        def perform(self, node, inputs, outputs):
+            outputs[0][0] = np.array(inputs[0] * factor)
+
+    factor, built = 1, model(link=Scaled())
+    reference = get(built)
+    assert obtain.obtain(as_target(built), reference, rng()).seal == reference.seal
+    factor = 2
+    with pytest.raises(pb.InputError, match="its log density differs"):
+        obtain.obtain(as_target(built), reference, rng())
+
+
+def test_a_reference_with_other_columns_of_the_same_size_is_refused():
+    with pm.Model() as built:
+        x = pm.Normal("x")
+        pm.Deterministic("a", x + pt.zeros(600)), pm.Deterministic("b", x + pt.ones(600))
+    made = saved.sealed(as_target(built, selected=["a"]), Reference.given(np.zeros((4, 9, 601))))
+    with pytest.raises(pb.InputError, match="other variables"):
+        pb.validate(built, ["laplace"], var="b", reference=made)
+
+
 def test_an_unhealthy_run_is_not_kept(get, tmp_path):
     get.diverges = True
     assert not get().healthy and not list(tmp_path.iterdir())
@@ -82,7 +139,9 @@ def test_a_damaged_entry_is_made_anew(get, tmp_path):
     get()
     (path,) = tmp_path.iterdir()
     whole = path.read_bytes()
-    for damaged in (b"", whole[:5000], whole[:5000] + b"?" * 8 + whole[5008:]):
+    header = whole.replace(b"(4, 4000, 3)", b"(4, 3000, 3)", 1)
+    renamed = b"energx.npy".join(whole.rsplit(b"energy.npy", 1))
+    for damaged in (b"", whole[:5000], whole[:5000] + b"?" * 8 + whole[5008:], header, renamed):
         path.write_bytes(damaged)
         assert [get().reused, get().reused] == [False, True]
 

@@ -19,6 +19,11 @@ from validation import common
 QUICK = ("pricing-5-huge", "pricing-3-empty", "pricing-5-boundary")
 
 
+def nuts(target):
+    walks = pymc_engine.engine(target).walks([None] * 4, Settings(draws=5000), 1)
+    return np.array([walk.p for walk in walks])
+
+
 @pytest.mark.parametrize(
     "name",
     [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in common.CASES],
@@ -37,12 +42,12 @@ def test_one_compilation_serves_every_game_prior_and_log(compilations):
         posterior = pb.Posterior(game, np.diag(seen), prior)
         shape = np.add(seen, alpha)
         mean = shape / shape.sum()
-        p = pymc_engine.engine(GameTarget(posterior))(Settings(draws=5000), 1).p
+        p = nuts(GameTarget(posterior))
         assert gap(p, mean, np.sqrt(mean * (1 - mean) / (shape.sum() + 1))) < Z
     other = small_posteriors("gaussian:8")[2]
     densities = {"multinomial": other.log_density, "gaussian": partial(tspm.log_proposal, other)}
     for model, density in densities.items():
-        p = pymc_engine.engine(GameTarget(other, model))(Settings(draws=5000), 1).p
+        p = nuts(GameTarget(other, model))
         assert gap(p, *quadrature(density, 3)) < Z
     assert len(compilations) == 1
 
@@ -76,7 +81,7 @@ def test_the_tree_has_the_density_of_the_plain_model(name, prior, model):
 def test_quadrature(index):
     posterior = small_posteriors("gaussian:8")[index]
     p, size = (
-        pymc_engine.engine(GameTarget(posterior))(Settings(draws=5000), 1).p,
+        nuts(GameTarget(posterior)),
         len(posterior.game.outcomes),
     )
     assert gap(p, *quadrature(posterior.log_density, size)) < Z
@@ -127,6 +132,15 @@ def test_the_search_tunes_harder_and_then_gives_up():
     assert (cured.healthy, cured.attempts) == (True, 3)
     hopeless = until_healthy(engine(1), 3, rng())
     assert (hopeless.healthy, hopeless.attempts) == (False, 4)
+
+
+def test_it_gives_up_early_when_more_draws_cannot_help():
+    def apart(settings, seed):
+        return run(settings, p=lambda p: p + np.arange(4)[:, None, None])
+
+    stuck = until_healthy(apart, 3, rng())
+    assert (stuck.attempts, stuck.settings.draws) == (2, Settings.draws)
+    assert "more draws will not help" in stuck.remedy
 
 
 def test_no_match_rests_on_an_unhealthy_reference(exxon_report):
