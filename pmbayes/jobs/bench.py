@@ -77,7 +77,7 @@ class Bench:
         return replace(found, judgement=Judgement(INCONCLUSIVE, reason))
 
     def _with_hint(self, found: Judged, given: Given) -> Judged:
-        if found.p is None or not self.reference.healthy or self.target.game:
+        if found.p is None or not self.reference.healthy or self.target.game or self.target.order:
             return found
         true = self.reference.p[..., variables.columns(self.target.variables, given.variables)]
         if not (hint := labels.exchanged(given.variables, given.p, true)):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from pmbayes.arrays import Floats, Ints
+from pmbayes.compat import quiet
 from pmbayes.errors import InputError
 from pmbayes.reference import saved
 from pmbayes.reference.health import Problem
@@ -25,6 +26,7 @@ _ROUNDS = 4
 _USERS_LACK = 2e-3  # of the mass, which the user's own 1,000 effective draws may miss by chance
 
 
+@quiet()  # scouts go where numbers overflow
 def followed(
     target: Target,
     reference: Reference,

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pmbayes.arrays import Floats, Ints
+from pmbayes.compat import quiet
 from pmbayes.errors import SamplerError
 from pmbayes.reference import pymc_engine
 from pmbayes.reference.engine import Engine, Settings, Start, Walk
@@ -63,7 +64,8 @@ class Nuts:
 
     def _attempt(self, settings: Settings, seed: int) -> Reference:
         start = time.perf_counter()
-        run = self._sample(settings, seed)
+        with quiet():  # scouts go where numbers overflow
+            run = self._sample(settings, seed)
         return replace(
             run,
             p=self.in_order(run.p),

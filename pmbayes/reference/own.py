@@ -11,7 +11,6 @@ from pmbayes import limits
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, SamplerError, listing
 from pmbayes.io import draws
-from pmbayes.io.draws.stored import Stored
 from pmbayes.loading import name_of
 from pmbayes.reference import health
 from pmbayes.reference.run import Reference
@@ -66,7 +65,9 @@ def sampler_of(distribution: Any) -> Callable[[Any, int, np.random.Generator], F
 
 def from_draws(target: Target, source: Any, selected: Sequence[str]) -> Reference:
     """Anything that `judge` takes as a reference."""
-    stored = source if isinstance(source, Stored) else draws.read(source, **Given.wanted(target))
+    if isinstance(source, np.ndarray) and source.ndim == 1:
+        source = source[:, None]
+    stored = draws.read(source, **Given.wanted(target))
     given = Given.read(as_reference(stored), target, np.random.default_rng(0))
     name = "the given draws" if stored.name == "the draws" else stored.name
     if given.other is not None:

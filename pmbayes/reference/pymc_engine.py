@@ -34,7 +34,7 @@ class _PyMC(Engine):
     name = "pymc"
 
     def __init__(self, target: Target) -> None:
-        self._variables = target.variables
+        self._variables, self._searched = target.variables, not target.one_mode
         self._program, self._data, self._expand = target.nuts()
 
     @cached_property
@@ -76,6 +76,10 @@ class _PyMC(Engine):
             return []
         return [self._flat.unconstrained(list(values)) for values in zip(*drawn, strict=True)][1:]
 
+    def _once_round(self, points: Floats, density: Floats) -> Floats:
+        """An angle's density repeats, and only one turn may count."""
+        return np.where((self._flat.wrapped(points) == points).all(axis=1), density, -np.inf)
+
     def _place(self, start: Floats | float, rng: np.random.Generator) -> Floats | None:
         """The point for a start, unless the density is not finite there."""
         if isinstance(start, np.ndarray):
@@ -83,8 +87,10 @@ class _PyMC(Engine):
         else:
             tries = rng.uniform(-start, start, (_TRIES, len(self._flat.start)))
             tries = np.where(self._flat.discrete, self._flat.start, tries)
-        usable = (one for one in tries if np.isfinite([*one, *self.log_density(one[None])]).all())
-        return next(usable, None)
+        return next(filter(self._can_start, self._flat.wrapped(tries)), None)
+
+    def _can_start(self, place: Floats) -> bool:
+        return bool(np.isfinite([*place, *self.log_density(place[None])]).all())
 
 
 class _Nutpie(_PyMC):
@@ -112,7 +118,14 @@ class _Nutpie(_PyMC):
     def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
         points = points.reshape(-1, len(self._flat.start))
         with quiet():
-            return np.array([float(self._compiled.logp_func(point)[0]) for point in points])
+            density = np.array([float(self._compiled.logp_func(point)[0]) for point in points])
+        return self._once_round(points, density)
+
+    def _can_start(self, place: Floats) -> bool:
+        """nutpie needs a gradient that is neither infinite nor lost to underflow."""
+        with quiet():
+            density, gradient = self._compiled.logp_func(place)
+            return bool(np.isfinite([density, *gradient**2, *gradient**-2.0]).all())
 
     def walks(
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
@@ -158,11 +171,11 @@ class _Nutpie(_PyMC):
         )
         try:
             tables = running.wait().get_arrow_trace()
-        except RuntimeError as error:
-            raise SamplerError(f"NUTS could not run: {describe(error)}") from error
         except KeyboardInterrupt:
             running.cancel()
             raise
+        except BaseException as error:  # a panic in nutpie's Rust is not an Exception
+            raise SamplerError(f"NUTS could not run: {describe(error)}") from error
         return [self._walk(draws, stats, settings) for draws, stats in zip(*tables, strict=True)]
 
     def _walk(self, draws: Any, stats: Any, settings: Settings) -> Walk:
@@ -176,6 +189,7 @@ class _Nutpie(_PyMC):
 
         p = np.hstack([column(draws, name) for name in self._program.names]).astype(float)
         place = column(stats, "unconstrained_draw")
+        place = self._flat.wrapped(place) if self._searched else place
         return Walk(
             p=self._expand(p),
             place=place,
@@ -193,7 +207,7 @@ class _Compound(_PyMC):
     slow = True
 
     def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
-        return self._flat.log_density(points)
+        return self._once_round(points, self._flat.log_density(points))
 
     def walks(
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
@@ -243,7 +257,7 @@ class _Compound(_PyMC):
             places.append(flat.joined(point))
             if nuts:  # it comes first
                 stats.append([reported[0][key] for key in ("energy", "diverging", "tree_size")])
-        points = np.array(places)
+        points = flat.wrapped(np.array(places))
         energy, diverging, sizes = np.transpose(stats or [[0, 0, 1]] * len(points))
         return Walk(
             p=self._expand(flat.constrained(points)),

@@ -56,7 +56,7 @@ class Proposal:
 
     def _squares(self, points: Floats) -> Floats:
         offsets = points[:, ~self._discrete] - self._mean
-        return (solve_triangular(self._factor, offsets.T) ** 2).sum(axis=0)
+        return (solve_triangular(self._factor, offsets.T, lower=True) ** 2).sum(axis=0)
 
     def _log_t(self, squares: Floats, freedom: float) -> Floats:
         """Of a t whose covariance, not whose scale, is the draws'."""

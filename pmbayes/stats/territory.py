@@ -7,8 +7,9 @@ from pmbayes.arrays import Bools, Floats, Ints
 from pmbayes.stats.ess import effective_size
 
 _KEPT = 4_000  # draws that describe a territory: half to fit it, and half to set its limits
-_FAR = 2.0  # times a limit: correct draws with normal or exponential tails never get there
-_STRAY_SHARE = 0.01  # correct draws pass one of the limits about a fifth as often
+_BEYOND = 0.002  # of its own draws lie beyond each limit; the largest value would be too noisy
+_FAR = 3.0  # times a limit: correct draws seldom get there
+_STRAY_SHARE = 0.015  # correct draws pass one of the limits about a third as often
 _SLOW = 25  # draws to an effective draw, past which chains cross a valley too seldom
 _VALLEY = 0.2  # its floor over its lower side; two equal normals 4.3 sd apart reach that
 _STRETCH = 50  # draws whose mean shows in which part a chain is
@@ -31,8 +32,9 @@ class Territory:
         self._mean, self._whiten = z.mean(axis=0), _whitening(z)
         self._known, self._held_out = self.whitened(fitted), self.whitened(held_out)
         measures = self._measures(held_out)
-        self._least_radius, self._limits = measures[:, 1].min(), measures.max(axis=0)
-        self._limits = np.maximum(self._limits, 1.0)  # discrete draws may all coincide
+        self._least_radius = measures[:, 1].min()
+        # Discrete draws may all coincide, so no limit is under 1.
+        self._limits = np.maximum(np.quantile(measures, 1 - _BEYOND, axis=0), 1.0)
 
     def whitened(self, draws: Floats) -> Floats:
         """Coordinates in which its own draws are uncorrelated, and have short tails."""

@@ -23,9 +23,16 @@ class Flat:
         self._program, self._model = program, program.model
         self._start = program.once("start", lambda: self._model.initial_point(0))
         self.start = self.joined(self._start)
-        values = self._model.value_vars
-        kinds = [value in self._model.discrete_value_vars for value in values]
-        self.discrete = np.repeat(kinds, [self._start[value.name].size for value in values])
+        model, values = self._model, self._model.value_vars
+        sizes = [self._start[value.name].size for value in values]
+        self.discrete = np.repeat([value in model.discrete_value_vars for value in values], sizes)
+        kinds = [getattr(model.rvs_to_transforms[free], "name", "") for free in model.free_RVs]
+        self._angles = np.repeat([kind == "circular" for kind in kinds], sizes)
+
+    def wrapped(self, vectors: Floats) -> Floats:
+        """With each angle between −π and π."""
+        turns = np.where(self._angles, np.rint(vectors / (2 * np.pi)), 0)
+        return vectors - 2 * np.pi * turns
 
     def joined(self, point: dict[str, Any]) -> Floats:
         """One of PyMC's points as a vector."""

@@ -163,6 +163,23 @@ def test_a_stan_program(tmp_path):
         assert_weights(found.reference, [0.7, 0.3])
 
 
+@pytest.mark.slow
+def test_an_angle_has_one_mode_however_often_it_turns_and_a_simplex_has_its_two():
+    shapes = np.array([[60.0, 5, 5, 5], [400, 400, 10, 800]])
+    with pm.Model() as model:
+        pm.VonMises("angle", 3, 4)
+        parts = [pm.Dirichlet.dist(shape) for shape in shapes]
+        pm.Mixture("p", [0.9, 0.1], parts, default_transform=pm.distributions.transforms.simplex)
+
+    def exact(model, draws, rng):
+        p = rng.gamma(shapes[1 * (rng.random(draws) < 0.1)])
+        return {"angle": rng.vonmises(3, 4, draws), "p": p / p.sum(axis=1, keepdims=True)}
+
+    found = pb.validate(model, [exact], seed=1)
+    assert found.samplers["exact"].verdict == "match"
+    assert_weights(found.reference, [0.9, 0.1])
+
+
 def test_too_many_modes_are_inconclusive_at_once(report, monkeypatch):
     monkeypatch.setattr(scouts, "MOST_MODES", 1)
     found = pb.validate(report.posterior, [two_normals(0.3)], cache=False, seed=2)
@@ -172,15 +189,20 @@ def test_too_many_modes_are_inconclusive_at_once(report, monkeypatch):
 
 
 @pytest.mark.parametrize("size", [1, 8, 40])
-def test_the_bridge_and_its_error_on_a_skewed_density(size):
+def test_the_bridge_and_its_error_on_a_skewed_and_correlated_density(size):
     law, discrete, misses = stats.loggamma(2), np.zeros(size, dtype=bool), []
+
+    def log_density(x):
+        """Of a walk with those steps, times e⁵."""
+        return law.logpdf(np.diff(x, prepend=0)).sum(axis=1) + 5
+
     for random in rng().spawn(20):
-        draws = law.rvs((4000, size), random_state=random)
-        mass, error = bridge.log_mass(draws, lambda x: law.logpdf(x).sum(1) + 5, discrete, random)
+        draws = law.rvs((4000, size), random_state=random).cumsum(axis=1)
+        mass, error = bridge.log_mass(draws, log_density, discrete, random)
         misses.append((mass - 5) / error)
     assert abs(np.mean(misses)) < Z / 20**0.5 and abs(np.log(np.std(misses))) < Z / 40**0.5
-    mass, error = bridge.log_mass(1.2 * draws, lambda x: law.logpdf(x).sum(1), discrete, random)
-    assert abs(mass) > Z * error  # draws of another density give another mass
+    mass, error = bridge.log_mass(1.2 * draws, log_density, discrete, random)
+    assert abs(mass - 5) > Z * error  # draws of another density give another mass
 
 
 def test_the_worth_of_the_weights_covers_any_quantity():

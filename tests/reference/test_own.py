@@ -93,7 +93,7 @@ def gamma_draws(*shape, seed=1):
     "reference",
     [
         stats.gamma(3),
-        gamma_draws(20_000, 1),
+        gamma_draws(20_000),
         {"x": gamma_draws(20_000)},
         {"x": gamma_draws(2, 10_000)},
         {"x": gamma_draws(4096, 5)},
@@ -113,7 +113,8 @@ def test_each_form(gamma, reference):
 def test_on_the_command_line_and_saved_for_later(cli, tmp_path):
     (tmp_path / "m.py").write_text(
         "import pymc as pm\n"
-        "def build():\n    with pm.Model() as model:\n        pm.Gamma('x', 3, 1)\n    return model\n"
+        "def build():\n    with pm.Model() as model:\n"
+        "        pm.Gamma('x', 3, 1)\n    return model\n"
         "def exact(model, draws, rng):\n    return {'x': rng.gamma(3, size=draws)}\n"
     )
     for chain in range(2):
