@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pmbayes.arrays import Bools, Floats
-from pmbayes.compat import low_rank_option, quiet, start_chain
+from pmbayes.compat import low_rank_option, muted, quiet, start_chain
 from pmbayes.errors import InputError, SamplerError, describe
 from pmbayes.limits import cores
 from pmbayes.reference.engine import SCOUT_DEPTH, Engine, Settings, Start, Walk
@@ -141,11 +142,11 @@ class _Nutpie(_PyMC):
             started = replace(self._compiled, initial_point_func=lambda _: place.copy())
             try:
                 return self._sample(started, 1, settings, own_seed, **depth)
-            except SamplerError:  # the gradient is not finite there
+            except SamplerError:  # it ran into a gradient that is not finite
                 return []
 
         usable = [place for place in places if place is not None]
-        with quiet(), ThreadPoolExecutor(cores()) as pool:
+        with quiet(), muted() if quick else nullcontext(), ThreadPoolExecutor(cores()) as pool:
             runs = pool.map(walk, usable, rng.integers(2**31, size=len(usable)).tolist())
             return [one for run in runs for one in run]
 

@@ -7,6 +7,7 @@ from pmbayes.arrays import Bools, Floats, Ints
 from pmbayes.stats.ess import effective_size
 
 _KEPT = 4_000  # draws that describe a territory: half to fit it, and half to set its limits
+_BLOCK = 100  # draws whose distances fit in the cache
 _BEYOND = 0.002  # of its own draws lie beyond each limit; the largest value would be too noisy
 _FAR = 3.0  # times a limit: correct draws seldom get there
 _STRAY_SHARE = 0.015  # correct draws pass one of the limits about a third as often
@@ -63,16 +64,19 @@ class Territory:
     def _measures(self, draws: Floats) -> Floats:
         z, white = self._standard(draws), self.whitened(draws)
         extreme = np.maximum(z / self._high, z / self._low).max(axis=1)
-        squares, known_squares = (white**2).sum(axis=1), (self._known**2).sum(axis=1)
-        blocks = np.array_split(white, 1 + len(white) // 1000)
-        closest = [(known_squares - 2 * block @ self._known.T).min(axis=1) for block in blocks]
-        nearest = (squares + np.concatenate(closest)).clip(0)
+        squares, known = (white**2).sum(axis=1), self._known.astype(np.float32)
+        offsets = (known**2).sum(axis=1) / 2
+        blocks = np.array_split(white.astype(np.float32), 1 + len(white) // _BLOCK)
+        closest = np.concatenate([(block @ known.T - offsets).argmax(axis=1) for block in blocks])
+        nearest = ((white - self._known[closest]) ** 2).sum(axis=1)
         return np.column_stack([extreme, np.sqrt(squares), np.sqrt(nearest)])
 
 
 def strays(territories: list[Territory], draws: Floats) -> Ints:
     """The draws outside all `territories`, furthest first; none if chance could explain them."""
-    reach = np.min([territory.reach(draws) for territory in territories], axis=0)
+    reach = np.full(len(draws), np.inf)
+    for territory in territories:
+        reach[reach > 1] = np.minimum(reach[reach > 1], territory.reach(draws[reach > 1]))
     outside = np.flatnonzero(reach > 1)
     if len(outside) < _STRAY_SHARE * len(draws) and not reach.max() > _FAR:
         return outside[:0]
