@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from pmbayes.bandit.policies.own import Policy
     from pmbayes.errors import BudgetError, InputError, SamplerError
     from pmbayes.games import Game, LinearGame
-    from pmbayes.jobs.problems import load_problem
     from pmbayes.jobs.sample import sample
+    from pmbayes.problems import load_problem
     from pmbayes.samplers.protocol import Draws
     from pmbayes.targets import LinearPosterior, Posterior
 
@@ -45,7 +45,7 @@ _HOMES = {
     "compare": "api.games",
     "experiment": "api.games",
     "judge": "api.verdicts",
-    "load_problem": "jobs.problems",
+    "load_problem": "problems",
     "sample": "jobs.sample",
     "simulate": "api.games",
     "suite": "api.verdicts",

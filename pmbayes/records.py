@@ -1,6 +1,6 @@
 """From a result's dataclasses to its JSON. A field's name is its key."""
 
-from dataclasses import fields, is_dataclass
+from dataclasses import Field, fields, is_dataclass
 from typing import Annotated, Any, TypeVar
 
 _T = TypeVar("_T")
@@ -9,18 +9,35 @@ Merged = Annotated[_T, "merged"]  # its own keys stand among its parent's, unles
 Omitted = Annotated[_T, "omitted"]  # its key is left out while it is None
 
 
+class Record:
+    """A dataclass whose JSON keys are all attributes, those of its `Merged` fields too."""
+
+    def __getattr__(self, name: str) -> Any:
+        for field in fields(self) if not name.startswith("_") else ():  # type: ignore[arg-type]
+            part = vars(self).get(field.name)
+            if _role(field) == "merged" and hasattr(part, name):
+                return getattr(part, name)
+            if field.name == f"{name}_":
+                return part
+        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+
+
 def unpack(value: Any) -> Any:
     """Dataclasses as dicts, at any depth. A trailing underscore, as in `class_`, is dropped."""
     if isinstance(value, dict):
-        return {key: unpack(one) for key, one in value.items()}
+        return {key: unpack(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
-        return [unpack(one) for one in value]
+        return [unpack(entry) for entry in value]
     if not is_dataclass(value):
         return value
-    found: dict[str, Any] = {}
-    for one in fields(value):
-        role, held = getattr(one.type, "__metadata__", [None])[0], getattr(value, one.name)
+    content: dict[str, Any] = {}
+    for field in fields(value):
+        role, held = _role(field), getattr(value, field.name)
         if role == "hidden" or (role and held is None):
             continue
-        found |= unpack(held) if role == "merged" else {one.name.rstrip("_"): unpack(held)}
-    return found
+        content |= unpack(held) if role == "merged" else {field.name.rstrip("_"): unpack(held)}
+    return content
+
+
+def _role(field: Field[Any]) -> str | None:
+    return getattr(field.type, "__metadata__", [None])[0]

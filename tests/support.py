@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 import pmbayes as pb
-from pmbayes.jobs.bench import Bench
+from pmbayes.judging.judge import Judge
 from pmbayes.reference.run import Reference, Settings
 from pmbayes.stats.ess import effective_size
 from pmbayes.stats.verdict import Tolerance
@@ -104,8 +104,8 @@ def judge_for(posterior, reference, tolerance=None):
     if not isinstance(reference, Reference):
         calm = np.zeros(reference.shape[:2], bool)
         reference = Reference(reference, None, calm, "exact", Settings(), 1.0, 0)
-    bench = Bench(target, reference, tolerance or Tolerance())
-    return lambda p, random: bench.judge(Given(target.variables, p), random).judgement
+    judge = Judge(target, reference, tolerance or Tolerance())
+    return lambda p, random: judge.verdict(Given(target.variables, p), random)
 
 
 def published(name):

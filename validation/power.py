@@ -10,9 +10,9 @@ from rich.progress import track
 from threadpoolctl import threadpool_limits
 
 import pmbayes as pb
-from pmbayes.jobs.bench import Bench
-from pmbayes.jobs.common import stream
+from pmbayes.judging.judge import Judge
 from pmbayes.reference.obtain import obtain
+from pmbayes.running import stream
 from pmbayes.stats.verdict import Tolerance
 from pmbayes.targets.game import GameTarget
 from pmbayes.targets.given import Given
@@ -40,11 +40,11 @@ def verdicts(name: str, run: int) -> list[tuple[str, str]]:
     }
     found = []
     for engine, plan in plans.items():
-        bench = Bench(target, obtain(target, engine, stream(run, name + engine)), Tolerance())
+        judge = Judge(target, obtain(target, engine, stream(run, name + engine)), Tolerance())
         for label, runs in plan.items():
             for rng in stream(run, name + engine + label).spawn(runs):
                 p = np.array([sources[label](5_000, own) for own in rng.spawn(4)])
-                verdict = bench.judge(Given(target.variables, p), rng).judgement.verdict
+                verdict = judge.verdict(Given(target.variables, p), rng).verdict
                 found.append((label + EXACT * (engine == "exact"), verdict))
     return found
 

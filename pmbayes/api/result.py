@@ -10,9 +10,9 @@ from typing import Any, ClassVar, ParamSpec, TypeVar
 
 from pmbayes.errors import unknown
 from pmbayes.io import files, folders
-from pmbayes.jobs.common import Outcome
 from pmbayes.records import unpack
 from pmbayes.report.layout import Document
+from pmbayes.running import Outcome
 
 _LIBRARIES = ("pmbayes", "pymc", "nutpie", "arviz", "numpy", "scipy", "numba")
 _Arguments = ParamSpec("_Arguments")

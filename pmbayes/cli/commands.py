@@ -42,7 +42,7 @@ def _given(name: str) -> bool:
 
 
 def _game(spec: str) -> Any:
-    from pmbayes.jobs.problems import find_game
+    from pmbayes.problems import find_game
 
     return find_game(spec)
 
@@ -58,7 +58,7 @@ def _reading(given: dict[str, Any]) -> dict[str, Any]:
 
 def _posterior(given: dict[str, Any]) -> Any:
     """The posterior for GAME, LOG and their options, which are taken out of `given`."""
-    from pmbayes.jobs.problems import find_posterior
+    from pmbayes.problems import find_posterior
 
     return find_posterior(*map(given.pop, ("game", "log", "prior")), **_reading(given))
 
@@ -66,7 +66,7 @@ def _posterior(given: dict[str, Any]) -> Any:
 def _draw_files(patterns: tuple[str, ...]) -> dict[str, Any] | None:
     """Each file under its stem, or its path if stems repeat. A pattern's files are its chains."""
     from pmbayes.io.draws import stem
-    from pmbayes.jobs.common import by_name
+    from pmbayes.running import by_name
 
     stems = [stem(one).strip("*?_-.") or "draws" for one in patterns]
     names = by_name(stems if len(set(stems)) == len(stems) else patterns, "sampler")

@@ -11,8 +11,8 @@ from pmbayes.errors import InputError
 from pmbayes.games import Game
 from pmbayes.games.geometry import Geometry
 from pmbayes.games.lower_bound import lower_bound
-from pmbayes.jobs.common import Outcome, require
 from pmbayes.records import Merged, Omitted
+from pmbayes.running import Outcome, require
 from pmbayes.targets.protocol import About
 
 _WHY = {

@@ -1,7 +1,7 @@
 """`audit`: validate samplers on the posteriors that one bandit run passes through."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,30 +11,18 @@ from pmbayes.arrays import Floats
 from pmbayes.bandit import experiment, policies
 from pmbayes.bandit.belief import prior_of
 from pmbayes.games import AnyGame
-from pmbayes.jobs import assessment
-from pmbayes.jobs.bench import Bench
-from pmbayes.jobs.common import Outcome, Progress, by_name, exit_status, require, silent, stream
-from pmbayes.records import unpack
-from pmbayes.reference.obtain import obtain
+from pmbayes.judging.verdicts import Options, assess
+from pmbayes.running import Outcome, Progress, by_name, exit_status, require, silent
 from pmbayes.samplers import registry
-from pmbayes.stats.verdict import DIFFERS, Tolerance
+from pmbayes.stats.verdict import DIFFERS
 from pmbayes.targets import Prior
 from pmbayes.targets.protocol import About
 from pmbayes.targets.resolve import as_target
 
-
-class Checked(TypedDict):
-    """One sampler at one round."""
-
-    verdict: str
-    reason: str
-    approximation: bool
-    wasserstein: float | None
-    wasserstein_if_correct: float | None
-    total_variation: float | None
-    total_variation_if_correct: float | None
-    pareto_k: float | None
-    acceptance: float | None
+_KEPT = (
+    *("verdict", "reason", "approximation", "pareto_k", "acceptance"),
+    *("wasserstein", "wasserstein_if_correct", "total_variation", "total_variation_if_correct"),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -51,14 +39,14 @@ class Audit(Outcome):
     truth: Floats
     policy: str
     rounds: list[int]
-    samplers: dict[str, list[Checked]]
+    samplers: dict[str, list[dict[str, Any]]]
 
     @property
     def exit_status(self) -> int:
         """1 if a sampler differs unexpectedly anywhere, 3 if an answer is missing anywhere."""
-        every = (one for along in self.samplers.values() for one in along)
+        rows = (row for along in self.samplers.values() for row in along)
         return exit_status(
-            (one["verdict"], one["approximation"] and one["verdict"] == DIFFERS) for one in every
+            (row["verdict"], row["approximation"] and row["verdict"] == DIFFERS) for row in rows
         )
 
 
@@ -88,20 +76,13 @@ def audit(
     specs = by_name(samplers, "sampler")
     ready = [replace(registry.for_game(spec, game), name=name) for name, spec in specs.items()]
     trial = setting.trial(policies.resolve(policy, setting.start, None), 0)
-    found: dict[str, list[Checked]] = {name: [] for name in specs}
+    along: dict[str, list[dict[str, Any]]] = {name: [] for name in specs}
     for done, until in enumerate(rounds):
         progress("Auditing", done, len(rounds))
         trial.play(until)
         target = as_target(trial.belief.posterior())
-        bench = Bench(
-            target, obtain(target, "pymc", stream(seed + until, "the reference")), Tolerance()
-        )
-        for sampler in ready:
-            run = assessment.drawn(target, sampler, 4, 5_000, seed + until)
-            details = unpack(assessment.of_sampler(bench, sampler, run, seed + until))
-            found[sampler.name].append(
-                cast(Checked, {key: details.get(key) for key in Checked.__annotations__})
-            )
+        for name, assessed in assess(target, ready, {}, Options(seed + until), silent)[1].items():
+            along[name].append({key: getattr(assessed, key, None) for key in _KEPT})
     progress("Auditing", len(rounds), len(rounds))
     return Audit(
         about=About.of(game, belief),
@@ -109,5 +90,5 @@ def audit(
         truth=setting.truths[0],
         policy=trial.policy.name,
         rounds=rounds,
-        samplers=found,
+        samplers=along,
     )

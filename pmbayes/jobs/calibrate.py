@@ -11,11 +11,11 @@ from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, SamplerError, trace
 from pmbayes.games import Game
 from pmbayes.jobs import designs
-from pmbayes.jobs.common import Outcome, Progress, by_name, exit_status, silent, stream
 from pmbayes.loading import name_of, names_a_file
 from pmbayes.records import Hidden
 from pmbayes.reference.engine import Settings
 from pmbayes.reference.nuts import ENGINES
+from pmbayes.running import Outcome, Progress, by_name, exit_status, silent, stream
 from pmbayes.samplers import registry
 from pmbayes.samplers.protocol import Draws, Sampler
 from pmbayes.stats.ranks import Calibrated, judge_ranks

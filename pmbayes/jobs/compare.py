@@ -9,11 +9,11 @@ from pmbayes import limits
 from pmbayes.arrays import Floats, Ints
 from pmbayes.compat import quiet
 from pmbayes.errors import BudgetError, InputError, unknown
-from pmbayes.jobs.common import Outcome, Progress, by_name, require, saying, silent, stream
 from pmbayes.loading import bundled, names_a_file
 from pmbayes.pricing.demand import first_offers
 from pmbayes.records import Hidden
 from pmbayes.reference.obtain import obtain
+from pmbayes.running import Outcome, Progress, by_name, require, saying, silent, stream
 from pmbayes.samplers import exact
 from pmbayes.stats import loo
 from pmbayes.targets import Posterior

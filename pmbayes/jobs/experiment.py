@@ -11,12 +11,12 @@ from pmbayes import limits
 from pmbayes.bandit.policies import parts
 from pmbayes.errors import InputError, unknown
 from pmbayes.io import files
-from pmbayes.jobs.common import Outcome, Progress, silent
-from pmbayes.jobs.problems import find_game
 from pmbayes.jobs.simulate import USUAL_TRIALS, Plan, Simulation
 from pmbayes.loading import names_a_file
 from pmbayes.names import fold, label, number
+from pmbayes.problems import find_game
 from pmbayes.records import Hidden
+from pmbayes.running import Outcome, Progress, silent
 from pmbayes.targets.protocol import About
 
 _USUAL: dict[str, Any] = {

@@ -11,12 +11,12 @@ from pmbayes.compat import inference_data
 from pmbayes.errors import SamplerError
 from pmbayes.games import Game
 from pmbayes.games.catalogue import is_pricing
-from pmbayes.jobs.common import Outcome, require, stream
-from pmbayes.jobs.drawing import Drawn, draw
 from pmbayes.pricing import demand, doubts
 from pmbayes.pricing.demand import Band, Pricing
 from pmbayes.pricing.segments import Contrast, Segment, contrasts
 from pmbayes.records import Merged, Omitted
+from pmbayes.reference.drawing import Drawn, draw
+from pmbayes.running import Outcome, require, stream
 from pmbayes.samplers import registry
 from pmbayes.targets import AnyPosterior, Posterior
 from pmbayes.targets.protocol import OutsideSupport

@@ -22,11 +22,11 @@ from pmbayes.games.geometry import Geometry
 from pmbayes.games.lower_bound import lower_bound as bound_at
 from pmbayes.io import checkpoint as checkpoints
 from pmbayes.io import files
-from pmbayes.jobs.common import Outcome, Progress, by_name, identity, require, saying, silent
-from pmbayes.jobs.drawing import beyond_exact
 from pmbayes.jobs.truths import Truths
 from pmbayes.names import digest
 from pmbayes.records import Hidden, Omitted
+from pmbayes.reference.drawing import beyond_exact
+from pmbayes.running import Outcome, Progress, by_name, identity, require, saying, silent
 from pmbayes.targets import Posterior, Prior
 from pmbayes.targets.protocol import About
 

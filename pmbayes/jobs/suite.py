@@ -9,14 +9,14 @@ from functools import partial
 from typing import Any
 
 from pmbayes import limits
+from pmbayes import problems as bundled
 from pmbayes.errors import InputError, SamplerError, describe, located
 from pmbayes.io import files
 from pmbayes.io.checkpoint import Cells
-from pmbayes.jobs import problems as bundled
-from pmbayes.jobs.common import Outcome, Progress, by_name, exit_status, identity, silent
 from pmbayes.jobs.validate import validate
 from pmbayes.names import digest
 from pmbayes.records import unpack
+from pmbayes.running import Outcome, Progress, by_name, exit_status, identity, silent
 from pmbayes.samplers import registry
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance
 from pmbayes.targets.protocol import About

@@ -14,8 +14,8 @@ from pmbayes.errors import BudgetError, InputError
 from pmbayes.games import AnyGame
 from pmbayes.games.decision import numbers
 from pmbayes.io.table import Row, open_table
-from pmbayes.jobs.drawing import draw
 from pmbayes.names import fold, label, number
+from pmbayes.reference.drawing import draw
 from pmbayes.samplers import registry
 from pmbayes.targets import AnyPosterior
 

@@ -1,8 +1,9 @@
 """`validate` and `judge`: do these samplers, or these draws, come from this posterior?"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,22 +12,18 @@ from pmbayes import limits
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, listing
 from pmbayes.io import draws as readers
-from pmbayes.jobs import assessment
-from pmbayes.jobs.assessment import Assessment
-from pmbayes.jobs.bench import Bench
-from pmbayes.jobs.common import Outcome, Progress, by_name, exit_status, saying, silent, stream
-from pmbayes.jobs.sources import named_sources
+from pmbayes.judging import regret
+from pmbayes.judging.assessment import Assessment
+from pmbayes.judging.judge import Judge
+from pmbayes.judging.sources import named_sources
+from pmbayes.judging.verdicts import Options, assess
 from pmbayes.records import Hidden
-from pmbayes.reference.leads import followed
-from pmbayes.reference.obtain import obtain
 from pmbayes.reference.run import EXACT, Reference, ReferenceSummary
+from pmbayes.running import Outcome, Progress, by_name, exit_status, silent, stream
 from pmbayes.samplers import registry
-from pmbayes.samplers.chains import Chains
-from pmbayes.samplers.protocol import Sampler
 from pmbayes.stats import pictures
-from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH, Tolerance
+from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance
 from pmbayes.targets import variables
-from pmbayes.targets.game import GameTarget
 from pmbayes.targets.given import DrawsTarget, Given
 from pmbayes.targets.protocol import Target
 from pmbayes.targets.resolve import as_target, order_for
@@ -64,24 +61,31 @@ class Validation(Outcome):
         return self.target.subject
 
     @property
+    def reference_name(self) -> str:
+        """What reports call the reference, which is never what they call a sampler."""
+        return "the reference" if "reference" in self.samplers else "reference"
+
+    @property
     def exit_status(self) -> int:
         """1 if a sampler differs unexpectedly, 3 if an answer that was asked for is missing."""
-        found = exit_status(
-            (one.verdict, one.approximation if one.verdict == DIFFERS else name not in self.named)
-            for name, one in self.samplers.items()
-        )
-        return found or 3 * (not self.reference.healthy)
+        verdicts = [
+            (own.verdict, own.approximation if own.verdict == DIFFERS else name not in self.named)
+            for name, own in self.samplers.items()
+        ]
+        return exit_status([*verdicts, (INCONCLUSIVE, self.reference.healthy)])
 
     def worst_first(self) -> list[int]:
         """The columns that vary, from that on which the samplers are most wrong."""
         true, place = self.reference.statistics, {name: k for k, name in enumerate(self.variables)}
         oddness = np.zeros(len(place))
-        for one in self.samplers.values():
-            if (own := one.statistics) is not None:
+        for assessed in self.samplers.values():
+            if (own := assessed.statistics) is not None:
                 with np.errstate(all="ignore"):
                     gap = np.abs(own.mean - true.mean) / true.sd + np.abs(own.sd / true.sd - 1)
                 oddness += np.nan_to_num(1 + gap / (1 + gap))
-                oddness[[place[x.quantity] for x in one.findings if x.quantity in place]] += 2
+                # The variables that findings name come before all others, the plainest first.
+                named = dict.fromkeys(name for x in assessed.findings for name in x.variables)
+                oddness[[place[name] for name in named]] += 2 + 4 / np.arange(1, len(named) + 1)
         return [int(k) for k in np.argsort(-oddness, kind="stable") if true.ess_bulk[k] > 0]
 
     def pictures(self) -> pictures.Pictures:
@@ -160,11 +164,15 @@ def validate(
         Whether a healthy reference is kept in the user's cache folder, and taken from there.
         It needs a `seed`.
     """
-    cache = cache and seed is not None  # no later call could ask for the same reference
-    seed, tolerance = limits.seed(seed), Tolerance(shift, spread)
-    selected = [var] if isinstance(var, str) else list(var or ())
-    chains = limits.whole("chains", chains, 1, limits.CHAINS)
-    sorted_by = _names(sort)
+    selected, sorted_by = _listed(var), _listed(sort.split(",") if isinstance(sort, str) else sort)
+    options = Options(
+        seed=limits.seed(seed),
+        reference=reference,
+        selected=selected,
+        chains=limits.whole("chains", chains, 1, limits.CHAINS),
+        tolerance=Tolerance(shift, spread),
+        cache=cache and seed is not None,  # no later call could ask for the same reference
+    )
     target = as_target(posterior, data, [*selected, *sorted_by])
     if sorted_by:
         target.order = order_for(target, sorted_by)
@@ -173,85 +181,40 @@ def validate(
             raise InputError("regret needs a game, and this posterior has none")
         limits.whole("the regret horizon", regret_horizon, 1, limits.HORIZON)
         limits.whole("regret trials", regret_trials, 2, limits.TRIALS)
-    sources = named_sources(draws_from, target)
-    named = by_name([] if samplers is None else samplers, "sampler")
-    by_name([*named, *sources], "sampler")
+    sources, named = named_sources(draws_from, target), by_name(samplers or [], "sampler")
+    by_name([*named, *sources], "sampler")  # no name may stand twice
     specs = named if named or sources else by_name(_usual(target), "sampler")
-    if not specs and not sources:
-        raise InputError("there is nothing to judge: give draws, or a sampler function")
-    names = variables.names(target.variables)
     if specs:
-        draws = limits.draws(
-            draws, chains * max(len(names), len(target.about.actions)), most=limits.JUDGED_VALUES
-        )
+        width = max(len(variables.names(target.variables)), len(target.about.actions))
+        draws = limits.draws(draws, options.chains * width, most=limits.JUDGED_VALUES)
+    elif not sources:
+        raise InputError("there is nothing to judge: give draws, or a sampler function")
     ready = [
         replace(registry.resolve(spec, target, budget), name=name) for name, spec in specs.items()
     ]
-    needed = [*selected, *sorted_by] if selected else []
-    given = {
-        name: Given.read(one, target, stream(seed, f"resample {name}"), needed).in_order(
-            target.order
-        )
-        for name, one in sources.items()
-    }
-
-    say = saying(progress)
-    truth = obtain(target, reference, stream(seed, "the reference"), say, selected, remember=cache)
-    runs = {}
-    for sampler in ready:
-        say(f"Drawing from {sampler.name}")
-        runs[sampler.name] = assessment.drawn(target, sampler, chains, draws, seed)
-    judged = {name: run.given for name, run in runs.items() if isinstance(run, Chains)} | given
-    truth = followed(target, truth, judged, stream(seed, "the judged draws' scouts"), say)
-    bench, found = Bench(target, truth, tolerance, selected), {}
-    for sampler in ready:
-        say(f"Judging {sampler.name}")
-        found[sampler.name] = one = assessment.of_sampler(bench, sampler, runs[sampler.name], seed)
-        if sampler.threshold == 0:
-            found[sampler.name] = _with_own_density(
-                bench, sampler, one, tolerance, seed, progress, cache
-            )
-    for name, loaded in given.items():
-        say(f"Judging {name}")
-        found[name] = assessment.of_draws(bench, name, loaded, seed)
-    if bench.reference.engine == EXACT:
-        own = [one.name for one in ready if registry.is_exact(one)]
-        for name in [
-            *own,
-            *(name for name, one in sources.items() if readers.made_by(one) == EXACT),
-        ]:
-            if found[name].verdict == MATCH:
-                reason = (
-                    "The reference is drawn by exact too, so agreeing with it proves nothing. "
-                    "Use --reference pymc."
-                )
-                found[name] = replace(
-                    found[name], verdict=INCONCLUSIVE, reason=reason, within_tolerance=None
-                )
+    given = {name: _read(name, source, target, options) for name, source in sources.items()}
+    judge, assessed = assess(target, ready, given, replace(options, draws=draws), progress)
     if regret_horizon is not None:
-        from pmbayes.jobs.regret import costs  # it loads the bandit loop
-
-        playing = {name: spec for name, spec in specs.items() if found[name].p is not None}
-        for name, cost in costs(
-            bench, playing, regret_horizon, regret_trials, seed, progress
-        ).items():
-            found[name] = replace(found[name], regret=cost)
-    for place, name in enumerate([name for name, one in found.items() if one.p is not None], 1):
-        file = f"draws-{place}-{re.sub(r'[^A-Za-z0-9]+', '-', name).strip('-')[-40:]}.nc"
-        found[name] = replace(found[name], file=file)
+        playing = {name: spec for name, spec in specs.items() if assessed[name].p is not None}
+        game = _game_to_play(
+            judge,
+            horizon=regret_horizon,
+            trials=regret_trials,
+            seed=options.seed,
+            progress=progress,
+        )
+        for name, cost in regret.costs(game, playing).items():
+            assessed[name] = replace(assessed[name], regret=cost)
+    notes = [note for own in assessed.values() for note in own.notes]
     return Validation(
         about=target.about,
-        seed=seed,
-        warnings=[
-            *target.warnings,
-            *_cautions(bench, reference, specs),
-            *(note for one in found.values() for note in one.notes),
-        ],
-        variables=names,
-        reference_=ReferenceSummary.of(bench.reference, target.game),
-        tolerance=tolerance,
-        samplers=found,
-        reference=bench.reference,
+        seed=options.seed,
+        warnings=[*target.warnings, *_cautions(judge, reference, specs), *notes],
+        variables=judge.names.tolist(),
+        reference_=ReferenceSummary.of(judge.reference, target.game),
+        tolerance=options.tolerance,
+        samplers=_with_files(assessed),
+        reference=judge.reference,
         target=target,
         named=frozenset([*named, *given]),
     )
@@ -276,27 +239,51 @@ def judge(
     draws : the same for one sampler; or a list of several, or a dict from their names to them
     var, sort, shift, spread : as for `validate`
     """
-    selected = [var] if isinstance(var, str) else list(var or ())
-    target = DrawsTarget(reference, [*selected, *_names(sort)] if selected else ())
+    sorted_by = _listed(sort.split(",") if isinstance(sort, str) else sort)
+    target = DrawsTarget(reference, [*_listed(var), *sorted_by] if var else ())
     options: dict[str, Any] = {"var": var, "sort": sort, "shift": shift, "spread": spread}
     return validate(target, draws_from=draws, seed=seed, progress=progress, **options)
 
 
-def _names(sort: str | Sequence[str] | None) -> list[str]:
-    names = sort.split(",") if isinstance(sort, str) else sort or ()
-    return list(dict.fromkeys(name.strip() for name in names if name.strip()))
+def _listed(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else [name.strip() for name in names or () if name]
 
 
-def _cautions(bench: Bench, reference: Any, specs: dict[str, Any]) -> Iterator[str]:
+def _read(name: str, source: Any, target: Target, options: Options) -> Given:
+    needed = [*options.selected, *(target.order.names if target.order else ())]
+    rng = stream(options.seed, f"resample {name}")
+    given = Given.read(source, target, rng, needed if options.selected else ())
+    by_exact = target.game is not None and readers.made_by(source) == EXACT
+    return replace(given, by_exact=by_exact).in_order(target.order)
+
+
+def _game_to_play(judge: Judge, **options: Any) -> Callable[..., Any]:
+    """From no data, with the posterior mean as the truth."""
+    from pmbayes.jobs.simulate import simulate  # it loads the bandit loop
+
+    posterior, truth = judge.target.subject, judge.reference.statistics.mean
+    return partial(simulate, posterior.game, truth, prior=posterior.prior, **options)
+
+
+def _with_files(assessed: dict[str, Assessment]) -> dict[str, Assessment]:
+    """Each that has draws, with the name under which they are saved."""
+    drawn = [name for name, own in assessed.items() if own.p is not None]
+    for number, name in enumerate(drawn, 1):
+        file = f"draws-{number}-{re.sub(r'[^A-Za-z0-9]+', '-', name).strip('-')[-40:]}.nc"
+        assessed[name] = replace(assessed[name], file=file)
+    return assessed
+
+
+def _cautions(judge: Judge, reference: Any, specs: dict[str, Any]) -> Iterator[str]:
     """What a reader must know of the reference, beyond its health."""
-    target = bench.target
+    target = judge.target
     for name, spec in specs.items():
-        if bench.reference.trusted and (
+        if judge.reference.trusted and (
             spec is reference or (isinstance(spec, str) and spec == str(reference))
         ):
             yield f"{name} also drew the reference, so its verdict rests on your trust in it alone."
-    unsorted = [one.name for one in target.variables if one not in bench.chosen(target.variables)]
-    if target.order is not None and unsorted and not bench.selected:
+    unsorted = [one.name for one in target.variables if one not in judge.chosen(target.variables)]
+    if target.order is not None and unsorted and not judge.selected:
         yield (
             f"{listing(unsorted)} may depend on the order of the components, and was not judged. "
             "Name it in --sort or --var to judge it."
@@ -306,34 +293,3 @@ def _cautions(bench: Bench, reference: Any, specs: dict[str, Any]) -> Iterator[s
 def _usual(target: Target) -> tuple[str, ...]:
     own_prior = target.kind == "game" and target.subject.prior.family == "custom"
     return _USUAL.get(target.kind, ()) + ("advi",) * own_prior
-
-
-def _with_own_density(
-    bench: Bench,
-    sampler: Sampler,
-    found: Assessment,
-    tolerance: Tolerance,
-    seed: int,
-    progress: Progress,
-    cache: bool,
-) -> Assessment:
-    """Whether the Gaussian proposal draws from the density that it claims."""
-    verdict, reason = INCONCLUSIVE, found.reason
-    if bench.reference.engine == EXACT:
-        reason = "That needs a NUTS reference."
-    elif found.given is not None:
-        target = GameTarget(bench.target.subject, "gaussian")
-        own = obtain(
-            target,
-            "pymc",
-            stream(seed, "the Gaussian proposal's density"),
-            lambda task: progress(f"{task}, for the Gaussian proposal", 0, 0),
-            remember=cache,
-        )
-        judgement = (
-            Bench(target, own, tolerance)
-            .judge(found.given, stream(seed, f"judge own {sampler.name}"))
-            .judgement
-        )
-        verdict, reason = judgement.verdict, judgement.reason
-    return replace(found, own_density_verdict=verdict, own_density_reason=reason)

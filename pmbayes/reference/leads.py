@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from pmbayes.arrays import Floats, Ints
+from pmbayes.arrays import Floats, Ints, evenly
 from pmbayes.compat import quiet
 from pmbayes.errors import InputError
 from pmbayes.reference import saved
@@ -14,8 +14,7 @@ from pmbayes.reference.health import Problem
 from pmbayes.reference.nuts import Nuts, Say
 from pmbayes.reference.run import GIVEN, Reference, Search
 from pmbayes.reference.scouts import Region, Scouts
-from pmbayes.stats.modes import whereabouts
-from pmbayes.stats.territory import Territory, evenly, strays
+from pmbayes.stats.territory import Territory, strays, whereabouts
 from pmbayes.targets import variables
 from pmbayes.targets.given import Given
 from pmbayes.targets.protocol import OutsideSupport, Target

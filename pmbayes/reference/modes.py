@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
-from pmbayes.arrays import Bools, Floats, Ints
+from pmbayes.arrays import Bools, Floats, Ints, evenly
 from pmbayes.errors import SamplerError
 from pmbayes.reference import health
 from pmbayes.reference.engine import Engine, Settings, Walk
@@ -17,7 +17,6 @@ from pmbayes.reference.scouts import NEGLIGIBLE, Region
 from pmbayes.stats import bridge
 from pmbayes.stats.chains import resampled
 from pmbayes.stats.convergence import ChainStatistics
-from pmbayes.stats.territory import evenly
 
 _SURPLUS = 1.3  # draws that a mode's run makes for each that its rough weight calls for
 _LEAST_SHARE = 0.1  # of the draws, that even the lightest mode's run makes

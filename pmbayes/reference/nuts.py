@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pmbayes.arrays import Floats, Ints
+from pmbayes.arrays import Floats, Ints, evenly
 from pmbayes.compat import quiet
 from pmbayes.errors import SamplerError
 from pmbayes.reference import pymc_engine
@@ -16,7 +16,6 @@ from pmbayes.reference.modes import REMEDY, Modes
 from pmbayes.reference.run import Reference, Search, until_healthy
 from pmbayes.reference.scouts import NEGLIGIBLE, Scouts
 from pmbayes.reference.stan_engine import StanEngine
-from pmbayes.stats.territory import evenly
 from pmbayes.targets import variables
 from pmbayes.targets.protocol import Target
 

@@ -14,7 +14,7 @@ from pmbayes.records import Merged, Omitted
 from pmbayes.reference import health
 from pmbayes.reference.engine import Settings, Walk
 from pmbayes.reference.health import Problem
-from pmbayes.stats import modes
+from pmbayes.stats import territory
 from pmbayes.stats.chains import LEAST_LENGTH, untangled
 from pmbayes.stats.convergence import ChainStatistics
 
@@ -165,7 +165,7 @@ class Reference:
     def whereabouts(self) -> list[str]:
         """Words for where each of several modes lies."""
         each = [self.p[self.labels == k] for k in range(len(self.modes))]
-        return [modes.whereabouts(self.names, draws, each) for draws in each]
+        return [territory.whereabouts(self.names, draws, each) for draws in each]
 
     @cached_property
     def shortcomings(self) -> list[Problem]:

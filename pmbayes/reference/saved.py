@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes.arrays import Floats, Ints
+from pmbayes.arrays import Floats, Ints, evenly
 from pmbayes.errors import InputError, listing
 from pmbayes.io import draws, files, netcdf
 from pmbayes.names import digest
 from pmbayes.reference.engine import Settings
 from pmbayes.reference.health import Problem
 from pmbayes.reference.run import Reference, Search
-from pmbayes.stats.territory import evenly
 from pmbayes.targets import variables
 from pmbayes.targets.protocol import OutsideSupport, Target
 from pmbayes.targets.variables import Variable

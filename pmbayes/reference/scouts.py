@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import softmax
 
-from pmbayes.arrays import Floats
+from pmbayes.arrays import Floats, evenly
 from pmbayes.reference.engine import Engine, Settings, Start, Walk
 from pmbayes.stats import bridge
-from pmbayes.stats.territory import Territory, evenly, separated
+from pmbayes.stats.territory import Territory, separated
 
 NEGLIGIBLE = 1e-4  # of the mass
 MOST_MODES = 32

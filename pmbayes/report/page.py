@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 
 from pmbayes.io.files import FORMAT_VERSION
 from pmbayes.io.folders import MAKER
-from pmbayes.jobs.common import Outcome
 from pmbayes.report.layout import Document
 from pmbayes.report.style import styled
+from pmbayes.running import Outcome
 
 FORMATS = ("pdf", "svg")
 

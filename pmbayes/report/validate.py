@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from pmbayes.errors import listing
-from pmbayes.jobs.assessment import Assessment, NoRegret
 from pmbayes.jobs.validate import Validation
+from pmbayes.judging.assessment import Assessment
+from pmbayes.judging.regret import NoRegret
 from pmbayes.report.layout import (
     NOTHING,
     Card,
@@ -29,6 +30,7 @@ _ENGINES = {
     "exact": "The exact sampler",
     "given": "Given draws",
 }
+_CUT = 0.8  # the two kinds of ESS differ by less than this without any cut
 _ROWS = 40  # of means
 _TRACES = (
     "Thinned traces, and each chain's share of the ranks. Chains that agree give level lines at 1."
@@ -41,7 +43,7 @@ def document(result: Validation) -> Document:
     samplers, summary = result.samplers, result.reference_
     cards = [Card(name, one.verdict, _lines(one)) for name, one in samplers.items()]
     state = "healthy" if summary.healthy else "unhealthy"
-    cards.append(Card("reference", state, [_health(result), *_search(result)]))
+    cards.append(Card(result.reference_name, state, [_health(result), *_search(result)]))
     distances: dict[str, _Column] = {
         "Wasserstein": lambda one: (
             beside(one.distances.wasserstein, one.distances.wasserstein_if_correct)
@@ -52,7 +54,7 @@ def document(result: Validation) -> Document:
             beside(one.distances.mmd, one.distances.mmd_if_correct) if one.distances else NOTHING
         ),
     }
-    speed: dict[str, _Column] = {"ESS": lambda one: number(one.ess, ",.0f")}
+    speed: dict[str, _Column] = {"ESS": _ess}
     if any(one.run for one in samplers.values()):
         speed["ESS/s"] = lambda one: number(one.ess_per_second)
     brief = _table(samplers, {"verdict": lambda one: one.verdict, **distances, **speed}, 2)
@@ -113,8 +115,9 @@ def document(result: Validation) -> Document:
         ),
         Section(
             "Speed and convergence",
-            "ESS is the least that the verdict used, in which a repeated draw counts once. Time "
-            "is at the pace of the calls after the first, so it leaves out anyone's compiling.",
+            "ESS is ArviZ's least, in which a repeated draw counts once. Where the verdict used "
+            "much less, as when chains differ by more than it explains, that stands beside it. "
+            "Time is at the pace of the calls after the first, so it leaves out anyone's compiling.",
             table=_table(samplers, {**_convergence_columns(), **speed}),
         ),
         Section(
@@ -214,6 +217,14 @@ def _lines(one: Assessment) -> list[str]:
     return lines
 
 
+def _ess(assessed: Assessment) -> str:
+    """ArviZ's, and beside it the verdict's, if that is well under it."""
+    shown = number(assessed.ess, ",.0f")
+    if assessed.ess and assessed.ess_used and assessed.ess_used < _CUT * assessed.ess:
+        return f"{shown} (cut to {assessed.ess_used:,.0f})"
+    return shown
+
+
 def _extremes(statistics: ChainStatistics | None) -> list[str]:
     """The largest R-hat, and the least bulk and tail ESS."""
     if statistics is None:
@@ -256,7 +267,7 @@ def _table(samplers: dict[str, Assessment], columns: dict[str, _Column], names: 
 def _means(result: Validation) -> Table:
     true, count = result.reference.statistics, len(result.variables)
     drawn = [
-        ("reference", true),
+        (result.reference_name, true),
         *((name, one.statistics) for name, one in result.samplers.items() if one.statistics),
     ]
     rows = [

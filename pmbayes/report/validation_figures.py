@@ -23,16 +23,16 @@ def figures(result: Validation) -> dict[str, Figure]:
     if not pictures.panels:
         return {}
     found = {
-        "marginals": _marginals(pictures, tones),
+        "marginals": _marginals(pictures, tones, result.reference_name),
         "chains": _chains(pictures.traces[REFERENCE]),
     }
     if summary.prob_best is not None:
         chances = {
-            "reference": summary.prob_best,
+            result.reference_name: summary.prob_best,
             **{name: result.samplers[name].prob_best for name in tones},
         }
         found["best"] = style.chance_bars(
-            result.about.actions, chances, {"reference": style.GREY, **tones}
+            result.about.actions, chances, {result.reference_name: style.GREY, **tones}
         )
     if tones:
         traces = [
@@ -46,8 +46,8 @@ def figures(result: Validation) -> dict[str, Figure]:
     return found
 
 
-def _marginals(pictures: Pictures, tones: dict[str, str]) -> Figure:
-    count, top = len(pictures.panels), style.legend_height(["reference", *tones])
+def _marginals(pictures: Pictures, tones: dict[str, str], own_name: str) -> Figure:
+    count, top = len(pictures.panels), style.legend_height([own_name, *tones])
     figure, panels = style.sheet(
         -(-count // 3), min(count, 3), 1.85, (0.2, 0.4, 0.2, 0.25), top=top
     )
@@ -55,7 +55,7 @@ def _marginals(pictures: Pictures, tones: dict[str, str]) -> Figure:
     for spare in panels[count:]:
         spare.remove()
     for axes, panel in zip(panels, pictures.panels, strict=False):
-        handles["reference"] = axes.stairs(
+        handles[own_name] = axes.stairs(
             panel.density[REFERENCE], panel.edges, fill=True, color=style.GREY
         )
         for name, tone in tones.items():

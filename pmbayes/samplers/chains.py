@@ -71,7 +71,12 @@ class Chains:
         )
         outside = sum(int(part.outside or 0) for part in parts)
         return cls(
-            replace(read[0], p=p, importance_ess=sum(filter(None, sizes)) or None),
+            replace(
+                read[0],
+                p=p,
+                importance_ess=sum(filter(None, sizes)) or None,
+                divergences=sum(part.divergences for part in read),
+            ),
             None if any(one is None for one in densities) else np.array(densities),
             str(parts[0].method),
             count,

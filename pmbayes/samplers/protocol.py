@@ -94,7 +94,7 @@ class Sampler:
             weights = self._array("weights", chain.weights, (draws,))
             if not ((weights >= 0).all() and 0 < weights.sum() < np.inf):
                 raise SamplerError(f"{self.name} gave negative, non-finite or all-zero weights")
-            p = p[rng.permutation(resampled(weights, rng))]
+            p = p[resampled(weights, rng)]
         elif chain.log_density is not None:
             density = self._array("log densities", chain.log_density, (draws,))
         return Draws(p, density, chain.weights, chain.proposals, chain.outside, chain.method)
@@ -104,9 +104,10 @@ class Sampler:
         chain = self.run(posterior, count, rng)
         if chain.weights is not None and count < _PARTICLES:
             chain = self.run(posterior, _PARTICLES, rng)
-        if not np.isfinite(chain.p[:count]).all():
+        p = chain.p if chain.weights is None else rng.permutation(chain.p)
+        if not np.isfinite(p[:count]).all():
             raise SamplerError(f"{self.name} gave a draw that is not finite")
-        return np.ascontiguousarray(chain.p[:count])
+        return np.ascontiguousarray(p[:count])
 
     def _array(self, what: str, values: Any, shape: tuple[int, ...]) -> Floats:
         try:

@@ -11,9 +11,8 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import brentq
 from scipy.special import expit, gammaln
 
-from pmbayes.arrays import Bools, Floats
+from pmbayes.arrays import Bools, Floats, evenly
 from pmbayes.stats.ess import effective_size
-from pmbayes.stats.territory import evenly
 
 _FREEDOMS = (3.0, 6.0, 15.0, 50.0, 500.0)  # of the t, from heavy tails to nearly normal
 _MOST = 10_000  # draws in each half

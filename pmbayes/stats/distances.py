@@ -4,13 +4,16 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist
 from scipy.special import softmax
+from scipy.stats import wasserstein_distance
 
 from pmbayes.arrays import Floats
 from pmbayes.compat import psis_loo
 
-_BLOCKS, _WAVES, _BRIDGES = 1000, 256, 100
+_WAVES, _BRIDGES = 256, 100  # random features for the MMD, and simulations of a correct sampler
+_LEVELS = (np.arange(100) + 0.5) / 100  # of the quantiles at which those are simulated
 
 
 @dataclass(frozen=True)
@@ -39,34 +42,31 @@ class Distances:
 
     @classmethod
     def of(
-        cls, p: Floats, reference: Floats, chances: tuple[Floats, Floats] | None, noise: float
+        cls, p: Floats, reference: Floats, chances: tuple[Floats, Floats] | None, noise: ArrayLike
     ) -> "Distances":
-        """Of draws (chain, draw, column). `noise` is the sum of 1/ESS over the two sides."""
+        """Of draws (chain, draw, column). `noise` is each column's 1/ESS, summed over both sides."""
         rng = np.random.default_rng(0)  # the same features for every sampler
         centre, sd = reference.mean(axis=(0, 1)), reference.std(axis=(0, 1))
         scale = np.where(sd > 1e-13 * np.abs(centre), sd, np.inf)
         ours, true = (side.reshape(-1, side.shape[-1]) for side in (p, reference))
-        gaps, widths = np.empty(len(sd)), np.empty((len(sd), _BLOCKS // 10 - 1))
+        gaps, widths = np.empty(len(sd)), np.empty((len(sd), len(_LEVELS) - 1))
         for k in range(len(sd)):
-            first, second = (_quantiles((x[:, k] - centre[k]) / scale[k]) for x in (ours, true))
-            gaps[k], widths[k] = np.abs(first - second).mean(), np.diff(second[5::10])
+            first, second = ((side[:, k] - centre[k]) / scale[k] for side in (ours, true))
+            gaps[k], widths[k] = (
+                wasserstein_distance(first, second),
+                np.diff(np.quantile(second, _LEVELS)),
+            )
         # The gap between two ECDFs of one law is a Brownian bridge.
-        steps = rng.standard_normal((_BRIDGES, _BLOCKS // 10)) / math.sqrt(_BLOCKS // 10)
+        steps = rng.standard_normal((_BRIDGES, len(_LEVELS))) / math.sqrt(len(_LEVELS))
         bridges = np.abs(np.cumsum(steps - steps.mean(axis=1, keepdims=True), axis=1))[:, :-1]
-        usual = rng.permuted(widths @ bridges.T, axis=1).max(axis=0).mean()
+        each = np.sqrt(noise)[..., None] * widths @ bridges.T
+        usual, pooled = rng.permuted(each, axis=1).max(axis=0).mean(), float(np.mean(noise))
         mmd, spread = _mmd(ours, true, centre, scale, rng)
         actions: tuple[float | None, float | None] = None, None
         if chances is not None:
-            errors = np.sqrt(2 / np.pi * noise * chances[1] * (1 - chances[1]).clip(0))
+            errors = np.sqrt(2 / np.pi * pooled * chances[1] * (1 - chances[1]).clip(0))
             actions = float(np.abs(chances[0] - chances[1]).sum() / 2), float(errors.sum() / 2)
-        return cls(float(gaps.max()), float(usual * noise**0.5), mmd, spread * noise**0.5, *actions)
-
-
-def _quantiles(values: Floats) -> Floats:
-    """The mean of each of `_BLOCKS` equal shares of the sorted values."""
-    running = np.append(0, np.cumsum(np.sort(values))) / len(values)
-    ends = np.linspace(0, len(values), _BLOCKS + 1)
-    return np.diff(np.interp(ends, np.arange(len(running)), running)) * _BLOCKS
+        return cls(float(gaps.max()), float(usual), mmd, spread * pooled**0.5, *actions)
 
 
 def _mmd(

@@ -19,7 +19,7 @@ def far_out(name: str, ruler: Ruler, series: Floats, reference: Floats, level: f
     Tests on ranks and counts cannot see a few such draws, which yet ruin a mean. The chance is
     that under Hill's estimate, with its error.
     """
-    median = ruler.quantiles[len(ruler.quantiles) // 2]
+    median = ruler.median
     for sign, ours, true in (
         (1, series.max(), reference.max()),
         (-1, series.min(), reference.min()),

@@ -22,10 +22,14 @@ def effective_size(series: Floats) -> float:
     centre, sd = series.mean(), series.std()
     if not sd > 1e-13 * abs(centre):
         return math.nan
-    series = series - centre
-    ess = min(diagnostic("ess", series / sd, method="mean"), series.size)
-    means = batches(series).mean(axis=1)
-    return float(checked(np.array(ess), means.var(ddof=1) / len(means) / sd**2, len(means)))
+    z = (series - centre) / sd
+    return batch_checked(z, min(diagnostic("ess", z, method="mean"), series.size))
+
+
+def batch_checked(series: np.ndarray, ess: float) -> float:
+    """`ess`, or the smaller one that the batch means of a (chain, draw) series clearly show."""
+    means, variance = batches(series).mean(axis=1), max(series.var(), 0.5 / series.size)
+    return float(checked(np.array(ess), means.var(ddof=1) / len(means) / variance, len(means)))
 
 
 def batches(series: np.ndarray) -> np.ndarray:

@@ -3,11 +3,13 @@
 Both sides are then alike under a correct sampler, however few digits were kept.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from pmbayes.arrays import Floats
+from pmbayes.arrays import Bools, Floats, evenly
 from pmbayes.stats.ess import distinct_size, identities
 from pmbayes.stats.findings import Finding
 
@@ -17,6 +19,14 @@ _LOOKED_AT = 500  # draws
 _COARSE = 0.2  # the step, in posterior sd, past which there is no match
 _NOISE = 1e-14  # of a column's scale: what subtracting from 1 leaves of a tiny share
 _UNDERFLOW = 1e-6  # of a column's scale: the most that a stored 0 may stand for
+_RESIDUE = 3e-7  # of a value: a smaller sd is what single precision leaves of a constant
+_ADDED = 8  # steps of rounding, that the errors of many shares may add up to
+_DIRECTIONS = 400  # columns among which a narrow direction is sought
+_STEPS, _JOINT_STEPS = (
+    3,
+    10,
+)  # of rounding: how large a finding on a variable, or on many, it explains
+_CENSORED = 0.3  # in sd: the same, where tiny values were lost
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,30 +96,28 @@ class Storage:
         Equal for two storages that do the same.
     """
 
-    def __init__(self, p: Floats, reference: Floats, discrete: np.ndarray) -> None:
-        own = Rounding.of(reference)
-        self._rounding = Rounding.of(p).coarser(own, ~discrete)
-        self._some = reference.reshape(-1, p.shape[-1])[:: 1 + reference[..., 0].size // 4000]
+    def __init__(self, p: Floats, reference: Floats, discrete: Bools) -> None:
+        ours, true = Rounding.of(p), Rounding.of(reference)
+        self._rounding = ours.coarser(true, ~discrete)
+        self._some = evenly(reference.reshape(-1, p.shape[-1]), 4_000)
         size = np.quantile(np.abs(self._some), 0.9, axis=0)
-        self.steps, self._own = self._rounding.step(size), own.step(size)
-        # Whole numbers on both sides are counts or labels, however wide, and lost no digits.
-        self._exact = discrete | ((self.steps == 1) & (self._own == 1))
+        self.steps = self._rounding.step(size)
+        self._finer = np.minimum(ours.step(size), true.step(size))
+        self._whose = np.where(ours.step(size) >= true.step(size), "draws are", "reference is")
+        # A grid that both sides share is the variable's own, such as a count's, and lost no digits.
+        self._shared = discrete | ((self.steps > 0) & (self.steps == self._finer))
         least, most = reference.min(axis=(0, 1)), reference.max(axis=(0, 1))
-        shares = self._rounding.step(most.clip(0, 0.99))[(least >= 0) & (most <= 1)]
-        self.slack = float(shares.sum())
+        is_share = (least >= 0) & (most <= 1)
+        share_steps = self._rounding.step(most.clip(0, 0.99))[is_share]
+        self.slack = float(share_steps.sum())
         if self.slack and np.allclose(p[0, :_LOOKED_AT].sum(axis=-1), 1, rtol=0, atol=1e-12):
             # A share is 1 less the rest, or all were scaled, so it bears the others' rounding.
-            self.steps = np.where(self.steps > 0, self.steps, shares.max())
-        lost = (p <= 0).any(axis=(0, 1)) | (least == 0)
-        blur = min(self.slack, 8 * shares.max(initial=0))
-        # A stored 0 stands for anything under the least value that survived, and a share that is
-        # 1 less the rest may be off by the others' rounding. So the order of tiny values is lost.
-        survived = p.min(axis=(0, 1), where=p > 0, initial=np.inf)
-        floor = np.maximum(np.minimum(survived, _UNDERFLOW * most), (blur + _NOISE) * (most <= 1))
-        floor = np.maximum(floor * lost, _NOISE * most)
-        self._floor = np.where((least >= 0) & (least < 100 * floor) & ~self._exact, floor, -np.inf)
+            self.steps = np.where(self.steps > 0, self.steps, share_steps.max())
+        blur = min(self.slack, _ADDED * share_steps.max(initial=0))
+        counts = discrete | (self._shared & (self.steps > _COARSE * self._some.std(axis=0)))
+        self._floor = np.where(counts | (self.steps == 1), -np.inf, _floor(p, least, most, blur))
         top = 1 - max(blur, len(most) * _NOISE)
-        self._top = np.where((least >= 0) & (most <= 1) & (most > top) & ~discrete, top, np.inf)
+        self._top = np.where(is_share & (most > top) & ~counts, top, np.inf)
         self.key = np.array([*vars(self._rounding).values(), self._floor, self._top]).tobytes()
 
     def apply(self, p: Floats) -> Floats:
@@ -122,28 +130,37 @@ class Storage:
         rounded = np.where((rounded < self._floor) & (rounded > -reach), self._floor, rounded)
         return np.where((rounded > self._top) & (rounded < 2 - self._top), self._top, rounded)
 
-    def hides(self) -> bool:
-        """Whether the draws' rounding is coarse enough to hide a fault in some direction."""
+    def hides(self, names: Sequence[str]) -> str:
+        """Advice, if one side's rounding is coarse enough to hide a fault in some direction."""
         sd = self._some.std(axis=0)
-        added = np.flatnonzero(
-            (self.steps > self._own) & (sd > self._own + 1e-13 * np.abs(self._some[0]))
-        )
-        if not len(added) or (self.steps[added] > _COARSE * sd[added]).any():
-            return bool(len(added))
-        added = added[:400]
-        variances, axes = np.linalg.eigh(np.atleast_2d(np.corrcoef(self._some[:, added].T)))
-        noise, own = ((one[added] / sd[added]) ** 2 @ axes**2 for one in (self.steps, self._own))
-        return bool(((variances > 1e-10 + own) & (noise > 0.25 * variances)).any())
+        varies = sd > self._finer + _RESIDUE * np.abs(self._some[0])
+        added = np.flatnonzero((self.steps > self._finer) & varies)
+        if not len(added):
+            return ""
+        steps, finer = self.steps[added] / sd[added], self._finer[added] / sd[added]
+        if steps.max() <= _COARSE:  # no column hides one, but a narrow direction may
+            some = self._some[:, added[:_DIRECTIONS]]
+            variances, axes = np.linalg.eigh(np.atleast_2d(np.corrcoef(some.T)))
+            noise, own = (step[:_DIRECTIONS] ** 2 @ axes**2 for step in (steps, finer))
+            if not ((variances > 1e-10 + own) & (noise > variances / 4)).any():
+                return ""
+        return self._advice(names, added[steps.argmax()])
 
-    def explains(self, finding: Finding, column: int | None) -> bool:
-        """Whether a way of rounding other than ours, such as cutting digits off, could cause it."""
+    def explains(self, findings: Sequence[Finding], names: Sequence[str]) -> str:
+        """Advice, if another way of rounding, such as cutting digits off, could cause all these."""
         sd, core = self._some.std(axis=0), np.ptp(np.quantile(self._some, [0.16, 0.84], 0), 0) / 2
         blurs = self.steps / np.maximum(np.where(core > 0, np.minimum(sd, core), sd), 1e-300)
-        blurs = np.where((np.ptp(self._some, axis=0) > 0) & ~self._exact, blurs, 0)
-        if column is not None:
-            return bool(abs(finding.size) < 3 * blurs[column])
-        censored = self.slack > 0 and (self._some < self._floor).mean(axis=0).max() > 1e-3
-        return bool(abs(finding.size) < max(10 * blurs.max(), 0.3 * censored))
+        blurs = np.where((sd > _RESIDUE * np.abs(self._some[0])) & ~self._shared, blurs, 0)
+        jointly = _JOINT_STEPS * blurs.max()
+        if self.slack > 0 and (self._some < self._floor).mean(axis=0).max() > 1e-3:
+            jointly = max(jointly, _CENSORED)
+        limits = dict(zip(names, _STEPS * blurs, strict=True))
+        explained = all(abs(x.size) < limits.get(x.quantity, jointly) for x in findings)
+        return self._advice(names, blurs.argmax()) if explained else ""
+
+    def _advice(self, names: Sequence[str], column: Any) -> str:
+        whose, name = self._whose[column], names[column]
+        return f"The {whose} rounded too coarsely for this posterior, in {name}. Save more digits."
 
     def countable(self, stored: Floats, discrete: np.ndarray) -> bool:
         """Whether two equal draws must be one draw repeated, given the `stored` reference."""
@@ -159,6 +176,19 @@ class Storage:
         )
         few = np.array([len(np.unique(column)) < 200 for column in self._some.T])
         return not (gridded | few).all() or distinct_size(stored) > 0.9 * stored[..., 0].size
+
+
+def _floor(p: Floats, least: Floats, most: Floats, blur: float) -> Floats:
+    """For each column that comes near 0, the value under which the order of values is lost.
+
+    A stored 0 stands for anything under the least value that survived, and a share that is 1 less
+    the rest may be off by the others' rounding, `blur`.
+    """
+    survived = np.minimum(p.min(axis=(0, 1), where=p > 0, initial=np.inf), _UNDERFLOW * most)
+    floor = np.maximum(survived, np.where(most <= 1, blur + _NOISE, 0))
+    reaches_zero = (p <= 0).any(axis=(0, 1)) | (least == 0)
+    floor = np.maximum(np.where(reaches_zero, floor, 0), _NOISE * most)
+    return np.where((least >= 0) & (least < 100 * floor), floor, -np.inf)
 
 
 def _exponent(values: Floats) -> Floats:

@@ -1,10 +1,13 @@
 """Where a set of draws has been, and whether other draws lie there too."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from pmbayes.arrays import Bools, Floats, Ints
+from pmbayes.arrays import Bools, Floats, Ints, evenly
 from pmbayes.stats.ess import effective_size
+from pmbayes.stats.joint import whitening
 
 _KEPT = 4_000  # draws that describe a territory: half to fit it, and half to set its limits
 _BLOCK = 100  # draws whose distances fit in the cache
@@ -14,6 +17,7 @@ _STRAY_SHARE = 0.015  # correct draws pass one of the limits about a third as of
 _SLOW = 25  # draws to an effective draw, past which chains cross a valley too seldom
 _VALLEY = 0.2  # its floor over its lower side; two equal normals 4.3 sd apart reach that
 _STRETCH = 50  # draws whose mean shows in which part a chain is
+_SHOWN = 2  # variables that say where a mode is
 _LEAST_SIDE = 100  # draws on either side of a valley
 
 
@@ -99,9 +103,12 @@ def separated(chains: Floats, most: int) -> list[Bools]:
     return finished
 
 
-def evenly(rows: np.ndarray, count: int) -> np.ndarray:
-    """At most `count` rows, evenly spaced and in order."""
-    return rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int)]
+def whereabouts(names: Sequence[str], mode: Floats, modes: Sequence[Floats]) -> str:
+    """Words for where one mode's draws (draw, column) lie, by what tells the `modes` apart best."""
+    means, sds = (np.array([f(draws, axis=0) for draws in modes]) for f in (np.mean, np.std))
+    apart = np.nan_to_num(np.ptp(means, axis=0) / (sds.mean(axis=0) + 1e-300))
+    telling = [k for k in np.argsort(-apart, kind="stable")[:_SHOWN] if apart[k] >= apart.max() / 2]
+    return ", ".join(f"{names[k]} = {mode[:, k].mean():.3g}" for k in sorted(telling))
 
 
 def _across_a_valley(draws: Floats) -> Bools | None:
@@ -143,6 +150,4 @@ def _compressed(draws: Floats, centre: Floats, scale: Floats) -> Floats:
 
 def _whitening(z: Floats) -> Floats:
     """With few draws for their columns, the smallest variances are noise, and are raised."""
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(z.T)))
-    floor = min(z.shape[1] / len(z), 1) ** 2 + 1e-8
-    return axes / np.sqrt(variances.clip(0) + floor)
+    return whitening(z, np.full(z.shape[1], min(z.shape[1] / len(z), 1) + 1e-4))

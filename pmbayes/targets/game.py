@@ -18,7 +18,7 @@ from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.loading import bundled, bundled_path
 from pmbayes.names import Finder, digest
 from pmbayes.stats import loo
-from pmbayes.stats.comparison import Quantity
+from pmbayes.stats.probes import Quantity
 from pmbayes.targets import AnyPosterior, LinearPosterior, Posterior, matching, predictive, tree
 from pmbayes.targets.posterior import SUM_TOLERANCE, on_simplex
 from pmbayes.targets.priors import OwnPrior

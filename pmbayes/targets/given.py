@@ -25,6 +25,8 @@ class Given:
     ----------
     other : the order of the columns under another reading of their indices, if there is one
     extra : the variables that only the draws have
+    independent : whether they are known to be, given the sampler's fit
+    by_exact : whether our own `exact` drew them
     """
 
     variables: tuple[Variable, ...]
@@ -33,6 +35,9 @@ class Given:
     extra: list[str] = field(default_factory=list)
     notes: tuple[str, ...] = ()
     importance_ess: float | None = None
+    divergences: int = 0
+    independent: bool = False
+    by_exact: bool = False
 
     @staticmethod
     def wanted(target: Target, selected: Sequence[str] = ()) -> dict[str, Any]:
@@ -67,7 +72,8 @@ class Given:
         extra = [
             name for name in matched.extra if name not in {one.name for one in target.variables}
         ]
-        return cls(matched.variables, p, other, extra, stored.notes, ess)
+        divergences = 0 if stored.diverging is None else int(stored.diverging.sum())
+        return cls(matched.variables, p, other, extra, stored.notes, ess, divergences)
 
     def in_order(self, order: Order | None) -> "Given":
         """With the components of each draw sorted, if it holds any that `order` names."""

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from pmbayes.arrays import Floats, Ints
+from pmbayes.arrays import Floats, Ints, evenly
 from pmbayes.errors import InputError, listing
-from pmbayes.stats.territory import evenly
 from pmbayes.targets import variables
 from pmbayes.targets.variables import Variable
 
@@ -90,7 +89,7 @@ def exchanged(held: Sequence[Variable], ours: Floats, theirs: Floats) -> str:
     carried = [one.name for one in held if one.shape == key.shape and one is not key and one.free]
     return (
         f"{listing(moved[:-1])} and {moved[-1]} are exchanged: the draws agree once they are "
-        f"sorted. If the labels mean nothing, add --sort {','.join([key.name, *carried])}"
+        f"sorted. If the labels mean nothing, add --sort {','.join([key.name, *carried])}."
     )
 
 

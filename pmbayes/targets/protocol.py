@@ -11,7 +11,7 @@ from pmbayes.errors import InputError
 from pmbayes.games import AnyGame
 from pmbayes.io.draws.stored import Stored
 from pmbayes.records import Merged, Omitted
-from pmbayes.stats.comparison import Quantity
+from pmbayes.stats.probes import Quantity
 from pmbayes.targets import AnyPosterior, matching
 from pmbayes.targets.intervals import Read
 from pmbayes.targets.labels import Order

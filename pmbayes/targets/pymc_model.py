@@ -9,7 +9,7 @@ from pmbayes.arrays import Floats
 from pmbayes.compat import quiet
 from pmbayes.errors import InputError, located
 from pmbayes.names import coordinate
-from pmbayes.stats.comparison import Quantity
+from pmbayes.stats.probes import Quantity
 from pmbayes.targets import predictive, variables
 from pmbayes.targets.flat import Flat
 from pmbayes.targets.program import Program, at_start, compiled, copied

@@ -14,7 +14,7 @@ from pmbayes import limits
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, SamplerError
 from pmbayes.io.draws.stored import Column, Stored
-from pmbayes.stats.comparison import Quantity
+from pmbayes.stats.probes import Quantity
 from pmbayes.targets import matching, variables
 from pmbayes.targets.protocol import About, OutsideSupport, Target
 from pmbayes.targets.stan_program import StanProgram, checked_data, read_output

@@ -6,7 +6,7 @@ import pytest
 import pmbayes as pb
 from pmbayes.compat import arviz, psis_loo
 from pmbayes.jobs import compare
-from pmbayes.jobs.common import silent
+from pmbayes.running import silent
 from pmbayes.samplers import exact
 from pmbayes.stats import loo
 from tests.support import Z, rng

@@ -4,7 +4,7 @@ import pytest
 import xarray
 
 import pmbayes as pb
-from pmbayes.jobs.sources import named_sources
+from pmbayes.judging.sources import named_sources
 from pmbayes.targets.given import Given
 from pmbayes.targets.resolve import as_target
 from tests.support import rng

@@ -11,8 +11,8 @@ from scipy import stats
 import pmbayes as pb
 from pmbayes import limits
 from pmbayes.games.catalogue import named
-from pmbayes.jobs.common import silent
 from pmbayes.jobs.simulate import Plan
+from pmbayes.running import silent
 
 GAME, SHORT = pb.games.dp_easy(3), {"horizon": 50, "seed": 1}
 ROWS = [[0.2, 0.3, 0.5], [0.6, 0.3, 0.1]]

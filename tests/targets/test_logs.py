@@ -7,7 +7,7 @@ import pandas
 import pytest
 
 import pmbayes as pb
-from pmbayes.jobs.problems import SURVEYS
+from pmbayes.problems import SURVEYS
 from tests.support import ROOT
 
 

@@ -95,7 +95,7 @@ def test_what_one_side_lacks_is_listed_and_blocks_a_match():
 @pytest.mark.parametrize(
     ("reference", "problem"),
     [
-        (draws(1, chains=3), "3 chains"),
+        (draws(1, count=900, chains=1), "short of 1,000"),
         (draws(1, count=200), "short of 1,000"),
         (REFERENCE | {"sigma": REFERENCE["sigma"] + np.arange(4)[:, None]}, "R-hat"),
         ({key: np.repeat(x[:1], 4, axis=0) for key, x in REFERENCE.items()}, "shared a seed"),

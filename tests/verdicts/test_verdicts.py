@@ -8,7 +8,7 @@ from scipy import signal, stats
 import pmbayes as pb
 from pmbayes.compat import arviz
 from pmbayes.samplers import exact
-from pmbayes.stats import comparison, distances, pictures
+from pmbayes.stats import distances, pictures, runner
 from pmbayes.stats.ess import effective_size
 from pmbayes.stats.significance import Estimate, counts_p
 from pmbayes.stats.verdict import Tolerance
@@ -95,7 +95,7 @@ def test_an_error_that_a_whole_run_shares_is_measured_between_runs(judge, source
 
     found = judge(chains(particles), rng())
     assert found.verdict == "inconclusive" and "Its chains differ" in found.reason
-    monkeypatch.setattr(comparison, "run_error", lambda *_: 1.0)
+    monkeypatch.setattr(runner, "run_error", lambda *_: 1.0)
     assert judge(chains(particles), rng()).verdict == "differs"
 
 

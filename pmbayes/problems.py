@@ -9,8 +9,8 @@ from pmbayes import limits
 from pmbayes.errors import InputError, unknown
 from pmbayes.games import Game, catalogue
 from pmbayes.io import files
-from pmbayes.jobs.common import by_name
 from pmbayes.loading import bundled_path, name_of, names_a_file
+from pmbayes.running import by_name
 from pmbayes.targets import Posterior
 from pmbayes.targets.resolve import names_a_model
 

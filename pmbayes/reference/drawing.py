@@ -8,10 +8,10 @@ import numpy as np
 from pmbayes import limits
 from pmbayes.errors import BudgetError, SamplerError
 from pmbayes.games import Game
-from pmbayes.jobs.common import require, stream
 from pmbayes.records import Hidden, Merged, unpack
 from pmbayes.reference import saved
 from pmbayes.reference.obtain import obtain
+from pmbayes.running import require, stream
 from pmbayes.samplers import registry
 from pmbayes.samplers.chains import Chains
 from pmbayes.samplers.protocol import Draws, Sampler

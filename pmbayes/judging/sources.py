@@ -8,7 +8,7 @@ import numpy as np
 
 from pmbayes.io import draws as readers
 from pmbayes.io.draws.request import role
-from pmbayes.jobs.common import by_name
+from pmbayes.running import by_name
 from pmbayes.targets import variables
 from pmbayes.targets.protocol import Target
 

@@ -1,0 +1,1 @@
+"""From a target, its reference and some draws to a verdict."""

@@ -1,0 +1,257 @@
+"""Gathers the case on some draws, in the same way for every kind of target."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pmbayes.arrays import Floats, Ints, evenly
+from pmbayes.errors import listing
+from pmbayes.judging.decision import Case, Verdict, decide
+from pmbayes.reference import health
+from pmbayes.reference.run import EXACT, Reference, Search
+from pmbayes.stats import chains
+from pmbayes.stats.probes import Columns, Sample
+from pmbayes.stats.rounding import Storage
+from pmbayes.stats.runner import Evidence, Runner
+from pmbayes.stats.verdict import Tolerance
+from pmbayes.targets import labels, variables
+from pmbayes.targets.given import Given
+from pmbayes.targets.protocol import OutsideSupport, Target
+from pmbayes.targets.variables import Variable
+
+_NARROW = 30  # the sd under which whole numbers are counts or labels, and not rounded values
+_LONG = 1_000  # draws, for all of which no working sampler stays in one place
+_AXES = "Are the axes in the order (chain, draw, variable)?"
+_TWO_READINGS = (
+    "The columns' indices could be labels or places, and the draws differ under only one of the "
+    "two readings. Write places as p.1, p.2, ..., or use labels that are not numbers."
+)
+_ITS_OWN = (
+    "The reference is drawn by exact too, so agreeing with it proves nothing. Use --reference pymc."
+)
+
+
+class Judge:
+    """A target and its reference. If any variables are `selected`, only those are judged.
+
+    Attributes
+    ----------
+    unjudged : the columns that the reference lacks, or in which it is not finite
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        reference: Reference,
+        tolerance: Tolerance,
+        selected: Sequence[str] = (),
+    ) -> None:
+        self.target, self.reference = target, reference
+        self.tolerance, self.selected = tolerance, selected
+        self.names = np.array(variables.names(target.variables))
+        self.unjudged, sd = ~np.isfinite(reference.statistics.mean), reference.statistics.sd
+        whole = (reference.p == np.rint(reference.p)).all(axis=(0, 1))
+        self._discrete = whole & (sd > 0) & (sd < _NARROW)
+        self._latest: tuple[object, Sample, Runner | None] | None = None
+
+    def verdict(self, given: Given, rng: np.random.Generator) -> Verdict:
+        """On these draws."""
+        return decide(self.case(given, rng), self.tolerance)
+
+    def chosen(self, held: Sequence[Variable]) -> list[Variable]:
+        """Those of `held` that are to be judged."""
+        if self.selected:
+            return [variable for variable in held if variable.name in self.selected]
+        if order := self.target.order:  # what is computed from components may depend on their order
+            return [variable for variable in held if variable.free or variable.name in order.names]
+        return list(held)
+
+    def columns(self, given: Given) -> tuple[Ints, Floats]:
+        """The reference's columns that are judged, and the draws of those."""
+        chosen = self.chosen(given.variables)
+        columns = variables.columns(self.target.variables, chosen)
+        kept = variables.columns(given.variables, chosen)[~self.unjudged[columns]]
+        return columns[~self.unjudged[columns]], _only(given.p, kept)
+
+    def case(self, given: Given, rng: np.random.Generator) -> Case:
+        """Where indices have two readings, a fault must show under both."""
+        case = self._case(given, rng)
+        if given.other is not None and _is_faulty(case):
+            other = self._case(replace(given, p=given.p[..., given.other]), rng)
+            if not _is_faulty(other):
+                return Case(obstacle=_TWO_READINGS)
+        return case
+
+    def _case(self, given: Given, rng: np.random.Generator) -> Case:
+        columns, p = self.columns(given)
+        if not len(columns):
+            return Case(obstacle="No variable is left to judge.")
+        remarks = [_AXES if len(p) > p.shape[1] else "", _divergences(given)]
+        try:
+            case = self._compared(p, columns, given.independent, rng)
+        except OutsideSupport as error:
+            return Case(broken=str(error))
+        blocker = self._lacking(given) or case.blocker
+        if given.by_exact and self.reference.engine == EXACT:
+            blocker = blocker or _ITS_OWN
+        if not (case.obstacle or (case.evidence and case.evidence.draws.least < _LONG)):
+            remarks.remove(remarks[0])  # draws that are worth so much have their axes right
+        if _is_faulty(case) and not (self.target.game or self.target.order):
+            true = _only(
+                self.reference.p, variables.columns(self.target.variables, given.variables)
+            )
+            remarks.append(labels.exchanged(given.variables, given.p, true))
+        return replace(case, blocker=blocker, remarks=[*case.remarks, *remarks])
+
+    def _compared(
+        self, raw: Floats, columns: Ints, independent: bool, rng: np.random.Generator
+    ) -> Case:
+        """May raise `OutsideSupport`."""
+        names, discrete = self.names[columns], self._discrete[columns]
+        _check(~np.isfinite(raw), names, "are NaN or infinite in {}")
+        true = chains.joined(_only(self.reference.p, columns))
+        storage = Storage(raw, true, discrete)
+        self.target.check_support(raw, storage.slack)
+        fractions = np.abs(raw[..., discrete] - np.rint(raw[..., discrete])) > 1e-12
+        _check(fractions, names[discrete], "are not whole numbers in {}, as the reference's are")
+        if chains.joined(raw).shape[1] < chains.LEAST_LENGTH:
+            return Case(obstacle=f"Chains of {raw.shape[1]} draws are too short to judge.")
+        truth, runner = self._prepared(true, columns, storage)
+        p, tangle = chains.untangled(raw)
+        broken, stuck = _frozen(storage.apply(p), truth)
+        if broken:
+            return Case(broken=broken)
+        sample = self._sample(
+            chains.joined(p), columns, storage, truth.columns, bool(truth.derived)
+        )
+        if runner is None:
+            problems = "; ".join(self.reference.problems)
+            return Case(obstacle=f"The reference is unhealthy: {problems}. {self.reference.remedy}")
+        if sample.p.shape[1] < chains.LEAST_LENGTH:
+            return Case(obstacle=tangle)
+        evidence = runner.run(sample, self.tolerance.shift, rng, independent=independent)
+        excuse = stuck or _excuse(evidence, p, storage)
+        return Case(
+            evidence,
+            excuse=excuse and (tangle or excuse),
+            blocker=tangle or storage.hides(names),
+            remarks=[_disagreement(sample)],
+        )
+
+    def _lacking(self, given: Given) -> str:
+        wanted = [x for x in self.chosen(self.target.variables) if x.free or self.selected]
+        if not (missing := [x.name for x in wanted if x not in given.variables]):
+            return ""
+        flags = " ".join(f"--var {variable.name}" for variable in self.chosen(given.variables))
+        return (
+            f"The draws lack {listing(missing)}, so they cannot match. To judge what they hold, "
+            f"add: {flags}"
+        )
+
+    def _prepared(
+        self, true: Floats, columns: Ints, storage: Storage
+    ) -> tuple[Sample, Runner | None]:
+        """The reference as if stored like the draws. Most often that is as for the last draws."""
+        key, reference = (columns.tobytes(), storage.key), self.reference
+        if self._latest is None or self._latest[0] != key:
+            stored = self._stored(true, storage)[0]
+            countable = storage.countable(stored, self._discrete[columns])
+            shown = Columns(
+                stored, self.names[columns].tolist(), storage.steps, countable=countable
+            )
+            try:
+                truth = self._sample(true, columns, storage, shown, reference.healthy)
+            except OutsideSupport:  # rounded as the draws are, it has no density
+                truth = self._sample(true, columns, storage, shown, False)
+            truth, worth = (
+                replace(truth, labels=reference.labels),
+                (reference.search or Search()).worth,
+            )
+            self._latest = key, truth, Runner(truth, worth) if reference.healthy else None
+        return self._latest[1:]
+
+    def has_density(self, columns: Ints) -> bool:
+        """Whether the target's own quantities can be worked out from these columns."""
+        free = variables.free_columns(self.target.variables)
+        return bool(self.target.derived_names) and bool(np.isin(free, columns).all())
+
+    def _stored(self, p: Floats, storage: Storage) -> tuple[Floats, Floats]:
+        """Draws as they are compared, and as the target takes them. Tidying parts rounded ties."""
+        stored = storage.apply(p)
+        tidy = self.target.tidy(stored)
+        return stored if storage.slack else tidy, tidy
+
+    def _sample(
+        self, raw: Floats, columns: Ints, storage: Storage, shown: Columns, derived: bool
+    ) -> Sample:
+        p, tidy = self._stored(raw, storage)
+        if not (derived and self.has_density(columns)):
+            return Sample(p, shown)
+        free = np.flatnonzero(np.isin(columns, variables.free_columns(self.target.variables)))
+        return Sample(
+            p, shown, self.target.derived(_only(tidy, free)), self.target.events(_only(tidy, free))
+        )
+
+
+def _only(p: Floats, columns: Ints) -> Floats:
+    return p if len(columns) == p.shape[-1] else p[..., columns]
+
+
+def _is_faulty(case: Case) -> bool:
+    return bool(case.broken or (case.evidence and case.evidence.findings and not case.excuse))
+
+
+def _check(bad: np.ndarray, names: np.ndarray, what: str) -> None:
+    OutsideSupport.check(bad.any(axis=-1), what.format(listing(names[bad.any(axis=(0, 1))])))
+
+
+def _frozen(p: Floats, truth: Sample) -> tuple[str, str]:
+    """What never moves, though the reference seldom repeats it: as a fault, or as slow mixing.
+
+    A chain that stays put is a fault only if the sampler cannot merely be rejecting its proposals.
+    """
+    some = np.sort(evenly(truth.rows, 200), axis=0)
+    moves = (np.diff(some, axis=0) > 1e-12 * np.abs(some[0])).mean(axis=0) > 0.5
+    moves &= [not ruler.constant for ruler in truth.columns.rulers]
+    if not moves.any() or p.shape[1] < chains.LEAST_LENGTH:
+        return "", ""
+    still = (np.ptp(p, axis=1) == 0)[:, moves]
+    frozen = still.all(axis=1)
+    if not frozen.any():
+        names = truth.columns.named(np.flatnonzero(moves)[still.all(axis=0)])
+        return (f"The draws of {names[0]} are frozen: it never moves." if names else ""), ""
+    text = f"The draws are frozen in {frozen.sum()} of {len(p)} chains."
+    if frozen.all():
+        faulty = p[..., 0].size >= _LONG and not np.ptp(p, axis=(0, 1))[moves].any()
+    else:
+        faulty = np.diff(p[~frozen][..., moves], axis=1).any(axis=-1).all()
+    return (text, "") if faulty else ("", f"{text} Tune the sampler, or run it for longer.")
+
+
+def _excuse(evidence: Evidence, p: Floats, storage: Storage) -> str:
+    """What, other than a wrong sampler, could explain all the findings."""
+    findings, names = evidence.findings, evidence.draws.sample.columns.names
+    if not findings:
+        return ""
+    if (slow := chains.slowest(p)) is not None:
+        return (
+            f"The chains mix too slowly in {names[slow]} to have forgotten their starts, which may "
+            f"be why {findings[0].text}. Run them for longer."
+        )
+    return storage.explains(findings, names)
+
+
+def _disagreement(sample: Sample) -> str:
+    """Chains whose means lie far apart, beside the spread within each."""
+    if not 1 < len(sample.p) <= chains.LEAST_LENGTH or not len(sample.columns.smooth):
+        return ""
+    means, within = sample.z.mean(axis=1), sample.z.var(axis=1).mean(axis=0)
+    rhat = np.sqrt(1 + means.var(axis=0, ddof=1) / (within + 1e-300))
+    if not rhat.max() > health.APART or not within[rhat.argmax()]:
+        return ""
+    return f"The chains disagree in {sample.columns.names[sample.columns.smooth[rhat.argmax()]]}."
+
+
+def _divergences(given: Given) -> str:
+    return f"The sampler recorded {given.divergences:,} divergences." if given.divergences else ""

@@ -1,0 +1,104 @@
+"""From samplers and draws to their assessments: the one path of `validate`, `suite` and `audit`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pmbayes.errors import InputError, SamplerError
+from pmbayes.judging import assessment
+from pmbayes.judging.assessment import Assessment
+from pmbayes.judging.judge import Judge
+from pmbayes.reference.leads import followed
+from pmbayes.reference.obtain import obtain
+from pmbayes.reference.run import EXACT
+from pmbayes.running import Progress, saying, stream
+from pmbayes.samplers import registry
+from pmbayes.samplers.chains import Chains
+from pmbayes.samplers.protocol import Sampler
+from pmbayes.stats.verdict import INCONCLUSIVE, Tolerance
+from pmbayes.targets.game import GameTarget
+from pmbayes.targets.given import Given
+from pmbayes.targets.protocol import Target
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to judge, once `validate` has checked its arguments of the same names."""
+
+    seed: int
+    reference: Any = "pymc"
+    selected: Sequence[str] = ()
+    draws: int = 5_000
+    chains: int = 4
+    tolerance: Tolerance = field(default_factory=Tolerance)
+    cache: bool = False
+
+
+def assess(
+    target: Target,
+    samplers: Sequence[Sampler],
+    given: Mapping[str, Given],
+    options: Options,
+    progress: Progress,
+) -> tuple[Judge, dict[str, Assessment]]:
+    """Make the reference, run the samplers, let scouts follow all their draws, and judge them."""
+    say, seed = saying(progress), options.seed
+    rng = stream(seed, "the reference")
+    reference = obtain(
+        target, options.reference, rng, say, options.selected, remember=options.cache
+    )
+    runs, failures = {}, {}
+    for sampler in samplers:
+        say(f"Drawing from {sampler.name}")
+        try:
+            runs[sampler.name] = _run(target, sampler, options)
+        except (SamplerError, InputError) as error:
+            failures[sampler.name] = assessment.failed(error)
+    every = {name: run.given for name, run in runs.items()} | dict(given)
+    reference = followed(target, reference, every, stream(seed, "the judged draws' scouts"), say)
+    judge, assessed = Judge(target, reference, options.tolerance, options.selected), {}
+    for sampler in samplers:
+        say(f"Judging {(name := sampler.name)}")
+        rng = stream(seed, f"judge {name}")
+        own = failures.get(name) or assessment.of_run(judge, name, runs[name], rng)
+        own = replace(own, exact=sampler.exact, approximation=sampler.approximation)
+        assessed[name] = (
+            _with_own_density(judge, name, own, options, progress)
+            if sampler.threshold == 0
+            else own
+        )
+    for name, draws in given.items():
+        say(f"Judging {name}")
+        assessed[name] = assessment.of_draws(judge, name, draws, stream(seed, f"judge {name}"))
+    return judge, assessed
+
+
+def _run(target: Target, sampler: Sampler, options: Options) -> Chains:
+    run = Chains.run(
+        sampler, target, options.chains, options.draws, stream(options.seed, sampler.name)
+    )
+    by_exact = target.game is not None and registry.is_exact(sampler)
+    given = replace(run.given, independent=sampler.independent, by_exact=by_exact)
+    return replace(run, given=given.in_order(target.order))
+
+
+def _with_own_density(
+    judge: Judge, name: str, assessed: Assessment, options: Options, progress: Progress
+) -> Assessment:
+    """Whether the Gaussian proposal draws from the density that it claims."""
+    verdict, reason = INCONCLUSIVE, assessed.reason
+    if judge.reference.engine == EXACT:
+        reason = "That needs a NUTS reference."
+    elif assessed.given is not None:
+        target = GameTarget(judge.target.subject, "gaussian")
+        reference = obtain(
+            target,
+            "pymc",
+            stream(options.seed, "the Gaussian proposal's density"),
+            lambda task: progress(f"{task}, for the Gaussian proposal", 0, 0),
+            remember=options.cache,
+        )
+        rng = stream(options.seed, f"judge own {name}")
+        own = Judge(target, reference, options.tolerance).verdict(assessed.given, rng)
+        verdict, reason = own.verdict, own.reason
+    return replace(assessed, own_density_verdict=verdict, own_density_reason=reason)

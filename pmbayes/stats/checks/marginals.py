@@ -1,0 +1,27 @@
+"""Each variable on its own, and the target's own quantities, such as its log density."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from pmbayes.arrays import Floats
+from pmbayes.stats.probes import QUANTITY, Probe, Sample
+
+
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+    """A quantity for each column, in order, and then for each derived series."""
+    for k, name in enumerate(reference.columns.names):
+        yield Probe(name, QUANTITY, partial(_column, k), [name], bounded=True)
+    for k, own in enumerate(reference.derived):
+        yield Probe(
+            own.name, QUANTITY, partial(_derived, k), resolution=own.resolution, bounded=True
+        )
+
+
+def _column(k: int, sample: Sample) -> Floats:
+    return np.ascontiguousarray(sample.p[..., k])
+
+
+def _derived(k: int, sample: Sample) -> Floats:
+    return sample.derived[k].values

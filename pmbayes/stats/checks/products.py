@@ -1,0 +1,27 @@
+"""A wrong copula or a missing funnel: pairs whose values or sizes correlate wrongly."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pmbayes.arrays import Floats
+from pmbayes.stats.joint import correlation_gaps, features
+from pmbayes.stats.probes import SCORE, Probe, Sample
+
+_PRODUCTS = 24  # that are added up
+
+
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+    """A score that adds up the products of the worst pairs."""
+    smooth = reference.columns.smooth
+    if len(smooth) < 2:
+        return
+    partners, gaps = draws.once(correlation_gaps, reference)
+    worst = np.argsort(-np.abs(gaps))[:_PRODUCTS]
+    weights = (gaps[worst] / (np.abs(gaps).max() or 1.0)) ** 3  # cubed, so that the plainest lead
+
+    def products(sample: Sample) -> Floats:
+        return (features(sample.z, worst) * features(sample.z, partners[worst])) @ weights
+
+    names = reference.columns.named(smooth[k % len(smooth)] for k in (worst[0], partners[worst[0]]))
+    yield Probe(f"how {names[0]} and {names[1]} vary together", SCORE, products, names)

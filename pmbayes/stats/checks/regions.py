@@ -1,0 +1,40 @@
+"""A hole or a lump that is only seen jointly."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from pmbayes.arrays import Ints
+from pmbayes.stats.joint import WIDEST, blur, rows, whitening
+from pmbayes.stats.probes import EVENT, Probe, Sample
+
+_REGIONS = 100
+_DIRECTIONS = 8  # at random, since in many more no point is nearer than another
+_COARSE = 0.01  # a rounding, in sd, from which on a tie could lie on a border
+
+
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+    """An event for each cell of about equal mass, around some of the reference's draws."""
+    columns = reference.columns
+    noise = columns.noise[columns.smooth]
+    if len(noise) < 2 or noise.max() > _COARSE or not columns.countable:
+        return
+    true = rows(reference.z, 20_000)[:, :WIDEST]
+    whiten = rng.permutation(whitening(true, blur(noise[:WIDEST])), axis=1)[:, :_DIRECTIONS]
+    centres = (rng.choice(true, _REGIONS) @ whiten).astype(np.float32)
+
+    def nearest(sample: Sample) -> Ints:
+        white = (sample.z[..., :WIDEST] @ whiten).clip(-1e6, 1e6).astype(np.float32)
+        offsets = (centres**2).sum(axis=1) / 2
+        return np.array([(chain @ centres.T - offsets).argmax(axis=1) for chain in white])
+
+    yield from (_probe(nearest, k) for k in range(_REGIONS))
+
+
+def _probe(nearest: Callable[[Sample], Ints], k: int) -> Probe:
+    return Probe(
+        "the joint distribution",
+        EVENT,
+        lambda sample: sample.once(nearest) == k,
+        words=lambda ours, true: f"one region holds {ours:.2%} of the draws, against {true:.2%}",
+    )

@@ -1,0 +1,50 @@
+"""An equation that the reference's draws obey, such as a fixed sum or θ = μ + τη, is broken."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from pmbayes.arrays import Bools, Floats, Ints, evenly
+from pmbayes.stats import polynomials
+from pmbayes.stats.probes import EVENT, Probe, Sample
+
+_EXACT, _BROKEN = 0.002, 0.03  # misses, in posterior sd
+
+
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+    """Events: that a draw breaks any linear equation, or a quadratic one in a few variables."""
+    searched, some = reference.columns.searched, evenly(reference.rows, 20_000)
+    if len(searched) < 3:
+        return
+    z = polynomials.standardiser(some)(some)
+    variances, axes = np.linalg.eigh(z[:, searched].T @ z[:, searched] / len(z))
+    if len(z) > 2 * len(searched) and (fixed := axes[:, variances < _EXACT**2]).size:
+        name = reference.columns.names[searched[np.abs(fixed).max(axis=1).argmax()]]
+        yield _probe(name, some, searched, lambda z: np.abs(z @ fixed).max(axis=1))
+    z = evenly(z, polynomials.ROWS)
+    for used in polynomials.groups(reference.columns):
+        miss = polynomials.residual(z[:, used], degree=2)
+        # A rare value may not be among these few draws.
+        if z[:, used[0]].std() > 0.1 and np.abs(miss(z[:, used])).mean() < _EXACT:
+            yield _probe(reference.columns.names[used[0]], some, used, miss)
+
+
+def _probe(name: str, some: Floats, used: Ints, miss: Callable[[Floats], Floats]) -> Probe:
+    standard = polynomials.standardiser(some[:, used])
+
+    def breaks(chain: Floats) -> Bools:
+        z = standard(chain[:, used])
+        return np.abs(miss(z)) > _BROKEN * (
+            1 + np.abs(z).max(axis=1) ** 2 / 10
+        )  # less sure far out
+
+    def words(ours: float, true: float) -> str:
+        return f"{name} is a function of other variables, which {ours:.2%} of the draws break"
+
+    return Probe(
+        f"how {name} is made",
+        EVENT,
+        lambda sample: np.array([breaks(chain) for chain in sample.p]),
+        [name],
+        words=words,
+    )

@@ -1,0 +1,45 @@
+"""A scale that was saved with another draw's values. It shows only in a sum of many weak triples."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pmbayes.arrays import Floats
+from pmbayes.stats.joint import FEW, Whitened, rows
+from pmbayes.stats.probes import SCORE, Probe, Sample
+
+_DRAWS = 10_000  # a side
+_LEAST = 4  # coordinates, below which the triples see as much
+_MEDIAN_SQUARE = 0.455  # of a standard normal, which turns a median of squares into a variance
+_SHRUNK = 2  # standard errors of noise, at which an entry counts half
+
+
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+    """A score for the column with which the others' covariance changes most wrongly."""
+    if len(reference.columns.smooth) < _LEAST:
+        return
+    white = draws.once(Whitened, reference)
+    if white.clear.sum() < _LEAST:
+        return
+
+    def others(sample: Sample) -> Floats:
+        return white.varying(sample)[..., -FEW:].clip(-4, 4)
+
+    def slopes(sample: Sample) -> Floats:
+        """For each column, its covariance with each product of two of the others."""
+        columns = rows(sample.z, _DRAWS)[:, white.chosen[:FEW]].clip(-3, 3).astype(np.float32)
+        some = np.ascontiguousarray(rows(others(sample), _DRAWS).T)
+        centred = np.ascontiguousarray((columns - columns.mean(axis=0)).T)
+        return np.array([(some * column) @ some.T for column in centred]) / len(columns)
+
+    gaps = slopes(draws) - slopes(reference)
+    noise = np.median(gaps**2, axis=(1, 2), keepdims=True) / _MEDIAN_SQUARE + 1e-30
+    k = int((gaps**2 / noise).sum(axis=(1, 2)).argmax())
+    weights = gaps[k] ** 3 / (gaps[k] ** 2 + _SHRUNK**2 * noise[k])
+
+    def score(sample: Sample) -> Floats:
+        some = others(sample)
+        form = ((some @ weights) * some).sum(axis=-1) - np.trace(weights)
+        return sample.z[..., white.chosen[k]].clip(-3, 3) * form
+
+    yield Probe(f"how {white.names[k]} sets the others' spread", SCORE, score, [white.names[k]])

@@ -1,0 +1,36 @@
+"""Dependence among three variables, which no two of them need show."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pmbayes.arrays import Floats
+from pmbayes.stats.joint import FEW, Whitened, rows
+from pmbayes.stats.probes import SCORE, Probe, Sample
+
+_DRAWS = 4_000  # a side
+_REACH = 2  # in sd: values are clipped there, so that a few draws cannot make up a product's mean
+
+
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+    """A score: the product of the three columns whose mean differs most."""
+    if len(reference.columns.smooth) < 3:
+        return
+    chosen = draws.once(Whitened, reference).chosen[:FEW]
+    ours, true = (_third_moments(rows(side.z, _DRAWS)[:, chosen]) for side in (draws, reference))
+    i, j, k = np.indices(ours.shape, sparse=True)
+    gaps = np.where((i < j) & (j < k), ours - true, 0)
+    worst = np.unravel_index(np.abs(gaps).argmax(), gaps.shape)
+    three, sign = chosen[list(worst)], np.sign(gaps[worst])
+    names = reference.columns.named(reference.columns.smooth[three])
+    yield Probe(
+        f"how {names[0]}, {names[1]} and {names[2]} vary together",
+        SCORE,
+        lambda sample: sign * sample.z[..., three].clip(-_REACH, _REACH).prod(axis=-1),
+        names,
+    )
+
+
+def _third_moments(z: Floats) -> Floats:
+    columns = np.ascontiguousarray(z.T.clip(-_REACH, _REACH), dtype=np.float32)
+    return np.array([(columns * column) @ columns.T for column in columns]) / len(z)

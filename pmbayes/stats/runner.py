@@ -1,0 +1,238 @@
+"""Runs every check. It alone halves the draws, settles the ESS and shares out the false alarms."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pmbayes.arrays import Floats
+from pmbayes.stats import doubts, findings, halves, joint
+from pmbayes.stats.checks import CHECKS, HALF_OF_EACH, HALF_OF_THE_REFERENCE, THE_REFERENCE, Check
+from pmbayes.stats.ess import batch_checked, distinct_size, effective_size, run_error
+from pmbayes.stats.findings import Finding
+from pmbayes.stats.probes import QUANTITY, SCORE, Probe, Sample
+from pmbayes.stats.ruler import Reading, Ruler
+from pmbayes.stats.significance import FALSE_ALARMS, Estimate
+from pmbayes.stats.verdict import LEAST_ESS, Bound
+
+_PLAIN = 1e-7  # the p-value that a finding needs when chains mix poorly
+_TELLING = 0.1  # a correlation with a probe, from which on a variable is named in its finding
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """A sample, and what it is worth.
+
+    Attributes
+    ----------
+    distinct : a bound on every ESS, from repeated draws
+    excess : the factor by which ArviZ's ESS is too high, from an error that whole runs share
+    least : the least ESS of any marginal, after both
+    by_name : the ESS of each marginal's mean
+    """
+
+    sample: Sample
+    distinct: float
+    excess: float
+    least: float
+    by_name: dict[str, float]
+
+    def half(self, p: Floats) -> "Side":
+        """No half is worth more than its share of the whole."""
+        sample = Sample(p, self.sample.columns)
+        least = min(self.least / 2, sample.size)
+        return replace(self, sample=sample, distinct=_distinct(sample), least=least)
+
+    def reading(self, ruler: Ruler, series: Floats) -> Reading:
+        """Of a quantity."""
+        return ruler.read(series, self.distinct).discounted(self.excess, self.least)
+
+    def mean(self, series: Floats, variables: Sequence[str]) -> Estimate:
+        """Of a score. One half may never show how slowly its variables move."""
+        most = min(self.distinct, series.size, *(self.by_name[name] for name in variables))
+        ess = np.fmin(effective_size(series), most) / self.excess
+        return Estimate(series.mean(), series.var(), 1).worth(ess)
+
+    def share(self, series: Floats, *, closely: bool) -> Estimate:
+        """Of an event. Its own ESS, which takes longer to find, is only looked at `closely`."""
+        ess = batch_checked(series, self.least)
+        if closely:
+            ess = np.fmin(ess, effective_size(series.astype(float)))
+        return Estimate(np.array([series.mean()]), None, 1).worth(np.array([ess]))
+
+
+@dataclass(eq=False)
+class Evidence:
+    """All that the checks found.
+
+    Attributes
+    ----------
+    bounds : on the mean and spread of each marginal
+    flagged_bounds : on those of each learnt quantity that has a finding
+    rulers : each marginal's, by name
+    doubt : a sign of trouble that is too weak for a finding
+    """
+
+    draws: Side
+    reference: Side
+    rulers: dict[str, Ruler]
+    findings: list[Finding] = field(default_factory=list)
+    bounds: list[Bound] = field(default_factory=list)
+    flagged_bounds: list[Bound] = field(default_factory=list)
+    doubt: str = ""
+
+
+class Runner:
+    """A reference, read once, to compare any number of samples with.
+
+    If the weights of its modes were estimated, their error is that of `worth` independent draws.
+    """
+
+    def __init__(self, reference: Sample, worth: float = math.inf) -> None:
+        rng = np.random.default_rng(0)  # what is learnt from the reference is the same for all
+        self._marginals, columns = list(CHECKS[0].learn(reference, reference, rng)), reference.columns
+        derived = [Ruler(own.values, own.resolution) for own in reference.derived]
+        self._rulers = [*columns.rulers, *derived]
+        self._truth, self._readings = self._read(reference, extra_error=reference.size / worth)
+        seen, unseen = map(self._truth.half, halves.of_one(reference.p, rng, columns.countable))
+        self._seen = seen.sample.p
+        sides = {THE_REFERENCE: (self._truth, self._truth), HALF_OF_THE_REFERENCE: (seen, unseen)}
+        self._learnt = []  # each check with its probes, and the side on which they are tested
+        for check in CHECKS[1:]:
+            if check.sees in sides:
+                shown, tested = sides[check.sees]
+                self._learnt.append((check, list(check.learn(shown.sample, shown.sample, rng)), tested))
+
+    def run(
+        self, draws: Sample, shift: float, rng: np.random.Generator, *, independent: bool = False
+    ) -> Evidence:
+        """If draws are known to be `independent`, chains that disagree are a fault.
+
+        A drift counts as a doubt if it is well over the tolerated `shift`.
+        """
+        side, readings = self._read(draws, independent=independent)
+        names = [probe.name for probe in self._marginals]
+        evidence = Evidence(side, self._truth, dict(zip(names, self._rulers, strict=True)))
+        self._test_marginals(evidence, readings, shift)
+        for check, probes, truth in self._learnt:
+            for probe in probes:
+                shown = self._test(probe, side, truth, _level(check, probes))[0]
+                if shown and truth is not self._truth and halves.overlap(draws.p, self._seen):
+                    shown = [x for x in shown if x.size > 0]  # draws that it saw fit it too well
+                evidence.findings += shown
+        self._test_halves(evidence, rng)
+        if side.least < LEAST_ESS:
+            # Such chains may never have been where they are slow, so their errors are too small.
+            evidence.findings = [x for x in evidence.findings if x.p_value < _PLAIN]
+        return evidence
+
+    def _read(
+        self, sample: Sample, *, independent: bool = False, extra_error: float = 0.0
+    ) -> tuple[Side, list[Reading]]:
+        """What a sample is worth, and the reading of each marginal."""
+        distinct, pairs = _distinct(sample), zip(self._marginals, self._rulers, strict=True)
+        readings = [ruler.read(probe.values(sample), distinct) for probe, ruler in pairs]
+        if independent:
+            excess, readings = 1.0, [x.worth(min(distinct, sample.size)) for x in readings]
+        else:
+            excess = run_error(*np.transpose([x.scatter for x in readings])) * (1 + extra_error)
+        smooth = [x for x, ruler in zip(readings, self._rulers, strict=True) if not ruler.lumpy]
+        sizes = [part.ess for x in smooth or readings for part in (x.mean, x.spread)]
+        least = max(float(np.fmin.reduce(sizes, initial=sample.size)) / excess, 1.0)
+        readings = [reading.discounted(excess, least) for reading in readings]
+        by_name = {
+            probe.name: x.mean.ess for probe, x in zip(self._marginals, readings, strict=True)
+        }
+        return Side(sample, distinct, excess, least, by_name), readings
+
+    def _test_marginals(self, evidence: Evidence, readings: list[Reading], shift: float) -> None:
+        draws, level = evidence.draws.sample, _level(CHECKS[0], self._marginals)
+        doubt_level = doubts.CHANCE / len(self._marginals)
+        every = zip(self._marginals, self._rulers, readings, self._readings, strict=True)
+        for probe, ruler, ours, true in every:
+            series = probe.values(draws)
+            shown = findings.of_quantity(probe.name, ruler, series, ours, true, level)
+            evidence.findings += _with_variables(list(shown), probe, draws)
+            evidence.bounds += Bound.both(probe.name, ruler, ours, true)
+            evidence.doubt = (
+                evidence.doubt
+                or doubts.far_out(
+                    probe.name, ruler, series, probe.values(self._truth.sample), doubt_level
+                )
+                or doubts.drift(probe.name, ruler, series, shift, doubt_level)
+            )
+
+    def _test_halves(self, evidence: Evidence, rng: np.random.Generator) -> None:
+        """A finding on one half must hold for all the draws too, and its figures are theirs."""
+        whole = evidence.draws, self._truth
+        countable = self._truth.sample.columns.countable
+        parts = halves.both([side.sample.p for side in whole], rng, countable=countable)
+        ours, true = ([side.half(p) for p in pair] for side, pair in zip(whole, parts, strict=True))
+        for learnt, tested in ((0, 1), (1, 0)):
+            for check in (check for check in CHECKS if check.sees == HALF_OF_EACH):
+                probes = list(check.learn(ours[learnt].sample, true[learnt].sample, rng))
+                for probe in probes:
+                    level = _level(check, probes) / 2
+                    shown, bounds = self._test(probe, ours[tested], true[tested], level)
+                    if shown and (
+                        confirmed := list(_confirmed(shown, self._test(probe, *whole, level)[0]))
+                    ):
+                        evidence.findings += confirmed
+                        evidence.flagged_bounds += bounds
+
+    def _test(
+        self, probe: Probe, draws: Side, reference: Side, level: float
+    ) -> tuple[list[Finding], list[Bound]]:
+        """The test that suits the probe's kind."""
+        ours, true, bounds = probe.values(draws.sample), probe.values(reference.sample), []
+        if probe.kind == QUANTITY:
+            if max(ours.std(), true.std()) <= probe.resolution:
+                return [], []
+            ruler = Ruler(true, probe.resolution)
+            first, second = draws.reading(ruler, ours), reference.reading(ruler, true)
+            shown = list(findings.of_quantity(probe.name, ruler, ours, first, second, level))
+            bounds = Bound.both(probe.name, ruler, first, second) if probe.bounded else []
+        elif probe.kind == SCORE:
+            means = draws.mean(ours, probe.variables), reference.mean(true, probe.variables)
+            shown = findings.of_score(probe, *means, level)
+        else:
+            for closely in (False, True):
+                shares = draws.share(ours, closely=closely), reference.share(true, closely=closely)
+                if not (shown := findings.of_event(probe, *shares, level)):
+                    break
+        return _with_variables(shown, probe, draws.sample), bounds
+
+
+def _level(check: Check, probes: Sequence[Probe]) -> float:
+    """The chance of a false alarm that each of a check's probes may have, by Bonferroni's bound."""
+    return FALSE_ALARMS * check.weight / sum(row.weight for row in CHECKS) / len(probes)
+
+
+def _distinct(sample: Sample) -> float:
+    return distinct_size(sample.p) if sample.columns.countable else math.inf
+
+
+def _confirmed(on_half: list[Finding], on_all: list[Finding]) -> Iterator[Finding]:
+    """Those on all draws, with the p-values of the half, from which nothing was learnt."""
+    chances = {finding.aspect: finding.p_value for finding in on_half}
+    for finding in on_all:
+        if finding.aspect in chances:
+            yield replace(finding, p_value=max(finding.p_value, chances[finding.aspect]))
+
+
+def _with_variables(shown: list[Finding], probe: Probe, draws: Sample) -> list[Finding]:
+    """Each finding with the probe's variables, or else with the two that it follows most."""
+    names, smooth = list(probe.variables), draws.columns.smooth
+    if shown and probe.culprits:
+        names = list(probe.culprits(draws))
+    elif shown and not names and len(smooth):
+        series = joint.rows(probe.values(draws)[..., None].astype(float), 20_000)
+        features = joint.features(joint.rows(draws.z, 20_000), np.arange(2 * len(smooth)))
+        with np.errstate(all="ignore"):
+            standard = [(x - x.mean(axis=0)) / x.std(axis=0) for x in (series, features)]
+        ties = (
+            np.nan_to_num(abs(standard[0].T @ standard[1]) / len(series)).reshape(2, -1).max(axis=0)
+        )
+        names = draws.columns.named(smooth[k] for k in np.argsort(-ties)[:2] if ties[k] > _TELLING)
+    return [replace(finding, variables=tuple(names)) for finding in shown]
