@@ -1,4 +1,4 @@
-"""What every verb shares."""
+"""What every run shares: progress, seeds, names for what it is given, and the exit status."""
 
 import pickle
 from collections.abc import Callable, Iterable

@@ -7,6 +7,7 @@ from scipy.stats import rankdata
 from pmbayes.arrays import Floats, Ints
 
 LEAST_LENGTH = 20  # draws a chain, below which nothing is estimated
+_USUAL = 4  # chains: so few are never taken for steps
 _MANY = 16  # chains, which may be joined end to end if they are too short
 _COLUMNS, _COMPARED = 8, 256  # the columns that are looked at, and the chains
 _BEYOND_CHANCE = 7  # standard errors, since thousands of lags or pairs are searched
@@ -24,8 +25,9 @@ def untangled(p: Floats) -> tuple[Floats, str]:
     ranks = rankdata(some.reshape(-1, some.shape[-1]), axis=0).reshape(some.shape)
     if _turned(ranks):
         return p.swapaxes(0, 1), (
-            "Each chain repeats the one before it, as if the axes were (draw, chain), as emcee's "
-            "are. Give the draws as (chain, draw, variable), and each chain its own seed."
+            "Each chain repeats the one before it, as if they shared a seed, or the axes were "
+            "(draw, chain) as emcee's are. Give each chain its own seed, and the axes in the order "
+            "(chain, draw, variable)."
         )
     if copies := _twins(some[:_COMPARED]):
         first, second = (k + 1 for k in copies[0])
@@ -89,7 +91,7 @@ def kish(weights: Floats) -> float:
 
 def _turned(ranks: Floats) -> bool:
     """Whether a draw is much more like the same draw of the next chain than like its own next."""
-    if len(ranks) < LEAST_LENGTH or ranks.shape[1] < 2:
+    if len(ranks) <= _USUAL or ranks.shape[1] < 2:
         return False
     variances = ranks.var(axis=(0, 1))
     across, along = (

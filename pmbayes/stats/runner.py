@@ -91,7 +91,10 @@ class Runner:
 
     def __init__(self, reference: Sample, worth: float = math.inf) -> None:
         rng = np.random.default_rng(0)  # what is learnt from the reference is the same for all
-        self._marginals, columns = list(CHECKS[0].learn(reference, reference, rng)), reference.columns
+        self._marginals, columns = (
+            list(CHECKS[0].learn(reference, reference, rng)),
+            reference.columns,
+        )
         derived = [Ruler(own.values, own.resolution) for own in reference.derived]
         self._rulers = [*columns.rulers, *derived]
         self._truth, self._readings = self._read(reference, extra_error=reference.size / worth)
@@ -102,7 +105,9 @@ class Runner:
         for check in CHECKS[1:]:
             if check.sees in sides:
                 shown, tested = sides[check.sees]
-                self._learnt.append((check, list(check.learn(shown.sample, shown.sample, rng)), tested))
+                self._learnt.append(
+                    (check, list(check.learn(shown.sample, shown.sample, rng)), tested)
+                )
 
     def run(
         self, draws: Sample, shift: float, rng: np.random.Generator, *, independent: bool = False
