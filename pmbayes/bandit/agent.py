@@ -15,12 +15,12 @@ from pmbayes.bandit.policies.base import Policy
 from pmbayes.bandit.policies.thompson import Thompson
 from pmbayes.errors import InputError, describe, unknown
 from pmbayes.games import Game
+from pmbayes.games.catalogue import with_price
 from pmbayes.io import files
+from pmbayes.pricing.logs.log import read_counts, whole_count
 from pmbayes.samplers import registry
 from pmbayes.samplers.protocol import SamplerFunction
 from pmbayes.targets import Posterior, Prior
-from pmbayes.targets.intervals import with_price
-from pmbayes.targets.logs import read_counts, whole_count
 
 _VERSION = 2  # of a file that needs more than version 1 holds
 
@@ -126,8 +126,18 @@ class Agent:
         self._learn(added)
 
     def add_price(self, price: float) -> None:
-        """Make `price` a candidate too, in a pricing game. All that was learnt is kept."""
-        game, prior, place = with_price(self.posterior.game, self.posterior.prior, price)
+        """Make `price` a candidate too, in a pricing game. All that was learnt is kept.
+
+        A Dirichlet's α is halved between the two parts of the gap, so what it says of the old
+        prices stays exactly as it was.
+        """
+        game, place = with_price(self.posterior.game, price)
+        prior = self.posterior.prior
+        if prior.family == "dirichlet":
+            alpha = np.insert(prior.alpha, place, prior.alpha[place])
+            alpha[place : place + 2] = max(alpha[place] / 2, 1e-4)
+            prior = Prior(prior.family, 0.0, alpha)
+        prior = Prior.parse(prior, len(game.outcomes))
         self.posterior = Posterior(game, np.insert(self.posterior.counts, place, 0, axis=0), prior)
         self._fractions = np.insert(self._fractions, place, 0, axis=0)
 

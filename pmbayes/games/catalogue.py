@@ -12,7 +12,7 @@ from pmbayes.errors import InputError, unknown
 from pmbayes.games.decision import Decision, numbers, rectangle
 from pmbayes.games.game import Game
 from pmbayes.games.linear import LinearGame
-from pmbayes.names import label
+from pmbayes.names import label, number
 
 SALE = ("bought", "not bought")
 
@@ -74,6 +74,24 @@ def pricing(prices: ArrayLike, unit_cost: float = 0.0) -> Game:
         edges=levels,
         name="pricing",
     )
+
+
+def with_price(game: Game, price: object) -> tuple[Game, int]:
+    """A pricing game with one more price, and the index of the new action."""
+    value = number(price)
+    if not is_pricing(game) or game.edges is None:
+        raise InputError(f"{game.name} is not a game of posted prices, as from games.pricing")
+    if value is None or value < 0 or label(value) in map(label, game.edges):
+        raise InputError(f'a new price is a number of 0 or more that is not offered yet: "{price}"')
+    place, fields = int(np.searchsorted(game.edges, value)), game.to_dict()
+    plain = pricing([*game.edges, value], float(label(game.edges[0] + game.loss[0, -1])))
+    sale, none = fields["feedback"][0][-1], fields["feedback"][0][0]
+    for key in ("loss", "feedback"):
+        fields[key] = [[*row[: place + 1], *row[place:]] for row in fields[key]]
+    fields["loss"].insert(place, plain.loss[place].tolist())
+    fields["feedback"].insert(place, np.where(plain.feedback[place] == 0, sale, none).tolist())
+    fields["actions"].insert(place, label(value))
+    return Game.from_dict(fields | {"outcomes": plain.outcomes, "edges": plain.edges}), place
 
 
 def is_pricing(game: Decision) -> bool:

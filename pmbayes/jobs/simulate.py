@@ -15,6 +15,7 @@ from pmbayes.bandit.belief import prior_of
 from pmbayes.bandit.board import MEASURES, REGRET
 from pmbayes.bandit.results import Difference, Line, PolicyResult
 from pmbayes.bandit.trial import marks_for
+from pmbayes.bandit.truths import Truths
 from pmbayes.errors import InputError
 from pmbayes.games import AnyGame, Game
 from pmbayes.games.catalogue import is_pricing
@@ -23,8 +24,7 @@ from pmbayes.games.lower_bound import lower_bound as bound_at
 from pmbayes.io import checkpoint as checkpoints
 from pmbayes.io import files
 from pmbayes.jobs.common import Outcome, Progress, by_name, identity, require, saying, silent
-from pmbayes.jobs.drawing import beyond_exact
-from pmbayes.jobs.truths import Truths
+from pmbayes.jobs.drawing import beyond_exact, draw
 from pmbayes.names import digest
 from pmbayes.records import Hidden, Omitted
 from pmbayes.targets import Posterior, Prior
@@ -167,7 +167,13 @@ class Plan:
                 "the policies draw with mcmc. Neither is exact."
             )
         limits.whole("the number of policies", len(self._specs), 1, limits.POLICIES)
-        self._truths = truths = Truths.of(truth, start, self.trials, seed)
+        self._truths = truths = Truths.of(
+            truth,
+            start,
+            self.trials,
+            seed,
+            lambda size: draw(start, "exact", size, 1, seed, None).chains.given.p[0],
+        )
         self._setting = experiment.Setting(start, truths.rows, horizon, seed)
         self.policies = {
             name: catalogue.resolve(spec, start, warmup, budget)

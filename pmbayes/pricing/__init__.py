@@ -1,1 +1,1 @@
-"""From draws of a pricing game to a decision."""
+"""Price logs, and the decisions that follow from draws of a pricing game."""

@@ -6,8 +6,8 @@ from itertools import combinations
 from pmbayes.arrays import Floats
 from pmbayes.games import Game
 from pmbayes.pricing.demand import Pricing, demand_draws
+from pmbayes.pricing.logs.intervals import Read
 from pmbayes.records import Merged
-from pmbayes.targets.intervals import Read
 
 
 @dataclass(frozen=True, eq=False)

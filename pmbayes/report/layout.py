@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # the terminal prints errors too, and should not load SciPy for that
-    from pmbayes.targets.intervals import Read
+    from pmbayes.pricing.logs.intervals import Read
     from pmbayes.targets.protocol import About
 
 NOTHING = "–"

@@ -13,9 +13,9 @@ from pmbayes.errors import InputError
 from pmbayes.games import Game
 from pmbayes.games.decision import numbers
 from pmbayes.names import digest
-from pmbayes.targets.intervals import Read
-from pmbayes.targets.logs import read_counts
-from pmbayes.targets.offers import read_offers
+from pmbayes.pricing.logs.intervals import Read
+from pmbayes.pricing.logs.log import read_counts
+from pmbayes.pricing.logs.offers import read_offers
 from pmbayes.targets.priors import Prior, prior_for
 
 SUM_TOLERANCE = 1e-5 + 1e-12  # draws from files are rounded, and their sums are again

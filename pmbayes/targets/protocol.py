@@ -10,10 +10,10 @@ from pmbayes.arrays import Floats
 from pmbayes.errors import InputError
 from pmbayes.games import AnyGame
 from pmbayes.io.draws.stored import Stored
+from pmbayes.pricing.logs.intervals import Read
 from pmbayes.records import Merged, Omitted
 from pmbayes.stats.comparison import Quantity
 from pmbayes.targets import AnyPosterior, matching
-from pmbayes.targets.intervals import Read
 from pmbayes.targets.labels import Order
 from pmbayes.targets.program import Program
 from pmbayes.targets.stan_program import StanProgram

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from pmbayes import limits
 from pmbayes.errors import InputError
 from pmbayes.names import currency, fold, label, number, yes_or_no
-from pmbayes.targets import layouts
-from pmbayes.targets.intervals import Answer, Answers
-from pmbayes.targets.logs import Log, opened
+from pmbayes.pricing.logs import layouts
+from pmbayes.pricing.logs.intervals import Answer, Answers
+from pmbayes.pricing.logs.log import Log, opened
 
 _NO_ANSWER = (
     r"(-+|\?|\.|na|n/a|#n/a|nan|none|null|missing|dk|(i )?do(n['’]?t| not) know|unsure|not sure"

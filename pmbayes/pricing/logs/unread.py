@@ -2,7 +2,7 @@
 
 import re
 
-from pmbayes.targets.layouts import key
+from pmbayes.pricing.logs.layouts import key
 
 _COUNTS = (
     "n|size|freq.*|times|offers|people|persons|respondents|responses|cases|n?obs|num|number"

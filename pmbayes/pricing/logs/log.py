@@ -15,8 +15,8 @@ from pmbayes.errors import InputError
 from pmbayes.games import Game
 from pmbayes.io.table import Row, Table, open_table
 from pmbayes.names import currency, label, number
-from pmbayes.targets import unread
-from pmbayes.targets.layouts import OFFERS, Headers, Layout, key
+from pmbayes.pricing.logs import unread
+from pmbayes.pricing.logs.layouts import OFFERS, Headers, Layout, key
 
 _REMEMBERED = 100_000  # spellings of a row whose meaning is kept
 _WATCHED = 5_000  # people, among whom a repeat is looked for

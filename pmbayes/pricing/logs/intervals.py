@@ -14,10 +14,8 @@ from pmbayes import limits
 from pmbayes.arrays import Bools, Ints
 from pmbayes.errors import InputError
 from pmbayes.games import Game, pricing
-from pmbayes.games.catalogue import is_pricing
-from pmbayes.names import fold, label, number
+from pmbayes.names import fold, label
 from pmbayes.records import Hidden
-from pmbayes.targets.priors import Prior
 
 _WITHIN, _ELSEWHERE = "within", "elsewhere"
 
@@ -141,33 +139,6 @@ class Answers:
         own = np.array([segment is None or price in met for price in sorted(self.prices)])
         read = Read(self.layout, people, sales, self.skipped, first, own | ~own.any())
         return counts.astype(np.int64), read
-
-
-def with_price(game: Game, prior: Prior, price: object) -> tuple[Game, Prior, int]:
-    """A pricing game with one more price, its prior, and the place of the new action.
-
-    A Dirichlet's α is halved between the two parts of the gap, so what it says of the old prices
-    stays exactly as it was.
-    """
-    value = number(price)
-    if not is_pricing(game) or game.edges is None:
-        raise InputError(f"{game.name} is not a game of posted prices, as from games.pricing")
-    if value is None or value < 0 or label(value) in map(label, game.edges):
-        raise InputError(f'a new price is a number of 0 or more that is not offered yet: "{price}"')
-    place, fields = int(np.searchsorted(game.edges, value)), game.to_dict()
-    plain = pricing([*game.edges, value], float(label(game.edges[0] + game.loss[0, -1])))
-    sale, none = fields["feedback"][0][-1], fields["feedback"][0][0]
-    for key in ("loss", "feedback"):
-        fields[key] = [[*row[: place + 1], *row[place:]] for row in fields[key]]
-    fields["loss"].insert(place, plain.loss[place].tolist())
-    fields["feedback"].insert(place, np.where(plain.feedback[place] == 0, sale, none).tolist())
-    fields["actions"].insert(place, label(value))
-    if prior.family == "dirichlet":
-        alpha = np.insert(prior.alpha, place, prior.alpha[place])
-        alpha[place : place + 2] = max(alpha[place] / 2, 1e-4)
-        prior = Prior(prior.family, 0.0, alpha)
-    wider = Game.from_dict(fields | {"outcomes": plain.outcomes, "edges": plain.edges})
-    return wider, Prior.parse(prior, len(plain.outcomes)), place
 
 
 def _closed(one: Answer) -> bool:

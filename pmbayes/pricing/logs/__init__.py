@@ -1,0 +1,1 @@
+"""From the rows of a log to a game and its counts. Nothing here knows a prior or a posterior."""
