@@ -3,7 +3,8 @@
 import sysconfig
 import textwrap
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -24,6 +25,15 @@ class SamplerError(RuntimeError):
 
 class BudgetError(SamplerError):
     """A rejection sampler used up its proposals. The message gives the acceptance rate."""
+
+
+@contextmanager
+def prefixed(where: object) -> Iterator[None]:
+    """Start the message of any `InputError` with where it arose."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
 
 
 def listing(names: Iterable[str], most: int = 8, separator: str = ", ") -> str:

@@ -17,6 +17,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([ ,.'])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
 _TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
+_WORDS = {"na": np.nan, "<na>": np.nan, "true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _YES = {"yes", "y", "true", "t", "1", "bought", "buy", "sold"}
 _NO = {"no", "n", "false", "f", "0", "not bought", "not buy", "not sold"}
 
@@ -65,8 +66,17 @@ def currency(text: str) -> str:
     return "".join(sign for sign in text if unicodedata.category(sign) == "Sc")
 
 
+def real(value: object, *, decimal_comma: bool = True) -> float | None:
+    """The number that a program wrote, or None. NaN, infinities and truth values count."""
+    text = str(value).replace("−", "-")
+    try:
+        return float(text.replace(",", ".") if decimal_comma else text)
+    except ValueError:
+        return _WORDS.get(text.strip().lower())
+
+
 def number(value: object, *, point_is_decimal: bool = True) -> float | None:
-    """The finite number that `value` spells, or None.
+    """The finite number that a person wrote, or None.
 
     Decimal commas, grouped thousands and a currency sign are understood. "1,000" has two
     readings and is refused, unless in dollars or pounds; so is "1.000" unless `point_is_decimal`.
@@ -88,8 +98,8 @@ def number(value: object, *, point_is_decimal: bool = True) -> float | None:
             )
     elif grouped := _THOUSANDS.fullmatch(text):
         text = text.replace(grouped[1], "")
-    text = text.replace(",", ".")
-    return float(text) if _NUMBER.fullmatch(text) and math.isfinite(float(text)) else None
+    parsed = real(text) if _NUMBER.fullmatch(text.replace(",", ".")) else None
+    return parsed if parsed is not None and math.isfinite(parsed) else None
 
 
 def yes_or_no(value: object) -> bool | None:

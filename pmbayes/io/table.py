@@ -1,20 +1,25 @@
-"""The rows of a table, from a CSV file, a workbook or a DataFrame, one at a time."""
+"""A table of draws, observations or truths, from a text file, a workbook or a DataFrame."""
 
 import csv
-import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
-from pmbayes.errors import InputError, listing
+import numpy as np
+
+from pmbayes.arrays import Floats
+from pmbayes.errors import InputError, listing, prefixed
 from pmbayes.io import workbook
 from pmbayes.io.files import reading
-from pmbayes.names import label
+from pmbayes.io.header import TOP_ROWS, split
+from pmbayes.names import label, real
 
-_TITLE_ROWS = 100  # the header must be among these
+_TEXT_CELLS, _FRAME_CELLS = 200_000, 2_000_000  # in a batch, which then takes about 15 MB
 _SEPARATORS = ",;\t|"
 _ABOVE = "it stands above the header; move the header to the top"
 _QUOTED = "it lies inside a quoted cell; a quote is misplaced or never closed"
@@ -25,29 +30,83 @@ Row = Sequence[Any]
 Aside = tuple[int, Row, str]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Table:
-    """An open table, whose `header` is row `place`.
+    """An open table, to be read once: by `rows`, or in `batches`.
 
-    `rows` yields (row number, cells) below it. `aside` collects lines that are no row, each with
-    its number and the reason, for the reader to check that they hold no data. `unusable` says
-    what is wrong with a column, which matters only if it is read.
+    Attributes
+    ----------
+    header : the columns' names, all empty if there are none; `place` is their row's number
+    rows : the number and the cells of each row below it; `length` counts them, where it is known
+    aside : lines that are no row, with number and reason, for the reader to check for data
+    unusable : what is wrong with a column, which matters only if it is read
     """
 
     name: str
     header: list[str]
-    rows: Iterable[tuple[Any, Row]]
+    rows: Iterator[tuple[Any, Row]]
     place: int = 0
+    length: int = 0
     point_is_decimal: bool = True
     aside: list[Aside] = field(default_factory=list)
     unusable: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     encoding: str = "UTF-8"
+    frame: Any = None
+
+    @classmethod
+    def of_frame(cls, name: str, frame: Any) -> "Table":
+        """A DataFrame, whose index names the rows."""
+        header = [label(column) for column in frame.columns]
+        return cls(name, header, _frame_rows(frame), length=len(frame), frame=frame)
+
+    @cached_property
+    def top(self) -> list[Row]:
+        """The cells of the first few rows, which are still to be read."""
+        if self.frame is not None:
+            return self.frame.head(TOP_ROWS).to_numpy(dtype=object).tolist()
+        first = list(islice(self.rows, min(TOP_ROWS, _TEXT_CELLS // len(self.header) + 2)))
+        self.rows = chain(first, self.rows)
+        return [cells for _, cells in first]
+
+    def batches(self, places: list[int]) -> Iterator[Any]:
+        """DataFrames of the columns at `places`, labelled by row number and by place."""
+        import pandas
+
+        if self.frame is not None:
+            step = _FRAME_CELLS // len(places)
+            for start in range(0, self.length, step):
+                yield self.frame.iloc[start : start + step, places].set_axis(places, axis=1)
+            return
+        while batch := dict(islice(self.rows, _TEXT_CELLS // len(self.header) + 1)):
+            cells = np.array(list(batch.values()), dtype=object)[:, places]
+            yield pandas.DataFrame(cells, np.fromiter(batch, int), places, dtype=object)
+
+    def numbers(self, batch: Any) -> Floats:
+        """A batch as numbers. Empty cells and text are refused."""
+        cells = batch.to_numpy()
+        try:
+            return cells.astype(float)
+        except (TypeError, ValueError):
+            values = [real(cell, decimal_comma=not self.point_is_decimal) for cell in cells.flat]
+        if None not in values:
+            return np.array(values).reshape(cells.shape)
+        row, column = divmod(values.index(None), cells.shape[1])
+        name = self.header[batch.columns[column]] or batch.columns[column] + 1
+        if cell := label(cells[row, column]):
+            problem = f'the draws are not all numbers: column {name} holds "{cell[:40]}"'
+        else:
+            problem = f"column {name} has an empty cell; is the file cut short?"
+        raise self.error(problem, batch.index[row])
 
     def check_decoded(self, cell: object) -> None:
         """Refuse a cell that holds a byte of another encoding."""
         if isinstance(cell, str) and _STRAY.search(cell):
             raise InputError(f"a cell is {_ENCODING.format(self.encoding)}")
+
+    def error(self, problem: object, row: object) -> InputError:
+        """The error for a problem in a row."""
+        return InputError(f"{self.name}, row {row}: {problem}")
 
 
 @contextmanager
@@ -71,13 +130,13 @@ def open_table(
         raise InputError(f"{name}: save this workbook as .xlsx or CSV")
     if sheet is not None and not is_book:
         raise InputError(f"{name} is not an .xlsx workbook, so it has no --sheet")
-    header = _Header(name, fits, wanted, encoding or "UTF-8")
+    search = _Search(name, fits, wanted, encoding or "UTF-8")
     if is_frame:
-        yield _frame(source, header)
+        yield search.in_frame(source)
         return
     with reading(source) as path:
         if is_book:
-            yield _workbook(path, header, sheet)
+            yield search.in_workbook(path, sheet)
             return
         try:
             file = path.open(encoding=encoding or "utf-8-sig", errors="surrogateescape", newline="")
@@ -85,118 +144,105 @@ def open_table(
             raise InputError(f'unknown encoding "{encoding}"; try cp1252 or utf-16') from None
         with file:
             try:
-                yield _text(file, header)
+                yield search.in_text(file)
             except UnicodeError:
-                raise InputError(f"{name}: {_ENCODING.format(header.encoding)}") from None
+                raise InputError(f"{name}: {_ENCODING.format(search.encoding)}") from None
 
 
-@dataclass(frozen=True)
-class _Header:
+@dataclass
+class _Search:
+    """Looks for the header of one source, and remembers the `widest` row that was not it."""
+
     name: str
-    test: Callable[[Row], bool]
+    fits: Callable[[Row], bool]
     wanted: Callable[[Row], str]
     encoding: str
+    widest: Sequence[str] = ()
 
-    def fits(self, row: Row) -> bool:
-        try:
-            return self.test(row)
-        except InputError as error:
-            raise InputError(f"{self.name}: {error}") from None
+    def in_frame(self, frame: Any) -> Table:
+        if any(level is not None and level not in frame.columns for level in frame.index.names):
+            frame = frame.reset_index(allow_duplicates=True)  # as after a groupby
+        table = Table.of_frame(self.name, frame)
+        if not self._is_header(table.header):
+            raise self._failure()
+        return table
 
-    def missing(self, rows: Iterable[Row]) -> InputError:
-        filled = ([text for cell in row if (text := label(cell))] for row in rows)
-        widest = max(filled, key=len, default=[])
-        if not widest:
-            return InputError(f"{self.name}: the file is empty; it needs {self.wanted([])}")
-        found = listing(" ".join(cell.split())[:30] for cell in widest)
-        stray = f" It is {_ENCODING.format(self.encoding)}." * bool(_STRAY.search("".join(widest)))
-        wanted = self.wanted(widest)
-        return InputError(
-            f"{self.name}: no header row that fits; found {found}.{stray} It needs {wanted}"
-        )
+    def in_text(self, file: Iterator[str]) -> Table:
+        top = [line.lstrip("\ufeff") for line in islice(file, TOP_ROWS)]
+        for start, separator in product(range(len(top)), _SEPARATORS):
+            if self._is_header(split(top[start:], separator)):
+                table = Table(self.name, [], iter(()), start + 1, encoding=self.encoding)
+                table.point_is_decimal = separator == ","
+                table.aside = [(k + 1, split([top[k]], separator), _ABOVE) for k in range(start)]
+                table.rows = _csv_rows(chain(top[start:], file), separator, table)
+                table.header = list(next(table.rows)[1])
+                return table
+        raise self._failure()
+
+    def in_workbook(self, path: Path, name: str | None) -> Table:
+        sheets = workbook.sheets(path, name)
+        tables = {sheet.name: table for sheet in sheets if (table := self._in_sheet(path, sheet))}
+        if len(tables) > 1:
+            raise InputError(
+                f"{path}: sheets {listing(tables)} each hold a log; name one with --sheet"
+            )
+        if not tables:
+            raise self._failure()
+        return tables.popitem()[1]
+
+    def _in_sheet(self, path: Path, sheet: workbook.Sheet) -> Table | None:
+        rows = enumerate(sheet.rows, 1)
+        table = Table(str(path), [], rows, point_is_decimal=False, unusable=sheet.unusable)
+        for number, cells in islice(rows, TOP_ROWS):
+            if self._is_header(cells):
+                table.header, table.place = [label(cell) for cell in cells], number
+                if hidden := sum(row > number for row in sheet.hidden):
+                    table.notes.append(
+                        f"{hidden:,} rows of {path} are hidden, as by a filter, and were counted. "
+                        "To leave them out, copy the visible rows to another sheet."
+                    )
+                return table
+            table.aside.append((number, cells, _ABOVE))
+        return None
+
+    def _is_header(self, row: Row) -> bool:
+        self.widest = max(self.widest, [text for cell in row if (text := label(cell))], key=len)
+        with prefixed(self.name):
+            return self.fits(row)
+
+    def _failure(self) -> InputError:
+        wanted = self.wanted(self.widest)
+        if not self.widest:
+            return InputError(f"{self.name}: the file is empty; it needs {wanted}")
+        seen = listing(" ".join(cell.split())[:30] for cell in self.widest)
+        if _STRAY.search("".join(self.widest)):
+            seen += f". It is {_ENCODING.format(self.encoding)}"
+        return InputError(f"{self.name}: no header row that fits; found {seen}. It needs {wanted}")
 
 
-def _frame(frame: Any, header: _Header) -> Table:
-    if any(level is not None and level not in frame.columns for level in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)  # as after a groupby
-    names = [label(name) for name in frame.columns]
-    if not header.fits(names):
-        raise header.missing([names])
-
-    def rows() -> Iterator[tuple[Any, Row]]:
-        for start in range(0, len(frame), 50_000):
-            block = frame.iloc[start : start + 50_000]
-            # Through text, or a float32 9.99 would become 9.98999977111816.
-            narrow = {name: str for name, kind in block.dtypes.items() if kind == "float32"}
-            cells = block.astype(narrow).astype(object).where(block.notna(), "")
-            yield from zip(block.index, cells.to_numpy().tolist(), strict=True)
-
-    return Table(header.name, names, rows())
+def _frame_rows(frame: Any) -> Iterator[tuple[Any, Row]]:
+    step = _TEXT_CELLS // len(frame.columns) + 1
+    for start in range(0, len(frame), step):
+        block = frame.iloc[start : start + step]
+        # Through text, or a float32 9.99 would become 9.98999977111816.
+        narrow = {name: str for name, kind in block.dtypes.items() if kind == "float32"}
+        cells = block.astype(narrow).astype(object).where(block.notna(), "")
+        yield from zip(block.index, cells.to_numpy().tolist(), strict=True)
 
 
-def _text(file: Iterator[str], header: _Header) -> Table:
-    top, seen = [line.lstrip("\ufeff") for line in itertools.islice(file, _TITLE_ROWS)], []
-    for start, separator in itertools.product(range(len(top)), _SEPARATORS):
-        seen.append(cells := _split(top[start:], separator))  # a header may wrap over lines
-        if header.fits(cells):
-            aside = [(n, _split([one], separator), _ABOVE) for n, one in enumerate(top[:start], 1)]
-            lines = itertools.chain(top[start:], file)
-            rows = _csv_rows(lines, separator, start + 1, header.name, aside)
-            names, point = list(next(rows)[1]), separator == ","
-            return Table(header.name, names, rows, start + 1, point, aside, {}, [], header.encoding)
-    raise header.missing(seen)
-
-
-def _split(lines: Sequence[str], separator: str) -> Row:
-    try:
-        return next(csv.reader(lines, delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:  # a cell too long for any header
-        return [lines[0][:100]]
-
-
-def _csv_rows(
-    lines: Iterable[str], separator: str, first: int, name: str, aside: list[Aside]
-) -> Iterator[tuple[int, Row]]:
-    # Strictly, since a quote that never closes would swallow every row after it.
+def _csv_rows(lines: Iterable[str], separator: str, table: Table) -> Iterator[tuple[int, Row]]:
+    """From the header on. Strictly, since a quote that never closes would swallow every row."""
     spaces = re.compile(f'(?<=") +(?=[{separator}\\r\\n]|$)')
     trimmed = (spaces.sub("", line) if '" ' in line else line for line in lines)
     reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)
-    number, read = first - 1, 0
+    number, lines_read = table.place - 1, 0
     try:
-        for number, cells in enumerate(reader, first):
-            read += 1
-            if reader.line_num > read:
-                read = reader.line_num
+        for number, cells in enumerate(reader, table.place):
+            lines_read += 1
+            if reader.line_num > lines_read:
+                lines_read = reader.line_num
                 inner = (line for cell in cells for line in cell.splitlines()[1:])
-                aside += [(number, _split([line], separator), _QUOTED) for line in inner]
+                table.aside += [(number, split([line], separator), _QUOTED) for line in inner]
             yield number, cells
     except csv.Error as error:
-        raise InputError(
-            f"{name}, row {number + 1}: a quote is misplaced or never closed ({error})"
-        ) from None
-
-
-def _workbook(path: Path, header: _Header, wanted: str | None) -> Table:
-    tables: dict[str, Table] = {}
-    seen: list[Row] = []
-    for sheet in workbook.sheets(path, wanted):
-        rows, aside = enumerate(sheet.rows, 1), list[Aside]()
-        for number, cells in itertools.islice(rows, _TITLE_ROWS):
-            if header.fits(cells):
-                hidden = sum(row > number for row in sheet.hidden)
-                notes = [
-                    f"{hidden:,} rows of {path} are hidden, as by a filter, and were counted. To "
-                    "leave them out, copy the visible rows to another sheet."
-                ] * bool(hidden)
-                names = [label(cell) for cell in cells]
-                tables[sheet.name] = Table(
-                    str(path), names, rows, number, False, aside, sheet.unusable, notes
-                )
-                break
-            seen.append(cells)
-            aside.append((number, cells, _ABOVE))
-    if len(tables) > 1:
-        raise InputError(f"{path}: sheets {listing(tables)} each hold a log; name one with --sheet")
-    if not tables:
-        raise header.missing(seen)
-    return next(iter(tables.values()))
+        raise table.error(f"a quote is misplaced or never closed ({error})", number + 1) from None

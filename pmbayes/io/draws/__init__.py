@@ -12,10 +12,10 @@ from typing import Any
 from pmbayes.errors import InputError
 from pmbayes.io import files, netcdf
 from pmbayes.io.draws import arrays, chains, labelled, long, posteriordb, stan, text, wide
-from pmbayes.io.draws.request import Request
+from pmbayes.io.draws.request import Request, role
 from pmbayes.io.draws.rows import Rows
 from pmbayes.io.draws.stored import Column, Stored
-from pmbayes.io.draws.table import Table
+from pmbayes.io.table import Table
 from pmbayes.names import fold
 
 __all__ = ["Column", "Stored", "is_file", "is_netcdf", "made_by", "read", "stem"]
@@ -50,7 +50,7 @@ def read(
         parts = (rows for path in paths for rows in _file(path, replace(request, name=str(path))))
         return chains.gather(f"{paths[0]}{others}", parts)
     if hasattr(source, "itertuples"):
-        return chains.gather(request.name, [_table(Table.of_frame(source), request)])
+        return chains.gather(request.name, [_table(_frame(source, request), request)])
     if hasattr(source, "dims") or hasattr(source, "groups"):
         return chains.gather(request.name, [labelled.read(source, request)])
     reader = arrays.read_dict if isinstance(source, Mapping) else arrays.read
@@ -93,10 +93,21 @@ def _file(source: files.PathLike, request: Request) -> list[Rows]:
             return arrays.read_npy(path, request)
         if suffix in _JSON:
             return posteriordb.read(path, request)
-        file = text.scan(path, request)
+        file = text.Text(path, request)
         if stan.wrote(file):
             return [stan.read(file, request)]
-        return [_table(file.table(), request)]
+        return [_table(file.table(0, file.length), request)]
+
+
+def _frame(frame: Any, request: Request) -> Table:
+    """With the levels of its index that say which draw a row is, and rows numbered from 1."""
+    levels = [
+        name
+        for name in frame.index.names
+        if name not in frame.columns and (role(str(name)) or name in ("variable", "parameter"))
+    ]
+    frame = frame.reset_index(levels) if levels else frame
+    return Table.of_frame(request.name, frame.set_axis(range(1, len(frame) + 1)))
 
 
 def _table(table: Table, request: Request) -> Rows:

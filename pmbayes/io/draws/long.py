@@ -1,17 +1,19 @@
 """A table with a row a value: `chain,draw,variable,value`, as ggmcmc and tidybayes give too."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from pmbayes.io.draws.request import Request, check_size
-from pmbayes.io.draws.rows import Mark, Rows
+from pmbayes.io.draws.rows import Mark, Rows, chain_numbers
 from pmbayes.io.draws.stored import Column
-from pmbayes.io.draws.table import Labels, Table
 from pmbayes.io.draws.wide import mark_places
+from pmbayes.io.table import Table
 from pmbayes.names import fold, label
 
 _VARIABLE = ("variable", "parameter", "param", "name")
+_NO_INDEX = ("", "NA", "nan", "<NA>", "None")
 
 
 def _places(table: Table, request: Request) -> tuple[int, int] | None:
@@ -34,93 +36,81 @@ def read(table: Table, request: Request) -> Rows:
         raise request.error('a long table needs a column "draw" that numbers the draws')
     if not table.length:
         raise request.error("no draws")
-    headers, skipped, rows, variable, value, marks = _cells(table, marked, request)
-    if not headers:
+    long, skipped = _wanted_rows(table, marked, request)
+    if long.empty:
         return Rows(request.name, [], np.empty((0, 0)), skipped=skipped)
+    keys = [role for role in ("chain", "warmup", "draw", "iteration") if role in marked]
+    long["id"] = long.groupby(keys, dropna=False).ngroup()
+    draws = long.drop_duplicates("id").sort_values("id")
+    _check_draws(table, long, draws)
 
-    draw = np.zeros(len(rows), np.int64)
-    for role in marks.keys() & {"chain", "warmup", "draw", "iteration"}:
-        kinds, codes = np.unique(marks[role], return_inverse=True)
-        _, first, draw = np.unique(draw * len(kinds) + codes, True, True)
-    cell = draw * len(headers) + variable
-    order = np.argsort(cell, kind="stable")
-    if len(again := order[1:][np.diff(cell[order]) == 0]):
-        raise request.error(
-            f'a second value of "{headers[variable[again.min()]]}" in one draw; keep one, or tell '
-            'them apart by "chain" or by an index in the name',
-            rows[again.min()],
-        )
-    if len(short := np.flatnonzero(np.bincount(draw) < len(headers))):
-        lacking = np.setdiff1d(np.arange(len(headers)), variable[draw == short[0]])[0]
-        if (times := np.bincount(variable)).min() == 1 and len(first) > 2:
-            raise request.error(
-                f'"{headers[times.argmin()]}" is in one draw only; is it misspelt?',
-                rows[variable == times.argmin()][0],
-            )
-        raise request.error(
-            f'this draw has no value of "{headers[lacking]}"; is the file cut short?',
-            rows[first[short[0]]],
-        )
-    for role in marks.keys() & {"weight", "log_weight"}:
-        if (odd := ~np.isclose(marks[role], marks[role][first][draw], 1e-9, 0, True)).any():
-            raise request.error("a second weight for one draw; give it one", rows[odd.argmax()])
-
-    values = value[order].reshape(-1, len(headers))
-    found = {role: Mark(table.header[marked[role]], marks[role][first]) for role in marks}
-    roles = [request.role(header) for header in headers]
-    for place, (header, kind) in enumerate(zip(headers, roles, strict=True)):
-        if kind:
-            found.setdefault(kind, Mark(header, values[:, place]))
-    kept = [place for place, kind in enumerate(roles) if not kind]
-    columns = [Column.parse(headers[place]) for place in kept]
-    return Rows(request.name, columns, values[:, kept], found, skipped)
+    wide = long.pivot(index="id", columns="name", values="value")[long["name"].unique()]
+    marks = {role: Mark(table.header[at], draws[role].to_numpy()) for role, at in marked.items()}
+    for name in list(wide):
+        if role := request.role(name):
+            marks.setdefault(role, Mark(name, wide.pop(name).to_numpy()))
+    return Rows(request.name, [*map(Column.parse, wide)], wide.to_numpy(), marks, skipped)
 
 
-def _cells(table: Table, marked: dict[str, int], request: Request) -> tuple[Any, ...]:
-    """The headers read and skipped; then each wanted row's number, header, value and marks."""
+def _wanted_rows(table: Table, marked: dict[str, int], request: Request) -> tuple[Any, list[str]]:
+    """A DataFrame of each row's `name`, `value` and marks; and the variables that were skipped."""
+    import pandas
+
     name_at, value_at = _places(table, request) or (0, 0)
-    indices = [  # tidybayes gives each index a column
-        place
-        for place, header in enumerate(table.header)
-        if table.header[name_at] == ".variable"
-        and header[:1] not in "."
-        and not request.role(header)
-    ]
-    roles = [role for role in marked if role != "chain"]
-    numeric = [value_at, *(marked[role] for role in roles)]
-    chain = [marked["chain"]] if "chain" in marked else []
-    names, chains, headers = Labels(), Labels(), Labels()
-    places: list[int] = []  # of each name among the headers, or -1
+    naming = [name_at]
+    if table.header[name_at] == ".variable":  # tidybayes gives each index a column
+        headers = enumerate(table.header)
+        naming += [at for at, text in headers if text[:1] not in "." and not request.role(text)]
+    numeric = {"value": value_at} | {role: at for role, at in marked.items() if role != "chain"}
+    spell, kept = cache(_name), dict[str, bool]()
     skipped, parts, width, count = [], [], 0, 0
-    for rows, cells in table.batches([*numeric, *chain, name_at, *indices]):
-        spelled = cells[:, len(numeric) + len(chain) :]
-        codes = names.codes(np.array([*map(_indexed, spelled)]) if indices else spelled[:, 0])
-        for name in map(label, list(names)[len(places) :]):
+    for batch in table.batches([value_at, *marked.values(), *naming]):
+        spelled = [spell(*map(str, cells)) for cells in batch[naming].to_numpy(object).tolist()]
+        names = pandas.Series(spelled, batch.index, dtype=object)
+        for row, name in names[~names.isin(kept)].drop_duplicates().items():
             if not name:
-                raise request.error("a value without a name", rows[codes == len(places)][0])
+                raise table.error("a value without a name", row)
             role, variable = request.role(name), Column.parse(name).variable
-            keep = role != "other" if role else request.wants(variable)
-            places.append(headers[name] if keep else -1)
-            width += keep and not role
-            skipped += [] if keep or role else [variable]
-        codes = np.array(places)[codes]
-        rows, cells, codes = rows[codes >= 0], cells[codes >= 0], codes[codes >= 0]
-        count += len(rows)
-        check_size(request.name, count // max(len(headers), 1), width)
-        numbers = table.numbers(cells[:, : len(numeric)], rows, numeric, request)
-        parts.append(
-            (rows, codes, *numbers.T, *(chains.codes(cells[:, len(numeric)]) for _ in chain))
+            kept[name] = role != "other" if role else request.wants(variable)
+            width += kept[name] and not role
+            if not role and not kept[name]:
+                skipped.append(variable)
+        batch = batch[names.map(kept)]
+        count += len(batch)
+        check_size(request.name, count // max(sum(kept.values()), 1), width)
+        part = pandas.DataFrame(table.numbers(batch[[*numeric.values()]]), batch.index, [*numeric])
+        part["name"] = names.loc[batch.index]
+        if "chain" in marked:
+            part["chain"] = batch[marked["chain"]]
+        parts.append(part)
+    long = pandas.concat(parts)
+    if "chain" in marked:
+        long["chain"] = chain_numbers(long["chain"].tolist())
+    return long, skipped
+
+
+def _name(variable: str, *indices: str) -> str:
+    index = [part.removesuffix(".0") for part in map(label, indices) if part not in _NO_INDEX]
+    return f"{label(variable)}[{','.join(index)}]" if index else label(variable)
+
+
+def _check_draws(table: Table, long: Any, draws: Any) -> None:
+    """Each draw, known by its `id`, has one value a name and one weight. `draws` has first rows."""
+    if len(again := long[long.duplicated(["id", "name"])]):
+        raise table.error(
+            f'a second value of "{again["name"].iloc[0]}" in one draw; keep one, or tell them '
+            'apart by "chain" or by an index in the name',
+            again.index[0],
         )
-    rows, codes, value, *rest = map(np.concatenate, zip(*parts, strict=True))
-    marks = dict(zip(roles, rest, strict=False))
-    if chain:
-        marks["chain"] = chains.sortable(rest[-1])
-    return list(headers), skipped, rows, codes, value, marks
-
-
-def _indexed(cells: Any) -> str:
-    name, *index = map(label, cells)
-    index = [
-        part.removesuffix(".0") for part in index if part not in ("", "NA", "nan", "<NA>", "None")
-    ]
-    return f"{name}[{','.join(index)}]" if index else name
+    times = long["name"].value_counts(sort=False)
+    if len(short := np.flatnonzero(np.bincount(long["id"]) < len(times))):
+        if times.min() == 1 and len(draws) > 2:
+            row = (long["name"] == times.idxmin()).idxmax()
+            raise table.error(f'"{times.idxmin()}" is in one draw only; is it misspelt?', row)
+        present = long["name"][long["id"] == short[0]]
+        problem = f'this draw has no value of "{times.drop(present).index[0]}"'
+        raise table.error(f"{problem}; is the file cut short?", present.index[0])
+    for role in long.columns.intersection(["weight", "log_weight"]):
+        first = draws[role].to_numpy()[long["id"]]
+        if (odd := ~np.isclose(long[role], first, rtol=1e-9, atol=0, equal_nan=True)).any():
+            raise table.error("a second weight for one draw; give it one", long.index[odd][0])

@@ -1,6 +1,7 @@
 """What every reader returns, a row a draw, and how its bookkeeping parts it into chains."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from pmbayes import limits
 from pmbayes.arrays import Floats, Ints
 from pmbayes.errors import InputError
 from pmbayes.io.draws.stored import Column, Stored
+from pmbayes.names import real
 
 
 class Mark(NamedTuple):
@@ -17,6 +19,14 @@ class Mark(NamedTuple):
 
     header: str
     values: Any
+
+
+def chain_numbers(labels: Iterable[object]) -> Any:
+    """Each row's chain, to sort by: its label if all are numbers, or else its turn to appear."""
+    turns: dict[str, int] = {}
+    codes = np.array([turns.setdefault(str(name).strip(), len(turns)) for name in labels], int)
+    numbers = np.array([real(name) for name in turns], dtype=float)
+    return codes if np.isnan(numbers).any() else numbers[codes]
 
 
 @dataclass(eq=False)

@@ -6,9 +6,8 @@ from dataclasses import replace
 from pmbayes.io.draws import wide
 from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import Rows
-from pmbayes.io.draws.table import number
 from pmbayes.io.draws.text import Text
-from pmbayes.names import fold
+from pmbayes.names import fold, real
 
 _SETTING = re.compile(r"#\s*(\w+)\s*=\s*(\S*)")
 _RSTAN_METHODS = {
@@ -26,12 +25,12 @@ _NOT_DRAWS = {
 def wrote(file: Text) -> bool:
     """Whether Stan wrote the file."""
     keys = _settings(file).keys() & {"stan_version_major", "save_warmup", "num_samples"}
-    return bool(keys) or "lp__" in file.layout.header
+    return bool(keys) or "lp__" in file.header.names
 
 
 def read(file: Text, request: Request) -> Rows:
     """The whole rows after the warm-up, or after the mean of a variational fit."""
-    settings, header = _settings(file), file.layout.header
+    settings, header = _settings(file), file.header.names
     method = settings.get("method", "sample")
     if method in _NOT_DRAWS:
         raise request.error(
@@ -49,23 +48,23 @@ def read(file: Text, request: Request) -> Rows:
     if method == "variational":
         start = 1
     elif "log_g__" in header and whole:  # variational, without its comments
-        start = int(number(file.table(0, 1).top[0, header.index("log_g__")]) == 0)
+        start = int(real(file.table(0, 1).top[0][header.index("log_g__")]) == 0)
     elif method == "sample":
         start = _warmup(file, settings, declared)
-    found = max(whole - start, 0)
+    held = max(whole - start, 0)
     counts = "" if declared is None else f"its header declares {declared} draws, but "
-    if not found:
+    if not held:
         raise request.error(f"{counts}it holds no draws; let Stan finish, or run it again")
     table = file.table(start, whole)
     own = {fold(name) for name in table.header if not name.endswith("__")}  # even "weight"
     rows = wide.read(table, replace(request, expected=request.expected | own))
     cut = " Its last row is half written, and is left out." if file.cut else ""
     # A pathfinder file that is finished may hold a single path, or lack those that failed.
-    if declared is not None and found != declared and not (method == "pathfinder" and _ended(file)):
-        cause = "is unfinished" if found < declared else "may join several runs"
-        rows.notes.append(f"{request.name} {cause}: {counts}it holds {found}.{cut}")
+    if declared is not None and held != declared and not (method == "pathfinder" and _ended(file)):
+        cause = "is unfinished" if held < declared else "may join several runs"
+        rows.notes.append(f"{request.name} {cause}: {counts}it holds {held}.{cut}")
     elif cut:
-        rows.notes.append(f"{request.name} is unfinished, with {found} draws.{cut}")
+        rows.notes.append(f"{request.name} is unfinished, with {held} draws.{cut}")
     if method == "generate_quantities":
         rows.notes.append(
             f"{request.name} has a row for each row of its fitted_params, so it includes any "
@@ -79,8 +78,8 @@ def _settings(file: Text) -> dict[str, str]:
     for above, comment in file.comments:
         if above > 0:
             break
-        if found := _SETTING.match(comment):
-            settings.setdefault(found[1], found[2].lower())
+        if setting := _SETTING.match(comment):
+            settings.setdefault(setting[1], setting[2].lower())
         for title, method in _RSTAN_METHODS.items():
             if comment.lower().endswith(title):
                 settings["method"] = method
@@ -131,7 +130,7 @@ def _ended(file: Text) -> bool:
 
 def _is_diagnostic(file: Text) -> bool:
     """A sampler's has a momentum and a gradient for each parameter; ADVI's traces the ELBO."""
-    names = [name for name in file.layout.header if not name.endswith("__")]
+    names = [name for name in file.header.names if not name.endswith("__")]
     own = names[: len(names) // 3]
     if own and names == [prefix + name for prefix in ("", "p_", "g_") for name in own]:
         return True

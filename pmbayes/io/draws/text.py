@@ -1,91 +1,77 @@
 """A text file of draws: its comments, and its other lines as a table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-
-from pmbayes.io.draws import layout
-from pmbayes.io.draws.request import Request
-from pmbayes.io.draws.table import BATCH_CELLS, Batches, Table
+from pmbayes.io.draws.request import Request, role
+from pmbayes.io.header import TOP_ROWS, above_numbers, rejoined, split
+from pmbayes.io.table import Row, Table
+from pmbayes.names import fold
 
 _BLANK = ' \t\r\n,;"'
-_TOP_LINES, _TOP_CHARACTERS = 100, 1_000_000
+_FEWEST_ROWS, _TOP_CHARACTERS = 10, 1_000_000  # of very long rows, a few show the header
 
 
-@dataclass(frozen=True)
 class Text:
-    """A file with `length` rows under its header.
+    """A file with `length` rows under its `header`.
 
     Each of `comments` comes with the number of rows above it, which is negative above the
     header. `cut` says that the last row has no line ending.
     """
 
-    path: Path
-    request: Request
-    layout: layout.Layout
-    length: int
-    comments: list[tuple[int, str]]
-    cut: bool
+    def __init__(self, path: Path, request: Request) -> None:
+        self._path, self._request = path, request
+        comments: list[tuple[int, str]] = []
+        top: list[str] = []
+        count, size, line = 0, 0, "\n"
+        for _, line in self._lines():
+            if line[0] == "#":
+                comments.append((count, line.strip()))
+                continue
+            count += 1
+            if count <= TOP_ROWS and (count <= _FEWEST_ROWS or size < _TOP_CHARACTERS):
+                top.append(line)
+                size += len(line)
+        expected = request.expected
+        self.header = above_numbers(
+            top, comments, expected, lambda name: fold(name) in expected or role(name)
+        )
+        self.length = count - self.header.start
+        self.comments = [(above - self.header.start, comment) for above, comment in comments]
+        self.cut = line[0] != "#" and not line.endswith("\n")
 
-    def table(self, start: int = 0, stop: int | None = None) -> Table:
+    def table(self, start: int, stop: int) -> Table:
         """The rows from `start` to `stop`."""
-        end = self.length if stop is None else stop
-        header, separator, least = self.layout.header, self.layout.separator, self.layout.width
+        if stop <= start:
+            raise self._request.error("no draws in the file")
+        table = Table(self._request.name, self.header.names, self._rows(start, stop))
+        table.length, table.point_is_decimal = stop - start, self.header.point_is_decimal
+        return table
 
-        def mended(row: int, cells: list[str]) -> list[str]:
-            cells = layout.rejoined(cells, separator)
-            if len(cells) < least:
-                raise self.request.error(
-                    f"only {len(cells)} of {least} cells; is the file cut short?", row
-                )
-            if any(map(str.strip, cells[len(header) :])):
-                above = "names in the header" if any(header) else "in the other rows"
-                raise self.request.error(
-                    f"{len(cells)} cells, but {len(header)} {above}; give each column one name, "
-                    "and each row one cell a column",
-                    row,
-                )
-            return (cells + [""] * len(header))[: len(header)]
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        with self._path.open(encoding="utf-8-sig") as file:
+            yield from ((row, line) for row, line in enumerate(file, 1) if line.lstrip(_BLANK))
 
-        def batches(places: list[int], step: int = 0) -> Batches:
-            lines = (item for item in _lines(self.path) if item[1][0] != "#")
-            lines_left = islice(lines, self.layout.start + start, self.layout.start + end)
-            while batch := list(islice(lines_left, step or BATCH_CELLS // len(header) + 1)):
-                flat: list[str] = []
-                for row, line in batch:
-                    cells = layout.split(line, separator)
-                    flat += cells if len(cells) == len(header) else mended(row, cells)
-                block = np.array(flat, dtype=object).reshape(len(batch), -1)
-                yield np.array([row for row, _ in batch]), block[:, places]
+    def _rows(self, start: int, stop: int) -> Iterator[tuple[int, Row]]:
+        """Split here, since `pandas.read_csv` would fill a short row in silence."""
+        header = self.header
+        lines = ((row, line) for row, line in self._lines() if line[0] != "#")
+        for row, line in islice(lines, header.start + start, header.start + stop):
+            cells = split([line.strip(" \n")], header.separator)
+            yield row, cells if len(cells) == len(header.names) else self._mended(row, cells)
 
-        if end <= start:
-            raise self.request.error("no draws in the file")
-        top = next(batches([*range(len(header))], min(100, BATCH_CELLS // len(header) + 2)))[1]
-        return Table(header, end - start, top, batches, self.layout.decimal_comma)
-
-
-def scan(path: Path, request: Request) -> Text:
-    """Count the rows, and find the layout from the first few."""
-    comments: list[tuple[int, str]] = []
-    top: list[str] = []
-    count, size, line = 0, 0, "\n"
-    for _, line in _lines(path):
-        if line[0] == "#":
-            comments.append((count, line.strip()))
-            continue
-        count += 1
-        if count <= _TOP_LINES and (count <= 10 or size < _TOP_CHARACTERS):
-            top.append(line)
-            size += len(line)
-    found = layout.find(top, comments, request)
-    comments = [(above - found.start, comment) for above, comment in comments]
-    cut = line[0] != "#" and not line.endswith("\n")
-    return Text(path, request, found, count - found.start, comments, cut)
-
-
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    with path.open(encoding="utf-8-sig") as file:
-        yield from (item for item in enumerate(file, 1) if item[1].lstrip(_BLANK))
+    def _mended(self, row: int, cells: list[str]) -> Row:
+        names, least = self.header.names, self.header.width
+        cells = rejoined(cells, self.header.separator)
+        if len(cells) < least:
+            problem = f"only {len(cells)} of {least} cells; is the file cut short?"
+            raise self._request.error(problem, row)
+        if any(map(str.strip, cells[len(names) :])):
+            above = "names in the header" if any(names) else "in the other rows"
+            raise self._request.error(
+                f"{len(cells)} cells, but {len(names)} {above}; give each column one name, and "
+                "each row one cell a column",
+                row,
+            )
+        return (cells + [""] * len(names))[: len(names)]

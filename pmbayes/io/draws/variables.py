@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from pmbayes.io.draws.request import Request, check_size
-from pmbayes.io.draws.rows import Mark, Rows
+from pmbayes.io.draws.rows import Mark, Rows, chain_numbers
 from pmbayes.io.draws.stored import Column
-from pmbayes.io.draws.table import Labels
 from pmbayes.names import coordinate
 
 
@@ -60,8 +59,7 @@ def collect(variables: list[Variable], shape: tuple[int, ...], request: Request)
         numeric = variable.array.dtype.kind in "biuf"
         if role and (role == "other" or not variable.labels):
             if role == "chain":
-                labels = Labels()
-                marks[role] = Mark(own, labels.sortable(labels.codes(variable.rows()[:, 0])))
+                marks[role] = Mark(own, chain_numbers(variable.rows()[:, 0].tolist()))
             elif numeric:
                 marks.setdefault(role, Mark(own, variable.rows()[:, 0].astype(float)))
             elif role in ("weight", "log_weight", "warmup"):

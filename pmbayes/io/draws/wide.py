@@ -3,9 +3,10 @@
 import numpy as np
 
 from pmbayes.io.draws.request import Request, check_size
-from pmbayes.io.draws.rows import Mark, Rows
+from pmbayes.io.draws.rows import Mark, Rows, chain_numbers
 from pmbayes.io.draws.stored import Column
-from pmbayes.io.draws.table import Labels, Table
+from pmbayes.io.table import Table
+from pmbayes.names import label, real
 
 
 def mark_places(table: Table, request: Request) -> dict[str, int]:
@@ -13,7 +14,7 @@ def mark_places(table: Table, request: Request) -> dict[str, int]:
     places: dict[str, int] = {}
     for place, header in enumerate(table.header):
         role = request.role(header)
-        if role in ("draw", "iteration") and not table.holds_numbers(place):
+        if role in ("draw", "iteration") and not _holds_numbers(table, place):
             continue
         if role and role != "other":
             places.setdefault(role, place)
@@ -24,15 +25,14 @@ def read(table: Table, request: Request) -> Rows:
     """The wanted columns that hold numbers. Under a header, one without a name is an index."""
     if not table.length:
         raise request.error("no draws")
-    columns, places, skipped = [], [], []
+    columns, skipped = {}, []
     headless = not any(table.header)
     for place, header in enumerate(table.header):
         if not headless and (not header or request.role(header)):
             continue
         column = Column.parse(header)
-        if headless or (request.wants(column.variable) and table.holds_numbers(place)):
-            columns.append(column)
-            places.append(place)
+        if headless or (request.wants(column.variable) and _holds_numbers(table, place)):
+            columns[place] = column
         else:
             skipped.append(header if request.wants(column.variable) else column.variable)
     check_size(request.name, table.length, len(columns))
@@ -41,25 +41,28 @@ def read(table: Table, request: Request) -> Rows:
 
     marked = mark_places(table, request)
     chain = [marked.pop("chain")] if "chain" in marked else []
-    places += marked.values()
-    values = np.empty((table.length, len(places)))
-    labels, codes, done = Labels(), [], 0
-    for rows, cells in table.batches(places + chain):
+    numeric = [*columns, *marked.values()]
+    values = np.full((table.length, len(numeric)), np.nan)
+    labels, distinct, done = list[str](), set[str](), 0
+    for batch in table.batches(numeric + chain):
         if chain:
-            codes.append(labels.codes(cells[:, -1]))
-            cells = cells[:, :-1]
-            if len(labels) > 1 and cells.dtype == object:  # a chain's padding is refused as such
-                text = cells[:, : len(columns)]
-                maybe = np.flatnonzero([isinstance(c, str) and not c for c in text[:, 0]])
-                cells[maybe[(text[maybe] == "").all(axis=1)]] = np.nan
-        values[done : done + len(rows)] = table.numbers(cells, rows, places, request)
-        done += len(rows)
+            labels += [str(cell).strip() for cell in batch.pop(chain[0]).tolist()]
+            distinct.update(labels[done:])
+        drawn = np.ones(len(batch), bool)
+        if len(distinct) > 1:  # empty rows stay NaN, to be refused as a chain's padding
+            drawn[:] = [any(map(label, row[: len(columns)])) for row in batch.to_numpy()]
+        values[done + np.flatnonzero(drawn)] = table.numbers(batch[drawn])
+        done += len(batch)
     marks = {
-        role: Mark(table.header[place], values[:done, at])
+        role: Mark(table.header[place], values[:, at])
         for at, (role, place) in enumerate(marked.items(), len(columns))
     }
+    if "" in distinct:
+        raise request.error(f'"{table.header[chain[0]]}" has an empty cell; fill it in')
     if chain:
-        if "" in labels:
-            raise request.error(f'"{table.header[chain[0]]}" has an empty cell; fill it in')
-        marks["chain"] = Mark(table.header[chain[0]], labels.sortable(np.concatenate(codes)))
-    return Rows(request.name, columns, values[:done, : len(columns)], marks, skipped)
+        marks["chain"] = Mark(table.header[chain[0]], chain_numbers(labels))
+    return Rows(request.name, [*columns.values()], values[:, : len(columns)], marks, skipped)
+
+
+def _holds_numbers(table: Table, place: int) -> bool:
+    return any(real(row[place]) is not None for row in table.top)
