@@ -4,17 +4,17 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
 
 from pmbayes import limits
 from pmbayes.arrays import Floats
-from pmbayes.errors import BudgetError, InputError
+from pmbayes.errors import BudgetError, InputError, prefixed
 from pmbayes.games import AnyGame
 from pmbayes.games.decision import numbers
-from pmbayes.io.table import Row, open_table
+from pmbayes.io.table import Row, Table, open_table
 from pmbayes.names import fold, label, number
 from pmbayes.samplers import registry
 from pmbayes.targets import AnyPosterior
@@ -66,7 +66,7 @@ def _drawn(start: AnyPosterior, trials: int, seed: int) -> Floats:
     sampler = registry.for_game("exact", start.game)
     seeds = (np.random.SeedSequence(seed, spawn_key=(k, 2)) for k in range(trials))
     try:
-        return np.vstack([sampler.run(start, 1, np.random.default_rng(one)).p for one in seeds])
+        return np.vstack([sampler.run(start, 1, np.random.default_rng(own)).p for own in seeds])
     except BudgetError:
         raise BudgetError("exact cannot draw truths here; give a file of them") from None
 
@@ -78,41 +78,53 @@ def _check_size(rows: int, game: AnyGame) -> None:
 
 def _read(source: Any, game: AnyGame) -> Floats:
     """Columns are taken by name if the header names the outcomes or arms, and else in order."""
-    frame, found = hasattr(source, "itertuples"), list[Floats]()
+    is_frame, truths = hasattr(source, "itertuples"), list[Floats]()
 
     def fits(cells: Row) -> bool:
         cells = _spaced(cells)
         filled = _filled(cells)
         numeric = all(number(cells[k]) is not None for k in filled)
         indexed = filled == [*range(1, len(cells))]  # as pandas and R write
-        return frame or bool(_named(cells, game)) or (len(filled) > 1 and (numeric or indexed))
+        return is_frame or bool(_named(cells, game)) or (len(filled) > 1 and (numeric or indexed))
 
     with open_table(source, fits, lambda _: f"a row of {len(game.outcomes)} numbers") as table:
         for place, cells, _ in table.aside:
             if any(0 < (number(cell) or 0) < 1 for cell in cells):
-                raise InputError(f"{table.name}, row {place}: not all its cells are numbers")
-        header = _spaced(table.header)
-        named, filled = _named(header, game), _filled(header)
-        names = [label(header[k]) for k in filled]
-        numbered = names in ([str(k + one) for k in range(len(names))] for one in (0, 1))
-        is_header = frame or named or numbered or all(number(name) is None for name in names)
-        if is_header and not frame and filled[0] == 0 and _is_truth(header, game):
-            raise InputError(
-                f'{table.name}: "{",".join(names)}" could be a header or a truth; write a truth '
-                f"as {','.join(f'{name}.0' for name in names)}, or remove the header"
-            )
-        for rows in ([] if is_header else [(table.place, header)], table.rows):
-            for place, cells in rows:
-                if here := _filled(cells := _spaced(cells)):
-                    _check_size(len(found) + 1, game)
-                    try:
-                        if not named and here[-1] > filled[-1]:
-                            raise InputError("it has more values than the first row")
-                        found.append(game.check_truth(_values(cells, named or filled)))
-                    except InputError as error:
-                        raise InputError(f"{table.name}, row {place}: {error}") from None
-    _check_size(len(found), game)
-    return np.array(found)
+                raise table.error("not all its cells are numbers", place)
+        first = _spaced(table.header)
+        named, filled = _named(first, game), _filled(first)
+        top = [] if _has_header(table, game) else [(table.place, first)]
+        for place, cells in chain(top, table.rows):
+            if here := _filled(cells := _spaced(cells)):
+                _check_size(len(truths) + 1, game)
+                with prefixed(f"{table.name}, row {place}"):
+                    if not named and here[-1] > filled[-1]:
+                        raise InputError("it has more values than the first row")
+                    truths.append(_truth(cells, named or filled, game))
+    _check_size(len(truths), game)
+    return np.array(truths)
+
+
+def _has_header(table: Table, game: AnyGame) -> bool:
+    """Whether the first row holds names, or numbers its columns. It must not also be a truth."""
+    if table.frame is not None:
+        return True
+    first = _spaced(table.header)
+    filled = _filled(first)
+    names = [label(first[k]) for k in filled]
+    numbered = names in ([str(k + start) for k in range(len(names))] for start in (0, 1))
+    if not (_named(first, game) or numbered or all(number(name) is None for name in names)):
+        return False
+    try:
+        _truth(first, filled, game)
+    except InputError:
+        return True
+    if filled[0] > 0:  # under the empty cell is an index
+        return True
+    raise InputError(
+        f'{table.name}: "{",".join(names)}" could be a header or a truth; write a truth '
+        f"as {','.join(f'{name}.0' for name in names)}, or remove the header"
+    )
 
 
 def _spaced(cells: Row) -> Row:
@@ -135,18 +147,10 @@ def _named(cells: Row, game: AnyGame) -> list[int] | None:
     return None
 
 
-def _is_truth(cells: Row, game: AnyGame) -> bool:
-    try:
-        game.check_truth(_values(cells, _filled(cells)))
-    except InputError:
-        return False
-    return True
-
-
-def _values(cells: Row, columns: list[int]) -> list[Any]:
+def _truth(cells: Row, columns: list[int], game: AnyGame) -> Floats:
     chosen = [cells[k] for k in columns if k < len(cells)]
-    values = [number(cell) for cell in chosen]
+    values: list[Any] = [number(cell) for cell in chosen]
     if None in values:
         text = label(chosen[values.index(None)])
         raise InputError(f'"{text}" is not a number' if text else "a cell is empty")
-    return values
+    return game.check_truth(values)

@@ -99,9 +99,9 @@ class Table:
             problem = f"column {name} has an empty cell; is the file cut short?"
         raise self.error(problem, batch.index[row])
 
-    def check_decoded(self, cell: object) -> None:
+    def check_decoded(self, cells: Row) -> None:
         """Refuse a cell that holds a byte of another encoding."""
-        if isinstance(cell, str) and _STRAY.search(cell):
+        if any(isinstance(cell, str) and _STRAY.search(cell) for cell in cells):
             raise InputError(f"a cell is {_ENCODING.format(self.encoding)}")
 
     def error(self, problem: object, row: object) -> InputError:

@@ -9,18 +9,16 @@ from scipy.special import xlogy
 
 from pmbayes import limits
 from pmbayes.arrays import Floats, Ints, frozen
-from pmbayes.errors import InputError
+from pmbayes.errors import InputError, prefixed
 from pmbayes.games import Game
 from pmbayes.games.decision import numbers
 from pmbayes.names import digest
-from pmbayes.pricing.logs.intervals import Read
+from pmbayes.pricing.logs.intervals import Read, pricing_prior
 from pmbayes.pricing.logs.log import read_counts
 from pmbayes.pricing.logs.offers import read_offers
 from pmbayes.targets.priors import Prior, prior_for
 
 SUM_TOLERANCE = 1e-5 + 1e-12  # draws from files are rounded, and their sums are again
-PRICING_WEIGHT = 3  # observations that the prior of a price log is worth, however many prices
-_FEW_PRICES, _MANY_PRICES = 4, 64
 _SWAMPED = 0.1  # the prior's weight, as a share of the observations, past which we warn
 
 
@@ -129,7 +127,7 @@ class Posterior:
         parts = {name: answers.table(game, names) for name, names in answers.segments().items()}
         counts, read = answers.table(game)
         if prior is None:  # the smallest segment needs a light prior most
-            least = min((one for one, _ in parts.values()), key=np.sum, default=counts)
+            least = min((table for table, _ in parts.values()), key=np.sum, default=counts)
             prior = pricing_prior(game, least)
         posterior = cls(game, counts, prior)
         posterior._about_log, posterior.read = answers.notes, read
@@ -201,28 +199,11 @@ def on_simplex(p: Floats) -> bool:
     return bool((np.abs(p.sum(axis=-1) - 1) <= SUM_TOLERANCE).all() and (p >= -1e-12).all())
 
 
-def pricing_prior(game: Game, counts: Ints) -> str | None:
-    """The prior for a log of offers: a Dirichlet of fixed total weight, or else the default.
-
-    A flat prior weighs as much as M observations, and pulls demand toward a straight line from
-    1 to 0. It is kept where it is no heavier, and where sales and refusals each outweigh it tenfold
-    at few prices. At very many, it is kept for a log that is too long for exact draws otherwise.
-    """
-    size, rarer = len(game.outcomes), int(counts[:, :2].sum(axis=0).min())
-    few = size - 1 <= _FEW_PRICES and rarer > 10 * size
-    many = size - 1 > _MANY_PRICES and rarer > min(30_000, limits.ALLOCATIONS // size)
-    if size <= PRICING_WEIGHT or few or many:
-        return None
-    return f"dirichlet:{PRICING_WEIGHT / size:.3g}"
-
-
 def _by_label(game: Game, frame: Any, values: Floats) -> Floats:
     table = np.zeros(game.shows.shape)
     for i, y in np.argwhere(values):
-        try:
+        with prefixed("counts is read by its labels"):
             table[game.locate(frame.index[i], frame.columns[y])] += values[i, y]
-        except InputError as error:
-            raise InputError(f"counts is read by its labels: {error}") from None
     return table
 
 

@@ -18,6 +18,8 @@ from pmbayes.names import fold, label
 from pmbayes.records import Hidden
 
 _WITHIN, _ELSEWHERE = "within", "elsewhere"
+_PRIOR_WEIGHT = 3  # observations that the prior of a price log is worth, however many prices
+_FEW_PRICES, _MANY_PRICES = 4, 64
 
 
 class Answer(NamedTuple):
@@ -37,6 +39,11 @@ class Answer(NamedTuple):
             for price, sold in offers
         )
         return reduce(lambda before, later: before.narrowed(later, "one person"), each)
+
+    @property
+    def ends(self) -> tuple[float, ...]:
+        """Those of `low` and `high` that are prices."""
+        return tuple(filter(math.isfinite, (self.low, self.high)))
 
     def narrowed(self, later: "Answer", who: str) -> "Answer":
         """After the same person's `later` answer."""
@@ -74,13 +81,13 @@ class Answers:
     def move(self, places: Mapping[float, float]) -> None:
         """Put each price at its place. An interval that closes becomes the gap on its side."""
         grid, moved = [-math.inf, *sorted(set(places.values())), math.inf], Counter[Answer]()
-        for one, count in self.counts.items():
-            low, high = places.get(one.low, one.low), places.get(one.high, one.high)
+        for answer, count in self.counts.items():
+            low, high = places.get(answer.low, answer.low), places.get(answer.high, answer.high)
             if low == high:
-                k = bisect_left(grid, low) + (one.low + one.high >= 2 * low)
+                k = bisect_left(grid, low) + (answer.low + answer.high >= 2 * low)
                 low, high = grid[k - 1 : k + 1]
-            first = None if one.first is None else places[one.first]
-            moved[one._replace(low=low, high=high, first=first)] += count
+            first = None if answer.first is None else places[answer.first]
+            moved[answer._replace(low=low, high=high, first=first)] += count
         self.counts, self.prices = moved, set(grid[1:-1])
 
     def bin(self, bins: int) -> None:
@@ -88,8 +95,8 @@ class Answers:
         if len(self.prices) <= bins:
             return
         weights = Counter(dict.fromkeys(self.prices, 0))
-        for one, count in self.counts.items():
-            weights.update(dict.fromkeys(filter(math.isfinite, one[:2]), count))
+        for answer, count in self.counts.items():
+            weights.update(dict.fromkeys(answer.ends, count))
         prices, uses = np.array(sorted(weights.items())).T + np.array([[0], [1e-9]])
         groups = (bins * (uses.cumsum() - uses / 2) / uses.sum()).astype(int)
         means = np.bincount(groups, prices * uses)[groups] / np.bincount(groups, uses)[groups]
@@ -101,9 +108,10 @@ class Answers:
         )
 
     def game(self, unit_cost: float) -> Game:
-        """Every price is an action. Each interval with two ends is a `past` one."""
+        """Every price is an action. Each interval with two ends is a `past` answer."""
         base = pricing(sorted(self.prices), unit_cost)
-        inner = sorted({one[:2] for one, n in self.counts.items() if n and _closed(one)})
+        given = [answer.ends for answer, count in self.counts.items() if count]
+        inner = sorted({ends for ends in given if len(ends) == 2})
         if len(inner) + len(self.prices) > limits.ACTIONS:
             raise InputError(
                 f"over the limit of {limits.ACTIONS:,} distinct prices and intervals; group the "
@@ -113,40 +121,52 @@ class Answers:
 
     def segments(self) -> dict[str, list[str]]:
         """Each segment's name, with its spellings in any letter case."""
-        found: dict[str, list[str]] = {}
-        for name in dict.fromkeys(one.segment for one in self.counts if one.segment):
-            found.setdefault(fold(name), []).append(name)
-        limits.whole("the number of segments", len(found), 0, limits.SEGMENTS)
-        return {names[0]: names for names in found.values()}
+        spellings: dict[str, list[str]] = {}
+        for name in dict.fromkeys(answer.segment for answer in self.counts if answer.segment):
+            spellings.setdefault(fold(name), []).append(name)
+        limits.whole("the number of segments", len(spellings), 0, limits.SEGMENTS)
+        return {names[0]: names for names in spellings.values()}
 
     def table(self, game: Game, segment: Sequence[str] | None = None) -> tuple[Ints, Read]:
         """The counts in `game`, of all people or of those in one segment."""
         place = {name: i for i, name in enumerate(game.actions)}
         counts, first = np.zeros(game.shows.shape), np.zeros((len(self.prices), 2), np.int64)
         people, sales, met = 0, 0, set[float | None]()
-        for one, n in self.counts.items():
-            if n and (segment is None or one.segment in segment):
-                limits.whole("a total count", n, 0, limits.COUNT)
-                met.update(one[:3])
-                people, sales = people + n, sales + n * (one.low > -math.inf)
-                if _closed(one):
-                    counts[place[_name(*one[:2])], 2] += n
-                elif one.low > -math.inf or one.high < math.inf:
-                    sold = one.low > -math.inf
-                    counts[place[label(one.low if sold else one.high)], int(not sold)] += n
-                if one.first is not None:
-                    first[place[label(one.first)], int(not one.sold)] += n
+        for answer, count in self.counts.items():
+            if not count or (segment is not None and answer.segment not in segment):
+                continue
+            limits.whole("a total count", count, 0, limits.COUNT)
+            met.update((*answer.ends, answer.first))
+            sold = answer.low > -math.inf
+            people, sales = people + count, sales + count * sold
+            if answer.ends:  # the symbols are: bought, not bought, within
+                symbol = 2 if len(answer.ends) == 2 else int(not sold)
+                counts[place[_name(answer.ends)], symbol] += count
+            if answer.first is not None:
+                first[place[label(answer.first)], int(not answer.sold)] += count
         own = np.array([segment is None or price in met for price in sorted(self.prices)])
         read = Read(self.layout, people, sales, self.skipped, first, own | ~own.any())
         return counts.astype(np.int64), read
 
 
-def _closed(one: Answer) -> bool:
-    return math.isfinite(one.low) and math.isfinite(one.high)
+def pricing_prior(game: Game, counts: Ints) -> str | None:
+    """The prior for a log of offers: a Dirichlet of fixed total weight, or else the default.
+
+    A flat prior weighs as much as M observations, and pulls demand toward a straight line from
+    1 to 0. It is kept where it is no heavier, and where sales and refusals each outweigh it tenfold
+    at few prices. At very many, it is kept for a log that is too long for exact draws otherwise.
+    """
+    size, rarer = len(game.outcomes), int(counts[:, :2].sum(axis=0).min())
+    few = size - 1 <= _FEW_PRICES and rarer > 10 * size
+    many = size - 1 > _MANY_PRICES and rarer > min(30_000, limits.ALLOCATIONS // size)
+    if size <= _PRIOR_WEIGHT or few or many:
+        return None
+    return f"dirichlet:{_PRIOR_WEIGHT / size:.3g}"
 
 
-def _name(low: float, high: float) -> str:
-    return f"{label(low)} to {label(high)}"
+def _name(ends: Sequence[float]) -> str:
+    """The action that holds the answers with these ends: a price, or an interval."""
+    return " to ".join(map(label, ends))
 
 
 def _with_intervals(base: Game, inner: Sequence[tuple[float, ...]]) -> Game:
@@ -156,7 +176,7 @@ def _with_intervals(base: Game, inner: Sequence[tuple[float, ...]]) -> Game:
     fields, starts = base.to_dict(), np.append(-np.inf, base.edges)
     for low, high in inner:
         within = (low <= starts) & (starts < high)
-        fields["actions"].append(_name(low, high))
+        fields["actions"].append(_name((low, high)))
         fields["feedback"].append(np.where(within, _WITHIN, _ELSEWHERE).tolist())
         fields["loss"].append([np.abs(base.loss).max() + 1] * len(starts))  # so it is never best
     return Game.from_dict(

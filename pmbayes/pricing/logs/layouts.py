@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pmbayes.errors import InputError, unknown
@@ -26,20 +26,20 @@ _FLAGS = {"action": "--price-column", "feedback": "--bought-column", "by": "--by
 
 
 @dataclass(frozen=True)
-class Layout:
+class LogLayout:
     """The roles that it needs. `count` and `by` may join any, and `id` the first."""
 
     name: str
     roles: tuple[str, ...]
 
 
-OFFERS = Layout("offers", ("action", "feedback"))
-YES_NO = Layout("totals", ("action", "yes", "no"))
-VISITORS = Layout("totals", ("action", "visitors", "conversions"))
-TWO_BIDS = Layout("two bids", ("bid1", "answer1", "bid2", "answer2"))
-HIGH_LOW = Layout("two bids", ("bid1", "bidh", "bidl", "answers"))
-INTERVALS = Layout("intervals", ("lower", "upper"))
-PRICE_LAYOUTS = (OFFERS, YES_NO, VISITORS, TWO_BIDS, HIGH_LOW, INTERVALS)
+OFFERS = LogLayout("offers", ("action", "feedback"))
+YES_NO = LogLayout("totals", ("action", "yes", "no"))
+VISITORS = LogLayout("totals", ("action", "visitors", "conversions"))
+TWO_BIDS = LogLayout("two bids", ("bid1", "answer1", "bid2", "answer2"))
+HIGH_LOW = LogLayout("two bids", ("bid1", "bidh", "bidl", "answers"))
+INTERVALS = LogLayout("intervals", ("lower", "upper"))
+_PRICE_LAYOUTS = (OFFERS, YES_NO, VISITORS, TWO_BIDS, HIGH_LOW, INTERVALS)
 
 
 def flag(role: str) -> str:
@@ -47,27 +47,25 @@ def flag(role: str) -> str:
     return _FLAGS.get(role, f"--{role}-column")
 
 
-def key(header: object) -> str:
-    """A header's letters and digits, without a unit as in "Price ($)"."""
-    return re.sub(r"[(\[].*[)\]]$|[\W_]", "", fold(label(header)))
-
-
 class Headers:
-    """Recognises the header of one of `layouts`. `columns` names those that are not the usual."""
+    """Recognises a log's header. `columns` names those that are not the usual.
 
-    def __init__(self, layouts: Sequence[Layout], columns: Mapping[str, str] | None) -> None:
+    A log of `prices` may have any layout. That of another game has a row an observation.
+    """
+
+    def __init__(self, columns: Mapping[str, str] | None, *, prices: bool) -> None:
         self.named = {_ALIASES.get(role, role): name for role, name in (columns or {}).items()}
-        optional = {"count", "by"} if len(layouts) > 1 else {"count"}
+        self.prices = prices
+        layouts, optional = (_PRICE_LAYOUTS, {"count", "by"}) if prices else ([OFFERS], {"count"})
         known = {role for layout in layouts for role in layout.roles} | optional
         for role in self.named:
-            if role not in known | ({"id"} if len(layouts) > 1 else set()):
-                if role in _HEADERS:
-                    raise InputError(f"{flag(role)} goes with the game pricing")
+            if role not in _HEADERS:
                 raise unknown("column role", role, sorted(known))
+            if not prices and role not in known:
+                raise InputError(f"{flag(role)} goes with the game pricing")
         needed = set(self.named) - optional
-        self._layouts = [
-            one for one in layouts if needed <= {*one.roles, *["id"] * (one is OFFERS)}
-        ]
+        self._layouts = [OFFERS] if needed <= {*OFFERS.roles, "id"} else []
+        self._layouts += [layout for layout in layouts[1:] if needed <= set(layout.roles)]
         if not self._layouts:
             raise InputError(f"{' and '.join(map(flag, sorted(needed)))} belong to no one layout")
 
@@ -79,10 +77,12 @@ class Headers:
                 return f'a column "{label(name)}", for {flag(role)}'
         usual = {"action": "price", "feedback": "bought"}
         sets = [
-            ",".join(label(self.named.get(role, usual.get(role, role))) for role in one.roles)
-            for one in self._layouts
+            ",".join(label(self.named.get(role, usual.get(role, role))) for role in layout.roles)
+            for layout in self._layouts
         ]
-        nearest = max(self._layouts, key=lambda one: sum(bool(places[x]) for x in one.roles))
+        nearest = max(
+            self._layouts, key=lambda layout: sum(bool(places[role]) for role in layout.roles)
+        )
         flags = " and ".join(flag(role) for role in nearest.roles if not places[role])
         return f"the columns {' or '.join(sets)}. Name yours with flags such as {flags}"
 
@@ -90,7 +90,7 @@ class Headers:
         """Whether `row` is a header."""
         return bool(self._complete(self._places(row)))
 
-    def choose(self, header: Row, first: Row) -> tuple[Layout, dict[str, int]]:
+    def choose(self, header: Row, first: Row) -> tuple[LogLayout, dict[str, int]]:
         """The layout, and each role's column. The `first` row says if `bought` holds words."""
         places = self._places(header)
         fitting = self._complete(places)
@@ -102,14 +102,20 @@ class Headers:
             elif sold in totals:
                 fitting.remove(OFFERS)
         if len(fitting) > 1:
-            shared = Counter(role for one in fitting for role in one.roles)
+            shared = Counter(role for layout in fitting for role in layout.roles)
             ways = [
-                ",".join(label(header[places[role][0]]) for role in one.roles)
-                + f" (name {flag(min(one.roles, key=shared.__getitem__))})"
-                for one in fitting
+                ",".join(label(header[places[role][0]]) for role in layout.roles)
+                + f" (name {flag(min(layout.roles, key=shared.__getitem__))})"
+                for layout in fitting
             ]
             raise InputError(f"it has two readings: by {' or by '.join(ways)}")
-        roles = [role for role in (*fitting[0].roles, "count", "id", "by") if places[role]]
+        return fitting[0], self._columns(fitting[0], places, header)
+
+    def _columns(
+        self, layout: LogLayout, places: dict[str, list[int]], header: Row
+    ) -> dict[str, int]:
+        """Each role has one column of its own, and one of counts is not named as money."""
+        roles = [role for role in (*layout.roles, "count", "id", "by") if places[role]]
         for role in roles:
             if len(places[role]) > 1:
                 names = " and ".join(f'"{label(header[k])}"' for k in places[role])
@@ -127,7 +133,7 @@ class Headers:
                 )
         if len(set(chosen.values())) < len(chosen):
             raise InputError(f"{', '.join(map(flag, self.named))} must name different columns")
-        return fitting[0], chosen
+        return chosen
 
     def _places(self, row: Row) -> dict[str, list[int]]:
         cells = [fold(label(cell)) for cell in row]
@@ -136,7 +142,7 @@ class Headers:
             role: [k for k, cell in enumerate(cells) if cell == fold(label(name))]
             for role, name in self.named.items()
         }
-        taken = {k for found in places.values() for k in found}
+        taken = {k for named in places.values() for k in named}
         for role in _HEADERS.keys() - places.keys():
             tries = (
                 [k for k, cell in enumerate(spelt) if cell in group and k not in taken]
@@ -146,5 +152,9 @@ class Headers:
             places[role] = next(filter(None, tries), [])
         return places
 
-    def _complete(self, places: dict[str, list[int]]) -> list[Layout]:
-        return [one for one in self._layouts if all(places[x] for x in (*one.roles, *self.named))]
+    def _complete(self, places: dict[str, list[int]]) -> list[LogLayout]:
+        return [
+            layout
+            for layout in self._layouts
+            if all(places[role] for role in (*layout.roles, *self.named))
+        ]

@@ -1,9 +1,8 @@
 """From the rows of a log to counts, in one pass and in memory that does not grow with it."""
 
-import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain, dropwhile, islice
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -11,15 +10,14 @@ import numpy as np
 
 from pmbayes import limits
 from pmbayes.arrays import Ints
-from pmbayes.errors import InputError
+from pmbayes.errors import InputError, prefixed
 from pmbayes.games import Game
 from pmbayes.io.table import Row, Table, open_table
 from pmbayes.names import currency, label, number
-from pmbayes.pricing.logs import unread
-from pmbayes.pricing.logs.layouts import OFFERS, Headers, Layout, key
+from pmbayes.pricing.logs.layouts import OFFERS, Headers
+from pmbayes.pricing.logs.unread import Unread
 
 _REMEMBERED = 100_000  # spellings of a row whose meaning is kept
-_WATCHED = 5_000  # people, among whom a repeat is looked for
 _SUMMARY = re.compile(r"(\S+ ){0,3}(sub-?)?totals?:?|sum|average|mean|overall", re.IGNORECASE)
 _Meaning = TypeVar("_Meaning")
 
@@ -35,14 +33,15 @@ def read_counts(
 
     def meaning(row: dict[str, Any]) -> tuple[tuple[int, int], int]:
         action, symbol = log.filled(row, "action"), log.filled(row, "feedback")
-        point = log.table.point_is_decimal
-        return game.locate(action, symbol, point_is_decimal=point), log.count(row)
+        return game.locate(action, symbol, point_is_decimal=table.point_is_decimal), log.count(row)
 
     counts = np.zeros(game.shows.shape, dtype=np.int64)
-    with opened(source, [OFFERS], columns, sheet, encoding) as log:
+    headers = Headers(columns, prices=False)
+    with open_table(source, headers.fits, headers.wanted, sheet, encoding) as table:
+        log = Log(table, headers)
         for (pair, count), times in log.tally(meaning):
             total = int(counts[pair]) + count * times
-            counts[pair] = limits.whole(f"{log.table.name}: a total count", total, 0, limits.COUNT)
+            counts[pair] = limits.whole(f"{table.name}: a total count", total, 0, limits.COUNT)
         return counts, log.notes()
 
 
@@ -59,48 +58,25 @@ def whole_count(value: object, *, point_is_decimal: bool = True) -> int:
     return limits.whole("the count", count, 0, limits.COUNT)
 
 
-@contextmanager
-def opened(
-    source: Any,
-    layouts: Sequence[Layout],
-    columns: Mapping[str, str] | None,
-    sheet: str | None,
-    encoding: str | None,
-) -> Iterator["Log"]:
-    """A log in one of `layouts`."""
-    headers = Headers(layouts, columns)
-    with open_table(source, headers.fits, headers.wanted, sheet, encoding) as table:
-        yield Log(table, headers, prices=len(layouts) > 1)
-
-
 class Log:
     """An open table with its `layout`, and the place of each role in `columns`."""
 
-    def __init__(self, table: Table, headers: Headers, *, prices: bool) -> None:
-        self.table, self._prices, rows = table, prices, iter(table.rows)
-        first = list(itertools.islice((row for row in rows if any(map(label, row[1]))), 1))
-        self._rows = itertools.chain(first, rows)
-        try:
-            self.layout, self.columns = headers.choose(table.header, first[0][1] if first else [])
-        except InputError as error:
-            raise InputError(f"{table.name}: {error}") from None
+    def __init__(self, table: Table, headers: Headers) -> None:
+        self.table, self.named, self._prices = table, set(headers.named), headers.prices
+        top = list(islice(dropwhile(lambda row: not any(map(label, row[1])), table.rows), 1))
+        first, self._rows = top[0][1] if top else [], chain(top, table.rows)
+        with prefixed(table.name):
+            self.layout, self.columns = headers.choose(table.header, first)
         for role, k in self.columns.items():
             if k in table.unusable:
                 raise InputError(f'{table.name}: column "{self.header(role)}" {table.unusable[k]}')
-        self._width = max(k + 1 for k, name in enumerate(table.header) if name.strip())
-        self._unused = {
-            k: key(name)
-            for k, name in enumerate(table.header)
-            if name.strip() and k not in self.columns.values()
-        }
-        self._whole, self._repeated = list(self._unused), ""
-        self.named, self.rows_read, self.rows_are_distinct = set(headers.named), 0, False
+        self.rows_read, self.rows_are_distinct = 0, False
+        self._unread = Unread(table.header, self.columns.values())
+        self._one_a_row = self.layout.name != "totals" and "id" not in self.columns
         # Where a row of totals could pass for data. A word in the first row is a name instead.
-        counted = prices and (self.layout.name == "totals" or "count" in self.columns)
+        counted = self._prices and (self.layout.name == "totals" or "count" in self.columns)
         self._words = [
-            k
-            for k, cell in enumerate(first[0][1] if first and counted else [])
-            if not _SUMMARY.fullmatch(label(cell))
+            k for k, cell in enumerate(first) if counted and not _SUMMARY.fullmatch(label(cell))
         ]
 
     def header(self, role: str) -> str:
@@ -109,11 +85,12 @@ class Log:
 
     def filled(self, row: dict[str, Any], role: str) -> Any:
         """A cell that must not be empty."""
-        if not label(row[role]):
-            pandas = '. (pandas reads "NA" and "None" as missing unless keep_default_na=False.)'
-            hint = pandas * (self.table.place == 0)
-            raise InputError(f'the "{self.header(role)}" cell is empty{hint}')
-        return row[role]
+        if label(row[role]):
+            return row[role]
+        problem = f'the "{self.header(role)}" cell is empty'
+        if self.table.frame is not None:
+            problem += '. (pandas reads "NA" and "None" as missing unless keep_default_na=False.)'
+        raise InputError(problem)
 
     def count(self, row: dict[str, Any], role: str = "count") -> int:
         """A cell that holds a count; 1 if the log has no such column."""
@@ -130,11 +107,12 @@ class Log:
 
         With an id column, `each` gets every row's id and meaning too.
         """
+        table, unread, person = self.table, self._unread, self.columns.get("id")
         roles = [role for role in self.columns if role != "id"]
-        pick, table, width = itemgetter(*(self.columns[x] for x in roles)), self.table, self._width
-        person = self.columns.get("id")
-        watched, people, last = self._person_column(), set[object](), None
-        known: dict[Any, list[Any]] = {}
+        pick = itemgetter(*(self.columns[role] for role in roles))
+        width = max(k + 1 for k, name in enumerate(table.header) if name.strip())
+        watched = unread.person if self._prices and self._one_a_row else None
+        known: dict[Any, list[Any]] = {}  # from a row's cells to its meaning and its tally
         self._check_aside(meaning)
         for place, cells in self._rows:
             if table.aside:
@@ -151,58 +129,37 @@ class Log:
                     if len(known) == _REMEMBERED:
                         yield from map(tuple, known.values())
                         known.clear()
-                    for cell in values:
-                        table.check_decoded(cell)
+                    table.check_decoded(values)
                     entry = [meaning(dict(zip(roles, values, strict=True))), 0]
                     if any(map(label, values)):  # or the next empty row would count as this one
                         known[values] = entry
                     else:
                         yield entry[0], 1
-                    self._whole = [k for k in self._whole if _is_whole(cells[k])]
+                    unread.see_kind_of_row(cells)
                 entry[1] += 1
                 if each and person is not None:
                     each(cells[person], entry[0])
             except InputError as error:
-                raise InputError(f"{table.name}, row {place}: {error}") from None
-            if watched is not None and (who := cells[watched]) != "":
-                if who == last or who in people:
-                    self._repeated, watched = table.header[watched].strip(), None
-                elif len(people) < _WATCHED:
-                    people.add(who)
-                last = who
+                raise table.error(error, place) from None
+            if watched is not None and not unread.repeats:
+                unread.see_person(cells[watched])
         self.rows_read = sum(times for _, times in known.values())
         self.rows_are_distinct = 1 < len(known) == self.rows_read
         yield from map(tuple, known.values())
 
     def notes(self) -> list[str]:
         """After `tally`: what a reader should know of the columns that were not read."""
-        found = list(self.table.notes)
-        once = self.layout.name != "totals" and not {"count", "id"} & self.columns.keys()
-        summed = once and self.rows_are_distinct
-        for k in self._unused:
-            header = self.table.header[k].strip()
-            if kind := unread.kind(header, self._prices, k in self._whole, summed):
-                found.append(f'In {self.table.name}, column "{header}" {kind}')
-        if self._repeated:
-            cure = (
-                f'--id-column "{self._repeated}"' if self.layout is OFFERS else "one row a person"
-            )
-            found.append(
-                f'In {self.table.name}, column "{self._repeated}" repeats, but each row was read '
-                f"as another person. If one person answered several times, use {cure}."
-            )
-        return found
+        summed = self._one_a_row and "count" not in self.columns and self.rows_are_distinct
+        doubts = self._unread.warnings(
+            prices=self._prices, summed=summed, stackable=self.layout is OFFERS
+        )
+        unread = [f'In {self.table.name}, column "{name}" {doubt}' for name, doubt in doubts]
+        return self.table.notes + unread
 
     def _check_not_a_summary(self, cells: Row) -> None:
         for k in self._words:
             if k < len(cells) and _SUMMARY.fullmatch(word := label(cells[k])):
                 raise InputError(f'"{word}" sums up other rows, which would count twice; delete it')
-
-    def _person_column(self) -> int | None:
-        if not self._prices or "id" in self.columns or self.layout.name == "totals":
-            return None
-        found = [k for k, header in self._unused.items() if unread.is_person(header)]
-        return min(found, key=lambda k: self._unused[k] == "id", default=None)
 
     def _check_aside(self, meaning: Callable[[dict[str, Any]], object]) -> None:
         """A title may be passed over, but not a line that reads as an observation."""
@@ -215,14 +172,8 @@ class Log:
             except (InputError, IndexError):
                 continue
             line = ", ".join(map(label, cells))[:60]
-            raise InputError(
-                f'{self.table.name}, row {place}: "{line}" is an observation, but {where}'
-            )
+            raise self.table.error(f'"{line}" is an observation, but {where}', place)
         self.table.aside.clear()
-
-
-def _is_whole(cell: object) -> bool:
-    return re.fullmatch(r"(\d+([,. ]\d{3})*([.,]0+)?)", label(cell)) is not None
 
 
 def _fit(cells: Row, width: int) -> Row:

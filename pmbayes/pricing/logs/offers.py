@@ -2,16 +2,16 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pmbayes import limits
 from pmbayes.errors import InputError
+from pmbayes.io.table import open_table
 from pmbayes.names import currency, fold, label, number, yes_or_no
 from pmbayes.pricing.logs import layouts
 from pmbayes.pricing.logs.intervals import Answer, Answers
-from pmbayes.pricing.logs.log import Log, opened
+from pmbayes.pricing.logs.log import Log
 
 _NO_ANSWER = (
     r"(-+|\?|\.|na|n/a|#n/a|nan|none|null|missing|dk|(i )?do(n['’]?t| not) know|unsure|not sure"
@@ -20,6 +20,7 @@ _NO_ANSWER = (
 _UNANSWERED = re.compile(rf"|{_NO_ANSWER}(( ?/ ?| or ){_NO_ANSWER})*")
 _NO_BOUND = re.compile(r"|\.|na|n/a|nan|[+-]?(inf|infinity|∞)")
 _PAIRS = re.compile(r"(y(?:es)?|no?|1|0)\W*(y(?:es)?|no?|1|0)")
+_SAMPLED = 100  # rows of totals, in which sales are checked for being revenue
 _DISTINCT = 100_000  # kinds of answer, past which prices that go into bins lose a figure
 
 
@@ -41,40 +42,40 @@ def read_offers(
     binned: bool,
 ) -> Answers:
     """Unless the prices are to be `binned`, too many of them are refused as soon as that shows."""
-    with opened(source, layouts.PRICE_LAYOUTS, columns, sheet, encoding) as log:
-        reader, people = _Reader(log, skip), _People()
-        stacked = "id" in log.columns
-        found = Answers("stacked" if stacked else log.layout.name)
+    headers = layouts.Headers(columns, prices=True)
+    with open_table(source, headers.fits, headers.wanted, sheet, encoding) as table:
+        log = Log(table, headers)
+        reader, people, stacked = _Reader(log, skip), _People(), "id" in log.columns
+        answers = Answers("stacked" if stacked else log.layout.name)
         figures, binary = 6, True
         for row, times in log.tally(reader.row, people.add):
-            found.skipped += row.skipped * times
+            answers.skipped += row.skipped * times
             binary = binary and bool(row.answers) and row.answers[0][1] <= 1
-            found.prices.update(row.prices)
+            answers.prices.update(row.prices)
             for answer, count in () if stacked else row.answers:
-                found.counts[answer] += count * times
-            if not binned and len(found.prices) > limits.ACTIONS:
+                answers.counts[answer] += count * times
+            if not binned and len(answers.prices) > limits.ACTIONS:
                 raise InputError(
-                    f"{log.table.name} is over the limit of {limits.ACTIONS:,} distinct prices; "
+                    f"{table.name} is over the limit of {limits.ACTIONS:,} distinct prices; "
                     "group them with --bins"
                 )
-            if len(found.counts) > _DISTINCT and binned and figures > 1:
-                found.move({x: float(f"{x:.{figures - 1}e}") for x in found.prices})
-                figures -= len(found.counts) > _DISTINCT / 2
-        found.counts.update(people.counts())
-        if not found.prices:
-            raise InputError(
-                f"{log.table.name}: no offers below the header, so there are no prices"
-            )
-        if log.layout is layouts.VISITORS and binary:
-            _check_totals(log, found)
-        found.notes = log.notes() + reader.notes(found)
-    return found
+            if len(answers.counts) > _DISTINCT and binned and figures > 1:
+                answers.move({price: float(f"{price:.{figures}g}") for price in answers.prices})
+                figures -= len(answers.counts) > _DISTINCT / 2
+    for answer, count in people.held.values():
+        answers.counts[answer] += count
+    if not answers.prices:
+        raise InputError(f"{table.name}: no offers below the header, so there are no prices")
+    if log.layout is layouts.VISITORS and binary:
+        _check_totals(log, len(answers.prices))
+    answers.notes = log.notes() + reader.notes(answers)
+    return answers
 
 
-def _check_totals(log: Log, found: Answers) -> None:
+def _check_totals(log: Log, prices: int) -> None:
     """A `bought` of 1 and 0, once each at a price, may just as well be yes and no with counts."""
     sold, total = log.header("conversions"), log.header("visitors")
-    paired = log.rows_are_distinct and log.rows_read <= 2 * len(found.prices) < 2 * log.rows_read
+    paired = log.rows_are_distinct and log.rows_read <= 2 * prices < 2 * log.rows_read
     guessed = fold(sold) == "bought" and not log.named & {"conversions", "visitors"}
     if guessed and (paired or "count" in log.columns):
         raise InputError(
@@ -96,16 +97,17 @@ class _Reader:
         self._ones = log.layout is layouts.OFFERS  # whether every answer is a number
         self._per_price: list[float] = []  # the first rows' sales over their prices
 
-    def notes(self, found: Answers) -> list[str]:
+    def notes(self, answers: Answers) -> list[str]:
         """Where the rows as a whole suggest another reading."""
         log, name = self._log, self._log.table.name
         multiples = len(self._per_price) > 1 and all(x == round(x) for x in self._per_price)
-        if multiples and fold(log.header("conversions")) == "sales":
+        guessed = "conversions" not in log.named
+        if multiples and guessed and fold(log.header("conversions")) == "sales":
             return [
                 f'In {name}, "{log.header("conversions")}" was read as a count, but is always a '
                 "multiple of the price. If it is revenue, name the count with --conversions-column."
-            ] * ("conversions" not in log.named)
-        if self._ones and "count" in log.columns and 1 < len(found.prices) == len(found.counts):
+            ]
+        if self._ones and "count" in log.columns and 1 < len(answers.prices) == len(answers.counts):
             sold, count = log.header("feedback"), log.header("count")
             return [
                 f'In {name}, each price has one row, whose "{sold}" was read as yes or no. If it '
@@ -115,30 +117,43 @@ class _Reader:
         return []
 
     def row(self, cells: dict[str, Any]) -> _Row:
-        log, layout = self._log, self._log.layout
-        segment = label(log.filled(cells, "by")) if "by" in cells else ""
-        count = log.count(cells)
-        if layout.name == "totals":
-            price = self._price(cells, "action")
-            yes, no = self._totals(cells)
-            count = self._times(count, yes[1] + no[1])
-            if log.layout is layouts.VISITORS and yes[1] and price > 1:
-                self._per_price += [round(yes[1] / price, 6)] * (len(self._per_price) < 100)
-            both = ((Answer.to([(price, sold)], segment), n * count) for sold, n in (yes, no))
-            return _Row(tuple(both), (price,), 0)
-        if layout is layouts.INTERVALS:
-            if all(_is_unanswered(cells[end]) for end in layout.roles):
-                self._unanswered(cells, "lower", "is no bound")
-                return _Row((), (), count)
-            low, high = self._bound(cells, "lower") or -math.inf, self._bound(cells, "upper")
-            answer = Answer(low, math.inf if high is None else high, None, False, segment)
-            if answer.low >= answer.high:
-                raise InputError(f"the lower bound, {low:g}, is not under the upper, {high:g}")
-            return _Row(((answer, count),), tuple(filter(math.isfinite, answer[:2])), 0)
-        asked = list(self._asked(cells))
+        segment = label(self._log.filled(cells, "by")) if "by" in cells else ""
+        count = self._log.count(cells)
+        if self._log.layout.name == "totals":
+            return self._totals(cells, segment, count)
+        if self._log.layout is layouts.INTERVALS:
+            return self._interval(cells, segment, count)
+        asked = self._asked(cells)
         given = [(self._price(cells, role), said) for role, said in asked if said is not None]
         answers = ((Answer.to(given, segment), count),) if given else ()
         return _Row(answers, tuple(price for price, _ in given), (len(asked) - len(given)) * count)
+
+    def _interval(self, cells: dict[str, Any], segment: str, count: int) -> _Row:
+        if _is_unanswered(cells["lower"]) and _is_unanswered(cells["upper"]):
+            self._unanswered(cells, "lower", "is no bound")
+            return _Row((), (), count)
+        low, high = self._bound(cells, "lower") or -math.inf, self._bound(cells, "upper")
+        answer = Answer(low, math.inf if high is None else high, None, False, segment)
+        if answer.low >= answer.high:
+            raise InputError(f"the lower bound, {low:g}, is not under the upper, {high:g}")
+        return _Row(((answer, count),), answer.ends, 0)
+
+    def _totals(self, cells: dict[str, Any], segment: str, count: int) -> _Row:
+        log, price = self._log, self._price(cells, "action")
+        if log.layout is layouts.YES_NO:
+            sales, refusals = log.count(cells, "yes"), log.count(cells, "no")
+        else:
+            sales, visitors = log.count(cells, "conversions"), log.count(cells, "visitors")
+            if (refusals := visitors - sales) < 0:
+                raise InputError(
+                    f'more sales than visitors: {sales:,} "{log.header("conversions")}" of '
+                    f'{visitors:,} "{log.header("visitors")}"'
+                )
+            if sales and price > 1 and len(self._per_price) < _SAMPLED:
+                self._per_price.append(round(sales / price, 6))
+        times = self._times(count, sales + refusals)
+        yes, no = (Answer.to([(price, sold)], segment) for sold in (True, False))
+        return _Row(((yes, sales * times), (no, refusals * times)), (price,), 0)
 
     def _times(self, count: int, total: int) -> int:
         """How often a row of totals stands. A count that is its total says nothing more."""
@@ -151,19 +166,7 @@ class _Reader:
             )
         return 1 if self._sums else count
 
-    def _totals(self, cells: dict[str, Any]) -> list[tuple[bool, int]]:
-        log = self._log
-        if log.layout is layouts.YES_NO:
-            return [(True, log.count(cells, "yes")), (False, log.count(cells, "no"))]
-        sales, visitors = log.count(cells, "conversions"), log.count(cells, "visitors")
-        if sales > visitors:
-            raise InputError(
-                f'more sales than visitors: {sales:,} "{log.header("conversions")}" of '
-                f'{visitors:,} "{log.header("visitors")}"'
-            )
-        return [(True, sales), (False, visitors - sales)]
-
-    def _asked(self, cells: dict[str, Any]) -> Iterable[tuple[str, bool | None]]:
+    def _asked(self, cells: dict[str, Any]) -> list[tuple[str, bool | None]]:
         """The column of each price that was asked, and the answer."""
         if self._log.layout is layouts.OFFERS:
             return [("action", self._answer(cells, "feedback"))]
@@ -173,8 +176,8 @@ class _Reader:
                 return first  # there was no follow-up
             return [*first, ("bid2", self._answer(cells, "answer2"))]
         if pair := _PAIRS.fullmatch(fold(label(cells["answers"])).replace("_", "")):
-            one, two = (word[0] in "y1" for word in pair.groups())
-            return [("bid1", one), ("bidh" if one else "bidl", two)]
+            sold, sold_next = (word[0] in "y1" for word in pair.groups())
+            return [("bid1", sold), ("bidh" if sold else "bidl", sold_next)]
         return [("bid1", self._unanswered(cells, "answers", "is not yy, yn, ny or nn"))]
 
     def _answer(self, cells: dict[str, Any], role: str) -> bool | None:
@@ -182,7 +185,8 @@ class _Reader:
             self._ones &= label(cells[role]).isdecimal()
             return said
         problem = "does not say whether there was a sale; write yes/no, true/false, 1/0 or bought"
-        problem += ". Recode 1/2 as one of those" * (label(cells[role]) == "2")
+        if label(cells[role]) == "2":
+            problem += ". Recode 1/2 as one of those"
         if label(cells[role]).isdecimal() and self._log.layout is layouts.OFFERS:
             problem += ". For totals, name --visitors-column and --conversions-column"
         return self._unanswered(cells, role, problem)
@@ -191,12 +195,10 @@ class _Reader:
         text = label(cells[role])
         if not _is_unanswered(text):
             raise InputError(f'"{text}" {problem}')
-        if not self._skip:
-            what = (
-                f'"{text}" {problem}' if text else f'the "{self._log.header(role)}" cell is empty'
-            )
-            raise InputError(f"{what}. To pass over such answers, use --skip-unanswered")
-        return None
+        if self._skip:
+            return None
+        what = f'"{text}" {problem}' if text else f'the "{self._log.header(role)}" cell is empty'
+        raise InputError(f"{what}. To pass over such answers, use --skip-unanswered")
 
     def _bound(self, cells: dict[str, Any], role: str) -> float | None:
         text = fold(label(cells[role]))
@@ -219,26 +221,20 @@ class _People:
     """The answers of each person in a stacked log, whose rows may stand in any order."""
 
     def __init__(self) -> None:
-        self._held: dict[str, tuple[Answer, int]] = {}
+        self.held: dict[str, tuple[Answer, int]] = {}
         self._shared: dict[tuple[Answer, int], tuple[Answer, int]] = {}
 
     def add(self, person: object, row: _Row) -> None:
         if not (name := label(person)):
             raise InputError("the person's id is empty")
         for answer, count in row.answers:
-            if name in self._held:
-                before, weight = self._held[name]
+            if name in self.held:
+                before, weight = self.held[name]
                 if (weight, before.segment) != (count, answer.segment):
                     raise InputError(f'"{name}" has another count or segment in an earlier row')
                 answer = before.narrowed(answer, f'"{name}"')
-            elif len(self._held) == limits.PEOPLE:
+            elif len(self.held) == limits.PEOPLE:
                 raise InputError(
                     f"over the limit of {limits.PEOPLE:,} people; give their intervals"
                 )
-            self._held[name] = self._shared.setdefault((answer, count), (answer, count))
-
-    def counts(self) -> Counter[Answer]:
-        found: Counter[Answer] = Counter()
-        for answer, count in self._held.values():
-            found[answer] += count
-        return found
+            self.held[name] = self._shared.setdefault((answer, count), (answer, count))

@@ -1,8 +1,10 @@
 """What a column of a log that was not read may hold, by its header."""
 
 import re
+from collections.abc import Collection
 
-from pmbayes.pricing.logs.layouts import key
+from pmbayes.io.table import Row
+from pmbayes.names import fold, label
 
 _COUNTS = (
     "n|size|freq.*|times|offers|people|persons|respondents|responses|cases|n?obs|num|number"
@@ -18,18 +20,61 @@ _FOLLOW_UP = (
 )
 _WHO = "resp|respondent|person|participant|subject|user|customer|client|buyer|visitor|household"
 _PERSON = f"id|(response|case|hh|p|u)id|({_WHO})(id|no|nr|number)?"
+_WHOLE = re.compile(r"\d+([,. ]\d{3})*([.,]0+)?")
+_WATCHED = 5_000  # people, among whom a repeat is looked for
 
 
-def is_person(header: str) -> bool:
-    """Whether it names who answered."""
-    return bool(re.fullmatch(_PERSON, key(header)))
+class Unread:
+    """The columns that are not `read`.
+
+    Attributes
+    ----------
+    person : the place of the one that says who answered, if there is any
+    repeats : whether someone stands in it twice
+    """
+
+    def __init__(self, header: list[str], read: Collection[int]) -> None:
+        self._names = {k: name.strip() for k, name in enumerate(header) if k not in read}
+        keys = {k: _key(name) for k, name in self._names.items() if name}
+        people = [k for k in keys if re.fullmatch(_PERSON, keys[k])]
+        self.person = min(people, key=lambda k: keys[k] == "id", default=None)
+        self._others = self._whole = [k for k in keys if k not in people]
+        self._people, self._last, self.repeats = set[object](), object(), False
+
+    def see_kind_of_row(self, cells: Row) -> None:
+        """Note which columns still hold whole numbers only."""
+        self._whole = [k for k in self._whole if _WHOLE.fullmatch(label(cells[k]))]
+
+    def see_person(self, person: object) -> None:
+        """Note whether they answered before: just now, or among the first people."""
+        if person != "":
+            self.repeats |= person == self._last or person in self._people
+            self._last = person
+            if len(self._people) < _WATCHED:
+                self._people.add(person)
+
+    def warnings(self, *, prices: bool, summed: bool, stackable: bool) -> list[tuple[str, str]]:
+        """Each doubtful column's name, and the rest of a sentence about it."""
+        doubts = [
+            (self._names[k], doubt)
+            for k in self._others
+            if (doubt := _doubt(_key(self._names[k]), prices, k in self._whole, summed))
+        ]
+        if self.person is not None and self.repeats:
+            name = self._names[self.person]
+            cure = f'--id-column "{name}"' if stackable else "one row a person"
+            doubt = "repeats, but each row was read as another person. If one person answered"
+            doubts.append((name, f"{doubt} several times, use {cure}."))
+        return doubts
 
 
-def kind(header: str, prices: bool, whole: bool, summed: bool) -> str:
-    """The end of a warning, or "". It may hold `whole` numbers, in a log that looks `summed`."""
-    name = key(header)
-    if is_person(header):
-        return ""
+def _key(header: str) -> str:
+    """A header's letters and digits, without a unit as in "Price ($)"."""
+    return re.sub(r"[(\[].*[)\]]$|[\W_]", "", fold(label(header)))
+
+
+def _doubt(name: str, prices: bool, whole: bool, summed: bool) -> str:
+    """Of a column that may hold `whole` numbers, in a log that may look `summed`; or ""."""
     if prices and whole and re.fullmatch(_TOTALS, name):
         return (
             "looks like a total, and was not read. For totals, name the columns with "
