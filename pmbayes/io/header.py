@@ -28,14 +28,14 @@ class Header(NamedTuple):
     point_is_decimal: bool = True
 
 
-def split(lines: Sequence[str], separator: str) -> list[str]:
-    """The cells of the first row. A quoted one may wrap over several of `lines`."""
-    if '"' not in lines[0]:
-        return lines[0].split() if separator == " " else lines[0].rstrip("\r\n").split(separator)
+def split(line: str, separator: str, later: Sequence[str] = ()) -> list[str]:
+    """The cells of a line. A quoted one may wrap over `later` lines."""
+    if '"' not in line:
+        return line.split() if separator == " " else line.split(separator)
     try:
-        return next(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        return next(csv.reader([line, *later], delimiter=separator, skipinitialspace=True))
     except csv.Error:  # a cell too long to be a name or a number
-        return [lines[0]]
+        return [line]
 
 
 def rejoined(cells: list[str], separator: str) -> list[str]:
@@ -129,7 +129,7 @@ class _Body:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    return [label(cell) for cell in rejoined(split([line.strip(" \n")], separator), separator)]
+    return [label(cell) for cell in rejoined(split(line.strip(" \n"), separator), separator)]
 
 
 def _numbers(row: list[str]) -> list[str]:

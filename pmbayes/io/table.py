@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
@@ -38,6 +37,7 @@ class Table:
     ----------
     header : the columns' names, all empty if there are none; `place` is their row's number
     rows : the number and the cells of each row below it; `length` counts them, where it is known
+    top : the cells of the first few, for a table that is read in batches
     aside : lines that are no row, with number and reason, for the reader to check for data
     unusable : what is wrong with a column, which matters only if it is read
     """
@@ -47,6 +47,7 @@ class Table:
     rows: Iterator[tuple[Any, Row]]
     place: int = 0
     length: int = 0
+    top: Sequence[Row] = ()
     point_is_decimal: bool = True
     aside: list[Aside] = field(default_factory=list)
     unusable: dict[int, str] = field(default_factory=dict)
@@ -58,16 +59,14 @@ class Table:
     def of_frame(cls, name: str, frame: Any) -> "Table":
         """A DataFrame, whose index names the rows."""
         header = [label(column) for column in frame.columns]
-        return cls(name, header, _frame_rows(frame), length=len(frame), frame=frame)
+        top = frame.head(TOP_ROWS).to_numpy(dtype=object)
+        return cls(name, header, _frame_rows(frame), length=len(frame), top=top, frame=frame)
 
-    @cached_property
-    def top(self) -> list[Row]:
-        """The cells of the first few rows, which are still to be read."""
-        if self.frame is not None:
-            return self.frame.head(TOP_ROWS).to_numpy(dtype=object).tolist()
-        first = list(islice(self.rows, min(TOP_ROWS, _TEXT_CELLS // len(self.header) + 2)))
-        self.rows = chain(first, self.rows)
-        return [cells for _, cells in first]
+    @classmethod
+    def of_rows(cls, name: str, header: list[str], rows: Iterator[tuple[int, Row]]) -> "Table":
+        """Rows as wide as the header."""
+        first = list(islice(rows, min(TOP_ROWS, _TEXT_CELLS // len(header) + 2)))
+        return cls(name, header, chain(first, rows), top=[cells for _, cells in first])
 
     def batches(self, places: list[int]) -> Iterator[Any]:
         """DataFrames of the columns at `places`, labelled by row number and by place."""
@@ -78,9 +77,14 @@ class Table:
             for start in range(0, self.length, step):
                 yield self.frame.iloc[start : start + step, places].set_axis(places, axis=1)
             return
-        while batch := dict(islice(self.rows, _TEXT_CELLS // len(self.header) + 1)):
-            cells = np.array(list(batch.values()), dtype=object)[:, places]
-            yield pandas.DataFrame(cells, np.fromiter(batch, int), places, dtype=object)
+        step = _TEXT_CELLS // len(self.header) + 1
+        for _ in range(0, self.length, step):
+            numbers, flat = [], list[str]()  # a list a row would keep the garbage collector busy
+            for number, cells in islice(self.rows, step):
+                numbers.append(number)
+                flat += cells
+            block = np.array(flat, dtype=object).reshape(len(numbers), -1)[:, places]
+            yield pandas.DataFrame(block, np.array(numbers), places, dtype=object)
 
     def numbers(self, batch: Any) -> Floats:
         """A batch as numbers. Empty cells and text are refused."""
@@ -170,10 +174,10 @@ class _Search:
     def in_text(self, file: Iterator[str]) -> Table:
         top = [line.lstrip("\ufeff") for line in islice(file, TOP_ROWS)]
         for start, separator in product(range(len(top)), _SEPARATORS):
-            if self._is_header(split(top[start:], separator)):
+            if self._is_header(split(top[start], separator, top[start + 1 :])):
                 table = Table(self.name, [], iter(()), start + 1, encoding=self.encoding)
                 table.point_is_decimal = separator == ","
-                table.aside = [(k + 1, split([top[k]], separator), _ABOVE) for k in range(start)]
+                table.aside = [(k + 1, split(top[k], separator), _ABOVE) for k in range(start)]
                 table.rows = _csv_rows(chain(top[start:], file), separator, table)
                 table.header = list(next(table.rows)[1])
                 return table
@@ -221,7 +225,7 @@ class _Search:
 
 
 def _frame_rows(frame: Any) -> Iterator[tuple[Any, Row]]:
-    step = _TEXT_CELLS // len(frame.columns) + 1
+    step = _TEXT_CELLS // (len(frame.columns) or 1) + 1
     for start in range(0, len(frame), step):
         block = frame.iloc[start : start + step]
         # Through text, or a float32 9.99 would become 9.98999977111816.
@@ -242,7 +246,7 @@ def _csv_rows(lines: Iterable[str], separator: str, table: Table) -> Iterator[tu
             if reader.line_num > lines_read:
                 lines_read = reader.line_num
                 inner = (line for cell in cells for line in cell.splitlines()[1:])
-                table.aside += [(number, split([line], separator), _QUOTED) for line in inner]
+                table.aside += [(number, split(line, separator), _QUOTED) for line in inner]
             yield number, cells
     except csv.Error as error:
         raise table.error(f"a quote is misplaced or never closed ({error})", number + 1) from None

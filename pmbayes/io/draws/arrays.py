@@ -28,7 +28,7 @@ def read(source: Any, request: Request) -> list[Rows]:
     """An array (draws, K) or (chains, draws, K), or a list of chains of unequal length."""
     array = _array(source)
     parts = [_array(chain) for chain in source] if array is None else [array]
-    found = []
+    collected = []
     for part in parts:
         if part is None or (array is None and part.ndim != 2):
             raise request.error("the draws are not equally long; give each a value a column")
@@ -41,9 +41,9 @@ def read(source: Any, request: Request) -> list[Rows]:
         if part.ndim == 3:
             check_chains(part.shape, "(chains, draws, columns)", request)
         variable = Variable("", part, range(part.ndim - 1), [range(part.shape[-1])])
-        found.append(collect([variable], part.shape[:-1], request))
-        found[-1].columns = [Column("", "")] * part.shape[-1]
-    return found
+        collected.append(collect([variable], part.shape[:-1], request))
+        collected[-1].columns = [Column("", "")] * part.shape[-1]
+    return collected
 
 
 def read_npy(path: Path, request: Request) -> list[Rows]:

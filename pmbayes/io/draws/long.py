@@ -59,14 +59,14 @@ def _wanted_rows(table: Table, marked: dict[str, int], request: Request) -> tupl
     name_at, value_at = _places(table, request) or (0, 0)
     naming = [name_at]
     if table.header[name_at] == ".variable":  # tidybayes gives each index a column
-        headers = enumerate(table.header)
+        headers = ((at, text) for at, text in enumerate(table.header) if at != value_at)
         naming += [at for at, text in headers if text[:1] not in "." and not request.role(text)]
     numeric = {"value": value_at} | {role: at for role, at in marked.items() if role != "chain"}
     spell, kept = cache(_name), dict[str, bool]()
     skipped, parts, width, count = [], [], 0, 0
     for batch in table.batches([value_at, *marked.values(), *naming]):
-        spelled = [spell(*map(str, cells)) for cells in batch[naming].to_numpy(object).tolist()]
-        names = pandas.Series(spelled, batch.index, dtype=object)
+        texts = (map(str, batch[at].tolist()) for at in naming)
+        names = pandas.Series(list(map(spell, *texts)), batch.index, dtype=object)
         for row, name in names[~names.isin(kept)].drop_duplicates().items():
             if not name:
                 raise table.error("a value without a name", row)

@@ -25,8 +25,8 @@ _ROLE = re.compile("|".join(f"(?P<{role}>{names})" for role, names in _ROLES.ite
 def role(header: str) -> str | None:
     """What a scalar of this name records about a draw, or None if it is a variable."""
     key = fold(header)
-    if found := _ROLE.fullmatch(re.sub(r"[._ -]", "", key)):
-        return found.lastgroup
+    if match := _ROLE.fullmatch(re.sub(r"[._ -]", "", key)):
+        return match.lastgroup
     return "energy" if key == "energy__" else "other" if key.endswith("__") else None
 
 

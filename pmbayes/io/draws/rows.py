@@ -1,7 +1,6 @@
 """What every reader returns, a row a draw, and how its bookkeeping parts it into chains."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -21,7 +20,7 @@ class Mark(NamedTuple):
     values: Any
 
 
-def chain_numbers(labels: Iterable[object]) -> Any:
+def chain_numbers(labels: list[Any]) -> Any:
     """Each row's chain, to sort by: its label if all are numbers, or else its turn to appear."""
     turns: dict[str, int] = {}
     codes = np.array([turns.setdefault(str(name).strip(), len(turns)) for name in labels], int)

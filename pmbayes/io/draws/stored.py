@@ -34,11 +34,11 @@ class Column:
     @classmethod
     def parse(cls, header: str) -> "Column":
         """The column that a header names. "sigma.y" and "0.5" have no index."""
-        if found := _BRACKETS.fullmatch(header):
-            index = found[2].replace("][", ",").split(",")
-            return cls(header, found[1].strip(), tuple(part.strip() for part in index))
-        if (found := _DOTS.fullmatch(header)) and any(map(str.isalpha, found[1])):
-            return cls(header, found[1], tuple(found[2][1:].split(".")), dotted=True)
+        if match := _BRACKETS.fullmatch(header):
+            index = match[2].replace("][", ",").split(",")
+            return cls(header, match[1].strip(), tuple(part.strip() for part in index))
+        if (match := _DOTS.fullmatch(header)) and any(map(str.isalpha, match[1])):
+            return cls(header, match[1], tuple(match[2][1:].split(".")), dotted=True)
         return cls(header, header)
 
 

@@ -45,21 +45,21 @@ class Text:
         """The rows from `start` to `stop`."""
         if stop <= start:
             raise self._request.error("no draws in the file")
-        table = Table(self._request.name, self.header.names, self._rows(start, stop))
+        table = Table.of_rows(self._request.name, self.header.names, self._rows(start, stop))
         table.length, table.point_is_decimal = stop - start, self.header.point_is_decimal
         return table
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         with self._path.open(encoding="utf-8-sig") as file:
-            yield from ((row, line) for row, line in enumerate(file, 1) if line.lstrip(_BLANK))
+            yield from (item for item in enumerate(file, 1) if item[1].lstrip(_BLANK))
 
     def _rows(self, start: int, stop: int) -> Iterator[tuple[int, Row]]:
         """Split here, since `pandas.read_csv` would fill a short row in silence."""
-        header = self.header
-        lines = ((row, line) for row, line in self._lines() if line[0] != "#")
-        for row, line in islice(lines, header.start + start, header.start + stop):
-            cells = split([line.strip(" \n")], header.separator)
-            yield row, cells if len(cells) == len(header.names) else self._mended(row, cells)
+        above, width, separator = self.header.start, len(self.header.names), self.header.separator
+        lines = (item for item in self._lines() if item[1][0] != "#")
+        for row, line in islice(lines, above + start, above + stop):
+            cells = split(line.strip(" \n"), separator)
+            yield row, cells if len(cells) == width else self._mended(row, cells)
 
     def _mended(self, row: int, cells: list[str]) -> Row:
         names, least = self.header.names, self.header.width

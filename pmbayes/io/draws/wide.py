@@ -49,7 +49,8 @@ def read(table: Table, request: Request) -> Rows:
             labels += [str(cell).strip() for cell in batch.pop(chain[0]).tolist()]
             distinct.update(labels[done:])
         drawn = np.ones(len(batch), bool)
-        if len(distinct) > 1:  # empty rows stay NaN, to be refused as a chain's padding
+        if len(distinct) > 1 and batch[numeric[0]].isin([""]).any():
+            # Empty rows stay NaN, to be refused as a chain's padding.
             drawn[:] = [any(map(label, row[: len(columns)])) for row in batch.to_numpy()]
         values[done + np.flatnonzero(drawn)] = table.numbers(batch[drawn])
         done += len(batch)

@@ -80,10 +80,9 @@ class Headers:
             ",".join(label(self.named.get(role, usual.get(role, role))) for role in layout.roles)
             for layout in self._layouts
         ]
-        nearest = max(
-            self._layouts, key=lambda layout: sum(bool(places[role]) for role in layout.roles)
-        )
-        flags = " and ".join(flag(role) for role in nearest.roles if not places[role])
+        present = {role for role in places if places[role]}
+        nearest = max(self._layouts, key=lambda layout: len(present.intersection(layout.roles)))
+        flags = " and ".join(flag(role) for role in nearest.roles if role not in present)
         return f"the columns {' or '.join(sets)}. Name yours with flags such as {flags}"
 
     def fits(self, row: Row) -> bool:
@@ -153,8 +152,5 @@ class Headers:
         return places
 
     def _complete(self, places: dict[str, list[int]]) -> list[LogLayout]:
-        return [
-            layout
-            for layout in self._layouts
-            if all(places[role] for role in (*layout.roles, *self.named))
-        ]
+        present = {role for role in places if places[role]}
+        return [layout for layout in self._layouts if present >= {*layout.roles, *self.named}]

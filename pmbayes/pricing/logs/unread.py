@@ -47,8 +47,9 @@ class Unread:
 
     def see_person(self, person: object) -> None:
         """Note whether they answered before: just now, or among the first people."""
-        if person != "":
-            self.repeats |= person == self._last or person in self._people
+        if person == self._last or person in self._people:
+            self.repeats = True
+        elif person != "":
             self._last = person
             if len(self._people) < _WATCHED:
                 self._people.add(person)
