@@ -13,7 +13,7 @@ from pmbayes.bandit.belief import Belief
 from pmbayes.bandit.policies import ON_DRAWS
 from pmbayes.bandit.policies.base import Policy
 from pmbayes.bandit.policies.thompson import Thompson
-from pmbayes.errors import InputError, describe, unknown
+from pmbayes.errors import InputError, describe, prefixed, unknown
 from pmbayes.games import Game
 from pmbayes.games.catalogue import with_price
 from pmbayes.io import files
@@ -117,12 +117,10 @@ class Agent:
                 log = [(*np.ravel(np.array(pair, dtype=object)), n) for pair, n in log.items()]
             added = np.zeros_like(self.posterior.counts)
             for place, row in enumerate(log, 1):
-                try:
+                with prefixed(f"observation {place}"):
                     if np.shape(np.asarray(row, dtype=object)) not in ((2,), (3,)):
                         raise InputError("expected (action, feedback) or (action, feedback, count)")
                     added[game.locate(row[0], row[1])] += whole_count((*row, 1)[2])
-                except InputError as error:
-                    raise InputError(f"observation {place}: {error}") from None
         self._learn(added)
 
     def add_price(self, price: float) -> None:

@@ -37,10 +37,8 @@ def on_cluster(
         ) from None
     for module in user_modules():  # the workers may not have the user's file
         cloudpickle.register_pickle_by_value(module)
-    job, version = (
-        cloudpickle.dumps((setting, policy)),
-        f"{metadata.version('pmbayes')}+{own_digest()}",
-    )
+    job = cloudpickle.dumps((setting, policy))
+    version = f"{metadata.version('pmbayes')}+{own_digest()}"
     with _connected(address) as client:
         try:
             futures = client.map(_task(), indices, job=job, version=version, pure=False)
@@ -123,8 +121,8 @@ def _task() -> Callable[..., Any]:
             from pmbayes.loading import own_digest as digest
         except ImportError as error:
             return f"another version of pmbayes, or a broken one ({error})"
-        found = f"{theirs.__version__}+{digest()}"
-        return play(index, job) if found == version else f"another version, pmbayes {found}"
+        own = f"{theirs.__version__}+{digest()}"
+        return play(index, job) if own == version else f"another version, pmbayes {own}"
 
     return run
 

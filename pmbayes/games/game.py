@@ -1,9 +1,9 @@
 """A finite partial-monitoring game."""
 
-import tomllib
 from collections.abc import Iterable
 from functools import lru_cache
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from pmbayes import limits
 from pmbayes.arrays import Floats, frozen
-from pmbayes.errors import InputError, listing, unknown
+from pmbayes.errors import InputError, listing, prefixed, unknown
 from pmbayes.games.decision import Decision, numbers, rectangle
-from pmbayes.io.files import FORMAT_VERSION, PathLike, check_version, reading
-from pmbayes.names import Finder, distinct, fold, label
+from pmbayes.io.files import PathLike, read_toml
+from pmbayes.names import Finder, distinct, label
 
 _KEYS = ("loss", "feedback", "actions", "outcomes", "symbols", "edges", "name", "source", "past")
 _ROUNDING = 2e-3  # 0.333, 0.333, 0.333 is a truth; 0.33, 0.33, 0.33 is a mistake
@@ -74,22 +74,14 @@ class Game(Decision):
             )
         self.symbols, indices = _index_symbols([entry for row in rows for entry in row], symbols)
         self.feedback = frozen(np.array(indices, dtype=np.int64).reshape(self.loss.shape))
-        limits.whole(
-            "actions times symbols",
-            len(self.actions) * len(self.symbols),
-            1,
-            limits.SIGNAL_ENTRIES,
-        )
+        size = len(self.actions) * len(self.symbols)
+        limits.whole("actions times symbols", size, 1, limits.SIGNAL_ENTRIES)
         shows = np.zeros((len(self.actions), len(self.symbols)), dtype=bool)
         np.put_along_axis(shows, self.feedback, True, axis=1)
         self.shows = frozen(shows)
         self.pairs = frozen(np.ascontiguousarray(np.argwhere(shows)))
-        limits.whole(
-            "(action, symbol) pairs times outcomes",
-            len(self.pairs) * len(self.outcomes),
-            1,
-            limits.SIGNAL_ENTRIES,
-        )
+        size = len(self.pairs) * len(self.outcomes)
+        limits.whole("(action, symbol) pairs times outcomes", size, 1, limits.SIGNAL_ENTRIES)
         self.signal = frozen((self.feedback[self.pairs[:, 0]] == self.pairs[:, 1:]).astype(float))
         self.edges = None if edges is None else frozen(numbers("edges", edges))
         if self.edges is not None and (
@@ -111,22 +103,11 @@ class Game(Decision):
     @classmethod
     def load(cls, path: PathLike) -> "Game":
         """Read a game from a TOML file whose keys are this class's arguments."""
-        with reading(path) as file:
-            limits.whole(
-                f"{path}: the size in bytes", file.stat().st_size, 0, limits.GAME_FILE_BYTES
-            )
-            text = file.read_text(encoding="utf-8-sig")
-        try:
-            content = tomllib.loads(text)
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{path}: not a valid TOML game: {error}") from None
-        fields = {fold(key): value for key, value in content.items()}
-        check_version(fields.pop("format_version", FORMAT_VERSION), path)
-        try:
-            distinct("keys", map(fold, content), None)
-            return cls.from_dict({"name": file.stem, **fields})
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+        entries = read_toml(path, "not a valid TOML game")
+        fields = {key: value for key, value in entries if key != "format_version"}
+        with prefixed(path):
+            distinct("keys", (key for key, _ in entries), None)
+            return cls.from_dict({"name": Path(path).stem, **fields})
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Game":

@@ -84,13 +84,15 @@ class Rivals:
 
         rates, cuts = (self.gaps > 0).astype(float), np.empty((0, len(self.gaps)))
         for _ in range(_CUTS):
-            found = self.closest(rates, tolerance / 4)
-            least = (found @ rates).min(initial=np.inf)
-            if not len(found) or (len(cuts) and least > 1 - tolerance / 2):
-                return rates / min(least, 1.0) * bool(len(found))
-            if found.max(axis=1).min() < 1e-14:
+            divergences = self.closest(rates, tolerance / 4)
+            if not len(divergences):  # there is no rival
+                return np.zeros_like(rates)
+            least = (divergences @ rates).min()
+            if len(cuts) and least > 1 - tolerance / 2:
+                return rates / min(least, 1.0)
+            if divergences.max(axis=1).min() < 1e-14:
                 return np.where(self.gaps > 0, np.inf, 0.0)
-            cuts = np.vstack([cuts, found[(found @ rates < 1) | (not len(cuts))]])
+            cuts = np.vstack([cuts, divergences[(divergences @ rates < 1) | (not len(cuts))]])
             sizes = cuts.max(axis=1)
             scaled, costs = cuts / sizes[:, None], self.gaps / self.gaps[self.gaps > 0].min()
             solved = linprog(costs.clip(max=1e15), -scaled, -sizes.min() / sizes)

@@ -5,13 +5,16 @@ import os
 import secrets
 import shutil
 import tempfile
+import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from pmbayes import limits
 from pmbayes.errors import InputError
+from pmbayes.names import fold
 
 FORMAT_VERSION = 1
 
@@ -32,11 +35,24 @@ def reading(path: PathLike) -> Iterator[Path]:
         raise InputError(f"{path}: {error.strerror or error}") from None
 
 
-def check_version(found: object, path: PathLike, newest: int = FORMAT_VERSION) -> None:
+def read_toml(path: PathLike, invalid: str) -> list[tuple[str, Any]]:
+    """Each key, folded, with its value. A later format version is refused."""
+    with reading(path) as file:
+        limits.whole(f"{path}: the size in bytes", file.stat().st_size, 0, limits.GAME_FILE_BYTES)
+        text = file.read_text(encoding="utf-8-sig")
+    try:
+        entries = [(fold(key), value) for key, value in tomllib.loads(text).items()]
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: {invalid}: {error}") from None
+    check_version(dict(entries).get("format_version", FORMAT_VERSION), path)
+    return entries
+
+
+def check_version(version: object, path: PathLike, newest: int = FORMAT_VERSION) -> None:
     """Refuse a file that a later release wrote."""
-    if str(found) not in map(str, range(1, newest + 1)):
+    if str(version) not in map(str, range(1, newest + 1)):
         raise InputError(
-            f"{path}: format version {found}, but this pmbayes reads up to version {newest}; "
+            f"{path}: format version {version}, but this pmbayes reads up to version {newest}; "
             "upgrade pmbayes"
         )
 

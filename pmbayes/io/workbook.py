@@ -69,7 +69,7 @@ def _parts(archive: zipfile.ZipFile) -> tuple[dict[str, str], bool]:
         for key, value in sheet.items()
         if key.endswith("}id") and value in targets
     }
-    return parts, any(one.get("fullCalcOnLoad") in _TRUE for one in book.iterfind("{*}calcPr"))
+    return parts, any(entry.get("fullCalcOnLoad") in _TRUE for entry in book.iterfind("{*}calcPr"))
 
 
 def _look_through(xml: IO[bytes], sheet: Sheet, stale: bool) -> None:
@@ -94,7 +94,8 @@ def _look_through(xml: IO[bytes], sheet: Sheet, stale: bool) -> None:
                     sheet.unusable[column] = _NEVER
         if filled:
             limits.whole(f"the cells of sheet {sheet.name}", number * width, 0, limits.SHEET_CELLS)
-            sheet.hidden += [number] * (row.get("hidden") in _TRUE)
+            if row.get("hidden") in _TRUE:
+                sheet.hidden.append(number)
         row.clear()
     sheet.unusable |= {column: _NEVER for column, zero in all_zero.items() if zero and stale}
 

@@ -103,10 +103,10 @@ def _theorem(geometry: Geometry, truth: Floats, bound: float | None) -> Theorem:
     best = int(gaps.argmin())
 
     def link(i: int) -> Floats | None:
-        found, z = geometry.link(best, i, (best, i)), np.zeros(game.shows.shape)
-        if found is None:
+        entries, z = geometry.link(best, i, (best, i)), np.zeros(game.shows.shape)
+        if entries is None:
             return None
-        z[game.shows & np.isin(np.arange(len(z)), (best, i))[:, None]] = found
+        z[game.shows & np.isin(np.arange(len(z)), (best, i))[:, None]] = entries
         return z[[best, i]].ravel()
 
     links = [None if i == best else link(i) for i in range(len(gaps))]

@@ -1,6 +1,5 @@
 """`experiment`: a grid of games, truths and policies from one TOML file."""
 
-import tomllib
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -8,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from pmbayes import limits
-from pmbayes.bandit.policies import parts
-from pmbayes.errors import InputError, unknown
+from pmbayes.bandit.policies import parts, spelled
+from pmbayes.errors import InputError, prefixed, unknown
 from pmbayes.io import files
 from pmbayes.jobs.common import Outcome, Progress, silent
 from pmbayes.jobs.problems import find_game
@@ -62,45 +61,28 @@ def experiment(
     A `seed` in the file holds unless one is given. The other arguments are those of `simulate`.
     """
     path = Path(file)
-    content = _load(path)
+    content = dict(files.read_toml(path, "not valid TOML"))
     seed = content.get("seed") if seed is None else seed
     if checkpoint is not None and seed is None:
         seed = 1
-    seed, plans = limits.seed(seed), dict[tuple[Any, ...], Plan]()
-    try:
-        shared = _USUAL | _keys(content, "seed", "grid", "format_version")
-        grids = content.get("grid", [{}])
-        if not isinstance(grids, list) or not all(isinstance(one, dict) for one in grids):
-            raise InputError("write each grid under [[grid]]")
-        for grid in (shared | _keys(one) for one in grids):
-            cells = list(product(grid["games"], grid["truths"]))
-            limits.whole("the number of games and truths", len(plans) + len(cells), 0, limits.CELLS)
-            if not cells:
-                raise InputError('it lists no games, as in games = ["dp-easy:5"], or no truths')
-            for game, truth in cells:
-                name = truth if isinstance(truth, str) else str(truth).strip("[]")
-                setting = {k: v for k, v in grid.items() if k not in ("games", "truths")}
-                key = label(game), name, grid["horizon"], grid["prior"], repr(setting)
-                if key in plans:
-                    raise InputError(f"{game} with truth {name} is listed twice")
-                plans[key] = _plan(path.parent, label(game), truth, grid, seed)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-
+    seed = limits.seed(seed)
+    with prefixed(path):
+        plans = _plans(path.parent, content, seed)
     rows, simulations, warnings = [], {}, []
     for place, ((game, truth, horizon, prior, _), plan) in enumerate(plans.items(), 1):
         say = partial(_say, progress, f"{game} ({place} of {len(plans)})")
-        found = plan.run(jobs, scheduler, checkpoint, say, limits.CURVE_VALUES // len(plans))
+        result = plan.run(jobs, scheduler, checkpoint, say, limits.CURVE_VALUES // len(plans))
         title = f"{game}, truth {truth}"
-        title += f", T = {horizon:,}, {found.about.prior}" * (title in simulations)
-        title += f" ({place})" * (title in simulations)
-        simulations[title], first = found, next(iter(found.policies))
-        warnings += [f"{title}: {one}" for one in found.warnings]
-        gaps = {one["policy"]: one for one in found.differences if one["against"] == first}
-        about = {"horizon": horizon, "trials": found.trials, "prior": prior or found.about.prior}
-        for name, one in found.policies.items():
+        for detail in (f", T = {horizon:,}, {result.about.prior}", f" ({place})"):
+            if title in simulations:
+                title += detail
+        simulations[title], first = result, next(iter(result.policies))
+        warnings += [f"{title}: {warning}" for warning in result.warnings]
+        gaps = {gap["policy"]: gap for gap in result.differences if gap["against"] == first}
+        about = {"horizon": horizon, "trials": result.trials, "prior": prior or result.about.prior}
+        for name, summary in result.policies.items():
             gap = gaps.get(name, {"against": first, "difference": 0.0, "difference_se": 0.0})
-            rows.append({"game": game, "truth": truth, "policy": name, **about, **one, **gap})
+            rows.append({"game": game, "truth": truth, "policy": name, **about, **summary, **gap})
     return Experiment(
         about=About(path.stem), seed=seed, warnings=warnings, results=rows, simulations=simulations
     )
@@ -110,52 +92,60 @@ def _say(progress: Progress, where: str, task: str, done: int, total: int) -> No
     progress(f"{where}: {task}", done, total)
 
 
-def _load(path: Path) -> dict[str, Any]:
-    with files.reading(path):
-        limits.whole(f"{path}: the size in bytes", path.stat().st_size, 0, limits.GAME_FILE_BYTES)
-        text = path.read_text(encoding="utf-8-sig")
-    try:
-        content = {fold(key): value for key, value in tomllib.loads(text).items()}
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
-    files.check_version(content.get("format_version", files.FORMAT_VERSION), path)
-    return content
+def _plans(folder: Path, content: dict[str, Any], seed: int) -> dict[tuple[Any, ...], Plan]:
+    """Each under its game, truth, horizon, prior and whole setting."""
+    shared = _USUAL | _keys(content, "seed", "grid", "format_version")
+    grids = content.get("grid", [{}])
+    if not isinstance(grids, list) or not all(isinstance(grid, dict) for grid in grids):
+        raise InputError("write each grid under [[grid]]")
+    plans: dict[tuple[Any, ...], Plan] = {}
+    for grid in grids:
+        setting = shared | _keys(grid)
+        cells = list(product(setting.pop("games"), setting.pop("truths")))
+        limits.whole("the number of games and truths", len(plans) + len(cells), 0, limits.CELLS)
+        if not cells:
+            raise InputError('it lists no games, as in games = ["dp-easy:5"], or no truths')
+        for game, truth in cells:
+            name = truth if isinstance(truth, str) else str(truth).strip("[]")
+            key = label(game), name, setting["horizon"], setting["prior"], repr(setting)
+            if key in plans:
+                raise InputError(f"{game} with truth {name} is listed twice")
+            plans[key] = _plan(folder, label(game), truth, setting, seed)
+    return plans
 
 
 def _keys(table: dict[str, Any], *others: str) -> dict[str, Any]:
-    found = {}
+    settings = {}
     for given, value in table.items():
         key = _SINGULAR.get(fold(given), fold(given))
         if key in others:
             continue
         if key not in _USUAL:
             raise unknown("key", given, [*_USUAL, *others])
-        if key in found:
+        if key in settings:
             raise InputError(f"{key} is given twice, once as {given}")
         if key == "lower_bound" and not isinstance(value, bool):
             raise InputError(f"{given} must be true or false, without quotes")
-        one = not isinstance(value, list) or all(isinstance(x, int | float) for x in value or "-")
-        found[key] = [value] if key in _SINGULAR.values() and one else value
+        lone = not isinstance(value, list) or all(isinstance(x, int | float) for x in value or "-")
+        settings[key] = [value] if key in _SINGULAR.values() and lone else value
         if key not in _SINGULAR.values() and isinstance(value, list | dict):
             raise InputError(f"{given} takes one value; for another, add a [[grid]]")
-    return found
+    return settings
 
 
-def _plan(folder: Path, game: str, truth: Any, grid: dict[str, Any], seed: int) -> Plan:
+def _plan(folder: Path, game: str, truth: Any, setting: dict[str, Any], seed: int) -> Plan:
     """Files are named from the folder of the experiment's own."""
 
     def located(spec: str) -> str:
         kind, rest = parts(spec)
-        return f"{kind}:" * bool(kind) + str(folder / rest) if names_a_file(rest) else spec
+        return spelled(kind, str(folder / rest)) if names_a_file(rest) else spec
 
     if isinstance(truth, str) and None not in (typed := [*map(number, truth.split(","))]):
         truth = typed
     elif isinstance(truth, str) and fold(truth) != "prior":
         truth = None if fold(truth) == "default" else folder / truth
-    options = {key: value for key, value in grid.items() if key not in _SINGULAR.values()}
-    try:
+    with prefixed(game):
         subject = find_game(str(folder / game) if game.lower().endswith(".toml") else game)
-        policies = {name: located(name) for name in map(label, grid["policies"])}
+        policies = {name: located(name) for name in map(label, setting["policies"])}
+        options = {key: value for key, value in setting.items() if key != "policies"}
         return Plan(subject, truth, policies, seed=seed, **options)
-    except InputError as error:
-        raise InputError(f"{game}: {error}") from None

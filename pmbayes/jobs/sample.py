@@ -104,13 +104,13 @@ def summarize(
     segments, parts = {}, {}
     for name, own in getattr(posterior, "segments", {}).items():
         own_seed = int(stream(seed, f"segment {name}").integers(2**62))
-        one = summarize(own, draws, sampler=sampler, seed=own_seed, budget=budget)
-        assert one.pricing is not None
+        part = summarize(own, draws, sampler=sampler, seed=own_seed, budget=budget)
+        assert part.pricing is not None
         segments[name] = Segment(
-            own.read, one.drawn.exact, one.best_action, one.prob_best, one.pricing
+            own.read, part.drawn.exact, part.best_action, part.prob_best, part.pricing
         )
-        parts[name] = one.drawn.chains.given.p[0]
-        warnings += [f"{name}: {text}" for text in one.warnings if text not in warnings]
+        parts[name] = part.drawn.chains.given.p[0]
+        warnings += [f"{name}: {text}" for text in part.warnings if text not in warnings]
     return Summary(
         about=replace(drawn.target.about, actions=game.actions),
         seed=seed,

@@ -156,6 +156,10 @@ class Plan:
         else:
             start = prior_of(game, Prior.parse(prior, len(game.outcomes)))
             self._game = game.playable if isinstance(game, Game) else game
+
+        def exact_draws(size: int) -> Floats:
+            return draw(start, "exact", size, 1, seed, None).chains.given.p[0]
+
         horizon = limits.whole("horizon", horizon, 1, limits.HORIZON)
         self.trials = limits.whole("trials", trials, 1, limits.TRIALS)
         self._specs, self._budget = by_name(policies, "policy"), budget
@@ -167,13 +171,7 @@ class Plan:
                 "the policies draw with mcmc. Neither is exact."
             )
         limits.whole("the number of policies", len(self._specs), 1, limits.POLICIES)
-        self._truths = truths = Truths.of(
-            truth,
-            start,
-            self.trials,
-            seed,
-            lambda size: draw(start, "exact", size, 1, seed, None).chains.given.p[0],
-        )
+        self._truths = truths = Truths.of(truth, start, self.trials, seed, exact_draws)
         self._setting = experiment.Setting(start, truths.rows, horizon, seed)
         self.policies = {
             name: catalogue.resolve(spec, start, warmup, budget)
@@ -211,9 +209,9 @@ class Plan:
         with checkpoints.opened(checkpoint) as store:
             for out, (name, policy) in zip(curves, self.policies.items(), strict=True):
                 key, left = "" if checkpoint is None else self._key(name), set(range(trials))
-                for index, one in store.finished(key):
+                for index, trial in store.finished(key):
                     if index in left:
-                        out[index] = one.reshape(len(MEASURES), -1)[:, kept]
+                        out[index] = trial.reshape(len(MEASURES), -1)[:, kept]
                         left.remove(index)
                 progress(f"Playing {name}", trials - len(left), trials)
                 work = setting, policy, sorted(left)
@@ -223,11 +221,11 @@ class Plan:
                     else cluster.on_cluster(*work, scheduler, saying(progress))
                 )
                 with closing(running):
-                    for index, one in running:
-                        out[index] = one[:, kept]
+                    for index, trial in running:
+                        out[index] = trial[:, kept]
                         left.remove(index)
                         if key:
-                            store.add(key, index, one)
+                            store.add(key, index, trial)
                         progress(f"Playing {name}", trials - len(left), trials)
         return self._result(curves, marks[kept])
 
@@ -237,8 +235,8 @@ class Plan:
         truth = {"fixed": rows[0], "prior": "prior"}.get(self._truths.kind, rows)
         numbers = [truth, setting.horizon, setting.seed, self.policies[name].warmup, self._budget]
         kind, rest = catalogue.parts(self._specs[name])
-        data = [start.fingerprint] * bool(start.observations)
-        code = f"{kind}:" * bool(kind) + identity(rest)
+        data = [start.fingerprint] if start.observations else []
+        code = catalogue.spelled(kind, identity(rest))
         return digest([start.game.to_dict(), str(start.prior), code, numbers, *data])
 
     def _result(self, curves: Floats, marks: Ints) -> Simulation:
@@ -255,7 +253,7 @@ class Plan:
             gains = -setting.horizon * game.expected_loss(truths)
             now = game.gaps(self._truths.mean).argmin()
             most, untested = gains.max(axis=1).mean(), float(gains[:, now].mean())
-            earnings = {name: float(most - one["regret"]) for name, one in summaries.items()}
+            earnings = {name: float(most - summaries[name]["regret"]) for name in summaries}
         return Simulation(
             about=About.of(game, start.prior, start.observations or None),
             seed=setting.seed,
@@ -267,7 +265,7 @@ class Plan:
             horizon=setting.horizon,
             trials=self.trials,
             policies=summaries,
-            differences=results.differences({k: one[:, REGRET] for k, one in totals.items()}),
+            differences=results.differences({name: totals[name][:, REGRET] for name in totals}),
             lower_bound=self._bound,
             earnings=earnings,
             earnings_without_testing=untested,
@@ -280,7 +278,7 @@ def _on_a_chain(named: tuple[str, Any]) -> tuple[str, Any]:
     kind, rest = catalogue.parts(named[1])
     if not isinstance(rest, str) or rest.strip().lower() != "exact":
         return named
-    spec = f"{kind}:" * bool(kind) + "mcmc"
+    spec = catalogue.spelled(kind, "mcmc")
     return spec if named[0] == named[1] else named[0], spec
 
 
@@ -295,7 +293,7 @@ def _warnings(game: AnyGame, ready: dict[str, catalogue.Policy], horizon: int) -
     thompson = any(policy.thompson for policy in ready.values())
     if len(game.actions) > limits.GEOMETRY_ACTIONS:
         unchecked = "The game has too many actions to check that Thompson sampling suits it."
-        return warnings + [unchecked] * thompson
+        return [*warnings, unchecked] if thompson else warnings
     geometry = Geometry(game)
     warnings += geometry.doubts()
     if pair := geometry.globally_hidden():

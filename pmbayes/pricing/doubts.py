@@ -11,6 +11,8 @@ from pmbayes.samplers import exact, mcmc
 from pmbayes.targets import Posterior
 
 _HEAVIER = 4  # times the prior's weight, in the check of how much the prior matters
+_FEWEST_DRAWS, _RIVAL_DRAWS = 1000, 2000  # so that Monte Carlo error is far under _DECIDES
+_OUTWEIGHS = 100  # offers at every price, over the prior's weight, past which it cannot matter
 _CHAIN_OUTCOMES = 50  # the most at which that check may use a Markov chain
 _MISFIT = 0.002  # about the most often that a log which suits the model is said not to
 _DECIDES = 0.75  # posterior sd by which a change of prior must move demand to earn a warning
@@ -19,39 +21,39 @@ _DECIDES = 0.75  # posterior sd by which a change of prior must move demand to e
 def warnings(posterior: Posterior, p: Floats, rng: np.random.Generator) -> list[str]:
     """From draws (draw, M) of `posterior`."""
     game = candidates(posterior)
-    found = _fit_warnings(posterior, p) + _sensitivity(posterior, p, rng)
+    doubts = _fit_warnings(posterior, p) + _sensitivity(posterior, p, rng)
     tried = (
         np.flatnonzero(posterior.read.candidates) if posterior.read else range(len(game.actions))
     )
     if len(tried) < len(game.actions):
-        found.append(
+        doubts.append(
             f"No one was asked about {listing(np.delete(game.actions, tried), 5)}, so demand "
             "there is only a guess, and is left out of the choice of the best price."
         )
     if game.gaps(p.mean(axis=0)).argmin() in (tried[0], tried[-1]):
-        found.append("The best price is at an end of those tried; one beyond may be better.")
-    return found
+        doubts.append("The best price is at an end of those tried; one beyond may be better.")
+    return doubts
 
 
 def _sensitivity(posterior: Posterior, p: Floats, rng: np.random.Generator) -> list[str]:
     """Draw again under a prior of another weight, and say where the answer moves."""
     alpha = posterior.prior.alpha
-    if len(p) < 1000 or not first_offers(posterior)[1].min() <= 100 * posterior.prior.weight:
+    fewest_offers = first_offers(posterior)[1].min()
+    if len(p) < _FEWEST_DRAWS or not fewest_offers <= _OUTWEIGHS * posterior.prior.weight:
         return []
     other = np.clip(
         alpha / _HEAVIER if alpha.min() >= 1 else np.minimum(alpha * _HEAVIER, 1), 1e-4, 1e9
     )
-    rival = Posterior(
-        posterior.game, posterior.counts, "dirichlet:" + ",".join(f"{a:.3g}" for a in other)
-    )
+    prior = "dirichlet:" + ",".join(f"{a:.3g}" for a in other)
+    rival = Posterior(posterior.game, posterior.counts, prior)
     try:
-        draws = exact.sample(rival, 2000, rng, budget=20_000_000 // len(alpha))
+        draws = exact.sample(rival, _RIVAL_DRAWS, rng, budget=20_000_000 // len(alpha))
     except BudgetError:
         if len(alpha) > _CHAIN_OUTCOMES:
             return [
                 "How much the prior matters was not checked: exact cannot reach another prior here."
             ]
-        draws = mcmc.sample(rival, 2000, rng)  # only a warning rests on these
+        draws = mcmc.sample(rival, _RIVAL_DRAWS, rng)  # only a warning rests on these
     return _prior_warnings(candidates(posterior), p, draws.p, str(rival.prior))
 
 
@@ -64,15 +66,17 @@ def _fit_warnings(posterior: Posterior, p: Floats) -> list[str]:
     worst = int(chances.argmin())
     if chances[worst] >= _MISFIT / len(chances):
         return []
-    return [
+    warning = (
         f"The curve does not fit the log: at {posterior.game.actions[worst]}, "
         f"{sold[worst] / offers[worst]:.0%} of {offers[worst]:,} offers sold, against "
         f"{curves[:, worst].mean():.0%} on the curve. It assumes that demand never rises with the "
         "price. Is the bought column reversed, or did the prices meet different buyers?"
-        + " Or did the first bid sway the second answer?" * bool(posterior.game.past)
-        + " Or are a person's rows not in the order of asking? Then this check is void."
-        * bool(posterior.read and posterior.read.layout == "stacked")
-    ]
+    )
+    if posterior.game.past:
+        warning += " Or did the first bid sway the second answer?"
+    if posterior.read and posterior.read.layout == "stacked":
+        warning += " Or are a person's rows not in the order of asking? Then this check is void."
+    return [warning]
 
 
 def _prior_warnings(game: Game, p: Floats, other: Floats, other_prior: str) -> list[str]:

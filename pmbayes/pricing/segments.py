@@ -38,7 +38,7 @@ class Contrast:
 def contrasts(game: Game, segments: dict[str, Segment], draws: dict[str, Floats]) -> list[Contrast]:
     """Each segment against each before it. Their posteriors are independent."""
     assert game.edges is not None
-    chances = {name: one.prob_best for name, one in segments.items()}
+    chances = {name: segment.prob_best for name, segment in segments.items()}
     means = {name: p[:, 1:] @ game.edges for name, p in draws.items()}
     return [
         Contrast(

@@ -67,7 +67,7 @@ class Willingness:
         feet, tops = np.append(0, prices), np.append(prices, np.inf)
         below = p.cumsum(axis=1)
         gap = (below < 0.5).sum(axis=1).clip(max=len(prices))
-        mass, upto = (one[np.arange(len(p)), gap] for one in (p, below))
+        mass, upto = (shares[np.arange(len(p)), gap] for shares in (p, below))
         within = (1 - (upto - 0.5) / mass).clip(1e-9, 1)
         line = Interval.of(feet[gap] + within * (tops - feet)[gap])
         seen = posterior.game.signal[posterior.pair_counts > 0]

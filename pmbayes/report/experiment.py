@@ -12,20 +12,8 @@ from pmbayes.report.simulate import plot_bound, plot_regret
 
 def document(result: Experiment) -> Document:
     """One table, and a panel for each game and truth."""
-    table = Table(
-        ["game", "truth", "policy", "regret", "median", "90%", "against the first"],
-        [
-            [
-                *(row[key] for key in ("game", "truth", "policy")),
-                with_error(row["regret"], row["regret_se"]),
-                *(number(row[key], ",.1f") for key in ("regret_median", "regret_q90")),
-                with_error(row["difference"], row["difference_se"], "+,.1f")
-                * (row["policy"] != row["against"]),
-            ]
-            for row in result.results
-        ],
-        3,
-    )
+    header = ["game", "truth", "policy", "regret", "median", "90%", "against the first"]
+    table = Table(header, [_cells(row) for row in result.results], names=3)
     caption = (
         "The mean over trials with one standard error. The last column is the difference from the "
         "first policy of that game and truth, on paired trials."
@@ -38,13 +26,23 @@ def document(result: Experiment) -> Document:
     )
 
 
+def _cells(row: dict[str, Any]) -> list[str]:
+    gap = with_error(row["difference"], row["difference_se"], "+,.1f")
+    return [
+        *(row[key] for key in ("game", "truth", "policy")),
+        with_error(row["regret"], row["regret_se"]),
+        *(number(row[key], ",.1f") for key in ("regret_median", "regret_q90")),
+        "" if row["policy"] == row["against"] else gap,
+    ]
+
+
 def figures(result: Experiment) -> dict[str, Figure]:
     """A policy has one colour in all panels."""
     figure, panels = style.grid(len(result.simulations), 3, 2.4)
     tones = style.colours(dict.fromkeys(row["policy"] for row in result.results))
     handles: dict[str, Any] = {}
-    for axes, (title, one) in zip(panels, result.simulations.items(), strict=True):
-        handles |= plot_regret(axes, one.lines(), tones) | plot_bound(axes, one)
+    for axes, (title, simulation) in zip(panels, result.simulations.items(), strict=True):
+        handles |= plot_regret(axes, simulation.lines(), tones) | plot_bound(axes, simulation)
         axes.set_title(style.short(title, 44))
     style.legend(figure, handles)
     return {"regret": figure}

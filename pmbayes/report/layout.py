@@ -1,7 +1,7 @@
 """The parts of a report, which the page and the terminal both render."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,11 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     names: int = 1
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Iterable[str]], names: int = 1) -> "Table":
+        """From each column's header and cells."""
+        return cls([*columns], [*map(list, zip(*columns.values(), strict=True))], names)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from pmbayes.report import style
 from pmbayes.report.layout import NOTHING, Document, Section, Table, number, read, span
 
 _FAMILIES = {"lognormal": "log-normal", "loglogistic": "log-logistic"}
+_CONTRASTS = 6  # that the lead spells out: all those of four segments
 
 
 def best(result: Summary, kind: str) -> str:
@@ -27,29 +28,18 @@ def document(result: Summary, pricing: Pricing, drawn: str) -> Document:
     demand, revenue, log = pricing.demand, pricing.revenue, result.about.read
     gain = "profit" if pricing.unit_cost else "revenue"
     several = log is not None and log.layout not in ("offers", "totals")
-    table = Table(
-        [
-            "price",
-            "sold at first" if several else "sold",
-            "demand",
-            "95% band",
-            gain,
-            "best",
-            "next",
-        ],
-        [
-            [
-                price,
-                f"{pricing.sales[i]:,}/{pricing.offers[i]:,}" if pricing.offers[i] else NOTHING,
-                f"{demand.mean[i]:.3f}",
-                span(demand.low[i], demand.high[i], ".3f"),
-                number(revenue.mean[i], ".4g"),
-                f"{result.prob_best[i]:.1%}",
-                f"{result.next_batch[i]:,}",
-            ]
-            for i, price in enumerate(result.about.actions)
-        ],
-    )
+    sold = zip(pricing.sales, pricing.offers, strict=True)
+    bands = zip(demand.low, demand.high, strict=True)
+    columns = {
+        "price": result.about.actions,
+        "sold at first" if several else "sold": [f"{k:,}/{n:,}" if n else NOTHING for k, n in sold],
+        "demand": [f"{mean:.3f}" for mean in demand.mean],
+        "95% band": [span(low, high, ".3f") for low, high in bands],
+        gain: [number(mean, ".4g") for mean in revenue.mean],
+        "best": [f"{chance:.1%}" for chance in result.prob_best],
+        "next": [f"{offers:,}" for offers in result.next_batch],
+    }
+    table = Table.of(columns)
     sections = [
         Section(
             "Demand",
@@ -86,46 +76,45 @@ def document(result: Summary, pricing: Pricing, drawn: str) -> Document:
 
 def _lead(result: Summary, pricing: Pricing) -> list[str]:
     k, revenue = result.about.actions.index(result.best_action), pricing.revenue
-    pay, cost = pricing.willingness_to_pay, pricing.unit_cost
+    after = f", after a unit cost of {pricing.unit_cost:g}" if pricing.unit_cost else ""
+    prior = f"The prior is {result.about.prior}."
+    if pricing.prior_weight > 0:
+        prior += f" Over all {len(result.about.actions)} prices it weighs as much as "
+        prior += f"{pricing.prior_weight:,.0f} offers."
     lead = [
         best(result, "price"),
-        f"It earns {number(revenue.mean[k], '.4g')} an offer"
-        + f", after a unit cost of {cost:g}" * bool(cost)
-        + f" (95%: {span(revenue.low[k], revenue.high[k])}).",
+        f"It earns {number(revenue.mean[k], '.4g')} an offer{after} "
+        f"(95%: {span(revenue.low[k], revenue.high[k])}).",
         f"If testing stops now, it is expected to lose {number(pricing.loss_if_stopped, '.2g')} an "
         "offer to the truly best of these prices. No further test of them can gain more.",
-        f"Willingness to pay: the median is {_interval(pay.median, 'above the top price')}, and "
-        f"the mean at least {_interval(pay.mean_lower_bound)}.",
-        f"The prior is {result.about.prior}."
-        + f" Over all {len(result.about.actions)} prices it weighs as much as "
-        f"{pricing.prior_weight:,.0f} offers." * (pricing.prior_weight > 0),
+        f"Willingness to pay: the median is {_median(pricing)}, and the mean at least "
+        f"{_interval(pricing.willingness_to_pay.mean_lower_bound)}.",
+        prior,
     ]
-    lead += [
-        f"{name}: best price {one.best_action}, "
-        f"median {_interval(one.pricing.willingness_to_pay.median, 'above the top price')}."
-        for name, one in (result.segments or {}).items()
-    ]
+    for name, segment in (result.segments or {}).items():
+        lead.append(f"{name}: best price {segment.best_action}, median {_median(segment.pricing)}.")
     return lead + [
-        f"{one.segment} against {one.against}: a chance of {one.prob_best_price_differs:.1%} that "
-        f"the best price differs, and of {one.prob_pays_more:.1%} that {one.segment} pays more."
-        for one in (result.contrasts or [])[:6]
+        f"{pair.segment} against {pair.against}: a chance of {pair.prob_best_price_differs:.1%} "
+        f"that the best price differs, and of {pair.prob_pays_more:.1%} that {pair.segment} pays "
+        "more."
+        for pair in (result.contrasts or [])[:_CONTRASTS]
     ]
 
 
-def _interval(one: Interval, endless: str = "unbounded") -> str:
-    estimate = endless if one.estimate == math.inf else number(one.estimate)
-    return estimate + f" ({span(one.low, one.high)})" * (one.low < math.inf)
+def _median(pricing: Pricing) -> str:
+    return _interval(pricing.willingness_to_pay.median, "above the top price")
+
+
+def _interval(value: Interval, endless: str = "unbounded") -> str:
+    estimate = endless if value.estimate == math.inf else number(value.estimate)
+    return f"{estimate} ({span(value.low, value.high)})" if value.low < math.inf else estimate
 
 
 def _willingness(pricing: Pricing) -> Section:
     pay = pricing.willingness_to_pay
-    free = [
-        "free curve",
-        _interval(pay.median, "above the top price"),
-        f"at least {_interval(pay.mean_lower_bound)}",
-    ]
+    free = ["free curve", _median(pricing), f"at least {_interval(pay.mean_lower_bound)}"]
     fits = [
-        [_FAMILIES[k], _interval(one.median), _interval(one.mean)] for k, one in pay.fits.items()
+        [_FAMILIES[k], _interval(fit.median), _interval(fit.mean)] for k, fit in pay.fits.items()
     ]
     return Section(
         "Willingness to pay",
@@ -148,53 +137,45 @@ def _segments(result: Summary) -> list[Section]:
     rows = [
         [
             name,
-            f"{one.read.people:,}" if one.read else NOTHING,
-            one.best_action,
-            f"{one.prob_best[result.about.actions.index(one.best_action)]:.1%}",
-            _interval(one.pricing.willingness_to_pay.median, "above the top price"),
-            _interval(one.pricing.willingness_to_pay.mean_lower_bound),
+            f"{segment.read.people:,}" if segment.read else NOTHING,
+            segment.best_action,
+            f"{segment.prob_best[result.about.actions.index(segment.best_action)]:.1%}",
+            _median(segment.pricing),
+            _interval(segment.pricing.willingness_to_pay.mean_lower_bound),
         ]
-        for name, one in result.segments.items()
+        for name, segment in result.segments.items()
     ]
     pairs = [
         [x.segment, x.against, f"{x.prob_best_price_differs:.1%}", f"{x.prob_pays_more:.1%}"]
         for x in result.contrasts or []
     ]
     header = ["segment", "people", "best price", "its chance", "median", "mean, at least"]
-    return [
-        Section(
-            "Segments",
-            "Each has its own curve, from the same prior.",
-            "segments",
-            Table(header, rows),
-        ),
-        Section(
-            "The chance that they differ",
-            "With few answers the best prices may differ by chance alone, and the last column "
-            "stays near 50%. Near 0% or 100%, one segment surely pays more.",
-            table=Table(["segment", "against", "best price differs", "pays more"], pairs, 2)
-            if pairs
-            else None,
-        ),
-    ]
+    table = Table(header, rows)
+    own = Section("Segments", "Each has its own curve, from the same prior.", "segments", table)
+    caption = (
+        "With few answers the best prices may differ by chance alone, and the last column stays "
+        "near 50%. Near 0% or 100%, one segment surely pays more."
+    )
+    chances = Table(["segment", "against", "best price differs", "pays more"], pairs, 2)
+    return [own, Section("The chance that they differ", caption, table=chances if pairs else None)]
 
 
 def figures(result: Summary, pricing: Pricing) -> dict[str, Figure]:
     """Demand, revenue, the fit, and any segments."""
-    prices, found = pricing.demand.price, {}
+    prices, drawn = pricing.demand.price, {}
     tones = style.colours(["free curve", *_FAMILIES.values()])
     gain, tone = "profit" if pricing.unit_cost else "revenue", tones["free curve"]
     for key, band, title in (
         ("demand", pricing.demand, "chance of a sale"),
         ("revenue", pricing.revenue, f"{gain} an offer"),
     ):
-        found[key], (axes,) = style.grid(1, 1, 2.8)
+        drawn[key], (axes,) = style.grid(1, 1, 2.8)
         _curve(axes, prices, band, tone)
         at = prices[result.about.actions.index(result.best_action)]
         axes.axvline(at, color=style.GREY, linestyle="--", zorder=0)
         axes.set(xlabel="price (the dashed line is the best on average)", ylabel=title)
 
-    found["fit"], (axes,) = style.grid(1, 1, 2.8)
+    drawn["fit"], (axes,) = style.grid(1, 1, 2.8)
     low, high, width = pricing.predicted.low, pricing.predicted.high, min(5, 200 / len(prices))
     handles: dict[str, Any] = {
         "free curve": axes.vlines(prices, low, high, color=tone, linewidth=width, alpha=0.45)
@@ -203,19 +184,19 @@ def figures(result: Summary, pricing: Pricing) -> dict[str, Figure]:
         (handles[_FAMILIES[key]],) = axes.plot(prices, fit.demand, color=tones[_FAMILIES[key]])
     (handles["observed"],) = axes.plot(prices, pricing.observed, "x", color="#1c2128", markersize=5)
     axes.set(xlabel="price", ylabel="share that sold")
-    style.legend(found["fit"], handles)
+    style.legend(drawn["fit"], handles)
 
     if result.segments:
-        found["segments"], (left, right) = style.grid(2, 2, 2.8)
+        drawn["segments"], (left, right) = style.grid(2, 2, 2.8)
         handles = {}
         for name, tone in style.colours(result.segments).items():
             handles[name] = _curve(left, prices, result.segments[name].pricing.demand, tone)
             _curve(right, prices, result.segments[name].pricing.revenue, tone)
         left.set(xlabel="price", ylabel="chance of a sale", ylim=0)
         right.set(xlabel="price", ylabel=f"{gain} an offer")
-        style.legend(found["segments"], handles)
-    found["demand"].axes[0].set_ylim(0)
-    return found
+        style.legend(drawn["segments"], handles)
+    drawn["demand"].axes[0].set_ylim(0)
+    return drawn
 
 
 def _curve(axes: Axes, prices: Floats, band: Band, tone: str) -> Any:

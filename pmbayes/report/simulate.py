@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pmbayes.bandit.results import Difference, Line
+from pmbayes.bandit.results import Difference, Line, PolicyResult
 from pmbayes.errors import listing
 from pmbayes.jobs.simulate import Simulation
 from pmbayes.report import style
@@ -21,35 +21,23 @@ _TRUTHS = {
 
 def document(result: Simulation) -> Document:
     """Final regret, then its growth."""
-    first = next(iter(result.policies))
-    gaps = {one["policy"]: one for one in result.differences if one["against"] == first}
-    regrets = Table(
-        ["policy", "regret", "median", "90%", "99%", *[f"against {first}"] * bool(gaps)],
-        [
-            [
-                name,
-                with_error(one["regret"], one["regret_se"]),
-                number(one["regret_median"], ",.1f"),
-                number(one["regret_q90"], ",.1f"),
-                number(one["regret_q99"], ",.1f"),
-                *[_difference(gaps[name]) if name in gaps else ""] * bool(gaps),
-            ]
-            for name, one in result.policies.items()
-        ],
-    )
+    (first, *others), summaries = result.policies, result.policies.values()
+    columns = {
+        "policy": [first, *others],
+        "regret": [with_error(summary["regret"], summary["regret_se"]) for summary in summaries],
+        "median": [number(summary["regret_median"], ",.1f") for summary in summaries],
+        "90%": [number(summary["regret_q90"], ",.1f") for summary in summaries],
+        "99%": [number(summary["regret_q99"], ",.1f") for summary in summaries],
+    }
+    if others:
+        gaps = [_difference(gap) for gap in result.differences if gap["against"] == first]
+        columns[f"against {first}"] = ["", *gaps]
+    regrets = Table.of(columns)
     costs = Table(
         ["policy", "rejections a round", "outside the simplex", "warm-up"],
-        [
-            [
-                name,
-                ("≥ " if one["rejections_are_lower_bound"] else "") + number(one["rejections"]),
-                number(one["rejections_outside_simplex"]),
-                f"{one['warmup']:,}",
-            ]
-            for name, one in result.policies.items()
-        ],
+        [[name, *_costs(summary)] for name, summary in result.policies.items()],
     )
-    pairs = [[one["policy"], one["against"], _difference(one)] for one in result.differences]
+    pairs = [[gap["policy"], gap["against"], _difference(gap)] for gap in result.differences]
     truth = (
         _TRUTHS[result.truth_kind]
         if result.truth is None
@@ -82,8 +70,14 @@ def document(result: Simulation) -> Document:
     return Document(title, about(result.about, size), _lead(result), (), regrets, sections)
 
 
-def _difference(one: Difference) -> str:
-    return with_error(one["difference"], one["difference_se"], "+,.1f")
+def _costs(summary: PolicyResult) -> list[str]:
+    sign = "≥ " if summary["rejections_are_lower_bound"] else ""
+    outside = number(summary["rejections_outside_simplex"])
+    return [sign + number(summary["rejections"]), outside, f"{summary['warmup']:,}"]
+
+
+def _difference(gap: Difference) -> str:
+    return with_error(gap["difference"], gap["difference_se"], "+,.1f")
 
 
 def _lead(result: Simulation) -> list[str]:
@@ -93,7 +87,8 @@ def _lead(result: Simulation) -> list[str]:
     elif result.lower_bound is not None:
         lead.append(f"Lower bound: {number(result.lower_bound)} ln t.")
     if result.earnings and (stopped := result.earnings_without_testing) is not None:
-        gains = ", ".join(f"{name} {one - stopped:+,.1f}" for name, one in result.earnings.items())
+        earnings = result.earnings.items()
+        gains = ", ".join(f"{name} {earned - stopped:+,.1f}" for name, earned in earnings)
         lead.append(
             f"Keeping today's best price earns {stopped:,.1f} over the next {result.horizon:,} "
             f"offers. Testing on adds: {gains}."
@@ -137,10 +132,10 @@ def plot_rejections(axes: Axes, lines: dict[str, Line], tones: dict[str, str]) -
 
 def figures(result: Simulation) -> dict[str, Figure]:
     """The regret figure, and one of rejections if there were any."""
-    found, lines = {}, result.lines()
+    drawn, lines = {}, result.lines()
     for name, plot in (("regret", plot_regret), ("rejections", plot_rejections)):
         figure, (axes,) = style.grid(1, 1, 3.2)
         if handles := plot(axes, lines, style.colours(lines)):
             style.legend(figure, handles | (plot_bound(axes, result) if name == "regret" else {}))
-            found[name] = figure
-    return found
+            drawn[name] = figure
+    return drawn

@@ -54,6 +54,11 @@ def parts(spec: Any) -> tuple[str, Any]:
     return (head, rest or "exact") if head in ON_DRAWS else ("", spec)
 
 
+def spelled(kind: str, rest: str) -> str:
+    """The inverse of `parts`."""
+    return f"{kind}:{rest}" if kind else rest
+
+
 def resolve(
     spec: Any, start: AnyPosterior, warmup: int | None, budget: int | None = None
 ) -> Policy:
@@ -66,7 +71,8 @@ def resolve(
     elif not kind and isinstance(own, str) and own.strip().lower().split(":")[0] in BASELINES:
         policy = _baseline(own, game)
     else:
-        sampler = registry.for_game(rest, game, budget, also=[*ON_DRAWS, *BASELINES] * (not kind))
+        also = [] if kind else [*ON_DRAWS, *BASELINES]
+        sampler = registry.for_game(rest, game, budget, also=also)
         policy = ON_DRAWS[kind](_finite(kind, game)) if kind else _thompson(sampler, start, budget)
         policy.sampler = sampler
         policy.compiled &= sampler.kind not in ("user", "advi", "laplace")
@@ -88,7 +94,7 @@ def _thompson(sampler: Sampler, start: AnyPosterior, budget: int | None) -> Poli
     if sampler.kind in ("exact", "mcmc"):
         return ExactThompson(budget) if sampler.kind == "exact" else McmcThompson()
     policy = Thompson()
-    policy.note = _ONE_DRAW * (sampler.kind == "user")
+    policy.note = _ONE_DRAW if sampler.kind == "user" else ""
     return policy
 
 
@@ -108,7 +114,7 @@ def _baseline(spec: str, game: AnyGame) -> Policy:
     except ValueError:
         values = [math.nan]
     if len(values) not in (0, form.count(":")) or not all(0 < x < math.inf for x in values):
-        ways = f" or {name}{form}, with positive numbers" * bool(form)
+        ways = f" or {name}{form}, with positive numbers" if form else ""
         raise InputError(f'policy "{spec}": write {name}{ways}')
     return build(game if name == "random" else _finite(name, game), *values)
 

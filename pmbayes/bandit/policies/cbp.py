@@ -136,12 +136,12 @@ class Cbp(Policy):
         leads = loss[beats[:, 1]] - loss[beats[:, 0]]
 
         def possible(*ties: int) -> bool:
-            found = self._witnesses.setdefault(ties, [])
+            witnesses = self._witnesses.setdefault(ties, [])
             clear = 1e-8 * np.abs(leads).max(axis=1)
-            if any((leads @ p > clear).all() for p in found[::-1]):
+            if any((leads @ p > clear).all() for p in witnesses[::-1]):
                 return True
             if (p := self._geometry.possible(ties, map(tuple, beats))) is not None:
-                found.append(p)
+                witnesses.append(p)
             return p is not None
 
         roles = np.full(len(loss), _OUT)

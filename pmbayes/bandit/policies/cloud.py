@@ -82,7 +82,7 @@ class Weighing(Policy):
             p = self.belief.draws(DRAWS, rng)
             seen = played + self.belief.start.observations
             self._cloud, self._expires = self.cloud(p), played + max(20, seen // _LIFE)
-            self._outside = 0.0 if on_simplex(p) else np.mean([not on_simplex(one) for one in p])
+            self._outside = 0.0 if on_simplex(p) else np.mean([not on_simplex(draw) for draw in p])
         end = min(until, self._expires, played + slice_size(DRAWS * len(board.signal) / 10))
         if not self.play(board, self._cloud, rng, world, end):
             self._expires = 0

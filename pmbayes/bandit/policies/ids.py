@@ -27,7 +27,7 @@ _NOTHING = 1e-12  # of the greedy action's regret: information that is only roun
 def information(cloud: Cloud, greedy: int) -> Floats:
     """For each action, Σ over c of E[greedy's regret; c is best] · KL(feedback | c ‖ feedback)."""
     actions, weights, bounds = len(cloud.regrets), cloud.weights, cloud.bounds
-    mass, stake, joint, found = np.zeros((4, actions))
+    mass, stake, joint, gains = np.zeros((4, actions))
     for c in range(actions):
         own = slice(bounds[c], bounds[c + 1])
         mass[c], stake[c] = weights[own].sum(), weighted(weights[own], cloud.regrets[greedy, own])
@@ -40,8 +40,8 @@ def information(cloud: Cloud, greedy: int) -> Floats:
             for c in range(actions):
                 if stake[c] > 0 and joint[c] > 0:
                     given = joint[c] / mass[c]
-                    found[action] += stake[c] * (given * math.log(given / chance) - given + chance)
-    return found
+                    gains[action] += stake[c] * (given * math.log(given / chance) - given + chance)
+    return gains
 
 
 @kernel

@@ -19,7 +19,7 @@ from pmbayes.samplers.kernel import kernel
 @kernel
 def parents(regrets: Floats, pairs: Ints, ways: Ints) -> Ints:
     """Each action's next step toward the greedy one, or −1. `ways` leads from i to j of `pairs`."""
-    chosen, found = np.full(len(regrets), -1), np.full(len(regrets), -1)
+    chosen, toward = np.full(len(regrets), -1), np.full(len(regrets), -1)
     for k in range(len(pairs)):
         i, j = pairs[k]
         least = regrets[i if chosen[i] < 0 else pairs[chosen[i], 1]]
@@ -28,8 +28,8 @@ def parents(regrets: Floats, pairs: Ints, ways: Ints) -> Ints:
     for k in chosen[chosen >= 0]:
         for place in range(ways.shape[1] - 1):
             if ways[k, place + 1] >= 0:
-                found[ways[k, place]] = ways[k, place + 1]
-    return found
+                toward[ways[k, place]] = ways[k, place + 1]
+    return toward
 
 
 @kernel
@@ -83,15 +83,15 @@ class Mario(Weighing):
             )
         # A draw counts for the first of equal actions, and the others follow it on every way.
         copies = {i for group in geometry.duplicates for i in group[1:]}
-        found = {}
+        ways = {}
         for (a, b), near in geometry.neighbours.items():
             for i, j in ((a, b), (b, a)) if not {a, b} & copies else ():
                 direction = game.loss[j] - game.loss[i]
                 along = (game.loss[near] - game.loss[i]) @ direction / (direction @ direction)
-                found[i, j] = np.take(near, np.argsort(along.round(9), kind="stable"))
-        self.pairs = np.array(list(found), dtype=np.int64).reshape(-1, 2)
-        self.ways = np.full((len(found), len(game.actions)), -1)
-        for row, way in zip(self.ways, found.values(), strict=True):
+                ways[i, j] = np.take(near, np.argsort(along.round(9), kind="stable"))
+        self.pairs = np.array(list(ways), dtype=np.int64).reshape(-1, 2)
+        self.ways = np.full((len(ways), len(game.actions)), -1)
+        for row, way in zip(self.ways, ways.values(), strict=True):
             row[: len(way)] = way
 
     def mixture(self, cloud: Cloud) -> Floats:
