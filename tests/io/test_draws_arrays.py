@@ -117,8 +117,8 @@ def test_a_discrete_chain_may_end_in_zeros():
     ("source", "message"),
     [
         (np.ones(5), r"shape \(5,\) is neither"),
-        (np.ones((300, 4, 3)), r"another order than the expected \(chains, draws, columns\)"),
-        ({"b": np.ones((300, 3))}, r"another order than the expected \(chain, draw"),
+        (np.ones((5000, 4, 3)), r"another order than the expected \(chains, draws, columns\)"),
+        ({"b": np.ones((5000, 3))}, r"another order than the expected \(chain, draw"),
         ({"a": np.ones(6), "b": np.ones((2, 6))}, r'"b" has shape \(2, 6\), but "a" has \(6,\)'),
         ([[1, 2], [3]], "not equally long"),
         ([["a", "b"]], "not all numbers"),
