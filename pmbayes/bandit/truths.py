@@ -14,7 +14,7 @@ from pmbayes.arrays import Floats
 from pmbayes.errors import BudgetError, InputError, prefixed
 from pmbayes.games import AnyGame
 from pmbayes.games.decision import numbers
-from pmbayes.io.table import Row, Table, open_table
+from pmbayes.io.table import InputTable, Row, open_table
 from pmbayes.names import fold, label, number
 from pmbayes.samplers import registry
 from pmbayes.targets import AnyPosterior
@@ -105,7 +105,7 @@ def _read(source: Any, game: AnyGame) -> Floats:
     return np.array(truths)
 
 
-def _has_header(table: Table, game: AnyGame) -> bool:
+def _has_header(table: InputTable, game: AnyGame) -> bool:
     """Whether the first row holds names, or numbers its columns. It must not also be a truth."""
     if table.frame is not None:
         return True

@@ -30,7 +30,7 @@ Aside = tuple[int, Row, str]
 
 
 @dataclass(eq=False)
-class Table:
+class InputTable:
     """An open table, to be read once: by `rows`, or in `batches`.
 
     Attributes
@@ -56,14 +56,14 @@ class Table:
     frame: Any = None
 
     @classmethod
-    def of_frame(cls, name: str, frame: Any) -> "Table":
+    def of_frame(cls, name: str, frame: Any) -> "InputTable":
         """A DataFrame, whose index names the rows."""
         header = [label(column) for column in frame.columns]
         top = frame.head(TOP_ROWS).to_numpy(dtype=object)
         return cls(name, header, _frame_rows(frame), length=len(frame), top=top, frame=frame)
 
     @classmethod
-    def of_rows(cls, name: str, header: list[str], rows: Iterator[tuple[int, Row]]) -> "Table":
+    def of_rows(cls, name: str, header: list[str], rows: Iterator[tuple[int, Row]]) -> "InputTable":
         """Rows as wide as the header."""
         first = list(islice(rows, min(TOP_ROWS, _TEXT_CELLS // len(header) + 2)))
         return cls(name, header, chain(first, rows), top=[cells for _, cells in first])
@@ -120,7 +120,7 @@ def open_table(
     wanted: Callable[[Row], str],
     sheet: str | None = None,
     encoding: str | None = None,
-) -> Iterator[Table]:
+) -> Iterator[InputTable]:
     """Open a path or a DataFrame at the first row that `fits` as its header.
 
     If none does, `wanted` says what the widest row lacks.
@@ -163,19 +163,19 @@ class _Search:
     encoding: str
     widest: Sequence[str] = ()
 
-    def in_frame(self, frame: Any) -> Table:
+    def in_frame(self, frame: Any) -> InputTable:
         if any(level is not None and level not in frame.columns for level in frame.index.names):
             frame = frame.reset_index(allow_duplicates=True)  # as after a groupby
-        table = Table.of_frame(self.name, frame)
+        table = InputTable.of_frame(self.name, frame)
         if not self._is_header(table.header):
             raise self._failure()
         return table
 
-    def in_text(self, file: Iterator[str]) -> Table:
+    def in_text(self, file: Iterator[str]) -> InputTable:
         top = [line.lstrip("\ufeff") for line in islice(file, TOP_ROWS)]
         for start, separator in product(range(len(top)), _SEPARATORS):
             if self._is_header(split(top[start], separator, top[start + 1 :])):
-                table = Table(self.name, [], iter(()), start + 1, encoding=self.encoding)
+                table = InputTable(self.name, [], iter(()), start + 1, encoding=self.encoding)
                 table.point_is_decimal = separator == ","
                 table.aside = [(k + 1, split(top[k], separator), _ABOVE) for k in range(start)]
                 table.rows = _csv_rows(chain(top[start:], file), separator, table)
@@ -183,7 +183,7 @@ class _Search:
                 return table
         raise self._failure()
 
-    def in_workbook(self, path: Path, name: str | None) -> Table:
+    def in_workbook(self, path: Path, name: str | None) -> InputTable:
         sheets = workbook.sheets(path, name)
         tables = {sheet.name: table for sheet in sheets if (table := self._in_sheet(path, sheet))}
         if len(tables) > 1:
@@ -194,9 +194,9 @@ class _Search:
             raise self._failure()
         return tables.popitem()[1]
 
-    def _in_sheet(self, path: Path, sheet: workbook.Sheet) -> Table | None:
+    def _in_sheet(self, path: Path, sheet: workbook.Sheet) -> InputTable | None:
         rows = enumerate(sheet.rows, 1)
-        table = Table(str(path), [], rows, point_is_decimal=False, unusable=sheet.unusable)
+        table = InputTable(str(path), [], rows, point_is_decimal=False, unusable=sheet.unusable)
         for number, cells in islice(rows, TOP_ROWS):
             if self._is_header(cells):
                 table.header, table.place = [label(cell) for cell in cells], number
@@ -234,7 +234,7 @@ def _frame_rows(frame: Any) -> Iterator[tuple[Any, Row]]:
         yield from zip(block.index, cells.to_numpy().tolist(), strict=True)
 
 
-def _csv_rows(lines: Iterable[str], separator: str, table: Table) -> Iterator[tuple[int, Row]]:
+def _csv_rows(lines: Iterable[str], separator: str, table: InputTable) -> Iterator[tuple[int, Row]]:
     """From the header on. Strictly, since a quote that never closes would swallow every row."""
     spaces = re.compile(f'(?<=") +(?=[{separator}\\r\\n]|$)')
     trimmed = (spaces.sub("", line) if '" ' in line else line for line in lines)

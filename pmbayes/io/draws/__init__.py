@@ -15,7 +15,7 @@ from pmbayes.io.draws import arrays, chains, labelled, long, posteriordb, stan, 
 from pmbayes.io.draws.request import Request, role
 from pmbayes.io.draws.rows import Rows
 from pmbayes.io.draws.stored import Column, Stored
-from pmbayes.io.table import Table
+from pmbayes.io.table import InputTable
 from pmbayes.names import fold
 
 __all__ = ["Column", "Stored", "is_file", "is_netcdf", "made_by", "read", "stem"]
@@ -99,7 +99,7 @@ def _file(source: files.PathLike, request: Request) -> list[Rows]:
         return [_table(file.table(0, file.length), request)]
 
 
-def _frame(frame: Any, request: Request) -> Table:
+def _frame(frame: Any, request: Request) -> InputTable:
     """With the levels of its index that say which draw a row is, and rows numbered from 1."""
     levels = [
         name
@@ -107,10 +107,10 @@ def _frame(frame: Any, request: Request) -> Table:
         if name not in frame.columns and (role(str(name)) or name in ("variable", "parameter"))
     ]
     frame = frame.reset_index(levels) if levels else frame
-    return Table.of_frame(request.name, frame.set_axis(range(1, len(frame) + 1)))
+    return InputTable.of_frame(request.name, frame.set_axis(range(1, len(frame) + 1)))
 
 
-def _table(table: Table, request: Request) -> Rows:
+def _table(table: InputTable, request: Request) -> Rows:
     return (long.read if long.fits(table, request) else wide.read)(table, request)
 
 

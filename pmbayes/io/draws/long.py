@@ -9,25 +9,25 @@ from pmbayes.io.draws.request import Request, check_size
 from pmbayes.io.draws.rows import Mark, Rows, chain_numbers
 from pmbayes.io.draws.stored import Column
 from pmbayes.io.draws.wide import mark_places
-from pmbayes.io.table import Table
+from pmbayes.io.table import InputTable
 from pmbayes.names import fold, label
 
 _VARIABLE = ("variable", "parameter", "param", "name")
 _NO_INDEX = ("", "NA", "nan", "<NA>", "None")
 
 
-def _places(table: Table, request: Request) -> tuple[int, int] | None:
+def _places(table: InputTable, request: Request) -> tuple[int, int] | None:
     keys = ["" if key in request.expected else key.lstrip(".") for key in map(fold, table.header)]
     variable = next((key for key in _VARIABLE if key in keys), None)
     return (keys.index(variable), keys.index("value")) if variable and "value" in keys else None
 
 
-def fits(table: Table, request: Request) -> bool:
+def fits(table: InputTable, request: Request) -> bool:
     """Whether the table has a column of names and one of values."""
     return _places(table, request) is not None
 
 
-def read(table: Table, request: Request) -> Rows:
+def read(table: InputTable, request: Request) -> Rows:
     """The table turned wide. Every draw must have each variable once."""
     marked = mark_places(table, request)
     if "draw" in marked:
@@ -52,7 +52,9 @@ def read(table: Table, request: Request) -> Rows:
     return Rows(request.name, [*map(Column.parse, wide)], wide.to_numpy(), marks, skipped)
 
 
-def _wanted_rows(table: Table, marked: dict[str, int], request: Request) -> tuple[Any, list[str]]:
+def _wanted_rows(
+    table: InputTable, marked: dict[str, int], request: Request
+) -> tuple[Any, list[str]]:
     """A DataFrame of each row's `name`, `value` and marks; and the variables that were skipped."""
     import pandas
 
@@ -94,7 +96,7 @@ def _name(variable: str, *indices: str) -> str:
     return f"{label(variable)}[{','.join(index)}]" if index else label(variable)
 
 
-def _check_draws(table: Table, long: Any, draws: Any) -> None:
+def _check_draws(table: InputTable, long: Any, draws: Any) -> None:
     """Each draw, known by its `id`, has one value a name and one weight. `draws` has first rows."""
     if len(again := long[long.duplicated(["id", "name"])]):
         raise table.error(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pmbayes.io.draws.request import Request, role
 from pmbayes.io.header import TOP_ROWS, above_numbers, rejoined, split
-from pmbayes.io.table import Row, Table
+from pmbayes.io.table import InputTable, Row
 from pmbayes.names import fold
 
 _BLANK = ' \t\r\n,;"'
@@ -41,11 +41,11 @@ class Text:
         self.comments = [(above - self.header.start, comment) for above, comment in comments]
         self.cut = line[0] != "#" and not line.endswith("\n")
 
-    def table(self, start: int, stop: int) -> Table:
+    def table(self, start: int, stop: int) -> InputTable:
         """The rows from `start` to `stop`."""
         if stop <= start:
             raise self._request.error("no draws in the file")
-        table = Table.of_rows(self._request.name, self.header.names, self._rows(start, stop))
+        table = InputTable.of_rows(self._request.name, self.header.names, self._rows(start, stop))
         table.length, table.point_is_decimal = stop - start, self.header.point_is_decimal
         return table
 

@@ -5,11 +5,11 @@ import numpy as np
 from pmbayes.io.draws.request import Request, check_size
 from pmbayes.io.draws.rows import Mark, Rows, chain_numbers
 from pmbayes.io.draws.stored import Column
-from pmbayes.io.table import Table
+from pmbayes.io.table import InputTable
 from pmbayes.names import label, real
 
 
-def mark_places(table: Table, request: Request) -> dict[str, int]:
+def mark_places(table: InputTable, request: Request) -> dict[str, int]:
     """The first column of each role. Draws that are named rather than numbered keep their order."""
     places: dict[str, int] = {}
     for place, header in enumerate(table.header):
@@ -21,7 +21,7 @@ def mark_places(table: Table, request: Request) -> dict[str, int]:
     return places
 
 
-def read(table: Table, request: Request) -> Rows:
+def read(table: InputTable, request: Request) -> Rows:
     """The wanted columns that hold numbers. Under a header, one without a name is an index."""
     if not table.length:
         raise request.error("no draws")
@@ -65,5 +65,5 @@ def read(table: Table, request: Request) -> Rows:
     return Rows(request.name, [*columns.values()], values[:, : len(columns)], marks, skipped)
 
 
-def _holds_numbers(table: Table, place: int) -> bool:
+def _holds_numbers(table: InputTable, place: int) -> bool:
     return any(real(row[place]) is not None for row in table.top)

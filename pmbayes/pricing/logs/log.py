@@ -12,7 +12,7 @@ from pmbayes import limits
 from pmbayes.arrays import Ints
 from pmbayes.errors import InputError, prefixed
 from pmbayes.games import Game
-from pmbayes.io.table import Row, Table, open_table
+from pmbayes.io.table import InputTable, Row, open_table
 from pmbayes.names import currency, label, number
 from pmbayes.pricing.logs.layouts import OFFERS, Headers
 from pmbayes.pricing.logs.unread import Unread
@@ -61,7 +61,7 @@ def whole_count(value: object, *, point_is_decimal: bool = True) -> int:
 class Log:
     """An open table with its `layout`, and the place of each role in `columns`."""
 
-    def __init__(self, table: Table, headers: Headers) -> None:
+    def __init__(self, table: InputTable, headers: Headers) -> None:
         self.table, self.named, self._prices = table, set(headers.named), headers.prices
         top = list(islice(dropwhile(lambda row: not any(map(label, row[1])), table.rows), 1))
         first, self._rows = top[0][1] if top else [], chain(top, table.rows)
