@@ -24,6 +24,8 @@ class Record:
 
 def unpack(value: Any) -> Any:
     """Dataclasses as dicts, at any depth. A trailing underscore, as in `class_`, is dropped."""
+    if hasattr(value, "json_keys"):
+        value = value.json_keys()
     if isinstance(value, dict):
         return {key: unpack(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):

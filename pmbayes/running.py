@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,7 @@ import numpy as np
 from pmbayes.errors import InputError
 from pmbayes.loading import code_digest, name_of, names_a_file
 from pmbayes.names import digest
-from pmbayes.records import Merged
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE
-from pmbayes.targets.protocol import About
 
 # Called with what is being done, and if it can be counted, how much is done of how much.
 Progress = Callable[[str, int, int], None]
@@ -20,24 +17,6 @@ Progress = Callable[[str, int, int], None]
 
 def silent(task: str, done: int, total: int) -> None:
     """Show no progress."""
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Outcome:
-    """The base of what every verb returns.
-
-    Attributes
-    ----------
-    seed : int or None
-        The seed that was given, or else the one that was picked.
-    command : str
-        The command line that made it, if one did.
-    """
-
-    about: Merged[About]
-    warnings: list[str] = field(default_factory=list)
-    seed: int | None = None
-    command: str = ""
 
 
 def exit_status(verdicts: Iterable[tuple[str, bool]]) -> int:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pmbayes.api.verdicts import Validation, validate
 from pmbayes.io import draws
+from pmbayes.jobs.validate import Validation, validate
 from pmbayes.stats.verdict import MATCH
 
 __all__ = ["assert_matches_posterior"]

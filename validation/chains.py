@@ -105,7 +105,7 @@ def importance(density: Density, count: int, rng: Rng) -> tuple[Floats, Floats]:
 
 
 def nested(size: int, live: int, rng: Rng) -> tuple[Floats, Floats]:
-    """Perfect nested sampling of a standard normal under a flat prior on a ball, in its own order."""
+    """Perfect nested sampling of a standard normal under a flat prior on a ball, unshuffled."""
     count = round(live * (size * np.log(12) + 9))
     radii = 12 * np.exp(-rng.exponential(1 / live, count).cumsum() / size)
     directions = rng.normal(size=(count, size))

@@ -12,7 +12,8 @@ from pmbayes.games import Game
 from pmbayes.games.geometry import Geometry
 from pmbayes.games.lower_bound import lower_bound
 from pmbayes.records import Merged, Omitted
-from pmbayes.running import Outcome, require
+from pmbayes.results import Result
+from pmbayes.running import require
 from pmbayes.targets.protocol import About
 
 _WHY = {
@@ -38,7 +39,7 @@ class Theorem:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Analysis(Outcome):
+class Analysis(Result):
     """What `analyze` returns. Actions are given by name."""
 
     class_: str

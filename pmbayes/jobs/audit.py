@@ -12,7 +12,8 @@ from pmbayes.bandit import experiment, policies
 from pmbayes.bandit.belief import prior_of
 from pmbayes.games import AnyGame
 from pmbayes.judging.verdicts import Options, assess
-from pmbayes.running import Outcome, Progress, by_name, exit_status, require, silent
+from pmbayes.results import Result
+from pmbayes.running import Progress, by_name, exit_status, require, silent
 from pmbayes.samplers import registry
 from pmbayes.stats.verdict import DIFFERS
 from pmbayes.targets import Prior
@@ -26,7 +27,7 @@ _KEPT = (
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Audit(Outcome):
+class Audit(Result):
     """What `audit` returns.
 
     Attributes

@@ -10,12 +10,14 @@ from pmbayes import limits
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, SamplerError, trace
 from pmbayes.games import Game
+from pmbayes.io import files, netcdf
 from pmbayes.jobs import designs
 from pmbayes.loading import name_of, names_a_file
 from pmbayes.records import Hidden
 from pmbayes.reference.engine import Settings
 from pmbayes.reference.nuts import ENGINES
-from pmbayes.running import Outcome, Progress, by_name, exit_status, silent, stream
+from pmbayes.results import Result
+from pmbayes.running import Progress, by_name, exit_status, silent, stream
 from pmbayes.samplers import registry
 from pmbayes.samplers.protocol import Draws, Sampler
 from pmbayes.stats.ranks import Calibrated, judge_ranks
@@ -29,7 +31,7 @@ _USUAL = ("exact",)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Calibration(Outcome):
+class Calibration(Result):
     """What `calibrate` returns.
 
     Attributes
@@ -54,6 +56,35 @@ class Calibration(Outcome):
             (one.verdict, one.verdict == DIFFERS and name in self.approximations)
             for name, one in self.samplers.items()
         )
+
+    @property
+    def data(self) -> Any:
+        """The ranks as an `xarray.Dataset` over sampler, design, simulation and quantity."""
+        import xarray
+
+        designs = list(
+            dict.fromkeys(design for one in self.samplers.values() for design in one.designs)
+        )
+        none = np.full((self.simulations, len(self.quantities)), np.nan)
+        ranks = [
+            [one.ranks.get(design, none) for design in designs] for one in self.samplers.values()
+        ]
+        labels = {
+            "sampler": list(self.samplers),
+            "design": designs,
+            "simulation": range(self.simulations),
+            "quantity": self.quantities,
+        }
+        values = np.reshape(ranks, [len(one) for one in labels.values()])
+        about = {
+            "pmbayes_format_version": files.FORMAT_VERSION,
+            "game": self.about.game,
+            "seed": self.seed,
+        }
+        return xarray.Dataset({"rank": (tuple(labels), values)}, labels, about)
+
+    def _attachments(self) -> dict[str, files.Content]:
+        return {"ranks.nc": partial(netcdf.write, groups={"/": self.data})}
 
 
 def calibrate(

@@ -7,13 +7,15 @@ import numpy as np
 
 from pmbayes import limits
 from pmbayes.arrays import Floats, Ints
-from pmbayes.compat import quiet
+from pmbayes.compat import inference_data, quiet
 from pmbayes.errors import BudgetError, InputError, unknown
 from pmbayes.loading import bundled, names_a_file
 from pmbayes.pricing.demand import first_offers
 from pmbayes.records import Hidden
+from pmbayes.reference import saved
 from pmbayes.reference.obtain import obtain
-from pmbayes.running import Outcome, Progress, by_name, require, saying, silent, stream
+from pmbayes.results import Result
+from pmbayes.running import Progress, by_name, require, saying, silent, stream
 from pmbayes.samplers import exact
 from pmbayes.stats import loo
 from pmbayes.targets import Posterior
@@ -64,7 +66,7 @@ class Fit:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Comparison(Outcome):
+class Comparison(Result):
     """What `compare` returns.
 
     Attributes
@@ -92,6 +94,16 @@ class Comparison(Outcome):
             seen[shown] / plays[shown],
             {name: fit.predicted[:, shown] for name, fit in self.fitted.items()},
         )
+
+    @property
+    def fits(self) -> dict[str, Any]:
+        """Each model's draws of p as ArviZ data, which `az.loo` and `az.compare` take."""
+        return {
+            name: inference_data(
+                saved.groups(one.target, one.target.variables, one.p, method=one.method)
+            )
+            for name, one in self.fitted.items()
+        }
 
 
 def _observed(posterior: Posterior) -> tuple[Floats, Ints]:

@@ -15,7 +15,8 @@ from pmbayes.loading import names_a_file
 from pmbayes.names import fold, label, number
 from pmbayes.problems import find_game
 from pmbayes.records import Hidden
-from pmbayes.running import Outcome, Progress, silent
+from pmbayes.results import Result
+from pmbayes.running import Progress, silent
 from pmbayes.targets.protocol import About
 
 _USUAL: dict[str, Any] = {
@@ -33,7 +34,7 @@ _SINGULAR = {"game": "games", "truth": "truths", "policy": "policies"}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Experiment(Outcome):
+class Experiment(Result):
     """What `experiment` returns.
 
     Attributes
@@ -45,6 +46,15 @@ class Experiment(Outcome):
 
     results: list[dict[str, Any]]
     simulations: Hidden[dict[str, Simulation]]
+
+    def to_frame(self) -> Any:
+        """The `results` as a pandas DataFrame."""
+        import pandas
+
+        return pandas.DataFrame(self.results)
+
+    def _attachments(self) -> dict[str, files.Content]:
+        return {"experiment.csv": files.to_csv(self.to_frame())}
 
 
 def experiment(

@@ -1,6 +1,8 @@
 """`sample` and `summarize`: draws, and what they say about the best action."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,14 @@ from pmbayes.compat import inference_data
 from pmbayes.errors import SamplerError
 from pmbayes.games import Game
 from pmbayes.games.catalogue import is_pricing
+from pmbayes.io import files, netcdf
 from pmbayes.pricing import demand, doubts
 from pmbayes.pricing.demand import Band, Pricing
 from pmbayes.pricing.segments import Contrast, Segment, contrasts
 from pmbayes.records import Merged, Omitted
 from pmbayes.reference.drawing import Drawn, draw
-from pmbayes.running import Outcome, require, stream
+from pmbayes.results import Result
+from pmbayes.running import require, stream
 from pmbayes.samplers import registry
 from pmbayes.targets import AnyPosterior, Posterior
 from pmbayes.targets.protocol import OutsideSupport
@@ -55,7 +59,7 @@ def sample(
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Summary(Outcome):
+class Summary(Result):
     """What `summarize` returns."""
 
     drawn: Merged[Drawn]
@@ -69,6 +73,17 @@ class Summary(Outcome):
     pricing: Merged[Pricing | None]
     segments: Omitted[dict[str, Segment] | None] = None
     contrasts: Omitted[list[Contrast] | None] = None
+
+    def to_arviz(self) -> Any:
+        """The draws, as `sample` returns them."""
+        return inference_data(self.drawn.groups())
+
+    def save_draws(self, path: files.PathLike) -> None:
+        """Write the draws alone, as netCDF."""
+        files.write({Path(path): self._attachments()["draws.nc"]})
+
+    def _attachments(self) -> dict[str, files.Content]:
+        return {"draws.nc": partial(netcdf.write, groups=self.drawn.groups())}
 
 
 def summarize(

@@ -3,14 +3,15 @@
 import math
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pmbayes import limits
 from pmbayes.arrays import Floats, Ints
-from pmbayes.bandit import cluster, experiment, results
-from pmbayes.bandit import policies as catalogue
+from pmbayes.bandit import cluster, experiment, policies as catalogue, results
 from pmbayes.bandit.belief import prior_of
 from pmbayes.bandit.board import MEASURES, REGRET
 from pmbayes.bandit.results import Difference, Line, PolicyResult
@@ -21,12 +22,12 @@ from pmbayes.games import AnyGame, Game
 from pmbayes.games.catalogue import is_pricing
 from pmbayes.games.geometry import Geometry
 from pmbayes.games.lower_bound import lower_bound as bound_at
-from pmbayes.io import checkpoint as checkpoints
-from pmbayes.io import files
+from pmbayes.io import checkpoint as checkpoints, files, netcdf
 from pmbayes.names import digest
 from pmbayes.records import Hidden, Omitted
 from pmbayes.reference.drawing import beyond_exact, draw
-from pmbayes.running import Outcome, Progress, by_name, identity, require, saying, silent
+from pmbayes.results import Result
+from pmbayes.running import Progress, by_name, identity, require, saying, silent
 from pmbayes.targets import Posterior, Prior
 from pmbayes.targets.protocol import About
 
@@ -39,7 +40,7 @@ USUAL_TRIALS = _Usual(100)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Simulation(Outcome):
+class Simulation(Result):
     """What `simulate` returns.
 
     Attributes
@@ -83,6 +84,20 @@ class Simulation(Outcome):
         """What the figures show of each policy."""
         pairs = zip(self.policies, self.curves, strict=True)
         return {name: Line.of(curves, self.marks) for name, curves in pairs}
+
+    def _attachments(self) -> dict[str, files.Content]:
+        def write_table(path: Path) -> None:
+            with path.open("w", encoding="utf-8", newline="") as file:
+                for k in range(len(self.policies)):
+                    for start in range(0, self.trials, 500):  # a block at a time, for memory's sake
+                        block = self.data.isel(policy=[k], trial=slice(start, start + 500))
+                        table = block.to_dataframe().reset_index()
+                        file.write(files.to_csv(table, header=not file.tell()))
+
+        return {
+            "trials.nc": partial(netcdf.write, groups={"/": self.data}),
+            "trials.csv": write_table,
+        }
 
 
 def simulate(

@@ -8,15 +8,15 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
-from pmbayes import limits
-from pmbayes import problems as bundled
+from pmbayes import limits, problems as bundled
 from pmbayes.errors import InputError, SamplerError, describe, located
 from pmbayes.io import files
 from pmbayes.io.checkpoint import Cells
 from pmbayes.jobs.validate import validate
 from pmbayes.names import digest
 from pmbayes.records import unpack
-from pmbayes.running import Outcome, Progress, by_name, exit_status, identity, silent
+from pmbayes.results import Result
+from pmbayes.running import Progress, by_name, exit_status, identity, silent
 from pmbayes.samplers import registry
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance
 from pmbayes.targets.protocol import About
@@ -46,7 +46,7 @@ class Cell:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Suite(Outcome):
+class Suite(Result):
     """What `suite` returns.
 
     Attributes
@@ -65,6 +65,15 @@ class Suite(Outcome):
         return exit_status(
             (one.verdict, one.verdict == DIFFERS and one.approximation) for one in self.results
         )
+
+    def to_frame(self) -> Any:
+        """The `results` as a pandas DataFrame."""
+        import pandas
+
+        return pandas.DataFrame(map(vars, self.results))
+
+    def _attachments(self) -> dict[str, files.Content]:
+        return {"suite.csv": files.to_csv(self.to_frame()), "suite.tex": self._report().latex(self)}
 
 
 def suite(

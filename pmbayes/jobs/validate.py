@@ -4,22 +4,26 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pmbayes import limits
 from pmbayes.arrays import Floats
-from pmbayes.errors import InputError, listing
-from pmbayes.io import draws as readers
+from pmbayes.compat import inference_data
+from pmbayes.errors import InputError, listing, unknown
+from pmbayes.io import draws as readers, files, netcdf
 from pmbayes.judging import regret
 from pmbayes.judging.assessment import Assessment
 from pmbayes.judging.judge import Judge
 from pmbayes.judging.sources import named_sources
 from pmbayes.judging.verdicts import Options, assess
 from pmbayes.records import Hidden
-from pmbayes.reference.run import EXACT, Reference, ReferenceSummary
-from pmbayes.running import Outcome, Progress, by_name, exit_status, silent, stream
+from pmbayes.reference import saved
+from pmbayes.reference.run import EXACT, Reference
+from pmbayes.results import Result
+from pmbayes.running import Progress, by_name, exit_status, silent, stream
 from pmbayes.samplers import registry
 from pmbayes.stats import pictures
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance
@@ -37,7 +41,7 @@ _USUAL = {
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Validation(Outcome):
+class Validation(Result):
     """What `validate` and `judge` return.
 
     Attributes
@@ -48,10 +52,9 @@ class Validation(Outcome):
     """
 
     variables: list[str]
-    reference_: ReferenceSummary
+    reference: Reference
     tolerance: Tolerance
     samplers: dict[str, Assessment]
-    reference: Hidden[Reference]
     target: Hidden[Target]
     named: Hidden[frozenset[str]]
 
@@ -59,6 +62,11 @@ class Validation(Outcome):
     def posterior(self) -> Any:
         """What the samplers were handed."""
         return self.target.subject
+
+    @property
+    def reference_(self) -> Reference:
+        """Another name for `reference`."""
+        return self.reference
 
     @property
     def reference_name(self) -> str:
@@ -112,6 +120,30 @@ class Validation(Outcome):
                 )
         paired = [self.variables[k] for k in (shown if len(shown) <= 4 else worst[:6])]
         return pictures.draw(series, paired, ess)
+
+    def to_arviz(self, sampler: str | None = None) -> Any:
+        """The reference's draws, or a sampler's, as ArviZ data that `az.loo` and its plots take."""
+        return inference_data(self._groups(sampler))
+
+    def _groups(self, name: str | None) -> dict[str, Any]:
+        if name is None:
+            return saved.reference_groups(self.target, self.reference)
+        if name not in self.samplers:
+            raise unknown("sampler", name, self.samplers)
+        one, every = self.samplers[name], self.target.variables
+        if one.p is None or one.columns is None:
+            raise InputError(f"{name} gave no draws that could be compared")
+        judged = np.isin(np.arange(len(self.variables)), one.columns)
+        held = tuple(x for x, mask in variables.split(every, judged) if mask.all())
+        p = one.p[..., np.isin(one.columns, variables.columns(every, held))]
+        return saved.groups(self.target, held, p, sampler=name)
+
+    def _attachments(self) -> dict[str, files.Content]:
+        def write(name: str | None, path: Path) -> None:
+            netcdf.write(path, self._groups(name))
+
+        drawn = {one.file: partial(write, name) for name, one in self.samplers.items() if one.file}
+        return {"reference.nc": partial(write, None), **drawn}
 
 
 def validate(
@@ -211,10 +243,11 @@ def validate(
         seed=options.seed,
         warnings=[*target.warnings, *_cautions(judge, reference, specs), *notes],
         variables=judge.names.tolist(),
-        reference_=ReferenceSummary.of(judge.reference, target.game),
+        reference=judge.reference.changed(
+            prob_best=target.game and target.game.prob_best(judge.reference.p)
+        ),
         tolerance=options.tolerance,
         samplers=_with_files(assessed),
-        reference=judge.reference,
         target=target,
         named=frozenset([*named, *given]),
     )

@@ -180,7 +180,8 @@ def _lack(evidence: Evidence, tolerance: Tolerance) -> str:
     sizes = f"(least ESS {least:,.0f}, against {evidence.reference.least:,.0f} in the reference)"
     if not least >= LEAST_ESS:
         slowest = min(evidence.draws.by_name, key=evidence.draws.by_name.__getitem__)
-        return f"the chains are too short, mix too slowly or disagree too much in {slowest} to tell {sizes}"
+        what = f"the chains are too short, mix too slowly or disagree too much in {slowest}"
+        return f"{what} to tell {sizes}"
     most = np.array([bound.reach(tolerance)[1] for bound in evidence.bounds])
     if (most < 1).all():
         return ""
@@ -196,7 +197,8 @@ def _advice(evidence: Evidence, tolerance: Tolerance) -> tuple[int | None, str]:
     factor = max(_shortfall(evidence.bounds, tolerance), 1.5 * LEAST_ESS / side.least, 2.0)
     if not factor < math.inf:
         return None, (
-            "No number of draws is sure to settle it: the reference is too short for these tolerances."
+            "No number of draws is sure to settle it: the reference is too short for these "
+            "tolerances."
         )
     needed = int(float(f"{factor * side.sample.size:.2g}"))
     if side.excess > 1:

@@ -135,7 +135,7 @@ class Judge:
         return Case(
             evidence,
             excuse=excuse and (tangle or excuse),
-            blocker=tangle or storage.hides(names),
+            blocker=tangle or storage.hides(names.tolist()),
             remarks=[_disagreement(sample)],
         )
 

@@ -148,9 +148,9 @@ def _unless_lacking(
     where = whereabouts(reference.names, lacking[0].p, [lacking[0].p, *known])
     text = f"it lacks a mode at {where}, and so about {share:.2g} of the mass"
     problem = Problem(text, "Give a reference that covers every mode, or leave out --reference")
-    return replace(reference, search=replace(reference.search or Search(), problems=(problem,)))
+    return reference.changed(search=replace(reference.search or Search(), problems=(problem,)))
 
 
 def _noted(reference: Reference, *notes: str) -> Reference:
     search = reference.search or Search()
-    return replace(reference, search=replace(search, notes=(*notes, *search.notes)))
+    return reference.changed(search=replace(search, notes=(*notes, *search.notes)))

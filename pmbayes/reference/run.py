@@ -4,13 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from pmbayes.arrays import Bools, Floats, Ints, frozen
 from pmbayes.compat import energy_fraction
-from pmbayes.games import AnyGame
-from pmbayes.records import Merged, Omitted
 from pmbayes.reference import health
 from pmbayes.reference.engine import Settings, Walk
 from pmbayes.reference.health import Problem
@@ -19,6 +18,10 @@ from pmbayes.stats.chains import LEAST_LENGTH, untangled
 from pmbayes.stats.convergence import ChainStatistics
 
 EXACT, GIVEN = "exact", "given"  # the engines that are not NUTS
+_REPORTED = (
+    "healthy problems remedy engine source modes searched notes efmi divergences settings attempts "
+    "seconds ess_per_second reused"
+).split()
 _DENSE = 150  # columns
 _ATTEMPTS = 4
 _SHORT = 2_500  # draws a chain
@@ -93,6 +96,7 @@ class Reference:
         With several modes, the one that each draw is from.
     source : if it is the user's own, what it is
     trusted : whether the user vouches that it is exact, so that no scouts check it
+    prob_best : for a game, each action's chance of being best
     """
 
     p: Floats
@@ -113,6 +117,7 @@ class Reference:
     labels: Ints | None = None
     source: str = ""
     trusted: bool = False
+    prob_best: Floats | None = None
 
     def __post_init__(self) -> None:
         frozen(self.p)
@@ -200,51 +205,44 @@ class Reference:
         """Whether verdicts may rest on it."""
         return not self.shortcomings
 
+    @property
+    def searched(self) -> bool:
+        """Whether scouts looked for other modes."""
+        return self.search is not None
 
-@dataclass(frozen=True, eq=False)
-class ReferenceSummary:
-    """A reference, as a report gives it."""
+    @property
+    def notes(self) -> list[str]:
+        """What they found, beyond the `modes`."""
+        return list(self.search.notes) if self.search else []
 
-    healthy: bool
-    problems: list[str]
-    remedy: str
-    engine: str
-    source: str
-    modes: list[Mode]
-    searched: bool
-    notes: list[str]
-    statistics: Merged[ChainStatistics]
-    efmi: float | None
-    divergences: int
-    settings: Settings
-    attempts: int
-    seconds: float
-    ess_per_second: float
-    reused: bool
-    prob_best: Omitted[Floats | None] = None
+    @property
+    def divergences(self) -> int:
+        """How many transitions diverged."""
+        return int(self.diverging.sum())
 
-    @classmethod
-    def of(cls, run: Reference, game: AnyGame | None) -> "ReferenceSummary":
-        """With each action's chance of being best, if there is a game."""
-        return cls(
-            healthy=run.healthy,
-            problems=run.problems,
-            remedy=run.remedy,
-            engine=run.engine,
-            source=run.source,
-            modes=run.modes,
-            searched=run.search is not None,
-            notes=list(run.search.notes) if run.search else [],
-            statistics=run.statistics,
-            efmi=run.efmi,
-            divergences=int(run.diverging.sum()),
-            settings=run.settings,
-            attempts=run.attempts,
-            seconds=run.seconds,
-            ess_per_second=float(np.fmin.reduce(run.gated_statistics.ess_bulk)) / run.seconds,
-            reused=run.reused,
-            prob_best=game.prob_best(run.p) if game else None,
-        )
+    @property
+    def ess_per_second(self) -> float:
+        """Of the least bulk ESS."""
+        return float(np.fmin.reduce(self.gated_statistics.ess_bulk)) / self.seconds
+
+    def __getattr__(self, name: str) -> Any:
+        """`mean`, `rhat` and the rest of its `statistics`, which are JSON keys too."""
+        if name not in ChainStatistics.__dataclass_fields__:
+            raise AttributeError(f"Reference has no attribute {name!r}")
+        return getattr(self.statistics, name)
+
+    def json_keys(self) -> dict[str, Any]:
+        """What a report holds of it."""
+        keys = [*_REPORTED, *ChainStatistics.__dataclass_fields__]
+        if self.prob_best is not None:
+            keys.append("prob_best")
+        return {key: getattr(self, key) for key in keys}
+
+    def changed(self, **changes: Any) -> "Reference":
+        """A copy with the same draws, which keeps their `statistics`: those take seconds."""
+        copy = replace(self, **changes)
+        vars(copy)["statistics"] = self.statistics
+        return copy
 
 
 def until_healthy(

@@ -144,16 +144,12 @@ def seal(target: Target, reference: Reference) -> str:
 
 def sealed(target: Target, reference: Reference) -> Reference:
     """A new reference, marked as made for `target`."""
-    marked = replace(
-        reference,
+    return reference.changed(
         fingerprint=target.fingerprint,
         seal=seal(target, reference),
         names=tuple(variables.names(target.variables)),
         sorted_by=target.order.names if target.order else (),
     )
-    if "statistics" in vars(reference):  # they take seconds to work out
-        vars(marked)["statistics"] = reference.statistics
-    return marked
 
 
 def reused(target: Target, reference: Reference, gated: Ints, name: str) -> Reference:
@@ -168,8 +164,7 @@ def reused(target: Target, reference: Reference, gated: Ints, name: str) -> Refe
         raise InputError(f"{name} was made for another posterior: its log density differs")
     if reference.source:  # the user's own need not hold every variable
         gated = gated[np.isfinite(reference.p[0, 0, gated])]
-    before = np.arange(len(names)) if reference.gated is None else reference.gated
-    return reference if np.array_equal(before, gated) else replace(reference, gated=gated)
+    return reference.changed(gated=gated)
 
 
 def _check_made_for(target: Target, fingerprint: str, name: str) -> None:

@@ -13,13 +13,13 @@ from pmbayes.io.files import FORMAT_VERSION
 from pmbayes.io.folders import MAKER
 from pmbayes.report.layout import Document
 from pmbayes.report.style import styled
-from pmbayes.running import Outcome
+from pmbayes.results import Result
 
 FORMATS = ("pdf", "svg")
 
 
 def render(
-    document: Document, result: Outcome, versions: dict[str, str], figures: dict[str, Figure]
+    document: Document, result: Result, versions: dict[str, str], figures: dict[str, Figure]
 ) -> str:
     """The page for a result."""
     images = {name: _image(figure) for name, figure in figures.items()}

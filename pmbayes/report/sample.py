@@ -39,7 +39,7 @@ def document(result: Summary) -> Document:
         ],
     )
     sections = [
-        Section("Outcomes", "Posterior means with central 95% intervals.", "outcomes", outcomes),
+        Section("Results", "Posterior means with central 95% intervals.", "outcomes", outcomes),
         Section("Actions", "The batch is split as Thompson sampling would.", "best", actions),
     ]
     return Document(

@@ -40,7 +40,7 @@ _Column = Callable[[Assessment], str]
 
 def document(result: Validation) -> Document:
     """Where only some variables are shown, the worst lead."""
-    samplers, summary = result.samplers, result.reference_
+    samplers, summary = result.samplers, result.reference
     cards = [Card(name, one.verdict, _lines(one)) for name, one in samplers.items()]
     state = "healthy" if summary.healthy else "unhealthy"
     cards.append(Card(result.reference_name, state, [_health(result), *_search(result)]))
@@ -116,8 +116,8 @@ def document(result: Validation) -> Document:
         Section(
             "Speed and convergence",
             "ESS is ArviZ's least, in which a repeated draw counts once. Where the verdict used "
-            "much less, as when chains differ by more than it explains, that stands beside it. "
-            "Time is at the pace of the calls after the first, so it leaves out anyone's compiling.",
+            "much less, that stands beside it. Time is at the pace of the calls after the first, "
+            "so it leaves out anyone's compiling.",
             table=_table(samplers, {**_convergence_columns(), **speed}),
         ),
         Section(
@@ -157,7 +157,7 @@ def document(result: Validation) -> Document:
 
 
 def _health(result: Validation) -> str:
-    summary, statistics = result.reference_, result.reference.gated_statistics
+    summary, statistics = result.reference, result.reference.gated_statistics
     rhat, bulk, tail = _extremes(statistics)
     text = (
         f"{_ENGINES[summary.engine]}, {summary.settings.chains} chains of "
@@ -177,7 +177,7 @@ def _health(result: Validation) -> str:
 
 def _search(result: Validation) -> list[str]:
     """What the scouts found."""
-    summary, table = result.reference_, _modes(result)
+    summary, table = result.reference, _modes(result)
     if table is not None:
         each = listing((f"{weight} at {where}" for where, weight in table.rows), 4, "; ")
         return [f"It has {len(table.rows)} modes: {each}.", *summary.notes]

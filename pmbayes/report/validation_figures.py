@@ -14,7 +14,7 @@ from pmbayes.stats.pictures import REFERENCE, Pictures, Trace
 
 def figures(result: Validation) -> dict[str, Figure]:
     """All of them, by name."""
-    pictures, summary = result.pictures(), result.reference_
+    pictures, summary = result.pictures(), result.reference
     tones = {
         name: tone
         for name, tone in style.colours(result.samplers).items()

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist
 from scipy.special import softmax
 from scipy.stats import wasserstein_distance
@@ -42,9 +41,13 @@ class Distances:
 
     @classmethod
     def of(
-        cls, p: Floats, reference: Floats, chances: tuple[Floats, Floats] | None, noise: ArrayLike
+        cls,
+        p: Floats,
+        reference: Floats,
+        chances: tuple[Floats, Floats] | None,
+        noise: Floats | float,
     ) -> "Distances":
-        """Of draws (chain, draw, column). `noise` is each column's 1/ESS, summed over both sides."""
+        """Of draws (chain, draw, column). `noise` is each column's 1/ESS, summed over the sides."""
         rng = np.random.default_rng(0)  # the same features for every sampler
         centre, sd = reference.mean(axis=(0, 1)), reference.std(axis=(0, 1))
         scale = np.where(sd > 1e-13 * np.abs(centre), sd, np.inf)

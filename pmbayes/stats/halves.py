@@ -15,7 +15,7 @@ Halves = tuple[Floats, Floats]
 
 
 def both(sides: Sequence[Floats], rng: np.random.Generator, *, countable: bool) -> list[Halves]:
-    """Of the draws and the reference. Draws that they share, as a part does with the whole, go alike.
+    """Of the draws and the reference. Draws that both hold go to the same half of each.
 
     If they are not `countable`, equal draws are no sign of sharing.
     """
@@ -44,7 +44,7 @@ def _thinned(p: Floats) -> Floats:
 
 
 def _dealt(sides: Sequence[Floats], rng: np.random.Generator) -> list[Halves]:
-    """Each distinct draw goes to one half at random, the same on all sides; none if too few differ."""
+    """Each distinct draw goes to one half at random, on all sides; none if too few differ."""
     hashes = [identities(p) for p in sides]
     distinct = np.unique(np.concatenate(hashes, axis=None))
     goes_first = rng.permutation(len(distinct)) % 2 == 0

@@ -63,7 +63,7 @@ class Whitened:
         return sample.once(self.of)[..., self.clear]
 
 
-def features(z: Floats, numbers: Ints) -> Floats:
+def features(z: np.ndarray, numbers: Ints) -> Floats:
     """Feature k is column k, and feature K + k is how far out that lies, both about standard."""
     near = z[..., numbers % z.shape[-1]].clip(-4, 4)
     return np.where(numbers >= z.shape[-1], (np.abs(near) - _FOLDED_MEAN) / _FOLDED_SD, near)

@@ -151,7 +151,7 @@ class Storage:
         sd, core = self._some.std(axis=0), np.ptp(np.quantile(self._some, [0.16, 0.84], 0), 0) / 2
         blurs = self.steps / np.maximum(np.where(core > 0, np.minimum(sd, core), sd), 1e-300)
         blurs = np.where((sd > _RESIDUE * np.abs(self._some[0])) & ~self._shared, blurs, 0)
-        jointly = _JOINT_STEPS * blurs.max()
+        jointly = _JOINT_STEPS * float(blurs.max())
         if self.slack > 0 and (self._some < self._floor).mean(axis=0).max() > 1e-3:
             jointly = max(jointly, _CENSORED)
         limits = dict(zip(names, _STEPS * blurs, strict=True))

@@ -181,7 +181,7 @@ class Ruler:
         return np.union1d(np.nextafter(at + self.resolution, np.inf), below)
 
     def _shares(self, cells: Ints, ess: float) -> Estimate:
-        """Of each interval, with the ESS `ess`, or less where its batch means show that draws stick."""
+        """Of each interval, with this `ess`, or less where batch means show that draws stick."""
         width = int(self.high.max()) + 2
         running = _batch_shares(cells + 1, width).cumsum(axis=1)
         total = np.bincount(cells.ravel() + 1, minlength=width).cumsum() / cells.size

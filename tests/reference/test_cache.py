@@ -170,5 +170,5 @@ def test_a_rerun_says_so_and_does_not_import_pymc(exxon_report, tmp_path):
     again, first = json.loads(python("-c", script, cwd=tmp_path)), exxon_report.to_dict()
     assert again["reference"] == first["reference"] | {"reused": True}
     assert again["samplers"]["gaussian"]["own_density_verdict"] == "match"
-    reused = replace(exxon_report, reference_=replace(exxon_report.reference_, reused=True))
+    reused = replace(exxon_report, reference=replace(exxon_report.reference, reused=True))
     assert "Reused from the cache" in str(reused)

@@ -83,7 +83,7 @@ def _by_radius(z: Floats) -> Floats:
 
 
 def _mixtures(fourth_moments: Floats, outer: int) -> Floats:
-    """The extreme eigenvectors, and sums of the `outer` ones, over which noise spreads the truth."""
+    """The extreme eigenvectors, and sums of the `outer` ones: noise spreads the truth there."""
     axes = np.linalg.eigh(fourth_moments)[1]
     low, high = axes[:, :outer], axes[:, ::-1][:, :outer]
     signs = np.array(list(product([1, -1], repeat=outer))[: min(2 ** (outer - 1), _MIXTURES)]).T
@@ -91,7 +91,7 @@ def _mixtures(fourth_moments: Floats, outer: int) -> Floats:
 
 
 def _most_apart(candidates: Floats, ours: Floats, true: Floats) -> Floats:
-    """The candidate along which the quantiles differ most, of those in which the reference varies."""
+    """The candidate along which the quantiles differ most, of those where the reference varies."""
     first, second = (np.sort(candidates.T @ side.T) for side in (ours, true))
     quantiles = [side[:, (_LEVELS * side.shape[1]).astype(int)] for side in (first, second)]
     apart = ((quantiles[0] - quantiles[1]) ** 2).sum(axis=1)

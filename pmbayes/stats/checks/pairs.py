@@ -18,7 +18,7 @@ _SHRUNK = 4  # a chi-square at which a cell's excess counts half
 
 
 def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
-    """Two scores. One pair has most draws where the reference has next to none; one differs most."""
+    """Two scores: for the pair with most draws where the reference has few, and the most unlike."""
     pairs = reference.columns.pairs
     if not len(pairs):
         return
@@ -28,7 +28,7 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
     )
     for oddness, weights in (_trespass(ours, true), _misfit(ours, true)):
         k = oddness.argmax()
-        yield _probe(reference.columns.named(pairs[k]), *pairs[k], weights=weights[k])
+        yield _probe(reference.columns.named(pairs[k]), pairs[k], weights[k])
 
 
 def _trespass(ours: Ints, true: Ints) -> tuple[Floats, Floats]:
@@ -53,6 +53,6 @@ def _cells(sample: Sample, i: int, j: int) -> Ints:
     return 2 * (GRID_CELLS * row + column) + (first > second + margin)
 
 
-def _probe(names: list[str], i: int, j: int, weights: Floats) -> Probe:
+def _probe(names: list[str], pair: Ints, weights: Floats) -> Probe:
     name = f"how {names[0]} and {names[1]} lie together"
-    return Probe(name, SCORE, lambda sample: weights[_cells(sample, i, j)], names)
+    return Probe(name, SCORE, lambda sample: weights[_cells(sample, *pair)], names)

@@ -1,4 +1,4 @@
-"""A scale that was saved with another draw's values. It shows only in a sum of many weak triples."""
+"""A scale that was saved with another draw's values. Only a sum of many weak triples shows it."""
 
 from collections.abc import Iterator
 

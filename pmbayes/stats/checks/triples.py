@@ -18,7 +18,7 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
         return
     chosen = draws.once(Whitened, reference).chosen[:FEW]
     ours, true = (_third_moments(rows(side.z, _DRAWS)[:, chosen]) for side in (draws, reference))
-    i, j, k = np.indices(ours.shape, sparse=True)
+    i, j, k = np.ix_(*[np.arange(len(chosen))] * 3)
     gaps = np.where((i < j) & (j < k), ours - true, 0)
     worst = np.unravel_index(np.abs(gaps).argmax(), gaps.shape)
     three, sign = chosen[list(worst)], np.sign(gaps[worst])

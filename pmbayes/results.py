@@ -2,55 +2,67 @@
 
 import html
 import platform
-from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module, metadata
 from pathlib import Path
-from typing import Any, ClassVar, ParamSpec, TypeVar
+from typing import Any, ClassVar
 
 from pmbayes.errors import unknown
 from pmbayes.io import files, folders
-from pmbayes.records import unpack
+from pmbayes.records import Merged, Record, unpack
 from pmbayes.report.layout import Document
-from pmbayes.running import Outcome
+from pmbayes.targets.protocol import About
 
 _LIBRARIES = ("pmbayes", "pymc", "nutpie", "arviz", "numpy", "scipy", "numba")
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result", bound="Result")
 
 
-class Result(Outcome):
-    """A verb's outcome, with its report. `verb` names its modules in `pmbayes.report`."""
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result(Record):
+    """The base of what every verb returns. Each of its JSON keys is an attribute too.
 
-    verb: ClassVar[str]
+    Attributes
+    ----------
+    seed : int or None
+        The seed that was given, or else the one that was picked.
+    command : str
+        The command line that made it, if one did.
+    """
 
-    @classmethod
-    def of(cls: type[_Result], job: Callable[_Arguments, Outcome]) -> Callable[_Arguments, _Result]:
-        """`job`, made to return this class."""
+    about: Merged[About]
+    warnings: list[str] = field(default_factory=list)
+    seed: int | None = None
+    command: str = ""
+    format_version: ClassVar[int] = files.FORMAT_VERSION
 
-        @wraps(job)
-        def run(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
-            return cls(**vars(job(*arguments, **options)))
+    @property
+    def verb(self) -> str:
+        """The name of its modules in `pmbayes.jobs` and `pmbayes.report`."""
+        return type(self).__module__.rpartition(".")[2]
 
-        run.__module__ = "pmbayes"  # so that pickle finds it
-        return run
+    @property
+    def versions(self) -> dict[str, str]:
+        """Of Python, pmbayes and its libraries."""
+        libraries = {name: metadata.version(name) for name in _LIBRARIES}
+        return {"python": platform.python_version(), **libraries}
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints and report.json holds."""
-        return files.plain({**unpack(self), "versions": _versions()})
+        return files.plain({**unpack(self), "versions": self.versions})
 
     def to_html(self) -> str:
         """The report, as one page that needs no other file and no network."""
         from pmbayes.report.page import render
 
-        return render(self._document(), self, _versions(), self.figures())
+        return render(self._document(), self, self.versions, self.figures())
 
     def figures(self) -> dict[str, Any]:
         """The report's Matplotlib figures by name, to restyle or save for a paper."""
         from pmbayes.report.style import styled
 
         with styled():
-            return import_module(f"pmbayes.report.{self.verb}").figures(self)
+            return self._report().figures(self)
 
     def save(self, folder: files.PathLike, figures: str | Sequence[str] = ()) -> Path:
         """Write report.html, report.json and any data beside them. Returns the report's path.
@@ -74,7 +86,7 @@ class Result(Outcome):
             **self._attachments(),
             **pictures,
             "report.json": files.to_json(self.to_dict() | listed),
-            "report.html": page.render(self._document(), self, _versions(), drawn),
+            "report.html": page.render(self._document(), self, self.versions, drawn),
         }
         stale = [path for path in folders.ours(Path(folder)) if path.name not in contents]
         files.write({Path(folder) / name: content for name, content in contents.items()})
@@ -93,15 +105,12 @@ class Result(Outcome):
         style = "width:100%;height:720px;border:0"
         return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self.to_html())}"></iframe>'
 
+    def _report(self) -> Any:
+        """Its module of words and figures, which loads Matplotlib, and so only when needed."""
+        return import_module(f"pmbayes.report.{self.verb}")
+
     def _document(self) -> Document:
-        return import_module(f"pmbayes.report.{self.verb}").document(self)
+        return self._report().document(self)
 
     def _attachments(self) -> dict[str, files.Content]:
         return {}
-
-
-def _versions() -> dict[str, str]:
-    return {
-        "python": platform.python_version(),
-        **{name: metadata.version(name) for name in _LIBRARIES},
-    }
