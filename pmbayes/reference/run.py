@@ -19,9 +19,9 @@ from pmbayes.stats.convergence import ChainStatistics
 
 EXACT, GIVEN = "exact", "given"  # the engines that are not NUTS
 _REPORTED = (
-    "healthy problems remedy engine source modes searched notes efmi divergences settings attempts "
-    "seconds ess_per_second reused"
-).split()
+    *("healthy", "problems", "remedy", "engine", "source", "modes", "searched", "notes", "efmi"),
+    *("divergences", "settings", "attempts", "seconds", "ess_per_second", "reused"),
+)
 _DENSE = 150  # columns
 _ATTEMPTS = 4
 _SHORT = 2_500  # draws a chain
