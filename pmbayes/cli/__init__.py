@@ -2,13 +2,14 @@
 
 import io
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
 import click
 
 from pmbayes.cli.commands import pmbayes
-from pmbayes.errors import InputError, SamplerError, trace
+from pmbayes.errors import InputError, SamplerError, describe, trace
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -20,8 +21,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             stream.reconfigure(
                 encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
             )
+    parsed = [word for word in words if word != "--traceback"]  # so every command takes it
     try:
-        status = pmbayes.main(words or ["--help"], "pmbayes", standalone_mode=False, obj=words)
+        status = pmbayes.main(parsed or ["--help"], "pmbayes", standalone_mode=False, obj=words)
     except click.ClickException as error:
         _fail(error.format_message(), 2)
     except (InputError, OSError, SamplerError) as error:
@@ -30,6 +32,10 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail(str(error), 3 if isinstance(error, SamplerError) else 2)
     except (click.Abort, KeyboardInterrupt):
         _fail("interrupted", 130)
+    except Exception as error:  # Python would exit with 1, which here means "differs"
+        if "--traceback" in words:
+            traceback.print_exc()
+        _fail(f"this is a bug in pmbayes, and --traceback shows more: {describe(error)}", 4)
     sys.exit(status or 0)
 
 
