@@ -81,7 +81,7 @@ def calibrate(
     rounds : int
         Of Thompson sampling after any warm-up, for the adaptive data and the draws played.
     tolerance : float
-        What `match` rules out: a bias in posterior sd, and a relative error in sd.
+        What `match` rules out: a bias in posterior sd, and an sd off by exp(tolerance / √2).
     """
     seed = limits.seed(seed)
     count = limits.whole("simulations", simulations, 10, limits.SIMULATIONS)
@@ -96,12 +96,9 @@ def calibrate(
         served = empty.prior.family != "custom"
     elif prior is not None:
         raise InputError("a model has its own prior")
-    elif hasattr(game, "named_vars") or callable(game) or names_a_file(str(game)):
-        model, name = (
-            (game, game.name or "the PyMC model")
-            if hasattr(game, "named_vars")
-            else (built(game, name_of(game)), name_of(game))
-        )
+    elif (is_model := hasattr(game, "named_vars")) or callable(game) or names_a_file(str(game)):
+        name = (game.name or "the PyMC model") if is_model else name_of(game)
+        model = game if is_model else built(game, name)
         plan = designs.ModelDesigns(model, name, count, stream(seed, "truths"))
         about = About(name)
         served = False

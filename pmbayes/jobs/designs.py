@@ -21,6 +21,7 @@ from pmbayes.targets.pymc_model import ModelTarget
 
 EVEN, UNEVEN, ADAPTIVE, PLAYED = "even design", "uneven design", "adaptive play", "draws played"
 _LENGTHS = tuple(k * ranks.RANKED for k in (4, 16, 64, 256))
+_WORTH = 1.5 * ranks.RANKED  # the ESS at which the draws that are ranked are nearly independent
 _TOO_SLOW_TO_PLAY = ("pymc", "stan", "advi")  # their adaptive data come from exact's play
 _FLOOR = 1e-10  # shares under this are tied, since samplers underflow in different ways
 
@@ -84,10 +85,7 @@ class GameDesigns(Designs):
         if own_play:
             trial.play(horizon)
             true = exact.sample(before.subject, ranks.RANKED, rng).p
-            yield (
-                PLAYED,
-                ranks.place(quantities(before, np.vstack([trial.board.draw, true]))[1], rng),
-            )
+            yield PLAYED, ranks.place(quantities(before, np.vstack([trial.board.draw, true])), rng)
 
 
 class ModelDesigns(Designs):
@@ -97,10 +95,8 @@ class ModelDesigns(Designs):
 
     def __init__(self, model: Any, name: str, count: int, rng: np.random.Generator) -> None:
         self.target = ModelTarget.simulated(model, name)
-        free, observed = (
-            [one.name for one in group]
-            for group in (self.target.subject.free_RVs, self.target.subject.observed_RVs)
-        )
+        free = [variable.name for variable in self.target.subject.free_RVs]
+        observed = [variable.name for variable in self.target.subject.observed_RVs]
         drawn = self.target.pymc()[0].forward([*free, *observed], count, rng)
         self._free = variables.join([one[None] for one in drawn[: len(free)]])[0]
         self._data = dict(zip(observed, drawn[len(free) :], strict=True))
@@ -109,23 +105,19 @@ class ModelDesigns(Designs):
         self, index: int, spec: Any, sampler: Sampler, seed: np.random.SeedSequence
     ) -> Places:
         self.target.observe({name: values[index] for name, values in self._data.items()})
-        yield (
-            "prior predictive",
-            place_truth(self.target, self._free[index], sampler, np.random.default_rng(seed)),
-        )
+        rng = np.random.default_rng(seed)
+        yield "prior predictive", place_truth(self.target, self._free[index], sampler, rng)
 
 
-def quantities(target: Target, p: Floats) -> tuple[list[str], Floats]:
-    """The names and (quantity, draw) values of free variables (draw, column), up to rounding."""
+def quantities(target: Target, p: Floats) -> Floats:
+    """The (quantity, draw) values of free variables (draw, column), up to rounding."""
     if target.kind == "game":
         p = target.tidy(np.where(p > 1 - len(p[0]) * _FLOOR, 1, p.clip(_FLOOR)))
-    derived = target.derived(p[None])
-    values = [
+    derived = [
         np.rint(one.values / (100 * one.resolution)) if one.resolution else one.values
-        for one in derived
+        for one in target.derived(p[None])
     ]
-    names = variables.names([one for one in target.variables if one.free])
-    return [*names, *(one.name for one in derived)], np.vstack([p.T, *values])
+    return np.vstack([p.T, *derived])
 
 
 def place_truth(
@@ -142,21 +134,15 @@ def place_truth(
         OutsideSupport.check(~np.isfinite(p).all(axis=-1), "are NaN or infinite")
         target.check_support(p, 0.0)
         p = p.reshape(-1, p.shape[-1])
-        values = quantities(target, np.vstack([truth, p]))[1]
+        values = quantities(target, np.vstack([truth, p]))
         if sure:
             return ranks.place(values, rng)
         # Draws at a vertex, or of whole numbers only, are equal by nature.
         inner = p[(np.abs(p - np.rint(p)) > _FLOOR).any(axis=1)]
-        OutsideSupport.check(
-            np.full(len(p), len(inner) == len(p) and not np.ptp(p, axis=0).any()),
-            "are the same: they are frozen",
-        )
+        frozen = len(inner) == len(p) and not np.ptp(p, axis=0).any()
+        OutsideSupport.check(np.full(len(p), frozen), "are the same: they are frozen")
         sizes = [effective_size(one[None, 1:]) for one in values]
-        if (
-            np.fmin.reduce(
-                sizes, initial=len(p) * (distinct_size(inner) / len(inner) if len(inner) else 1)
-            )
-            > 1.5 * ranks.RANKED
-        ):
+        distinct = len(p) * (distinct_size(inner) / len(inner) if len(inner) else 1)
+        if np.fmin.reduce(sizes, initial=distinct) > _WORTH:
             return ranks.place(values, rng)
-    raise SamplerError(f"a chain of {length:,} draws was worth fewer than {1.5 * ranks.RANKED:.0f}")
+    raise SamplerError(f"a chain of {length:,} draws was worth fewer than {_WORTH:.0f}")

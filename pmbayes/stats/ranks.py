@@ -18,6 +18,14 @@ from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH
 
 RANKED = 63  # draws among which each rank is taken
 _ATTENUATION = 0.95  # a shift shows in the normal scores of 64 ranks at no less than this share
+_EDGE = 1e-12  # keeps the normal score of a rank finite
+_SPREAD_ERROR = 2**-0.5  # the standard error of a log sd, where that of a mean in sd is 1
+_SUSPECT = 4  # standard errors of a mean squared error; past them it stands in the way of a match
+_UNSETTLED = 0.05  # the chance that a correct sampler needs more simulations than are advised
+# Each test's share of the false alarms. They add up to 1.
+_MEAN, _VARIANCE, _ECDF, _OUTLIERS, _DEPENDENCE = 1 / 6, 1 / 4, 1 / 3, 1 / 6, 1 / 12
+
+Ruling = tuple[str, str]  # a verdict and its reason
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,108 +48,144 @@ class Calibrated:
 
 
 def place(values: Floats, rng: np.random.Generator) -> Floats:
-    """Where the first of (quantity, 1 + draws) values stands among the others, in three rows.
+    """Where the first of (quantity, 1 + draws) values stands among the others, in four rows.
 
-    One is its rank among `RANKED` evenly spaced draws, with ties broken at random. Ranks are
-    bounded, and hide outliers. So the next is its squared error as a multiple of the mean one,
-    which is 1 on average, and the last is the mean square of all such multiples.
+    The first is its rank among `RANKED` evenly spaced draws, with ties broken at random. The second
+    is the rank of one of those draws, as a control. Ranks are bounded, and hide outliers. So the
+    third is its squared error as a multiple of the mean one, which is 1 on average, and the last is
+    the mean square of all such multiples.
     """
-    stride = (values.shape[1] - 1) // RANKED
-    gaps = values[:, stride::stride][:, :RANKED] - values[:, :1]
-    ranks = ((gaps < 0).sum(axis=1) + ((gaps == 0).sum(axis=1) + 1) * rng.random(len(gaps))) / (
-        RANKED + 1
-    )
+    ranked = values[:, :: (values.shape[1] - 1) // RANKED][:, : RANKED + 1]
+    gaps = ranked - ranked.T[:2, :, None]
+    ranks = (gaps < 0).sum(axis=-1) + (gaps == 0).sum(axis=-1) * rng.random(gaps.shape[:2])
     squares = (values - values.mean(axis=1, keepdims=True)) ** 2
     squares[np.ptp(values, axis=1) == 0] = 1
     multiples = squares / squares.mean(axis=1, keepdims=True)
-    return np.array([ranks, multiples[:, 0], (multiples**2).mean(axis=1)])
+    return np.array([*ranks / (RANKED + 1), multiples[:, 0], (multiples**2).mean(axis=1)])
 
 
 def judge_ranks(
     places: dict[str, Floats], names: list[str], tolerance: float, reversed_: Collection[str] = ()
 ) -> Calibrated:
-    """The verdict on each design's (simulation, 3, quantity) results of `place`.
+    """The verdict on each design's (simulation, 4, quantity) results of `place`.
 
-    In the `reversed_` designs, one of the sampler's draws was placed among the posterior's. The
-    false alarms go to the ranks' normal scores, to their ECDF, and to the squared errors.
+    In the `reversed_` designs, one of the sampler's draws was placed among the posterior's.
     """
-    ranks = {design: one[:, 0] for design, one in places.items()}
-    errors, squares = (
-        np.array([one[:, k].mean(axis=0) for one in places.values()]) for k in (1, 2)
+    tests = _Tests(places, names, tolerance)
+    verdict, reason = (
+        tests.uniformity(reversed_) or tests.dependence() or tests.outliers() or tests.equivalence()
     )
-    designs, table = list(ranks), np.array(list(ranks.values()))  # (design, simulation, quantity)
-    count, series = table.shape[1], table.shape[0] * table.shape[2]
-    below = np.stack([(table <= level).sum(axis=1) for level in pictures.GRID], axis=-1)
-    ecdf = dict(zip(designs, below / count - pictures.GRID, strict=True))
-    band = pictures.band(count, series)
-    scores = stats.norm.ppf(np.clip(table, 1e-12, 1 - 1e-12))
-    mean, variance = scores.mean(axis=1), scores.var(axis=1, ddof=1)
-    chi_square = (count - 1) * variance
-    tests = [
-        4 * _two_sided(stats.norm(0, count**-0.5), mean, mean),
-        4 * _two_sided(stats.chi2(count - 1), chi_square, chi_square),
-        3
-        * len(pictures.GRID)
-        * _two_sided(stats.binom(count, pictures.GRID), below, below - 1).min(axis=-1),
-    ]
-    failed = np.min(tests, axis=0) < FALSE_ALARMS / series
+    ranks = dict(zip(places, tests.ranks, strict=True))
+    ecdf = dict(zip(places, tests.below / tests.count - pictures.GRID, strict=True))
+    band = pictures.band(tests.count, tests.series)
+    return Calibrated(verdict, reason, list(places), ranks, ecdf, band)
 
-    def found(verdict: str, reason: str) -> Calibrated:
-        return Calibrated(verdict, reason, designs, ranks, ecdf, band)
 
-    effects = np.maximum(np.abs(mean), np.abs(np.log(variance)) / 2)
-    if failed.any():
+class _Tests:
+    """The steps of a verdict. Arrays are (design, simulation, quantity), or (design, quantity)."""
+
+    def __init__(self, places: dict[str, Floats], names: list[str], tolerance: float) -> None:
+        self.designs, self.names, self.tolerance = list(places), names, tolerance
+        rows = np.moveaxis(list(places.values()), 2, 0)
+        self.ranks, _, self.errors, self.squares = rows
+        self.scores, self.controls = stats.norm.ppf(rows[:2].clip(_EDGE, 1 - _EDGE))
+        self.mean, self.sd = self.scores.mean(axis=1), self.scores.std(axis=1, ddof=1)
+        self.count, self.series = self.ranks.shape[1], self.mean.size
+        self.below = np.stack([(self.ranks <= level).sum(axis=1) for level in pictures.GRID], -1)
+
+    def uniformity(self, reversed_: Collection[str]) -> Ruling | None:
+        """Test the mean and the variance of the ranks' normal scores, and the ranks' ECDF."""
+        count, chi_square = self.count, (self.count - 1) * self.sd**2
+        ecdf_p = _two_sided(stats.binom(count, pictures.GRID), self.below, self.below - 1)
+        adjusted = [
+            _two_sided(stats.norm(0, count**-0.5), self.mean, self.mean) / _MEAN,
+            _two_sided(stats.chi2(count - 1), chi_square, chi_square) / _VARIANCE,
+            ecdf_p.min(axis=-1) * len(pictures.GRID) / _ECDF,
+        ]
+        failed = np.min(adjusted, axis=0) < FALSE_ALARMS / self.series
+        if not failed.any():
+            return None
+        effects = np.maximum(np.abs(self.mean), np.abs(np.log(self.sd)))
         design, k = np.unravel_index(np.where(failed, effects, -1).argmax(), failed.shape)
         # The truth is ranked among the sampler's draws, but a played draw among the posterior's.
-        sign = 1 if designs[design] in reversed_ else -1
-        shift, widening = sign * mean[design, k], sign * np.log(variance[design, k]) / 2
-        how = (
-            f"about {abs(shift):.2f} sd too {'high' if shift > 0 else 'low'}"
-            if abs(shift) > abs(widening)
-            else f"too {'wide' if widening > 0 else 'narrow'}, by a factor of about "
-            f"{np.exp(abs(widening)):.2f}"
+        sign = 1 if self.designs[design] in reversed_ else -1
+        shift, widening = sign * self.mean[design, k], sign * np.log(self.sd[design, k])
+        if abs(shift) > abs(widening):
+            how = f"about {abs(shift):.2f} sd too {'high' if shift > 0 else 'low'}"
+        else:
+            factor = np.exp(abs(widening))
+            how = f"too {'wide' if widening > 0 else 'narrow'}, by a factor of about {factor:.2f}"
+        return DIFFERS, (
+            f"Ranks are not uniform for {failed.sum()} of {self.series} quantities and designs. "
+            f"Worst: draws of {self.names[k]} are {how} ({self.designs[design]})."
         )
+
+    def dependence(self) -> Ruling | None:
+        """Test that the product of two quantities' scores is the same for truth and control.
+
+        A correct sampler's two are exchangeable, so each difference has a random sign. Hoeffding's
+        inequality then bounds their sum by their squares.
+        """
+        level = _DEPENDENCE * FALSE_ALARMS / (self.series * len(self.names) / 2)
+        for design, truth, control in zip(self.designs, self.scores, self.controls, strict=True):
+            squares = _products(truth**2) + _products(control**2) - 2 * _products(truth * control)
+            evidence = np.triu((_products(truth) - _products(control)) ** 2 / squares, 1)
+            if 2 * np.exp(-evidence.max() / 2) < level:
+                first, second = np.unravel_index(evidence.argmax(), evidence.shape)
+                return DIFFERS, (
+                    f"Ranks look uniform, but the draws of {self.names[first]} and "
+                    f"{self.names[second]} have the wrong correlation ({design})."
+                )
+        return None
+
+    def outliers(self) -> Ruling | None:
+        """Test whether the draws spread further than the truth lies from them.
+
+        The lower tail of a mean of values that are never negative is sub-Gaussian (Maurer 2003).
+        """
+        errors = self.errors.mean(axis=1)
+        lack = (1 - errors).clip(0) * self.count**0.5
+        tail = np.exp(-(lack**2) / self.squares.mean(axis=1) / 2)
+        certain = tail < _OUTLIERS * FALSE_ALARMS / self.series
+        suspect = (errors < (1 + self.tolerance) ** -2) & (
+            lack > _SUSPECT * self.errors.std(axis=1)
+        )
+        wide = certain if certain.any() else suspect
+        if not wide.any():
+            return None
+        design, k = np.unravel_index(np.where(wide, errors, np.inf).argmin(), wide.shape)
         reason = (
-            f"Ranks are not uniform for {failed.sum()} of {series} quantities and designs. "
-            f"Worst: draws of {names[k]} are {how} ({designs[design]})."
+            f"Ranks look uniform, but the draws of {self.names[k]} spread "
+            f"{errors[design, k] ** -0.5:.1f} times as far as the truth lies from them "
+            f"({self.designs[design]}). Rare draws lie far out"
         )
-        return found(DIFFERS, reason)
-    # The lower tail of a mean of values that are never negative is sub-Gaussian (Maurer 2003).
-    lack = (1 - errors).clip(0) * count**0.5
-    certain = 6 * np.exp(-(lack**2) / squares / 2) < FALSE_ALARMS / series
-    seen = np.array([one[:, 1].std(axis=0) for one in places.values()])
-    if (wide := certain | ((errors < (1 + tolerance) ** -2) & (lack > 4 * seen))).any():
-        design, k = np.unravel_index(np.where(wide, errors - certain, np.inf).argmin(), wide.shape)
-        reason = (
-            f"Ranks look uniform, but the draws of {names[k]} spread "
-            f"{errors[design, k] ** -0.5:.1f} "
-            f"times as far as the truth lies from them ({designs[design]}). Rare draws lie far out"
-        )
-        return (
-            found(DIFFERS, f"{reason}.")
-            if certain.any()
-            else found(
-                INCONCLUSIVE, f"{reason}: a fault, or heavy tails. Run more, or use validate."
+        if certain.any():
+            return DIFFERS, f"{reason}."
+        return INCONCLUSIVE, f"{reason}: a fault, or heavy tails. Run more, or use validate."
+
+    def equivalence(self) -> Ruling:
+        """Rule out a bias, and the error in spread that as many simulations can rule out."""
+        doubt = stats.t.isf(EQUIVALENCE, self.count - 1) / self.count**0.5
+        bias = (np.abs(self.mean) + doubt * self.sd).max() / _ATTENUATION
+        spread = (np.abs(np.log(self.sd)).max() + doubt * _SPREAD_ERROR) / _ATTENUATION
+        tolerance, allowed = self.tolerance, self.tolerance * _SPREAD_ERROR
+        if bias < tolerance and spread < allowed:
+            designs = "1 design" if len(self.designs) == 1 else f"{len(self.designs)} designs"
+            return MATCH, (
+                f"Ranks are uniform over {self.count:,} simulations in {designs}. A bias of "
+                f"{tolerance:g} sd and a spread {np.expm1(allowed):.0%} off are ruled out."
             )
+        sure = stats.norm.isf(EQUIVALENCE) + stats.norm.isf(_UNSETTLED / self.series)
+        needed = int(float(f"{max((sure / _ATTENUATION / tolerance) ** 2, 2 * self.count):.2g}"))
+        return INCONCLUSIVE, (
+            f"Ranks look uniform, but {self.count:,} simulations cannot rule out a bias of "
+            f"{bias:.2f} sd or a spread {np.expm1(spread):.0%} off, where the tolerances are "
+            f"{tolerance:g} and {np.expm1(allowed):.0%}. About {needed:,} would settle it."
         )
-    doubt = stats.t.isf(EQUIVALENCE, count - 1) / count**0.5
-    shifts = np.abs(mean) + doubt * np.sqrt(variance)
-    spreads = np.expm1(np.abs(np.log(variance)) / 2 + doubt / 2**0.5)
-    most = max(shifts.max(), spreads.max()) / _ATTENUATION
-    if most < tolerance:
-        reason = (
-            f"Ranks are uniform over {count:,} simulations in {len(designs)} "
-            f"design{'s' * (len(designs) > 1)}. A bias of "
-            f"{tolerance:g} sd and a spread {100 * tolerance:g}% off are ruled out."
-        )
-        return found(MATCH, reason)
-    sure = stats.norm.isf(EQUIVALENCE) + stats.norm.isf(0.05 / series)
-    needed = int(float(f"{max((sure / _ATTENUATION / tolerance) ** 2, 2 * count):.2g}"))
-    reason = (
-        f"Ranks look uniform, but {count:,} simulations cannot rule out a bias of {most:.2f} sd, "
-        f"over the tolerance of {tolerance:g}. About {needed:,} would settle it."
-    )
-    return found(INCONCLUSIVE, reason)
+
+
+def _products(columns: Floats) -> Floats:
+    return columns.T @ columns
 
 
 def _two_sided(law: stats.rv_continuous, at: np.ndarray, before: np.ndarray) -> Floats:
