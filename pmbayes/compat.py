@@ -82,6 +82,13 @@ def start_chain(steps: Any, rng: np.random.Generator, tune: int, draws: int) -> 
             step.tune, step.iter_count = True, 0
 
 
+def include_paths(model: Any) -> list[str]:
+    """Those that a `CmdStanModel` was given. Newer versions of CmdStanPy keep them private."""
+    options = getattr(model, "_stanc_options", None) or getattr(model, "stanc_options", {})
+    paths = options.get("include-paths", [])
+    return paths.split(",") if isinstance(paths, str) else paths
+
+
 def energy_fraction(energy: Floats) -> Floats:
     """E-FMI of each chain."""
     import xarray

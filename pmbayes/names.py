@@ -30,6 +30,8 @@ def label(value: object) -> str:
 
 def coordinate(value: object) -> str:
     """The label of an entry of an axis. A date has one spelling, whatever its type or unit."""
+    if isinstance(value, tuple):  # of a MultiIndex
+        return f"({', '.join(map(coordinate, value))})"
     if isinstance(value, date | np.datetime64 | timedelta | np.timedelta64):
         import pandas
 

@@ -9,7 +9,7 @@ from pmbayes.arrays import Floats
 from pmbayes.compat import quiet
 from pmbayes.errors import InputError, SamplerError
 from pmbayes.samplers.protocol import Draws
-from pmbayes.targets.program import Program, compiled
+from pmbayes.targets.program import Program, compiled, plain
 from pmbayes.targets.protocol import Target
 from pmbayes.targets.variables import join
 
@@ -47,9 +47,8 @@ def advi(target: Target, draws: int, rng: np.random.Generator, *, full_rank: boo
         [np.arange(len(mean))[group.ordering[one.name][1]] for one in program.model.value_vars]
     )
     factor = spread if full_rank else np.diag(spread)
-    return _gaussian(
-        program, mean[order], factor[order], draws, rng, "full rank" if full_rank else "mean field"
-    )
+    method = "full rank" if full_rank else "mean field"
+    return _gaussian(program, mean[order], factor[order], draws, rng, method)
 
 
 def laplace(target: Target, draws: int, rng: np.random.Generator) -> Draws:
@@ -66,10 +65,8 @@ def laplace(target: Target, draws: int, rng: np.random.Generator) -> Draws:
     with quiet():
         found = optimize.minimize(cost, _flat(program, [])[2], jac=True, method="BFGS")
         mode, steps = found.x, 1e-4 * np.sqrt(np.abs(np.diag(found.hess_inv)))
-        curve = (
-            np.array([(cost(mode + step)[1] - cost(mode - step)[1]) / 2 for step in np.diag(steps)])
-            / steps[:, None]
-        )
+        changes = [cost(mode + step)[1] - cost(mode - step)[1] for step in np.diag(steps)]
+        curve = np.array(changes) / (2 * steps[:, None])
     try:
         factor = np.linalg.inv(np.linalg.cholesky((curve + curve.T) / 2)).T
     except np.linalg.LinAlgError:
@@ -135,9 +132,8 @@ def _gaussian(
         model = program.model
         values = model.replace_rvs_by_values([model[name] for name in program.names])
         jacobian = model.logp(model.free_RVs) - model.logp(model.free_RVs, jacobian=False)
-        (joined,), point, _ = _flat(
-            program, [pt.concatenate([*(one.ravel() for one in values), [jacobian]])]
-        )
+        row = pt.concatenate([*(plain(value).ravel() for value in values), [jacobian]])
+        (joined,), point, _ = _flat(program, [row])
         return compiled([point], joined)
 
     expand, normal = program.once("expand", make), rng.standard_normal((draws, len(mean)))

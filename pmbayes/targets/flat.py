@@ -7,7 +7,7 @@ from scipy.optimize import least_squares
 
 from pmbayes.arrays import Floats
 from pmbayes.compat import quiet
-from pmbayes.targets.program import Program, compiled
+from pmbayes.targets.program import Program, compiled, density_at
 
 
 class Flat:
@@ -45,15 +45,8 @@ class Flat:
         """At each row, with the Jacobian."""
         model = self._model
         function = self._program.once("flat", lambda: compiled(model.value_vars, model.logp()))
-
-        def at(vector: Floats) -> float:
-            try:
-                return float(function(*self.point(vector).values()))
-            except IndexError:  # a discrete variable that is an index, beyond its range
-                return -np.inf
-
         with quiet():
-            return np.array([at(vector) for vector in vectors])
+            return np.array([density_at(function, *self.point(row).values()) for row in vectors])
 
     def constrained(self, vectors: Floats) -> Floats:
         """The program's variables at each row."""

@@ -1,7 +1,9 @@
 """A PyMC model, with the functions that are compiled from it. PyMC loads only when one is used."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,19 @@ import numpy as np
 from pmbayes.compat import quiet
 from pmbayes.errors import InputError, located
 from pmbayes.games import Game
+from pmbayes.io.files import cache_folder
 from pmbayes.loading import bundled, user_function
 from pmbayes.names import digest
 from pmbayes.targets.graph import Digests
 
 _REACHES = (0.1, 0.5, 1.0, 3.0)  # from the initial point, of the points in a signature
+
+# PyTensor and ArviZ 0.23 cannot be imported unless they can write their caches, by default at home.
+if not (os.path.isdir(Path.home()) and os.access(Path.home(), os.W_OK)):
+    _flags = os.environ.get("PYTENSOR_FLAGS", "")  # they come last, and so prevail
+    os.environ["PYTENSOR_FLAGS"] = f'base_compiledir="{cache_folder() / "pytensor"}",{_flags}'
+    if not os.access(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), os.W_OK):
+        os.environ["XDG_CACHE_HOME"] = str(cache_folder())
 
 
 class Program:
@@ -46,6 +56,7 @@ class Program:
             [*model.free_RVs, *model.observed_RVs], rvs_to_values=values, rvs_to_transforms={}
         )
         potentials = replace_rvs_by_values(model.potentials, rvs_to_values=values)
+        terms, potentials = list(map(plain, terms)), list(map(plain, potentials))
         return inputs, [*terms[: len(inputs)], *potentials], terms[len(inputs) :]
 
     def prior_density(self, *, gradient: bool) -> Callable[..., Any]:
@@ -56,12 +67,9 @@ class Program:
 
             inputs, prior, _ = self.terms()
             total = sum(term.sum() for term in prior)
-            return compiled(
-                inputs,
-                pytensor.grad(total, inputs[0], disconnected_inputs="ignore")
-                if gradient
-                else total,
-            )
+            if gradient:
+                total = pytensor.grad(total, inputs[0], disconnected_inputs="ignore")
+            return compiled(inputs, total)
 
         return self.once(f"prior {gradient}", make)
 
@@ -71,17 +79,14 @@ class Program:
         from pymc.distributions.transforms import _default_transform
 
         model, why = self.model, "the prior cannot be simulated"
+        ignored = f"{why}: forward draws would ignore"
         if model.potentials:
-            raise InputError(
-                f"{why}: forward draws would ignore the Potential {model.potentials[0].name}"
-            )
-        for one in model.free_RVs:
-            transform = model.rvs_to_transforms[one]
-            if transform is not None and transform.name not in (
-                "simplex",
-                getattr(_default_transform(one.owner.op, one), "name", None),
-            ):
-                raise InputError(f"{why}: forward draws would ignore the transform of {one.name}")
+            raise InputError(f"{ignored} the Potential {model.potentials[0].name}")
+        for free in model.free_RVs:
+            transform, op = model.rvs_to_transforms[free], free.owner.op
+            default = _default_transform(getattr(op, "core_op", op), free)  # pymc.dims wraps its Op
+            if transform and transform.name not in ("simplex", getattr(default, "name", None)):
+                raise InputError(f"{ignored} the transform of {free.name}")
         try:
             with quiet():
                 return pm.draw([model[name] for name in names], count, random_seed=rng)
@@ -104,12 +109,10 @@ class Program:
             terms = [term.sum() for term in model.logp(sum=False)]
             outputs = [*terms, *model.replace_rvs_by_values([model[name] for name in self.names])]
             function = compiled(model.value_vars, outputs, mode="FAST_COMPILE")
-            start = model.initial_point(0)
+            initial = model.initial_point(0)
+            start = [initial[value.name] for value in model.value_vars]
             for reach in _REACHES:
-                steps = [reach * rng.normal(size=start[x.name].shape) for x in model.value_vars]
-                point = [
-                    start[x.name] + step for x, step in zip(model.value_vars, steps, strict=True)
-                ]
+                point = [x + reach * rng.normal(size=x.shape) for x in start]
                 try:
                     results = function(*(np.asarray(x) for x in point))
                 except Exception as error:  # the point may be one that the model cannot take
@@ -134,6 +137,19 @@ def compiled(inputs: Sequence[Any], outputs: Any, **options: Any) -> Any:
     from pymc.pytensorf import compile
 
     return compile(inputs, outputs, on_unused_input="ignore", allow_input_downcast=True, **options)
+
+
+def density_at(function: Callable[..., Any], *point: Any) -> Any:
+    """A compiled log density, which is −inf where a discrete variable indexes beyond an array."""
+    try:
+        return function(*point)
+    except IndexError:
+        return -np.inf
+
+
+def plain(variable: Any) -> Any:
+    """A tensor, also for a variable of `pymc.dims`, whose axes go by name."""
+    return variable.values if hasattr(variable.type, "dims") else variable
 
 
 def at_start(model: Any, outputs: Sequence[Any]) -> list[Any]:

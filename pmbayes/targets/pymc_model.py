@@ -1,22 +1,25 @@
 """Any PyMC model as a target."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pmbayes.arrays import Floats
 from pmbayes.compat import quiet
-from pmbayes.errors import InputError, located
+from pmbayes.errors import InputError, listing, located
 from pmbayes.names import coordinate
 from pmbayes.stats.comparison import Quantity
 from pmbayes.targets import predictive, variables
 from pmbayes.targets.flat import Flat
-from pmbayes.targets.program import Program, at_start, compiled, copied
+from pmbayes.targets.program import Program, at_start, compiled, copied, density_at, plain
 from pmbayes.targets.protocol import About, OutsideSupport, Target
 from pmbayes.targets.variables import Variable
 
 _REPLICATES = 500  # a chain
+_FAR = 1e15  # a support that reaches this far is taken to have no end
+_HALVINGS = 100  # they narrow `_FAR` to 1e-15
 
 
 class ModelTarget(Target):
@@ -29,11 +32,11 @@ class ModelTarget(Target):
         self._data: dict[str, Any] = {}
         if not model.free_RVs:
             raise InputError(f"model {name} has no free variable")
-        every = [*model.free_RVs, *model.deterministics]
+        every = [*model.free_RVs, *model.deterministics, *model.observed_RVs]
         try:
             with quiet():
-                *values, start = at_start(
-                    model, [*model.replace_rvs_by_values(every), model.logp()]
+                start, *values = at_start(
+                    model, [model.logp(), *model.replace_rvs_by_values(every)]
                 )
         except Exception as error:
             raise InputError(f"model {name} cannot be evaluated: {located(error)}") from error
@@ -43,20 +46,16 @@ class ModelTarget(Target):
                 f"model {name}: the log density of {', '.join(bad)} is {start} at the initial "
                 "point. Do the data fit the model? If so, give it an initval"
             )
-        found = [
-            _variable(model, one, np.shape(value)) for one, value in zip(every, values, strict=True)
-        ]
-        self.variables = variables.held(found, selected)
-        self.unheld = tuple(one for one in found if one not in self.variables)
-        sizes = [model.rvs_to_values[one].shape for one in model.observed_RVs]
-        self._observed = [
-            _variable(model, one, tuple(shape))
-            for one, shape in zip(model.observed_RVs, at_start(model, sizes), strict=True)
-        ]
+        described = list(map(partial(_variable, model), every, map(np.shape, values)))
+        unobserved = described[: len(every) - len(model.observed_RVs)]
+        self._observed = described[len(unobserved) :]
+        self._starts, self._seen = values[: len(model.free_RVs)], values[len(unobserved) :]
+        self.variables = variables.held(unobserved, selected)
+        self.unheld = tuple(one for one in unobserved if one not in self.variables)
         self.work = sum(one.size for one in self._observed)
         shared = (*model.data_vars, *model.dim_lengths.values())
         self._shared = {one: one.get_value() for one in shared if hasattr(one, "get_value")}
-        self._free = [one for one in found if one.free]
+        self._free = described[: len(model.free_RVs)]
         self._program = Program(model, [one.name for one in self.variables])
         self._fingerprint = self._program.fingerprint
         try:
@@ -87,20 +86,11 @@ class ModelTarget(Target):
     @classmethod
     def simulated(cls, model: Any, name: str) -> "ModelTarget":
         """Of a copy of `model` whose observed values are all `pm.Data`, for `observe` to change."""
-        import pymc as pm
-        from pymc.pytensorf import extract_obs_data
-
         if not model.observed_RVs:
-            raise InputError(
-                f"model {name} has no observed variable, so there are no data to simulate"
-            )
+            raise InputError(f"model {name} has no observed variable, so no data can be simulated")
         with quiet(), copied(model) as own:
-            for one in own.observed_RVs:
-                if _container(own.rvs_to_values[one]) is None:
-                    own.rvs_to_values[one] = pm.Data(
-                        f"{one.name}_observed",
-                        np.asarray(extract_obs_data(own.rvs_to_values[one]), one.dtype),
-                    ).astype(one.dtype)
+            for observed in own.observed_RVs:
+                _hold_in_data(own, observed)
         return cls(own, name, ())
 
     def observe(self, values: dict[str, Any]) -> None:
@@ -114,17 +104,38 @@ class ModelTarget(Target):
         if self._terms is None:
             return None
         inputs, prior, likelihood = self._terms
-        total = sum(term.sum() for term in (*prior, *likelihood))
-        return self._each(
-            self._program.once("density", lambda: compiled(inputs, total, trust_input=True)), p
+        function = self._program.once(
+            "density",
+            lambda: compiled(
+                inputs, sum(term.sum() for term in prior + likelihood), trust_input=True
+            ),
         )
+        return self._each(partial(density_at, function), p)
 
     def derived(self, p: Floats) -> list[Quantity]:
         density = self.log_density(p)
         if density is None:
             return []
-        OutsideSupport.check(~np.isfinite(density), "are outside the model's support")
+        if (outside := ~np.isfinite(density)).any():
+            fault = self._fault(p[outside][0])
+            OutsideSupport.check(outside, f"are outside the model's support: {fault}")
         return [Quantity(self.derived_names[0], density)]
+
+    def _fault(self, draw: Floats) -> str:
+        """Why a draw has no density: the first free variable that its own prior rules out."""
+        inputs, prior, _ = self._program.terms()
+        point = [values[0, ...] for values in self._parts(draw)]
+        for index, (variable, values) in enumerate(zip(self._free, point, strict=True)):
+            terms = partial(density_at, compiled(inputs, prior[index], mode="FAST_COMPILE"), *point)
+            if not (outside := ~np.isfinite(terms())).any():
+                continue
+            if outside.shape != values.shape:  # its entries are constrained together
+                return f"{variable.name} cannot be ({listing(f'{x:g}' for x in values.flat)})"
+            k = int(outside.argmax())
+            fault = f"{variable.names[k]} is {values.flat[k]:g}"
+            return f"{fault}, {_range(terms, values, k, self._starts[index].flat[k])}"
+        drawn = listing(map("{} is {:g}".format, variables.names(self._free), draw))
+        return f"the data or a Potential rule out that {drawn}"
 
     def example(self) -> Floats:
         flat, rng = Flat(self._program), np.random.default_rng(0)
@@ -144,64 +155,83 @@ class ModelTarget(Target):
 
     def _groups(self, p: Floats) -> dict[str, Any]:
         import pytensor.tensor as pt
-        from pymc.pytensorf import extract_obs_data
 
-        model, once = self.subject, self._program.once
-        if not model.observed_RVs or self._terms is None:
+        def joined(key: str, inputs: list[Any], outputs: list[Any]) -> Any:
+            flat = pt.concatenate([plain(output).ravel() for output in outputs])
+            make = partial(compiled, inputs, flat, trust_input=True, random_seed=0)
+            return self._program.once(key, make)
+
+        if not self.work or self._terms is None:
             return {}
-        inputs, _, likelihood = self._terms
-        pointwise = once(
-            "pointwise",
-            lambda: compiled(
-                inputs, pt.concatenate([term.ravel() for term in likelihood]), trust_input=True
-            ),
-        )
+        model, (inputs, _, likelihood) = self.subject, self._terms
+        pointwise = joined("pointwise", inputs, likelihood)
         name = model.observed_RVs[0].name if len(likelihood) == 1 else "observations"
         add_up = predictive.block_sums(self._each(pointwise, p[:1, :1]).size)
-        found = predictive.log_likelihood(
+        groups = predictive.log_likelihood(
             name, p, lambda: self._each(lambda *x: add_up(pointwise(*x)), p)
         )
         try:
-            seen = [
-                np.asarray(extract_obs_data(model.rvs_to_values[one])) for one in model.observed_RVs
-            ]
-            replicate = once(
-                "replicate",
-                lambda: compiled(
-                    model.free_RVs,
-                    pt.concatenate([one.ravel() for one in model.observed_RVs]),
-                    trust_input=True,
-                    random_seed=0,
-                ),
+            replicate = partial(self._each, joined("replicate", model.free_RVs, model.observed_RVs))
+            data = np.concatenate(self._seen, axis=None)
+            return groups | predictive.replicates(
+                self._observed, data, p[:, :_REPLICATES], replicate
             )
-            data = np.concatenate([one.ravel() for one in seen])
-            return found | predictive.replicates(
-                self._observed, data, p, lambda some: self._each(replicate, some[:, :_REPLICATES])
-            )
-        except (
-            NotImplementedError,
-            TypeError,
-            ValueError,
-        ):  # a likelihood that cannot be drawn from
-            return found
+        except (NotImplementedError, TypeError, ValueError):  # the likelihood cannot be drawn from
+            return groups
+
+    def _parts(self, p: Floats) -> list[np.ndarray]:
+        """Each free variable's draws, in its own shape and type."""
+        parts = variables.split(self._free, p.reshape(-1, p.shape[-1]))
+        return [values.astype(self.subject[free.name].dtype) for free, values in parts]
 
     def _each(self, function: Callable[..., Any], p: Floats) -> Floats:
         """`function` of the free variables, at each draw."""
-        parts = [
-            values.astype(self.subject[one.name].dtype)
-            for one, values in variables.split(self._free, p.reshape(-1, p.shape[-1]))
-        ]
+        parts = self._parts(p)
         with quiet():
             points = ([part[k, ...] for part in parts] for k in range(len(parts[0])))
             found = np.array([function(*point) for point in points])
         return found.reshape(*p.shape[:-1], *found.shape[1:])
 
 
+def _range(terms: Callable[[], Floats], values: np.ndarray, k: int, start: float) -> str:
+    """By bisection, how far from `start` entry `k` can go while that of `terms()` stays finite."""
+    values.flat[k], edges = start, []
+    if not np.isfinite(terms().flat[k]):  # its bounds have moved with other variables
+        return "which the other variables rule out"
+    for sign in (-1, 1):
+        inside, outside = start, sign * 2 * _FAR
+        for _ in range(_HALVINGS):
+            values.flat[k] = middle = (inside + outside) / 2
+            if np.isfinite(terms().flat[k]):
+                inside = values.flat[k]
+            else:
+                outside = middle
+        edges.append(round(float(inside), 12) + 0 if abs(inside) < _FAR else sign * np.inf)
+    return f"but its range is {edges[0]:g} to {edges[1]:g}"
+
+
 def _container(value: Any) -> Any:
-    """The `pm.Data` behind an observed value, if it is one, perhaps cast to another type."""
-    if value.owner is not None and str(value.owner.op).startswith("Cast"):
+    """What is behind an observed value that was only cast, or had its axes named or ordered."""
+    while value.owner and str(value.owner.op).startswith(("Cast", "XTensorFrom", "Transpose")):
         value = value.owner.inputs[0]
-    return value if hasattr(value, "set_value") else None
+    return value
+
+
+def _hold_in_data(model: Any, observed: Any) -> None:
+    """Give an observed variable a `pm.Data` of its own type: the user's may hold only integers."""
+    import pymc as pm
+    from pymc.pytensorf import extract_obs_data
+
+    value, name = model.rvs_to_values[observed], f"{observed.name}_observed"
+    if (given := _container(value)) in model.data_vars:  # it gives up its name to the new one
+        name, given.name = given.name, None
+        model.data_vars.remove(given)
+        del model.named_vars[name]
+    create = pm.dims.Data if hasattr(value.type, "dims") else pm.Data
+    seen = np.asarray(extract_obs_data(value), observed.dtype)
+    data = create(name, seen, dims=getattr(value.type, "dims", None))
+    model.rvs_to_values[observed] = data.astype(observed.dtype)
+    observed.get_value = data.get_value  # if y has NaNs, PyMC itself calls this one y_observed
 
 
 def _variable(model: Any, node: Any, shape: tuple[int, ...]) -> Variable:

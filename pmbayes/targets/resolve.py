@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pmbayes.compat import include_paths
 from pmbayes.errors import InputError, listing
 from pmbayes.games import AnyGame
 from pmbayes.io import draws
@@ -43,11 +44,12 @@ def as_target(
     """
     if Target in type(subject).__mro__:
         return subject
+    includes = include_paths(subject)
     subject = getattr(subject, "stan_file", subject)  # a CmdStanModel
     text = os.fspath(subject) if isinstance(subject, str | os.PathLike) else ""
     target: Target
     if text.lower().endswith(".stan"):
-        target = StanTarget(Path(text), data, selected)
+        target = StanTarget(Path(text), data, selected, includes)
     elif data is not None:
         raise InputError("only a Stan program takes a file of data")
     elif isinstance(subject, Posterior | LinearPosterior):

@@ -26,9 +26,9 @@ class StanTarget(Target):
 
     kind, derived_names = "stan", ("the log density",)
 
-    def __init__(self, path: Path, data: Any, selected: Sequence[str]) -> None:
+    def __init__(self, path: Path, data: Any, selected: Sequence[str], includes: list[str]) -> None:
         data, identity = checked_data(data)
-        self.subject = StanProgram.compile(path, data)
+        self.subject = StanProgram.compile(path, data, includes)
         self.about = About(path.name)
         self.warnings = []
         self._fingerprint = hashlib.sha256(self.subject.digest.encode() + identity).hexdigest()[:32]
@@ -43,7 +43,7 @@ class StanTarget(Target):
         unheld = sum(one.size for one in generated if one not in self.variables)
         if unheld > limits.DERIVED and not any(one.name in selected for one in generated):
             # CmdStan would write them all at every draw.
-            self.subject = StanProgram.compile(path, data, generated=False)
+            self.subject = StanProgram.compile(path, data, includes, generated=False)
             self.variables = tuple(one for one in self.variables if one not in generated)
         places = matching.match(header, [one for one in found if one.free]).places
         self._order = np.argsort(places)  # Stan writes matrices by column
@@ -67,6 +67,9 @@ class StanTarget(Target):
             density = self.subject.log_prob("constrained", text.getvalue())
         except SamplerError as error:
             said = str(error).partition(": ")[2]
+            if at := re.search(r"\(in line (\d+), column (\d+).*", said):  # Stan names no variable
+                rest = "\n".join(self.subject.source.split("\n")[int(at[1]) - 1 :])[int(at[2]) :]
+                said = said.replace(at[0], f'in "{" ".join(rest.partition(";")[0].split())}"')
             raise OutsideSupport(f"Some draws are outside the model's support: {said}") from error
         OutsideSupport.check(~np.isfinite(density), "are outside the model's support")
         return [Quantity(self.derived_names[0], density.reshape(p.shape[:2]))]
@@ -79,15 +82,10 @@ class StanTarget(Target):
 
     def _header(self) -> Stored:
         """One draw, for its columns, whose shapes only a run on the data shows."""
-        options = {
-            "chains": 1,
-            "iter_warmup": 0,
-            "iter_sampling": 1,
-            "adapt_engaged": False,
-            "max_treedepth": 1,
-        }
+        single = {"chains": 1, "iter_warmup": 0, "iter_sampling": 1, "max_treedepth": 1}
+        options = {"adapt_engaged": False, "seed": 1, "show_progress": False}
         try:
-            with self.subject.running("sample", seed=1, show_progress=False, **options) as paths:
+            with self.subject.running("sample", **single, **options) as paths:
                 table = read_output(paths[0])
         except SamplerError as error:
             raise InputError(f"{self.about.game} with its data: {error}") from error

@@ -8,10 +8,10 @@ import shutil
 import subprocess
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ _INSTALL = (
     "and activate that environment"
 )
 _CONDA = ". A CmdStan from conda needs its own compiler: activate its environment, or set CXX"
+_BLOCKS = ("parameters", "transformed parameters", "generated quantities")
 _SAYS_WHY = "Exception|[Ee]rror|failed"
 
 
@@ -41,35 +42,40 @@ class StanProgram:
     model : cmdstanpy.CmdStanModel
     data : dict, the path of a data file, or None
     blocks : for "parameters", "transformed parameters" and "generated quantities", their names
+    source : the text that was compiled
     """
 
     model: Any
     data: Any
     blocks: dict[str, list[str]]
     digest: str
+    source: str
 
     @classmethod
-    def compile(cls, path: Path, data: Any, *, generated: bool = True) -> "StanProgram":
+    def compile(
+        cls, path: Path, data: Any, includes: Sequence[str] = (), *, generated: bool = True
+    ) -> "StanProgram":
         """Nothing is written beside the source. Without `generated`, that block is left out."""
         with files.reading(path):
             source = path.read_text(encoding="utf-8-sig")
         cmdstanpy, home = _cmdstan()
-        info = json.loads(_stanc(home, path, "--info"))
+        stanc = partial(_stanc, home, path.resolve(), includes)
+        info = json.loads(stanc("--info"))
         if not info["parameters"]:
             raise InputError(f"{path} has no parameters")
         if "_rng" in source or info["included_files"]:
-            bare = _stanc(home, path, "--auto-format", "--canonicalize=includes,strip-comments")
+            bare = stanc("--auto-format", "--canonicalize=includes,strip-comments")
             if re.search(r"^transformed data \{(?:(?!^\}).)*_rng\(", bare, re.M | re.S):
                 raise InputError(
                     f"{path.name} draws random numbers in transformed data, so each run would "
                     "have another posterior; pass them as data"
                 )
         if not generated or info["included_files"]:
-            source = _stanc(home, path, "--auto-format", "--canonicalize=includes")
+            source = stanc("--auto-format", "--canonicalize=includes")
         if not generated:
             source = source.partition("\ngenerated quantities {")[0]
         digest = hashlib.sha256(source.encode()).hexdigest()[:16]
-        compiler = f"{home} {cmdstanpy.cmdstan_version()} {_stanc(home, path, '--version')}"
+        compiler = f"{home} {cmdstanpy.cmdstan_version()} {stanc('--version')}"
         build = hashlib.sha256(compiler.encode()).hexdigest()[:8]
         program = files.cache_folder() / f"stan-{digest}-{build}"
         if not program.exists():
@@ -81,12 +87,9 @@ class StanProgram:
                 except (ValueError, RuntimeError) as error:
                     failure = compile_failure(str(error), home)
                     raise InputError(f"CmdStan could not compile {path.name}: {failure}") from error
-        blocks = {
-            block: list(info[block])
-            for block in ("parameters", "transformed parameters", "generated quantities")
-        }
+        blocks = {block: list(info[block]) for block in _BLOCKS}
         with quiet():
-            return cls(cmdstanpy.CmdStanModel(exe_file=program), data, blocks, digest)
+            return cls(cmdstanpy.CmdStanModel(exe_file=program), data, blocks, digest, source)
 
     @contextmanager
     def running(self, method: str, **options: Any) -> Iterator[list[Path]]:
@@ -109,9 +112,7 @@ class StanProgram:
         """Run the program itself, with CmdStan's own arguments."""
         command = [self.model.exe_file, *words, "data", f"file={self._data_file}", "output"]
         command += [f"file={output}", "sig_figs=17", "refresh=0", *more_output]
-        done = subprocess.run(
-            command, capture_output=True, encoding="utf-8", errors="replace", check=False
-        )
+        done = _run(command)
         if done.returncode:
             raise SamplerError(f"Stan could not run: {cause(done.stdout + done.stderr)}")
 
@@ -163,11 +164,9 @@ def checked_data(data: Any) -> tuple[Any, bytes]:
     """Data as CmdStanPy takes it, and the bytes that identify it."""
     if data is None:
         return None, b""
-    if isinstance(data, Mapping):
+    if hasattr(data, "items"):
         try:
-            return dict(data), json.dumps(
-                dict(data), sort_keys=True, default=lambda x: x.tolist()
-            ).encode()
+            return dict(data), json.dumps(dict(data), sort_keys=True, default=_listed).encode()
         except (AttributeError, TypeError) as error:
             raise InputError(f"Stan's data must be numbers and arrays ({error})") from None
     with files.reading(data) as path:
@@ -178,6 +177,13 @@ def checked_data(data: Any) -> tuple[Any, bytes]:
             return checked_data(dict(json.loads(content)))
         except (ValueError, TypeError) as error:
             raise InputError(f"{path}: not a JSON object of data ({error})") from None
+
+
+def _listed(value: Any) -> Any:
+    """An array, a table or a complex number, as JSON can hold it."""
+    if isinstance(value, complex):
+        return [value.real, value.imag]
+    return (value if hasattr(value, "tolist") else value.to_numpy()).tolist()
 
 
 def cause(console: str) -> str:
@@ -211,22 +217,18 @@ def _cmdstan() -> tuple[Any, Path]:
         raise InputError(_INSTALL) from None
 
 
-def _stanc(home: Path, path: Path, *flags: str) -> str:
-    command = [
-        str(home / "bin" / "stanc"),
-        f"--include-paths={path.resolve().parent}",
-        *flags,
-        str(path.resolve()),
-    ]
-    done = subprocess.run(
-        command, capture_output=True, encoding="utf-8", errors="replace", check=False
+def _run(words: list[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        words, capture_output=True, encoding="utf-8", errors="replace", check=False
     )
+
+
+def _stanc(home: Path, path: Path, includes: Sequence[str], *flags: str) -> str:
+    folders = ",".join(map(os.path.expanduser, [*includes, path.parent]))
+    done = _run([str(home / "bin" / "stanc"), f"--include-paths={folders}", *flags, str(path)])
     if done.returncode:
         # The message stands around an excerpt of the program, between two rules.
-        parts = re.split(
-            r"^\s*-{20,}\s*$", done.stderr.replace(f"{path.resolve().parent}/", ""), flags=re.M
-        )
-        raise InputError(
-            " ".join(f"{parts[0]} {parts[-1] if len(parts) > 1 else ''}".split())[:500]
-        )
+        parts = re.split(r"(?m)^\s*-{20,}\s*$", done.stderr.replace(f"{path.parent}/", ""))
+        message = f"{parts[0]} {parts[-1] if len(parts) > 1 else ''}"
+        raise InputError(" ".join(message.split())[:500])
     return done.stdout

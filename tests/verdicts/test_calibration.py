@@ -1,4 +1,5 @@
 import numpy as np
+import pymc as pm
 import pytest
 import xarray
 
@@ -6,12 +7,14 @@ import pmbayes as pb
 from pmbayes.bandit.policies import exact as exact_policy
 from pmbayes.bandit.policies.mcmc import McmcThompson
 from pmbayes.jobs.designs import PLAYED
+from pmbayes.loading import user_function
 from pmbayes.samplers import exact
 from pmbayes.stats.ranks import judge_ranks, place
-from tests.support import rng
+from tests.support import ROOT, rng
 from validation import faults
 
 GAME = pb.games.dp_easy(3)
+MISSING = ROOT / "tests/models/inputs/missing.py"
 
 
 @pytest.mark.slow
@@ -114,3 +117,62 @@ def test_the_ranks_are_saved(tmp_path):
         ranks = saved["rank"].sel(sampler="exact", design=PLAYED)
         assert (ranks.values == result.samplers["exact"].ranks[PLAYED]).all()
         assert list(ranks["quantity"].values) == result.quantities
+
+
+def test_integer_data_under_a_normal_are_not_cut_to_integers():
+    with pm.Model() as model:
+        seen = pm.Data("seen", np.array([1, 0, 2]))
+        pm.Normal("y", pm.Normal("mu"), observed=seen, shape=seen.shape)
+
+    def exact(model, draws, rng):
+        y = model["seen"].get_value()
+        assert (y != np.rint(y)).all()
+        return {"mu": rng.normal(y.sum() / 4, 0.5, draws)}
+
+    result = pb.calibrate(model, [exact], simulations=100, tolerance=0.6, seed=1)
+    assert result.samplers["exact"].verdict == "match"
+    assert model["seen"] is seen and seen.name == "seen"
+    assert seen.get_value().tolist() == [1, 0, 2]
+
+
+def test_every_recipe_for_the_data_works_with_missing_values():
+    def released(model, draws, rng):
+        data = model["y_observed_observed"].get_value()
+        assert np.array_equal(data, model["y_observed"].get_value())
+        assert np.array_equal(data, model.rvs_to_values[model["y_observed"]].eval())
+        return user_function(f"{MISSING}:by_manual")(model, draws, rng)
+
+    result = pb.calibrate(f"{MISSING}:build", [released], simulations=60, tolerance=0.9, seed=1)
+    assert result.samplers["released"].verdict == "match"
+
+
+@pytest.mark.slow
+def test_imputations_that_ignore_the_mean_differ():
+    plugin = {"plugin": f"{MISSING}:plugin"}
+    result = pb.calibrate(f"{MISSING}:build", plugin, seed=1)
+    assert result.samplers["plugin"].verdict == "differs"
+
+
+def normal_verdict(seed, *, sd=1.0, correlation=0.4):
+    """On draws of two normals, whose true sd is 1 and correlation 0.4."""
+    random = rng(seed)
+    truths = random.multivariate_normal([0, 0], [[1, 0.4], [0.4, 1]], (1000, 1))
+    draws = sd * random.multivariate_normal(
+        [0, 0], [[1, correlation], [correlation, 1]], (1000, 63)
+    )
+    places = [place(values.T, random) for values in np.hstack([truths, draws])]
+    return judge_ranks({"design": np.array(places)}, ["a", "b"], 0.2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_right_marginals_with_the_wrong_correlation_differ(seed):
+    right = normal_verdict(seed)
+    assert right.verdict == "match" and "a spread 15% off" in right.reason
+    independent = normal_verdict(seed, correlation=0)
+    assert independent.verdict == "differs"
+    assert "a and b have the wrong correlation" in independent.reason
+
+
+@pytest.mark.parametrize("sd", [1.16, 1 / 1.16])
+def test_a_spread_past_the_stated_tolerance_never_matches(sd):
+    assert all(normal_verdict(seed, sd=sd).verdict != "match" for seed in range(5))
