@@ -16,10 +16,13 @@ from pmbayes.running import stream
 from pmbayes.stats.verdict import Tolerance
 from pmbayes.targets.game import GameTarget
 from pmbayes.targets.given import Given
-from validation import common, faults
+from pmbayes.targets.resolve import as_target
+from validation import blind_spots, common, faults
 
 CASES = ("exxon-valdez", "pricing-7-early", "pricing-5-boundary", "exxon-valdez-double", "crime")
 REFERENCES = 10  # of each case and engine
+SPOT_RUNS = 10  # of each blind spot
+VERDICTS = ("differs", "inconclusive", "match")
 EXACT = ", `--reference exact`"
 
 
@@ -57,6 +60,30 @@ def calibrated(name: str, fault: bool, seed: int) -> tuple[str, str]:
     return "`calibrate`: " + ("1% from the prior" if fault else "`exact`, α = 0.001"), found.verdict
 
 
+def blind_spot(number: int) -> list[tuple[str, str]]:
+    """Verdicts on one fault that marginals hide, against two references."""
+    source, decided = blind_spots.EVERY[number], []
+    for rng in stream(number, "blind spot").spawn(2):
+        target = as_target(source(rng, False))
+        judge = Judge(target, obtain(target, "pymc", rng), Tolerance())
+        for _ in range(SPOT_RUNS // 2):
+            decided.append(judge.verdict(Given.read(source(rng, True), target, rng), rng).verdict)
+    return [(f"`{source.__name__}`", verdict) for verdict in decided]
+
+
+def blind_spot_table(pool: ProcessPoolExecutor, quick: bool) -> str:
+    """The faults that every run caught stand in one row."""
+    rows, always = [], []
+    for runs in pool.map(blind_spot, range(1 if quick else len(blind_spots.EVERY))):
+        name, counts = runs[0][0], Counter(verdict for _, verdict in runs)
+        if counts["differs"] == len(runs):
+            always.append(name)
+        else:
+            rows.append([name, *(counts[word] for word in VERDICTS)])
+    header = [f"fault, {SPOT_RUNS} runs each", *(f"`{word}`" for word in VERDICTS)]
+    return common.table(header, [[", ".join(always), SPOT_RUNS, 0, 0], *rows])
+
+
 def main() -> None:
     """Run the study, and write its table."""
     quick = common.is_quick(__doc__)
@@ -67,6 +94,7 @@ def main() -> None:
         for name, results in zip(names, done, strict=True):
             for label, verdict in results:
                 found[label].append((name, verdict))
+        common.publish("verdicts.md", "blind spots", blind_spot_table(pool, quick), quick=quick)
         plan = [(name, fault, 1) for name in CASES[: 1 if quick else 3] for fault in (True, False)]
         for (name, *_), (label, verdict) in zip(
             plan, pool.map(calibrated, *zip(*plan, strict=True)), strict=True
@@ -75,7 +103,7 @@ def main() -> None:
     rows = []
     for label, results in found.items():
         total = Counter(verdict for _, verdict in results)
-        shares = [f"{total[v] / total.total():.1%}" for v in ("differs", "inconclusive", "match")]
+        shares = [f"{total[v] / total.total():.1%}" for v in VERDICTS]
         by_case = ", ".join(str(results.count((name, "differs"))) for name in CASES)
         rows.append([label, f"{total.total():,}", *shares, by_case])
     header = ["draws", "runs", "`differs`", "`inconclusive`", "`match`", "`differs`, by case"]

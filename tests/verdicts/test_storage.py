@@ -26,7 +26,7 @@ def chains(posterior, seed, draws=5000):
         ("stan-variational.csv", 300, "would settle it"),
         ("warmup-column.csv", 320, "would settle it"),
         ("weighted.nc", None, "would settle it"),
-        ("four-figures.csv", 800, ""),
+        ("four-figures.csv", 800, "would settle it"),
         ("interleaved.csv", None, 'a column "chain"'),
     ],
 )
@@ -59,13 +59,18 @@ STORAGE = {
     "underflow": lambda p: p * (p > 1e-30),
 }
 
+TOO_COARSE = {(False, "2 decimals")}  # whether the prior is light, and the storage
+
 
 @pytest.mark.parametrize("posterior", [SURVEY, LIGHT], ids=["survey", "light prior"])
 @pytest.mark.parametrize("storage", STORAGE)
 def test_lost_digits(posterior, storage):
     judge, store = judge_for(posterior, chains(posterior, 1)), STORAGE[storage]
     found = judge(store(chains(posterior, 2)), rng())
-    assert found.verdict == "match" or "Save more digits" in found.reason
+    if (posterior is LIGHT, storage) in TOO_COARSE:
+        assert found.verdict == "inconclusive" and "Save more digits" in found.reason
+    else:
+        assert found.verdict == "match"
     wrong = pb.Posterior(posterior.game, posterior.counts // 2, posterior.prior)
     assert judge(store(chains(wrong, 2)), rng()).verdict != "match"
 

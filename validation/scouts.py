@@ -1,0 +1,57 @@
+"""What the search for other modes costs on posteriors with one, and whether it raises a doubt.
+
+FOLDER has a folder for each of posteriordb's posteriors, with its model.stan and data.json.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+
+from pmbayes.reference.nuts import Nuts
+from pmbayes.reference.scouts import Scouts
+from pmbayes.targets import variables
+from pmbayes.targets.resolve import as_target
+from validation import common
+
+
+class Timed(Nuts):
+    """Notes when its search begins and ends."""
+
+    began = ended = 0.0
+
+    def new_scouts(self, low_rank: bool) -> Scouts:
+        self.began = time.perf_counter()
+        return super().new_scouts(low_rank)
+
+    def _search(self, *arguments):  # type: ignore[no-untyped-def]
+        walks = super()._search(*arguments)
+        self.ended = time.perf_counter()
+        return walks
+
+
+def row(folder: Path) -> list[object]:
+    """Compiling is left out of both times."""
+    target = as_target(folder / "model.stan", folder / "data.json")
+    gated = variables.free_columns(target.variables)
+    nuts = Timed(target, "stan", gated, np.random.default_rng(1), lambda message: None)
+    start, reference = time.perf_counter(), nuts.reference()
+    search = nuts.ended - nuts.began
+    rest = time.perf_counter() - start - search
+    health = "healthy" if reference.healthy else "; ".join(reference.problems)
+    return [folder.name, health, len(reference.modes), f"{rest:.1f} s", f"{search / rest:.0%}"]
+
+
+def main() -> None:
+    """Write the table. It needs the `stan` extra, and the machine to itself."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folders = sorted(path.parent for path in parser.parse_args().folder.glob("*/model.stan"))
+    header = ["posterior", "reference", "modes", "without the search", "the search adds"]
+    text = f"{common.table(header, map(row, folders))}\n\nOn {common.machine()}."
+    common.publish("reference.md", "scouts", text)
+
+
+if __name__ == "__main__":
+    main()
