@@ -76,15 +76,15 @@ def posed(problems: Any, prior: Any) -> dict[str, tuple[Any, Any]]:
     else:
         listed = problems if isinstance(problems, list | tuple) else [problems]
         paired: list[Any] = []
-        for one in PROBLEMS if problems is None else listed:
-            follows = paired and _is_path(paired[-1]) and _is_path(one)
-            if follows and Path(one).suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".json"):
-                one = (paired.pop(), one)
-            paired.append(one)
-        names = [_name(one, k) for k, one in enumerate(paired, 1)]
+        for spec in PROBLEMS if problems is None else listed:
+            follows = paired and _is_path(paired[-1]) and _is_path(spec)
+            if follows and Path(spec).suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".json"):
+                spec = (paired.pop(), spec)
+            paired.append(spec)
+        names = [_name(spec, k) for k, spec in enumerate(paired, 1)]
         named = dict(zip(by_name(names, "problem"), paired, strict=True))
     limits.whole("the number of problems", len(named), 1, limits.PROBLEMS)
-    return {name: _pose(one, prior) for name, one in named.items()}
+    return {name: _pose(spec, prior) for name, spec in named.items()}
 
 
 def _is_path(spec: Any) -> bool:

@@ -73,13 +73,13 @@ class Result(Record):
         from pmbayes.report import page
 
         formats = [one.lower() for one in ([figures] if isinstance(figures, str) else figures)]
-        for one in set(formats) - set(page.FORMATS):
-            raise unknown("format of figures", one, page.FORMATS)
+        for form in set(formats) - set(page.FORMATS):
+            raise unknown("format of figures", form, page.FORMATS)
         drawn = self.figures()
         pictures = {
-            f"figure-{name}.{one}": partial(page.save, figure, form=one)
+            f"figure-{name}.{form}": partial(page.save, figure, form=form)
             for name, figure in drawn.items()
-            for one in formats
+            for form in formats
         }
         listed = {"figures": list(pictures)} if pictures else {}
         contents: dict[str, files.Content] = {

@@ -25,7 +25,9 @@ def assert_matches_posterior(
         report = validate(posterior, [sampler], seed=seed, **options)
     else:
         report = validate(posterior, draws_from={"the draws": sampler}, seed=seed, **options)
-    ((name, found),) = report.samplers.items()
-    if found.verdict != MATCH and not (within_tolerance and found.within_tolerance):
-        raise AssertionError(f"{name}: {found.verdict}. {found.reason}\n{found.traceback}".strip())
+    ((name, assessed),) = report.samplers.items()
+    if assessed.verdict != MATCH and not (within_tolerance and assessed.within_tolerance):
+        raise AssertionError(
+            f"{name}: {assessed.verdict}. {assessed.reason}\n{assessed.traceback}".strip()
+        )
     return report

@@ -41,6 +41,10 @@ def _given(name: str) -> bool:
     return source is not click.core.ParameterSource.DEFAULT
 
 
+def _unless_empty(samplers: tuple[str, ...]) -> dict[str, Any]:
+    return {"samplers": samplers} if samplers else {}
+
+
 def _game(spec: str) -> Any:
     from pmbayes.problems import find_game
 
@@ -83,7 +87,7 @@ def _subject(given: dict[str, Any]) -> Any:
 
     if not names_a_model(given["game"]):
         return _posterior(given)
-    for key in [*["prior"] * (given.pop("prior") is not None), *_reading(given)]:
+    for key in ["prior"] if given.pop("prior") is not None else _reading(given):
         flag = "naming a column" if key == "columns" else f"--{key.replace('_', '-')}"
         raise click.UsageError(f"{flag} goes with a game, not with a model")
     given["data"] = given.pop("log")
@@ -170,12 +174,10 @@ def suite(
     A PROBLEM is GAME [LOG], model.py:function, model.stan [DATA], or a folder with game.toml and
     log.csv or with model.stan and data.json. The default is the 12 bundled cases.
     """
-    given |= {"checkpoint": out / "unfinished.json"} | ({"samplers": samplers} if samplers else {})
+    given |= {"checkpoint": out / "unfinished.json", **_unless_empty(samplers)}
     with working(out) as progress:
         result = pb.suite(problems or None, progress=progress, **given)
-    status = finish(result, out, as_json)
-    given["checkpoint"].unlink(missing_ok=True)
-    return status
+    return finish(result, out, as_json, given["checkpoint"])
 
 
 @pmbayes.command()
@@ -239,14 +241,12 @@ def simulate(policies: tuple[str, ...], out: Path, as_json: bool, **given: Any) 
         logged, posterior = given["log"] is not None, _posterior(given)
         result = pb.simulate(
             posterior if logged else posterior.game,
-            policies=policies or ["exact", *["ids"] * logged],
+            policies=policies or (["exact", "ids"] if logged else ["exact"]),
             prior=posterior.prior,
             progress=progress,
             **given,
         )
-    status = finish(result, out, as_json)
-    given["checkpoint"].unlink(missing_ok=True)
-    return status
+    return finish(result, out, as_json, given["checkpoint"])
 
 
 @pmbayes.command()
@@ -259,9 +259,7 @@ def experiment(file: str, seed: int, out: Path, as_json: bool, **given: Any) -> 
     given |= {"checkpoint": out / "unfinished.sqlite", "seed": seed if _given("seed") else None}
     with working(out) as progress:
         result = pb.experiment(file, progress=progress, **given)
-    status = finish(result, out, as_json)
-    given["checkpoint"].unlink(missing_ok=True)
-    return status
+    return finish(result, out, as_json, given["checkpoint"])
 
 
 @pmbayes.command()
@@ -283,7 +281,7 @@ def calibrate(game: str, samplers: tuple[str, ...], out: Path, as_json: bool, **
 
     with working(out) as progress:
         subject = game if names_a_file(game) else _game(game)
-        result = pb.calibrate(subject, *[samplers] * bool(samplers), progress=progress, **given)
+        result = pb.calibrate(subject, progress=progress, **_unless_empty(samplers), **given)
     return finish(result, out, as_json)
 
 
@@ -299,9 +297,7 @@ def calibrate(game: str, samplers: tuple[str, ...], out: Path, as_json: bool, **
 def audit(game: str, samplers: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
     """Validate samplers at checkpoints along one bandit run."""
     with working(out) as progress:
-        result = pb.audit(
-            _game(game), samplers=samplers or ["gaussian", "exact"], progress=progress, **given
-        )
+        result = pb.audit(_game(game), progress=progress, **_unless_empty(samplers), **given)
     return finish(result, out, as_json)
 
 

@@ -62,8 +62,8 @@ def check_folder(out: Path | None) -> None:
         raise click.UsageError("--figures needs a folder in --out")
 
 
-def finish(result: Any, out: Path | None, as_json: bool) -> int:
-    """Save and print a result. Returns the exit status."""
+def finish(result: Any, out: Path | None, as_json: bool, checkpoint: Path | None = None) -> int:
+    """Save and print a result, and then remove its `checkpoint`. Returns the exit status."""
     context = click.get_current_context()
     words = ["pmbayes", *context.obj]
     if result.seed is not None and not any(word.startswith("--seed") for word in words):
@@ -86,4 +86,6 @@ def finish(result: Any, out: Path | None, as_json: bool) -> int:
             click.echo(getattr(one, "traceback", ""), err=True, nl=False)
     if written:
         click.echo(terminal.printable(written), err=as_json)
+    if checkpoint is not None:
+        checkpoint.unlink(missing_ok=True)
     return getattr(result, "exit_status", 0)

@@ -11,7 +11,7 @@ from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, SamplerError, trace
 from pmbayes.games import Game
 from pmbayes.io import files, netcdf
-from pmbayes.jobs import designs
+from pmbayes.judging import designs
 from pmbayes.loading import name_of, names_a_file
 from pmbayes.records import Hidden
 from pmbayes.reference.engine import Settings
@@ -53,8 +53,8 @@ class Calibration(Result):
     def exit_status(self) -> int:
         """1 if a sampler differs unexpectedly, 3 if one got no answer."""
         return exit_status(
-            (one.verdict, one.verdict == DIFFERS and name in self.approximations)
-            for name, one in self.samplers.items()
+            (assessed.verdict, assessed.verdict == DIFFERS and name in self.approximations)
+            for name, assessed in self.samplers.items()
         )
 
     @property
@@ -63,11 +63,14 @@ class Calibration(Result):
         import xarray
 
         designs = list(
-            dict.fromkeys(design for one in self.samplers.values() for design in one.designs)
+            dict.fromkeys(
+                design for assessed in self.samplers.values() for design in assessed.designs
+            )
         )
         none = np.full((self.simulations, len(self.quantities)), np.nan)
         ranks = [
-            [one.ranks.get(design, none) for design in designs] for one in self.samplers.values()
+            [assessed.ranks.get(design, none) for design in designs]
+            for assessed in self.samplers.values()
         ]
         labels = {
             "sampler": list(self.samplers),
@@ -75,7 +78,7 @@ class Calibration(Result):
             "simulation": range(self.simulations),
             "quantity": self.quantities,
         }
-        values = np.reshape(ranks, [len(one) for one in labels.values()])
+        values = np.reshape(ranks, [len(series) for series in labels.values()])
         about = {
             "pmbayes_format_version": files.FORMAT_VERSION,
             "game": self.about.game,
@@ -137,8 +140,8 @@ def calibrate(
         raise InputError(f"calibrate takes a Game or a PyMC model, not a {type(game).__name__}")
     specs = by_name(("pymc",) if samplers is _USUAL and not served else samplers, "sampler")
     ready = {name: replace(_resolve(spec, plan.target), name=name) for name, spec in specs.items()}
-    free = variables.names([one for one in plan.target.variables if one.free])
-    names, found = [*free, *plan.target.derived_names], {}
+    free = variables.names([variable for variable in plan.target.variables if variable.free])
+    names, verdicts = [*free, *plan.target.derived_names], {}
     limits.whole("simulations times quantities", count * len(names), 1, limits.JUDGED_VALUES)
     for name, sampler in ready.items():
         places: list[dict[str, Floats]] = []
@@ -147,14 +150,19 @@ def calibrate(
                 progress(f"Calibrating {name}", index, count)
                 places.append(dict(plan.simulate(index, specs[name], sampler, child)))
             progress(f"Calibrating {name}", count, count)
-            by_design = {design: np.array([one[design] for one in places]) for design in places[0]}
-            found[name] = judge_ranks(by_design, names, tolerance, [designs.PLAYED])
+            by_design = {
+                design: np.array([simulation[design] for simulation in places])
+                for design in places[0]
+            }
+            verdicts[name] = judge_ranks(by_design, names, tolerance, [designs.PLAYED])
         except OutsideSupport as error:
-            found[name] = Calibrated(DIFFERS, str(error))
+            verdicts[name] = Calibrated(DIFFERS, str(error))
         except (SamplerError, InputError) as error:  # dropping that simulation would bias the ranks
-            found[name] = Calibrated(INCONCLUSIVE, f"No draws: {error}", traceback=trace(error))
+            verdicts[name] = Calibrated(INCONCLUSIVE, f"No draws: {error}", traceback=trace(error))
     own = plan.target.game is None and [
-        name for name, one in ready.items() if one.kind == "user" and found[name].verdict == DIFFERS
+        name
+        for name, sampler in ready.items()
+        if sampler.kind == "user" and verdicts[name].verdict == DIFFERS
     ]
     return Calibration(
         about=about,
@@ -169,9 +177,9 @@ def calibrate(
         rounds=rounds,
         tolerance=tolerance,
         quantities=names,
-        samplers=found,
+        samplers=verdicts,
         variables=len(free),
-        approximations=frozenset(name for name, one in ready.items() if one.approximation),
+        approximations=frozenset(name for name, sampler in ready.items() if sampler.approximation),
     )
 
 

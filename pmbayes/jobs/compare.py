@@ -100,9 +100,9 @@ class Comparison(Result):
         """Each model's draws of p as ArviZ data, which `az.loo` and `az.compare` take."""
         return {
             name: inference_data(
-                saved.groups(one.target, one.target.variables, one.p, method=one.method)
+                saved.groups(fit.target, fit.target.variables, fit.p, method=fit.method)
             )
-            for name, one in self.fitted.items()
+            for name, fit in self.fitted.items()
         }
 
 
@@ -149,14 +149,14 @@ def compare(
         model.read = posterior.read
     fits = {name: fit(model, name, seed, progress) for name, model in ready.items()}
     order = sorted(fits, key=lambda name: -counts @ fits[name].elpd)
-    weights = loo.stacking(np.array([one.elpd for one in fits.values()]), counts)
-    found: dict[str, ModelResult] = {}
+    weights = loo.stacking(np.array([fit.elpd for fit in fits.values()]), counts)
+    scored: dict[str, ModelResult] = {}
     warnings = posterior.warnings
     for (name, one), weight in zip(fits.items(), weights, strict=True):
         elpd, error = loo.total(one.elpd, counts)
         difference, spread = loo.total(one.elpd - fits[order[0]].elpd, counts)
         mean, doubtful = one.p.mean(axis=(0, 1)), one.pareto_k > loo.PARETO_K
-        found[name] = ModelResult(
+        scored[name] = ModelResult(
             elpd=elpd,
             elpd_se=error,
             p_loo=float(counts @ one.in_sample - elpd),
@@ -183,14 +183,14 @@ def compare(
             )
         if one.problems:
             warnings.append(f"{name}: its NUTS run is unhealthy ({'; '.join(one.problems)}).")
-    close = [n for n in order[1:] if -found[n]["elpd_diff"] < max(4, 2 * found[n]["diff_se"])]
+    close = [n for n in order[1:] if -scored[n]["elpd_diff"] < max(4, 2 * scored[n]["diff_se"])]
     if close:
         warnings.append(
             f"The log does not separate {order[0]} from {', '.join(close)}: the difference in "
             "elpd is under 4, or within two standard errors."
         )
     about = replace(About.after(posterior), actions=game.playable.actions)
-    return Comparison(about=about, seed=seed, warnings=warnings, models=found, fitted=fits)
+    return Comparison(about=about, seed=seed, warnings=warnings, models=scored, fitted=fits)
 
 
 def _prior(spec: Any, name: str, posterior: Posterior) -> Any:

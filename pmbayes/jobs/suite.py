@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import redirect_stdout
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from pmbayes import limits, problems as bundled
 from pmbayes.errors import InputError, SamplerError, describe, located
 from pmbayes.io import files
 from pmbayes.io.checkpoint import Cells
-from pmbayes.jobs.validate import validate
+from pmbayes.jobs.validate import Validation, validate
 from pmbayes.names import digest
 from pmbayes.records import unpack
 from pmbayes.results import Result
@@ -40,9 +40,20 @@ class Cell:
     total_variation: float | None = None
     total_variation_if_correct: float | None = None
     ess: float | None = None
+    ess_used: float | None = None
     ess_per_second: float | None = None
     reference_healthy: bool | None = None
     reference_reused: bool | None = None
+
+    @classmethod
+    def of(cls, problem: str, sampler: str, report: Validation) -> "Cell":
+        """From that problem's report."""
+        row = files.plain(unpack(report.samplers[sampler]))
+        row |= {
+            "reference_healthy": report.reference.healthy,
+            "reference_reused": report.reference.reused,
+        }
+        return cls(problem, sampler, **{x.name: row[x.name] for x in fields(cls) if x.name in row})
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -63,7 +74,7 @@ class Suite(Result):
     def exit_status(self) -> int:
         """1 if a sampler differs unexpectedly, 3 if a cell has no answer."""
         return exit_status(
-            (one.verdict, one.verdict == DIFFERS and one.approximation) for one in self.results
+            (cell.verdict, cell.verdict == DIFFERS and cell.approximation) for cell in self.results
         )
 
     def to_frame(self) -> Any:
@@ -127,19 +138,19 @@ def suite(
     store = Cells(checkpoint)
     keys = {name: checkpoint and identity(spec) for name, spec in specs.items()}
     work = partial(_column, specs, keys, options, cache, dict(store.rows))
-    found: dict[str, list[Cell]] = {}
+    columns: dict[str, list[Cell]] = {}
     progress("Judging problems", 0, len(posed))
     for name, cells in _each(work, posed, min(jobs, len(posed))):
-        found[name] = [cell for _, cell in cells]
+        columns[name] = [cell for _, cell in cells]
         store.add({key: unpack(cell) for key, cell in cells if key})
-        progress("Judging problems", len(found), len(posed))
+        progress("Judging problems", len(columns), len(posed))
     return Suite(
         about=About("suite"),
         seed=seed,
         problems=list(posed),
         samplers=list(specs),
         tolerance=tolerance,
-        results=[cell for name in posed for cell in found[name]],
+        results=[cell for name in posed for cell in columns[name]],
     )
 
 
@@ -153,7 +164,7 @@ def _each(work: Any, posed: Mapping[str, Any], jobs: int) -> Iterator[tuple[str,
     pool = ProcessPoolExecutor(jobs, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"})
     try:
         names = {pool.submit(work, name, *problem): name for name, problem in posed.items()}
-        yield from ((names[one], one.result()) for one in as_completed(names))
+        yield from ((names[future], future.result()) for future in as_completed(names))
     except BrokenExecutor as error:
         raise SamplerError(
             f"a process died, perhaps of a sampler's crash: {describe(error)}"
@@ -196,23 +207,9 @@ def _column(
                 else:
                     left[name] = key
             if left:
-                report = validate(
-                    target, {name: specs[name] for name in left}, cache=cache, **options
-                )
-                for name, one in report.samplers.items():
-                    row = files.plain(unpack(one))
-                    cell = Cell(
-                        problem,
-                        name,
-                        **{x.name: row[x.name] for x in fields(Cell) if x.name in row},
-                    )
-                    health = report.reference
-                    cells[name] = (
-                        left[name],
-                        replace(
-                            cell, reference_healthy=health.healthy, reference_reused=health.reused
-                        ),
-                    )
+                chosen = {name: specs[name] for name in left}
+                report = validate(target, chosen, cache=cache, **options)
+                cells |= {name: (key, Cell.of(problem, name, report)) for name, key in left.items()}
     except Exception as error:
         for name in specs.keys() - cells.keys():
             failed(name, error)

@@ -98,26 +98,22 @@ class Validation(Result):
 
     def pictures(self) -> pictures.Pictures:
         """The numbers behind the figures. Where only some variables fit, they are the worst."""
-        worst, key = self.worst_first(), pictures.REFERENCE
+        worst, key, truth = self.worst_first(), pictures.REFERENCE, self.reference
         shown = sorted(worst) if len(worst) <= pictures.PANELS else worst[: pictures.PANELS]
         series: dict[str, dict[str, Floats]] = {
-            self.variables[k]: {key: self.reference.p[..., k]} for k in shown
+            self.variables[k]: {key: truth.p[..., k]} for k in shown
         }
-        ess = {
-            key: min(
-                np.nan_to_num(self.reference.statistics.ess, nan=1), self.reference.p[..., 0].size
-            )
-        }
-        for name, one in self.samplers.items():
-            if one.p is None or one.columns is None:
+        ess = {key: min(np.nan_to_num(truth.statistics.ess, nan=1), truth.p[..., 0].size)}
+        for name, assessed in self.samplers.items():
+            if assessed.p is None or assessed.columns is None:
                 continue
-            ess[name] = max(np.nan_to_num(one.ess or 1), 1)
-            for place in np.flatnonzero(np.isin(one.columns, shown)):
-                series[self.variables[one.columns[place]]][name] = one.p[..., place]
-            if one.fit is not None and one.fit[2].std() > 1e-12 * abs(one.fit[2].mean()):
-                series.setdefault(one.fit[0].removeprefix("the "), {key: one.fit[2]})[name] = (
-                    one.fit[1]
-                )
+            ess[name] = max(np.nan_to_num(assessed.ess_used or assessed.ess or 1), 1)
+            for place in np.flatnonzero(np.isin(assessed.columns, shown)):
+                series[self.variables[assessed.columns[place]]][name] = assessed.p[..., place]
+            if assessed.fit is not None:
+                measure, ours, true = assessed.fit
+                if true.std() > 1e-12 * abs(true.mean()):
+                    series.setdefault(measure.removeprefix("the "), {key: true})[name] = ours
         paired = [self.variables[k] for k in (shown if len(shown) <= 4 else worst[:6])]
         return pictures.draw(series, paired, ess)
 
@@ -130,19 +126,23 @@ class Validation(Result):
             return saved.reference_groups(self.target, self.reference)
         if name not in self.samplers:
             raise unknown("sampler", name, self.samplers)
-        one, every = self.samplers[name], self.target.variables
-        if one.p is None or one.columns is None:
+        assessed, every = self.samplers[name], self.target.variables
+        if assessed.p is None or assessed.columns is None:
             raise InputError(f"{name} gave no draws that could be compared")
-        judged = np.isin(np.arange(len(self.variables)), one.columns)
+        judged = np.isin(np.arange(len(self.variables)), assessed.columns)
         held = tuple(x for x, mask in variables.split(every, judged) if mask.all())
-        p = one.p[..., np.isin(one.columns, variables.columns(every, held))]
+        p = assessed.p[..., np.isin(assessed.columns, variables.columns(every, held))]
         return saved.groups(self.target, held, p, sampler=name)
 
     def _attachments(self) -> dict[str, files.Content]:
         def write(name: str | None, path: Path) -> None:
             netcdf.write(path, self._groups(name))
 
-        drawn = {one.file: partial(write, name) for name, one in self.samplers.items() if one.file}
+        drawn = {
+            assessed.file: partial(write, name)
+            for name, assessed in self.samplers.items()
+            if assessed.file
+        }
         return {"reference.nc": partial(write, None), **drawn}
 
 
@@ -315,7 +315,11 @@ def _cautions(judge: Judge, reference: Any, specs: dict[str, Any]) -> Iterator[s
             spec is reference or (isinstance(spec, str) and spec == str(reference))
         ):
             yield f"{name} also drew the reference, so its verdict rests on your trust in it alone."
-    unsorted = [one.name for one in target.variables if one not in judge.chosen(target.variables)]
+    unsorted = [
+        variable.name
+        for variable in target.variables
+        if variable not in judge.chosen(target.variables)
+    ]
     if target.order is not None and unsorted and not judge.selected:
         yield (
             f"{listing(unsorted)} may depend on the order of the components, and was not judged. "

@@ -21,30 +21,33 @@ def named_sources(sources: Any, target: Target) -> dict[str, Any]:
     if isinstance(sources, Mapping) and not labelled and _names_samplers(sources, target):
         return by_name(sources, "sampler")
     listed = sources if isinstance(sources, list | tuple) else [sources]
+    unnamed = ["draws"] if len(listed) == 1 else [f"draws {k + 1}" for k in range(len(listed))]
     names = [
-        readers.stem(one)
-        if isinstance(one, str | os.PathLike)
-        else "draws" + f" {k}" * (len(listed) > 1)
-        for k, one in enumerate(listed, 1)
+        readers.stem(source) if isinstance(source, str | os.PathLike) else name
+        for source, name in zip(listed, unnamed, strict=True)
     ]
     return dict(zip(by_name(names, "sampler"), listed, strict=True))
 
 
 def _names_samplers(sources: Mapping[Any, Any], target: Target) -> bool:
-    arrays = {str(key): one for key, one in sources.items() if _is_array(one)}
+    arrays = {str(key): source for key, source in sources.items() if _is_array(source)}
     roots = {key.partition("[")[0].partition(".")[0] for key in arrays} | set(arrays)
     # For a game, a lone key is a sampler's name even if it is "p": released programs rely on that.
     if target.game is not None and (len(sources) == 1 or not any(map(role, arrays))):
-        return not all(getattr(one, "ndim", 0) == 1 for one in sources.values())
-    if roots & {one.name for one in target.variables}:
+        return not all(getattr(source, "ndim", 0) == 1 for source in sources.values())
+    if roots & {variable.name for variable in target.variables}:
         return False
     width = len(variables.names(target.variables))
     return not any(
-        isinstance(one, np.ndarray) and (one.ndim == 1 or one.shape[-1] > width) and not target.game
-        for one in arrays.values()
+        isinstance(source, np.ndarray)
+        and (source.ndim == 1 or source.shape[-1] > width)
+        and not target.game
+        for source in arrays.values()
     )
 
 
 def _is_array(value: Any) -> bool:
-    plain = isinstance(value, list) and not any(isinstance(one, str | os.PathLike) for one in value)
+    plain = isinstance(value, list) and not any(
+        isinstance(entry, str | os.PathLike) for entry in value
+    )
     return plain or (hasattr(value, "ndim") and not hasattr(value, "columns"))

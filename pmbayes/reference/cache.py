@@ -73,11 +73,11 @@ def store(path: Path, reference: Reference) -> None:
     with suppress(InputError):  # a full disk costs the next run time, and this one nothing
         files.write({path: lambda draft: draft.write_bytes(content)})
     entries = []
-    for one in path.parent.glob("*reference-*.npz"):  # a killed process may leave a draft
+    for file in path.parent.glob("*reference-*.npz"):  # a killed process may leave a draft
         with suppress(OSError):
-            entries.append((one.stat().st_mtime, one.stat().st_size, one))
+            entries.append((file.stat().st_mtime, file.stat().st_size, file))
     total = 0
-    for _, size, one in sorted(entries, reverse=True):
+    for _, size, file in sorted(entries, reverse=True):
         if (total := total + size) > BYTES:
             with suppress(OSError):
-                one.unlink()
+                file.unlink()

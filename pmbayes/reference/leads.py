@@ -20,8 +20,8 @@ from pmbayes.targets.given import Given
 from pmbayes.targets.protocol import OutsideSupport, Target
 
 _LOOKED_AT = 20_000  # draws of each sampler
-_LEADS = 16  # scouts for a sampler in each round
-_ROUNDS = 4
+_LEADS, _FURTHEST, _HIGHEST = 16, 2, 4  # scouts for a sampler in each round, and of those
+_ROUNDS = 4  # each of which follows the draws that no mode found so far explains
 _USERS_LACK = 2e-3  # of the mass, which the user's own 1,000 effective draws may miss by chance
 
 
@@ -106,11 +106,7 @@ def _leads(
         outside = strays(list(map(Territory, theirs)), ours)
         # The furthest, the last column's highest, which is the density if it is known, and any.
         highest = outside[np.argsort(-ours[outside, -1])]
-        chosen = [
-            *outside[: _LEADS // 8],
-            *highest[: _LEADS // 4],
-            *evenly(np.sort(outside), _LEADS),
-        ]
+        chosen = [*outside[:_FURTHEST], *highest[:_HIGHEST], *evenly(np.sort(outside), _LEADS)]
         leads[name] = list(rows[list(dict.fromkeys(chosen))[:_LEADS]])
     return leads
 
@@ -133,7 +129,9 @@ def _lacking(nuts: Nuts, scouts: Scouts, known: list[Floats]) -> list[Region]:
     return [
         region
         for region in scouts.important()[: None if len(scouts.regions) > 1 else 0]
-        if not any(one.holds(nuts.in_order(region.p)[:, columns]) for one in territories)
+        if not any(
+            territory.holds(nuts.in_order(region.p)[:, columns]) for territory in territories
+        )
     ]
 
 

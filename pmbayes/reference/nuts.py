@@ -1,8 +1,9 @@
 """A reference by NUTS: over all the modes that scouts find, from afar or from the judged draws."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from pmbayes.arrays import Floats, Ints, evenly
 from pmbayes.compat import quiet
 from pmbayes.errors import SamplerError
 from pmbayes.reference import pymc_engine
-from pmbayes.reference.engine import Engine, Settings, Start, Walk
+from pmbayes.reference.engine import Engine, Settings, Walk
 from pmbayes.reference.health import Problem
 from pmbayes.reference.modes import REMEDY, Modes
 from pmbayes.reference.run import Reference, Search, until_healthy
@@ -42,8 +43,10 @@ class Nuts:
         self._say("Sampling with NUTS")
         target = self._target
         size = max(len(self._names), len(target.about.actions))
-        options = {"work": target.work, "at_least": at_least, "low_rank": target.low_rank}
-        return until_healthy(self._attempt, size, self._rng, self._say, **options)  # type: ignore[arg-type]
+        options: dict[str, Any] = {"work": target.work, "low_rank": target.low_rank}
+        return until_healthy(
+            self._attempt, size, self._rng, self._say, at_least=at_least, **options
+        )
 
     def new_scouts(self, low_rank: bool) -> Scouts:
         """Begin a search, which later references of this object will rest on."""
@@ -88,7 +91,9 @@ class Nuts:
             except SamplerError as error:
                 failure = f"its {len(regions)} modes cannot be weighed: {error}"
         starts = list(evenly(regions[0].places, settings.chains))
-        run = Reference.of(walks or self._from(starts, settings, seed), self.engine.name, settings)
+        if not (walks := walks or self.engine.walks(starts, settings, seed)):
+            raise SamplerError("NUTS could not start from its own draws")
+        run = Reference.of(walks, self.engine.name, settings)
         problems = (Problem(failure, REMEDY, final=True),) if failure else ()
         notes = _left_out(len(self.scouts.regions) - len(regions))
         return replace(run, search=Search(problems=problems, notes=notes))
@@ -103,11 +108,6 @@ class Nuts:
         scouts.disperse()
         stands = scouts.unfinished or (len(began_in) == 1 and scouts.important() == began_in)
         return walks if stands and first is settings else None
-
-    def _from(self, starts: Sequence[Start], settings: Settings, seed: int) -> list[Walk]:
-        if not (walks := self.engine.walks(starts, settings, seed)):
-            raise SamplerError("NUTS could not start from its own draws")
-        return walks
 
     def _weighed(self, scouts: Scouts, settings: Settings) -> Reference:
         regions = scouts.important()
@@ -129,17 +129,11 @@ class Nuts:
             return False
         p = np.concatenate([walk.p for walk in run])
         ranks = self._target.order.ranks(self._target.variables, p)
-        return bool(
-            np.unique(ranks, axis=0, return_counts=True)[1].max() < (1 - _SWITCHING) * len(p)
-        )
+        counts = np.unique(ranks, axis=0, return_counts=True)[1]
+        return bool(counts.max() < (1 - _SWITCHING) * len(p))
 
 
 def _left_out(count: int) -> tuple[str, ...]:
     if not count:
         return ()
-    which = (
-        "1 other mode was found, with"
-        if count == 1
-        else f"{count} other modes were found, each with"
-    )
-    return (f"{which} under {NEGLIGIBLE:.2%} of the mass, and left out.",)
+    return (f"Modes that hold under {NEGLIGIBLE:.2%} of the mass each were left out: {count}.",)

@@ -1,17 +1,20 @@
 """The user's own reference: an exact sampler, a SciPy distribution, any draws, or another model."""
 
 import inspect
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pmbayes import limits
 from pmbayes.arrays import Floats
-from pmbayes.errors import InputError, SamplerError, listing
+from pmbayes.errors import InputError, SamplerError, listing, unknown
 from pmbayes.io import draws
-from pmbayes.loading import name_of
+from pmbayes.io.draws.stored import Column, Stored
+from pmbayes.loading import name_of, names_a_file, user_function
 from pmbayes.reference import health
 from pmbayes.reference.run import Reference
 from pmbayes.samplers.chains import Chains
@@ -20,36 +23,77 @@ from pmbayes.stats.rounding import Storage
 from pmbayes.targets import variables
 from pmbayes.targets.given import Given, as_reference
 from pmbayes.targets.protocol import OutsideSupport, Target
+from pmbayes.targets.resolve import as_target, is_a_model
 
 _DRAWS = 25_000  # a chain
 
 
-def builds_a_model(function: Callable[..., Any]) -> bool:
-    """Whether it is called with nothing, where a sampler takes `(model, draws, rng)`."""
+def reference(
+    target: Target,
+    spec: Any,
+    selected: Sequence[str],
+    rng: np.random.Generator,
+    of_model: Callable[..., Reference],
+) -> Reference:
+    """Whichever of them `spec` is. `of_model` makes another model's own reference."""
+    text = os.fspath(spec) if isinstance(spec, str | os.PathLike) else ""
+    spec = _sampler_of(spec) if hasattr(spec, "rvs") else spec
+    function = user_function(text) if names_a_file(text) else spec
+    model, data = spec if isinstance(spec, tuple) and len(spec) == 2 else (spec, None)
+    if is_a_model(model) or (callable(function) and not _is_a_sampler(function)):
+        is_stan = is_a_model(model) and not hasattr(model, "named_vars")
+        if data is None and is_stan and target.kind == "stan":
+            data = target.stan().data
+        return _from_model(target, model, data, selected, of_model)
+    if callable(function):
+        return _from_function(target, function, name_of(spec), selected, rng)
+    if text and not draws.is_file(text) and not Path(text).exists():
+        raise unknown("reference", text, ["pymc", "stan", "exact", "FILE", "file.py:function"])
+    return _from_draws(target, spec, selected)
+
+
+def _is_a_sampler(function: Callable[..., Any]) -> bool:
+    """Whether it takes `(model, draws, rng)`, where one that builds a model takes nothing."""
     try:
         inspect.signature(function).bind(None, None, None)
     except TypeError:
-        return True
-    return False
+        return False
+    return True
 
 
-def from_function(
+def _from_model(
+    target: Target,
+    model: Any,
+    data: Any,
+    selected: Sequence[str],
+    of_model: Callable[..., Reference],
+) -> Reference:
+    wanted = [x.name for x in target.variables if x.free or x.name in selected]
+    other = as_target(model, data, wanted, optional=True)
+    made, name = of_model(other, selected=wanted), other.about.game
+    stored = Stored(name, tuple(map(Column.parse, made.names)), made.p)
+    given = Given.read(stored, target, np.random.default_rng(0))
+    # The other model's own free variables must be healthy too, though they are not kept.
+    search = made.search and replace(made.search, problems=tuple(made.shortcomings))
+    return _checked(target, given, name, selected, replace(made, search=search))
+
+
+def _from_function(
     target: Target, function: Any, name: str, selected: Sequence[str], rng: np.random.Generator
 ) -> Reference:
     """From a sampler that is trusted to be exact."""
     count = limits.JUDGED_VALUES // len(variables.names(target.variables)) // health.CHAINS // 2
+    sampler = Sampler(name, function)
     try:
-        given = Chains.run(
-            Sampler(name, function), target, health.CHAINS, min(_DRAWS, count), rng
-        ).given
+        given = Chains.run(sampler, target, health.CHAINS, min(_DRAWS, count), rng).given
     except SamplerError as error:
         raise InputError(f"the reference gave no draws: {error}") from error
     if given.importance_ess is not None:
         raise InputError(f"{name}: weighted draws cannot serve as a reference")
-    return checked(target, given, name, selected, replace(Reference.given(given.p), trusted=True))
+    return _checked(target, given, name, selected, replace(Reference.given(given.p), trusted=True))
 
 
-def sampler_of(distribution: Any) -> Callable[[Any, int, np.random.Generator], Floats]:
+def _sampler_of(distribution: Any) -> Callable[[Any, int, np.random.Generator], Floats]:
     """A frozen SciPy distribution of the free variables, in the model's order, as a sampler."""
 
     def sample(subject: Any, count: int, rng: np.random.Generator) -> Floats:
@@ -63,7 +107,7 @@ def sampler_of(distribution: Any) -> Callable[[Any, int, np.random.Generator], F
     return sample
 
 
-def from_draws(target: Target, source: Any, selected: Sequence[str]) -> Reference:
+def _from_draws(target: Target, source: Any, selected: Sequence[str]) -> Reference:
     """Anything that `judge` takes as a reference."""
     if isinstance(source, np.ndarray) and source.ndim == 1:
         source = source[:, None]
@@ -72,18 +116,22 @@ def from_draws(target: Target, source: Any, selected: Sequence[str]) -> Referenc
     name = "the given draws" if stored.name == "the draws" else stored.name
     if given.other is not None:
         raise InputError(f"{name}: its indices could be labels or places; write places as x.1, x.2")
-    return checked(target, given, name, selected, Reference.given(given.p, stored.diverging))
+    return _checked(target, given, name, selected, Reference.given(given.p, stored.diverging))
 
 
-def checked(
+def _checked(
     target: Target, given: Given, name: str, selected: Sequence[str], made: Reference
 ) -> Reference:
     """`made` with the target's columns, of which those that `given` lacks are NaN.
 
     Draws that lack what is to be judged, or lie outside the model's support, are refused.
     """
-    needed = [one for one in target.variables if (one.name in selected if selected else one.free)]
-    if missing := [one.name for one in needed if one not in given.variables]:
+    needed = [
+        variable
+        for variable in target.variables
+        if (variable.name in selected if selected else variable.free)
+    ]
+    if missing := [variable.name for variable in needed if variable not in given.variables]:
         raise InputError(
             f"the reference ({name}) lacks {listing(missing)}; add that to it, or choose what to "
             "judge with --var"
@@ -95,7 +143,7 @@ def checked(
         _check_support(target, free, name)
     if target.order is not None:
         p = target.order.apply(target.variables, p)
-    gated = [one for one in given.variables if one.free or one in needed]
+    gated = [variable for variable in given.variables if variable.free or variable in needed]
     return replace(made, p=p, gated=variables.columns(target.variables, gated), source=name)
 
 

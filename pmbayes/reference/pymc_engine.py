@@ -53,10 +53,12 @@ class _PyMC(Engine):
         places = []
         for row in rows:
             filled = np.where(np.isnan(row), like, row)
-            values = {one.name: part for one, part in variables.split(self._variables, filled)}
+            values = {
+                variable.name: part for variable, part in variables.split(self._variables, filled)
+            }
             given = {
-                one.name
-                for one, part in variables.split(self._variables, row)
+                variable.name
+                for variable, part in variables.split(self._variables, row)
                 if not np.isnan(part).any()
             }
             place = self._flat.start
@@ -148,7 +150,7 @@ class _Nutpie(_PyMC):
         usable = [place for place in places if place is not None]
         with quiet(), muted() if quick else nullcontext(), ThreadPoolExecutor(cores()) as pool:
             runs = pool.map(walk, usable, rng.integers(2**31, size=len(usable)).tolist())
-            return [one for run in runs for one in run]
+            return [walk for run in runs for walk in run]
 
     def _sample(
         self, compiled: Any, chains: int, settings: Settings, seed: int, **options: Any

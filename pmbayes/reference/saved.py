@@ -41,11 +41,11 @@ def groups(target: Target, held: tuple[Variable, ...], p: Floats, **more: Any) -
         **more,
     }
     known = {key: value for key, value in about.items() if isinstance(value, str | int | float)}
-    free = [one for one in target.variables if one.free]
-    found = {"posterior": variables.dataset(held, p, known)}
+    free = [variable for variable in target.variables if variable.free]
+    by_name = {"posterior": variables.dataset(held, p, known)}
     if set(free) <= set(held) and np.isfinite(ours := p[..., variables.columns(held, free)]).all():
-        found |= target.groups(ours, np.random.default_rng(0))
-    return found
+        by_name |= target.groups(ours, np.random.default_rng(0))
+    return by_name
 
 
 def reference_groups(target: Target, reference: Reference) -> dict[str, Any]:
@@ -114,9 +114,11 @@ def read(path: Path, target: Target) -> Reference:
     with netcdf.opened(path) as tree:
         about = dict(tree["posterior"].attrs)
     _check_made_for(target, about["fingerprint"], str(path))
-    stored = draws.read(path, names=[one.name for one in target.variables])
+    stored = draws.read(path, names=[variable.name for variable in target.variables])
     matched = target.match(stored)
-    if missing := [one.name for one in target.variables if one not in matched.variables]:
+    if missing := [
+        variable.name for variable in target.variables if variable not in matched.variables
+    ]:
         raise InputError(f"{path} does not hold {listing(missing)}; make the reference anew")
     if stored.diverging is None:
         raise InputError(f"{path}: its group sample_stats is missing")
@@ -139,7 +141,9 @@ def seal(target: Target, reference: Reference) -> str:
         derived = target.derived(free) if np.isfinite(free).all() else []
     except OutsideSupport:
         derived = []
-    return digest([target.signature, [f"{x:.8g}" for one in derived[-1:] for x in one.values[0]]])
+    return digest(
+        [target.signature, [f"{x:.8g}" for quantity in derived[-1:] for x in quantity.values[0]]]
+    )
 
 
 def sealed(target: Target, reference: Reference) -> Reference:

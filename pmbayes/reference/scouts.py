@@ -15,7 +15,7 @@ from pmbayes.stats.territory import Territory, separated
 NEGLIGIBLE = 1e-4  # of the mass
 MOST_MODES = 32
 _BOXES = (2.0,) * 6 + (8.0,) * 4 + (30.0, 100.0)  # half-widths, a scout each
-_FROM_PRIOR, _KICKED, _LEADS = 10, 10, 16  # scouts in a wave
+_FROM_PRIOR, _KICKED = 10, 10  # scouts in a wave
 _SCREENED, _SCREENED_VALUES = 20_000, 100_000  # points, and points times coordinates
 _AFAR, _DENSEST = 5.0, 6  # the least distance of those points, in sd, and how many get a scout
 _MOST_WAVES, _MOST_QUIET, _MOST_PILOTS = 24, 6, 96

@@ -114,7 +114,9 @@ class StanEngine(Engine):
     def _init(self, folder: Path, start: Start) -> list[str]:
         if not isinstance(start, np.ndarray):
             return [] if start is None else [f"init={start}"]
-        values = {one.name: part.tolist() for one, part in variables.split(self._free, start)}
+        values = {
+            variable.name: part.tolist() for variable, part in variables.split(self._free, start)
+        }
         (folder / "init.json").write_text(json.dumps(values), encoding="utf-8")
         return [f"init={folder / 'init.json'}"]
 

@@ -85,15 +85,14 @@ def beside(value: float | None, if_correct: float | None, form: str = ".3f") -> 
 
 def read(log: "Read") -> str:
     """What was found in a price log."""
-    skipped = f", {log.skipped:,} unanswered and skipped" * bool(log.skipped)
+    skipped = f", {log.skipped:,} unanswered and skipped" if log.skipped else ""
     return f'layout "{log.layout}": {log.people:,} people, {log.total_sales:,} sales{skipped}'
 
 
 def about(subject: "About", *more: str) -> str:
     """One line on the game, and the log and prior if there are any."""
-    parts = [f"{len(subject.actions)} actions, {len(subject.outcomes)} outcomes"] * bool(
-        subject.actions
-    )
+    size = f"{len(subject.actions)} actions, {len(subject.outcomes)} outcomes"
+    parts = [size] if subject.actions else []
     if subject.read is not None:
         parts.append(read(subject.read))
     elif subject.observations is not None:

@@ -68,7 +68,7 @@ def document(result: Suite) -> Document:
     return Document(
         "Samplers by problems",
         f"samplers: {len(result.samplers)} · problems: {len(result.problems)}"
-        + f" · references reused from the cache: {reused}" * bool(reused),
+        + (f" · references reused from the cache: {reused}" if reused else ""),
         [
             f"Inconclusive cells: {len(open_)}. The first is {x.sampler} on {x.problem}. {x.reason}"
             for x in open_[:1]

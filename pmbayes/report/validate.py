@@ -275,7 +275,7 @@ def _means(result: Validation) -> Table:
             result.variables[k],
             number(true.sd[k], ".2g"),
             *(
-                number(one.mean[k], ".4g") + f" ± {one.mcse[k]:.1g}" * bool(one.mcse[k] > 0)
+                number(one.mean[k], ".4g") + (f" ± {one.mcse[k]:.1g}" if one.mcse[k] > 0 else "")
                 for _, one in drawn
             ),
         ]

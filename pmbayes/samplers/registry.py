@@ -70,8 +70,11 @@ def for_game(
         return Sampler(name, normal.sample, "normal", exact=True)
     if kind in ("tspm", "gaussian") or kind.startswith("tspm:"):
         threshold = _threshold(kind)
+        whole = threshold == 1
         function = partial(tspm.sample, name=name, threshold=threshold, budget=budget)
-        return Sampler(name, function, "tspm", threshold == 1, threshold < 1, threshold)
+        return Sampler(
+            name, function, "tspm", exact=whole, approximation=not whole, threshold=threshold
+        )
     if kind == "exact":
         return Sampler(name, partial(exact.sample, budget=budget), kind, exact=True)
     if kind == "mcmc":

@@ -57,7 +57,7 @@ class ChainStatistics:
 
     def only(self, columns: np.ndarray) -> "ChainStatistics":
         """Those of some columns."""
-        return ChainStatistics(*(one[columns] for one in vars(self).values()))
+        return ChainStatistics(*(series[columns] for series in vars(self).values()))
 
     def among(self, columns: np.ndarray, width: int) -> "ChainStatistics":
         """These as the `columns` of a wider table, whose others are NaN."""

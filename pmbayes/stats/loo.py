@@ -53,7 +53,7 @@ def stacking(pointwise: Floats, counts: Floats) -> Floats:
 
     whole = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
     options = {"ftol": 1e-15, "maxiter": 1000}
-    found = minimize(
+    solution = minimize(
         loss,
         np.full(size, 1 / size),
         jac=True,
@@ -61,7 +61,7 @@ def stacking(pointwise: Floats, counts: Floats) -> Floats:
         constraints=whole,
         options=options,
     ).x.clip(0)
-    return found / found.sum()
+    return solution / solution.sum()
 
 
 def blocks(counts: Floats) -> Floats:

@@ -71,8 +71,8 @@ def draw(quantities: dict[str, Series], paired: Sequence[str], ess: dict[str, fl
     points, traces = {}, {}
     for side in ess:
         own = {name: quantities[name][side] for name in paired if side in quantities[name]}
-        points[side] = {name: _some(one, 1200) for name, one in list(own.items())[:4]}
-        traces[side] = [_trace(*one) for one in own.items()][: 6 if side == REFERENCE else 2]
+        points[side] = {name: _some(series, 1200) for name, series in list(own.items())[:4]}
+        traces[side] = [_trace(*series) for series in own.items()][: 6 if side == REFERENCE else 2]
     panels = [_panel(name, sides, ess, len(quantities)) for name, sides in quantities.items()]
     return Pictures(panels, points, traces)
 

@@ -72,15 +72,15 @@ class Rounding:
         """`p`, rounded in this way."""
         if not self.step(np.ones(p.shape[-1])).any():
             return p
-        found, short = np.empty_like(p), np.isfinite(self.bits)
+        rounded, short = np.empty_like(p), np.isfinite(self.bits)
         scale = 2 ** self.bits[short]
-        for chain, out in zip(p, found, strict=True):
+        for chain, out in zip(p, rounded, strict=True):
             step = 10 ** np.maximum(_exponent(chain) + 1 - self.figures, -self.decimals)
             with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
                 out[...] = np.where(step > 1e-300, np.rint(chain / step) * step, chain)
             mantissas, powers = np.frexp(out[:, short])
             out[:, short] = np.ldexp(np.rint(mantissas * scale) / scale, powers)
-        return found
+        return rounded
 
 
 class Storage:

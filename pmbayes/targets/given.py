@@ -103,12 +103,8 @@ class DrawsTarget(Target):
         )
         stored, self.source = as_reference(stored), source
         if not any(one.variable for one in stored.columns):
-            stored = replace(
-                stored,
-                columns=tuple(
-                    replace(one, variable="x" * bool(one.index)) for one in stored.columns
-                ),
-            )
+            named = (replace(one, variable="x") if one.index else one for one in stored.columns)
+            stored = replace(stored, columns=tuple(named))
         self.variables = matching.variables_in(stored)
         variables.check_known(selected, [*self.variables, *map(Variable, stored.skipped)])
         name = "the given reference" if stored.name == "the draws" else stored.name

@@ -204,7 +204,8 @@ def compile_failure(output: str, home: Path) -> str:
     absent = not shutil.which((compiler.split() or [""])[0])
     misfit = re.search(r"GLIBC|CXXABI|undefined reference to .(std::|__|tbb::)|precompiled", output)
     conda = any(Path(up, "conda-meta").exists() for up in home.parents)
-    return line[-300:] + _CONDA * bool(conda and (absent or (misfit and "conda" not in compiler)))
+    is_cause = conda and (absent or (misfit and "conda" not in compiler))
+    return line[-300:] + (_CONDA if is_cause else "")
 
 
 def _cmdstan() -> tuple[Any, Path]:

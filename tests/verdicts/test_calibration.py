@@ -6,7 +6,7 @@ import xarray
 import pmbayes as pb
 from pmbayes.bandit.policies import exact as exact_policy
 from pmbayes.bandit.policies.mcmc import McmcThompson
-from pmbayes.jobs.designs import PLAYED
+from pmbayes.judging.designs import PLAYED
 from pmbayes.loading import user_function
 from pmbayes.samplers import exact
 from pmbayes.stats.ranks import judge_ranks, place

@@ -79,7 +79,7 @@ class Mario(Weighing):
             first, second = (game.actions[i] for i in pair)
             raise InputError(
                 f'mario plays easy games only. This one is {kind}, by the pair "{first}" and '
-                f'"{second}"' + "; use ids" * (kind == "hard")
+                f'"{second}"' + ("; use ids" if kind == "hard" else "")
             )
         # A draw counts for the first of equal actions, and the others follow it on every way.
         copies = {i for group in geometry.duplicates for i in group[1:]}

@@ -98,7 +98,7 @@ class ModelDesigns(Designs):
         free = [variable.name for variable in self.target.subject.free_RVs]
         observed = [variable.name for variable in self.target.subject.observed_RVs]
         drawn = self.target.pymc()[0].forward([*free, *observed], count, rng)
-        self._free = variables.join([one[None] for one in drawn[: len(free)]])[0]
+        self._free = variables.join([variable[None] for variable in drawn[: len(free)]])[0]
         self._data = dict(zip(observed, drawn[len(free) :], strict=True))
 
     def simulate(
@@ -114,8 +114,10 @@ def quantities(target: Target, p: Floats) -> Floats:
     if target.kind == "game":
         p = target.tidy(np.where(p > 1 - len(p[0]) * _FLOOR, 1, p.clip(_FLOOR)))
     derived = [
-        np.rint(one.values / (100 * one.resolution)) if one.resolution else one.values
-        for one in target.derived(p[None])
+        np.rint(quantity.values / (100 * quantity.resolution))
+        if quantity.resolution
+        else quantity.values
+        for quantity in target.derived(p[None])
     ]
     return np.vstack([p.T, *derived])
 
@@ -124,7 +126,7 @@ def place_truth(
     target: Target, truth: Floats, sampler: Sampler, rng: np.random.Generator
 ) -> Floats:
     """Among nearly independent draws: a chain is run until it is worth more than those ranked."""
-    free = [one for one in target.variables if one.free]
+    free = [variable for variable in target.variables if variable.free]
     sure = sampler.exact or sampler.approximation
     for length in (ranks.RANKED,) if sure and sampler.kind != "smc" else _LENGTHS:
         given = Chains.run(sampler, target, 1, length, rng).given
@@ -141,7 +143,7 @@ def place_truth(
         inner = p[(np.abs(p - np.rint(p)) > _FLOOR).any(axis=1)]
         frozen = len(inner) == len(p) and not np.ptp(p, axis=0).any()
         OutsideSupport.check(np.full(len(p), frozen), "are the same: they are frozen")
-        sizes = [effective_size(one[None, 1:]) for one in values]
+        sizes = [effective_size(series[None, 1:]) for series in values]
         distinct = len(p) * (distinct_size(inner) / len(inner) if len(inner) else 1)
         if np.fmin.reduce(sizes, initial=distinct) > _WORTH:
             return ranks.place(values, rng)
