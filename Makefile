@@ -2,14 +2,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+PYTEST = $(BIN)/python -m pytest -n logical --dist loadfile
 
-.PHONY: report test lint
+.PHONY: report test test-all lint
 
 report: $(VENV)/.installed
 	$(BIN)/pmbayes validate $(ARGS)
 
 test: $(VENV)/.development
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: $(VENV)/.development
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .

@@ -206,6 +206,7 @@ def validate(
         cache=cache and seed is not None,  # no later call could ask for the same reference
     )
     target = as_target(posterior, data, [*selected, *sorted_by])
+    variables.check_known(selected, target.variables)
     if sorted_by:
         target.order = order_for(target, sorted_by)
     if regret_horizon is not None:

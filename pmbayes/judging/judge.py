@@ -157,18 +157,14 @@ class Judge:
         if self._latest is None or self._latest[0] != key:
             stored = self._stored(true, storage)[0]
             countable = storage.countable(stored, self._discrete[columns])
-            shown = Columns(
-                stored, self.names[columns].tolist(), storage.steps, countable=countable
-            )
+            names = self.names[columns].tolist()
+            shown = Columns(stored, names, storage.steps, countable=countable)
             try:
                 truth = self._sample(true, columns, storage, shown, reference.healthy)
             except OutsideSupport:  # rounded as the draws are, it has no density
                 truth = self._sample(true, columns, storage, shown, False)
-            truth, worth = (
-                replace(truth, labels=reference.labels),
-                (reference.search or Search()).worth,
-            )
-            self._latest = key, truth, Runner(truth, worth) if reference.healthy else None
+            truth, search = replace(truth, labels=reference.labels), reference.search or Search()
+            self._latest = key, truth, Runner(truth, search.worth) if reference.healthy else None
         return self._latest[1:]
 
     def has_density(self, columns: Ints) -> bool:
@@ -188,10 +184,9 @@ class Judge:
         p, tidy = self._stored(raw, storage)
         if not (derived and self.has_density(columns)):
             return Sample(p, shown)
-        free = np.flatnonzero(np.isin(columns, variables.free_columns(self.target.variables)))
-        return Sample(
-            p, shown, self.target.derived(_only(tidy, free)), self.target.events(_only(tidy, free))
-        )
+        is_free = np.isin(columns, variables.free_columns(self.target.variables))
+        free = _only(tidy, np.flatnonzero(is_free))
+        return Sample(p, shown, self.target.derived(free), self.target.events(free))
 
 
 def _only(p: Floats, columns: Ints) -> Floats:

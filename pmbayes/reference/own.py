@@ -69,7 +69,7 @@ def _from_model(
     of_model: Callable[..., Reference],
 ) -> Reference:
     wanted = [x.name for x in target.variables if x.free or x.name in selected]
-    other = as_target(model, data, wanted, optional=True)
+    other = as_target(model, data, wanted)
     made, name = of_model(other, selected=wanted), other.about.game
     stored = Stored(name, tuple(map(Column.parse, made.names)), made.p)
     given = Given.read(stored, target, np.random.default_rng(0))

@@ -7,38 +7,27 @@ from pmbayes.jobs.audit import Audit
 from pmbayes.report import style
 from pmbayes.report.layout import Document, Section, Table, about, beside
 
+_DISTANCES = (("Wasserstein", "wasserstein", ".3f"), ("total variation", "total_variation", ".4f"))
+
 
 def document(result: Audit) -> Document:
     """Error against round, then every verdict."""
-    found = [
-        (name, f"{until:,}", one)
-        for name, along in result.samplers.items()
-        for until, one in zip(result.rounds, along, strict=True)
-    ]
-    brief = Table(
-        ["sampler", "round", "verdict", "Wasserstein", "total variation"],
-        [
-            [
-                name,
-                until,
-                one["verdict"],
-                beside(one["wasserstein"], one["wasserstein_if_correct"]),
-                beside(one["total_variation"], one["total_variation_if_correct"], ".4f"),
-            ]
-            for name, until, one in found
-        ],
-        names=3,
-    )
-    reasons = Table(
-        ["sampler", "round", "verdict", "reason"],
-        [[name, until, one["verdict"], one["reason"]] for name, until, one in found],
-        names=4,
-    )
+    checked = [row for along in result.samplers.values() for row in along]
+    columns = {
+        "sampler": [name for name in result.samplers for _ in result.rounds],
+        "round": [f"{until:,}" for _ in result.samplers for until in result.rounds],
+        "verdict": [row["verdict"] for row in checked],
+    }
+    distances = {
+        title: [beside(row[key], row[f"{key}_if_correct"], form) for row in checked]
+        for title, key, form in _DISTANCES
+    }
+    brief = Table.of(columns | distances, names=3)
+    reasons = Table.of(columns | {"reason": [row["reason"] for row in checked]}, names=4)
     caption = (
         "Each point is a validation against a fresh PyMC reference. A filled point differs; a "
-        "hollow one does not, and shows the Monte Carlo noise. In brackets is what a "
-        "correct sampler "
-        "would give."
+        "hollow one does not, and shows the Monte Carlo noise. In brackets is what a correct "
+        "sampler would give."
     )
     sections = [
         Section("Error against round", caption, "audit", brief),

@@ -13,29 +13,24 @@ from pmbayes.report.layout import Document, Section, Table, about, number, with_
 def document(result: Comparison) -> Document:
     """The ranking, then what each model predicts."""
     ranked = sorted(result.models.items(), key=lambda item: item[1]["rank"])
-    table = Table(
-        ["model", "best action", "elpd", "difference", "p_loo", "weight", "largest k-hat"],
-        [
-            [
-                name,
-                one["best_action"],
-                with_error(one["elpd"], one["elpd_se"]),
-                with_error(one["elpd_diff"], one["diff_se"] if one["rank"] else None),
-                number(one["p_loo"], ".1f"),
-                number(one["weight"], ".2f"),
-                number(one["max_pareto_k"], ".2f"),
-            ]
-            for name, one in ranked
-        ],
-        names=2,
-    )
+    names, models = zip(*ranked, strict=True)
+    errors = [None, *(model["diff_se"] for model in models[1:])]
+    columns: dict[str, Any] = {
+        "model": names,
+        "best action": [model["best_action"] for model in models],
+        "elpd": [with_error(model["elpd"], model["elpd_se"]) for model in models],
+        "difference": map(with_error, [model["elpd_diff"] for model in models], errors),
+        "p_loo": [number(model["p_loo"], ".1f") for model in models],
+        "weight": [number(model["weight"], ".2f") for model in models],
+        "largest k-hat": [number(model["max_pareto_k"], ".2f") for model in models],
+    }
+    table = Table.of(columns, names=2)
     sections = [
         Section(
             "Ranking",
             "Expected log predictive density by PSIS leave-one-out, with standard errors; higher "
-            "is better. Each difference from the best has its own, paired, standard "
-            "error. p_loo is "
-            "the effective number of parameters, and the weights are those of stacking.",
+            "is better. Each difference from the best has its own, paired, standard error. p_loo "
+            "is the effective number of parameters, and the weights are those of stacking.",
             "ranking",
             table,
         ),

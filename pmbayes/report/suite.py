@@ -89,14 +89,8 @@ def figures(result: Suite) -> dict[str, Figure]:
             verdict = cells[sampler, problem].verdict
             axes.bar(x, 1, 1, y - 0.5, color=_TONES[verdict], edgecolor="white")
             if len(result.problems) <= 14:
-                axes.text(
-                    x,
-                    y,
-                    verdict.replace("inconclusive", "inconcl."),
-                    ha="center",
-                    va="center",
-                    fontsize=8,
-                )
+                word = verdict.replace("inconclusive", "inconcl.")
+                axes.text(x, y, word, ha="center", va="center", fontsize=8)
     style.name_ticks(axes, result.problems)
     axes.set_yticks(range(count), [style.short(name) for name in result.samplers])
     axes.set(xlim=(-0.5, len(result.problems) - 0.5), ylim=(count - 0.5, -0.5), frame_on=False)

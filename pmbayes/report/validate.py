@@ -41,43 +41,24 @@ _Column = Callable[[Assessment], str]
 def document(result: Validation) -> Document:
     """Where only some variables are shown, the worst lead."""
     samplers, summary = result.samplers, result.reference
-    cards = [Card(name, one.verdict, _lines(one)) for name, one in samplers.items()]
+    cards = [Card(name, own.verdict, _lines(own)) for name, own in samplers.items()]
     state = "healthy" if summary.healthy else "unhealthy"
     cards.append(Card(result.reference_name, state, [_health(result), *_search(result)]))
-    distances: dict[str, _Column] = {
-        "Wasserstein": lambda one: (
-            beside(one.distances.wasserstein, one.distances.wasserstein_if_correct)
-            if one.distances
-            else NOTHING
-        ),
-        "MMD": lambda one: (
-            beside(one.distances.mmd, one.distances.mmd_if_correct) if one.distances else NOTHING
-        ),
-    }
+    distances = {"Wasserstein": _distance("wasserstein"), "MMD": _distance("mmd")}
     speed: dict[str, _Column] = {"ESS": _ess}
-    if any(one.run for one in samplers.values()):
-        speed["ESS/s"] = lambda one: number(one.ess_per_second)
-    brief = _table(samplers, {"verdict": lambda one: one.verdict, **distances, **speed}, 2)
+    if any(own.run for own in samplers.values()):
+        speed["ESS/s"] = _number("ess_per_second")
+    brief = _table(samplers, {"verdict": lambda own: own.verdict, **distances, **speed}, 2)
     costs = ""
     if result.about.actions:
-        distances |= {
-            "total variation": lambda one: (
-                beside(
-                    one.distances.total_variation, one.distances.total_variation_if_correct, ".4f"
-                )
-                if one.distances
-                else NOTHING
-            ),
-            "extra loss": lambda one: number(one.extra_loss, ".2g"),
-        }
+        distances["total variation"] = _distance("total_variation", ".4f")
+        distances["extra loss"] = _number("extra_loss", ".2g")
         costs = (
             "Total variation: between the chances of playing each action. Extra loss: of one round "
             "played on the sampler; too little exploration makes it negative. "
         )
-    distances |= {
-        "Pareto k-hat": lambda one: number(one.pareto_k, ".2f"),
-        "importance ESS": lambda one: number(one.importance_ess, ",.0f"),
-    }
+    distances["Pareto k-hat"] = _number("pareto_k", ".2f")
+    distances["importance ESS"] = _number("importance_ess", ",.0f")
     sections = [
         Section(
             "Modes",
@@ -133,8 +114,8 @@ def document(result: Validation) -> Document:
     ]
     if findings := [
         [name, finding.text, number(finding.p_value, ".0e") if finding.p_value else "< 1e-300"]
-        for name, one in samplers.items()
-        for finding in one.findings[:6]
+        for name, own in samplers.items()
+        for finding in own.findings[:6]
     ]:
         caption = "Up to six for each sampler; report.json has all. The p-values are unadjusted."
         sections.insert(
@@ -196,14 +177,14 @@ def _modes(result: Validation) -> Table | None:
     return Table(["mode", "weight"], rows)
 
 
-def _lines(one: Assessment) -> list[str]:
-    lines = [one.reason]
-    if one.verdict == "differs" and one.approximation:
+def _lines(own: Assessment) -> list[str]:
+    lines = [own.reason]
+    if own.verdict == "differs" and own.approximation:
         lines.append("It is an approximation, so this is a finding and not a failure.")
-    if (own := one.own_density_verdict) and one.own_density_reason != one.reason:
-        detail = "" if own == "match" else f" {one.own_density_reason}"
-        lines.append(f"Against its own density: {own}.{detail}")
-    if isinstance(cost := one.regret, NoRegret):
+    if (second := own.own_density_verdict) and own.own_density_reason != own.reason:
+        detail = "" if second == "match" else f" {own.own_density_reason}"
+        lines.append(f"Against its own density: {second}.{detail}")
+    if isinstance(cost := own.regret, NoRegret):
         lines.append(f"Its regret is not known: {cost.error}")
     elif cost is not None:
         lines.append(
@@ -215,6 +196,17 @@ def _lines(one: Assessment) -> list[str]:
             f"{cost.note}".strip()
         )
     return lines
+
+
+def _number(key: str, form: str = ".3g") -> _Column:
+    """The column for one of a sampler's JSON keys, which some may lack."""
+    return lambda own: number(getattr(own, key, None), form)
+
+
+def _distance(key: str, form: str = ".3f") -> _Column:
+    return lambda own: beside(
+        getattr(own, key, None), getattr(own, f"{key}_if_correct", None), form
+    )
 
 
 def _ess(assessed: Assessment) -> str:
@@ -236,31 +228,31 @@ def _extremes(statistics: ChainStatistics | None) -> list[str]:
 
 
 def _proposals(samplers: dict[str, Assessment]) -> Table | None:
-    if not any(one.run and one.run.proposals for one in samplers.values()):
+    if not any(own.run and own.run.proposals for own in samplers.values()):
         return None
+
+    def rejected(own: Assessment, why: str) -> str:
+        return number(getattr(own.run and own.run.rejections, why, None), ",")
+
     columns: dict[str, _Column] = {
-        "method": lambda one: (one.run and one.run.method) or NOTHING,
-        "acceptance": lambda one: number(one.run.acceptance if one.run else None),
-        "outside": lambda one: number(
-            one.run.rejections.outside_simplex if one.run and one.run.rejections else None, ","
-        ),
-        "failed ratio": lambda one: number(
-            one.run.rejections.ratio_test if one.run and one.run.rejections else None, ","
-        ),
+        "method": lambda own: getattr(own, "method", "") or NOTHING,
+        "acceptance": _number("acceptance"),
+        "outside": lambda own: rejected(own, "outside_simplex"),
+        "failed ratio": lambda own: rejected(own, "ratio_test"),
     }
     return _table(samplers, columns, 2)
 
 
 def _convergence_columns() -> dict[str, _Column]:
     return {
-        "R-hat": lambda one: _extremes(one.statistics)[0],
-        "bulk ESS": lambda one: _extremes(one.statistics)[1],
-        "tail ESS": lambda one: _extremes(one.statistics)[2],
+        "R-hat": lambda own: _extremes(own.statistics)[0],
+        "bulk ESS": lambda own: _extremes(own.statistics)[1],
+        "tail ESS": lambda own: _extremes(own.statistics)[2],
     }
 
 
 def _table(samplers: dict[str, Assessment], columns: dict[str, _Column], names: int = 1) -> Table:
-    rows = [[name, *(cell(one) for cell in columns.values())] for name, one in samplers.items()]
+    rows = [[name, *(cell(own) for cell in columns.values())] for name, own in samplers.items()]
     return Table(["sampler", *columns], rows, names)
 
 
@@ -268,15 +260,15 @@ def _means(result: Validation) -> Table:
     true, count = result.reference.statistics, len(result.variables)
     drawn = [
         (result.reference_name, true),
-        *((name, one.statistics) for name, one in result.samplers.items() if one.statistics),
+        *((name, own.statistics) for name, own in result.samplers.items() if own.statistics),
     ]
     rows = [
         [
             result.variables[k],
             number(true.sd[k], ".2g"),
             *(
-                number(one.mean[k], ".4g") + (f" ± {one.mcse[k]:.1g}" if one.mcse[k] > 0 else "")
-                for _, one in drawn
+                number(own.mean[k], ".4g") + (f" ± {own.mcse[k]:.1g}" if own.mcse[k] > 0 else "")
+                for _, own in drawn
             ),
         ]
         for k in (range(count) if count <= _ROWS else result.worst_first()[:_ROWS])

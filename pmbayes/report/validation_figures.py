@@ -15,11 +15,8 @@ from pmbayes.stats.pictures import REFERENCE, Pictures, Trace
 def figures(result: Validation) -> dict[str, Figure]:
     """All of them, by name."""
     pictures, summary = result.pictures(), result.reference
-    tones = {
-        name: tone
-        for name, tone in style.colours(result.samplers).items()
-        if pictures.points.get(name)
-    }
+    colours = style.colours(result.samplers)
+    tones = {name: tone for name, tone in colours.items() if pictures.points.get(name)}
     if not pictures.panels:
         return {}
     found = {
@@ -27,13 +24,10 @@ def figures(result: Validation) -> dict[str, Figure]:
         "chains": _chains(pictures.traces[REFERENCE]),
     }
     if summary.prob_best is not None:
-        chances = {
-            result.reference_name: summary.prob_best,
-            **{name: result.samplers[name].prob_best for name in tones},
-        }
-        found["best"] = style.chance_bars(
-            result.about.actions, chances, {result.reference_name: style.GREY, **tones}
-        )
+        chances = {name: result.samplers[name].prob_best for name in tones}
+        own = {result.reference_name: summary.prob_best}
+        colours[result.reference_name] = style.GREY
+        found["best"] = style.chance_bars(result.about.actions, own | chances, colours)
     if tones:
         traces = [
             replace(one, name=f"{style.short(name, 16)}\n{style.short(one.name, 16)}")

@@ -9,11 +9,19 @@ from pmbayes.arrays import Floats
 from pmbayes.stats.ess import effective_size
 from pmbayes.stats.ruler import Ruler
 
-CHANCE = 0.004  # that correct draws raise a doubt of one kind, on any quantity
+_CHANCE = 0.004  # that correct draws raise a doubt of one kind, on any quantity
 _TOP = 50  # of the reference's values, to which a tail is fitted
 
 
-def far_out(name: str, ruler: Ruler, series: Floats, reference: Floats, level: float) -> str:
+def of(name: str, ruler: Ruler, series: Floats, reference: Floats, shift: float, count: int) -> str:
+    """A doubt about one of `count` quantities, if there is any. `shift` is the tolerance."""
+    level = _CHANCE / count
+    return _far_out(name, ruler, series, reference, level) or _drift(
+        name, ruler, series, shift, level
+    )
+
+
+def _far_out(name: str, ruler: Ruler, series: Floats, reference: Floats, level: float) -> str:
     """A value that not even a power-law tail, fitted to the reference's, would reach.
 
     Tests on ranks and counts cannot see a few such draws, which yet ruin a mean. The chance is
@@ -38,7 +46,7 @@ def far_out(name: str, ruler: Ruler, series: Floats, reference: Floats, level: f
     return ""
 
 
-def drift(name: str, ruler: Ruler, series: Floats, shift: float, level: float) -> str:
+def _drift(name: str, ruler: Ruler, series: Floats, shift: float, level: float) -> str:
     """Chains that start and end more than `shift` apart, which cancels when they are pooled."""
     z, time = ruler.standard(series), np.linspace(-0.5, 0.5, series.shape[1])
     slope = (z @ time).mean() / (time @ time)

@@ -78,8 +78,8 @@ def of_event(probe: Probe, ours: Estimate, true: Estimate, level: float) -> list
         return []
     first, second = float(ours.value[0]), float(true.value[0])
     sd = math.sqrt(max(first * (1 - first), second * (1 - second))) or 1.0
-    text = f"{probe.name} in {first:.2%} of the draws, against {second:.2%}"
-    text = probe.words(first, second) if probe.words else text
+    plain = f"{probe.name} in {first:.2%} of the draws, against {second:.2%}"
+    text = probe.words(first, second) if probe.words else plain
     return [Finding(probe.name, probe.aspect, (first - second) / sd, chance, probe.fault, text)]
 
 

@@ -29,7 +29,8 @@ class Probe:
     ----------
     variables : the columns that it is about, by name
     culprits : or else a function that finds them in wrong draws; or else the runner guesses
-    words : for an event, the finding's text from its share in the draws and in the reference
+    words : for an event, the finding's text from its share in the draws and in the reference.
+        By default "NAME in 3.00% of the draws, against 1.00%".
     aspect, fault : what the finding of a score or an event is called
     resolution : differences of a quantity under this may be rounding alone
     bounded : whether the tolerances on mean and spread apply to this quantity

@@ -91,12 +91,9 @@ class Runner:
 
     def __init__(self, reference: Sample, worth: float = math.inf) -> None:
         rng = np.random.default_rng(0)  # what is learnt from the reference is the same for all
-        self._marginals, columns = (
-            list(CHECKS[0].learn(reference, reference, rng)),
-            reference.columns,
-        )
-        derived = [Ruler(own.values, own.resolution) for own in reference.derived]
-        self._rulers = [*columns.rulers, *derived]
+        self._marginals = list(CHECKS[0].learn(reference, reference, rng))
+        self._names, columns = [probe.name for probe in self._marginals], reference.columns
+        self._rulers = columns.rulers + [Ruler(x.values, x.resolution) for x in reference.derived]
         self._truth, self._readings = self._read(reference, extra_error=reference.size / worth)
         seen, unseen = map(self._truth.half, halves.of_one(reference.p, rng, columns.countable))
         self._seen = seen.sample.p
@@ -105,9 +102,8 @@ class Runner:
         for check in CHECKS[1:]:
             if check.sees in sides:
                 shown, tested = sides[check.sees]
-                self._learnt.append(
-                    (check, list(check.learn(shown.sample, shown.sample, rng)), tested)
-                )
+                probes = list(check.learn(shown.sample, shown.sample, rng))
+                self._learnt.append((check, probes, tested))
 
     def run(
         self, draws: Sample, shift: float, rng: np.random.Generator, *, independent: bool = False
@@ -117,8 +113,7 @@ class Runner:
         A drift counts as a doubt if it is well over the tolerated `shift`.
         """
         side, readings = self._read(draws, independent=independent)
-        names = [probe.name for probe in self._marginals]
-        evidence = Evidence(side, self._truth, dict(zip(names, self._rulers, strict=True)))
+        evidence = Evidence(side, self._truth, dict(zip(self._names, self._rulers, strict=True)))
         self._test_marginals(evidence, readings, shift)
         for check, probes, truth in self._learnt:
             for probe in probes:
@@ -146,26 +141,19 @@ class Runner:
         sizes = [part.ess for x in smooth or readings for part in (x.mean, x.spread)]
         least = max(float(np.fmin.reduce(sizes, initial=sample.size)) / excess, 1.0)
         readings = [reading.discounted(excess, least) for reading in readings]
-        by_name = {
-            probe.name: x.mean.ess for probe, x in zip(self._marginals, readings, strict=True)
-        }
+        by_name = {name: x.mean.ess for name, x in zip(self._names, readings, strict=True)}
         return Side(sample, distinct, excess, least, by_name), readings
 
     def _test_marginals(self, evidence: Evidence, readings: list[Reading], shift: float) -> None:
         draws, level = evidence.draws.sample, _level(CHECKS[0], self._marginals)
-        doubt_level = doubts.CHANCE / len(self._marginals)
         every = zip(self._marginals, self._rulers, readings, self._readings, strict=True)
         for probe, ruler, ours, true in every:
             series = probe.values(draws)
             shown = findings.of_quantity(probe.name, ruler, series, ours, true, level)
             evidence.findings += _with_variables(list(shown), probe, draws)
             evidence.bounds += Bound.both(probe.name, ruler, ours, true)
-            evidence.doubt = (
-                evidence.doubt
-                or doubts.far_out(
-                    probe.name, ruler, series, probe.values(self._truth.sample), doubt_level
-                )
-                or doubts.drift(probe.name, ruler, series, shift, doubt_level)
+            evidence.doubt = evidence.doubt or doubts.of(
+                probe.name, ruler, series, probe.values(self._truth.sample), shift, len(readings)
             )
 
     def _test_halves(self, evidence: Evidence, rng: np.random.Generator) -> None:
@@ -180,9 +168,8 @@ class Runner:
                 for probe in probes:
                     level = _level(check, probes) / 2
                     shown, bounds = self._test(probe, ours[tested], true[tested], level)
-                    if shown and (
-                        confirmed := list(_confirmed(shown, self._test(probe, *whole, level)[0]))
-                    ):
+                    on_all = self._test(probe, *whole, level)[0] if shown else []
+                    if confirmed := list(_confirmed(shown, on_all)):
                         evidence.findings += confirmed
                         evidence.flagged_bounds += bounds
 

@@ -71,7 +71,6 @@ class Target(Protocol):
     low_rank : whether NUTS may learn more of its metric than the diagonal
     one_mode : whether it is known to have no other, so that no scouts are needed
     order : how the components of each draw are sorted, if they are
-    unheld : the model's variables that are too large to be among `variables`
     """
 
     kind: str
@@ -86,7 +85,6 @@ class Target(Protocol):
     low_rank: bool = True
     one_mode: bool = False
     order: Order | None = None
-    unheld: tuple[Variable, ...] = ()
     derived_names: Sequence[str] = ()
 
     @property

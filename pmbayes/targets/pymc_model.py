@@ -51,7 +51,6 @@ class ModelTarget(Target):
         self._observed = described[len(unobserved) :]
         self._starts, self._seen = values[: len(model.free_RVs)], values[len(unobserved) :]
         self.variables = variables.held(unobserved, selected)
-        self.unheld = tuple(one for one in unobserved if one not in self.variables)
         self.work = sum(one.size for one in self._observed)
         shared = (*model.data_vars, *model.dim_lengths.values())
         self._shared = {one: one.get_value() for one in shared if hasattr(one, "get_value")}

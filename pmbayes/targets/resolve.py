@@ -35,37 +35,30 @@ def is_a_model(subject: Any) -> bool:
     return named or isinstance(getattr(subject, "named_vars", None), dict)
 
 
-def as_target(
-    subject: Any, data: Any = None, selected: Sequence[str] = (), *, optional: bool = False
-) -> Target:
+def as_target(subject: Any, data: Any = None, selected: Sequence[str] = ()) -> Target:
     """A game's posterior, a PyMC model or its function, a Stan program with `data`, or draws.
 
-    A model holds the `selected` variables however large. If they are `optional`, it may lack some.
+    A model holds the `selected` variables however large.
     """
     if Target in type(subject).__mro__:
         return subject
     includes = include_paths(subject)
     subject = getattr(subject, "stan_file", subject)  # a CmdStanModel
     text = os.fspath(subject) if isinstance(subject, str | os.PathLike) else ""
-    target: Target
     if text.lower().endswith(".stan"):
-        target = StanTarget(Path(text), data, selected, includes)
-    elif data is not None:
+        return StanTarget(Path(text), data, selected, includes)
+    if data is not None:
         raise InputError("only a Stan program takes a file of data")
-    elif isinstance(subject, Posterior | LinearPosterior):
-        target = GameTarget(subject) if isinstance(subject, Posterior) else LinearTarget(subject)
-    elif is_a_model(subject):
-        target = ModelTarget(subject, subject.name or "the PyMC model", selected)
-    elif callable(subject) or names_a_file(text):
-        target = ModelTarget(built(subject, name_of(subject)), name_of(subject), selected)
-    elif isinstance(subject, AnyGame | None) or (text and not draws.is_file(text)):
+    if isinstance(subject, Posterior | LinearPosterior):
+        return GameTarget(subject) if isinstance(subject, Posterior) else LinearTarget(subject)
+    if is_a_model(subject):
+        return ModelTarget(subject, subject.name or "the PyMC model", selected)
+    if callable(subject) or names_a_file(text):
+        return ModelTarget(built(subject, name_of(subject)), name_of(subject), selected)
+    if isinstance(subject, AnyGame | None) or (text and not draws.is_file(text)):
         what = f'"{text}"' if text else f"a {type(subject).__name__}"
         raise InputError(f"expected a Posterior, a PyMC model, a Stan program or draws, not {what}")
-    else:
-        return DrawsTarget(subject, selected)
-    if not optional:
-        variables.check_known(selected, [*target.variables, *target.unheld])
-    return target
+    return DrawsTarget(subject, selected)
 
 
 def order_for(target: Target, names: Sequence[str]) -> Order:

@@ -38,7 +38,6 @@ class StanTarget(Target):
             replace(one, free=self._in("parameters", one)) for one in matching.variables_in(header)
         ]
         self.variables = variables.held(found, selected)
-        self.unheld = tuple(one for one in found if one not in self.variables)
         generated = [one for one in found if self._in("generated quantities", one)]
         unheld = sum(one.size for one in generated if one not in self.variables)
         if unheld > limits.DERIVED and not any(one.name in selected for one in generated):
@@ -53,12 +52,12 @@ class StanTarget(Target):
     def fingerprint(self) -> str:
         return self._fingerprint
 
-    def stan(self) -> StanProgram:
-        return self.subject
-
     @property
     def identity(self) -> object:
         return [self.fingerprint, Path(self.subject.model.exe_file).name]
+
+    def stan(self) -> StanProgram:
+        return self.subject
 
     def derived(self, p: Floats) -> list[Quantity]:
         text, rows = io.StringIO(), p.reshape(-1, p.shape[-1])[:, self._order]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pmbayes.arrays import Bools
 from pmbayes.stats.probes import EVENT, Probe, Sample
 
 _VISITS = 4  # to one value, from which on it is worth a test
@@ -34,12 +35,7 @@ def _probe(reference: Sample, k: int, value: float) -> Probe:
     def words(ours: float, true: float) -> str:
         return f"{ours:.2%} of the draws of {name} are exactly {value:.4g}, against {true:.2%}"
 
-    return Probe(
-        name,
-        EVENT,
-        lambda sample: np.abs(sample.p[..., k] - value) <= margin,
-        [name],
-        words=words,
-        aspect="atom",
-        fault="an atom",
-    )
+    def is_there(sample: Sample) -> Bools:
+        return np.abs(sample.p[..., k] - value) <= margin
+
+    return Probe(name, EVENT, is_there, [name], words=words, aspect="atom", fault="an atom")

@@ -1,23 +1,23 @@
 """The target's own events: for a game, which action is the best."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
+from pmbayes.arrays import Floats
 from pmbayes.stats.probes import EVENT, Probe, Sample
 
 
 def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
     """An event for each."""
-    return (_probe(k, event.name) for k, event in enumerate(reference.events))
+    for k, event in enumerate(reference.events):
+        values, words = (
+            partial(_event, k),
+            partial("{} is {:.2%}, against {:.2%}".format, event.name),
+        )
+        yield Probe(event.name, EVENT, values, words=words, aspect="best", fault="wrong decisions")
 
 
-def _probe(k: int, name: str) -> Probe:
-    return Probe(
-        name,
-        EVENT,
-        lambda sample: sample.events[k].values,
-        words=lambda ours, true: f"{name} is {ours:.2%}, against {true:.2%}",
-        aspect="best",
-        fault="wrong decisions",
-    )
+def _event(k: int, sample: Sample) -> Floats:
+    return sample.events[k].values

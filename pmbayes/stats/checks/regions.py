@@ -1,10 +1,11 @@
 """A hole or a lump that is only seen jointly."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from pmbayes.arrays import Ints
+from pmbayes.arrays import Bools, Ints
 from pmbayes.stats.joint import WIDEST, blur, rows, whitening
 from pmbayes.stats.probes import EVENT, Probe, Sample
 
@@ -28,13 +29,9 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
         offsets = (centres**2).sum(axis=1) / 2
         return np.array([(chain @ centres.T - offsets).argmax(axis=1) for chain in white])
 
-    yield from (_probe(nearest, k) for k in range(_REGIONS))
+    def inside(region: int, sample: Sample) -> Bools:
+        return sample.once(nearest) == region
 
-
-def _probe(nearest: Callable[[Sample], Ints], k: int) -> Probe:
-    return Probe(
-        "the joint distribution",
-        EVENT,
-        lambda sample: sample.once(nearest) == k,
-        words=lambda ours, true: f"one region holds {ours:.2%} of the draws, against {true:.2%}",
-    )
+    words = "one region holds {:.2%} of the draws, against {:.2%}".format
+    for region in range(_REGIONS):
+        yield Probe("the joint distribution", EVENT, partial(inside, region), words=words)

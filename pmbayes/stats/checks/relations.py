@@ -32,19 +32,12 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
 def _probe(name: str, some: Floats, used: Ints, miss: Callable[[Floats], Floats]) -> Probe:
     standard = polynomials.standardiser(some[:, used])
 
-    def breaks(chain: Floats) -> Bools:
-        z = standard(chain[:, used])
-        return np.abs(miss(z)) > _BROKEN * (
-            1 + np.abs(z).max(axis=1) ** 2 / 10
-        )  # less sure far out
+    def breaks(sample: Sample) -> Bools:
+        z = standard(sample.rows[:, used])
+        allowed = _BROKEN * (1 + np.abs(z).max(axis=1) ** 2 / 10)  # the fit is less sure far out
+        return (np.abs(miss(z)) > allowed).reshape(sample.p.shape[:2])
 
     def words(ours: float, true: float) -> str:
         return f"{name} is a function of other variables, which {ours:.2%} of the draws break"
 
-    return Probe(
-        f"how {name} is made",
-        EVENT,
-        lambda sample: np.array([breaks(chain) for chain in sample.p]),
-        [name],
-        words=words,
-    )
+    return Probe(f"how {name} is made", EVENT, breaks, [name], words=words)
