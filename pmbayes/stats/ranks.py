@@ -86,7 +86,7 @@ class _Tests:
 
     def __init__(self, places: dict[str, Floats], names: list[str], tolerance: float) -> None:
         self.designs, self.names, self.tolerance = list(places), names, tolerance
-        rows = np.moveaxis(list(places.values()), 2, 0)
+        rows = np.moveaxis(np.array(list(places.values())), 2, 0)
         self.ranks, _, self.errors, self.squares = rows
         self.scores, self.controls = stats.norm.ppf(rows[:2].clip(_EDGE, 1 - _EDGE))
         self.mean, self.sd = self.scores.mean(axis=1), self.scores.std(axis=1, ddof=1)

@@ -224,7 +224,7 @@ def _run(words: list[str]) -> subprocess.CompletedProcess[str]:
 
 
 def _stanc(home: Path, path: Path, includes: Sequence[str], *flags: str) -> str:
-    folders = ",".join(map(os.path.expanduser, [*includes, path.parent]))
+    folders = ",".join(map(os.path.expanduser, [*includes, str(path.parent)]))
     done = _run([str(home / "bin" / "stanc"), f"--include-paths={folders}", *flags, str(path)])
     if done.returncode:
         # The message stands around an excerpt of the program, between two rules.
