@@ -90,7 +90,7 @@ seeded = _together(
         "--traceback",
         is_flag=True,
         expose_value=False,
-        help="Show the traceback of a failure in your code.",
+        help="Show the traceback of a failure.",
     ),
 )
 common = _together(
