@@ -162,6 +162,8 @@ TUNED: dict[str, Callable[[], Problem]] = {
     "three aliased frequencies": lambda: aliased(1.1, 9, 20),
     "a sign symmetry": lambda: squared(0.5),
     "a discrete switch": lambda: switch([0.5, 0.5], [0, 12], [1, 1]),
+    "two normals, 5 sd apart": lambda: mixture([0.9, 0.1], [0, 5]),
+    "a far mode": lambda: mixture([0.6, 0.4], [[0, 0], [400, 300]]),
 }
 # and not on these.
 HELD_OUT: dict[str, Callable[[], Problem]] = {
@@ -179,9 +181,11 @@ HELD_OUT: dict[str, Callable[[], Problem]] = {
         [0.85, 0.15], [[0] * 3, [30] * 3], [0.1, 4]
     ),
     "an oblique mode in 50 dimensions": lambda: mixture([0.9, 0.1], _directions(2, 50, 10, 3)),
-    "two normals, 5 sd apart": lambda: mixture([0.9, 0.1], [0, 5]),
     "five aliased frequencies": lambda: aliased(2.3, 15.5, 30),
-    "a far mode": lambda: mixture([0.6, 0.4], [[0, 0], [400, 300]]),
     "a discrete switch of three": lambda: switch([0.7, 0.2, 0.1], [0, 30, -9], [1, 3, 0.2]),
+    "two t modes that touch": lambda: mixture([0.7, 0.3], [[0, 0], [4, 5]], freedom=10),
+    "a far mode in 4 dimensions": lambda: mixture(
+        [0.8, 0.2], [[1, 1, 1, 1], [-90, 60, 1, 150]], 0.2
+    ),
     "a needle in 20 dimensions": lambda: mixture([0.8, 0.2], _directions(2, 20, 8, 4), [1, 0.05]),
 }

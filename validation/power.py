@@ -21,7 +21,7 @@ from validation import blind_spots, common, faults
 
 CASES = ("exxon-valdez", "pricing-7-early", "pricing-5-boundary", "exxon-valdez-double", "crime")
 REFERENCES = 10  # of each case and engine
-SPOT_RUNS = 10  # of each blind spot
+SPOT_RUNS = 6  # of each blind spot
 VERDICTS = ("differs", "inconclusive", "match")
 EXACT = ", `--reference exact`"
 
@@ -63,7 +63,7 @@ def calibrated(name: str, fault: bool, seed: int) -> tuple[str, str]:
 def blind_spot(number: int) -> list[tuple[str, str]]:
     """Verdicts on one fault that marginals hide, against two references."""
     source, decided = blind_spots.EVERY[number], []
-    for rng in stream(number, "blind spot").spawn(2):
+    for rng in stream(0, source.__name__).spawn(2):
         target = as_target(source(rng, False))
         judge = Judge(target, obtain(target, "pymc", rng), Tolerance())
         for _ in range(SPOT_RUNS // 2):

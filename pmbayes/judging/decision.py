@@ -14,16 +14,7 @@ from pmbayes.stats.significance import EQUIVALENCE
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, LEAST_ESS, MATCH, Bound, Tolerance
 
 # Findings are given in this order of their aspects, after a lost mode and the variables' own.
-_PLAINEST = {
-    "mean": 0,
-    "spread": 0,
-    "atom": 1,
-    "tail": 2,
-    "bin": 2,
-    "shape": 3,
-    "best": 3,
-    "joint": 4,
-}
+_PLAINEST = {"mean": 0, "spread": 0, "atom": 1, "tail": 2, "bin": 2, "shape": 3, "best": 3}
 _ONE_RUN = "If these are particles, give several runs: one alone hides the error that they share."
 _SMALL = 0.3  # in posterior sd: an error that one run of particles might show by chance
 
@@ -119,7 +110,7 @@ def _plainest_first(evidence: Evidence) -> list[Finding]:
     def rank(finding: Finding) -> tuple[int, int, float]:
         if finding.aspect == "mode":
             return 0, 0, finding.size
-        order = _PLAINEST[finding.aspect]
+        order = _PLAINEST.get(finding.aspect, len(_PLAINEST))
         strength = -abs(finding.size) if order == 0 else finding.p_value
         return 1 if finding.quantity in variables else 2, order, strength
 
@@ -131,17 +122,17 @@ def _size(evidence: Evidence, tolerance: Tolerance) -> tuple[bool | None, str]:
     for finding in evidence.findings:
         if (ruler := evidence.rulers.get(finding.quantity)) and ruler.constant:
             return False, "That is beyond the tolerances"
-    bounds, variables = (
-        evidence.bounds + evidence.flagged_bounds,
-        evidence.draws.sample.columns.names,
-    )
+    bounds = evidence.bounds + evidence.flagged_bounds
+    variables = evidence.draws.sample.columns.names
     flagged = {(x.quantity, x.aspect.replace("spread", "sd")) for x in evidence.findings}
-    proven = [x for x in bounds if (x.name, x.aspect) in flagged and x.reach(tolerance)[0] > 1]
-    possible = [x for x in bounds if not x.reach(tolerance)[1] < 1]
-    for beyond, end, within, verb in ((proven, 0, False, "is"), (possible, 1, None, "may be")):
-        if beyond:
-            worst = max(beyond, key=lambda x: (x.name in variables, x.reach(tolerance)[end]))
-            return within, f"The {worst.aspect} of {worst.name} {verb} beyond the tolerances"
+    least = {x: x.reach(tolerance).least for x in bounds if (x.name, x.aspect) in flagged}
+    most = {x: x.reach(tolerance).most for x in bounds}
+    if proven := [x for x in least if least[x] > 1]:
+        worst = max(proven, key=lambda x: (x.name in variables, least[x]))
+        return False, f"The {worst.aspect} of {worst.name} is beyond the tolerances"
+    if possible := [x for x in most if not most[x] < 1]:
+        worst = max(possible, key=lambda x: (x.name in variables, most[x]))
+        return None, f"The {worst.aspect} of {worst.name} may be beyond the tolerances"
     if evidence.draws.least < LEAST_ESS:
         return None, "That may be beyond the tolerances"
     return True, "Means and spreads are within the tolerances"
@@ -158,7 +149,7 @@ def _differs(
     fault, texts = lead.fault, [lead.text]
     if lead.quantity not in variables and lead.aspect != "mode":
         own = [bound for bound in evidence.bounds if bound.name in variables]
-        if all(bound.reach(tolerance)[1] < 1 for bound in own):
+        if all(bound.reach(tolerance).most < 1 for bound in own):
             fault = "marginals pass, but not jointly"
     if unnamed := [name for name in lead.variables if name not in lead.text]:
         texts = [f"{lead.text} (chiefly in {listing(unnamed, separator=' and ')})"]
@@ -182,7 +173,7 @@ def _lack(evidence: Evidence, tolerance: Tolerance) -> str:
         slowest = min(evidence.draws.by_name, key=evidence.draws.by_name.__getitem__)
         what = f"the chains are too short, mix too slowly or disagree too much in {slowest}"
         return f"{what} to tell {sizes}"
-    most = np.array([bound.reach(tolerance)[1] for bound in evidence.bounds])
+    most = np.array([bound.reach(tolerance).most for bound in evidence.bounds])
     if (most < 1).all():
         return ""
     worst = evidence.bounds[int(most.argmax())]

@@ -22,6 +22,7 @@ from pmbayes.targets.variables import Variable
 
 _NARROW = 30  # the sd under which whole numbers are counts or labels, and not rounded values
 _LONG = 1_000  # draws, for all of which no working sampler stays in one place
+_CONVINCING = 1_000  # an ESS that draws with their axes in the wrong order would not reach
 _AXES = "Are the axes in the order (chain, draw, variable)?"
 _TWO_READINGS = (
     "The columns' indices could be labels or places, and the draws differ under only one of the "
@@ -53,7 +54,7 @@ class Judge:
         self.unjudged, sd = ~np.isfinite(reference.statistics.mean), reference.statistics.sd
         whole = (reference.p == np.rint(reference.p)).all(axis=(0, 1))
         self._discrete = whole & (sd > 0) & (sd < _NARROW)
-        self._latest: tuple[object, Sample, Runner | None] | None = None
+        self._latest: tuple[object, Sample, Runner | None] | None = None  # `_prepared`, by its key
 
     def verdict(self, given: Given, rng: np.random.Generator) -> Verdict:
         """On these draws."""
@@ -87,7 +88,6 @@ class Judge:
         columns, p = self.columns(given)
         if not len(columns):
             return Case(obstacle="No variable is left to judge.")
-        remarks = [_AXES if len(p) > p.shape[1] else "", _divergences(given)]
         try:
             case = self._compared(p, columns, given.independent, rng)
         except OutsideSupport as error:
@@ -95,8 +95,14 @@ class Judge:
         blocker = self._lacking(given) or case.blocker
         if given.by_exact and self.reference.engine == EXACT:
             blocker = blocker or _ITS_OWN
-        if not (case.obstacle or (case.evidence and case.evidence.draws.least < _LONG)):
-            remarks.remove(remarks[0])  # draws that are worth so much have their axes right
+        remarks = (
+            [f"The sampler recorded {given.divergences:,} divergences."]
+            if given.divergences
+            else []
+        )
+        worth_little = case.evidence is None or case.evidence.draws.least < _CONVINCING
+        if len(p) > p.shape[1] and worth_little:
+            remarks.append(_AXES)
         if _is_faulty(case) and not (self.target.game or self.target.order):
             true = _only(
                 self.reference.p, variables.columns(self.target.variables, given.variables)
@@ -119,12 +125,9 @@ class Judge:
             return Case(obstacle=f"Chains of {raw.shape[1]} draws are too short to judge.")
         truth, runner = self._prepared(true, columns, storage)
         p, tangle = chains.untangled(raw)
-        broken, stuck = _frozen(storage.apply(p), truth)
-        if broken:
-            return Case(broken=broken)
-        sample = self._sample(
-            chains.joined(p), columns, storage, truth.columns, bool(truth.derived)
-        )
+        stuck = _frozen(storage.apply(p), truth)
+        p_joined, derived = chains.joined(p), bool(truth.derived)
+        sample = self._sample(p_joined, columns, storage, truth.columns, derived=derived)
         if runner is None:
             problems = "; ".join(self.reference.problems)
             return Case(obstacle=f"The reference is unhealthy: {problems}. {self.reference.remedy}")
@@ -152,7 +155,7 @@ class Judge:
     def _prepared(
         self, true: Floats, columns: Ints, storage: Storage
     ) -> tuple[Sample, Runner | None]:
-        """The reference as if stored like the draws. Most often that is as for the last draws."""
+        """The reference as if stored like the draws, and its runner unless it is unhealthy."""
         key, reference = (columns.tobytes(), storage.key), self.reference
         if self._latest is None or self._latest[0] != key:
             stored = self._stored(true, storage)[0]
@@ -160,9 +163,9 @@ class Judge:
             names = self.names[columns].tolist()
             shown = Columns(stored, names, storage.steps, countable=countable)
             try:
-                truth = self._sample(true, columns, storage, shown, reference.healthy)
+                truth = self._sample(true, columns, storage, shown, derived=reference.healthy)
             except OutsideSupport:  # rounded as the draws are, it has no density
-                truth = self._sample(true, columns, storage, shown, False)
+                truth = self._sample(true, columns, storage, shown, derived=False)
             truth, search = replace(truth, labels=reference.labels), reference.search or Search()
             self._latest = key, truth, Runner(truth, search.worth) if reference.healthy else None
         return self._latest[1:]
@@ -179,7 +182,7 @@ class Judge:
         return stored if storage.slack else tidy, tidy
 
     def _sample(
-        self, raw: Floats, columns: Ints, storage: Storage, shown: Columns, derived: bool
+        self, raw: Floats, columns: Ints, storage: Storage, shown: Columns, *, derived: bool
     ) -> Sample:
         p, tidy = self._stored(raw, storage)
         if not (derived and self.has_density(columns)):
@@ -201,27 +204,30 @@ def _check(bad: np.ndarray, names: np.ndarray, what: str) -> None:
     OutsideSupport.check(bad.any(axis=-1), what.format(listing(names[bad.any(axis=(0, 1))])))
 
 
-def _frozen(p: Floats, truth: Sample) -> tuple[str, str]:
-    """What never moves, though the reference seldom repeats it: as a fault, or as slow mixing.
+def _frozen(p: Floats, truth: Sample) -> str:
+    """Words for chains or a variable that never move, though the reference seldom repeats itself.
 
-    A chain that stays put is a fault only if the sampler cannot merely be rejecting its proposals.
+    Raises `OutsideSupport` if that cannot be a sampler that merely rejects its proposals.
     """
     some = np.sort(evenly(truth.rows, 200), axis=0)
-    moves = (np.diff(some, axis=0) > 1e-12 * np.abs(some[0])).mean(axis=0) > 0.5
-    moves &= [not ruler.constant for ruler in truth.columns.rulers]
-    if not moves.any() or p.shape[1] < chains.LEAST_LENGTH:
-        return "", ""
-    still = (np.ptp(p, axis=1) == 0)[:, moves]
-    frozen = still.all(axis=1)
-    if not frozen.any():
-        names = truth.columns.named(np.flatnonzero(moves)[still.all(axis=0)])
-        return (f"The draws of {names[0]} are frozen: it never moves." if names else ""), ""
-    text = f"The draws are frozen in {frozen.sum()} of {len(p)} chains."
-    if frozen.all():
-        faulty = p[..., 0].size >= _LONG and not np.ptp(p, axis=(0, 1))[moves].any()
+    varied = (np.diff(some, axis=0) > 1e-12 * np.abs(some[0])).mean(axis=0) > 0.5
+    columns = np.flatnonzero(varied & [not ruler.constant for ruler in truth.columns.rulers])
+    p = p[..., columns]
+    still = np.ptp(p, axis=1) == 0  # (chain, column)
+    frozen_chains, frozen_columns = still.all(axis=1), still.all(axis=0)
+    if not len(columns) or p.shape[1] < chains.LEAST_LENGTH:
+        return ""
+    if frozen_chains.any():
+        text = f"The draws are frozen in {frozen_chains.sum()} of {len(p)} chains."
+    elif frozen_columns.any():
+        text = f"The draws of {truth.columns.names[columns[frozen_columns.argmax()]]} are frozen."
     else:
-        faulty = np.diff(p[~frozen][..., moves], axis=1).any(axis=-1).all()
-    return (text, "") if faulty else ("", f"{text} Tune the sampler, or run it for longer.")
+        return ""
+    at_one_value = p[..., 0].size >= _LONG and not np.ptp(p, axis=(0, 1)).all()
+    others_always_move = np.diff(p[~frozen_chains], axis=1).any(axis=-1).all()
+    if at_one_value or (0 < frozen_chains.sum() < len(p) and others_always_move):
+        raise OutsideSupport(text)
+    return f"{text} Tune the sampler, or run it for longer."
 
 
 def _excuse(evidence: Evidence, p: Floats, storage: Storage) -> str:
@@ -246,7 +252,3 @@ def _disagreement(sample: Sample) -> str:
     if not rhat.max() > health.APART or not within[rhat.argmax()]:
         return ""
     return f"The chains disagree in {sample.columns.names[sample.columns.smooth[rhat.argmax()]]}."
-
-
-def _divergences(given: Given) -> str:
-    return f"The sampler recorded {given.divergences:,} divergences." if given.divergences else ""

@@ -41,7 +41,9 @@ def of_chains(
     largest = rhat.max() if varies.any() else np.nan
     if not largest <= RHAT:
         remedy = "Run the chains for longer"
-        if not largest < APART:
+        if not varies.any():
+            remedy = "Nothing in it varies, so there is no posterior to compare with"
+        elif not largest < APART:
             remedy = (
                 "The chains are in different places, so more draws will not help. Identify the "
                 f"model, use --sort if its components can be exchanged, {_OWN}"

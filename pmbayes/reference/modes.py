@@ -28,12 +28,13 @@ REMEDY = "Give your own with --reference. If the modes are a symmetry, use --sor
 
 @dataclass(frozen=True, eq=False)
 class _Pool:
-    """The draws of one mode, end to end, and its mass."""
+    """The draws of one mode, end to end; its mass; and the share of them that others might claim."""
 
     p: Floats
     diverging: Bools
     log_mass: float
     error: float
+    overlap: float
 
 
 class Modes:
@@ -86,7 +87,8 @@ class Modes:
             p[labels == k] = pool.p[kept]
             if len(kept):  # thinning must hide no divergence
                 diverging[labels == k] = np.logical_or.reduceat(pool.diverging, kept)
-        search = Search(tuple(weights.tolist()), tuple(pool.error for pool in pools))
+        errors, overlaps = zip(*((pool.error, pool.overlap) for pool in pools), strict=True)
+        search = Search(tuple(weights.tolist()), errors, overlaps=overlaps)
         problems = [*_unweighed(search), *_within(pools, runs, *judged)]
         return Reference(
             p=p,
@@ -100,9 +102,13 @@ class Modes:
             labels=labels,
         )
 
-    def _cells(self, points: Floats) -> Ints:
+    def _chances(self, points: Floats) -> Floats:
+        """That each point belongs to each region, as (region, point)."""
         heights = [proposal.log_density(points) for proposal in self._proposals]
-        return np.argmax(np.log(self._rough + 1e-300)[:, None] + heights, axis=0)
+        return softmax(np.log(self._rough + 1e-300)[:, None] + heights, axis=0)
+
+    def _cells(self, points: Floats) -> Ints:
+        return self._chances(points).argmax(axis=0)
 
     def _pools(self, runs: list[list[Walk]], rng: np.random.Generator) -> Iterator[_Pool]:
         every = [walk for run in runs for walk in run]
@@ -130,9 +136,9 @@ class Modes:
                 error = math.hypot(error, math.sqrt(cut * _LEAST_DRAWS / len(inside)))
                 inside[:] = True
             p = np.concatenate([walk.p for walk in walks])[inside]
-            yield _Pool(
-                p, np.concatenate([walk.diverging for walk in walks])[inside], log_mass, error
-            )
+            diverging = np.concatenate([walk.diverging for walk in walks])[inside]
+            overlap = 1 - self._chances(evenly(points[inside], 2_000)).max(axis=0).mean()
+            yield _Pool(p, diverging, log_mass, error, float(overlap))
 
     def _crosses(self, run: list[Walk], own: int) -> bool:
         """Whether any draw lies in another region, and not merely in its cell."""

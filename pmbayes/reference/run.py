@@ -40,12 +40,14 @@ class Search:
     weights, errors : each mode's share of the mass, and the standard error of its log mass
     problems : why the modes cannot be trusted, if they cannot
     notes : sentences for the report
+    overlaps : the share of each mode's draws that lie where it meets another
     """
 
     weights: tuple[float, ...] = (1.0,)
     errors: tuple[float, ...] = (0.0,)
     problems: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()
+    overlaps: tuple[float, ...] = (0.0,)
 
     @property
     def worth(self) -> float:
@@ -59,10 +61,10 @@ class Search:
 
     @property
     def weight_errors(self) -> Floats:
-        """The standard error of each weight."""
+        """The standard error of each weight, with the doubt about where its border lies."""
         weights = np.array(self.weights)
         slopes = np.diag(weights) - np.outer(weights, weights)  # by each log mass
-        return np.sqrt(slopes**2 @ np.square(self.errors))
+        return np.sqrt(slopes**2 @ np.square(self.errors) + (weights * self.overlaps) ** 2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ MOST_MODES = 32
 _BOXES = (2.0,) * 6 + (8.0,) * 4 + (30.0, 100.0)  # half-widths, a scout each
 _FROM_PRIOR, _KICKED = 10, 10  # scouts in a wave
 _SCREENED, _SCREENED_VALUES = 20_000, 100_000  # points, and points times coordinates
-_AFAR, _DENSEST = 5.0, 6  # the least distance of those points, in sd, and how many get a scout
+_AFAR, _DENSEST = 5.0, 4  # those points' least distance in sd, and how many of a kind get a scout
 _MOST_WAVES, _MOST_QUIET, _MOST_PILOTS = 24, 6, 96
 _RUGGED = 4  # new minor modes in a wave, that call for another
 _MOST_VALUES = 512  # of discrete variables that never moved, each of which takes a scout
@@ -241,24 +241,26 @@ class Scouts:
             yield np.where(moved, place + step if number > 1 else -place, place)
 
     def _screened(self, best: Walk) -> list[Start]:
-        """The densest of many points far from the best chain: a narrow mode draws no scout in."""
+        """Of many points on rays from the best chain, the densest, and those where density rises.
+
+        A narrow mode draws no scout in, and a far one lies beyond every box.
+        """
         rng, known = self._rng, best.points
         size, smooth = known.shape[1], ~self._engine.discrete(known.shape[1])
         count = min(_SCREENED, _SCREENED_VALUES // size)
-        moved = (rng.random((count, 1)) < 0.5) | (
-            np.arange(size) == rng.integers(size, size=(count, 1))
-        )
-        steps = rng.standard_normal((count, size)) * moved * smooth
-        lengths = np.exp(np.log(_AFAR) + rng.exponential(1.2, (count, 1)))
-        steps *= lengths / (np.linalg.norm(steps, axis=1, keepdims=True) + 1e-300)
-        points = np.where(moved, known.mean(axis=0), rng.choice(known, count)) + steps * known.std(
-            axis=0
-        )
-        points = np.where(smooth, points, known[-1])
+        one_axis = np.arange(size) == rng.integers(size, size=(count, 1))
+        moved = (one_axis | (rng.random((count, 1)) < 0.5)) & smooth
+        origins = np.where(moved, known.mean(axis=0), rng.choice(known, count))
+        rays = np.where(moved, rng.standard_normal((count, size)), 0)
+        rays *= known.std(axis=0) / (np.linalg.norm(rays, axis=1, keepdims=True) + 1e-300)
+        lengths = _AFAR * np.exp(rng.exponential(1.3, (count, 1)))  # a tenth are beyond 100 sd
+        points, further = origins + lengths * rays, (origins + 1.1 * lengths * rays)[: count // 5]
+        density = self._engine.log_density(np.vstack([points, further]), thorough=False)
         # A point further out stands for more space.
-        worth = self._engine.log_density(points, thorough=False) + 2 * np.log(lengths[:, 0])
-        densest = np.argsort(-np.nan_to_num(worth, nan=-np.inf))[:_DENSEST]
-        return list(self._engine.places(points[densest], best))
+        worth = np.nan_to_num(density[:count] + 2 * np.log(lengths[:, 0]), nan=-np.inf)
+        rising = np.flatnonzero(density[count:] > density[: len(further)] + 1)
+        chosen = [*np.argsort(-worth)[:_DENSEST], *rising[:_DENSEST]]
+        return list(self._engine.places(points[chosen], best))
 
     def _other_values(self) -> list[Start]:
         """For each discrete coordinate that never moved, starts at other values near its own."""

@@ -10,11 +10,14 @@ from pmbayes.stats.ess import effective_size
 from pmbayes.stats.ruler import Ruler
 
 _CHANCE = 0.004  # that correct draws raise a doubt of one kind, on any quantity
+_OFF = 100  # times its resolution: a few rare values of a count move a mean by less
 _TOP = 50  # of the reference's values, to which a tail is fitted
 
 
 def of(name: str, ruler: Ruler, series: Floats, reference: Floats, shift: float, count: int) -> str:
     """A doubt about one of `count` quantities, if there is any. `shift` is the tolerance."""
+    if ruler.constant and abs(series.mean() - ruler.median) > _OFF * ruler.resolution:
+        return f"{name} is always {ruler.median:.6g}, yet the draws' mean is {series.mean():.6g}."
     level = _CHANCE / count
     return _far_out(name, ruler, series, reference, level) or _drift(
         name, ruler, series, shift, level

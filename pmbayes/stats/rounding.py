@@ -46,6 +46,8 @@ class Rounding:
         figures, decimals = 1 + _places(mantissas, _FULL - 1), _places(some, _FULL)
         if np.allclose(some.sum(axis=1), 1, rtol=0, atol=1e-12):
             decimals = np.minimum(decimals, _places_before_scaling(some))
+        varied = (np.diff(np.sort(some, axis=0), axis=0, prepend=np.inf) > 0).mean(axis=0) > 0.5
+        decimals[varied & (np.abs(some).max(axis=0) < 1e-12)] = np.inf  # tiny, and no residue of 0
         bits = np.full(len(figures), np.inf)
         for short in _BITS:
             bits[(np.frexp(some)[0] * 2**short % 1 == 0).all(axis=0) & (decimals > 0)] = short

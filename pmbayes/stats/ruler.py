@@ -91,7 +91,8 @@ class Ruler:
         bearable = 1 + np.clip(ordered.size / 800, 4, 20)
         self.heavy = not self.constant and _kurtosis(ordered) > bearable
         if self.constant:
-            self.resolution = max(self.resolution, _CONSTANT * max(abs(self.median), 1))
+            size = abs(self.median) if abs(self.median) > 1e-12 else 1  # 0 has no scale of its own
+            self.resolution = max(self.resolution, _CONSTANT * size)
         elif self.heavy:
             self._use_normal_scores(ordered)
         self.cuts = self._cuts_at(np.arange(len(LEVELS)))

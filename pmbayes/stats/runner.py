@@ -96,14 +96,14 @@ class Runner:
         self._rulers = columns.rulers + [Ruler(x.values, x.resolution) for x in reference.derived]
         self._truth, self._readings = self._read(reference, extra_error=reference.size / worth)
         seen, unseen = map(self._truth.half, halves.of_one(reference.p, rng, columns.countable))
-        self._seen = seen.sample.p
+        self._seen_half = seen.sample.p
         sides = {THE_REFERENCE: (self._truth, self._truth), HALF_OF_THE_REFERENCE: (seen, unseen)}
         self._learnt = []  # each check with its probes, and the side on which they are tested
         for check in CHECKS[1:]:
             if check.sees in sides:
-                shown, tested = sides[check.sees]
-                probes = list(check.learn(shown.sample, shown.sample, rng))
-                self._learnt.append((check, probes, tested))
+                learnt_on, tested_on = sides[check.sees]
+                probes = list(check.learn(learnt_on.sample, learnt_on.sample, rng))
+                self._learnt.append((check, probes, tested_on))
 
     def run(
         self, draws: Sample, shift: float, rng: np.random.Generator, *, independent: bool = False
@@ -115,12 +115,12 @@ class Runner:
         side, readings = self._read(draws, independent=independent)
         evidence = Evidence(side, self._truth, dict(zip(self._names, self._rulers, strict=True)))
         self._test_marginals(evidence, readings, shift)
-        for check, probes, truth in self._learnt:
+        overlaps = draws.columns.countable and halves.overlap(draws.p, self._seen_half)
+        for check, probes, tested_on in self._learnt:
+            fits_too_well = overlaps and check.sees == HALF_OF_THE_REFERENCE  # which is no fault
             for probe in probes:
-                shown = self._test(probe, side, truth, _level(check, probes))[0]
-                if shown and truth is not self._truth and halves.overlap(draws.p, self._seen):
-                    shown = [x for x in shown if x.size > 0]  # draws that it saw fit it too well
-                evidence.findings += shown
+                shown = self._test(probe, side, tested_on, _level(check, probes))[0]
+                evidence.findings += [x for x in shown if x.size > 0 or not fits_too_well]
         self._test_halves(evidence, rng)
         if side.least < LEAST_ESS:
             # Such chains may never have been where they are slow, so their errors are too small.

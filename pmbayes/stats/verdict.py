@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,13 @@ class Tolerance:
     def __post_init__(self) -> None:
         if not (0 < self.shift < 1 and 0 < self.spread < 1):
             raise InputError("tolerances must lie between 0 and 1")
+
+
+class Reach(NamedTuple):
+    """The least and the most that an error may be, as shares of its tolerance."""
+
+    least: float
+    most: float
 
 
 @dataclass(frozen=True)
@@ -51,8 +59,8 @@ class Bound:
             bounds.append(cls(name, "sd", widening, own, other, critical(*spreads)))
         return bounds
 
-    def reach(self, tolerance: Tolerance) -> tuple[float, float]:
-        """The least and the most that the error may be, as shares of its tolerance."""
+    def reach(self, tolerance: Tolerance) -> Reach:
+        """How large the error may be."""
         margin = self.critical * math.sqrt(self.own + self.reference)
         ends = np.array([self.effect - margin, self.effect + margin])
         if self.aspect == "mean":
@@ -60,4 +68,4 @@ class Bound:
         else:
             ends = np.expm1(ends.clip(max=100)) / tolerance.spread
         least = np.abs(ends).min() if ends.prod() > 0 else 0.0
-        return float(least), float(np.abs(ends).max())
+        return Reach(float(least), float(np.abs(ends).max()))

@@ -186,3 +186,29 @@ def test_the_pair_plot_shows_the_variables_that_findings_name():
     draws[..., 8] = 0.8 * draws[..., 8] + 0.6 * draws[..., 6]
     report = pb.judge({"x": reference}, {"x": draws}, seed=1)
     assert set(list(report.pictures().points["draws"])[:2]) == {"x[6]", "x[8]"}
+
+
+@pytest.mark.parametrize("scale", [1e-18, 1e-7])
+def test_a_tiny_variable_or_constant_is_judged_on_its_own_scale(scale):
+    reference = {"y": scale * normal(1), "c": np.full((4, 2500), 1e-7)}
+    right = reference | {"y": scale * normal(2)}
+    draws = {
+        "right": right,
+        "y": right | {"y": right["y"] + scale},
+        "c": right | {"c": 50 * right["c"]},
+    }
+    verdicts = [one.verdict for one in pb.judge(reference, draws, seed=1).samplers.values()]
+    assert verdicts == ["match", "differs", "differs"]
+
+
+def test_a_constant_that_a_few_draws_break_grossly_is_no_match():
+    ones = np.ones((4, 2500))
+    broken = np.where(np.arange(2500) == 500, 1e9, ones)
+    assessed = judged({"x": normal(1), "c": ones}, {"x": normal(2), "c": broken})
+    assert assessed.verdict == "inconclusive" and "c is always 1" in assessed.reason
+
+
+def test_a_variable_that_never_moves_is_a_fault_only_at_one_value():
+    reference = {"x": normal(1), "y": normal(2)}
+    for starts, verdict in ((normal(3, 4, 1), "inconclusive"), (0.3, "differs")):
+        assert judged(reference, {"x": normal(4), "y": starts + 0 * normal(4)}).verdict == verdict
