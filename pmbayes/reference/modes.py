@@ -28,7 +28,7 @@ REMEDY = "Give your own with --reference. If the modes are a symmetry, use --sor
 
 @dataclass(frozen=True, eq=False)
 class _Pool:
-    """The draws of one mode, end to end; its mass; and the share of them that others might claim."""
+    """The draws of one mode, end to end; its mass; and the share that others might claim."""
 
     p: Floats
     diverging: Bools
