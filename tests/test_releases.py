@@ -7,6 +7,8 @@ import pytest
 from tests import surface
 from tests.support import ROOT
 
+pytestmark = pytest.mark.thorough
+
 RELEASES = {
     path.stem: json.loads(path.read_text())
     for path in sorted((ROOT / "tests/stored/releases").glob("*.json"))

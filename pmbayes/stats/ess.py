@@ -23,12 +23,12 @@ def effective_size(series: Floats) -> float:
     if not sd > 1e-13 * abs(centre):
         return math.nan
     z = (series - centre) / sd
-    return batch_checked(z, min(diagnostic("ess", z, method="mean"), series.size))
+    return batch_checked(z, 1.0, min(diagnostic("ess", z, method="mean"), series.size))
 
 
-def batch_checked(series: np.ndarray, ess: float) -> float:
+def batch_checked(series: np.ndarray, variance: float, ess: float) -> float:
     """`ess`, or the smaller one that the batch means of a (chain, draw) series clearly show."""
-    means, variance = batches(series).mean(axis=1), max(series.var(), 0.5 / series.size)
+    means = batches(series).mean(axis=1)
     return float(checked(np.array(ess), means.var(ddof=1) / len(means) / variance, len(means)))
 
 

@@ -56,10 +56,11 @@ class Side:
 
     def share(self, series: Floats, *, closely: bool) -> Estimate:
         """Of an event. Its own ESS, which takes longer to find, is only looked at `closely`."""
-        ess = batch_checked(series, self.least)
+        share = series.sum() / series.size
+        ess = batch_checked(series, max(share * (1 - share), 0.5 / series.size), self.least)
         if closely:
             ess = np.fmin(ess, effective_size(series.astype(float)))
-        return Estimate(np.array([series.mean()]), None, 1).worth(np.array([ess]))
+        return Estimate(np.array([share]), None, 1).worth(np.array([ess]))
 
 
 @dataclass(eq=False)

@@ -10,6 +10,8 @@ from pmbayes.compat import arviz
 from pmbayes.models import multinomial
 from tests.support import Z, gap, quadrature, small_posteriors
 
+pytestmark = pytest.mark.thorough
+
 
 def elpd(data):
     found = arviz().loo(data)

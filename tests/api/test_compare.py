@@ -11,6 +11,8 @@ from pmbayes.samplers import exact
 from pmbayes.stats import loo
 from tests.support import Z, rng
 
+pytestmark = pytest.mark.thorough
+
 MODELS = """
 import numpy as np
 import pymc as pm

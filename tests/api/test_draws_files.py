@@ -9,6 +9,8 @@ from pmbayes.targets.given import Given
 from pmbayes.targets.resolve import as_target
 from tests.support import rng
 
+pytestmark = pytest.mark.thorough
+
 OUTCOMES = ("low", "30", "élevé")
 P = rng().dirichlet(np.ones(3), (2, 6))
 FLAT = P.reshape(-1, 3)

@@ -14,6 +14,8 @@ from pmbayes.games.catalogue import named
 from pmbayes.jobs.simulate import Plan
 from pmbayes.running import silent
 
+pytestmark = pytest.mark.thorough
+
 GAME, SHORT = pb.games.dp_easy(3), {"horizon": 50, "seed": 1}
 ROWS = [[0.2, 0.3, 0.5], [0.6, 0.3, 0.1]]
 GRID = """

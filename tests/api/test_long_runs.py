@@ -13,6 +13,8 @@ import xarray
 
 import pmbayes as pb
 
+pytestmark = pytest.mark.thorough
+
 GAME = pb.games.dp_easy(5)
 
 

@@ -7,6 +7,8 @@ import pmbayes as pb
 from pmbayes.samplers import exact, mcmc
 from validation import common
 
+pytestmark = pytest.mark.thorough
+
 FAST = {"reference": "exact", "draws": 1500, "jobs": 1, "seed": 1}
 SAMPLERS = """
 def noisy(posterior, draws, rng):

@@ -4,6 +4,8 @@ import pytest
 import pmbayes as pb
 from tests.support import Z, gap, rng
 
+pytestmark = pytest.mark.thorough
+
 GAME = pb.LinearGame([[1, 0], [0, 1]], [[[1, 2], [0, -1]], [0.5, 0]], actions=["a", "b"])
 LOG = [("a", [1.0, 0.2]), ("b", 0.7), ("a", [2.0, -0.4])]
 POSTERIOR = pb.LinearPosterior(GAME, LOG, "gaussian:2")

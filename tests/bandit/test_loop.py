@@ -11,6 +11,8 @@ from pmbayes.samplers import laplace
 from tests.support import Z, rng
 from validation import baseline, common
 
+pytestmark = pytest.mark.thorough
+
 GAME = pb.games.dp_easy(3)
 
 

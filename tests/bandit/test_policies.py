@@ -14,6 +14,8 @@ from pmbayes.games.catalogue import named
 from tests.support import Z, rng
 from validation import policies as study
 
+pytestmark = pytest.mark.thorough
+
 LABELS, EASY = named("label-efficient"), pb.games.dp_easy(4)
 HOPELESS = pb.Game([[0, 1], [1, 0]], [[0, 0], [0, 0]])
 seeds = st.integers(0, 2**32)

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import ROOT, python
 
+pytestmark = pytest.mark.thorough
+
 LOADED = """
 import sys
 import pmbayes

@@ -26,6 +26,8 @@ from pmbayes.targets.stan_program import checked_data
 from tests.models.test_stan_programs import PROGRAM
 from tests.support import ROOT, Z, needs_stan, python, rng
 
+pytestmark = pytest.mark.thorough
+
 INPUTS = Path(__file__).parent / "inputs"
 Y = np.array([[0.3, -1.2, 2.5], [1.0, 4.0, -3.0]])
 COORDS = {

@@ -8,6 +8,8 @@ import pmbayes as pb
 from pmbayes.samplers import exact
 from tests.support import Z, gap, quadrature
 
+pytestmark = pytest.mark.thorough
+
 GAME, COUNTS = pb.games.dp_easy(3), [[5, 0], [9, 3], [1, 7]]
 SAME = "dirichlet:4,1,2"
 

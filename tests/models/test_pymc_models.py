@@ -11,6 +11,8 @@ from pmbayes.compat import arviz
 from pmbayes.reference import run
 from tests.support import POSTERIORDB, Z, published, rng
 
+pytestmark = pytest.mark.thorough
+
 Y = np.array([[0.3, -1.2, 2.5], [1.0, 4.0, -3.0]])
 COUNTS = np.array([1, 0, 2])
 

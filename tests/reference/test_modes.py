@@ -17,6 +17,8 @@ from pmbayes.stats.territory import Territory, separated, strays
 from tests.support import ROOT, Z, needs_stan, rng
 from validation import multimodal
 
+pytestmark = pytest.mark.thorough
+
 MODELS = ROOT / "tests/models/inputs"
 
 

@@ -9,6 +9,8 @@ from scipy import signal, stats
 import pmbayes as pb
 from tests.support import rng
 
+pytestmark = pytest.mark.thorough
+
 EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])  # Rubin (1981)
 ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 

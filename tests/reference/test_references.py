@@ -16,6 +16,8 @@ from pmbayes.targets.program import compiled
 from tests.support import Z, gap, gap_from_case, needs_stan, quadrature, rng, small_posteriors
 from validation import common
 
+pytestmark = pytest.mark.thorough
+
 QUICK = ("pricing-5-huge", "pricing-3-empty", "pricing-5-boundary")
 
 

@@ -13,6 +13,8 @@ from pmbayes.samplers.evidence import Evidence
 from pmbayes.samplers.exact import allocation, blocks, ellipsoid, gamma, ordered, poles
 from tests.support import Z, gap, gap_between, posteriors, quadrature, rng, small_posteriors
 
+pytestmark = pytest.mark.thorough
+
 CONCAVE = ("gaussian:0.001", "gaussian:30", "dirichlet:2")
 
 

@@ -7,6 +7,8 @@ from pmbayes.samplers import exact, laplace, mcmc
 from tests.support import Z, gap, gap_between, gap_from_case, quadrature, rng, small_posteriors
 from validation import common
 
+pytestmark = pytest.mark.thorough
+
 SMALL = [name for name in common.CASES if name != "pricing-50"]
 
 

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support import python
+
+pytestmark = pytest.mark.thorough
 
 OUTER = """
 from pmbayes.samplers.kernel import kernel

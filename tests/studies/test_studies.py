@@ -8,6 +8,8 @@ import pytest
 
 from validation import benchmark, common, false_alarms
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def study(monkeypatch, capsys):

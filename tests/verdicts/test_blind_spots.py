@@ -9,6 +9,8 @@ from tests.support import rng
 from validation import blind_spots
 from validation.blind_spots import SHAPE, normal
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.mark.parametrize(
     ("name", "verdict", "reason"),

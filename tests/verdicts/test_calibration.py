@@ -13,6 +13,8 @@ from pmbayes.stats.ranks import judge_ranks, place
 from tests.support import ROOT, rng
 from validation import faults
 
+pytestmark = pytest.mark.thorough
+
 GAME = pb.games.dp_easy(3)
 MISSING = ROOT / "tests/models/inputs/missing.py"
 

@@ -13,6 +13,8 @@ from pmbayes.compat import inference_data
 from pmbayes.testing import assert_matches_posterior
 from tests.support import python, rng
 
+pytestmark = pytest.mark.thorough
+
 
 def draws(seed, count=2500, chains=4):
     """A skewed scalar, a heavy tail, a count, and a matrix whose entries all differ."""

@@ -6,6 +6,8 @@ import pytest
 import pmbayes as pb
 from tests.support import published, rng
 
+pytestmark = pytest.mark.thorough
+
 NAMES = ("arK", "diamonds", "eight_schools", "gp_pois_regr", "hmm_example", "kidiq")
 
 

@@ -10,6 +10,8 @@ import pmbayes as pb
 from pmbayes.samplers import exact
 from tests.support import judge_for, rng
 
+pytestmark = pytest.mark.thorough
+
 INPUTS = Path(__file__).parent.parent / "io" / "inputs"
 SURVEY = pb.load_problem("exxon-valdez")
 LIGHT = pb.Posterior(pb.games.dp_easy(4), [[3, 0], [9, 3], [7, 6], [0, 12]], "dirichlet:0.1")
@@ -59,7 +61,12 @@ STORAGE = {
     "underflow": lambda p: p * (p > 1e-30),
 }
 
-TOO_COARSE = {(False, "2 decimals")}  # whether the prior is light, and the storage
+# Coarse rounding hides faults. Digits that are cut off, or a light prior's tiny shares that are
+# moved by the others' rounding, show as faults that the rounding explains.
+TOO_COARSE = {  # by whether the prior is light
+    False: {"2 decimals", "digits cut off"},
+    True: {"2 decimals", "digits cut off", "1 less the rounded rest", "rounded, then scaled"},
+}
 
 
 @pytest.mark.parametrize("posterior", [SURVEY, LIGHT], ids=["survey", "light prior"])
@@ -67,7 +74,7 @@ TOO_COARSE = {(False, "2 decimals")}  # whether the prior is light, and the stor
 def test_lost_digits(posterior, storage):
     judge, store = judge_for(posterior, chains(posterior, 1)), STORAGE[storage]
     found = judge(store(chains(posterior, 2)), rng())
-    if (posterior is LIGHT, storage) in TOO_COARSE:
+    if storage in TOO_COARSE[posterior is LIGHT]:
         assert found.verdict == "inconclusive" and "Save more digits" in found.reason
     else:
         assert found.verdict == "match"

@@ -15,6 +15,8 @@ from pmbayes.stats.verdict import Tolerance
 from tests.support import Z, judge_for, rng
 from validation import common, faults
 
+pytestmark = pytest.mark.thorough
+
 CUT, FAR = "outer 2% of the mass cut off", "outer 0.3% of the mass cut off"
 FAULTS = {
     "mean shifted by 0.1 sd": "Shifted",
