@@ -13,9 +13,11 @@ import numpy as np
 
 import pmbayes as pb
 from pmbayes.cli.commands import pmbayes as commands
+from pmbayes.records import Record
 from tests.support import INPUTS
 
 MODELS = ("advi", "gaussian", "linear", "multinomial", "valuations")
+RETURNED = (Exception, Record, pb.Reference, pb.Finding)  # never made by users: `members` has them
 EXPERIMENT = 'games = ["dp-easy:3"]\npolicies = ["exact", "random"]\nhorizon = 10\ntrials = 2\n'
 
 
@@ -45,7 +47,8 @@ def signatures():
             if value.__module__ == module.__name__ and not key.startswith("_"):
                 found[f"{module.__name__}.{key}"] = value
     for name, value in list(found.items()):
-        if inspect.ismodule(value) or (inspect.isclass(value) and issubclass(value, Exception)):
+        returned = inspect.isclass(value) and issubclass(value, RETURNED)
+        if inspect.ismodule(value) or returned:
             found[name] = lambda: None
         elif inspect.isclass(value):
             methods = inspect.getmembers(value, inspect.isroutine)
