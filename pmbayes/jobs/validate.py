@@ -229,13 +229,8 @@ def validate(
     judge, assessed = assess(target, ready, given, replace(options, draws=draws), progress)
     if regret_horizon is not None:
         playing = {name: spec for name, spec in specs.items() if assessed[name].p is not None}
-        game = _game_to_play(
-            judge,
-            horizon=regret_horizon,
-            trials=regret_trials,
-            seed=options.seed,
-            progress=progress,
-        )
+        lengths = {"horizon": regret_horizon, "trials": regret_trials}
+        game = _game_to_play(judge, seed=options.seed, progress=progress, **lengths)
         for name, cost in regret.costs(game, playing).items():
             assessed[name] = replace(assessed[name], regret=cost)
     notes = [note for own in assessed.values() for note in own.notes]
@@ -312,9 +307,7 @@ def _cautions(judge: Judge, reference: Any, specs: dict[str, Any]) -> Iterator[s
     """What a reader must know of the reference, beyond its health."""
     target = judge.target
     for name, spec in specs.items():
-        if judge.reference.trusted and (
-            spec is reference or (isinstance(spec, str) and spec == str(reference))
-        ):
+        if judge.reference.trusted and (spec is reference or spec == str(reference)):
             yield f"{name} also drew the reference, so its verdict rests on your trust in it alone."
     unsorted = [
         variable.name

@@ -13,6 +13,7 @@ from pmbayes.judging.regret import NoRegret, Regret
 from pmbayes.records import Hidden, Merged, Omitted, Record, unpack
 from pmbayes.samplers.chains import Chains
 from pmbayes.stats import distances
+from pmbayes.stats.chains import LEAST_LENGTH, joined
 from pmbayes.stats.convergence import ChainStatistics
 from pmbayes.stats.distances import Distances
 from pmbayes.stats.ess import distinct_size
@@ -112,7 +113,7 @@ def of_draws(judge: Judge, name: str, given: Given, rng: np.random.Generator) ->
         importance_ess=given.importance_ess,
         notes=(*given.notes, *(f"{name}: {note}" for note in _notes(judge, given, case, missing))),
     )
-    if case.broken or not p.size or p[..., 0].size < 4 * len(p[:4]):
+    if case.broken or not p.size or joined(p).shape[1] < LEAST_LENGTH:
         return assessment
     p = target.tidy(p)
     distinct = case.evidence.draws.distinct if case.evidence else distinct_size(p)
@@ -126,16 +127,12 @@ def of_draws(judge: Judge, name: str, given: Given, rng: np.random.Generator) ->
         statistics=statistics.among(columns, reference.p.shape[-1]),
         prob_best=target.game.prob_best(p) if target.game else None,
     )
-    if case.evidence and case.evidence.draws.sample.derived:
-        ours, true = (
-            side.sample.derived[-1] for side in (case.evidence.draws, case.evidence.reference)
-        )
+    if (evidence := case.evidence) and evidence.draws.sample.derived:
+        ours, true = evidence.draws.sample.derived[-1], evidence.reference.sample.derived[-1]
         assessment = replace(assessment, fit=(true.name, ours.values, true.values))
-    return (
-        _with_distances(judge, assessment, p, columns, statistics)
-        if reference.healthy
-        else assessment
-    )
+    if not reference.healthy:
+        return assessment
+    return _with_distances(judge, assessment, p, columns, statistics)
 
 
 def _with_distances(
@@ -155,24 +152,14 @@ def _with_distances(
 def _notes(judge: Judge, given: Given, case: Case, missing: list[str]) -> list[str]:
     """What was not judged."""
     held = variables.columns(judge.target.variables, judge.chosen(given.variables))
+    unjudged = judge.names[held[judge.unjudged[held]]].tolist()
     left_out = {
-        "only the reference has {}": missing,
-        "only its draws have {}": given.extra,
-        "the reference lacks, or is not finite in, {}": list(
-            judge.names[held[judge.unjudged[held]]]
-        ),
+        f"only the reference has {listing(missing)}": missing,
+        f"only its draws have {listing(given.extra)}": given.extra,
+        f"the reference lacks, or is not finite in, {listing(unjudged)}": unjudged,
     }
-    notes = [
-        f"{why.format(listing(names))}, which was not judged."
-        for why, names in left_out.items()
-        if names
-    ]
-    if (
-        case.evidence
-        and judge.has_density(judge.columns(given)[0])
-        and not case.evidence.draws.sample.derived
-    ):
-        notes.append(
-            "The draws are too rounded for the log density to be computed, so it was not compared."
-        )
+    notes = [f"{why}, which was not judged." for why, names in left_out.items() if names]
+    lacks_density = case.evidence and not case.evidence.draws.sample.derived
+    if lacks_density and judge.has_density(held[~judge.unjudged[held]]):
+        notes.append("The draws are too rounded for the log density, so it was not compared.")
     return notes

@@ -62,11 +62,9 @@ def assess(
         rng = stream(seed, f"judge {name}")
         own = failures.get(name) or assessment.of_run(judge, name, runs[name], rng)
         own = replace(own, exact=sampler.exact, approximation=sampler.approximation)
-        assessed[name] = (
-            _with_own_density(judge, name, own, options, progress)
-            if sampler.threshold == 0
-            else own
-        )
+        if sampler.threshold == 0:
+            own = _with_own_density(judge, name, own, options, progress)
+        assessed[name] = own
     for name, draws in given.items():
         say(f"Judging {name}")
         assessed[name] = assessment.of_draws(judge, name, draws, stream(seed, f"judge {name}"))

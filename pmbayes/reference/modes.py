@@ -90,17 +90,10 @@ class Modes:
         errors, overlaps = zip(*((pool.error, pool.overlap) for pool in pools), strict=True)
         search = Search(tuple(weights.tolist()), errors, overlaps=overlaps)
         problems = [*_unweighed(search), *_within(pools, runs, *judged)]
-        return Reference(
-            p=p,
-            energy=None,
-            diverging=diverging,
-            engine=self._engine.name,
-            settings=replace(settings, draws=shape[1]),
-            seconds=math.nan,
-            gradients=sum(walk.gradients for run in runs for walk in run),
-            search=replace(search, problems=tuple(problems)),
-            labels=labels,
-        )
+        gradients = sum(walk.gradients for run in runs for walk in run)
+        mixed = Reference.given(p, diverging, self._engine.name)
+        mixed = replace(mixed, settings=replace(settings, draws=shape[1]), gradients=gradients)
+        return replace(mixed, search=replace(search, problems=tuple(problems)), labels=labels)
 
     def _chances(self, points: Floats) -> Floats:
         """That each point belongs to each region, as (region, point)."""

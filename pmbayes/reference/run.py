@@ -140,7 +140,7 @@ class Reference:
 
     @classmethod
     def given(cls, p: Floats, diverging: Bools | None = None, engine: str = GIVEN) -> "Reference":
-        """From draws that NUTS did not make for us."""
+        """From draws that are no single run of NUTS."""
         settings = Settings(p.shape[1], 0, math.nan, len(p), False)
         diverging = np.zeros(p.shape[:2], bool) if diverging is None else diverging
         return cls(p, None, diverging, engine, settings, math.nan, 0)

@@ -55,10 +55,8 @@ def reference_groups(target: Target, reference: Reference) -> dict[str, Any]:
     made = groups(target, target.variables, reference.p, **attributes(reference))
     stats = {"energy": reference.energy, "diverging": reference.diverging, "mode": reference.labels}
     along = {key: (("chain", "draw"), array) for key, array in stats.items() if array is not None}
-    return {
-        **made,
-        "sample_stats": xarray.Dataset(along, made["posterior"][["chain", "draw"]].coords),
-    }
+    coordinates = made["posterior"][["chain", "draw"]].coords
+    return made | {"sample_stats": xarray.Dataset(along, coordinates)}
 
 
 def attributes(reference: Reference) -> dict[str, Any]:
@@ -124,9 +122,8 @@ def read(path: Path, target: Target) -> Reference:
         raise InputError(f"{path}: its group sample_stats is missing")
     p = stored.values[..., matched.places]
     labels = modes_in(path).get("labels")
-    reference = restored(
-        about, p=p, energy=stored.energy, diverging=stored.diverging, labels=labels
-    )
+    arrays = {"p": p, "energy": stored.energy, "diverging": stored.diverging, "labels": labels}
+    reference = restored(about, **arrays)
     if not reference.seal and not target.one_mode:
         _check_likelihood(path, target, p)
     return replace(reference, names=tuple(variables.names(target.variables)))

@@ -70,13 +70,9 @@ class Chains:
             else None
         )
         outside = sum(int(part.outside or 0) for part in parts)
+        ess, divergences = sum(filter(None, sizes)) or None, sum(x.divergences for x in read)
         return cls(
-            replace(
-                read[0],
-                p=p,
-                importance_ess=sum(filter(None, sizes)) or None,
-                divergences=sum(part.divergences for part in read),
-            ),
+            replace(read[0], p=p, importance_ess=ess, divergences=divergences),
             None if any(one is None for one in densities) else np.array(densities),
             str(parts[0].method),
             count,

@@ -96,14 +96,12 @@ def _row(series: Floats, pieces: int) -> list[float]:
     mean, sd = series.mean(), series.std()
     if not sd > 1e-13 * abs(mean):
         return [mean, sd, *[np.nan] * 4]
+    split = series[:, : series.shape[1] // pieces * pieces].reshape(pieces * len(series), -1)
     return [
         mean,
         sd,
         sd * diagnostic("mcse", series / sd),
-        diagnostic(
-            "rhat",
-            series[:, : series.shape[1] // pieces * pieces].reshape(pieces * len(series), -1),
-        ),
+        diagnostic("rhat", split),
         diagnostic("ess", series, method="bulk"),
         diagnostic("ess", series, method="tail", prob=(0.05, 0.95)),
     ]

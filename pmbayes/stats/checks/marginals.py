@@ -14,9 +14,8 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
     for k, name in enumerate(reference.columns.names):
         yield Probe(name, QUANTITY, partial(_column, k), [name], bounded=True)
     for k, own in enumerate(reference.derived):
-        yield Probe(
-            own.name, QUANTITY, partial(_derived, k), resolution=own.resolution, bounded=True
-        )
+        values = partial(_derived, k)
+        yield Probe(own.name, QUANTITY, values, resolution=own.resolution, bounded=True)
 
 
 def _column(k: int, sample: Sample) -> Floats:

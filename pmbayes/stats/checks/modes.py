@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pmbayes.arrays import Ints, evenly
+from pmbayes.arrays import Bools, Ints, evenly
 from pmbayes.stats.bridge import Proposal
 from pmbayes.stats.probes import EVENT, Probe, Sample
 from pmbayes.stats.territory import whereabouts
@@ -43,11 +43,8 @@ def _probe(classify: Callable[[Sample], Ints], k: int, where: str) -> Probe:
             return f"the sampler misses the mode at {where}, which holds {100 * true:.2g}%"
         return f"the mode at {where} holds {true:.1%}, but {ours:.1%} of the draws"
 
-    return Probe(
-        f"the mode at {where}",
-        EVENT,
-        lambda sample: sample.once(classify) == k,
-        words=words,
-        aspect="mode",
-        fault="wrong weights",
-    )
+    def inside(sample: Sample) -> Bools:
+        return sample.once(classify) == k
+
+    name = f"the mode at {where}"
+    return Probe(name, EVENT, inside, words=words, aspect="mode", fault="wrong weights")

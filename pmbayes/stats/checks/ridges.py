@@ -51,9 +51,5 @@ def _fitted(some: Floats, used: Ints, degree: int, logged: Bools, least: Floats)
 
 
 def _probe(name: str, miss: Miss) -> Probe:
-    return Probe(
-        f"{name}, given the variables that nearly fix it,",
-        QUANTITY,
-        lambda sample: np.array([miss(chain) for chain in sample.p]),
-        [name],
-    )
+    what = f"{name}, given the variables that nearly fix it,"
+    return Probe(what, QUANTITY, lambda sample: np.array(list(map(miss, sample.p))), [name])
