@@ -45,7 +45,7 @@ def document(result: Validation) -> Document:
     state = "healthy" if summary.healthy else "unhealthy"
     cards.append(Card(result.reference_name, state, [_health(result), *_search(result)]))
     distances = {"Wasserstein": _distance("wasserstein"), "MMD": _distance("mmd")}
-    speed: dict[str, _Column] = {"ESS": _ess}
+    speed: dict[str, _Column] = {"ESS": _number("ess", ",.0f")}
     if any(own.run for own in samplers.values()):
         speed["ESS/s"] = _number("ess_per_second")
     brief = _table(samplers, {"verdict": lambda own: own.verdict, **distances, **speed}, 2)
@@ -99,7 +99,7 @@ def document(result: Validation) -> Document:
             "ESS is ArviZ's least, in which a repeated draw counts once. Where the verdict used "
             "much less, that stands beside it. Time is at the pace of the calls after the first, "
             "so it leaves out anyone's compiling.",
-            table=_table(samplers, {**_convergence_columns(), **speed}),
+            table=_table(samplers, {**_convergence_columns(), **speed, "cut to": _cut}),
         ),
         Section(
             "Proposals",
@@ -126,11 +126,12 @@ def document(result: Validation) -> Document:
                 table=Table(["sampler", "finding", "p-value"], findings, names=2),
             ),
         )
+    cuts = [f"{_cut(own)} for {name}" for name, own in samplers.items() if _cut(own) != NOTHING]
     size = [] if result.about.outcomes else [f"scalar variables: {len(result.variables):,}"]
     return Document(
         f"Sampler validation: {result.about.game}",
         about(result.about, *size),
-        (),
+        [f"The verdicts used a smaller ESS: {listing(cuts)}."] if cuts else [],
         cards,
         brief,
         sections,
@@ -209,12 +210,10 @@ def _distance(key: str, form: str = ".3f") -> _Column:
     )
 
 
-def _ess(assessed: Assessment) -> str:
-    """ArviZ's, and beside it the verdict's, if that is well under it."""
-    shown = number(assessed.ess, ",.0f")
-    if assessed.ess and assessed.ess_used and assessed.ess_used < _CUT * assessed.ess:
-        return f"{shown} (cut to {assessed.ess_used:,.0f})"
-    return shown
+def _cut(own: Assessment) -> str:
+    """The verdict's ESS, if it is well under ArviZ's."""
+    is_cut = own.ess and own.ess_used and own.ess_used < _CUT * own.ess
+    return number(own.ess_used if is_cut else None, ",.0f")
 
 
 def _extremes(statistics: ChainStatistics | None) -> list[str]:

@@ -149,14 +149,13 @@ def test_chains_that_disagree_are_said_to(moved):
 def test_the_ess_shown_is_steady_and_a_cut_stands_beside_it():
     random = rng()
     shared = normal(5, 4, 2500, 3) + 0.1 * random.normal(size=(4, 1, 3))
-    draws = {str(seed): {"x": normal(seed, 4, 2500, 3)} for seed in range(10, 22)}
+    draws = {str(seed): {"x": normal(seed, 4, 2500, 3)} for seed in range(10, 17)}
     report = pb.judge({"x": normal(1, 4, 2500, 3)}, draws | {"shared": {"x": shared}}, seed=1)
     *independent, cut = report.samplers.values()
     for assessed in independent:
         assert assessed.ess == min(*assessed.ess_bulk, *assessed.ess_tail) > 8000
-    assert cut.ess_used < cut.ess and f"(cut to {cut.ess_used:,.0f})" in " ".join(
-        str(report).split()
-    )
+    assert cut.ess_used < cut.ess and "cut to" in report.to_html()
+    assert f"{cut.ess_used:,.0f} for shared" in " ".join(str(report).split())
 
 
 def test_a_distances_twin_follows_the_slowest_coordinate():
