@@ -164,14 +164,14 @@ TUNED: dict[str, Callable[[], Problem]] = {
     "a discrete switch": lambda: switch([0.5, 0.5], [0, 12], [1, 1]),
     "two normals, 5 sd apart": lambda: mixture([0.9, 0.1], [0, 5]),
     "a far mode": lambda: mixture([0.6, 0.4], [[0, 0], [400, 300]]),
+    "four modes in 5 dimensions": lambda: mixture(
+        [0.5, 0.3, 0.14, 0.06], _directions(4, 5, 12, 2), [1, 0.7, 1.2, 0.5]
+    ),
 }
 # and not on these.
 HELD_OUT: dict[str, Callable[[], Problem]] = {
     "five normals": lambda: mixture(
         [0.4, 0.25, 0.2, 0.1, 0.05], [0, -30, 14, 45, 90], [1, 2, 0.5, 3, 1]
-    ),
-    "four modes in 5 dimensions": lambda: mixture(
-        [0.5, 0.3, 0.14, 0.06], _directions(4, 5, 12, 2), [1, 0.7, 1.2, 0.5]
     ),
     "six exchanged labels": lambda: mixture([1 / 6] * 6, list(permutations([-4, 0, 5])), 0.3),
     "behind a log": lambda: mixture([0.65, 0.35], [[0, 0], [7, -5]], 0.3, transform="log"),

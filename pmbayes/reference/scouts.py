@@ -18,7 +18,11 @@ _BOXES = (2.0,) * 6 + (8.0,) * 4 + (30.0, 100.0)  # half-widths, a scout each
 _FROM_PRIOR, _KICKED = 10, 10  # scouts in a wave
 _SCREENED, _SCREENED_VALUES = 20_000, 100_000  # points, and points times coordinates
 _AFAR, _DENSEST = 5.0, 4  # those points' least distance in sd, and how many of a kind get a scout
-_MOST_WAVES, _MOST_QUIET, _MOST_PILOTS = 24, 6, 96
+_MOST_WAVES, _MOST_PILOTS = 48, 96
+_QUIET, _QUIET_IF_SLOW = (
+    20,
+    2,
+)  # waves without a find that end the search, once it has several modes
 _RUGGED = 4  # new minor modes in a wave, that call for another
 _MOST_VALUES = 512  # of discrete variables that never moved, each of which takes a scout
 _NEAR_VALUES = 6  # whole numbers on either side of such a variable's own that are tried
@@ -111,7 +115,8 @@ class Scouts:
             modes = len(self.important())
             # Where scouts keep finding minor modes, a major one may lie among those not yet found.
             quiet = 0 if modes > before or len(self._minor) >= minor + _RUGGED else quiet + 1
-            if quiet >= min(modes, _MOST_QUIET) or self.unfinished:
+            enough = _QUIET_IF_SLOW if self._engine.slow else _QUIET
+            if quiet >= (enough if modes > 1 else 1) or self.unfinished:
                 return
         if modes > before:
             self.unfinished = "the scouts were still finding modes when their budget ran out"
@@ -226,7 +231,12 @@ class Scouts:
 
     def _dispersed(self) -> list[Start]:
         prior = self._engine.from_prior(_FROM_PRIOR, self._rng) or _BOXES[:_FROM_PRIOR]
-        return [*prior, *_BOXES, *self._kicked()]
+        starts: list[Start] = [*prior, *_BOXES, *self._kicked()]
+        centres = np.array([region.places[-1] for region in self.important()])
+        if len(centres) > 1 and not self._engine.slow:  # others may lie as far apart as these do
+            reach = 2 * centres.std(axis=0) * self._rng.standard_normal((_KICKED, centres.shape[1]))
+            starts += list(self._rng.choice(centres, _KICKED) + reach)
+        return starts
 
     def _kicked(self) -> Iterator[Floats]:
         """Draws of known modes, moved by 5 to 1,000 sd or mirrored, in one coordinate or all."""
