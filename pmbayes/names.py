@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, timedelta
 
 import numpy as np
@@ -16,6 +16,9 @@ from pmbayes.errors import InputError
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([ ,.'])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
 _TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_EQUALS = re.compile(r"=(?![^\[]*\])")  # not within an index, whose labels may hold one
+
+Renames = Mapping[str, str] | Sequence[str] | None
 
 _WORDS = {"na": np.nan, "<na>": np.nan, "true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _YES = {"yes", "y", "true", "t", "1", "bought", "buy", "sold"}
@@ -125,6 +128,23 @@ def distinct(kind: str, values: Iterable[object] | None, size: int | None) -> tu
         if times > 1:
             raise InputError(f'"{name}" is in {kind} {times} times; names must differ')
     return names
+
+
+def renames(spec: Renames) -> dict[str, str]:
+    """Their names with ours, from a mapping or from strings "THEIRS=OURS"."""
+    if isinstance(spec, Mapping):
+        pairs = [[label(theirs), label(ours)] for theirs, ours in spec.items()]
+    else:
+        texts = [spec] if isinstance(spec, str) else spec or ()
+        pairs = [[*map(label, _EQUALS.split(str(text)))] for text in texts]
+    renamed: dict[str, str] = {}
+    for pair in pairs:
+        if len(pair) != 2 or not all(pair):
+            raise InputError(f'--rename: "{"=".join(pair)}" is not THEIRS=OURS, such as beta=b')
+        theirs, ours = pair
+        if renamed.setdefault(theirs, ours) != ours:
+            raise InputError(f'--rename: "{theirs}" cannot be both {renamed[theirs]} and {ours}')
+    return renamed
 
 
 class Finder:

@@ -105,6 +105,13 @@ tolerances = _together(
     number("--shift", 0.1, "The shift, in posterior sd, that a match rules out.", float),
     number("--spread", 0.1, "The relative error in sd that a match rules out.", float),
 )
+rename = click.option(
+    "--rename",
+    multiple=True,
+    metavar="THEIRS=OURS",
+    help="Read a column or variable of the draws under another name, as in b_x=b[2] or beta=b. "
+    "Repeatable.",
+)
 verdict = _together(
     several("--var", "var", "Judge this variable only."),
     click.option(

@@ -39,7 +39,7 @@ def match(stored: Stored, variables: Sequence[Variable]) -> Matched:
     scalars = {
         name: place
         for place, one in enumerate(stored.columns)
-        for name in (one.header, _spelled(one))
+        for name in (one.header, one.spelled)
     }
     found, places, other = [], [], []
     for one in variables:
@@ -84,7 +84,7 @@ def variables_in(stored: Stored) -> tuple[Variable, ...]:
             )
             found.append(Variable(name, labels, members[0].dims))
         else:
-            found += [Variable(_spelled(one)) for one in members]
+            found += [Variable(one.spelled) for one in members]
     if len({one.name for one in found}) < len(found):
         raise InputError(f"{stored.name}: two columns have the same name")
     return tuple(found)
@@ -95,10 +95,6 @@ def _grouped(columns: Sequence[Column]) -> dict[str, list[int]]:
     for place, column in enumerate(columns):
         groups[column.variable].append(place)
     return groups
-
-
-def _spelled(column: Column) -> str:
-    return f"{column.variable}[{','.join(column.index)}]" if column.index else column.variable
 
 
 def _in_order(stored: Stored, variables: Sequence[Variable]) -> Matched:

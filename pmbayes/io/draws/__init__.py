@@ -4,19 +4,30 @@ A reader gives `Rows`, a row a draw; `chains.gather` makes one `Stored` of them.
 """
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pmbayes.errors import InputError
 from pmbayes.io import files, netcdf
-from pmbayes.io.draws import arrays, chains, labelled, long, posteriordb, stan, text, wide
+from pmbayes.io.draws import (
+    arrays,
+    chains,
+    labelled,
+    long,
+    posteriordb,
+    renaming,
+    stan,
+    text,
+    turing,
+    wide,
+)
 from pmbayes.io.draws.request import Request, role
 from pmbayes.io.draws.rows import Rows
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.io.table import InputTable
-from pmbayes.names import fold
+from pmbayes.names import Renames, fold, renames
 
 __all__ = ["Column", "Stored", "is_file", "is_netcdf", "made_by", "read", "stem"]
 
@@ -31,6 +42,8 @@ def read(
     *,
     names: Sequence[str] = (),
     wanted: Callable[[str], bool] = lambda variable: True,
+    rename: Renames = None,
+    strict: bool = True,
 ) -> Stored:
     """The draws of one sampler.
 
@@ -43,18 +56,34 @@ def read(
         Headers to expect. Such a header is never taken for a draw or for bookkeeping.
     wanted
         Whether to read a variable. The limits count only those that are read.
+    rename
+        The writer's names of columns or variables, each with the name to read it under.
+    strict
+        Whether to refuse a name in `rename` that these draws lack.
     """
-    request = Request("the draws", frozenset(map(fold, names)), wanted)
+    rename = renames(rename)
+    request = renaming.widened(Request("the draws", frozenset(map(fold, names)), wanted), rename)
+    name, parts = _parts(source, request)
+    stored = chains.gather(
+        name, (renaming.apply(rows, rename) for rows in parts) if rename else parts
+    )
+    if strict:
+        renaming.check_used(rename, [stored])
+    return stored
+
+
+def _parts(source: Any, request: Request) -> tuple[str, Iterable[Rows]]:
+    """The name of the source for messages, and its rows."""
     if paths := _paths(source):
         others = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
         parts = (rows for path in paths for rows in _file(path, replace(request, name=str(path))))
-        return chains.gather(f"{paths[0]}{others}", parts)
+        return f"{paths[0]}{others}", parts
     if hasattr(source, "itertuples"):
-        return chains.gather(request.name, [_table(_frame(source, request), request)])
+        return request.name, [_table(_frame(source, request), request)]
     if hasattr(source, "dims") or hasattr(source, "groups"):
-        return chains.gather(request.name, [labelled.read(source, request)])
+        return request.name, [labelled.read(source, request)]
     reader = arrays.read_dict if isinstance(source, Mapping) else arrays.read
-    return chains.gather(request.name, reader(source, request))
+    return request.name, reader(source, request)
 
 
 def is_file(text: str) -> bool:
@@ -111,7 +140,15 @@ def _frame(frame: Any, request: Request) -> InputTable:
 
 
 def _table(table: InputTable, request: Request) -> Rows:
-    return (long.read if long.fits(table, request) else wide.read)(table, request)
+    if long.fits(table, request):
+        return long.read(table, request)
+    statistics = turing.statistics(table.header, request)
+    table.header = [statistics.get(name, name) for name in table.header]
+    rows = wide.read(table, request)
+    if statistics:
+        names = ", ".join(statistics)
+        rows.notes.append(f"{request.name}: taken as Turing's statistics, not variables: {names}.")
+    return rows
 
 
 def made_by(source: Any) -> str:

@@ -10,7 +10,7 @@ from pmbayes import limits
 from pmbayes.arrays import Bools, Floats
 from pmbayes.errors import InputError, listing
 from pmbayes.io.draws.request import check_size, once
-from pmbayes.io.draws.rows import Rows
+from pmbayes.io.draws.rows import STATISTICS, Rows
 from pmbayes.io.draws.stored import Stored
 
 
@@ -19,6 +19,7 @@ def gather(name: str, parts: Iterable[Rows]) -> Stored:
     chains: list[Stored] = []
     skipped: list[str] = []
     notes: list[str] = []
+    renamed: list[str] = []
     for rows in parts:
         if not rows.columns and not chains:
             return Stored(name, (), np.empty((1, 0, 0)), skipped=once(rows.skipped))
@@ -26,6 +27,7 @@ def gather(name: str, parts: Iterable[Rows]) -> Stored:
             chains.append(_aligned(chain, chains[0]) if chains else chain)
         skipped += rows.skipped
         notes += rows.notes
+        renamed += rows.renamed
         check_size(name, sum(chain.values.shape[1] for chain in chains), len(rows.columns))
         if len(chains) > limits.CHAINS:
             raise InputError(f"{name}: more chains than the limit of {limits.CHAINS}; keep fewer")
@@ -39,17 +41,24 @@ def gather(name: str, parts: Iterable[Rows]) -> Stored:
             return None
         return np.concatenate([array[:, :length] for array in arrays])
 
-    diverging = [chain.diverging for chain in chains]
-    if any(flags is not None for flags in diverging):
-        diverging = [np.zeros((1, length), bool) if flags is None else flags for flags in diverging]
+    recorded = {role: [getattr(chain, role) for chain in chains] for role in STATISTICS}
+    if any(flags is not None for flags in recorded["diverging"]):
+        none = np.zeros((1, length), bool)
+        recorded["diverging"] = [
+            none if flags is None else flags for flags in recorded["diverging"]
+        ]
     log_weights = stacked([chain.log_weights for chain in chains])
     if log_weights is not None:
         _check_weights(name, log_weights)
-    values = stacked([chain.values for chain in chains])
-    energy = stacked([chain.energy for chain in chains])
-    columns = chains[0].columns
     return Stored(
-        name, columns, values, log_weights, stacked(diverging), energy, once(skipped), once(notes)
+        name,
+        chains[0].columns,
+        stacked([chain.values for chain in chains]),
+        log_weights,
+        skipped=once(skipped),
+        notes=once(notes),
+        renamed=once(renamed),
+        **{role: stacked(arrays) for role, arrays in recorded.items()},
     )
 
 

@@ -7,11 +7,19 @@ import numpy as np
 from pmbayes.errors import listing
 from pmbayes.io.draws.arrays import check_chains
 from pmbayes.io.draws.request import Request, role
-from pmbayes.io.draws.rows import Mark, Rows
+from pmbayes.io.draws.rows import FLAGS, STATISTICS, Mark, Rows
 from pmbayes.io.draws.variables import Variable, collect
 from pmbayes.names import unescaped
 
 _DRAW_DIMS = ("draw", "sample", "draws", "samples", "iteration")
+_STATS = {  # roles that these names have in sample_stats only
+    "energy": "energy",
+    "tree_depth": "depth",
+    "depth": "depth",  # nutpie
+    "reached_max_treedepth": "at_max_depth",  # PyMC
+    "maxdepth_reached": "at_max_depth",  # nutpie
+    "reached_max_tree_depth": "at_max_depth",  # NumPyro
+}
 
 
 def read(data: Any, request: Request) -> Rows:
@@ -61,11 +69,11 @@ def _variable(name: str, array: Any, lead: tuple[Any, ...]) -> Variable:
 
 def _add_stats(rows: Rows, stats: Any, like: Any, lead: tuple[Any, ...], request: Request) -> None:
     for name in stats.data_vars:
-        kind, stat = "energy" if name == "energy" else role(str(name)), stats[name]
-        if kind not in ("diverging", "energy", "warmup", "weight", "log_weight"):
+        kind, stat = _STATS.get(name) or role(str(name)), stats[name]
+        if kind not in (*STATISTICS, "warmup", "weight", "log_weight"):
             continue
         try:
-            if kind in ("diverging", "warmup"):  # several step methods give a flag each
+            if kind in (*FLAGS, "depth", "warmup"):  # several step methods give one each
                 stat = stat.max([dim for dim in stat.dims if dim not in lead])
             stat = stat.reindex(
                 {dim: like[dim] for dim in lead if stat.sizes[dim] != like.sizes[dim]}

@@ -19,6 +19,7 @@ _ROLES = {
     "diverging": r"diverg(ent|ing)",
     "other": r"unnamed:\d+",
 }
+_STAN_ROLES = {"energy__": "energy", "treedepth__": "depth"}
 _ROLE = re.compile("|".join(f"(?P<{role}>{names})" for role, names in _ROLES.items()))
 
 
@@ -27,7 +28,7 @@ def role(header: str) -> str | None:
     key = fold(header)
     if match := _ROLE.fullmatch(re.sub(r"[._ -]", "", key)):
         return match.lastgroup
-    return "energy" if key == "energy__" else "other" if key.endswith("__") else None
+    return _STAN_ROLES.get(key, "other") if key.endswith("__") else None
 
 
 @dataclass(frozen=True)

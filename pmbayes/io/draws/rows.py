@@ -12,6 +12,9 @@ from pmbayes.errors import InputError
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.names import real
 
+STATISTICS = ("diverging", "energy", "depth", "at_max_depth")  # roles, and fields of `Stored`
+FLAGS = ("diverging", "at_max_depth")
+
 
 class Mark(NamedTuple):
     """A column of bookkeeping."""
@@ -38,6 +41,7 @@ class Rows:
     marks: dict[str, Mark] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    renamed: list[str] = field(default_factory=list)
 
     def chains(self) -> list[Stored]:
         """Each chain, in the order of its draws and without its warm-up."""
@@ -46,15 +50,17 @@ class Rows:
                 raise InputError(f'{self.name}: {times} columns are named "{header}"; keep one')
         if not len(self.values):
             raise InputError(f"{self.name}: no draws")
-        log_weights = self._log_weights()
-        diverging = self.marks["diverging"].values > 0 if "diverging" in self.marks else None
-        energy = self.marks["energy"].values if "energy" in self.marks else None
+        recorded = {"log_weights": self._log_weights()} | {
+            role: mark.values > 0 if role in FLAGS else mark.values
+            for role, mark in self.marks.items()
+            if role in STATISTICS
+        }
         return [
             Stored(
                 self.name,
                 tuple(self.columns),
                 _take(self.values, rows),
-                *(_take(extra, rows) for extra in (log_weights, diverging, energy)),
+                **{name: _take(values, rows) for name, values in recorded.items()},
             )
             for rows in self._ordered(self._parted(self._after_warmup()))
         ]

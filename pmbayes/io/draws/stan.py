@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pmbayes.io.draws import wide
 from pmbayes.io.draws.request import Request
-from pmbayes.io.draws.rows import Rows
+from pmbayes.io.draws.rows import Mark, Rows
 from pmbayes.io.draws.text import Text
 from pmbayes.names import fold, real
 
@@ -58,6 +58,8 @@ def read(file: Text, request: Request) -> Rows:
     table = file.table(start, whole)
     own = {fold(name) for name in table.header if not name.endswith("__")}  # even "weight"
     rows = wide.read(table, replace(request, expected=request.expected | own))
+    if (most := _count(settings, "max_depth", "max_treedepth")) and "depth" in rows.marks:
+        rows.marks["at_max_depth"] = Mark("max_depth", rows.marks["depth"].values >= most)
     cut = " Its last row is half written, and is left out." if file.cut else ""
     # A pathfinder file that is finished may hold a single path, or lack those that failed.
     if declared is not None and held != declared and not (method == "pathfinder" and _ended(file)):

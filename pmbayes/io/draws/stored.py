@@ -41,6 +41,11 @@ class Column:
             return cls(header, match[1], tuple(match[2][1:].split(".")), dotted=True)
         return cls(header, header)
 
+    @property
+    def spelled(self) -> str:
+        """The same for every writer: "beta[1,2]"."""
+        return f"{self.variable}[{','.join(self.index)}]" if self.index else self.variable
+
 
 @dataclass(frozen=True, eq=False)
 class Stored:
@@ -56,6 +61,10 @@ class Stored:
         Variables that were not read: those not wanted, and those that are not numbers.
     notes : tuple of str
         Warnings for the user, each a sentence that starts with `name`.
+    depth, at_max_depth : (chain, draw) arrays, where the writer recorded them
+        The depth of NUTS's tree, and whether it was stopped at the greatest depth allowed.
+    renamed : tuple of str
+        The writer's names that `rename` replaced.
     """
 
     name: str
@@ -66,3 +75,6 @@ class Stored:
     energy: Floats | None = None
     skipped: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    depth: Floats | None = None
+    at_max_depth: Bools | None = None
+    renamed: tuple[str, ...] = ()
