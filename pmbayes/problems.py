@@ -1,14 +1,14 @@
 """The bundled problems, and what GAME and LOG mean on the command line."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pmbayes import limits
 from pmbayes.errors import InputError, unknown
 from pmbayes.games import Game, catalogue
-from pmbayes.io import files
+from pmbayes.io import draws, files
 from pmbayes.loading import bundled_path, name_of, names_a_file
 from pmbayes.running import by_name
 from pmbayes.targets import Posterior
@@ -22,6 +22,7 @@ PROBLEMS = (
     "random-8",
 )
 PRICING = "pricing"
+_STAN_DATA = (".json", ".r", ".rdump")
 
 
 def load_problem(name: str, prior: Any = None) -> Posterior:
@@ -41,8 +42,21 @@ def find_game(spec: str) -> Game:
         return catalogue.named(spec)
     if name == PRICING:
         raise InputError("pricing is built from a log, which this command does not take")
+    if names_a_model(spec):
+        raise InputError(
+            f"{spec} is a model, and this command takes a game. For a model there are validate, "
+            "equivalent, calibrate, compare and suite"
+        )
+    for_draws = f"diagnose {spec}; or with a model, validate MODEL --draws-from {spec}"
     if name.endswith((".csv", ".tsv", ".xlsx")):
-        raise InputError(f"{spec} looks like a log; name the game before it, as in: pricing {spec}")
+        raise InputError(
+            f"{spec} looks like a log; name the game before it, as in: pricing {spec}. If it holds "
+            f"draws, run {for_draws}"
+        )
+    if name.endswith(_STAN_DATA) and Path(spec).is_file():
+        raise InputError(f"{spec} is no game. If it holds a Stan program's data, name that first")
+    if draws.is_file(name) and not name.endswith(".txt"):
+        raise InputError(f"{spec} looks like draws, and is no game or model. Run {for_draws}")
     if name.endswith(".toml") or Path(spec).is_file():
         return Game.load(spec)
     raise unknown("game", spec, [PRICING, "FILE.toml", *catalogue.CATALOGUE, *PROBLEMS])
@@ -123,3 +137,24 @@ def _pose(spec: Any, prior: Any) -> tuple[Any, Any]:
     with files.reading(text.rpartition(":")[0] or text if names_a_file(text) else text) as path:
         path.stat()
     return text, data
+
+
+def with_their_data(words: Sequence[str]) -> list[Any]:
+    """The models on a command line, each Stan program with the file of data that follows it.
+
+    A program that is followed by none takes the only one that is given.
+    """
+    pairs: list[tuple[str, str | None]] = []
+    for word in words:
+        if names_a_model(word):
+            pairs.append((word, None))
+        elif not word.lower().endswith(_STAN_DATA):
+            hint = "; judge compares draws" if draws.is_file(word) else ""
+            raise InputError(f"{word} is not model.py:function, model.stan or data.json{hint}")
+        elif pairs and pairs[-1][1] is None and not names_a_file(pairs[-1][0]):
+            pairs[-1] = pairs[-1][0], word
+        else:
+            raise InputError(f"{word} must follow the Stan program whose data it holds")
+    given = {data for _, data in pairs if data}
+    shared = given.pop() if len(given) == 1 else None
+    return [model if names_a_file(model) else (model, data or shared) for model, data in pairs]

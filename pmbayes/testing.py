@@ -1,12 +1,13 @@
-"""The verdict as an assertion, for a user's own test suite."""
+"""Verdicts as assertions, for a user's own test suite."""
 
 from typing import Any
 
 from pmbayes.io import draws
+from pmbayes.jobs.equivalent import Equivalence, equivalent
 from pmbayes.jobs.validate import Validation, validate
 from pmbayes.stats.verdict import MATCH
 
-__all__ = ["assert_matches_posterior"]
+__all__ = ["assert_equivalent", "assert_matches_posterior"]
 
 
 def assert_matches_posterior(
@@ -31,3 +32,15 @@ def assert_matches_posterior(
             f"{name}: {assessed.verdict}. {assessed.reason}\n{assessed.traceback}".strip()
         )
     return report
+
+
+def assert_equivalent(a: Any, b: Any, *, seed: int = 1, **options: Any) -> Equivalence:
+    """Fail, with the reason, unless two models define the same posterior.
+
+    The arguments are those of `equivalent`. `inconclusive` fails too.
+    """
+    __tracebackhide__ = True
+    result = equivalent(a, b, seed=seed, **options)
+    if result.verdict != MATCH:
+        raise AssertionError(f"{result.about.game}: {result.verdict}. {result.reason}")
+    return result

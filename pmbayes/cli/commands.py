@@ -157,6 +157,26 @@ def judge(reference: str, draws: tuple[str, ...], out: Path, as_json: bool, **gi
 
 
 @pmbayes.command()
+@click.argument("models", nargs=-1, required=True, metavar="MODEL [DATA] MODEL [DATA]")
+@options.rename
+@number("--tolerance", 1e-6, "How far the densities may disagree. Raise it for ODEs.", float)
+@options.out("pmbayes-equivalence")
+@options.seeded
+def equivalent(models: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
+    """Check that two PyMC models or Stan programs define the same posterior.
+
+    A MODEL is model.py:function, which returns a pm.Model, or model.stan with its DATA.
+    """
+    from pmbayes.problems import with_their_data
+
+    if len(paired := with_their_data(models)) != 2:
+        raise click.UsageError(f"equivalent takes two models, not {len(paired)}")
+    with working(out) as progress:
+        result = pb.equivalent(*paired, progress=progress, **given)
+    return finish(result, out, as_json)
+
+
+@pmbayes.command()
 @click.argument("problems", nargs=-1, metavar="[PROBLEM]...")
 @several("--sampler", "samplers", "As for validate. By default exact, gaussian and laplace.")
 @click.option("--reference", default="pymc", show_default=True, help="pymc, stan or exact.")

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import zscore
 
-from pmbayes.arrays import Floats, Ints
+from pmbayes.arrays import Floats
 from pmbayes.errors import SamplerError
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.limits import cores
@@ -20,9 +20,7 @@ from pmbayes.targets.protocol import Target
 from pmbayes.targets.stan_program import read_output
 
 _DEPTH = 10  # Stan's default
-_BATCH = 2_500  # points in one call
 _EXACT = 1 - 1e-9  # a correlation that only an exact relation reaches
-_MOST_CALLS = 2_000  # for one set of points
 _LEARNT = 300  # steps of warm-up, from which on a chain's metric is worth handing to scouts
 
 
@@ -39,24 +37,10 @@ class StanEngine(Engine):
         self._metric: tuple[str, str] | None = None  # the first that was learnt: its kind and JSON
 
     def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
-        """A point that the program rejects stops CmdStan, so those are found by halving."""
+        def as_text(rows: Floats) -> str:
+            return json.dumps({"params_r": rows.tolist()})
 
-        def evaluate(rows: Ints) -> list[Ints]:
-            try:
-                text = json.dumps({"params_r": points[rows].tolist()})
-                density[rows] = self._program.log_prob("unconstrained", text)
-            except SamplerError:
-                return np.array_split(rows, 2) if thorough and len(rows) > 1 else []
-            return []
-
-        density, calls = np.full(len(points), -np.inf), 0
-        parts = np.array_split(np.arange(len(points)), 1 + len(points) // _BATCH)
-        with ThreadPoolExecutor(cores()) as pool:
-            while parts:
-                if (calls := calls + len(parts)) > _MOST_CALLS:
-                    raise SamplerError("the program rejects too many points around its draws")
-                parts = [half for halves in pool.map(evaluate, parts) for half in halves]
-        return density
+        return self._program.log_prob_anywhere("unconstrained", points, as_text, thorough=thorough)
 
     def places(self, points: Floats, like: Walk) -> Floats:
         """CmdStan cannot constrain a point, but a walk shows which parameters are simple maps."""

@@ -19,6 +19,7 @@ GREY = "#b9bec6"
 WIDTH = 8.8  # inches
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8c8c8c")
+BLUE, RED = _COLOURS[:2]
 _SETTINGS: dict[str, Any] = {
     "text.parse_math": False,  # "$5 to $10" is a name, not a formula
     "font.size": 9,

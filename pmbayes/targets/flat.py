@@ -19,8 +19,8 @@ class Flat:
     discrete : which coordinates are whole numbers
     """
 
-    def __init__(self, program: Program) -> None:
-        self._program, self._model = program, program.model
+    def __init__(self, program: Program, mode: str | None = None) -> None:
+        self._program, self._model, self._mode = program, program.model, mode
         self._start = program.once("start", lambda: self._model.initial_point(0))
         self.start = self.joined(self._start)
         model, values = self._model, self._model.value_vars
@@ -61,7 +61,7 @@ class Flat:
         def make() -> Any:
             model = self._model
             held = model.replace_rvs_by_values([model[name] for name in self._program.names])
-            return compiled(model.value_vars, held)
+            return compiled(model.value_vars, held, mode=self._mode)
 
         function = self._program.once("constrained", make)
         with quiet():
@@ -81,6 +81,17 @@ class Flat:
         with quiet():
             parts = self._program.once("unconstrained", make)(*values)
         return np.concatenate(parts, axis=None).astype(float)
+
+    def reaches(self, values: list[Any]) -> bool:
+        """Whether the transforms can give these values, of a program that keeps its free variables.
+
+        An `ordered` transform, for one, narrows the support though no density says so.
+        """
+        vector, row = self.unconstrained(values), np.concatenate(values, axis=None)
+        if not np.isfinite(vector).all() or (len(vector) == len(row) and not self._angles.any()):
+            return bool(np.isfinite(vector).all())
+        # These transforms take any value, and bring it back changed if it broke a constraint.
+        return np.allclose(self.constrained(vector[None])[0], row, rtol=1e-6, atol=1e-7)
 
     def nearest(self, row: Floats, vector: Floats) -> Floats:
         """From `vector`, one at which the variables come close to the numbers in `row`."""

@@ -126,6 +126,25 @@ class Target(Protocol):
         """The unnormalised log posterior, if it can be computed."""
         return None
 
+    def density_anywhere(self, rows: Floats) -> Floats:
+        """A model's log density, without Jacobians, at any `rows` of its free variables.
+
+        It is NaN outside the declared constraints, and −inf at any other point that is rejected.
+        """
+        raise NotImplementedError
+
+    def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
+        """Rows of a model's free variables, from a box around 0 in the unconstrained space."""
+        raise NotImplementedError
+
+    def pointwise(self, p: Floats) -> Floats:
+        """A model's (chain, draw, observation) log-likelihood."""
+        raise NotImplementedError
+
+    def observed(self) -> list[Floats]:
+        """The flat values that a model observes; or if it does not say, all that they might be."""
+        raise NotImplementedError
+
     def example(self) -> Floats:
         """Some point of the support, as a row of the variables, with no two values alike."""
         raise InputError("--sort serves a model, or two sets of draws")

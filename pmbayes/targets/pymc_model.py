@@ -1,7 +1,8 @@
 """Any PyMC model as a target."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -102,14 +103,15 @@ class ModelTarget(Target):
     def log_density(self, p: Floats) -> Floats | None:
         if self._terms is None:
             return None
-        inputs, prior, likelihood = self._terms
-        function = self._program.once(
-            "density",
-            lambda: compiled(
-                inputs, sum(term.sum() for term in prior + likelihood), trust_input=True
-            ),
-        )
-        return self._each(partial(density_at, function), p)
+        return self._each(partial(density_at, self._density()), p)
+
+    def _density(self) -> Any:
+        def make() -> Any:
+            inputs, prior, likelihood = self._program.once("terms", self._program.terms)
+            total = sum(term.sum() for term in prior + likelihood)
+            return compiled(inputs, total, trust_input=True)
+
+        return self._program.once("density", make)
 
     def derived(self, p: Floats) -> list[Quantity]:
         density = self.log_density(p)
@@ -136,6 +138,46 @@ class ModelTarget(Target):
         drawn = listing(map("{} is {:g}".format, variables.names(self._free), draw))
         return f"the data or a Potential rule out that {drawn}"
 
+    @cached_property
+    def _free_flat(self) -> Flat:
+        """It serves a few hundred points, which take less time than compiling would."""
+        return Flat(Program(self.subject, [free.name for free in self._free]), "FAST_COMPILE")
+
+    def density_anywhere(self, rows: Floats) -> Floats:
+        def at(*point: Any) -> float:
+            try:
+                if not flat.reaches(list(point)):
+                    return np.nan
+                density = density_at(function, *point)
+            except (ValueError, ArithmeticError):  # as from a matrix with no Cholesky factor
+                return -np.inf
+            return density if np.isfinite(density) else -np.inf
+
+        if self._terms is None:
+            raise InputError(f"{self.about.game}: {self.warnings[-1]}")
+        function, flat = self._density(), self._free_flat
+        return self._each(at, rows)
+
+    def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
+        import pymc as pm
+
+        flat, free = self._free_flat, self.subject.free_RVs
+        wholes = np.tile(flat.start, (count, 1))
+        if flat.discrete.any():  # those come from their prior, if it can be drawn from
+            with quiet(), suppress(NotImplementedError, ValueError):
+                drawn = pm.draw(free, count, random_seed=rng, mode="FAST_COMPILE")
+                wholes = np.array([flat.unconstrained(list(x)) for x in zip(*drawn, strict=True)])
+        box = rng.uniform(-radius, radius, wholes.shape)
+        return flat.constrained(np.where(flat.discrete, wholes, box))
+
+    def pointwise(self, p: Floats) -> Floats:
+        if not self.work or self._terms is None:
+            raise InputError(f"model {self.about.game} has no observed variable to predict")
+        return self._each(self._joined("pointwise", self._terms[0], self._terms[2]), p)
+
+    def observed(self) -> list[Floats]:
+        return [np.concatenate(self._seen, axis=None).astype(float)]
+
     def example(self) -> Floats:
         flat, rng = Flat(self._program), np.random.default_rng(0)
         jitter = rng.uniform(-0.5, 0.5, len(flat.start)) * ~flat.discrete
@@ -152,25 +194,27 @@ class ModelTarget(Target):
             for one, value in now.items():
                 one.set_value(value)
 
-    def _groups(self, p: Floats) -> dict[str, Any]:
+    def _joined(self, key: str, inputs: list[Any], outputs: list[Any]) -> Any:
+        """One function for all `outputs`, end to end."""
         import pytensor.tensor as pt
 
-        def joined(key: str, inputs: list[Any], outputs: list[Any]) -> Any:
-            flat = pt.concatenate([plain(output).ravel() for output in outputs])
-            make = partial(compiled, inputs, flat, trust_input=True, random_seed=0)
-            return self._program.once(key, make)
+        flat = pt.concatenate([plain(output).ravel() for output in outputs])
+        make = partial(compiled, inputs, flat, trust_input=True, random_seed=0)
+        return self._program.once(key, make)
 
+    def _groups(self, p: Floats) -> dict[str, Any]:
         if not self.work or self._terms is None:
             return {}
         model, (inputs, _, likelihood) = self.subject, self._terms
-        pointwise = joined("pointwise", inputs, likelihood)
+        pointwise = self._joined("pointwise", inputs, likelihood)
         name = model.observed_RVs[0].name if len(likelihood) == 1 else "observations"
         add_up = predictive.block_sums(self._each(pointwise, p[:1, :1]).size)
         groups = predictive.log_likelihood(
             name, p, lambda: self._each(lambda *x: add_up(pointwise(*x)), p)
         )
         try:
-            replicate = partial(self._each, joined("replicate", model.free_RVs, model.observed_RVs))
+            draw = self._joined("replicate", model.free_RVs, model.observed_RVs)
+            replicate = partial(self._each, draw)
             data = np.concatenate(self._seen, axis=None)
             return groups | predictive.replicates(
                 self._observed, data, p[:, :_REPLICATES], replicate

@@ -80,3 +80,18 @@ def order_for(target: Target, names: Sequence[str]) -> Order:
         "exchanged. Name every variable that has a value for each component; if their priors "
         "differ, the labels have a meaning"
     )
+
+
+def as_model(spec: Any, data: Any = None) -> Target:
+    """A PyMC model or its function, a Stan program, or a pair of one and its data.
+
+    A Stan program that comes without data takes `data`.
+    """
+    subject, own = spec if isinstance(spec, tuple) and len(spec) == 2 else (spec, None)
+    text = os.fspath(subject) if isinstance(subject, str | os.PathLike) else ""
+    if not (is_a_model(subject) or callable(subject) or names_a_file(text)):
+        what = f'"{text}"' if text else f"a {type(subject).__name__}"
+        hint = "; judge compares draws" if draws.is_file(text) else ""
+        raise InputError(f"expected a PyMC model or a Stan program, not {what}{hint}")
+    is_stan = is_a_model(subject) and not hasattr(subject, "named_vars")
+    return as_target(subject, data if own is None and is_stan else own)

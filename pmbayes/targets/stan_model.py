@@ -2,10 +2,14 @@
 
 import hashlib
 import io
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -15,10 +19,15 @@ from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, SamplerError
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.stats.probes import Quantity
-from pmbayes.targets import matching, variables
+from pmbayes.targets import matching, predictive, variables
 from pmbayes.targets.protocol import About, OutsideSupport, Target
 from pmbayes.targets.stan_program import StanProgram, checked_data, read_output
 from pmbayes.targets.variables import Variable
+
+_LOG_LIK = "log_lik"  # the name that loo and ArviZ look for
+_GENERATED = 2_000_000  # values of it in one call, as CmdStan writes them as text
+_SAVED = 20_000_000  # values of it for one set of draws, past which they are thinned
+_OBSERVES = re.compile(rf"\b{_LOG_LIK}\b[^;=]*=[^;]*?_l(?:u?p[dm]f|c?cdf)\(\s*(\w+)\s*[\[|]")
 
 
 class StanTarget(Target):
@@ -28,7 +37,8 @@ class StanTarget(Target):
 
     def __init__(self, path: Path, data: Any, selected: Sequence[str], includes: list[str]) -> None:
         data, identity = checked_data(data)
-        self.subject = StanProgram.compile(path, data, includes)
+        self._compile = partial(StanProgram.compile, path, data, includes)
+        self.subject = self._whole = self._compile()
         self.about = About(path.name)
         self.warnings = []
         self._fingerprint = hashlib.sha256(self.subject.digest.encode() + identity).hexdigest()[:32]
@@ -38,11 +48,12 @@ class StanTarget(Target):
             replace(one, free=self._in("parameters", one)) for one in matching.variables_in(header)
         ]
         self.variables = variables.held(found, selected)
+        self._log_lik = next((one for one in found if one.name == _LOG_LIK), None)
         generated = [one for one in found if self._in("generated quantities", one)]
         unheld = sum(one.size for one in generated if one not in self.variables)
         if unheld > limits.DERIVED and not any(one.name in selected for one in generated):
             # CmdStan would write them all at every draw.
-            self.subject = StanProgram.compile(path, data, includes, generated=False)
+            self.subject = self._compile(generated="")
             self.variables = tuple(one for one in self.variables if one not in generated)
         places = matching.match(header, [one for one in found if one.free]).places
         self._order = np.argsort(places)  # Stan writes matrices by column
@@ -60,10 +71,8 @@ class StanTarget(Target):
         return self.subject
 
     def derived(self, p: Floats) -> list[Quantity]:
-        text, rows = io.StringIO(), p.reshape(-1, p.shape[-1])[:, self._order]
-        np.savetxt(text, rows, "%.17g", ",", header=f"# \n{self._parameters}\n# ", comments="")
         try:
-            density = self.subject.log_prob("constrained", text.getvalue())
+            density = self.subject.log_prob("constrained", self._as_csv(p))
         except SamplerError as error:
             said = str(error).partition(": ")[2]
             if at := re.search(r"\(in line (\d+), column (\d+).*", said):  # Stan names no variable
@@ -72,6 +81,80 @@ class StanTarget(Target):
             raise OutsideSupport(f"Some draws are outside the model's support: {said}") from error
         OutsideSupport.check(~np.isfinite(density), "are outside the model's support")
         return [Quantity(self.derived_names[0], density.reshape(p.shape[:2]))]
+
+    def density_anywhere(self, rows: Floats) -> Floats:
+        return self.subject.log_prob_anywhere("constrained", rows, self._as_csv)
+
+    def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
+        """CmdStan cannot constrain a point, but it writes those at which it starts its chains."""
+        words = ["sample", "algorithm=fixed_param", "num_warmup=0", "num_samples=1"]
+        words += [f"num_chains={count}", "adapt", "engaged=0", f"init={radius}"]
+        names = self._parameters.split(",")
+        with TemporaryDirectory() as folder, suppress(SamplerError):  # it may reject the whole box
+            self.subject.call(
+                [*words, "random", f"seed={rng.integers(2**31)}"], Path(folder, "x.csv")
+            )
+            tables = map(read_output, sorted(Path(folder).glob("x_*.csv")))
+            rows = np.array([[table[name][0] for name in names] for table in tables])
+            return rows[:, np.argsort(self._order)]
+        return np.empty((0, len(names)))
+
+    def pointwise(self, p: Floats) -> Floats:
+        return np.concatenate(list(self._log_liks(p))).reshape(*p.shape[:2], -1)
+
+    def observed(self) -> list[Floats]:
+        """The data whose density goes into log_lik, if the source shows them; else each array."""
+        given = self.subject.data if isinstance(self.subject.data, dict) else {}
+        data = {key: np.ravel(x) for key, x in given.items() if np.asarray(x).dtype.kind in "iufb"}
+        named = dict.fromkeys(_OBSERVES.findall(re.sub("//.*", "", self._whole.source)))
+        if named and named.keys() <= data.keys():
+            return [np.concatenate([data[key] for key in named]).astype(float)]
+        return [values.astype(float) for values in data.values()]
+
+    def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
+        if self._log_lik is None:
+            return {}
+        step = math.ceil(p[..., 0].size * self._log_lik.size / _SAVED)
+        add_up, some = predictive.block_sums(self._log_lik.size), p[:, ::step]
+
+        def blocks() -> Floats:
+            sums = [add_up(row) for rows in self._log_liks(some) for row in rows]
+            return np.reshape(sums, (*some.shape[:2], -1))
+
+        try:
+            groups = predictive.log_likelihood(_LOG_LIK, some, blocks)
+        except SamplerError:  # it refuses draws that are rounded, or outside its support
+            return {}
+        return {key: group.assign_coords(draw=step * group.draw) for key, group in groups.items()}
+
+    def _log_liks(self, p: Floats) -> Iterator[Floats]:
+        """log_lik, a row a draw, for so many draws at a time as fit."""
+        if self._log_lik is None:
+            raise InputError(
+                f"{self.about.game} has no log_lik: add each observation's log density to its "
+                "generated quantities under that name"
+            )
+        program, rows = self._whole, p.reshape(-1, p.shape[-1])
+        name, size = _LOG_LIK, self._log_lik.size
+        if not self._in("generated quantities", self._log_lik):  # CmdStan generates no other
+            name = f"{_LOG_LIK}_again"
+            copy = f"array[{size}] real {name} = to_array_1d({_LOG_LIK});"
+            program = self._compile(generated=f"\ngenerated quantities {{ {copy} }}\n")
+        with TemporaryDirectory() as folder:
+            given, output = Path(folder, "draws.csv"), Path(folder, "out.csv")
+            for some in np.array_split(rows, min(len(rows), 1 + len(rows) * size // _GENERATED)):
+                given.write_text(self._as_csv(some), encoding="utf-8")
+                program.call(["generate_quantities", f"fitted_params={given}"], output)
+                table = read_output(output)
+                columns = [x for x in map(Column.parse, table) if x.variable == name]
+                columns.sort(key=lambda column: [int(k) for k in column.index])  # by row
+                yield np.column_stack([table[column.header] for column in columns])
+
+    def _as_csv(self, p: Floats) -> str:
+        """Draws of the free variables, as CmdStan reads them."""
+        text, rows = io.StringIO(), p.reshape(-1, p.shape[-1])[:, self._order]
+        np.savetxt(text, rows, "%.17g", ",", header=f"# \n{self._parameters}\n# ", comments="")
+        return text.getvalue()
 
     def example(self) -> Floats:
         return self._first_draw.values[0, 0, self.match(self._first_draw).places]

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -17,11 +18,12 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes.arrays import Floats
+from pmbayes.arrays import Floats, Ints
 from pmbayes.compat import quiet
 from pmbayes.errors import InputError, SamplerError
 from pmbayes.io import draws, files
 from pmbayes.io.draws.stored import Stored
+from pmbayes.limits import cores
 
 _INSTALL = (
     "Stan needs CmdStanPy and CmdStan: in your clone of pmbayes run "
@@ -31,6 +33,8 @@ _INSTALL = (
 _CONDA = ". A CmdStan from conda needs its own compiler: activate its environment, or set CXX"
 _BLOCKS = ("parameters", "transformed parameters", "generated quantities")
 _SAYS_WHY = "Exception|[Ee]rror|failed"
+_BATCH = 2_500  # points in one call
+_MOST_CALLS = 2_000  # for one set of points
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +57,9 @@ class StanProgram:
 
     @classmethod
     def compile(
-        cls, path: Path, data: Any, includes: Sequence[str] = (), *, generated: bool = True
+        cls, path: Path, data: Any, includes: Sequence[str] = (), *, generated: str | None = None
     ) -> "StanProgram":
-        """Nothing is written beside the source. Without `generated`, that block is left out."""
+        """Nothing is written beside the source. Any `generated` text stands in for that block."""
         with files.reading(path):
             source = path.read_text(encoding="utf-8-sig")
         cmdstanpy, home = _cmdstan()
@@ -70,10 +74,10 @@ class StanProgram:
                     f"{path.name} draws random numbers in transformed data, so each run would "
                     "have another posterior; pass them as data"
                 )
-        if not generated or info["included_files"]:
+        if generated is not None or info["included_files"]:
             source = stanc("--auto-format", "--canonicalize=includes")
-        if not generated:
-            source = source.partition("\ngenerated quantities {")[0]
+        if generated is not None:
+            source = source.partition("\ngenerated quantities {")[0] + generated
         digest = hashlib.sha256(source.encode()).hexdigest()[:16]
         compiler = f"{home} {cmdstanpy.cmdstan_version()} {stanc('--version')}"
         build = hashlib.sha256(compiler.encode()).hexdigest()[:8]
@@ -128,6 +132,34 @@ class StanProgram:
             given.write_text(points, encoding="utf-8")
             self.call(["log_prob", f"{space}_params={given}", f"jacobian={jacobian}"], output)
             return read_output(output)["lp__"]
+
+    def log_prob_anywhere(
+        self, space: str, points: Floats, as_text: Callable[[Floats], str], *, thorough: bool = True
+    ) -> Floats:
+        """`log_prob`, but NaN outside the declared constraints and −inf at other rejected points.
+
+        One such point stops CmdStan, so they are found by halving; unless `thorough`, none is.
+        """
+
+        def evaluate(rows: Ints) -> list[Ints]:
+            try:
+                values = self.log_prob(space, as_text(points[rows]))
+                density[rows] = np.where(np.isfinite(values), values, -np.inf)
+            except SamplerError as error:
+                if len(rows) > 1:
+                    return np.array_split(rows, 2) if thorough else []
+                if "_free: " in str(error):  # Stan's name for a transform to its free space
+                    density[rows] = np.nan
+            return []
+
+        density, calls = np.full(len(points), -np.inf), 0
+        parts = np.array_split(np.arange(len(points)), 1 + len(points) // _BATCH)
+        with ThreadPoolExecutor(cores()) as pool:
+            while parts:
+                if (calls := calls + len(parts)) > _MOST_CALLS:
+                    raise SamplerError("the program rejects too many points around its draws")
+                parts = [half for halves in pool.map(evaluate, parts) for half in halves]
+        return density
 
     @cached_property
     def _data_file(self) -> Path:

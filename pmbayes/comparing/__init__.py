@@ -1,0 +1,1 @@
+"""Two or more models side by side: their densities, and how well they predict."""
