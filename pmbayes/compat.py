@@ -66,15 +66,6 @@ def inference_data(groups: dict[str, Any]) -> Any:
     return arviz().InferenceData(**groups) if _is_legacy() else xarray.DataTree.from_dict(groups)
 
 
-def diagnostic(name: str, chains: Floats, **options: Any) -> float:
-    """ArviZ's `ess`, `rhat` or `mcse` of one (chain, draw) series, without xarray's overhead."""
-    if _is_legacy():
-        return np.asarray(getattr(arviz(), name)(chains, **options), dtype=float).item()
-    from arviz_stats.base import array_stats
-
-    return float(getattr(array_stats, name)(chains, **options))
-
-
 def low_rank_option(wanted: bool) -> dict[str, Any]:
     """The argument that asks nutpie for low-rank adaptation of the mass matrix."""
     import nutpie

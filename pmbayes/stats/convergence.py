@@ -1,4 +1,4 @@
-"""ArviZ's diagnostics of a set of chains."""
+"""The usual diagnostics of a set of chains."""
 
 from dataclasses import dataclass, replace
 
@@ -7,10 +7,11 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from pmbayes.arrays import Floats
-from pmbayes.compat import diagnostic, quiet
+from pmbayes.stats import mixing
 from pmbayes.stats.chains import joined
 
 _FEW_CHAINS = 8  # up to which an ESS of 1,000 leaves R-hat too little noise to matter
+_BLOCK = 50_000  # numbers that are worked on at once, so that they stay in the cache
 _CHANCE = 4.0  # standard errors that are put down to noise
 
 
@@ -32,8 +33,10 @@ class ChainStatistics:
     def of(cls, p: Floats, least_chains: int = 1) -> "ChainStatistics":
         """Of draws (chain, draw, column). For R-hat, they are split into at `least_chains`."""
         p, pieces = joined(p), -(-least_chains // len(joined(p)))
-        with quiet():
-            return cls(*np.transpose([_row(p[..., k].copy(), pieces) for k in range(p.shape[-1])]))
+        step = max(_BLOCK // p[..., 0].size, 1)
+        with np.errstate(all="ignore"):
+            blocks = [_measured(p[..., k : k + step], pieces) for k in range(0, p.shape[-1], step)]
+        return cls(*np.hstack(blocks))
 
     @property
     def ess(self) -> float:
@@ -88,20 +91,27 @@ def steady_rhat(p: Floats, rhat: Floats, limit: float) -> Floats:
             lasting = max(lasting, max(shared, 0) + max(drift, 0) ** 2 / 4)
         # A few chains that sit apart show as much in the plain R-hat of four groups of chains.
         groups = p[: len(p) // 4 * 4, :, k].reshape(4, -1)
-        steady[k] = max((1 + lasting) ** 0.5, diagnostic("rhat", groups))
+        steady[k] = max((1 + lasting) ** 0.5, float(mixing.rhat(groups)))
     return steady
 
 
-def _row(series: Floats, pieces: int) -> list[float]:
-    mean, sd = series.mean(), series.std()
-    if not sd > 1e-13 * abs(mean):
-        return [mean, sd, *[np.nan] * 4]
-    split = series[:, : series.shape[1] // pieces * pieces].reshape(pieces * len(series), -1)
-    return [
-        mean,
-        sd,
-        sd * diagnostic("mcse", series / sd),
-        diagnostic("rhat", split),
-        diagnostic("ess", series, method="bulk"),
-        diagnostic("ess", series, method="tail", prob=(0.05, 0.95)),
+def _measured(p: Floats, pieces: int) -> Floats:
+    """The six statistics of a few columns, a row each."""
+    series = np.ascontiguousarray(np.moveaxis(p, -1, 0), dtype=float)
+    table = np.full((6, len(series)), np.nan)
+    mean, sd = table[:2] = series.mean(axis=(1, 2)), series.std(axis=(1, 2))
+    varies = sd > 1e-13 * np.abs(mean)
+    if not varies.any() or p.shape[1] < mixing.LEAST_DRAWS:
+        return table
+    series, sd = series[varies], sd[varies]
+    split = mixing.halves(series)
+    bulk, length = mixing.scores(split), p.shape[1] // pieces
+    parts = series[..., : length * pieces].reshape(len(series), pieces * len(p), length)
+    for_mean = mixing.ess(split / sd[:, None, None])
+    table[2:, varies] = [
+        series.std(axis=(1, 2), ddof=1) / np.sqrt(for_mean),
+        mixing.rhat(parts, bulk if pieces == 1 else None),
+        mixing.ess(bulk),
+        mixing.tail_ess(series),
     ]
+    return table

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtrc, chdtri
 
 from pmbayes.arrays import Floats, Ints
-from pmbayes.compat import diagnostic
+from pmbayes.stats import mixing
 
 BATCHES = 32  # in all chains together
 _SUSPICION = 0.05  # the chance that sound chains have their ESS cut, which costs only some power
@@ -23,7 +23,7 @@ def effective_size(series: Floats) -> float:
     if not sd > 1e-13 * abs(centre):
         return math.nan
     z = (series - centre) / sd
-    return batch_checked(z, 1.0, min(diagnostic("ess", z, method="mean"), series.size))
+    return batch_checked(z, 1.0, min(float(mixing.ess(mixing.halves(z))), series.size))
 
 
 def batch_checked(series: np.ndarray, variance: float, ess: float) -> float:

@@ -1,0 +1,103 @@
+"""R-hat and ESS as ArviZ defines them (Vehtari et al. 2021), for many series at once.
+
+Every function takes an array (..., chain, draw), and gives one number for each series.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy import fft
+from scipy.special import ndtri
+
+from pmbayes.arrays import Floats
+
+LEAST_DRAWS = 4  # a chain; with fewer, ArviZ answers NaN
+_TAILS = (0.05, 0.95)
+
+
+def halves(series: np.ndarray) -> np.ndarray:
+    """Each chain as two, so that a drift shows as a difference between chains."""
+    half = series.shape[-1] // 2
+    return np.concatenate([series[..., :half], series[..., -half:]], axis=-2)
+
+
+def scores(series: Floats) -> Floats:
+    """The normal score of each draw's rank among all chains. Ties share their mean rank."""
+    flat = series.reshape(*series.shape[:-2], -1)
+    order, size = np.argsort(flat), flat.shape[-1]
+    ordered, places = np.take_along_axis(flat, order, axis=-1), np.arange(size)
+    rises, doubled = ordered[..., 1:] != ordered[..., :-1], 2 * places
+    if not rises.all():
+        edge = np.ones((*flat.shape[:-1], 1), dtype=bool)
+        firsts = np.where(np.concatenate([edge, rises], axis=-1), places, 0)
+        lasts = np.where(np.concatenate([rises, edge], axis=-1), places, size)
+        doubled = np.maximum.accumulate(firsts, axis=-1)
+        doubled += np.minimum.accumulate(lasts[..., ::-1], axis=-1)[..., ::-1]
+    normal = np.empty(flat.shape)
+    np.put_along_axis(normal, order, _score_table(size)[doubled], axis=-1)
+    return normal.reshape(series.shape)
+
+
+def folded(series: Floats) -> Floats:
+    """Distances from the median, in which chains of unequal spread have unequal means."""
+    return np.abs(series - np.median(series, axis=(-2, -1), keepdims=True))
+
+
+def rhat(series: Floats, bulk: Floats | None = None) -> Floats:
+    """The larger of the bulk's and the tails' split R-hat. `bulk` is `scores(halves(series))`."""
+    if series.shape[-2] < 2 or series.shape[-1] < LEAST_DRAWS:
+        return np.full(series.shape[:-2], np.nan)
+    split = halves(series)
+    of_bulk = _plain_rhat(scores(split) if bulk is None else bulk)
+    return np.fmax(of_bulk, _plain_rhat(scores(folded(split))))
+
+
+def tail_ess(series: Floats) -> Floats:
+    """The smaller ESS of the 5% and 95% quantiles."""
+    cuts = np.quantile(series, _TAILS, axis=(-2, -1), keepdims=True)
+    return ess(halves(series <= cuts).astype(float)).min(axis=0)
+
+
+def ess(split: Floats) -> Floats:
+    """Of the mean of chains that are already in `halves`, by Geyer's initial monotone sequence."""
+    chains, length = split.shape[-2:]
+    if 2 * length < LEAST_DRAWS:
+        return np.full(split.shape[:-2], np.nan)
+    correlation, count = _autocorrelation(split), max((length - 1) // 2, 1)
+    even = correlation[..., : 2 * count : 2]
+    pairs = even + correlation[..., 1 : 2 * count : 2]
+    counted = np.logical_and.accumulate(pairs[..., :-1] > 0, axis=-1)
+    time = 2 * (np.minimum.accumulate(pairs[..., :-1], axis=-1) * counted).sum(axis=-1) - 1
+    # The even lag that follows steadies the estimate for antithetic chains.
+    stop = counted.sum(axis=-1, keepdims=True)
+    time += np.take_along_axis(np.where(pairs >= 0, even, even.clip(0)), stop, axis=-1)[..., 0]
+    size = chains * length
+    is_constant = np.ptp(split, axis=(-2, -1)) < np.finfo(float).resolution
+    return np.where(is_constant, size, size / np.maximum(time, 1 / np.log10(size)))
+
+
+def _autocorrelation(split: Floats) -> Floats:
+    """At each lag, with the variance between chains counted as correlation that lasts."""
+    length, means = split.shape[-1], split.mean(axis=-1, keepdims=True)
+    padded = fft.next_fast_len(2 * length, real=True)
+    spectrum = fft.rfft(split - means, padded)
+    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=-2)
+    covariance = fft.irfft(power, padded)[..., :length] / length
+    within = covariance[..., :1] * length / (length - 1)
+    with np.errstate(all="ignore"):
+        correlation = 1 - (within - covariance) / (covariance[..., :1] + means.var(axis=-2, ddof=1))
+    correlation[..., 0] = 1
+    return correlation
+
+
+def _plain_rhat(split: Floats) -> Floats:
+    between = split.mean(axis=-1).var(axis=-1, ddof=1)
+    within = split.var(axis=-1, ddof=1).mean(axis=-1)
+    with np.errstate(all="ignore"):
+        return np.sqrt(between / within + 1 - 1 / split.shape[-1])
+
+
+@lru_cache(maxsize=4)
+def _score_table(size: int) -> Floats:
+    """Blom's score for each whole and half rank, by twice its place from 0."""
+    return ndtri((1 + np.arange(2 * size - 1) / 2 - 3 / 8) / (size + 1 / 4))
