@@ -15,6 +15,7 @@ from pmbayes.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([ ,.'])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
+_GROUPED = re.compile(r"\s*[+-]?[1-9]\d{0,2}(,\d{3})+\.\d+\s*")  # 1,931.96 has one reading
 _TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _EQUALS = re.compile(r"=(?![^\[]*\])")  # not within an index, whose labels may hold one
 
@@ -74,6 +75,8 @@ def currency(text: str) -> str:
 def real(value: object, *, decimal_comma: bool = True) -> float | None:
     """The number that a program wrote, or None. NaN, infinities and truth values count."""
     text = str(value).replace("−", "-")
+    if "," in text and _GROUPED.fullmatch(text):
+        text = text.replace(",", "")
     try:
         return float(text.replace(",", ".") if decimal_comma else text)
     except ValueError:

@@ -107,7 +107,8 @@ def _subject(given: dict[str, Any]) -> Any:
     "--draws-from",
     multiple=True,
     metavar="FILE",
-    help="Draws in .nc, .npy, CSV or .json.zip. A quoted pattern joins chains. Repeatable.",
+    help="Draws as netCDF, Zarr, CSV, CODA, Parquet, JSON, .npy, .npz or emcee's HDF5. A quoted "
+    "pattern joins chains. Repeatable.",
 )
 @click.option(
     "--reference",
@@ -117,6 +118,7 @@ def _subject(given: dict[str, Any]) -> Any:
     "program, or file.py:function, which is an exact sampler or builds another model.",
 )
 @options.chains
+@options.rename
 @options.verdict
 @number("--regret-horizon", None, "Also play each sampler for this many rounds, against exact.")
 @number("--regret-trials", 40, "Trials for that.")
@@ -143,6 +145,7 @@ def validate(out: Path, as_json: bool, draws_from: tuple[str, ...], **given: Any
 @pmbayes.command()
 @click.argument("reference")
 @click.argument("draws", nargs=-1, required=True)
+@options.rename
 @options.verdict
 @options.out("pmbayes-report")
 @options.seeded

@@ -23,6 +23,7 @@ _SEPARATORS = ",;\t|"
 _ABOVE = "it stands above the header; move the header to the top"
 _QUOTED = "it lies inside a quoted cell; a quote is misplaced or never closed"
 _STRAY = re.compile("[\0\udc80-\udcff]")
+_NUMERIC = re.compile(r"\W*\d[\d.,'’\s]*[^\w\s]?\s*")  # also 1.931,96 and $5 and 12%
 _ENCODING = "not {} text; name its encoding with --encoding, such as cp1252 or utf-16"
 
 Row = Sequence[Any]
@@ -85,6 +86,11 @@ class InputTable:
                 flat += cells
             block = np.array(flat, dtype=object).reshape(len(numbers), -1)[:, places]
             yield pandas.DataFrame(block, np.array(numbers), places, dtype=object)
+
+    def holds_numbers(self, place: int) -> bool:
+        """Whether a column is meant to, even if they are written in a way that will be refused."""
+        cells = (str(row[place]) for row in self.top)
+        return any(real(cell) is not None or _NUMERIC.fullmatch(cell) for cell in cells)
 
     def numbers(self, batch: Any) -> Floats:
         """A batch as numbers. Empty cells and text are refused."""

@@ -14,13 +14,16 @@ from pmbayes.arrays import Floats
 from pmbayes.compat import inference_data
 from pmbayes.errors import InputError, listing, unknown
 from pmbayes.io import draws as readers, files, netcdf
+from pmbayes.io.draws import Column, renaming
 from pmbayes.judging import regret
 from pmbayes.judging.assessment import Assessment
 from pmbayes.judging.judge import Judge
 from pmbayes.judging.sources import named_sources
 from pmbayes.judging.verdicts import Options, assess
+from pmbayes.names import Renames, renames
 from pmbayes.records import Hidden
 from pmbayes.reference import saved
+from pmbayes.reference.own import is_draws
 from pmbayes.reference.run import EXACT, Reference
 from pmbayes.results import Result
 from pmbayes.running import Progress, by_name, exit_status, silent, stream
@@ -165,6 +168,7 @@ def validate(
     cache: bool = True,
     seed: int | None = None,
     progress: Progress = silent,
+    rename: Renames = None,
 ) -> Validation:
     """Judge samplers against a NUTS reference.
 
@@ -195,6 +199,8 @@ def validate(
     cache : bool
         Whether a healthy reference is kept in the user's cache folder, and taken from there.
         It needs a `seed`.
+    rename : a dict from names in draws made elsewhere to the posterior's, optional
+        Of whole variables, as in `{"beta": "b"}`, or of columns, as in `{"b_x": "b[2]"}`.
     """
     selected, sorted_by = _listed(var), _listed(sort.split(",") if isinstance(sort, str) else sort)
     options = Options(
@@ -214,7 +220,8 @@ def validate(
             raise InputError("regret needs a game, and this posterior has none")
         limits.whole("the regret horizon", regret_horizon, 1, limits.HORIZON)
         limits.whole("regret trials", regret_trials, 2, limits.TRIALS)
-    sources, named = named_sources(draws_from, target), by_name(samplers or [], "sampler")
+    rename = renames(rename)
+    sources, named = named_sources(draws_from, target, rename), by_name(samplers or [], "sampler")
     by_name([*named, *sources], "sampler")  # no name may stand twice
     specs = named if named or sources else by_name(_usual(target), "sampler")
     if specs:
@@ -225,7 +232,7 @@ def validate(
     ready = [
         replace(registry.resolve(spec, target, budget), name=name) for name, spec in specs.items()
     ]
-    given = {name: _read(name, source, target, options) for name, source in sources.items()}
+    given, options = _read(sources, target, options, rename)
     judge, assessed = assess(target, ready, given, replace(options, draws=draws), progress)
     if regret_horizon is not None:
         playing = {name: spec for name, spec in specs.items() if assessed[name].p is not None}
@@ -259,6 +266,7 @@ def judge(
     spread: float = 0.1,
     seed: int | None = None,
     progress: Progress = silent,
+    rename: Renames = None,
 ) -> Validation:
     """Judge draws against reference draws, with the Monte Carlo error of both. It needs no model.
 
@@ -266,24 +274,46 @@ def judge(
     ----------
     reference : ArviZ data, a dict of arrays (chain, draw, ...), a file, or a list of chains' files
     draws : the same for one sampler; or a list of several, or a dict from their names to them
-    var, sort, shift, spread : as for `validate`
+    var, sort, shift, spread, rename : as for `validate`
     """
     sorted_by = _listed(sort.split(",") if isinstance(sort, str) else sort)
     target = DrawsTarget(reference, [*_listed(var), *sorted_by] if var else ())
     options: dict[str, Any] = {"var": var, "sort": sort, "shift": shift, "spread": spread}
-    return validate(target, draws_from=draws, seed=seed, progress=progress, **options)
+    return validate(
+        target, draws_from=draws, rename=rename, seed=seed, progress=progress, **options
+    )
 
 
 def _listed(names: str | Sequence[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else [name.strip() for name in names or () if name]
 
 
-def _read(name: str, source: Any, target: Target, options: Options) -> Given:
+def _read(
+    sources: dict[str, Any], target: Target, options: Options, rename: dict[str, str]
+) -> tuple[dict[str, Given], Options]:
+    """The draws of each source; and the options, whose reference is renamed too if it is draws."""
+    known = [variable.name for variable in target.variables]
+    known += [*variables.names(target.variables), *target.about.outcomes]
+    for name in rename.values():
+        if name not in known and Column.parse(name).spelled not in known:
+            raise unknown("variable in --rename", name, dict.fromkeys(known))
     needed = [*options.selected, *(target.order.names if target.order else ())]
-    rng = stream(options.seed, f"resample {name}")
-    given = Given.read(source, target, rng, needed if options.selected else ())
-    by_exact = target.game is not None and readers.made_by(source) == EXACT
-    return replace(given, by_exact=by_exact).in_order(target.order)
+    wanted = Given.wanted(target, needed if options.selected else ())
+    read = partial(readers.read, rename=rename, strict=False)
+    stored = {name: read(source, **wanted) for name, source in sources.items()}
+    every = list(stored.values())
+    if rename and is_draws(options.reference):
+        # A name of the model's means that variable, or a swap in both would go unnoticed.
+        foreign = {theirs: ours for theirs, ours in rename.items() if theirs not in known}
+        every.append(read(options.reference, rename=foreign, **Given.wanted(target)))
+        options = replace(options, reference=every[-1])
+    renaming.check_used(rename, every)
+    given = {}
+    for name, source in sources.items():
+        own = Given.read(stored.pop(name), target, stream(options.seed, f"resample {name}"))
+        by_exact = target.game is not None and readers.made_by(source) == EXACT
+        given[name] = replace(own, by_exact=by_exact).in_order(target.order)
+    return given, options
 
 
 def _game_to_play(judge: Judge, **options: Any) -> Callable[..., Any]:

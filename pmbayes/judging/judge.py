@@ -147,10 +147,8 @@ class Judge:
         if not (missing := [x.name for x in wanted if x not in given.variables]):
             return ""
         flags = " ".join(f"--var {variable.name}" for variable in self.chosen(given.variables))
-        return (
-            f"The draws lack {listing(missing)}, so they cannot match. To judge what they hold, "
-            f"add: {flags}"
-        )
+        advice = given.advice(missing, f"To judge what they hold, add: {flags}")
+        return f"The draws lack {listing(missing)}, so they cannot match. {advice}"
 
     def _prepared(
         self, true: Floats, columns: Ints, storage: Storage

@@ -15,7 +15,7 @@ from pmbayes.errors import InputError, SamplerError, listing, unknown
 from pmbayes.io import draws
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.loading import name_of, names_a_file, user_function
-from pmbayes.reference import health
+from pmbayes.reference import health, saved
 from pmbayes.reference.run import Reference
 from pmbayes.samplers.chains import Chains
 from pmbayes.samplers.protocol import Sampler
@@ -50,6 +50,16 @@ def reference(
     if text and not draws.is_file(text) and not Path(text).exists():
         raise unknown("reference", text, ["pymc", "stan", "exact", "FILE", "file.py:function"])
     return _from_draws(target, spec, selected)
+
+
+def is_draws(spec: Any) -> bool:
+    """Whether `spec` is draws that another program made."""
+    if isinstance(spec, str | os.PathLike):
+        return draws.is_file(os.fspath(spec)) and not saved.is_ours(spec)
+    first = spec[0] if isinstance(spec, tuple) else spec
+    return not (
+        isinstance(spec, Reference) or hasattr(spec, "rvs") or callable(first) or is_a_model(first)
+    )
 
 
 def _is_a_sampler(function: Callable[..., Any]) -> bool:
@@ -116,6 +126,7 @@ def _from_draws(target: Target, source: Any, selected: Sequence[str]) -> Referen
     name = "the given draws" if stored.name == "the draws" else stored.name
     if given.other is not None:
         raise InputError(f"{name}: its indices could be labels or places; write places as x.1, x.2")
+    target.warnings += given.notes
     return _checked(target, given, name, selected, Reference.given(given.p, stored.diverging))
 
 
@@ -132,10 +143,8 @@ def _checked(
         if (variable.name in selected if selected else variable.free)
     ]
     if missing := [variable.name for variable in needed if variable not in given.variables]:
-        raise InputError(
-            f"the reference ({name}) lacks {listing(missing)}; add that to it, or choose what to "
-            "judge with --var"
-        )
+        advice = given.advice(missing, "Add that to its draws, or choose what to judge with --var")
+        raise InputError(f"the reference ({name}) lacks {listing(missing)}. {advice}")
     p = np.full((*given.p.shape[:2], len(variables.names(target.variables))), np.nan)
     p[..., variables.columns(target.variables, given.variables)] = given.p
     free = p[..., variables.free_columns(target.variables)]

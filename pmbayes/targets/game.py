@@ -52,7 +52,10 @@ class _AnyGameTarget(Target):
         return self.subject.fingerprint
 
     def match(self, stored: Stored) -> matching.Matched:
-        return super().match(replace(stored, columns=_as_outcomes(stored, self.game.outcomes)))
+        if columns := _as_outcomes(stored, self.game.outcomes):
+            return super().match(replace(stored, columns=columns))
+        places, notes = [*range(len(stored.columns))], matching.by_order(stored, self.variables)
+        return matching.Matched(self.variables, places, places, list(stored.skipped), notes)
 
     def derived(self, p: Floats) -> list[Quantity]:
         """Each action's expected loss, and the log-likelihood."""
@@ -224,7 +227,10 @@ def _program(model: str, key: object, argument: object, variable: str) -> Progra
 
 
 def _as_outcomes(stored: Stored, outcomes: tuple[str, ...]) -> tuple[Column, ...]:
-    """The columns, with those of p named as such. People also write p_low, V1, or just low."""
+    """The columns, with those of p named as such, or none if only their order tells them apart.
+
+    People also write p_low, V1, or just low.
+    """
     columns = stored.columns
     if any(one.dims for one in columns):
         alone = len({one.variable for one in columns}) == 1 and stored.name == "the draws"
@@ -233,10 +239,10 @@ def _as_outcomes(stored: Stored, outcomes: tuple[str, ...]) -> tuple[Column, ...
         )
     finder, size = Finder(outcomes), len(outcomes)
     inner = [
-        found[found.lastindex or 0] if (found := _INDEXED.fullmatch(one.header)) else ""
+        found[found.lastindex or 0] if (found := _INDEXED.fullmatch(one.header.rstrip("."))) else ""
         for one in columns
     ]
-    bracketed = any("[" in one.header and not one.dotted for one in columns)
+    bracketed = any(one.header.endswith(("]", ".")) and not one.dotted for one in columns)
     numbered = [text * text.isdecimal() for text in inner]
     counts_up = sorted(int(text) for text in numbered if text) in (
         [*range(size)],
@@ -274,4 +280,4 @@ def _as_outcomes(stored: Stored, outcomes: tuple[str, ...]) -> tuple[Column, ...
             f"{stored.name}: expected a column for each outcome ({listing(outcomes)}), or p.1 to "
             f"p.{size}; found {seen}"
         )
-    return tuple(Column(one.header, "p", (str(j),), dotted=True) for j, one in enumerate(columns))
+    return ()

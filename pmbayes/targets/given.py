@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from pmbayes.arrays import Floats
-from pmbayes.errors import InputError
+from pmbayes.errors import InputError, listing
 from pmbayes.io import draws
+from pmbayes.io.draws.request import TRANSFORMED
 from pmbayes.io.draws.stored import Stored
+from pmbayes.names import fold
 from pmbayes.stats.chains import kish, resampled
 from pmbayes.targets import matching, variables
 from pmbayes.targets.labels import Order
@@ -56,9 +58,7 @@ class Given:
         cls, source: Any, target: Target, rng: np.random.Generator, selected: Sequence[str] = ()
     ) -> "Given":
         """The draws in a file or an object. With `selected`, other variables are not read."""
-        stored = source
-        if not isinstance(source, Stored):
-            stored = draws.read(source, **cls.wanted(target, selected))
+        stored = draws.read(source, **cls.wanted(target, selected))
         matched = target.match(stored)
         p, ess = stored.values[..., matched.places], None
         if stored.log_weights is not None:
@@ -73,7 +73,25 @@ class Given:
             name for name in matched.extra if name not in {one.name for one in target.variables}
         ]
         divergences = 0 if stored.diverging is None else int(stored.diverging.sum())
-        return cls(matched.variables, p, other, extra, stored.notes, ess, divergences)
+        notes = (*stored.notes, *matched.notes)
+        return cls(matched.variables, p, other, extra, notes, ess, divergences)
+
+    def advice(self, missing: Sequence[str], otherwise: str) -> str:
+        """What to do about `missing` variables: `otherwise`, unless they seem to be here."""
+        transformed = {name: found for name in self.extra if (found := TRANSFORMED.fullmatch(name))}
+        for name, found in transformed.items():
+            if found[1] in missing:
+                return (
+                    f"They have {name}, which is {found[1]} after PyMC's {found[2]} transform: "
+                    f"transform it back, and save it as {found[1]}."
+                )
+        if not (others := [name for name in self.extra if name not in transformed]):
+            return otherwise
+        pair = (
+            f"They also have {listing(others)}: pair names that differ with --rename THEIRS=OURS."
+        )
+        alike = any(fold(ours) in fold(theirs) for ours in missing for theirs in others)
+        return pair if alike or len(others) >= len(missing) else f"{pair} {otherwise}"
 
     def in_order(self, order: Order | None) -> "Given":
         """With the components of each draw sorted, if it holds any that `order` names."""

@@ -10,7 +10,7 @@ import numpy as np
 from pmbayes.errors import InputError, listing
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.names import Finder
-from pmbayes.targets.variables import Variable
+from pmbayes.targets.variables import Variable, names
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Matched:
     places: list[int]
     other: list[int]
     extra: list[str]
+    notes: tuple[str, ...] = ()
 
 
 def match(stored: Stored, variables: Sequence[Variable]) -> Matched:
@@ -58,7 +59,7 @@ def match(stored: Stored, variables: Sequence[Variable]) -> Matched:
         raise InputError(
             f"{stored.name}: no variable in common with the reference. It has "
             f"{listing([*groups, *stored.skipped])}, and the reference has "
-            f"{listing(one.name for one in variables)}"
+            f"{listing(one.name for one in variables)}. Pair names with --rename THEIRS=OURS"
         )
     used = set(places)
     extra = [name for name, group in groups.items() if not used.issuperset(group)]
@@ -97,11 +98,23 @@ def _grouped(columns: Sequence[Column]) -> dict[str, list[int]]:
     return groups
 
 
+def by_order(stored: Stored, variables: Sequence[Variable]) -> tuple[str]:
+    """The warning for columns that were matched by their order alone."""
+    return (
+        f"{stored.name}: its columns are matched by position, not by name, to "
+        f"{listing(names(variables))}. If their order is another, name them, or use --rename.",
+    )
+
+
 def _in_order(stored: Stored, variables: Sequence[Variable]) -> Matched:
     width = len(stored.columns)
     for chosen in (variables, [one for one in variables if one.free]):
         if sum(one.size for one in chosen) == width:
-            return Matched(tuple(chosen), [*range(width)], [*range(width)], [])
+            plain = len(chosen) == 1 and len(chosen[0].shape) < 2  # it has no other order
+            notes = (
+                () if plain and all(map(_by_place, chosen[0].labels)) else by_order(stored, chosen)
+            )
+            return Matched(tuple(chosen), [*range(width)], [*range(width)], [], notes)
     raise InputError(
         f"{stored.name}: {width:,} unnamed columns, but {listing(one.name for one in chosen)} "
         f"take {sum(one.size for one in chosen):,}. Name the columns, or give the "

@@ -9,11 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pmbayes.errors import InputError
-from pmbayes.io import files, netcdf
+from pmbayes.io import files, netcdf, packed
 from pmbayes.io.draws import (
     arrays,
     chains,
+    coda,
+    ensemble,
+    grid,
     labelled,
     long,
     posteriordb,
@@ -31,10 +33,11 @@ from pmbayes.names import Renames, fold, renames
 
 __all__ = ["Column", "Stored", "is_file", "is_netcdf", "made_by", "read", "stem"]
 
-_NETCDF = (".nc", ".nc4", ".netcdf", ".h5")
-_JSON = (".json", ".zip")
-_FOREIGN = (".xlsx", ".xls", ".npz", ".rds", ".rdata", ".parquet", ".pkl", ".gz")
-_SUFFIXES = (*_NETCDF, *_JSON, *_FOREIGN, ".npy", ".csv", ".tsv", ".txt", ".dat")
+_NETCDF = (".nc", ".nc4", ".netcdf", ".h5", ".hdf5")
+_PARQUET = (".parquet", ".pq")
+_FOREIGN = (".xlsx", ".xls", ".rds", ".rdata", ".pkl", ".pickle", ".save", ".jls", ".tar")
+_BINARY = (*_NETCDF, *_PARQUET, *_FOREIGN, ".npy", ".npz", ".zarr")
+_SUFFIXES = (*_BINARY, *packed.OPENERS, ".json", ".csv", ".tsv", ".txt", ".dat", ".out")
 
 
 def read(
@@ -51,7 +54,7 @@ def read(
     ----------
     source
         A path, a list of paths that hold its chains, ArviZ or xarray data, a dict of arrays, a
-        DataFrame, an array, or a CmdStanPy fit.
+        DataFrame, an array, a CmdStanPy fit, emcee's sampler or backend, or dynesty's results.
     names
         Headers to expect. Such a header is never taken for a draw or for bookkeeping.
     wanted
@@ -61,6 +64,8 @@ def read(
     strict
         Whether to refuse a name in `rename` that these draws lack.
     """
+    if isinstance(source, Stored):
+        return source
     rename = renames(rename)
     request = renaming.widened(Request("the draws", frozenset(map(fold, names)), wanted), rename)
     name, parts = _parts(source, request)
@@ -82,24 +87,27 @@ def _parts(source: Any, request: Request) -> tuple[str, Iterable[Rows]]:
         return request.name, [_table(_frame(source, request), request)]
     if hasattr(source, "dims") or hasattr(source, "groups"):
         return request.name, [labelled.read(source, request)]
-    reader = arrays.read_dict if isinstance(source, Mapping) else arrays.read
+    if hasattr(source, "get_chain"):
+        return request.name, ensemble.read(source, request)
+    keyed = isinstance(source, Mapping) or arrays.is_nested(source)
+    reader = arrays.read_dict if keyed else arrays.read
     return request.name, reader(source, request)
 
 
 def is_file(text: str) -> bool:
     """Whether `text` names a file of draws, to judge by its suffix."""
-    return text.lower().endswith(_SUFFIXES)
+    return text.lower().rstrip("/").endswith(_SUFFIXES)
 
 
 def is_netcdf(path: files.PathLike) -> bool:
-    """Whether it names a netCDF file, to judge by its suffix."""
-    return os.fspath(path).lower().endswith(_NETCDF)
+    """Whether it names a netCDF file. emcee's HDF5 has the same suffixes."""
+    return os.fspath(path).lower().endswith(_NETCDF) and not ensemble.runs(path)
 
 
 def stem(path: files.PathLike) -> str:
     """The file's name without its format: "draws" for draws.csv and for draws.json.zip."""
     file = Path(path)
-    return file.name[: -len(".json.zip")] if file.name.lower().endswith(".json.zip") else file.stem
+    return Path(file.stem).stem if file.suffix.lower() in packed.OPENERS else file.stem
 
 
 def _paths(source: Any) -> list[files.PathLike]:
@@ -111,37 +119,66 @@ def _paths(source: Any) -> list[files.PathLike]:
 
 
 def _file(source: files.PathLike, request: Request) -> list[Rows]:
-    suffix = Path(source).suffix.lower()
-    if suffix in _FOREIGN:
-        raise InputError(f"{source}: save the draws as netCDF, .npy or CSV")
-    if suffix in _NETCDF:
-        with netcdf.opened(source) as tree:
-            return [labelled.read(tree, request)]
     with files.reading(source) as path:
-        if suffix == ".npy":
-            return arrays.read_npy(path, request)
-        if suffix in _JSON:
-            return posteriordb.read(path, request)
-        file = text.Text(path, request)
-        if stan.wrote(file):
-            return [stan.read(file, request)]
-        return [_table(file.table(0, file.length), request)]
+        path.stat()
+        suffix = packed.format_of(path)
+        if suffix in _FOREIGN or (suffix in _BINARY and path.suffix.lower() in packed.OPENERS):
+            raise request.error("save the draws as netCDF, .npy or CSV")
+        if is_netcdf(path):
+            with netcdf.opened(source) as tree:
+                return [labelled.read(tree, request)]
+        if suffix in _NETCDF:
+            return ensemble.read_file(path, request)
+        return _READERS.get(suffix, _text)(path, request)
+
+
+def _text(path: Path, request: Request) -> list[Rows]:
+    file = text.Text(path, request)
+    if stan.wrote(file):
+        return [stan.read(file, request)]
+    if coda.wrote(file):
+        return coda.read(path, file, request)
+    return [_table(file.table(0, file.length), request)]
+
+
+def _zarr(path: Path, request: Request) -> list[Rows]:
+    import xarray
+
+    with request.reading("Zarr store", needs="zarr"):
+        tree = xarray.open_datatree(path, engine="zarr", consolidated=False)
+        return [labelled.read(tree, request)]
+
+
+def _parquet(path: Path, request: Request) -> list[Rows]:
+    import pandas
+
+    with request.reading("Parquet file", needs="pyarrow"):
+        frame = pandas.read_parquet(path)
+    return [_table(_frame(frame, request), request)]
+
+
+_READERS = {
+    ".npy": arrays.read_npy,
+    ".npz": arrays.read_npz,
+    ".json": posteriordb.read,
+    ".zarr": _zarr,
+    **dict.fromkeys(_PARQUET, _parquet),
+}
 
 
 def _frame(frame: Any, request: Request) -> InputTable:
-    """With the levels of its index that say which draw a row is, and rows numbered from 1."""
-    levels = [
-        name
-        for name in frame.index.names
-        if name not in frame.columns and (role(str(name)) or name in ("variable", "parameter"))
-    ]
-    frame = frame.reset_index(levels) if levels else frame
+    """With its index, if that says which draw a row is, and with rows numbered from 1."""
+    levels = [name for name in frame.index.names if name and name not in frame.columns]
+    if any(role(str(name)) or name in ("variable", "parameter") for name in levels):
+        frame = frame.reset_index(levels)
     return InputTable.of_frame(request.name, frame.set_axis(range(1, len(frame) + 1)))
 
 
 def _table(table: InputTable, request: Request) -> Rows:
     if long.fits(table, request):
         return long.read(table, request)
+    if (dataset := grid.dataset(table)) is not None:
+        return labelled.read(dataset, request)
     statistics = turing.statistics(table.header, request)
     table.header = [statistics.get(name, name) for name in table.header]
     rows = wide.read(table, request)

@@ -1,4 +1,4 @@
-"""Arrays without labels: one bare array, a .npy file, or a dict with an array a variable."""
+"""Arrays without labels: one bare array, NumPy's files, or a dict with an array a variable."""
 
 from collections.abc import Mapping, Sized
 from pathlib import Path
@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from pmbayes import limits
-from pmbayes.errors import describe
 from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import Rows
 from pmbayes.io.draws.stored import Column
 from pmbayes.io.draws.variables import Variable, collect
 from pmbayes.names import label
+
+_NESTED = ("samples", "logwt")  # of all that dynesty records, the draws and their log weights
 
 
 def check_chains(shape: tuple[int, ...], order: str, request: Request) -> None:
@@ -48,15 +49,29 @@ def read(source: Any, request: Request) -> list[Rows]:
 
 def read_npy(path: Path, request: Request) -> list[Rows]:
     """A file that `numpy.save` wrote."""
-    try:
+    with request.reading(".npy array", needs="numpy"):
         array = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (ValueError, EOFError) as error:
-        raise request.error(f"not a whole .npy array ({describe(error)})") from None
     return read(array, request)
+
+
+def read_npz(path: Path, request: Request) -> list[Rows]:
+    """A file that `numpy.savez` wrote: named arrays, or a lone one without a name."""
+    with request.reading(".npz file", needs="numpy"), np.load(path, allow_pickle=False) as file:
+        arrays = {name: file[name] for name in (_NESTED if is_nested(file) else file)}
+    return read(arrays["arr_0"], request) if [*arrays] == ["arr_0"] else read_dict(arrays, request)
+
+
+def is_nested(source: Any) -> bool:
+    """Whether it is dynesty's `Results`, or a dict of them."""
+    keyed = isinstance(source, Mapping) or hasattr(source, "asdict")
+    return keyed and all(key in source for key in _NESTED)
 
 
 def read_dict(source: Mapping[Any, Any], request: Request, one_chain: bool = False) -> list[Rows]:
     """Arrays (chain, draw, *shape); or, if any is flat, all (draw, *shape)."""
+    if is_nested(source):
+        name = "samples" if "samples" in request.expected else ""
+        source = {name: source["samples"], "logwt": source["logwt"]}
     arrays = {label(key): _array(value) for key, value in source.items()}
     if ragged := [name for name, array in arrays.items() if array is None]:
         counts = {len(value) if isinstance(value, Sized) else 0 for value in source.values()}

@@ -1,12 +1,11 @@
 """JSON as posteriordb keeps it, zipped or not: a list of chains, each a dict of columns."""
 
 import json
-import zipfile
-import zlib
 from dataclasses import replace
 from pathlib import Path
 
 from pmbayes.errors import describe
+from pmbayes.io import packed
 from pmbayes.io.draws.arrays import read_dict
 from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import Rows
@@ -15,8 +14,14 @@ from pmbayes.limits import JSON_BYTES
 
 def read(path: Path, request: Request) -> list[Rows]:
     """Every chain. A lone dict is read as a dict of arrays."""
+    with packed.opened(path) as file:
+        text = file.read(JSON_BYTES + 1)
+    if len(text) > JSON_BYTES:
+        raise request.error(
+            f"JSON over the limit of {JSON_BYTES:,} bytes; save the draws as netCDF or CSV"
+        )
     try:
-        content = json.loads(_unpacked(path, request))
+        content = json.loads(text)
     except (json.JSONDecodeError, RecursionError) as error:
         raise request.error(f"cut short, or not JSON ({describe(error)})") from None
     if isinstance(content, dict):
@@ -28,31 +33,3 @@ def read(path: Path, request: Request) -> list[Rows]:
         for number, chain in enumerate(content, 1)
         for rows in read_dict(chain, replace(request, name=f"{request.name}, chain {number}"), True)
     ]
-
-
-def _unpacked(path: Path, request: Request) -> bytes:
-    if path.suffix.lower() != ".zip":
-        _check(path.stat().st_size, request)
-        return path.read_bytes()
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = [
-                member
-                for member in archive.infolist()
-                if member.filename.lower().endswith(".json") and "__MACOSX" not in member.filename
-            ]
-            if len(members) != 1:
-                raise request.error(f"{len(members)} JSON files in the archive; zip exactly one")
-            _check(members[0].file_size, request)
-            with archive.open(members[0]) as file:
-                return file.read(members[0].file_size)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise request.error(f"cut short, or not a zip file ({describe(error)})") from None
-
-
-def _check(size: int, request: Request) -> None:
-    if size > JSON_BYTES:
-        raise request.error(
-            f"{size:,} bytes of JSON, over the limit of {JSON_BYTES:,}; "
-            "save the draws as netCDF or CSV"
-        )

@@ -1,11 +1,14 @@
 """What the caller asked for, and which names are a writer's bookkeeping."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
 
 from pmbayes import limits
-from pmbayes.errors import InputError
+from pmbayes.errors import InputError, describe
 from pmbayes.names import fold
 
 # Matched against a name without its letter case, dots, spaces and underscores.
@@ -14,11 +17,16 @@ _ROLES = {
     "draw": r"draw",
     "iteration": r"iter(ation)?",
     "warmup": r"(is|in)?(warmup|tune|tuning|burnin)",
-    "log_weight": r"logw|log(importance)?weights?|importancelogweights?",
+    "log_weight": r"logw(ts?)?|log(importance)?weights?|importancelogweights?",
     "weight": r"(importance)?weights?",
     "diverging": r"diverg(ent|ing)",
     "other": r"unnamed:\d+",
 }
+# PyMC's name for a variable on the scale that its sampler works on, such as sigma_log__.
+TRANSFORMED = re.compile(
+    r"(.+?)_(log|logodds|log_exp_m1|interval|simplex|sumto1|zerosum|ordered|circular|chain"
+    r"|cholesky[-_][-a-z]+)__"
+)
 _STAN_ROLES = {"energy__": "energy", "treedepth__": "depth"}
 _ROLE = re.compile("|".join(f"(?P<{role}>{names})" for role, names in _ROLES.items()))
 
@@ -28,7 +36,8 @@ def role(header: str) -> str | None:
     key = fold(header)
     if match := _ROLE.fullmatch(re.sub(r"[._ -]", "", key)):
         return match.lastgroup
-    return _STAN_ROLES.get(key, "other") if key.endswith("__") else None
+    is_stans = key.endswith("__") and not TRANSFORMED.fullmatch(key)
+    return _STAN_ROLES.get(key, "other") if is_stans else None
 
 
 @dataclass(frozen=True)
@@ -45,11 +54,28 @@ class Request:
 
     def wants(self, variable: str) -> bool:
         """Whether to read a variable. One without a name is always read."""
+        if TRANSFORMED.fullmatch(variable) and fold(variable) not in self.expected:
+            return False
         return not variable or self.wanted(variable)
 
     def error(self, problem: str, row: int | None = None) -> InputError:
         """The error for a problem in this source."""
         return InputError(f"{self.name}{'' if row is None else f', row {row}'}: {problem}")
+
+    @contextmanager
+    def reading(self, kind: str, needs: str) -> Iterator[Any]:
+        """The library that reads this `kind` of file. Each has its own errors for damage."""
+        try:
+            yield import_module(needs)
+        except InputError:
+            raise
+        except ImportError:
+            raise self.error(f"this {kind} needs {needs}: run pip install {needs}") from None
+        except Exception as error:
+            raise self.error(
+                f"not a whole {kind} ({describe(error)}); save the draws again, or as netCDF, "
+                ".npy or CSV"
+            ) from None
 
 
 def check_size(name: str, draws: int, columns: int) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pmbayes.arrays import Bools, Floats
 
 _BRACKETS = re.compile(r"([^\[]+)\[(.+)\]")
+_MADE_NAME = re.compile(r"(.+?)((?:\.+[0-9]+)+)\.")  # R's make.names turns b[1, 2] into b.1..2.
 _DOTS = re.compile(r"(.+?)((?:\.[0-9]+)+)")
 
 
@@ -37,6 +38,8 @@ class Column:
         if match := _BRACKETS.fullmatch(header):
             index = match[2].replace("][", ",").split(",")
             return cls(header, match[1].strip(), tuple(part.strip() for part in index))
+        if (match := _MADE_NAME.fullmatch(header)) and any(map(str.isalpha, match[1])):
+            return cls(header, match[1], tuple(re.findall("[0-9]+", match[2])))
         if (match := _DOTS.fullmatch(header)) and any(map(str.isalpha, match[1])):
             return cls(header, match[1], tuple(match[2][1:].split(".")), dotted=True)
         return cls(header, header)

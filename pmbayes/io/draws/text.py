@@ -1,9 +1,11 @@
 """A text file of draws: its comments, and its other lines as a table."""
 
 from collections.abc import Iterator
+from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
 
+from pmbayes.io import packed
 from pmbayes.io.draws.request import Request, role
 from pmbayes.io.header import TOP_ROWS, above_numbers, rejoined, split
 from pmbayes.io.table import InputTable, Row
@@ -50,7 +52,7 @@ class Text:
         return table
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        with self._path.open(encoding="utf-8-sig") as file:
+        with packed.opened(self._path) as content, TextIOWrapper(content, "utf-8-sig") as file:
             yield from (item for item in enumerate(file, 1) if item[1].lstrip(_BLANK))
 
     def _rows(self, start: int, stop: int) -> Iterator[tuple[int, Row]]:

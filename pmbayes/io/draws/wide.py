@@ -6,7 +6,7 @@ from pmbayes.io.draws.request import Request, check_size
 from pmbayes.io.draws.rows import Mark, Rows, chain_numbers
 from pmbayes.io.draws.stored import Column
 from pmbayes.io.table import InputTable
-from pmbayes.names import label, real
+from pmbayes.names import label
 
 
 def mark_places(table: InputTable, request: Request) -> dict[str, int]:
@@ -14,7 +14,7 @@ def mark_places(table: InputTable, request: Request) -> dict[str, int]:
     places: dict[str, int] = {}
     for place, header in enumerate(table.header):
         role = request.role(header)
-        if role in ("draw", "iteration") and not _holds_numbers(table, place):
+        if role in ("draw", "iteration") and not table.holds_numbers(place):
             continue
         if role and role != "other":
             places.setdefault(role, place)
@@ -31,7 +31,7 @@ def read(table: InputTable, request: Request) -> Rows:
         if not headless and (not header or request.role(header)):
             continue
         column = Column.parse(header)
-        if headless or (request.wants(column.variable) and _holds_numbers(table, place)):
+        if headless or (request.wants(column.variable) and table.holds_numbers(place)):
             columns[place] = column
         else:
             skipped.append(header if request.wants(column.variable) else column.variable)
@@ -63,7 +63,3 @@ def read(table: InputTable, request: Request) -> Rows:
     if chain:
         marks["chain"] = Mark(table.header[chain[0]], chain_numbers(labels))
     return Rows(request.name, [*columns.values()], values[:, : len(columns)], marks, skipped)
-
-
-def _holds_numbers(table: InputTable, place: int) -> bool:
-    return any(real(row[place]) is not None for row in table.top)

@@ -1,0 +1,65 @@
+"""CODA, from JAGS and BUGS: a file a chain, of "iteration value" lines, and an index of them."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from pmbayes.io import files
+from pmbayes.io.draws.arrays import read_dict
+from pmbayes.io.draws.request import Request
+from pmbayes.io.draws.rows import Rows
+from pmbayes.io.draws.stored import Column
+from pmbayes.io.draws.text import Text
+
+_ENTRY = re.compile(r"\s*(\S.*?)\s+(\d+)\s+(\d+)\s*")  # a name, with its first and last line
+_TELLING = 10  # lines; no draws rise by equal steps for so long
+
+
+def wrote(file: Text) -> bool:
+    """Whether it has two unnamed columns, of which the first counts iterations."""
+    if file.header.names != ["", ""] or file.length < _TELLING:
+        return False
+    cells = [row[0].strip() for row in file.table(0, _TELLING).top]
+    if not all(map(str.isdecimal, cells)):
+        return False
+    steps = np.diff([int(cell) for cell in cells])
+    return bool(steps[0] > 0 and (steps == steps[0]).all())
+
+
+def read(path: Path, file: Text, request: Request) -> list[Rows]:
+    """One chain."""
+    index = _index(path, request)
+    with files.reading(index):
+        lines = index.read_text(encoding="utf-8-sig").strip().splitlines()
+    entries = [entry for line in lines if (entry := _ENTRY.fullmatch(line))]
+    spans = {entry[1]: slice(int(entry[2]) - 1, int(entry[3])) for entry in entries}
+    if len(spans) < len(lines) or sum(at.stop - at.start for at in spans.values()) != file.length:
+        raise request.error(
+            f"{index.name} does not index its {file.length:,} lines; is one of them cut short, "
+            "or from another run?"
+        )
+    table = file.table(0, file.length)
+    iterations, values = np.concatenate([*map(table.numbers, table.batches([0, 1]))]).T
+    wanted = [name for name in spans if request.wants(Column.parse(name).variable)] or [*spans]
+    for name in wanted:
+        if not np.array_equal(iterations[spans[name]], iterations[spans[wanted[0]]]):
+            raise request.error(
+                f"{wanted[0]} and {name} were monitored at different iterations; monitor them alike"
+            )
+    (rows,) = read_dict({name: values[spans[name]] for name in wanted}, request, one_chain=True)
+    rows.skipped += [Column.parse(name).variable for name in spans if name not in wanted]
+    return [rows]
+
+
+def _index(path: Path, request: Request) -> Path:
+    """CODAindex.txt for CODAchain1.txt, codaIndex.txt for coda1.txt, and jags.ind for jags.out."""
+    stem = re.sub(r"(chain)?\d*$", "", path.name.lower().rpartition(".txt")[0] or path.stem.lower())
+    names = (f"{stem}index.txt", f"{path.stem.lower()}.ind", f"{stem}.ind")
+    beside = {file.name.lower(): file for file in path.parent.iterdir()}
+    if index := next((beside[name] for name in names if name in beside), None):
+        return index
+    raise request.error(
+        f"its first column counts iterations, as in a CODA chain, but no {names[0]} is beside it; "
+        "put the index there, or name the columns in a header"
+    )
