@@ -11,6 +11,7 @@ from .jobs.analyze import Analysis as Analysis, analyze as analyze
 from .jobs.audit import Audit as Audit, audit as audit
 from .jobs.calibrate import Calibration as Calibration, calibrate as calibrate
 from .jobs.compare import Comparison as Comparison, compare as compare
+from .jobs.diagnose import Diagnosis as Diagnosis, diagnose as diagnose
 from .jobs.equivalent import Equivalence as Equivalence, equivalent as equivalent
 from .jobs.experiment import Experiment as Experiment, experiment as experiment
 from .jobs.sample import Summary as Summary, sample as sample, summarize as summarize

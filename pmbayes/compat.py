@@ -94,17 +94,6 @@ def include_paths(model: Any) -> list[str]:
     return paths.split(",") if isinstance(paths, str) else paths
 
 
-def energy_fraction(energy: Floats) -> Floats:
-    """E-FMI of each chain."""
-    import xarray
-
-    # ArviZ 0.23 loses the variance to rounding when the energy is large, as huge counts make it.
-    energy = energy - energy.mean(axis=1, keepdims=True)
-    with quiet():
-        given = energy if _is_legacy() else xarray.DataArray(energy, dims=("chain", "draw"))
-        return np.asarray(_statistics().bfmi(given))
-
-
 def psis_loo(log_likelihood: Floats, efficiency: float = 1.0) -> tuple[Floats, Floats]:
     """Each column's leave-one-out log density and Pareto k-hat, from (chain, draw, column)."""
     import xarray

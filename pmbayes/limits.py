@@ -24,6 +24,7 @@ SIMULATIONS = 100_000
 JOBS = 256
 CHAINS = 4_096
 POLICIES = 64  # or models, in one run
+OBSERVATIONS = 40_000  # of models that are compared, which leaves 1,000 draws of each
 PROBLEMS = 1_000  # in one suite
 CELLS = 120  # games and truths in one experiment
 GAME_FILE_BYTES = 50_000_000

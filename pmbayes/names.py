@@ -133,6 +133,14 @@ def distinct(kind: str, values: Iterable[object] | None, size: int | None) -> tu
     return names
 
 
+def listed(names: str | Sequence[str] | None, *, split: bool = False) -> list[str]:
+    """One name or several, as a list. With `split`, commas separate the names in a string."""
+    if isinstance(names, str) and not split:
+        return [names]
+    parts = names.split(",") if isinstance(names, str) else names or ()
+    return [name.strip() for name in parts if name]
+
+
 def renames(spec: Renames) -> dict[str, str]:
     """Their names with ours, from a mapping or from strings "THEIRS=OURS"."""
     if isinstance(spec, Mapping):

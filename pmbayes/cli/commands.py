@@ -32,7 +32,8 @@ def pmbayes() -> None:
     LOG is a CSV or .xlsx file with columns action,feedback, and optionally count. For pricing:
       price,bought   price,yes,no   price,visitors,conversions   lower,upper
       bid1,answer1,bid2,answer2     bid1,bidh,bidl,answers
-    validate also takes any PyMC model or Stan program, and judge takes two sets of draws.
+    validate, equivalent, compare, calibrate and suite take any PyMC model or Stan program.
+    diagnose and judge take draws alone.
     """
 
 
@@ -118,7 +119,6 @@ def _subject(given: dict[str, Any]) -> Any:
     "program, or file.py:function, which is an exact sampler or builds another model.",
 )
 @options.chains
-@options.rename
 @options.verdict
 @number("--regret-horizon", None, "Also play each sampler for this many rounds, against exact.")
 @number("--regret-trials", 40, "Trials for that.")
@@ -145,7 +145,6 @@ def validate(out: Path, as_json: bool, draws_from: tuple[str, ...], **given: Any
 @pmbayes.command()
 @click.argument("reference")
 @click.argument("draws", nargs=-1, required=True)
-@options.rename
 @options.verdict
 @options.out("pmbayes-report")
 @options.seeded
@@ -161,7 +160,12 @@ def judge(reference: str, draws: tuple[str, ...], out: Path, as_json: bool, **gi
 
 @pmbayes.command()
 @click.argument("models", nargs=-1, required=True, metavar="MODEL [DATA] MODEL [DATA]")
-@options.rename
+@click.option(
+    "--rename",
+    multiple=True,
+    metavar="THEIRS=OURS",
+    help="Pair a variable of the second model with one of the first. Repeatable.",
+)
 @number("--tolerance", 1e-6, "How far the densities may disagree. Raise it for ODEs.", float)
 @options.out("pmbayes-equivalence")
 @options.seeded
@@ -176,6 +180,22 @@ def equivalent(models: tuple[str, ...], out: Path, as_json: bool, **given: Any) 
         raise click.UsageError(f"equivalent takes two models, not {len(paired)}")
     with working(out) as progress:
         result = pb.equivalent(*paired, progress=progress, **given)
+    return finish(result, out, as_json)
+
+
+@pmbayes.command()
+@click.argument("draws", nargs=-1, required=True)
+@options.choice
+@options.out("pmbayes-diagnosis")
+@options.as_json
+def diagnose(draws: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
+    """Say what is wrong with one fit, in which variables, and what to do.
+
+    DRAWS is a file, or the files of its chains, such as fit_*.csv.
+    """
+    with working(out) as progress:
+        paths = [path for pattern in draws for path in _chain_files(pattern)]
+        result = pb.diagnose(paths, progress=progress, **given)
     return finish(result, out, as_json)
 
 
@@ -287,10 +307,16 @@ def experiment(file: str, seed: int, out: Path, as_json: bool, **given: Any) -> 
 
 @pmbayes.command()
 @click.argument("game")
+@click.argument("data", required=False)
 @several(
     "--sampler",
     "samplers",
-    f"pymc, stan, {_SAMPLERS} By default exact, or pymc where that cannot serve.",
+    f"pymc, stan, {_SAMPLERS} By default exact, or NUTS where that cannot serve.",
+)
+@click.option(
+    "--simulator",
+    metavar="FILE.py:FUNCTION",
+    help="For a Stan program: it takes (data, rng), and returns two dicts, (parameters, data).",
 )
 @number("--simulations", 1000, "Truths drawn from the prior.")
 @number("--plays", 20, "Plays of each action in the even design.")
@@ -299,11 +325,11 @@ def experiment(file: str, seed: int, out: Path, as_json: bool, **given: Any) -> 
 @options.out("pmbayes-calibration")
 @options.common
 def calibrate(game: str, samplers: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
-    """Run simulation-based calibration, on GAME or on a PyMC model.py:function."""
-    from pmbayes.loading import names_a_file
+    """Run simulation-based calibration, on GAME, model.py:function, or model.stan with DATA."""
+    from pmbayes.targets.resolve import names_a_model
 
     with working(out) as progress:
-        subject = game if names_a_file(game) else _game(game)
+        subject = game if names_a_model(game) else _game(game)
         result = pb.calibrate(subject, progress=progress, **_unless_empty(samplers), **given)
     return finish(result, out, as_json)
 
@@ -327,14 +353,30 @@ def audit(game: str, samplers: tuple[str, ...], out: Path, as_json: bool, **give
 @pmbayes.command()
 @click.argument("game")
 @options.log
+@click.argument("more", nargs=-1, metavar="[MODEL [DATA]]...")
 @several("--model", "models", "multinomial[:PRIOR], lognormal, loglogistic or file.py:function.")
 @options.out("pmbayes-comparison")
 @options.common
-def compare(models: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
-    """Rank models of one log by PSIS leave-one-out."""
+def compare(
+    models: tuple[str, ...], more: tuple[str, ...], out: Path, as_json: bool, **given: Any
+) -> int:
+    """Rank models of the same observations by PSIS leave-one-out.
+
+    In place of GAME and LOG may stand any models: model.py:function, which returns a pm.Model, or
+    model.stan with its data file. A Stan program must generate log_lik.
+    """
+    from pmbayes.problems import with_their_data
+    from pmbayes.targets.resolve import names_a_model
+
     with working(out) as progress:
-        posterior = _posterior(given)
-        result = pb.compare(posterior, models or None, progress=progress, **given)
+        if names_a_model(given["game"]):
+            words = [_subject(given), given.pop("data"), *more, *models]
+            subject, models = with_their_data([word for word in words if word]), ()
+        elif more:
+            raise click.UsageError(f"{more[0]} is one argument too many: name models with --model")
+        else:
+            subject = _posterior(given)
+        result = pb.compare(subject, models or None, progress=progress, **given)
     return finish(result, out, as_json)
 
 

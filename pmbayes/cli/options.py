@@ -105,22 +105,22 @@ tolerances = _together(
     number("--shift", 0.1, "The shift, in posterior sd, that a match rules out.", float),
     number("--spread", 0.1, "The relative error in sd that a match rules out.", float),
 )
-rename = click.option(
-    "--rename",
-    multiple=True,
-    metavar="THEIRS=OURS",
-    help="Read a column or variable of the draws under another name, as in b_x=b[2] or beta=b. "
-    "Repeatable.",
-)
-verdict = _together(
-    several("--var", "var", "Judge this variable only."),
+choice = _together(
+    several("--var", "var", "Look at this variable only."),
     click.option(
         "--sort",
         metavar="A,B,...",
         help="For exchangeable labels: order each draw's components by A, and carry B along.",
     ),
-    tolerances,
+    click.option(
+        "--rename",
+        multiple=True,
+        metavar="THEIRS=OURS",
+        help="Read a column or variable of the draws under another name, as in b_x=b[2] or "
+        "beta=b. Repeatable.",
+    ),
 )
+verdict = _together(choice, tolerances)
 chains = _together(
     number("--draws", 5000, "Draws a chain, for each sampler."),
     number("--chains", 4, "Chains for each sampler."),

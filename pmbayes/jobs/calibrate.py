@@ -1,4 +1,4 @@
-"""`calibrate`: simulation-based calibration of samplers, on a game or a PyMC model."""
+"""`calibrate`: simulation-based calibration of samplers, on a game or a model."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,7 +25,7 @@ from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance
 from pmbayes.targets import Posterior, variables
 from pmbayes.targets.program import built
 from pmbayes.targets.protocol import About, OutsideSupport, Target
-from pmbayes.targets.resolve import as_target
+from pmbayes.targets.resolve import as_target, is_a_model, is_stan
 
 _USUAL = ("exact",)
 
@@ -101,21 +101,26 @@ def calibrate(
     tolerance: float = 0.2,
     seed: int | None = None,
     progress: Progress = silent,
+    data: Any = None,
+    simulator: Any = None,
 ) -> Calibration:
     """Check that a truth drawn from the prior ranks uniformly among each sampler's draws.
 
     Parameters
     ----------
-    game : a `Game`; or a `pm.Model`, or a function that returns one
+    game : a `Game`; or a `pm.Model`, or a function that returns one; or a Stan file
         A model's sampler must take the data from the model that it is handed.
     samplers : as for `validate`; "pymc" and "stan" calibrate the references
-        By default "exact", or "pymc" where that cannot serve.
+        By default "exact", or NUTS where that cannot serve. On a Stan program, NUTS tests the
+        program against the simulator.
     plays : int
         Of each action in the even design. The uneven one ranges from a quarter to four times that.
     rounds : int
         Of Thompson sampling after any warm-up, for the adaptive data and the draws played.
     tolerance : float
         What `match` rules out: a bias in posterior sd, and an sd off by exp(tolerance / √2).
+    data, simulator : for a Stan program, a dict or a JSON file, and a function `(data, rng)`
+        It returns two dicts: parameters from the prior, and the data that it drew given them.
     """
     seed = limits.seed(seed)
     count = limits.whole("simulations", simulations, 10, limits.SIMULATIONS)
@@ -123,22 +128,20 @@ def calibrate(
     rounds = limits.whole("rounds", rounds, 2, limits.HORIZON)
     Tolerance(tolerance, tolerance)
     plan: designs.Designs
+    rng = stream(seed, "truths")
+    if not is_stan(game) and (data is not None or simulator is not None):
+        raise InputError("only a Stan program takes data and a simulator; the others simulate")
     if isinstance(game, Game):
         empty = Posterior(game, None, prior)
-        plan = designs.GameDesigns(empty, count, plays, rounds, stream(seed, "truths"))
+        plan = designs.GameDesigns(empty, count, plays, rounds, rng)
         about = About.of(game, empty.prior)
-        served = empty.prior.family != "custom"
+        usual = "pymc" if empty.prior.family == "custom" else "exact"
     elif prior is not None:
         raise InputError("a model has its own prior")
-    elif (is_model := hasattr(game, "named_vars")) or callable(game) or names_a_file(str(game)):
-        name = (game.name or "the PyMC model") if is_model else name_of(game)
-        model = game if is_model else built(game, name)
-        plan = designs.ModelDesigns(model, name, count, stream(seed, "truths"))
-        about = About(name)
-        served = False
     else:
-        raise InputError(f"calibrate takes a Game or a PyMC model, not a {type(game).__name__}")
-    specs = by_name(("pymc",) if samplers is _USUAL and not served else samplers, "sampler")
+        plan = _model_designs(game, data, simulator, count, rng)
+        about, usual = plan.target.about, plan.target.kind
+    specs = by_name([usual] if samplers is _USUAL else samplers, "sampler")
     ready = {name: replace(_resolve(spec, plan.target), name=name) for name, spec in specs.items()}
     free = variables.names([variable for variable in plan.target.variables if variable.free])
     names, verdicts = [*free, *plan.target.derived_names], {}
@@ -183,6 +186,23 @@ def calibrate(
     )
 
 
+def _model_designs(
+    subject: Any, data: Any, simulator: Any, count: int, rng: np.random.Generator
+) -> designs.Designs:
+    if is_stan(subject):
+        if simulator is None:
+            raise InputError(
+                "a Stan program cannot simulate its own data: add --simulator file.py:function, "
+                "which takes (data, rng) and returns (parameters, data)"
+            )
+        return designs.StanDesigns(subject, data, simulator, rng)
+    if is_a_model(subject):
+        return designs.ModelDesigns(subject, subject.name or "the PyMC model", count, rng)
+    if callable(subject) or names_a_file(str(subject)):
+        return designs.ModelDesigns(built(subject, name_of(subject)), name_of(subject), count, rng)
+    raise InputError(f"calibrate takes a Game or a model, not a {type(subject).__name__}")
+
+
 def _resolve(spec: Any, target: Target) -> Sampler:
     kind = spec.strip().lower() if isinstance(spec, str) else ""
     if kind not in ENGINES:
@@ -192,7 +212,7 @@ def _resolve(spec: Any, target: Target) -> Sampler:
 
 
 def _nuts(engine: str, target: Target, subject: Any, draws: int, rng: np.random.Generator) -> Draws:
-    settings = Settings(draws=2 * draws, tune=300, chains=1)
+    settings = Settings(draws=2 * draws, tune=300, chains=1, low_rank=target.kind != "stan")
     nuts = ENGINES[engine](as_target(subject) if target.game else target)
     (walk,) = nuts.walks([None], settings, int(rng.integers(2**31)))
     return Draws(walk.p[::2])

@@ -188,7 +188,11 @@ def _faults(
     if difference.changes:
         where = listing(sorted(named.get(k, "several variables") for k in difference.changes))
         sentences.append(f"The log densities differ in {where}.")
-        sentences += [f"{models[1]} has {text}" for text in list(hints.values())[:3]]
+        if len(difference.changes) > 1:
+            sentences.append("Several at once may mean the likelihood, the data or a hierarchy.")
+        sentences += [
+            f"The extra term in {models[1]} is {text}" for text in list(hints.values())[:3]
+        ]
     for k, edge in difference.edges.items():
         values = [f"{scalars[j]} = {edge.point[j]:.4g}" for j in np.flatnonzero(edge.moved)]
         text = f"only {models[edge.allowed_by]} allows {listing(values, 4)}"

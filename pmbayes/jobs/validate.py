@@ -20,7 +20,7 @@ from pmbayes.judging.assessment import Assessment
 from pmbayes.judging.judge import Judge
 from pmbayes.judging.sources import named_sources
 from pmbayes.judging.verdicts import Options, assess
-from pmbayes.names import Renames, renames
+from pmbayes.names import Renames, listed, renames
 from pmbayes.records import Hidden
 from pmbayes.reference import saved
 from pmbayes.reference.own import is_draws
@@ -202,7 +202,7 @@ def validate(
     rename : a dict from names in draws made elsewhere to the posterior's, optional
         Of whole variables, as in `{"beta": "b"}`, or of columns, as in `{"b_x": "b[2]"}`.
     """
-    selected, sorted_by = _listed(var), _listed(sort.split(",") if isinstance(sort, str) else sort)
+    selected, sorted_by = listed(var), listed(sort, split=True)
     options = Options(
         seed=limits.seed(seed),
         reference=reference,
@@ -276,16 +276,12 @@ def judge(
     draws : the same for one sampler; or a list of several, or a dict from their names to them
     var, sort, shift, spread, rename : as for `validate`
     """
-    sorted_by = _listed(sort.split(",") if isinstance(sort, str) else sort)
-    target = DrawsTarget(reference, [*_listed(var), *sorted_by] if var else ())
+    sorted_by = listed(sort, split=True)
+    target = DrawsTarget(reference, [*listed(var), *sorted_by] if var else ())
     options: dict[str, Any] = {"var": var, "sort": sort, "shift": shift, "spread": spread}
     return validate(
         target, draws_from=draws, rename=rename, seed=seed, progress=progress, **options
     )
-
-
-def _listed(names: str | Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else [name.strip() for name in names or () if name]
 
 
 def _read(

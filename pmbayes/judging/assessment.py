@@ -11,6 +11,7 @@ from pmbayes.judging.decision import Case, Verdict, decide
 from pmbayes.judging.judge import Judge
 from pmbayes.judging.regret import NoRegret, Regret
 from pmbayes.records import Hidden, Merged, Omitted, Record, unpack
+from pmbayes.reference.health import Problem, of_fit
 from pmbayes.samplers.chains import Chains
 from pmbayes.stats import distances
 from pmbayes.stats.chains import LEAST_LENGTH, joined
@@ -37,6 +38,7 @@ class Assessment(Verdict, Record):
     ess, ess_used : float or None
         ArviZ's least bulk or tail ESS, with a repeated draw counted once; and the least that the
         verdict used, after cuts for what ArviZ cannot see.
+    diagnosis : the problems that `diagnose` finds in its chains
     missing, extra : the variables that only the reference has, and only the draws
     extra_loss : float or None
         The posterior expected loss of one round played on these draws, less that of one played
@@ -51,6 +53,7 @@ class Assessment(Verdict, Record):
     divergences: int = 0
     missing: list[str] = field(default_factory=list)
     extra: list[str] = field(default_factory=list)
+    diagnosis: list[Problem] = field(default_factory=list)
     ess: float | None = None
     statistics: Merged[ChainStatistics | None] = None
     distances: Merged[Distances | None] = None
@@ -123,6 +126,7 @@ def of_draws(judge: Judge, name: str, given: Given, rng: np.random.Generator) ->
         p=p,
         columns=columns,
         given=given,
+        diagnosis=of_fit(p, statistics, judge.names[columns].tolist(), given.steps),
         ess=statistics.ess,
         statistics=statistics.among(columns, reference.p.shape[-1]),
         prob_best=target.game.prob_best(p) if target.game else None,

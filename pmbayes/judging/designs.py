@@ -1,14 +1,16 @@
 """The simulations of a calibration: a truth from the prior, data from the truth, and its rank."""
 
-from collections.abc import Iterator
-from typing import Any, Protocol
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from pmbayes.arrays import Floats
 from pmbayes.bandit import policies
 from pmbayes.bandit.trial import Trial
-from pmbayes.errors import InputError, SamplerError
+from pmbayes.errors import InputError, SamplerError, listing, located
+from pmbayes.loading import name_of, user_function
 from pmbayes.samplers import exact
 from pmbayes.samplers.chains import Chains
 from pmbayes.samplers.protocol import Sampler
@@ -18,6 +20,9 @@ from pmbayes.targets import Posterior, variables
 from pmbayes.targets.game import GameTarget
 from pmbayes.targets.protocol import OutsideSupport, Target
 from pmbayes.targets.pymc_model import ModelTarget
+from pmbayes.targets.resolve import as_target
+from pmbayes.targets.stan_model import StanTarget
+from pmbayes.targets.stan_program import checked_data
 
 EVEN, UNEVEN, ADAPTIVE, PLAYED = "even design", "uneven design", "adaptive play", "draws played"
 _LENGTHS = tuple(k * ranks.RANKED for k in (4, 16, 64, 256))
@@ -107,6 +112,59 @@ class ModelDesigns(Designs):
         self.target.observe({name: values[index] for name, values in self._data.items()})
         rng = np.random.default_rng(seed)
         yield "prior predictive", place_truth(self.target, self._free[index], sampler, rng)
+
+
+class StanDesigns(Designs):
+    """The user's `simulator(data, rng)`, which returns parameters and the data that it changes."""
+
+    target: StanTarget
+
+    def __init__(self, program: Any, data: Any, simulator: Any, rng: np.random.Generator) -> None:
+        self._simulator = simulator if callable(simulator) else user_function(simulator)
+        self._name, self._fixed = name_of(simulator), checked_data(data)[0] or {}
+        if not isinstance(self._fixed, dict):
+            raise InputError(f"{data}: a simulator needs the data as JSON")
+        parameters, simulated = self._simulated(rng)
+        self.target = cast(StanTarget, as_target(program, simulated))
+        self._truth(parameters)
+
+    def simulate(
+        self, index: int, spec: Any, sampler: Sampler, seed: np.random.SeedSequence
+    ) -> Places:
+        world, rng = np.random.default_rng(seed.spawn(1)[0]), np.random.default_rng(seed)
+        parameters, data = self._simulated(world)
+        self.target.observe(data)
+        truth = self._truth(parameters)
+        try:
+            yield "simulated data", place_truth(self.target, truth, sampler, rng)
+        except OutsideSupport:
+            if np.isfinite(self.target.density_anywhere(truth[None])).all():
+                raise
+            values = listing(
+                map("{} = {:.3g}".format, variables.names(self.target.variables), truth)
+            )
+            raise OutsideSupport(
+                f"{self._name} drew what the program rules out: {values}."
+            ) from None
+
+    def _simulated(self, rng: np.random.Generator) -> tuple[Mapping[str, Any], dict[str, Any]]:
+        try:
+            drawn = self._simulator(deepcopy(self._fixed), rng)
+        except (Exception, SystemExit) as error:
+            raise InputError(f"the simulator {self._name} raised {located(error)}") from error
+        match drawn:
+            case Mapping() as parameters, Mapping() as data:
+                return parameters, {**self._fixed, **data}
+        raise InputError(f"the simulator {self._name} must return two dicts: parameters and data")
+
+    def _truth(self, parameters: Mapping[str, Any]) -> Floats:
+        free = [variable for variable in self.target.variables if variable.free]
+        for variable in free:
+            value = np.asarray(parameters.get(variable.name))
+            if value.shape != variable.shape or value.dtype.kind not in "iuf":
+                what = f"an array of shape {variable.shape}" if variable.shape else "a number"
+                raise InputError(f"the simulator {self._name} must give {variable.name} as {what}")
+        return np.concatenate([parameters[x.name] for x in free], axis=None).astype(float)
 
 
 def quantities(target: Target, p: Floats) -> Floats:

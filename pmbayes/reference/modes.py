@@ -163,4 +163,4 @@ def _within(
                 yield replace(problem, text=f"within mode {number}, {problem.text}")
     for run in filter(None, runs):
         own = Reference.of(run, "", Settings())
-        yield from health.of_nuts(own.p, (), own.diverging & False, own.efmi)
+        yield from health.of_nuts(own.p, (), own.diverging & False, own.energy)

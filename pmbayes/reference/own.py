@@ -23,7 +23,7 @@ from pmbayes.stats.rounding import Storage
 from pmbayes.targets import variables
 from pmbayes.targets.given import Given, as_reference
 from pmbayes.targets.protocol import OutsideSupport, Target
-from pmbayes.targets.resolve import as_target, is_a_model
+from pmbayes.targets.resolve import as_target, is_a_model, is_stan
 
 _DRAWS = 25_000  # a chain
 
@@ -41,8 +41,7 @@ def reference(
     function = user_function(text) if names_a_file(text) else spec
     model, data = spec if isinstance(spec, tuple) and len(spec) == 2 else (spec, None)
     if is_a_model(model) or (callable(function) and not _is_a_sampler(function)):
-        is_stan = is_a_model(model) and not hasattr(model, "named_vars")
-        if data is None and is_stan and target.kind == "stan":
+        if data is None and is_stan(model) and target.kind == "stan":
             data = target.stan().data
         return _from_model(target, model, data, selected, of_model)
     if callable(function):
@@ -84,7 +83,7 @@ def _from_model(
     stored = Stored(name, tuple(map(Column.parse, made.names)), made.p)
     given = Given.read(stored, target, np.random.default_rng(0))
     # The other model's own free variables must be healthy too, though they are not kept.
-    search = made.search and replace(made.search, problems=tuple(made.shortcomings))
+    search = made.search and replace(made.search, problems=tuple(made.diagnosis))
     return _checked(target, given, name, selected, replace(made, search=search))
 
 

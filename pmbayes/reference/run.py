@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 from pmbayes.arrays import Bools, Floats, Ints, frozen
-from pmbayes.compat import energy_fraction
 from pmbayes.reference import health
 from pmbayes.reference.engine import Settings, Walk
 from pmbayes.reference.health import Problem
 from pmbayes.stats import territory
-from pmbayes.stats.chains import LEAST_LENGTH, untangled
 from pmbayes.stats.convergence import ChainStatistics
+from pmbayes.stats.mixing import energy_fraction
 
 EXACT, GIVEN = "exact", "given"  # the engines that are not NUTS
 _REPORTED = (
     *("healthy", "problems", "remedy", "engine", "source", "modes", "searched", "notes", "efmi"),
-    *("divergences", "settings", "attempts", "seconds", "ess_per_second", "reused"),
+    *("divergences", "settings", "attempts", "seconds", "ess_per_second", "reused", "diagnosis"),
 )
+_OF_NUTS = ("chains_apart", "ess", "divergences", "efmi")  # problems that another sampler may lack
+_OWN = " Or give a reference of your own with --reference."
 _DENSE = 150  # columns
 _ATTEMPTS = 4
 _SHORT = 2_500  # draws a chain
@@ -175,37 +176,38 @@ class Reference:
         return [territory.whereabouts(self.names, draws, each) for draws in each]
 
     @cached_property
-    def shortcomings(self) -> list[Problem]:
-        """The `problems`, with their remedies."""
+    def diagnosis(self) -> list[Problem]:
+        """The `problems`, each with its kind, variables and remedy, as `diagnose` gives them."""
         gated = np.arange(self.p.shape[-1]) if self.gated is None else self.gated
         p = self.p if len(gated) == self.p.shape[-1] else self.p[..., gated]
         names = [self.names[k] for k in gated] if self.names else []
         problems = list(self.search.problems) if self.search else []
         if self.engine != GIVEN and len(p) < health.CHAINS:
-            problems.append(Problem(f"{len(p)} chains, fewer than {health.CHAINS}", "Run more"))
-        problems += health.of_nuts(p, names, self.diverging, self.efmi)
+            text = f"{len(p)} chains, fewer than {health.CHAINS}"
+            problems.append(Problem(text, "Run more", "layout"))
+        problems += health.of_nuts(p, names, self.diverging, self.energy)
         least = health.GIVEN_ESS if self.engine == GIVEN else health.ESS
         problems += health.of_chains(p, self.gated_statistics, names, least)
-        if self.engine == GIVEN and p.shape[1] >= LEAST_LENGTH and np.isfinite(p).all():
-            what, _, remedy = untangled(p)[1].partition(". ")
-            if what:
-                problems.append(Problem(what[0].lower() + what[1:], remedy.rstrip(".")))
-        return list(dict.fromkeys(problems))
+        problems += health.of_layout(p) if self.engine == GIVEN else ()
+        return list({problem.text: problem for problem in problems}.values())
 
     @property
     def problems(self) -> list[str]:
         """What keeps this reference from being healthy."""
-        return [problem.text for problem in self.shortcomings]
+        return [problem.text for problem in self.diagnosis]
 
     @property
     def remedy(self) -> str:
         """What to do about the first of the `problems`."""
-        return f"{self.shortcomings[0].remedy}." if self.shortcomings else ""
+        if not self.diagnosis:
+            return ""
+        first = self.diagnosis[0]
+        return f"{first.remedy}.{_OWN if first.kind in _OF_NUTS else ''}"
 
     @property
     def healthy(self) -> bool:
         """Whether verdicts may rest on it."""
-        return not self.shortcomings
+        return not self.diagnosis
 
     @property
     def searched(self) -> bool:

@@ -17,14 +17,16 @@ def document(result: Comparison) -> Document:
     errors = [None, *(model["diff_se"] for model in models[1:])]
     columns: dict[str, Any] = {
         "model": names,
-        "best action": [model["best_action"] for model in models],
+        "best action": [model.get("best_action") for model in models],
         "elpd": [with_error(model["elpd"], model["elpd_se"]) for model in models],
         "difference": map(with_error, [model["elpd_diff"] for model in models], errors),
         "p_loo": [number(model["p_loo"], ".1f") for model in models],
         "weight": [number(model["weight"], ".2f") for model in models],
         "largest k-hat": [number(model["max_pareto_k"], ".2f") for model in models],
     }
-    table = Table.of(columns, names=2)
+    if not result.about.actions:
+        del columns["best action"]
+    table = Table.of(columns, names=2 if result.about.actions else 1)
     sections = [
         Section(
             "Ranking",
@@ -49,8 +51,7 @@ def document(result: Comparison) -> Document:
 
 def figures(result: Comparison) -> dict[str, Figure]:
     """Differences in elpd, and observed frequencies against each model's replicates."""
-    models, (labels, observed, predicted) = result.models, result.frequencies()
-    tones = style.colours(models)
+    models, tones = result.models, style.colours(result.models)
     ranking, (axes,) = style.grid(1, 1, 0.5 + 0.35 * len(models))
     for name, model in models.items():
         axes.errorbar(
@@ -63,9 +64,9 @@ def figures(result: Comparison) -> dict[str, Figure]:
     axes.set(
         xlabel="elpd less the best model's, with one standard error", ylim=(len(models) - 0.5, -0.5)
     )
-
-    if not labels:
+    if not result.about.actions or not (frequencies := result.frequencies())[0]:
         return {"ranking": ranking}
+    labels, observed, predicted = frequencies
     predictive, (axes,) = style.grid(1, 1, 3.0)
     at = np.arange(len(labels))
     handles: dict[str, Any] = {"observed": axes.hlines(observed, at - 0.4, at + 0.4, color="black")}

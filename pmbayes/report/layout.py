@@ -10,6 +10,9 @@ if TYPE_CHECKING:  # the terminal prints errors too, and should not load SciPy f
     from pmbayes.targets.protocol import About
 
 NOTHING = "–"
+TRACES = (
+    "Thinned traces, and each chain's share of the ranks. Chains that agree give level lines at 1."
+)
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,11 @@ def span(low: float, high: float, form: str = ".3g") -> str:
 def beside(value: float | None, if_correct: float | None, form: str = ".3f") -> str:
     """A distance, and in brackets what a correct sampler would give."""
     return NOTHING if value is None else f"{number(value, form)} ({number(if_correct, form)})"
+
+
+def sentences(*phrases: str) -> list[str]:
+    """Each with a capital and a full stop."""
+    return [f"{phrase[0].upper()}{phrase[1:]}." for phrase in phrases]
 
 
 def read(log: "Read") -> str:

@@ -1,6 +1,7 @@
 """The report of `validate` and `judge`: verdicts first, then the evidence."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from pmbayes.judging.assessment import Assessment
 from pmbayes.judging.regret import NoRegret
 from pmbayes.report.layout import (
     NOTHING,
+    TRACES,
     Card,
     Document,
     Section,
@@ -17,6 +19,7 @@ from pmbayes.report.layout import (
     about,
     beside,
     number,
+    sentences,
     with_error,
 )
 from pmbayes.report.validation_figures import figures
@@ -32,9 +35,6 @@ _ENGINES = {
 }
 _CUT = 0.8  # the two kinds of ESS differ by less than this without any cut
 _ROWS = 40  # of means
-_TRACES = (
-    "Thinned traces, and each chain's share of the ranks. Chains that agree give level lines at 1."
-)
 _Column = Callable[[Assessment], str]
 
 
@@ -109,8 +109,13 @@ def document(result: Validation) -> Document:
         Section(
             "Posterior means", "Each with its Monte Carlo standard error.", table=_means(result)
         ),
-        Section("The samplers' chains", _TRACES, "traces"),
-        Section("The reference's chains", _TRACES, "chains"),
+        Section(
+            "Problems of the chains",
+            "What diagnose says of each sampler's draws, and what keeps the reference unhealthy.",
+            table=_problems(result),
+        ),
+        Section("The samplers' chains", TRACES, "traces"),
+        Section("The reference's chains", TRACES, "chains"),
     ]
     if findings := [
         [name, finding.text, number(finding.p_value, ".0e") if finding.p_value else "< 1e-300"]
@@ -178,10 +183,18 @@ def _modes(result: Validation) -> Table | None:
     return Table(["mode", "weight"], rows)
 
 
+def _problems(result: Validation) -> Table | None:
+    every: dict[str, Any] = {**result.samplers, result.reference_name: result.reference}
+    rows = [[name, x.text, x.remedy] for name, own in every.items() for x in own.diagnosis]
+    return Table(["draws", "problem", "what to do"], rows, names=3) if rows else None
+
+
 def _lines(own: Assessment) -> list[str]:
     lines = [own.reason]
     if own.verdict == "differs" and own.approximation:
         lines.append("It is an approximation, so this is a finding and not a failure.")
+    for problem in own.diagnosis if own.verdict != "match" else ():
+        lines += sentences(f"its chains have a problem: {problem.text}", problem.remedy)
     if (second := own.own_density_verdict) and own.own_density_reason != own.reason:
         detail = "" if second == "match" else f" {own.own_density_reason}"
         lines.append(f"Against its own density: {second}.{detail}")

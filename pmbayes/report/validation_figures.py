@@ -21,7 +21,7 @@ def figures(result: Validation) -> dict[str, Figure]:
         return {}
     found = {
         "marginals": _marginals(pictures, tones, result.reference_name),
-        "chains": _chains(pictures.traces[REFERENCE]),
+        "chains": chains(pictures.traces[REFERENCE]),
     }
     if summary.prob_best is not None:
         chances = {name: result.samplers[name].prob_best for name in tones}
@@ -34,7 +34,7 @@ def figures(result: Validation) -> dict[str, Figure]:
             for name in list(tones)[:8]
             for one in pictures.traces[name]
         ]
-        found |= {"ecdf": _ecdf(pictures, tones), "traces": _chains(traces)}
+        found |= {"ecdf": _ecdf(pictures, tones), "traces": chains(traces)}
     if paired := {name: tone for name, tone in tones.items() if len(pictures.points[name]) > 1}:
         found["pairs"] = _pairs(pictures, paired)
     return found
@@ -132,7 +132,8 @@ def _pairs(pictures: Pictures, tones: dict[str, str]) -> Figure:
     return figure
 
 
-def _chains(traces: list[Trace]) -> Figure:
+def chains(traces: list[Trace]) -> Figure:
+    """A row for each: its trace, and each chain's share of the ranks."""
     height = 1.05 if len(traces) > 2 else 1.3
     figure, panels = style.sheet(
         len(traces), 2, height, (0.9, 0.22, 0.15, 0.15), top=0.25, bottom=0.2, widths=[2, 1]

@@ -70,9 +70,10 @@ class Chains:
             else None
         )
         outside = sum(int(part.outside or 0) for part in parts)
-        ess, divergences = sum(filter(None, sizes)) or None, sum(x.divergences for x in read)
+        recorded = [key for key in read[0].steps if all(key in given.steps for given in read)]
+        steps = {key: np.concatenate([given.steps[key] for given in read]) for key in recorded}
         return cls(
-            replace(read[0], p=p, importance_ess=ess, divergences=divergences),
+            replace(read[0], p=p, importance_ess=sum(filter(None, sizes)) or None, steps=steps),
             None if any(one is None for one in densities) else np.array(densities),
             str(parts[0].method),
             count,

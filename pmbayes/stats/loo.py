@@ -6,7 +6,7 @@ which leaves out one observation, and the results are weighted by the counts.
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from pmbayes.arrays import Floats
 from pmbayes.compat import psis_loo
@@ -16,24 +16,27 @@ PARETO_K = 0.7  # above this PSIS is unreliable
 BLOCKS = 100  # the most columns of log-likelihood that are saved
 
 
-def leave_one_out(chance: Floats, efficiency: float) -> tuple[float, float, str]:
-    """One observation's log density and k-hat, from its (chain, draw) chance, and any failure.
+def leave_one_out(log_chance: Floats, efficiency: float) -> tuple[Floats, Floats, str]:
+    """Each column's log density and k-hat, from (chain, draw, column), and any failure.
 
     `efficiency` is the draws' ESS over their number. Where PSIS fails, the plain importance
     estimate stands in, with an infinite k-hat.
     """
-    log_chance = np.log(chance)
-    if np.ptp(log_chance) < 1e-9:  # as for a price that always sells: nothing to smooth
-        return float(log_chance.mean()), np.nan, ""
+    plain = np.log(log_chance[..., 0].size) - logsumexp(-log_chance, axis=(0, 1))
+    varies = np.ptp(log_chance, axis=(0, 1)) >= 1e-9  # a price that always sells needs no smoothing
+    elpd, k, failure = plain.copy(), np.full(len(plain), np.nan), "it gave no number"
     try:
-        (elpd,), (k,) = psis_loo(log_chance[..., None], efficiency)
+        if varies.any():
+            elpd[varies], k[varies] = psis_loo(log_chance[..., varies], efficiency)
     except (ValueError, ArithmeticError, IndexError) as error:
-        failure = describe(error)
-    else:
-        if np.isfinite(elpd):
-            return float(elpd), np.inf if np.isnan(k) else float(k), ""
-        failure = "it gave no number"
-    return float(np.log(chance.min()) - np.log((chance.min() / chance).mean())), np.inf, failure
+        if len(plain) > 1:  # find the columns at fault by halving
+            halves = [leave_one_out(x, efficiency) for x in np.array_split(log_chance, 2, axis=-1)]
+            elpds, ks, failures = zip(*halves, strict=True)
+            return np.concatenate(elpds), np.concatenate(ks), max(failures)
+        elpd[:], failure = np.nan, describe(error)
+    failed = ~np.isfinite(elpd)
+    k[varies & (failed | np.isnan(k))] = np.inf
+    return np.where(failed, plain, elpd), k, failure if failed.any() else ""
 
 
 def total(pointwise: Floats, counts: Floats) -> tuple[float, float]:

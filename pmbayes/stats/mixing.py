@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from pmbayes.arrays import Floats
 
 LEAST_DRAWS = 4  # a chain; with fewer, ArviZ answers NaN
-_TAILS = (0.05, 0.95)
+TAILS = (0.05, 0.95)
 
 
 def halves(series: np.ndarray) -> np.ndarray:
@@ -54,7 +54,7 @@ def rhat(series: Floats, bulk: Floats | None = None) -> Floats:
 
 def tail_ess(series: Floats) -> Floats:
     """The smaller ESS of the 5% and 95% quantiles."""
-    cuts = np.quantile(series, _TAILS, axis=(-2, -1), keepdims=True)
+    cuts = np.quantile(series, TAILS, axis=(-2, -1), keepdims=True)
     return ess(halves(series <= cuts).astype(float)).min(axis=0)
 
 
@@ -74,6 +74,12 @@ def ess(split: Floats) -> Floats:
     size = chains * length
     is_constant = np.ptp(split, axis=(-2, -1)) < np.finfo(float).resolution
     return np.where(is_constant, size, size / np.maximum(time, 1 / np.log10(size)))
+
+
+def energy_fraction(energy: Floats) -> Floats:
+    """E-FMI of each chain (Betancourt 2016)."""
+    with np.errstate(all="ignore"):
+        return np.square(np.diff(energy)).mean(axis=-1) / energy.var(axis=-1, ddof=1)
 
 
 def _autocorrelation(split: Floats) -> Floats:

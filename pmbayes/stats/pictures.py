@@ -72,7 +72,7 @@ def draw(quantities: dict[str, Series], paired: Sequence[str], ess: dict[str, fl
     for side in ess:
         own = {name: quantities[name][side] for name in paired if side in quantities[name]}
         points[side] = {name: _some(series, 1200) for name, series in list(own.items())[:4]}
-        traces[side] = [_trace(*series) for series in own.items()][: 6 if side == REFERENCE else 2]
+        traces[side] = [trace(*series) for series in own.items()][: 6 if side == REFERENCE else 2]
     panels = [_panel(name, sides, ess, len(quantities)) for name, sides in quantities.items()]
     return Pictures(panels, points, traces)
 
@@ -110,7 +110,8 @@ def _some(chains: Floats, size: int) -> Floats:
     return chains.ravel()[np.unique(np.linspace(0, chains.size - 1, size).astype(int))]
 
 
-def _trace(name: str, chains: Floats) -> Trace:
+def trace(name: str, chains: Floats) -> Trace:
+    """Of the first few chains of a (chain, draw) series."""
     chains, stride = chains[:_CHAINS], max(1, chains.shape[1] // 400)
     _, which, ties = np.unique(chains, return_inverse=True, return_counts=True)
     ranks = (ties.cumsum() - (ties - 1) / 2)[which].reshape(chains.shape) / chains.size

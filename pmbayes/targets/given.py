@@ -1,6 +1,6 @@
 """Draws that were made elsewhere: as a sampler's, or as the target itself."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,6 +18,8 @@ from pmbayes.targets.labels import Order
 from pmbayes.targets.protocol import About, Target
 from pmbayes.targets.variables import Variable
 
+_STEPS = ("diverging", "energy", "depth", "at_max_depth")
+
 
 @dataclass(frozen=True, eq=False)
 class Given:
@@ -27,6 +29,7 @@ class Given:
     ----------
     other : the order of the columns under another reading of their indices, if there is one
     extra : the variables that only the draws have
+    steps : those of `_STEPS` that the sampler recorded, each as (chain, draw)
     independent : whether they are known to be, given the sampler's fit
     by_exact : whether our own `exact` drew them
     """
@@ -37,9 +40,14 @@ class Given:
     extra: list[str] = field(default_factory=list)
     notes: tuple[str, ...] = ()
     importance_ess: float | None = None
-    divergences: int = 0
+    steps: Mapping[str, np.ndarray] = field(default_factory=dict)
     independent: bool = False
     by_exact: bool = False
+
+    @property
+    def divergences(self) -> int:
+        """How many transitions diverged."""
+        return int(np.sum(self.steps.get("diverging", 0)))
 
     @staticmethod
     def wanted(target: Target, selected: Sequence[str] = ()) -> dict[str, Any]:
@@ -61,10 +69,11 @@ class Given:
         stored = draws.read(source, **cls.wanted(target, selected))
         matched = target.match(stored)
         p, ess = stored.values[..., matched.places], None
+        steps = {key: x for key in _STEPS if (x := getattr(stored, key)) is not None}
         if stored.log_weights is not None:
             weights = np.exp(stored.log_weights - stored.log_weights.max(axis=1, keepdims=True))
-            p = np.array([chain[resampled(w, rng)] for chain, w in zip(p, weights, strict=True)])
-            ess = kish(weights)
+            rows = np.arange(len(p))[:, None], np.array([resampled(w, rng) for w in weights])
+            p, ess, steps = p[rows], kish(weights), {key: x[rows] for key, x in steps.items()}
         where = {place: k for k, place in enumerate(matched.places)}
         other = (
             None if matched.other == matched.places else [where[place] for place in matched.other]
@@ -72,9 +81,8 @@ class Given:
         extra = [
             name for name in matched.extra if name not in {one.name for one in target.variables}
         ]
-        divergences = 0 if stored.diverging is None else int(stored.diverging.sum())
         notes = (*stored.notes, *matched.notes)
-        return cls(matched.variables, p, other, extra, notes, ess, divergences)
+        return cls(matched.variables, p, other, extra, notes, ess, steps)
 
     def advice(self, missing: Sequence[str], otherwise: str) -> str:
         """What to do about `missing` variables: `otherwise`, unless they seem to be here."""

@@ -141,8 +141,11 @@ class Target(Protocol):
         """A model's (chain, draw, observation) log-likelihood."""
         raise NotImplementedError
 
-    def observed(self) -> list[Floats]:
-        """The flat values that a model observes; or if it does not say, all that they might be."""
+    def observed(self, point: Floats) -> list[Floats]:
+        """The flat values that a model observes; or if it does not say, all that they might be.
+
+        `point` is any row of the free variables that the model allows.
+        """
         raise NotImplementedError
 
     def example(self) -> Floats:

@@ -175,7 +175,7 @@ class ModelTarget(Target):
             raise InputError(f"model {self.about.game} has no observed variable to predict")
         return self._each(self._joined("pointwise", self._terms[0], self._terms[2]), p)
 
-    def observed(self) -> list[Floats]:
+    def observed(self, point: Floats) -> list[Floats]:
         return [np.concatenate(self._seen, axis=None).astype(float)]
 
     def example(self) -> Floats:

@@ -28,11 +28,15 @@ def names_a_model(text: str) -> bool:
     return names_a_file(text) or text.lower().endswith(".stan")
 
 
+def is_stan(subject: Any) -> bool:
+    """Whether it is a Stan program's path, or a `CmdStanModel`."""
+    path = getattr(subject, "stan_file", subject)
+    return isinstance(path, str | os.PathLike) and os.fspath(path).lower().endswith(".stan")
+
+
 def is_a_model(subject: Any) -> bool:
     """Whether it is a PyMC model or a Stan program."""
-    path = getattr(subject, "stan_file", subject)
-    named = isinstance(path, str | os.PathLike) and os.fspath(path).lower().endswith(".stan")
-    return named or isinstance(getattr(subject, "named_vars", None), dict)
+    return is_stan(subject) or isinstance(getattr(subject, "named_vars", None), dict)
 
 
 def as_target(subject: Any, data: Any = None, selected: Sequence[str] = ()) -> Target:
@@ -93,5 +97,4 @@ def as_model(spec: Any, data: Any = None) -> Target:
         what = f'"{text}"' if text else f"a {type(subject).__name__}"
         hint = "; judge compares draws" if draws.is_file(text) else ""
         raise InputError(f"expected a PyMC model or a Stan program, not {what}{hint}")
-    is_stan = is_a_model(subject) and not hasattr(subject, "named_vars")
-    return as_target(subject, data if own is None and is_stan else own)
+    return as_target(subject, data if own is None and is_stan(subject) else own)

@@ -70,6 +70,10 @@ class StanTarget(Target):
     def stan(self) -> StanProgram:
         return self.subject
 
+    def observe(self, data: dict[str, Any]) -> None:
+        """Replace the data, with the same executable."""
+        self.subject = replace(self.subject, data=checked_data(data)[0])
+
     def derived(self, p: Floats) -> list[Quantity]:
         try:
             density = self.subject.log_prob("constrained", self._as_csv(p))
@@ -102,13 +106,22 @@ class StanTarget(Target):
     def pointwise(self, p: Floats) -> Floats:
         return np.concatenate(list(self._log_liks(p))).reshape(*p.shape[:2], -1)
 
-    def observed(self) -> list[Floats]:
+    def observed(self, point: Floats) -> list[Floats]:
         """The data whose density goes into log_lik, if the source shows them; else each array."""
         given = self.subject.data if isinstance(self.subject.data, dict) else {}
         data = {key: np.ravel(x) for key, x in given.items() if np.asarray(x).dtype.kind in "iufb"}
         named = dict.fromkeys(_OBSERVES.findall(re.sub("//.*", "", self._whole.source)))
-        if named and named.keys() <= data.keys():
-            return [np.concatenate([data[key] for key in named]).astype(float)]
+        if named:
+            with suppress(InputError):  # a name may be a local variable's
+                parts = [
+                    data[name] if name in data else next(self._generated(name, point))[0]
+                    for name in named
+                ]
+                return [np.concatenate(parts).astype(float)]
+        self.warnings.append(
+            f"The source of {self.about.game} does not show which data log_lik is for. Check that "
+            "they are the other models' observations, on the same scale."
+        )
         return [values.astype(float) for values in data.values()]
 
     def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
@@ -134,12 +147,16 @@ class StanTarget(Target):
                 f"{self.about.game} has no log_lik: add each observation's log density to its "
                 "generated quantities under that name"
             )
+        return self._generated(_LOG_LIK, p, self._log_lik.size)
+
+    def _generated(self, name: str, p: Floats, size: int = 0) -> Iterator[Floats]:
+        """Any variable that generated quantities can see. Only data may leave out their `size`."""
         program, rows = self._whole, p.reshape(-1, p.shape[-1])
-        name, size = _LOG_LIK, self._log_lik.size
-        if not self._in("generated quantities", self._log_lik):  # CmdStan generates no other
-            name = f"{_LOG_LIK}_again"
-            copy = f"array[{size}] real {name} = to_array_1d({_LOG_LIK});"
+        if name not in program.blocks["generated quantities"]:  # CmdStan generates no other
+            length = size or f"num_elements({name})"
+            copy = f"array[{length}] real {name}_again = to_array_1d({name});"
             program = self._compile(generated=f"\ngenerated quantities {{ {copy} }}\n")
+            name += "_again"
         with TemporaryDirectory() as folder:
             given, output = Path(folder, "draws.csv"), Path(folder, "out.csv")
             for some in np.array_split(rows, min(len(rows), 1 + len(rows) * size // _GENERATED)):

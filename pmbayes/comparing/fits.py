@@ -1,0 +1,127 @@
+"""A model's fit, with how well it predicts each observation that is left out."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pmbayes import limits
+from pmbayes.arrays import Floats, Ints
+from pmbayes.errors import BudgetError, InputError
+from pmbayes.pricing.demand import first_offers
+from pmbayes.reference.obtain import obtain
+from pmbayes.running import Progress, saying, stream
+from pmbayes.samplers import exact
+from pmbayes.stats import loo
+from pmbayes.targets import Posterior, variables
+from pmbayes.targets.game import GameTarget
+from pmbayes.targets.posterior import on_simplex
+from pmbayes.targets.protocol import Target
+
+_CHAINS, _DRAWS = 4, 10_000  # of a game's model
+_KEPT = 2_000  # draws a chain of any other, at which its log-likelihood is worked out
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """One model's draws, and what they predict for each observation, or each of `game.pairs`.
+
+    `predicted` holds the 5%, 50% and 95% points of a pair's frequency in a replicate of the log.
+    """
+
+    target: Target
+    p: Floats
+    method: str
+    problems: list[str]
+    elpd: Floats
+    in_sample: Floats
+    pareto_k: Floats
+    failure: str
+    predicted: Floats | None = None
+
+
+def observed(posterior: Posterior) -> tuple[Floats, Ints]:
+    """For each pair, how often it was seen and its action played; of intervals, at first offers."""
+    game, counts = posterior.game, posterior.counts
+    if game.past:
+        sales, offers = first_offers(posterior)
+        counts = np.zeros_like(counts)
+        counts[: len(sales), :2] = np.column_stack([sales, offers - sales])
+    return counts[game.shows].astype(float), counts.sum(axis=1)[game.pairs[:, 0]]
+
+
+def of_game(posterior: Posterior, name: str, seed: int, progress: Progress) -> Fit:
+    """Draw by `exact` where it can, or else by NUTS; then leave each kind of observation out."""
+    progress(f"Fitting {name}", 0, 0)
+    target, counts = GameTarget(posterior), posterior.pair_counts
+    try:
+        generators = stream(seed, name).spawn(_CHAINS)
+        p = np.array([exact.sample(posterior, _DRAWS, rng).p for rng in generators])
+        method, problems, ess = "exact", [], math.inf
+    except (BudgetError, InputError):
+        run = obtain(target, "pymc", stream(seed, name), saying(progress))
+        p, method, problems, ess = run.p, "NUTS", run.problems, np.fmin.reduce(run.ess_bulk)
+    if not on_simplex(p):
+        raise InputError(f"model {name}: p must be one probability an outcome, and sum to 1")
+    plays, rng = np.maximum(observed(posterior)[1], 1), stream(seed, f"replicates {name}")
+    table, failure = np.zeros((6, len(counts))), ""
+    for column, row in enumerate(posterior.game.signal):
+        chance = np.clip(p @ row, 1e-300, 1)
+        elpd, k = 0.0, np.nan
+        if counts[column]:
+            (elpd,), (k,), failed = _left_out(np.log(chance)[..., None], ess)
+            failure = failure or failed
+        replicates = rng.binomial(plays[column], chance) / plays[column]
+        predicted = np.quantile(replicates, [0.05, 0.5, 0.95])
+        table[:, column] = elpd, np.log(chance.mean()), k, *predicted
+    return Fit(target, p, method, problems, table[0], table[1], table[2], failure, table[3:])
+
+
+def of_model(target: Target, name: str, count: int, seed: int, progress: Progress) -> Fit:
+    """Make its reference, thin that, and leave each of its `count` observations out."""
+    progress(f"Fitting {name}", 0, 0)
+    run = obtain(target, "pymc", stream(seed, name), saying(progress))
+    kept = min(_KEPT, limits.JUDGED_VALUES // count // len(run.p))
+    p = run.p[:, :: math.ceil(run.p.shape[1] / kept)]
+    progress(f"Leaving out each observation of {name}", 0, 0)
+    log_chance = target.pointwise(p[..., variables.free_columns(target.variables)])
+    if not np.isfinite(log_chance).all():
+        raise InputError(f"model {name}: its log-likelihood is not finite at some of its draws")
+    elpd, k, failure = _left_out(log_chance, np.fmin.reduce(run.gated_statistics.ess_bulk))
+    in_sample = logsumexp(log_chance, axis=(0, 1)) - np.log(p[..., 0].size)
+    return Fit(target, p, "NUTS", run.problems, elpd, in_sample, k, failure)
+
+
+def _left_out(log_chance: Floats, ess: float) -> tuple[Floats, Floats, str]:
+    return loo.leave_one_out(log_chance, float(np.fmin(ess / log_chance[..., 0].size, 1)))
+
+
+def shared_observations(targets: Mapping[str, Target]) -> int:
+    """How many observations the models have. They are refused unless those are the same."""
+    counts, seen = {}, {}
+    for name, target in targets.items():
+        point = target.example()[variables.free_columns(target.variables)]
+        counts[name] = target.pointwise(point[None, None]).size
+        seen[name] = [values for values in target.observed(point) if len(values) >= counts[name]]
+    first, *others = sorted(targets, key=lambda name: len(seen[name]))
+    for name in others:
+        if counts[name] != counts[first]:
+            why = f"they have {counts[first]:,} and {counts[name]:,} terms of log-likelihood"
+        elif seen[first] and _are_among(seen[first], seen[name]):
+            continue
+        elif seen[first] and _are_among([*map(np.sort, seen[first])], [*map(np.sort, seen[name])]):
+            why = "they hold them in another order"
+        else:
+            why = "their values differ"
+        raise InputError(f"{first} and {name} do not have the same observations: {why}")
+    return limits.whole("the number of observations", counts[first], 2, limits.OBSERVATIONS)
+
+
+def _are_among(arrays: list[Floats], others: list[Floats]) -> bool:
+    """Up to the rounding of a 32-bit float."""
+    return all(
+        any(x.shape == y.shape and np.allclose(x, y, rtol=2e-7, atol=0) for y in others)
+        for x in arrays
+    )
