@@ -1,6 +1,7 @@
 """The tables of docs/benchmarks.md: speed and memory, each beside a baseline. Run it alone."""
 
 import argparse
+import io
 import json
 import os
 import subprocess
@@ -11,6 +12,7 @@ import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray
@@ -18,13 +20,14 @@ from threadpoolctl import threadpool_limits
 
 import pmbayes as pb
 from pmbayes.bandit import experiment, policies
-from pmbayes.compat import arviz, inference_data
+from pmbayes.compat import arviz, inference_data, quiet
 from pmbayes.reference import pymc_engine
 from pmbayes.reference.engine import Settings
 from pmbayes.reference.run import Reference
 from pmbayes.samplers import exact, tspm
 from pmbayes.targets.game import GameTarget
-from validation import baseline, common, surveys
+from pmbayes.targets.resolve import as_model
+from validation import baseline, common, diagnoses, ports, surveys
 
 RNG = np.random.default_rng(1)
 
@@ -228,6 +231,44 @@ def judging() -> str:
     return common.table([*header, "peak memory", "the draws"], rows)
 
 
+def equivalent() -> str:
+    """`equivalent` beside sampling both models, on the programs in $PMBAYES_POSTERIORDB."""
+    import nutpie
+
+    rows = []
+    for name in ports.BUGS:
+        folder = Path(os.environ["PMBAYES_POSTERIORDB"], name)
+        program = as_model(folder / "model.stan", folder / "data.json")
+        port, stan = as_model(ports.port(folder)), program.stan()
+        compiled = nutpie.compile_pymc_model(port.subject)
+        ours = seconds(partial(pb.equivalent, program, port, seed=1), 2)  # the first compiles
+        with quiet():
+            options = {"chains": 4, "seed": 1}
+            in_stan = partial(stan.model.sample, stan.data, parallel_chains=1, show_progress=False)
+            in_pymc = partial(nutpie.sample, compiled, cores=1, progress_bar=False)
+            both = sum(seconds(partial(sample, **options)) for sample in (in_stan, in_pymc))
+        rows.append([name, f"{ours:.2f}", f"{both:.2f}", f"{ours / both:.2f}"])
+    return common.table(["program", "`equivalent`, s", "sampling both, s", "ratio"], rows)
+
+
+def diagnose() -> str:
+    """`diagnose` with its page, beside `az.summary` and ArviZ's traces and ranks of six variables."""
+    rows, az = [], arviz()
+
+    def theirs(fit: Any) -> None:
+        az.summary(fit)
+        for plot in (az.plot_trace, az.plot_rank):
+            plot(fit, coords={"k": range(6)}, backend="matplotlib").savefig(io.BytesIO())
+
+    for size in (10, 500):
+        draws = xarray.Dataset({"x": (("chain", "draw", "k"), diagnoses.sound(size, RNG))})
+        fit = inference_data({"posterior": draws.assign_coords(k=range(size))})
+        ours = seconds(partial(lambda fit: pb.diagnose(fit).to_html(), fit), 2)
+        peer = seconds(partial(theirs, fit), 2)
+        rows.append([size, f"{ours:.2f}", f"{peer:.2f}", f"{ours / peer:.2f}"])
+    return common.table(["variables", "`diagnose`, s", "ArviZ, s", "ratio"], rows)
+
+
 # A child's peak starts at its parent's size, so a small process stands between it and this one.
 LAUNCHER = """
 import resource, subprocess, sys
@@ -345,9 +386,8 @@ def agent() -> str:
     return common.table(["offers", "α = 0.23, ms", "flat, ms", "ratio"], rows)
 
 
-PARTS = {
-    part.__name__: part for part in (process, survey, reading, judging, agent, cases, growth, loop)
-}
+_WHOLE_JOBS = (process, survey, reading, judging, equivalent, diagnose)
+PARTS = {part.__name__: part for part in (*_WHOLE_JOBS, agent, cases, growth, loop)}
 
 
 def main() -> None:

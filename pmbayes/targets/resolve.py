@@ -91,6 +91,8 @@ def as_model(spec: Any, data: Any = None) -> Target:
 
     A Stan program that comes without data takes `data`.
     """
+    if Target in type(spec).__mro__:
+        return spec
     subject, own = spec if isinstance(spec, tuple) and len(spec) == 2 else (spec, None)
     text = os.fspath(subject) if isinstance(subject, str | os.PathLike) else ""
     if not (is_a_model(subject) or callable(subject) or names_a_file(text)):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import pmbayes as pb
-from pmbayes.compat import arviz, psis_loo
 from pmbayes.comparing import fits
+from pmbayes.compat import arviz, psis_loo
 from pmbayes.running import silent
 from pmbayes.samplers import exact
 from pmbayes.stats import loo
