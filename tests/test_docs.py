@@ -1,34 +1,63 @@
 """The manual's examples, links and limits."""
 
+import io
 import json
 import re
 import shlex
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
 
 import pmbayes as pb
 from pmbayes import limits
-from tests.support import ROOT
+from tests.support import ROOT, needs_stan
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 
 
+NUMBER = r"\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?"
+
+
+def is_quoted_from(quote, printed):
+    """The same words, and about the same numbers: another processor gives NUTS other draws."""
+    quote, printed = (" ".join(text.split()) for text in (quote, printed))
+    found = re.search(f"({NUMBER})".join(map(re.escape, re.split(NUMBER, quote))), printed)
+    if not found:
+        return False
+    said, seen = (
+        [float(one.replace(",", "")) for one in numbers]
+        for numbers in (re.findall(NUMBER, quote), found.groups())
+    )
+    return said == pytest.approx(seen, rel=0.2, abs=0.02)
+
+
 def run_page(name, cli):
-    """Save each block that has a title, and run the Python and the pmbayes commands."""
-    text, names, ran = PAGES[name].read_text(encoding="utf-8"), {}, 0
+    """Save each block that has a title, run the others, and check the output that is quoted."""
+    text, names, ran, printed = PAGES[name].read_text(encoding="utf-8"), {}, 0, ""
     for language, title, code in re.findall(r'```(\w+)(?: title="(.*?)")?\n(.*?)```', text, re.S):
         if title:
             Path(title).write_text(code, encoding="utf-8")
         elif language == "python":
-            exec(compile(code, name, "exec"), names)
-            ran += 1
+            with redirect_stdout(io.StringIO()) as out:
+                exec(compile(code, name, "exec"), names)
+            ran, printed = ran + 1, out.getvalue()
         elif language == "sh":
             for line in re.findall(r"^pmbayes .*", code, re.M):
+                if ".stan" in line:
+                    needs_stan()
                 done = cli(*shlex.split(line, comments=True)[1:])
-                assert done.status == line.endswith("# exit status 1"), (line, done.err)
-                ran += 1
+                assert done.status == int(line.partition("# exit status")[2] or 0), (line, done.err)
+                ran, printed = ran + 1, done.out
+        elif language == "output":
+            assert is_quoted_from(code, printed), printed
     return ran
+
+
+def test_a_stale_quote_is_noticed():
+    assert is_quoted_from("is 0.22\ntimes", "the sd is 0.23 times that")
+    assert not is_quoted_from("is 0.22 times", "the sd is 0.5 times that")
+    assert not is_quoted_from("was 0.22 times", "the sd is 0.22 times that")
 
 
 @pytest.mark.slow
@@ -37,7 +66,9 @@ def run_page(name, cli):
     [
         "README.md",
         "commands.md",
+        "diagnose.md",
         "models.md",
+        "ports.md",
         "policies.md",
         "pricing.md",
         "python.md",

@@ -252,7 +252,7 @@ def equivalent() -> str:
 
 
 def diagnose() -> str:
-    """`diagnose` with its page, beside `az.summary` and ArviZ's traces and ranks of six variables."""
+    """`diagnose` with its page, beside `az.summary` and ArviZ's plots of six variables."""
     rows, az = [], arviz()
 
     def theirs(fit: Any) -> None:

@@ -126,28 +126,6 @@ class Target(Protocol):
         """The unnormalised log posterior, if it can be computed."""
         return None
 
-    def density_anywhere(self, rows: Floats) -> Floats:
-        """A model's log density, without Jacobians, at any `rows` of its free variables.
-
-        It is NaN outside the declared constraints, and −inf at any other point that is rejected.
-        """
-        raise NotImplementedError
-
-    def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
-        """Rows of a model's free variables, from a box around 0 in the unconstrained space."""
-        raise NotImplementedError
-
-    def pointwise(self, p: Floats) -> Floats:
-        """A model's (chain, draw, observation) log-likelihood."""
-        raise NotImplementedError
-
-    def observed(self, point: Floats) -> list[Floats]:
-        """The flat values that a model observes; or if it does not say, all that they might be.
-
-        `point` is any row of the free variables that the model allows.
-        """
-        raise NotImplementedError
-
     def example(self) -> Floats:
         """Some point of the support, as a row of the variables, with no two values alike."""
         raise InputError("--sort serves a model, or two sets of draws")
@@ -167,3 +145,25 @@ class Target(Protocol):
     def stan(self) -> StanProgram:
         """The Stan program with its data."""
         raise InputError(f"{self.about.game} has no Stan program")
+
+
+class Model(Target, Protocol):
+    """A PyMC model or a Stan program, which can be compared with another."""
+
+    def density_anywhere(self, rows: Floats) -> Floats:
+        """The log density, without Jacobians, at any `rows` of its free variables.
+
+        It is NaN outside the declared constraints, and −inf at any other point that is rejected.
+        """
+
+    def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
+        """Rows of the free variables, from a box around 0 in the unconstrained space."""
+
+    def pointwise(self, p: Floats) -> Floats:
+        """The (chain, draw, observation) log-likelihood."""
+
+    def observed(self, point: Floats) -> list[Floats]:
+        """The flat values that it observes; or if it does not say, all that they might be.
+
+        `point` is any row of the free variables that the model allows.
+        """

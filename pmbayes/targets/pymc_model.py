@@ -15,7 +15,7 @@ from pmbayes.stats.probes import Quantity
 from pmbayes.targets import predictive, variables
 from pmbayes.targets.flat import Flat
 from pmbayes.targets.program import Program, at_start, compiled, copied, density_at, plain
-from pmbayes.targets.protocol import About, OutsideSupport, Target
+from pmbayes.targets.protocol import About, Model, OutsideSupport
 from pmbayes.targets.variables import Variable
 
 _REPLICATES = 500  # a chain
@@ -23,7 +23,7 @@ _FAR = 1e15  # a support that reaches this far is taken to have no end
 _HALVINGS = 100  # they narrow `_FAR` to 1e-15
 
 
-class ModelTarget(Target):
+class ModelTarget(Model):
     """Its free variables and its `Deterministic`s. `selected` ones are held however large."""
 
     kind = "pymc"

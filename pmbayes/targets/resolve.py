@@ -18,7 +18,7 @@ from pmbayes.targets.game import GameTarget, LinearTarget
 from pmbayes.targets.given import DrawsTarget
 from pmbayes.targets.labels import Order
 from pmbayes.targets.program import built
-from pmbayes.targets.protocol import OutsideSupport, Target
+from pmbayes.targets.protocol import Model, OutsideSupport, Target
 from pmbayes.targets.pymc_model import ModelTarget
 from pmbayes.targets.stan_model import StanTarget
 
@@ -86,12 +86,12 @@ def order_for(target: Target, names: Sequence[str]) -> Order:
     )
 
 
-def as_model(spec: Any, data: Any = None) -> Target:
+def as_model(spec: Any, data: Any = None) -> Model:
     """A PyMC model or its function, a Stan program, or a pair of one and its data.
 
     A Stan program that comes without data takes `data`.
     """
-    if Target in type(spec).__mro__:
+    if Model in type(spec).__mro__:
         return spec
     subject, own = spec if isinstance(spec, tuple) and len(spec) == 2 else (spec, None)
     text = os.fspath(subject) if isinstance(subject, str | os.PathLike) else ""
@@ -99,4 +99,4 @@ def as_model(spec: Any, data: Any = None) -> Target:
         what = f'"{text}"' if text else f"a {type(subject).__name__}"
         hint = "; judge compares draws" if draws.is_file(text) else ""
         raise InputError(f"expected a PyMC model or a Stan program, not {what}{hint}")
-    return as_target(subject, data if own is None and is_stan(subject) else own)
+    return cast(Model, as_target(subject, data if own is None and is_stan(subject) else own))

@@ -20,7 +20,7 @@ from pmbayes.errors import InputError, SamplerError
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.stats.probes import Quantity
 from pmbayes.targets import matching, predictive, variables
-from pmbayes.targets.protocol import About, OutsideSupport, Target
+from pmbayes.targets.protocol import About, Model, OutsideSupport
 from pmbayes.targets.stan_program import StanProgram, checked_data, read_output
 from pmbayes.targets.variables import Variable
 
@@ -30,7 +30,7 @@ _SAVED = 20_000_000  # values of it for one set of draws, past which they are th
 _OBSERVES = re.compile(rf"\b{_LOG_LIK}\b[^;=]*=[^;]*?_l(?:u?p[dm]f|c?cdf)\(\s*(\w+)\s*[\[|]")
 
 
-class StanTarget(Target):
+class StanTarget(Model):
     """Its parameters, transformed parameters and generated quantities."""
 
     kind, derived_names = "stan", ("the log density",)

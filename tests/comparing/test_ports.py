@@ -164,16 +164,9 @@ def test_saved_draws_of_a_program_serve_arvizs_loo(cli, files):
 
 
 def test_calibrate_tests_a_program_against_its_simulator(cli, files):
-    words = [
-        "calibrate",
-        "mean.stan",
-        "data.json",
-        "--simulations=120",
-        "--tolerance=0.6",
-        "--json",
-    ]
+    words = ["calibrate", "mean.stan", "data.json", "--simulations=120", "--tolerance=0.6"]
     for simulator, status, verdict in (("simulate", 0, "match"), ("noisier", 1, "differs")):
-        done = cli(*words, f"--simulator=m.py:{simulator}")
+        done = cli(*words, f"--simulator=m.py:{simulator}", "--json")
         assert (done.status, done.json["samplers"]["stan"]["verdict"]) == (status, verdict)
     for flags, message in (([], "add --simulator"), (["--simulator=m.py:wide"], "m.py:wide")):
         done = cli(*words, *flags)
