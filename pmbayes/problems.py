@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pmbayes import limits
 from pmbayes.errors import InputError, unknown
 from pmbayes.games import Game, catalogue
-from pmbayes.io import draws, files
+from pmbayes.io import draws, files, suffixes
 from pmbayes.loading import bundled_path, name_of, names_a_file
 from pmbayes.running import by_name
 from pmbayes.targets import Posterior
@@ -47,19 +48,28 @@ def find_game(spec: str) -> Game:
             f"{spec} is a model, and this command takes a game. For a model there are validate, "
             "equivalent, calibrate, compare and suite"
         )
-    for_draws = f"diagnose {spec}; or with a model, validate MODEL --draws-from {spec}"
     if name.endswith((".csv", ".tsv", ".xlsx")):
         raise InputError(
             f"{spec} looks like a log; name the game before it, as in: pricing {spec}. If it holds "
-            f"draws, run {for_draws}"
+            f"draws, run {suffixes.for_draws(spec)}"
         )
     if name.endswith(_STAN_DATA) and Path(spec).is_file():
-        raise InputError(f"{spec} is no game. If it holds a Stan program's data, name that first")
-    if draws.is_file(name) and not name.endswith(".txt"):
-        raise InputError(f"{spec} looks like draws, and is no game or model. Run {for_draws}")
+        raise InputError(
+            f"{spec} is no game. If it holds a Stan program's data, name that first. If it holds "
+            f"draws, run {suffixes.for_draws(spec)}"
+        )
+    if not (name.endswith(".txt") and _sets_keys(Path(spec))):
+        suffixes.refuse_draws(spec, "game or model", suffixes.DRAWS)
     if name.endswith(".toml") or Path(spec).is_file():
         return Game.load(spec)
     raise unknown("game", spec, [PRICING, "FILE.toml", *catalogue.CATALOGUE, *PROBLEMS])
+
+
+def _sets_keys(path: Path) -> bool:
+    """Whether it could be TOML, which people also save as .txt."""
+    with suppress(OSError), path.open("rb") as file:
+        return b"=" in file.read(limits.GAME_FILE_BYTES)
+    return False
 
 
 def find_posterior(spec: str, log: Any, prior: str | None, **reading: Any) -> Posterior:

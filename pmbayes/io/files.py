@@ -14,6 +14,7 @@ from typing import Any
 
 from pmbayes import limits
 from pmbayes.errors import InputError
+from pmbayes.io import suffixes
 from pmbayes.names import fold
 
 FORMAT_VERSION = 1
@@ -37,6 +38,7 @@ def reading(path: PathLike) -> Iterator[Path]:
 
 def read_toml(path: PathLike, invalid: str) -> list[tuple[str, Any]]:
     """Each key, folded, with its value. A later format version is refused."""
+    suffixes.refuse_draws(path, "TOML file")
     with reading(path) as file:
         limits.whole(f"{path}: the size in bytes", file.stat().st_size, 0, limits.GAME_FILE_BYTES)
         text = file.read_text(encoding="utf-8-sig")

@@ -13,9 +13,10 @@ import numpy as np
 
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, listing, prefixed
-from pmbayes.io import workbook
+from pmbayes.io import suffixes, workbook
 from pmbayes.io.files import reading
 from pmbayes.io.header import TOP_ROWS, split
+from pmbayes.io.packed import OPENERS
 from pmbayes.names import label, real
 
 _TEXT_CELLS, _FRAME_CELLS = 200_000, 2_000_000  # in a batch, which then takes about 15 MB
@@ -138,6 +139,9 @@ def open_table(
     name, is_book = "the DataFrame" if is_frame else str(source), suffix in (".xlsx", ".xlsm")
     if suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"{name}: save this workbook as .xlsx or CSV")
+    suffixes.refuse_draws(source, "table in CSV or .xlsx")
+    if suffix in OPENERS:
+        raise InputError(f"{name}: unpack it first; only draws are read compressed")
     if sheet is not None and not is_book:
         raise InputError(f"{name} is not an .xlsx workbook, so it has no --sheet")
     search = _Search(name, fits, wanted, encoding or "UTF-8")

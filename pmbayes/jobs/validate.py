@@ -23,8 +23,7 @@ from pmbayes.judging.verdicts import Options, assess
 from pmbayes.names import Renames, listed, renames
 from pmbayes.records import Hidden
 from pmbayes.reference import saved
-from pmbayes.reference.own import is_draws
-from pmbayes.reference.run import EXACT, Reference
+from pmbayes.reference.run import ENGINES, EXACT, Reference
 from pmbayes.results import Result
 from pmbayes.running import Progress, by_name, exit_status, silent, stream
 from pmbayes.samplers import registry
@@ -211,7 +210,7 @@ def validate(
         tolerance=Tolerance(shift, spread),
         cache=cache and seed is not None,  # no later call could ask for the same reference
     )
-    target = as_target(posterior, data, [*selected, *sorted_by])
+    target = as_target(posterior, data, [*selected, *sorted_by], rename)
     variables.check_known(selected, target.variables)
     if sorted_by:
         target.order = order_for(target, sorted_by)
@@ -232,7 +231,8 @@ def validate(
     ready = [
         replace(registry.resolve(spec, target, budget), name=name) for name, spec in specs.items()
     ]
-    given, options = _read(sources, target, options, rename)
+    more = any(sampler.kind == "user" for sampler in ready) or _is_own(reference)
+    given = _read(sources, target, options, rename, more_to_read=more)
     judge, assessed = assess(target, ready, given, replace(options, draws=draws), progress)
     if regret_horizon is not None:
         playing = {name: spec for name, spec in specs.items() if assessed[name].p is not None}
@@ -277,39 +277,46 @@ def judge(
     var, sort, shift, spread, rename : as for `validate`
     """
     sorted_by = listed(sort, split=True)
-    target = DrawsTarget(reference, [*listed(var), *sorted_by] if var else ())
+    target = DrawsTarget(reference, [*listed(var), *sorted_by] if var else (), rename)
     options: dict[str, Any] = {"var": var, "sort": sort, "shift": shift, "spread": spread}
     return validate(
         target, draws_from=draws, rename=rename, seed=seed, progress=progress, **options
     )
 
 
+def _is_own(reference: Any) -> bool:
+    return not isinstance(reference, str) or reference.lower() not in (*ENGINES, EXACT)
+
+
 def _read(
-    sources: dict[str, Any], target: Target, options: Options, rename: dict[str, str]
-) -> tuple[dict[str, Given], Options]:
-    """The draws of each source; and the options, whose reference is renamed too if it is draws."""
-    known = [variable.name for variable in target.variables]
-    known += [*variables.names(target.variables), *target.about.outcomes]
+    sources: dict[str, Any],
+    target: Target,
+    options: Options,
+    rename: dict[str, str],
+    more_to_read: bool,
+) -> dict[str, Given]:
+    """The draws of each source. A rename that none uses is refused, unless later draws may."""
+    known = [*(variable.name for variable in target.variables), *target.about.outcomes]
     for name in rename.values():
-        if name not in known and Column.parse(name).spelled not in known:
-            raise unknown("variable in --rename", name, dict.fromkeys(known))
+        if name not in known and Column.parse(name).variable not in known:
+            raise unknown("variable in --rename", name, known)
+    # In a reference, a name of the model's means that variable, or a swap would undo itself.
+    target.rename = {
+        theirs: ours
+        for theirs, ours in rename.items()
+        if theirs not in known and Column.parse(theirs).variable not in known
+    }
     needed = [*options.selected, *(target.order.names if target.order else ())]
-    wanted = Given.wanted(target, needed if options.selected else ())
-    read = partial(readers.read, rename=rename, strict=False)
-    stored = {name: read(source, **wanted) for name, source in sources.items()}
-    every = list(stored.values())
-    if rename and is_draws(options.reference):
-        # A name of the model's means that variable, or a swap in both would go unnoticed.
-        foreign = {theirs: ours for theirs, ours in rename.items() if theirs not in known}
-        every.append(read(options.reference, rename=foreign, **Given.wanted(target)))
-        options = replace(options, reference=every[-1])
-    renaming.check_used(rename, every)
+    wanted = Given.wanted(target, needed if options.selected else ()) | {"rename": rename}
+    stored = {name: readers.read(source, **wanted) for name, source in sources.items()}
+    due = [theirs for theirs in rename if not (more_to_read and theirs in target.rename)]
+    renaming.check_used(due, [*stored.values(), *filter(None, [target.stored])])
     given = {}
     for name, source in sources.items():
         own = Given.read(stored.pop(name), target, stream(options.seed, f"resample {name}"))
         by_exact = target.game is not None and readers.made_by(source) == EXACT
         given[name] = replace(own, by_exact=by_exact).in_order(target.order)
-    return given, options
+    return given
 
 
 def _game_to_play(judge: Judge, **options: Any) -> Callable[..., Any]:

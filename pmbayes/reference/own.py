@@ -15,7 +15,7 @@ from pmbayes.errors import InputError, SamplerError, listing, unknown
 from pmbayes.io import draws
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.loading import name_of, names_a_file, user_function
-from pmbayes.reference import health, saved
+from pmbayes.reference import health
 from pmbayes.reference.run import Reference
 from pmbayes.samplers.chains import Chains
 from pmbayes.samplers.protocol import Sampler
@@ -51,16 +51,6 @@ def reference(
     return _from_draws(target, spec, selected)
 
 
-def is_draws(spec: Any) -> bool:
-    """Whether `spec` is draws that another program made."""
-    if isinstance(spec, str | os.PathLike):
-        return draws.is_file(os.fspath(spec)) and not saved.is_ours(spec)
-    first = spec[0] if isinstance(spec, tuple) else spec
-    return not (
-        isinstance(spec, Reference) or hasattr(spec, "rvs") or callable(first) or is_a_model(first)
-    )
-
-
 def _is_a_sampler(function: Callable[..., Any]) -> bool:
     """Whether it takes `(model, draws, rng)`, where one that builds a model takes nothing."""
     try:
@@ -78,6 +68,7 @@ def _from_model(
     of_model: Callable[..., Reference],
 ) -> Reference:
     wanted = [x.name for x in target.variables if x.free or x.name in selected]
+    wanted += [Column.parse(theirs).variable for theirs in target.rename]
     other = as_target(model, data, wanted)
     made, name = of_model(other, selected=wanted), other.about.game
     stored = Stored(name, tuple(map(Column.parse, made.names)), made.p)

@@ -1,5 +1,6 @@
 """Draws that were made elsewhere: as a sampler's, or as the target itself."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,9 +10,10 @@ import numpy as np
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, listing
 from pmbayes.io import draws
+from pmbayes.io.draws import renaming
 from pmbayes.io.draws.request import TRANSFORMED
-from pmbayes.io.draws.stored import Stored
-from pmbayes.names import fold
+from pmbayes.io.draws.stored import Column, Stored
+from pmbayes.names import Renames, renames
 from pmbayes.stats.chains import kish, resampled
 from pmbayes.targets import matching, variables
 from pmbayes.targets.labels import Order
@@ -19,6 +21,8 @@ from pmbayes.targets.protocol import About, Target
 from pmbayes.targets.variables import Variable
 
 _STEPS = ("diverging", "energy", "depth", "at_max_depth")
+# What writers record beside the draws, and is no parameter under another name.
+_DENSITY = re.compile(r"deviance|lp|lprior|log_?(l|lik|likelihood|p|prob|z|zerr|vol)", re.I)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +63,8 @@ class Given:
         return {
             "names": target.game.outcomes if target.game else known,
             "wanted": lambda name: bool(target.game) or name in wanted,
+            "rename": target.rename,
+            "strict": False,
         }
 
     @classmethod
@@ -86,20 +92,16 @@ class Given:
 
     def advice(self, missing: Sequence[str], otherwise: str) -> str:
         """What to do about `missing` variables: `otherwise`, unless they seem to be here."""
-        transformed = {name: found for name in self.extra if (found := TRANSFORMED.fullmatch(name))}
-        for name, found in transformed.items():
-            if found[1] in missing:
+        for name in (*self.extra, *missing):
+            match = TRANSFORMED.fullmatch(name)
+            if match and match[1] in (self.extra if name in missing else missing):
                 return (
-                    f"They have {name}, which is {found[1]} after PyMC's {found[2]} transform: "
-                    f"transform it back, and save it as {found[1]}."
+                    f"{name} is {match[1]} after PyMC's {match[2]} transform: transform it back, "
+                    f"and save it as {match[1]}."
                 )
-        if not (others := [name for name in self.extra if name not in transformed]):
-            return otherwise
-        pair = (
-            f"They also have {listing(others)}: pair names that differ with --rename THEIRS=OURS."
-        )
-        alike = any(fold(ours) in fold(theirs) for ours in missing for theirs in others)
-        return pair if alike or len(others) >= len(missing) else f"{pair} {otherwise}"
+        if others := [name for name in self.extra if not _DENSITY.fullmatch(name)]:
+            return f"Left unpaired: {listing(others)}. Pair names with --rename THEIRS=OURS."
+        return otherwise
 
     def in_order(self, order: Order | None) -> "Given":
         """With the components of each draw sorted, if it holds any that `order` names."""
@@ -123,10 +125,11 @@ class DrawsTarget(Target):
 
     kind = "draws"
 
-    def __init__(self, source: Any, selected: Sequence[str]) -> None:
-        stored = draws.read(
-            source, names=selected, wanted=lambda name: not selected or name in selected
-        )
+    def __init__(self, source: Any, selected: Sequence[str], rename: Renames = None) -> None:
+        rename = renames(rename)
+        names = [*selected, *(Column.parse(theirs).variable for theirs in rename)]
+        stored = draws.read(source, names=names, wanted=lambda name: not selected or name in names)
+        stored = renaming.apply(stored, renaming.for_reference(stored, rename))
         stored, self.source = as_reference(stored), source
         if not any(one.variable for one in stored.columns):
             named = (replace(one, variable="x") if one.index else one for one in stored.columns)

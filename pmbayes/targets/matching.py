@@ -110,10 +110,7 @@ def _in_order(stored: Stored, variables: Sequence[Variable]) -> Matched:
     width = len(stored.columns)
     for chosen in (variables, [one for one in variables if one.free]):
         if sum(one.size for one in chosen) == width:
-            plain = len(chosen) == 1 and len(chosen[0].shape) < 2  # it has no other order
-            notes = (
-                () if plain and all(map(_by_place, chosen[0].labels)) else by_order(stored, chosen)
-            )
+            notes = by_order(stored, chosen) if width > 1 else ()
             return Matched(tuple(chosen), [*range(width)], [*range(width)], [], notes)
     raise InputError(
         f"{stored.name}: {width:,} unnamed columns, but {listing(one.name for one in chosen)} "

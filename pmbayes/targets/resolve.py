@@ -11,8 +11,9 @@ import numpy as np
 from pmbayes.compat import include_paths
 from pmbayes.errors import InputError, listing
 from pmbayes.games import AnyGame
-from pmbayes.io import draws
+from pmbayes.io import draws, suffixes
 from pmbayes.loading import name_of, names_a_file
+from pmbayes.names import Renames
 from pmbayes.targets import LinearPosterior, Posterior, variables
 from pmbayes.targets.game import GameTarget, LinearTarget
 from pmbayes.targets.given import DrawsTarget
@@ -39,7 +40,9 @@ def is_a_model(subject: Any) -> bool:
     return is_stan(subject) or isinstance(getattr(subject, "named_vars", None), dict)
 
 
-def as_target(subject: Any, data: Any = None, selected: Sequence[str] = ()) -> Target:
+def as_target(
+    subject: Any, data: Any = None, selected: Sequence[str] = (), rename: Renames = None
+) -> Target:
     """A game's posterior, a PyMC model or its function, a Stan program with `data`, or draws.
 
     A model holds the `selected` variables however large.
@@ -49,6 +52,7 @@ def as_target(subject: Any, data: Any = None, selected: Sequence[str] = ()) -> T
     includes = include_paths(subject)
     subject = getattr(subject, "stan_file", subject)  # a CmdStanModel
     text = os.fspath(subject) if isinstance(subject, str | os.PathLike) else ""
+    suffixes.refuse_draws(data, "file of Stan data", (*suffixes.BINARY, ".csv", ".csv.gz"))
     if text.lower().endswith(".stan"):
         return StanTarget(Path(text), data, selected, includes)
     if data is not None:
@@ -62,7 +66,7 @@ def as_target(subject: Any, data: Any = None, selected: Sequence[str] = ()) -> T
     if isinstance(subject, AnyGame | None) or (text and not draws.is_file(text)):
         what = f'"{text}"' if text else f"a {type(subject).__name__}"
         raise InputError(f"expected a Posterior, a PyMC model, a Stan program or draws, not {what}")
-    return DrawsTarget(subject, selected)
+    return DrawsTarget(subject, selected, rename)
 
 
 def order_for(target: Target, names: Sequence[str]) -> Order:

@@ -62,7 +62,7 @@ def test_labelled_data(tmp_path):
         assert_array_equal(stored.diverging, MU > 1)
         assert_array_equal(stored.energy, MU)
         assert_allclose(stored.log_weights, MU)
-        assert stored.skipped == ("mu_log__", "word")
+        assert stored.skipped == ("word",)
 
 
 def test_datasets_without_groups(tmp_path):

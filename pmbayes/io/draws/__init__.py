@@ -4,12 +4,13 @@ A reader gives `Rows`, a row a draw; `chains.gather` makes one `Stored` of them.
 """
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pmbayes.io import files, netcdf, packed
+from pmbayes.io import files, netcdf, packed, suffixes
 from pmbayes.io.draws import (
     arrays,
     chains,
@@ -22,6 +23,7 @@ from pmbayes.io.draws import (
     renaming,
     stan,
     text,
+    transformed,
     turing,
     wide,
 )
@@ -33,11 +35,9 @@ from pmbayes.names import Renames, fold, renames
 
 __all__ = ["Column", "Stored", "is_file", "is_netcdf", "made_by", "read", "stem"]
 
-_NETCDF = (".nc", ".nc4", ".netcdf", ".h5", ".hdf5")
-_PARQUET = (".parquet", ".pq")
-_FOREIGN = (".xlsx", ".xls", ".rds", ".rdata", ".pkl", ".pickle", ".save", ".jls", ".tar")
-_BINARY = (*_NETCDF, *_PARQUET, *_FOREIGN, ".npy", ".npz", ".zarr")
-_SUFFIXES = (*_BINARY, *packed.OPENERS, ".json", ".csv", ".tsv", ".txt", ".dat", ".out")
+_MODEL = re.compile(r"\.(stan|toml|py(:[\w.]+)?)$", re.IGNORECASE)
+_NUMPYRO = {"diverging": "divergent__", "energy": "energy__"}
+_ZARR_ROOTS = ("zarr.json", ".zgroup")  # in versions 3 and 2 of the format
 
 
 def read(
@@ -54,7 +54,8 @@ def read(
     ----------
     source
         A path, a list of paths that hold its chains, ArviZ or xarray data, a dict of arrays, a
-        DataFrame, an array, a CmdStanPy fit, emcee's sampler or backend, or dynesty's results.
+        DataFrame, an array, a CmdStanPy fit, NumPyro's MCMC, emcee's sampler or backend, or
+        dynesty's results.
     names
         Headers to expect. Such a header is never taken for a draw or for bookkeeping.
     wanted
@@ -64,14 +65,13 @@ def read(
     strict
         Whether to refuse a name in `rename` that these draws lack.
     """
-    if isinstance(source, Stored):
-        return source
     rename = renames(rename)
+    if isinstance(source, Stored):
+        return renaming.apply(source, rename)
     request = renaming.widened(Request("the draws", frozenset(map(fold, names)), wanted), rename)
     name, parts = _parts(source, request)
-    stored = chains.gather(
-        name, (renaming.apply(rows, rename) for rows in parts) if rename else parts
-    )
+    renamed = (renaming.apply(rows, rename) for rows in parts)
+    stored = chains.gather(name, (transformed.without_copies(rows, request) for rows in renamed))
     if strict:
         renaming.check_used(rename, [stored])
     return stored
@@ -79,7 +79,7 @@ def read(
 
 def _parts(source: Any, request: Request) -> tuple[str, Iterable[Rows]]:
     """The name of the source for messages, and its rows."""
-    if paths := _paths(source):
+    if paths := coda.chain_files(_paths(source)):
         others = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
         parts = (rows for path in paths for rows in _file(path, replace(request, name=str(path))))
         return f"{paths[0]}{others}", parts
@@ -89,6 +89,10 @@ def _parts(source: Any, request: Request) -> tuple[str, Iterable[Rows]]:
         return request.name, [labelled.read(source, request)]
     if hasattr(source, "get_chain"):
         return request.name, ensemble.read(source, request)
+    if hasattr(source, "get_extra_fields"):  # NumPyro's MCMC
+        fields = source.get_extra_fields(group_by_chain=True)
+        statistics = {key: fields[name] for name, key in _NUMPYRO.items() if name in fields}
+        source = source.get_samples(group_by_chain=True) | statistics
     keyed = isinstance(source, Mapping) or arrays.is_nested(source)
     reader = arrays.read_dict if keyed else arrays.read
     return request.name, reader(source, request)
@@ -96,12 +100,12 @@ def _parts(source: Any, request: Request) -> tuple[str, Iterable[Rows]]:
 
 def is_file(text: str) -> bool:
     """Whether `text` names a file of draws, to judge by its suffix."""
-    return text.lower().rstrip("/").endswith(_SUFFIXES)
+    return suffixes.has(text, suffixes.DRAWS)
 
 
 def is_netcdf(path: files.PathLike) -> bool:
     """Whether it names a netCDF file. emcee's HDF5 has the same suffixes."""
-    return os.fspath(path).lower().endswith(_NETCDF) and not ensemble.runs(path)
+    return suffixes.has(path, suffixes.NETCDF) and not ensemble.runs(path)
 
 
 def stem(path: files.PathLike) -> str:
@@ -119,15 +123,22 @@ def _paths(source: Any) -> list[files.PathLike]:
 
 
 def _file(source: files.PathLike, request: Request) -> list[Rows]:
+    if _MODEL.search(os.fspath(source)):
+        raise request.error(
+            f"a model or game, where draws are expected. Run validate {source} --draws-from FILE"
+        )
     with files.reading(source) as path:
         path.stat()
-        suffix = packed.format_of(path)
-        if suffix in _FOREIGN or (suffix in _BINARY and path.suffix.lower() in packed.OPENERS):
+        is_store = path.is_dir() and any((path / name).exists() for name in _ZARR_ROOTS)
+        suffix = ".zarr" if is_store else packed.format_of(path)
+        if suffix in (*suffixes.FOREIGN, *suffixes.WORKBOOKS):
             raise request.error("save the draws as netCDF, .npy or CSV")
+        if suffix in suffixes.BINARY and path.suffix.lower() in packed.OPENERS:
+            raise request.error("unpack it first; only text and JSON are read compressed")
         if is_netcdf(path):
             with netcdf.opened(source) as tree:
                 return [labelled.read(tree, request)]
-        if suffix in _NETCDF:
+        if suffix in suffixes.NETCDF:
             return ensemble.read_file(path, request)
         return _READERS.get(suffix, _text)(path, request)
 
@@ -162,7 +173,7 @@ _READERS = {
     ".npz": arrays.read_npz,
     ".json": posteriordb.read,
     ".zarr": _zarr,
-    **dict.fromkeys(_PARQUET, _parquet),
+    **dict.fromkeys(suffixes.PARQUET, _parquet),
 }
 
 

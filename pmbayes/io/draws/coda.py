@@ -13,7 +13,20 @@ from pmbayes.io.draws.stored import Column
 from pmbayes.io.draws.text import Text
 
 _ENTRY = re.compile(r"\s*(\S.*?)\s+(\d+)\s+(\d+)\s*")  # a name, with its first and last line
+_CHAIN = re.compile(r"(?!.*index\.)(?P<stem>(?P<run>.*?)(chain)?\d*)\.(txt|out)(\.(gz|bz2|xz))?")
 _TELLING = 10  # lines; no draws rise by equal steps for so long
+
+
+def chain_files(paths: list[files.PathLike]) -> list[files.PathLike]:
+    """The same paths, but with each index replaced by its chains."""
+    expanded: list[files.PathLike] = []
+    for path in paths:
+        index, chains = Path(path), []
+        if index.name.lower().endswith(("index.txt", ".ind")) and index.is_file():
+            beside = sorted(index.parent.iterdir())
+            chains = [file for file in beside if index.name.lower() in _index_names(file)]
+        expanded += [file for file in chains if file not in map(Path, paths)] if chains else [path]
+    return expanded
 
 
 def wrote(file: Text) -> bool:
@@ -52,14 +65,19 @@ def read(path: Path, file: Text, request: Request) -> list[Rows]:
     return [rows]
 
 
-def _index(path: Path, request: Request) -> Path:
+def _index_names(chain: Path) -> tuple[str, ...]:
     """CODAindex.txt for CODAchain1.txt, codaIndex.txt for coda1.txt, and jags.ind for jags.out."""
-    stem = re.sub(r"(chain)?\d*$", "", path.name.lower().rpartition(".txt")[0] or path.stem.lower())
-    names = (f"{stem}index.txt", f"{path.stem.lower()}.ind", f"{stem}.ind")
+    if not (match := _CHAIN.fullmatch(chain.name.lower())):
+        return ()
+    return (f"{match['run']}index.txt", f"{match['stem']}.ind", f"{match['run']}.ind")
+
+
+def _index(path: Path, request: Request) -> Path:
+    names = _index_names(path)
     beside = {file.name.lower(): file for file in path.parent.iterdir()}
     if index := next((beside[name] for name in names if name in beside), None):
         return index
     raise request.error(
-        f"its first column counts iterations, as in a CODA chain, but no {names[0]} is beside it; "
-        "put the index there, or name the columns in a header"
+        f"its first column counts iterations, as in a CODA chain, but no index is beside it; put "
+        "CODAindex.txt beside CODAchain1.txt, or name the columns in a header"
     )

@@ -49,6 +49,7 @@ def _unbroadcast(name: str, array: Any) -> Any:
     """Without the dimensions along which it only repeats, and with ArviZ's own in their order."""
     own = sorted(dim for dim in array.dims if dim.startswith(f"{name}_dim_"))
     for dim in set(array.dims) - {*_LEAD, *own}:
-        if array.broadcast_equals(first := array.isel({dim: 0}, drop=True)):
+        first = array.isel({dim: 0}, drop=True)
+        if array.variable.broadcast_equals(first.variable):
             array = first
     return array.transpose(..., *own)

@@ -2,12 +2,16 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 from pmbayes.errors import InputError, listing
 from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import Rows
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.names import fold
+
+UNNAMED = "x"
+Read = TypeVar("Read", Rows, Stored)
 
 
 def widened(request: Request, rename: Mapping[str, str]) -> Request:
@@ -20,12 +24,17 @@ def widened(request: Request, rename: Mapping[str, str]) -> Request:
     )
 
 
-def apply(rows: Rows, rename: Mapping[str, str]) -> Rows:
+def apply(rows: Read, rename: Mapping[str, str]) -> Read:
     """All renames at once, so that two names may swap. Unnamed columns are x[0], x[1], ..."""
+    if not rename:
+        return rows
     scalars = {Column.parse(theirs).spelled: theirs for theirs in rename}
     columns, used, origins = [], [], dict[str, str]()
+    numbers = any(Column.parse(theirs).variable == UNNAMED for theirs in rename)
     for place, column in enumerate(rows.columns):
-        name = column.spelled if column.variable else f"x[{place}]"
+        if numbers and not column.variable:
+            column = Column(f"{UNNAMED}[{place}]", UNNAMED, (str(place),), dotted=True)
+        name = column.spelled
         if (theirs := scalars.get(name)) is not None:
             column = Column.parse(rename[theirs])
         elif (theirs := column.variable) in rename:
@@ -38,10 +47,22 @@ def apply(rows: Rows, rename: Mapping[str, str]) -> Rows:
                 f'would be "{column.spelled}"; give one of them another name'
             )
         columns.append(column)
-    return replace(rows, columns=columns, renamed=[name for name in used if name in rename])
+    renamed = (*rows.renamed, *(name for name in used if name in rename))
+    return replace(rows, columns=tuple(columns), renamed=renamed)
 
 
-def check_used(rename: Mapping[str, str], read: Collection[Stored]) -> None:
+def for_reference(stored: Stored, rename: Mapping[str, str]) -> dict[str, str]:
+    """The renames that give it a name that it lacks. A swap on both sides would undo itself."""
+    held = {name for column in stored.columns for name in (column.variable, column.spelled)}
+    given = {Column.parse(ours).variable for ours in rename.values()}
+    return {
+        theirs: ours
+        for theirs, ours in rename.items()
+        if Column.parse(ours).spelled not in held and Column.parse(theirs).variable not in given
+    }
+
+
+def check_used(rename: Collection[str], read: Collection[Stored]) -> None:
     """Refuse a name that none of the draws that were `read` has."""
     for theirs in rename:
         if not any(theirs in stored.renamed for stored in read):

@@ -54,8 +54,6 @@ class Request:
 
     def wants(self, variable: str) -> bool:
         """Whether to read a variable. One without a name is always read."""
-        if TRANSFORMED.fullmatch(variable) and fold(variable) not in self.expected:
-            return False
         return not variable or self.wanted(variable)
 
     def error(self, problem: str, row: int | None = None) -> InputError:

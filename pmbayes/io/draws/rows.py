@@ -1,6 +1,7 @@
 """What every reader returns, a row a draw, and how its bookkeeping parts it into chains."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -36,12 +37,12 @@ class Rows:
     """Values (row, column), and marks by their role (see `request.role`)."""
 
     name: str
-    columns: list[Column]
+    columns: Sequence[Column]
     values: Floats
     marks: dict[str, Mark] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    renamed: list[str] = field(default_factory=list)
+    renamed: tuple[str, ...] = ()
 
     def chains(self) -> list[Stored]:
         """Each chain, in the order of its draws and without its warm-up."""
