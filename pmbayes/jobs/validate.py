@@ -23,10 +23,13 @@ from pmbayes.judging.verdicts import Options, assess
 from pmbayes.names import Renames, listed, renames
 from pmbayes.records import Hidden
 from pmbayes.reference import saved
-from pmbayes.reference.run import ENGINES, EXACT, Reference
+from pmbayes.reference.nuts import ENGINES
+from pmbayes.reference.own import renames_for
+from pmbayes.reference.run import EXACT, Reference
 from pmbayes.results import Result
 from pmbayes.running import Progress, by_name, exit_status, silent, stream
 from pmbayes.samplers import registry
+from pmbayes.samplers.protocol import Sampler
 from pmbayes.stats import pictures
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance
 from pmbayes.targets import variables
@@ -219,8 +222,8 @@ def validate(
             raise InputError("regret needs a game, and this posterior has none")
         limits.whole("the regret horizon", regret_horizon, 1, limits.HORIZON)
         limits.whole("regret trials", regret_trials, 2, limits.TRIALS)
-    rename = renames(rename)
-    sources, named = named_sources(draws_from, target, rename), by_name(samplers or [], "sampler")
+    target.rename = _renames(rename, target)
+    sources, named = named_sources(draws_from, target), by_name(samplers or [], "sampler")
     by_name([*named, *sources], "sampler")  # no name may stand twice
     specs = named if named or sources else by_name(_usual(target), "sampler")
     if specs:
@@ -231,8 +234,7 @@ def validate(
     ready = [
         replace(registry.resolve(spec, target, budget), name=name) for name, spec in specs.items()
     ]
-    more = any(sampler.kind == "user" for sampler in ready) or _is_own(reference)
-    given = _read(sources, target, options, rename, more_to_read=more)
+    given = _read(sources, target, options, ready)
     judge, assessed = assess(target, ready, given, replace(options, draws=draws), progress)
     if regret_horizon is not None:
         playing = {name: spec for name, spec in specs.items() if assessed[name].p is not None}
@@ -284,33 +286,29 @@ def judge(
     )
 
 
-def _is_own(reference: Any) -> bool:
-    return not isinstance(reference, str) or reference.lower() not in (*ENGINES, EXACT)
-
-
-def _read(
-    sources: dict[str, Any],
-    target: Target,
-    options: Options,
-    rename: dict[str, str],
-    more_to_read: bool,
-) -> dict[str, Given]:
-    """The draws of each source. A rename that none uses is refused, unless later draws may."""
+def _renames(spec: Renames, target: Target) -> dict[str, str]:
+    """The pairs of names, each of which must lead to a variable or an outcome."""
     known = [*(variable.name for variable in target.variables), *target.about.outcomes]
+    rename = renames(spec)
     for name in rename.values():
         if name not in known and Column.parse(name).variable not in known:
             raise unknown("variable in --rename", name, known)
-    # In a reference, a name of the model's means that variable, or a swap would undo itself.
-    target.rename = {
-        theirs: ours
-        for theirs, ours in rename.items()
-        if theirs not in known and Column.parse(theirs).variable not in known
-    }
+    return rename
+
+
+def _read(
+    sources: dict[str, Any], target: Target, options: Options, samplers: Sequence[Sampler]
+) -> dict[str, Given]:
+    """The draws of each source. A rename that none uses is refused, unless later draws may."""
     needed = [*options.selected, *(target.order.names if target.order else ())]
-    wanted = Given.wanted(target, needed if options.selected else ()) | {"rename": rename}
+    wanted = Given.wanted(target, needed if options.selected else ())
     stored = {name: readers.read(source, **wanted) for name, source in sources.items()}
-    due = [theirs for theirs in rename if not (more_to_read and theirs in target.rename)]
-    renaming.check_used(due, [*stored.values(), *filter(None, [target.stored])])
+    if not any(sampler.kind == "user" for sampler in samplers):
+        spec = options.reference
+        is_builtin = isinstance(spec, str) and spec.lower() in (*ENGINES, EXACT)
+        later = {} if is_builtin else renames_for(target)
+        due = [theirs for theirs in target.rename if theirs not in later]
+        renaming.check_used(due, [*stored.values(), *filter(None, [target.stored])])
     given = {}
     for name, source in sources.items():
         own = Given.read(stored.pop(name), target, stream(options.seed, f"resample {name}"))

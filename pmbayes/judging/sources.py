@@ -1,7 +1,7 @@
 """What a caller means by `draws_from`: one sampler's draws, or several under their names."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,12 @@ from pmbayes.targets import variables
 from pmbayes.targets.protocol import Target
 
 
-def named_sources(sources: Any, target: Target, renamed: Collection[str] = ()) -> dict[str, Any]:
+def named_sources(sources: Any, target: Target) -> dict[str, Any]:
     """Each sampler's draws. A dict of arrays under the variables' own names is one sampler's."""
     if sources is None:
         return {}
     labelled = is_nested(sources) or any(hasattr(sources, key) for key in ("posterior", "dims"))
-    if isinstance(sources, Mapping) and not labelled and _names_samplers(sources, target, renamed):
+    if isinstance(sources, Mapping) and not labelled and _names_samplers(sources, target):
         return by_name(sources, "sampler")
     listed = sources if isinstance(sources, list | tuple) else [sources]
     unnamed = ["draws"] if len(listed) == 1 else [f"draws {k + 1}" for k in range(len(listed))]
@@ -30,10 +30,10 @@ def named_sources(sources: Any, target: Target, renamed: Collection[str] = ()) -
     return dict(zip(by_name(names, "sampler"), listed, strict=True))
 
 
-def _names_samplers(sources: Mapping[Any, Any], target: Target, renamed: Collection[str]) -> bool:
+def _names_samplers(sources: Mapping[Any, Any], target: Target) -> bool:
     arrays = {str(key): source for key, source in sources.items() if _is_array(source)}
     roots = {key.partition("[")[0].partition(".")[0] for key in arrays} | set(arrays)
-    if roots & {name.partition("[")[0] for name in renamed}:
+    if roots & {name.partition("[")[0] for name in target.rename}:
         return False
     # For a game, a lone key is a sampler's name even if it is "p": released programs rely on that.
     if target.game is not None and (len(sources) == 1 or not any(map(role, arrays))):

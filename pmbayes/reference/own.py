@@ -13,6 +13,7 @@ from pmbayes import limits
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, SamplerError, listing, unknown
 from pmbayes.io import draws
+from pmbayes.io.draws import renaming
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.loading import name_of, names_a_file, user_function
 from pmbayes.reference import health
@@ -51,6 +52,12 @@ def reference(
     return _from_draws(target, spec, selected)
 
 
+def renames_for(target: Target) -> dict[str, str]:
+    """Those of `--rename` that hold for the user's own reference too."""
+    known = [*(variable.name for variable in target.variables), *target.about.outcomes]
+    return renaming.foreign(target.rename, known)
+
+
 def _is_a_sampler(function: Callable[..., Any]) -> bool:
     """Whether it takes `(model, draws, rng)`, where one that builds a model takes nothing."""
     try:
@@ -68,10 +75,11 @@ def _from_model(
     of_model: Callable[..., Reference],
 ) -> Reference:
     wanted = [x.name for x in target.variables if x.free or x.name in selected]
-    wanted += [Column.parse(theirs).variable for theirs in target.rename]
+    wanted += [Column.parse(theirs).variable for theirs in renames_for(target)]
     other = as_target(model, data, wanted)
     made, name = of_model(other, selected=wanted), other.about.game
     stored = Stored(name, tuple(map(Column.parse, made.names)), made.p)
+    stored = renaming.apply(stored, renames_for(target))
     given = Given.read(stored, target, np.random.default_rng(0))
     # The other model's own free variables must be healthy too, though they are not kept.
     search = made.search and replace(made.search, problems=tuple(made.diagnosis))
@@ -111,7 +119,7 @@ def _from_draws(target: Target, source: Any, selected: Sequence[str]) -> Referen
     """Anything that `judge` takes as a reference."""
     if isinstance(source, np.ndarray) and source.ndim == 1:
         source = source[:, None]
-    stored = draws.read(source, **Given.wanted(target))
+    stored = draws.read(source, **Given.wanted(target) | {"rename": renames_for(target)})
     given = Given.read(as_reference(stored), target, np.random.default_rng(0))
     name = "the given draws" if stored.name == "the draws" else stored.name
     if given.other is not None:

@@ -1,6 +1,6 @@
 """What the judge needs to know of a posterior, whatever kind it is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -71,6 +71,7 @@ class Target(Protocol):
     low_rank : whether NUTS may learn more of its metric than the diagonal
     one_mode : whether it is known to have no other, so that no scouts are needed
     order : how the components of each draw are sorted, if they are
+    rename : other programs' names for its variables, each with its own
     """
 
     kind: str
@@ -85,6 +86,7 @@ class Target(Protocol):
     low_rank: bool = True
     one_mode: bool = False
     order: Order | None = None
+    rename: Mapping[str, str] = {}
     derived_names: Sequence[str] = ()
 
     @property

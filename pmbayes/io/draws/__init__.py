@@ -23,11 +23,10 @@ from pmbayes.io.draws import (
     renaming,
     stan,
     text,
-    transformed,
     turing,
     wide,
 )
-from pmbayes.io.draws.request import Request, role
+from pmbayes.io.draws.request import TRANSFORMED, Request, once, role
 from pmbayes.io.draws.rows import Rows
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.io.table import InputTable
@@ -65,16 +64,28 @@ def read(
     strict
         Whether to refuse a name in `rename` that these draws lack.
     """
-    rename = renames(rename)
     if isinstance(source, Stored):
-        return renaming.apply(source, rename)
-    request = renaming.widened(Request("the draws", frozenset(map(fold, names)), wanted), rename)
-    name, parts = _parts(source, request)
-    renamed = (renaming.apply(rows, rename) for rows in parts)
-    stored = chains.gather(name, (transformed.without_copies(rows, request) for rows in renamed))
+        return source
+    rename, request = renames(rename), Request("the draws", frozenset(map(fold, names)), wanted)
+    name, parts = _parts(source, renaming.widened(request, rename))
+    stored = chains.gather(name, (_chosen(renaming.apply(rows, rename), request) for rows in parts))
     if strict:
         renaming.check_used(rename, [stored])
     return stored
+
+
+def _chosen(rows: Rows, request: Request) -> Rows:
+    """Without what is unwanted under its new name, and without sigma_log__ beside sigma."""
+    names = once([*(column.variable for column in rows.columns), *rows.skipped])
+    copies = {
+        name
+        for name in names
+        if (match := TRANSFORMED.fullmatch(name)) and match[1] in names
+        if fold(name) not in request.expected
+    }
+    unwanted = [name for name in names if rows.renamed and not request.wants(name)]
+    rows.skipped = [name for name in (*rows.skipped, *unwanted) if name not in copies]
+    return rows.without({*copies, *unwanted})
 
 
 def _parts(source: Any, request: Request) -> tuple[str, Iterable[Rows]]:

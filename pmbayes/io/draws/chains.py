@@ -22,7 +22,8 @@ def gather(name: str, parts: Iterable[Rows]) -> Stored:
     renamed: list[str] = []
     for rows in parts:
         if not rows.columns and not chains:
-            return Stored(name, (), np.empty((1, 0, 0)), skipped=once(rows.skipped))
+            nothing = np.empty((1, 0, 0))
+            return Stored(name, (), nothing, skipped=once(rows.skipped), renamed=rows.renamed)
         for chain in rows.chains():
             chains.append(_aligned(chain, chains[0]) if chains else chain)
         skipped += rows.skipped

@@ -78,6 +78,6 @@ def _index(path: Path, request: Request) -> Path:
     if index := next((beside[name] for name in names if name in beside), None):
         return index
     raise request.error(
-        f"its first column counts iterations, as in a CODA chain, but no index is beside it; put "
+        "its first column counts iterations, as in a CODA chain, but no index is beside it; put "
         "CODAindex.txt beside CODAchain1.txt, or name the columns in a header"
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from pmbayes.errors import InputError, listing
-from pmbayes.io.draws.request import Request
+from pmbayes.io.draws.request import Request, once
 from pmbayes.io.draws.rows import Rows
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.names import fold
@@ -47,12 +47,24 @@ def apply(rows: Read, rename: Mapping[str, str]) -> Read:
                 f'would be "{column.spelled}"; give one of them another name'
             )
         columns.append(column)
-    renamed = (*rows.renamed, *(name for name in used if name in rename))
+    renamed = once(name for name in used if name in rename)
     return replace(rows, columns=tuple(columns), renamed=renamed)
 
 
+def foreign(rename: Mapping[str, str], known: Collection[str]) -> dict[str, str]:
+    """Those for a model's reference, where a `known` name means the model's variable.
+
+    A swap on both sides would undo itself.
+    """
+    return {
+        theirs: ours
+        for theirs, ours in rename.items()
+        if theirs not in known and Column.parse(theirs).variable not in known
+    }
+
+
 def for_reference(stored: Stored, rename: Mapping[str, str]) -> dict[str, str]:
-    """The renames that give it a name that it lacks. A swap on both sides would undo itself."""
+    """Those for a reference with no model: they give it a name that it lacks, and are no swap."""
     held = {name for column in stored.columns for name in (column.variable, column.spelled)}
     given = {Column.parse(ours).variable for ours in rename.values()}
     return {
@@ -64,12 +76,15 @@ def for_reference(stored: Stored, rename: Mapping[str, str]) -> dict[str, str]:
 
 def check_used(rename: Collection[str], read: Collection[Stored]) -> None:
     """Refuse a name that none of the draws that were `read` has."""
-    for theirs in rename:
-        if not any(theirs in stored.renamed for stored in read):
-            held = (
-                name
-                for stored in read
-                for name in (*(column.header for column in stored.columns), *stored.skipped)
-            )
-            names = listing(filter(None, dict.fromkeys(held))) or "no names: write x[0], x[1], ..."
-            raise InputError(f'--rename: the draws have no "{theirs}"; they have {names}')
+    used = {theirs for stored in read for theirs in stored.renamed}
+    if not (unused := [theirs for theirs in rename if theirs not in used]):
+        return
+    if not read:
+        raise InputError(f'--rename: no draws are given in which to rename "{unused[0]}"')
+    held = once(
+        name
+        for stored in read
+        for name in (*(column.header for column in stored.columns), *stored.skipped)
+    )
+    names = listing(filter(None, held)) or "no names: write x[0], x[1], ..."
+    raise InputError(f'--rename: the draws have no "{unused[0]}"; they have {names}')

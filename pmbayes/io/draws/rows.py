@@ -1,8 +1,8 @@
 """What every reader returns, a row a draw, and how its bookkeeping parts it into chains."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,6 +65,13 @@ class Rows:
             )
             for rows in self._ordered(self._parted(self._after_warmup()))
         ]
+
+    def without(self, variables: Collection[str]) -> "Rows":
+        """The other variables' columns."""
+        kept = [k for k, column in enumerate(self.columns) if column.variable not in variables]
+        if len(kept) == len(self.columns):
+            return self
+        return replace(self, columns=[self.columns[k] for k in kept], values=self.values[:, kept])
 
     def _note(self, text: str) -> None:
         self.notes.append(f"{self.name}: {text}")
