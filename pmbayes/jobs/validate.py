@@ -289,6 +289,7 @@ def judge(
 def _renames(spec: Renames, target: Target) -> dict[str, str]:
     """The pairs of names, each of which must lead to a variable or an outcome."""
     known = [*(variable.name for variable in target.variables), *target.about.outcomes]
+    known += target.stored.skipped if target.stored else ()  # left out by --var
     rename = renames(spec)
     for name in rename.values():
         if name not in known and Column.parse(name).variable not in known:
@@ -306,9 +307,10 @@ def _read(
     if not any(sampler.kind == "user" for sampler in samplers):
         spec = options.reference
         is_builtin = isinstance(spec, str) and spec.lower() in (*ENGINES, EXACT)
-        later = {} if is_builtin else renames_for(target)
-        due = [theirs for theirs in target.rename if theirs not in later]
-        renaming.check_used(due, [*stored.values(), *filter(None, [target.stored])])
+        in_reference = [] if is_builtin else [*renames_for(target)]
+        in_reference += target.stored.renamed if target.stored else ()
+        due = [theirs for theirs in target.rename if theirs not in in_reference]
+        renaming.check_used(due, stored.values())
     given = {}
     for name, source in sources.items():
         own = Given.read(stored.pop(name), target, stream(options.seed, f"resample {name}"))

@@ -36,6 +36,7 @@ class Given:
     steps : those of `_STEPS` that the sampler recorded, each as (chain, draw)
     independent : whether they are known to be, given the sampler's fit
     by_exact : whether our own `exact` drew them
+    unread : the variables that the source names, but whose values were not read
     """
 
     variables: tuple[Variable, ...]
@@ -47,6 +48,7 @@ class Given:
     steps: Mapping[str, np.ndarray] = field(default_factory=dict)
     independent: bool = False
     by_exact: bool = False
+    unread: tuple[str, ...] = ()
 
     @property
     def divergences(self) -> int:
@@ -88,10 +90,13 @@ class Given:
             name for name in matched.extra if name not in {one.name for one in target.variables}
         ]
         notes = (*stored.notes, *matched.notes)
-        return cls(matched.variables, p, other, extra, notes, ess, steps)
+        unread = tuple(Column.parse(name).variable for name in stored.skipped)
+        return cls(matched.variables, p, other, extra, notes, ess, steps, unread=unread)
 
     def advice(self, missing: Sequence[str], otherwise: str) -> str:
         """What to do about `missing` variables: `otherwise`, unless they seem to be here."""
+        if unread := [name for name in missing if name in self.unread]:
+            return f"They name {listing(unread)}, but hold no number for each draw there."
         for name in (*self.extra, *missing):
             match = TRANSFORMED.fullmatch(name)
             if match and match[1] in (self.extra if name in missing else missing):
@@ -99,7 +104,8 @@ class Given:
                     f"{name} is {match[1]} after PyMC's {match[2]} transform: transform it back, "
                     f"and save it as {match[1]}."
                 )
-        if others := [name for name in self.extra if not _DENSITY.fullmatch(name)]:
+        logs = {f"log{joint}{name}" for name in missing for joint in ("", "_")}
+        if others := [name for name in self.extra if name in logs or not _DENSITY.fullmatch(name)]:
             return f"Left unpaired: {listing(others)}. Pair names with --rename THEIRS=OURS."
         return otherwise
 

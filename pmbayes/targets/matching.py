@@ -142,10 +142,10 @@ def _locate(
     axes = [list(dict.fromkeys(axis)) for axis in zip(*indices, strict=False)]
     shape = tuple(map(len, axes))
     if shape != variable.shape or not len(set(indices)) == len(indices) == variable.size:
+        seen = listing(column.header for _, column in group)
         raise InputError(
-            f"{source}: {variable.name} has {len(group):,} columns in the shape "
-            f"{shape}, but in the "
-            f"reference it has {variable.size:,} in the shape {variable.shape}"
+            f"{source}: {variable.name} has {len(group):,} columns in the shape {shape}, but in "
+            f"the reference it has {variable.size:,} in the shape {variable.shape}. Found: {seen}"
         )
     readings = [
         _axis(axis, labels, first, source)

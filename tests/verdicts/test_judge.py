@@ -90,7 +90,7 @@ def test_what_one_side_lacks_is_listed_and_blocks_a_match():
         ["ratio", "k"],
         ["other"],
     )
-    assert found.reason.endswith("--var sigma --var w")
+    assert found.reason.endswith("Left unpaired: other. Pair names with --rename THEIRS=OURS.")
     assert one(REFERENCE, partial, var=["sigma", "w"]).verdict == "match"
 
 

@@ -98,7 +98,7 @@ def _parts(source: Any, request: Request) -> tuple[str, Iterable[Rows]]:
         return request.name, [_table(_frame(source, request), request)]
     if hasattr(source, "dims") or hasattr(source, "groups"):
         return request.name, [labelled.read(source, request)]
-    if hasattr(source, "get_chain"):
+    if hasattr(source, "get_autocorr_time"):  # emcee's sampler or backend
         return request.name, ensemble.read(source, request)
     if hasattr(source, "get_extra_fields"):  # NumPyro's MCMC
         fields = source.get_extra_fields(group_by_chain=True)

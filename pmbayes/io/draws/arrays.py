@@ -28,6 +28,11 @@ def check_chains(shape: tuple[int, ...], order: str, request: Request) -> None:
 def read(source: Any, request: Request) -> list[Rows]:
     """An array (draws, K) or (chains, draws, K), or a list of chains of unequal length."""
     array = _array(source)
+    if array is not None and not array.ndim:
+        raise request.error(
+            f"cannot read draws from this {type(source).__name__}; give its results as a file, an "
+            "array, a dict of arrays, a DataFrame or ArviZ data"
+        )
     parts = [_array(chain) for chain in source] if array is None else [array]
     collected = []
     for part in parts:

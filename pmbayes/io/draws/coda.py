@@ -14,11 +14,12 @@ from pmbayes.io.draws.text import Text
 
 _ENTRY = re.compile(r"\s*(\S.*?)\s+(\d+)\s+(\d+)\s*")  # a name, with its first and last line
 _CHAIN = re.compile(r"(?!.*index\.)(?P<stem>(?P<run>.*?)(chain)?\d*)\.(txt|out)(\.(gz|bz2|xz))?")
+_SUMMARY = re.compile(r"(.*)(chain0|index0|table\d+)\.txt")
 _TELLING = 10  # lines; no draws rise by equal steps for so long
 
 
 def chain_files(paths: list[files.PathLike]) -> list[files.PathLike]:
-    """The same paths, but with each index replaced by its chains."""
+    """The same paths, with each index replaced by its chains, and without JAGS's summaries."""
     expanded: list[files.PathLike] = []
     for path in paths:
         index, chains = Path(path), []
@@ -26,7 +27,15 @@ def chain_files(paths: list[files.PathLike]) -> list[files.PathLike]:
             beside = sorted(index.parent.iterdir())
             chains = [file for file in beside if index.name.lower() in _index_names(file)]
         expanded += [file for file in chains if file not in map(Path, paths)] if chains else [path]
-    return expanded
+    return [path for path in expanded if not _is_summary(Path(path))] or expanded
+
+
+def _is_summary(path: Path) -> bool:
+    """Whether it holds JAGS's means, or a monitor such as pD that pools all chains as chain 0."""
+    if not (match := _SUMMARY.fullmatch(path.name)):
+        return False
+    index = "index.txt" if match[2].startswith("table") else "index0.txt"
+    return path.with_name(match[1] + index).is_file()
 
 
 def wrote(file: Text) -> bool:

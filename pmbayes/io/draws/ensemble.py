@@ -39,7 +39,11 @@ def read(run: Any, request: Request) -> list[Rows]:
     with np.errstate(invalid="ignore"):  # NaN for a walker that never moves
         slowest = run.get_autocorr_time(tol=0).max()
     discard = int(np.fmin(_BURN_IN * slowest, run.iteration // 2))
-    (rows,) = arrays.read(run.get_chain(discard=discard).swapaxes(0, 1), request)
+    walkers = run.get_chain(discard=discard).swapaxes(0, 1)
+    if places := getattr(run, "parameter_names", None):  # a backend does not keep them
+        (rows,) = arrays.read_dict({name: walkers[..., at] for name, at in places.items()}, request)
+    else:
+        (rows,) = arrays.read(walkers, request)
     rows.notes.append(
         f"{request.name}: the first {discard:,} of emcee's {run.iteration:,} steps are left out as "
         "burn-in. To choose them yourself, give get_chain(discard=...).swapaxes(0, 1)."

@@ -36,7 +36,7 @@ def _dimensions(table: InputTable) -> list[int]:
         return []
     least = named.index(max(map(table.header.index, _LEAD))) + 1
     repeated = [table.header[at] for at in named[:least] if table.top[0][at] == table.top[1][at]]
-    if "chain" not in repeated or len(repeated) < 2:  # a row a draw, which need not be held whole
+    if len(repeated) < 2:  # a row a draw, which need not be held whole
         return []
     table.frame = pandas.concat(table.batches([*range(len(table.header))]))
     for count in range(max(least, len(_LEAD) + 1), len(named)):
