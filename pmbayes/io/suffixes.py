@@ -8,9 +8,9 @@ from pmbayes.io.packed import OPENERS
 
 NETCDF = (".nc", ".nc4", ".netcdf", ".h5", ".hdf5")
 PARQUET = (".parquet", ".pq")
-# Draws that are not read. Loading a pickle would run whatever code it holds.
-FOREIGN = (".rds", ".rda", ".rdata", ".pkl", ".pickle", ".save", ".jls", ".jld2", ".mat")
-FOREIGN += (".feather", ".arrow", ".tar", ".tgz", ".zst")
+_PICKLES = (".pkl", ".pickle", ".save")  # loading one would run whatever code it holds
+_WORKSPACES = (".rds", ".rda", ".rdata", ".jls", ".jld2", ".mat")  # of R, Julia and MATLAB
+FOREIGN = (*_PICKLES, *_WORKSPACES, ".feather", ".arrow", ".tar", ".tgz", ".zst")  # not read
 BINARY = (*NETCDF, *PARQUET, *FOREIGN, ".npy", ".npz", ".zarr")
 WORKBOOKS = (".xlsx", ".xls")
 TEXT = (".csv", ".tsv", ".txt", ".dat", ".out", ".ind")
@@ -29,6 +29,6 @@ def for_draws(path: Any) -> str:
 
 
 def refuse_draws(path: Any, expected: str, suffixes: tuple[str, ...] = BINARY) -> None:
-    """Refuse a file of draws that stands where something else is `expected`."""
+    """Refuse a file in a format of draws where something else is `expected`."""
     if has(path, suffixes):
-        raise InputError(f"{path} looks like draws, and is no {expected}. Run {for_draws(path)}")
+        raise InputError(f"{path} is no {expected}. If it holds draws, run {for_draws(path)}")

@@ -119,7 +119,9 @@ def _from_draws(target: Target, source: Any, selected: Sequence[str]) -> Referen
     """Anything that `judge` takes as a reference."""
     if isinstance(source, np.ndarray) and source.ndim == 1:
         source = source[:, None]
-    stored = draws.read(source, **Given.wanted(target) | {"rename": renames_for(target)})
+    wanted = Given.wanted(target)
+    wanted["rename"] = renames_for(target)
+    stored = draws.read(source, **wanted)
     given = Given.read(as_reference(stored), target, np.random.default_rng(0))
     name = "the given draws" if stored.name == "the draws" else stored.name
     if given.other is not None:

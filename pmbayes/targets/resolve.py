@@ -52,7 +52,8 @@ def as_target(
     includes = include_paths(subject)
     subject = getattr(subject, "stan_file", subject)  # a CmdStanModel
     text = os.fspath(subject) if isinstance(subject, str | os.PathLike) else ""
-    suffixes.refuse_draws(data, "file of Stan data", (*suffixes.BINARY, ".csv", ".csv.gz"))
+    no_data = {*suffixes.BINARY, ".csv", ".csv.gz"} - {".rdata"}  # R dumps have that suffix too
+    suffixes.refuse_draws(data, "Stan data in JSON", tuple(no_data))
     if text.lower().endswith(".stan"):
         return StanTarget(Path(text), data, selected, includes)
     if data is not None:

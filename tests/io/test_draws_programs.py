@@ -236,10 +236,10 @@ def test_a_file_that_is_not_what_its_name_says(tmp_path, name, content, message)
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("validate fit.nc", "fit.nc looks like draws, and is no game or model. Run diagnose"),
+        ("validate fit.nc", "fit.nc is no game or model. If it holds draws, run diagnose"),
         ("calibrate fit.nc", "is no game or model"),
         ("sample pricing fit.nc", "is no table"),
-        ("validate model.stan fit.nc", "is no file of Stan data"),
+        ("validate model.stan fit.nc", "is no Stan data"),
         ("experiment fit.nc", "is no TOML file"),
         ("judge model.stan fit.nc", "a model or game, where draws are expected"),
     ],
