@@ -18,7 +18,7 @@ from pmbayes.stats import loo
 from pmbayes.targets import Posterior, variables
 from pmbayes.targets.game import GameTarget
 from pmbayes.targets.posterior import on_simplex
-from pmbayes.targets.protocol import Target
+from pmbayes.targets.protocol import Model, Target
 
 _CHAINS, _DRAWS = 4, 10_000  # of a game's model
 _KEPT = 2_000  # draws a chain of any other, at which its log-likelihood is worked out
@@ -79,7 +79,7 @@ def of_game(posterior: Posterior, name: str, seed: int, progress: Progress) -> F
     return Fit(target, p, method, problems, table[0], table[1], table[2], failure, table[3:])
 
 
-def of_model(target: Target, name: str, count: int, seed: int, progress: Progress) -> Fit:
+def of_model(target: Model, name: str, count: int, seed: int, progress: Progress) -> Fit:
     """Make its reference, thin that, and leave each of its `count` observations out."""
     progress(f"Fitting {name}", 0, 0)
     run = obtain(target, "pymc", stream(seed, name), saying(progress))
@@ -98,7 +98,7 @@ def _left_out(log_chance: Floats, ess: float) -> tuple[Floats, Floats, str]:
     return loo.leave_one_out(log_chance, float(np.fmin(ess / log_chance[..., 0].size, 1)))
 
 
-def shared_observations(targets: Mapping[str, Target]) -> int:
+def shared_observations(targets: Mapping[str, Model]) -> int:
     """How many observations the models have. They are refused unless those are the same."""
     counts, seen = {}, {}
     for name, target in targets.items():

@@ -11,7 +11,7 @@ from pmbayes.errors import InputError, unknown
 from pmbayes.reference.engine import Settings
 from pmbayes.reference.nuts import ENGINES
 from pmbayes.targets import variables
-from pmbayes.targets.protocol import Target
+from pmbayes.targets.protocol import Model
 from pmbayes.targets.variables import Variable
 
 
@@ -19,16 +19,16 @@ from pmbayes.targets.variables import Variable
 class Side:
     """A model whose points are rows of `width` common columns, with its own at `places`."""
 
-    target: Target
+    target: Model
     places: Ints
     width: int
 
     def log_density(self, rows: Floats) -> Floats:
-        """As `Target.density_anywhere`."""
+        """As `Model.density_anywhere`."""
         return self.target.density_anywhere(rows[:, self.places])
 
     def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
-        """As `Target.scattered`."""
+        """As `Model.scattered`."""
         return self._common(self.target.scattered(radius, count, rng))
 
     def run(self, settings: Settings, rng: np.random.Generator) -> Floats:
@@ -44,12 +44,12 @@ class Side:
         return rows
 
 
-def free(target: Target) -> list[Variable]:
+def free(target: Model) -> list[Variable]:
     """Its free variables."""
     return [variable for variable in target.variables if variable.free]
 
 
-def checked_renames(renames: Mapping[str, str], first: Target, second: Target) -> dict[str, str]:
+def checked_renames(renames: Mapping[str, str], first: Model, second: Model) -> dict[str, str]:
     """From the second model's names to the first's, whichever way round each pair was given."""
     ours, theirs = (
         [*(variable.name for variable in side.variables), *variables.names(side.variables)]
@@ -92,7 +92,7 @@ def extent(variable: Variable) -> tuple[int, ...]:
 
 
 def sides(
-    first: Target, second: Target, renames: Mapping[str, str]
+    first: Model, second: Model, renames: Mapping[str, str]
 ) -> tuple[list[Variable], tuple[Side, Side]] | None:
     """The common variables and both models over them, if their free variables are the same."""
     backwards = {new: old for old, new in renames.items()}
@@ -119,7 +119,7 @@ def _unpacked(
         is_triangle = variable.shape == (side * (side + 1) // 2,) and side > 1
         if is_triangle and shapes.get(renames.get(variable.name, variable.name)) == (side, side):
             whole.append(Variable(variable.name, (tuple(map(str, range(side))),) * 2))
-            held.append(np.tri(side))
+            held.append(np.tri(side).ravel())
         else:
             whole.append(variable)
             held.append(np.ones(variable.size))

@@ -25,7 +25,7 @@ from pmbayes.results import Result
 from pmbayes.running import Progress, exit_status, saying, silent, stream
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH
 from pmbayes.targets import variables
-from pmbayes.targets.protocol import About, Target
+from pmbayes.targets.protocol import About, Model
 from pmbayes.targets.resolve import as_model
 from pmbayes.targets.variables import Variable
 
@@ -108,7 +108,8 @@ def equivalent(
     common = pairing.sides(first, second, paired)
     if misshapen := _misshapen(first, second, paired):
         reason = f"The shapes differ: {listing(misshapen.values(), separator='; ')}."
-        answer = {"verdict": DIFFERS, "reason": reason, "variables": sorted(misshapen)}
+        answer: dict[str, Any] = {"verdict": DIFFERS, "reason": reason}
+        answer["variables"] = sorted(misshapen)
     elif why := _why_not_densities(first, second, has_same_variables=common is not None):
         answer = _by_references(first, second, paired, why, seed, progress)
     else:
@@ -118,18 +119,18 @@ def equivalent(
     return Equivalence(about=about, models=names, tolerance=tolerance, seed=seed, **answer)
 
 
-def _misshapen(first: Target, second: Target, paired: Mapping[str, str]) -> dict[str, str]:
-    """The free variables that both have, with as many axes but of other lengths."""
+def _misshapen(first: Model, second: Model, paired: Mapping[str, str]) -> dict[str, str]:
+    """The free variables that both have, in shapes that no packing can explain."""
     theirs = {paired.get(x.name, x.name): pairing.extent(x) for x in pairing.free(second)}
     return {
         x.name: f"{x.name} is {shape} in {first.about.game}, and {other} in {second.about.game}"
         for x in pairing.free(first)
         if (other := theirs.get(x.name, shape := pairing.extent(x))) != shape
-        and len(other) == len(shape)
+        and (len(other) == len(shape) or not other or not shape)
     }
 
 
-def _why_not_densities(first: Target, second: Target, *, has_same_variables: bool) -> str:
+def _why_not_densities(first: Model, second: Model, *, has_same_variables: bool) -> str:
     if not has_same_variables:
         return "The free variables differ"
     discrete = []
@@ -219,8 +220,8 @@ def _faults(
 
 
 def _by_references(
-    first: Target,
-    second: Target,
+    first: Model,
+    second: Model,
     paired: Mapping[str, str],
     why: str,
     seed: int,

@@ -116,7 +116,9 @@ def _divergences(result: Diagnosis, worst: list[int]) -> Figure:
     first = result.variables.index(blamed[0]) if blamed else worst[0]
     rows, diverged = result.p.reshape(-1, result.p.shape[-1]), result.steps["diverging"].ravel()
     others = {result.variables[k]: rows[:, k] for k in worst[:_PAIRED] if k != first}
-    others = dict(list(others.items())[: _PAIRED - 1]) or {"draw": np.arange(len(rows))}
+    others = dict(list(others.items())[: _PAIRED - 1]) or {
+        "draw": np.arange(len(rows), dtype=float)
+    }
     figure, panels = style.grid(len(others), 3, 2.5, 2.7 * len(others) + 0.7, sharey=True)
     groups = {"other draws": (~diverged, style.GREY), "divergent": (diverged, style.RED)}
     handles = {}
