@@ -31,6 +31,7 @@ GAME_FILE_BYTES = 50_000_000
 SHEET_CELLS = 20_000_000  # from A1 to the last that is filled; a sheet is held whole
 PEOPLE = 2_000_000  # whose answers stand in several rows, so that each must be remembered
 SEGMENTS = 24
+GROUPS = 2_000  # values of a column within which prices are compared: five years of days
 GEOMETRY_ACTIONS = 128
 BOUND_SIZE = 12_000_000  # rival actions times (rows and outcomes) times outcomes
 CURVE_VALUES = 20_000_000  # that a simulation keeps; beyond it, it keeps fewer rounds

@@ -11,6 +11,7 @@ import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -314,20 +315,29 @@ def survey() -> str:
 
 def reading() -> str:
     """Whole processes that read a long log, beside pandas."""
-    rows = []
+    rows, start = [], np.datetime64("2026-01-01T00:00:00")
+    lines: dict[str, Callable[[int], str]] = {
+        "id,price,bought": lambda k: f"{k},{k % 9 + 1},{k % 2}\n",
+        "id,price,bought,time,region": (
+            lambda k: f"{k},{k % 9 + 1},{k % 2},{start + 3 * k},R{k % 7}\n"
+        ),
+    }
     with tempfile.TemporaryDirectory() as folder:
-        for count in (10**6, 10**7):
+        for (header, line), count in product(lines.items(), (10**6, 10**7)):
             with Path(folder, "log.csv").open("w") as file:
-                file.write("id,price,bought\n")
-                file.writelines(f"{k},{k % 9 + 1},{k % 2}\n" for k in range(count))
+                file.write(f"{header}\n")
+                file.writelines(map(line, range(count)))
             found = [
                 whole(folder, "-c", "import pmbayes as pb; pb.Posterior.from_offers('log.csv')"),
                 whole(
                     folder, "-c", "import pandas as p; p.read_csv('log.csv').value_counts('price')"
                 ),
             ]
-            rows.append([f"{count:,}", *(f"{t:.1f} s, {most / 1024:.0f} MB" for t, most in found)])
-    return common.table(["rows", "`from_offers`", "`pandas.read_csv`, and counting"], rows)
+            costs = (f"{t:.1f} s, {most / 1024:.0f} MB" for t, most in found)
+            rows.append([f"`{header}`", f"{count:,}", *costs])
+    return common.table(
+        ["columns", "rows", "`from_offers`", "`pandas.read_csv`, and counting"], rows
+    )
 
 
 def process() -> str:

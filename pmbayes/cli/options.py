@@ -139,6 +139,7 @@ _PRICE_COLUMNS = {
     "answers": "both answers, as yy, yn, ny or nn",
     "lower": "the least that the valuation can be",
     "upper": "what the valuation is under",
+    "wtp": "the most that a person says they would pay",
 }
 log = _together(
     click.argument("log", required=False),

@@ -16,7 +16,7 @@ from pmbayes.games.catalogue import is_pricing
 from pmbayes.io import files, netcdf
 from pmbayes.pricing import demand, doubts
 from pmbayes.pricing.demand import Band, Pricing
-from pmbayes.pricing.segments import Contrast, Segment, contrasts
+from pmbayes.pricing.segments import Contrast, Segment, contrasts, favoured_over
 from pmbayes.records import Merged, Omitted
 from pmbayes.reference.drawing import Drawn, draw
 from pmbayes.results import Result
@@ -73,6 +73,7 @@ class Summary(Result):
     pricing: Merged[Pricing | None]
     segments: Omitted[dict[str, Segment] | None] = None
     contrasts: Omitted[list[Contrast] | None] = None
+    segments_favor: Omitted[str | None] = None  # another price than `best_action`
 
     def to_arviz(self) -> Any:
         """The draws, as `sample` returns them."""
@@ -126,6 +127,16 @@ def summarize(
         )
         parts[name] = part.drawn.chains.given.p[0]
         warnings += [f"{name}: {text}" for text in part.warnings if text not in warnings]
+    best, read = int(choice.gaps(mean).argmin()), drawn.target.about.read
+    pooled = bool(segments) and read is not None and read.only_segment is None
+    rival = favoured_over(best, segments) if pooled else None
+    if rival is not None:
+        warnings.insert(
+            0,
+            f"The segments contradict the best price, {game.actions[best]}: averaged inside them, "
+            f"{game.actions[rival]} earns more. To compare like with like, give their column to "
+            "--within instead of --by.",
+        )
     return Summary(
         about=replace(drawn.target.about, actions=game.actions),
         seed=seed,
@@ -135,10 +146,11 @@ def summarize(
         sd=p.std(axis=0),
         interval=Band.of(p),
         expected_loss=game.expected_loss(mean),
-        best_action=game.actions[int(choice.gaps(mean).argmin())],
+        best_action=game.actions[best],
         prob_best=chances,
         next_batch=demand.split(chances, batch),
         pricing=pricing,
         segments=segments or None,
-        contrasts=contrasts(game, segments, parts) if parts and isinstance(game, Game) else None,
+        contrasts=contrasts(game, segments, parts) if pooled and isinstance(game, Game) else None,
+        segments_favor=None if rival is None else game.actions[rival],
     )

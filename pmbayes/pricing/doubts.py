@@ -7,6 +7,7 @@ from pmbayes.arrays import Floats
 from pmbayes.errors import BudgetError, listing
 from pmbayes.games import Game
 from pmbayes.pricing.demand import candidates, demand_draws, first_offers
+from pmbayes.pricing.logs.mix import dependence
 from pmbayes.samplers import exact, mcmc
 from pmbayes.targets import Posterior
 
@@ -15,16 +16,21 @@ _FEWEST_DRAWS, _RIVAL_DRAWS = 1000, 2000  # so that Monte Carlo error is far und
 _OUTWEIGHS = 100  # offers at every price, over the prior's weight, past which it cannot matter
 _CHAIN_OUTCOMES = 50  # the most at which that check may use a Markov chain
 _MISFIT = 0.002  # about the most often that a log which suits the model is said not to
+_RISES = 0.05  # the most often that a flat demand is said to rise; one that falls, far less
 _DECIDES = 0.75  # posterior sd by which a change of prior must move demand to earn a warning
 
 
 def warnings(posterior: Posterior, p: Floats, rng: np.random.Generator) -> list[str]:
     """From draws (draw, M) of `posterior`."""
     game = candidates(posterior)
-    doubts = _fit_warnings(posterior, p) + _sensitivity(posterior, p, rng)
-    tried = (
-        np.flatnonzero(posterior.read.candidates) if posterior.read else range(len(game.actions))
-    )
+    of_prior = _sensitivity(posterior, p, rng)
+    doubts = rise_warnings(posterior, rng) + _fit_warnings(posterior, p) + of_prior
+    if (read := posterior.read) and read.left_out:
+        doubts.append(
+            f"{read.left_out:,} of {read.people:,} people were left out, since not every price "
+            f'was offered at their value of "{read.within}".'
+        )
+    tried = np.flatnonzero(read.candidates) if read else range(len(game.actions))
     if len(tried) < len(game.actions):
         doubts.append(
             f"No one was asked about {listing(np.delete(game.actions, tried), 5)}, so demand "
@@ -55,6 +61,39 @@ def _sensitivity(posterior: Posterior, p: Floats, rng: np.random.Generator) -> l
             ]
         draws = mcmc.sample(rival, _RIVAL_DRAWS, rng)  # only a warning rests on these
     return _prior_warnings(candidates(posterior), p, draws.p, str(rival.prior))
+
+
+def rise_warnings(posterior: Posterior, rng: np.random.Generator) -> list[str]:
+    """Where a price outsold a lower one, or all prices from one on outsold those below it."""
+    sales, offers = first_offers(posterior)
+    tried = np.flatnonzero(offers)
+    if len(tried) < 2:
+        return []
+    names = np.array(posterior.game.actions)[tried]
+    counts = np.column_stack([sales, offers - sales])[tried].astype(float)
+    pairs = np.column_stack(np.triu_indices(len(tried), 1))
+    below = counts.cumsum(axis=0)[:-1]
+    tables = np.vstack([counts[pairs], np.stack([below, counts.sum(axis=0) - below], axis=1)])
+    shares = tables[..., 0] / tables.sum(axis=2)
+    scores = np.sqrt(dependence(tables)[0]) * np.sign(shares[:, 1] - shares[:, 0])
+    worst = int(scores.argmax())
+    if stats.norm.sf(scores[worst]) > _RISES / len(tables):
+        return []
+    if worst < len(pairs):
+        low, high = names[pairs[worst]]
+    else:
+        low, high = "lower prices", f"{names[worst - len(pairs) + 1]} or more"
+    # Each price alone, under a prior that weighs one offer at the whole log's share of sales.
+    alone = counts + counts.sum(axis=0) / counts.sum()
+    margins = -posterior.game.playable.loss[tried, -1]
+    best = int((margins * alone[:, 0] / alone.sum(axis=1)).argmax())
+    earnings = margins * rng.beta(alone[:, 0], alone[:, 1], (_RIVAL_DRAWS, len(tried)))
+    return [
+        f"Demand rose with the price, beyond chance: {shares[worst, 1]:.1%} of offers sold at "
+        f"{high}, against {shares[worst, 0]:.1%} at {low}. The curve assumes that it never does. "
+        f"If it may, the best price is {names[best]} "
+        f"({(earnings.argmax(axis=1) == best).mean():.1%} chance of being the best)."
+    ]
 
 
 def _fit_warnings(posterior: Posterior, p: Floats) -> list[str]:

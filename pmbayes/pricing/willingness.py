@@ -61,17 +61,21 @@ class Willingness:
 
     @classmethod
     def of(cls, posterior: Posterior, p: Floats, rng: np.random.Generator) -> "Willingness":
-        """From draws (draw, M). The fits need answers at two prices, and no price of 0."""
+        """From draws (draw, M). The fits need answers at two prices, and no price of 0.
+
+        Stated amounts lie at the feet of their gaps, and need no fit.
+        """
         prices = posterior.game.edges
         assert prices is not None
-        feet, tops = np.append(0, prices), np.append(prices, np.inf)
+        feet, stated = np.append(0, prices), posterior.read is not None and posterior.read.stated
+        tops = feet if stated else np.append(prices, np.inf)
         below = p.cumsum(axis=1)
         gap = (below < 0.5).sum(axis=1).clip(max=len(prices))
         mass, upto = (shares[np.arange(len(p)), gap] for shares in (p, below))
         within = (1 - (upto - 0.5) / mass).clip(1e-9, 1)
         line = Interval.of(feet[gap] + within * (tops - feet)[gap])
         seen = posterior.game.signal[posterior.pair_counts > 0]
-        fitted = prices[0] > 0 and np.diff(seen).any(axis=0).sum() > 1
+        fitted = not stated and prices[0] > 0 and np.diff(seen).any(axis=0).sum() > 1
         return cls(
             Interval(line.estimate, Interval.of(feet[gap]).low, Interval.of(tops[gap]).high),
             Interval.of(p @ feet),

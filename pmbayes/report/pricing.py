@@ -1,6 +1,7 @@
 """The report on a demand curve: the best price, willingness to pay, and segments."""
 
 import math
+from itertools import cycle
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 from pmbayes.arrays import Floats
 from pmbayes.jobs.sample import Summary
 from pmbayes.pricing.demand import Band, Pricing
+from pmbayes.pricing.segments import Segment
 from pmbayes.pricing.willingness import Interval
 from pmbayes.report import style
 from pmbayes.report.layout import NOTHING, Document, Section, Table, number, read, span
@@ -30,9 +32,11 @@ def document(result: Summary, pricing: Pricing, drawn: str) -> Document:
     several = log is not None and log.layout not in ("offers", "totals")
     sold = zip(pricing.sales, pricing.offers, strict=True)
     bands = zip(demand.low, demand.high, strict=True)
+    sales = "sold at first" if several else "sold"
+    sales += ", reweighted" if log and log.within else ""
     columns = {
         "price": result.about.actions,
-        "sold at first" if several else "sold": [f"{k:,}/{n:,}" if n else NOTHING for k, n in sold],
+        sales: [f"{k:,}/{n:,}" if n else NOTHING for k, n in sold],
         "demand": [f"{mean:.3f}" for mean in demand.mean],
         "95% band": [span(low, high, ".3f") for low, high in bands],
         gain: [number(mean, ".4g") for mean in revenue.mean],
@@ -56,7 +60,7 @@ def document(result: Summary, pricing: Pricing, drawn: str) -> Document:
             "price's chance of being best, as Thompson sampling would.",
             table=table,
         ),
-        _willingness(pricing),
+        _willingness(result, pricing),
         Section(
             "Observed against predicted sales",
             "Crosses are the shares that sold at a first offer. Bars hold 95% of what the free "
@@ -81,13 +85,21 @@ def _lead(result: Summary, pricing: Pricing) -> list[str]:
     if pricing.prior_weight > 0:
         prior += f" Over all {len(result.about.actions)} prices it weighs as much as "
         prior += f"{pricing.prior_weight:,.0f} offers."
+    headline, log = best(result, "price"), result.about.read
+    if result.segments_favor:
+        headline += f" But its own segments contradict it: they favour {result.segments_favor}."
+    if log and log.only_segment:
+        headline += f" This is for {log.only_segment} alone: the segments' currencies differ."
+    if log and log.within:
+        headline += f' Prices are compared within each "{log.within}", and averaged by traffic.'
+    bound = "" if log and log.stated else "at least "
     lead = [
-        best(result, "price"),
+        headline,
         f"It earns {number(revenue.mean[k], '.4g')} an offer{after} "
         f"(95%: {span(revenue.low[k], revenue.high[k])}).",
         f"If testing stops now, it is expected to lose {number(pricing.loss_if_stopped, '.2g')} an "
         "offer to the truly best of these prices. No further test of them can gain more.",
-        f"Willingness to pay: the median is {_median(pricing)}, and the mean at least "
+        f"Willingness to pay: the median is {_median(pricing)}, and the mean {bound}"
         f"{_interval(pricing.willingness_to_pay.mean_lower_bound)}.",
         prior,
     ]
@@ -110,8 +122,14 @@ def _interval(value: Interval, endless: str = "unbounded") -> str:
     return f"{estimate} ({span(value.low, value.high)})" if value.low < math.inf else estimate
 
 
-def _willingness(pricing: Pricing) -> Section:
+def _willingness(result: Summary, pricing: Pricing) -> Section:
     pay = pricing.willingness_to_pay
+    if result.about.read and result.about.read.stated:
+        row = ["as stated", _median(pricing), _interval(pay.mean_lower_bound)]
+        caption = "Posterior medians with 95% intervals. People may pay less than they state."
+        return Section(
+            "Willingness to pay", caption, table=Table(["model", "median", "mean"], [row])
+        )
     free = ["free curve", _median(pricing), f"at least {_interval(pay.mean_lower_bound)}"]
     fits = [
         [_FAMILIES[k], _interval(fit.median), _interval(fit.mean)] for k, fit in pay.fits.items()
@@ -139,7 +157,7 @@ def _segments(result: Summary) -> list[Section]:
             name,
             f"{segment.read.people:,}" if segment.read else NOTHING,
             segment.best_action,
-            f"{segment.prob_best[result.about.actions.index(segment.best_action)]:.1%}",
+            f"{segment.chance:.1%}",
             _median(segment.pricing),
             _interval(segment.pricing.willingness_to_pay.mean_lower_bound),
         ]
@@ -187,16 +205,26 @@ def figures(result: Summary, pricing: Pricing) -> dict[str, Figure]:
     style.legend(drawn["fit"], handles)
 
     if result.segments:
-        drawn["segments"], (left, right) = style.grid(2, 2, 2.8)
-        handles = {}
-        for name, tone in style.colours(result.segments).items():
-            handles[name] = _curve(left, prices, result.segments[name].pricing.demand, tone)
-            _curve(right, prices, result.segments[name].pricing.revenue, tone)
-        left.set(xlabel="price", ylabel="chance of a sale", ylim=0)
-        right.set(xlabel="price", ylabel=f"{gain} an offer")
-        style.legend(drawn["segments"], handles)
+        drawn["segments"] = _segment_curves(result, result.segments, gain)
     drawn["demand"].axes[0].set_ylim(0)
     return drawn
+
+
+def _segment_curves(result: Summary, segments: dict[str, Segment], gain: str) -> Figure:
+    """Segments share two panels, unless their currencies differ."""
+    apart = result.about.read and result.about.read.only_segment
+    figure, panels = style.grid(2 * len(segments) if apart else 2, 2, 2.8)
+    handles, panel = {}, cycle(panels)
+    for name, tone in style.colours(segments).items():
+        own, left, right = segments[name].pricing, next(panel), next(panel)
+        handles[name] = _curve(left, own.demand.price, own.demand, tone)
+        _curve(right, own.demand.price, own.revenue, tone)
+        left.set(xlabel="price", ylabel="chance of a sale")
+        right.set(xlabel="price", ylabel=f"{gain} an offer")
+    for left in panels[::2]:
+        left.set_ylim(0)
+    style.legend(figure, handles)
+    return figure
 
 
 def _curve(axes: Axes, prices: Floats, band: Band, tone: str) -> Any:

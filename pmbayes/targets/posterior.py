@@ -1,6 +1,8 @@
 """The posterior of a finite game: a prior and counts."""
 
 from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from pmbayes.errors import InputError, prefixed
 from pmbayes.games import Game
 from pmbayes.games.decision import numbers
 from pmbayes.names import digest
-from pmbayes.pricing.logs.intervals import Read, pricing_prior
+from pmbayes.pricing.logs.intervals import Answers, Read, pricing_prior
 from pmbayes.pricing.logs.log import read_counts
 from pmbayes.pricing.logs.offers import read_offers
 from pmbayes.targets.priors import Prior, prior_for
@@ -38,7 +40,8 @@ class Posterior:
     Attributes
     ----------
     read : after `from_offers`, the `layout` that it found, and the `people` and `total_sales`
-    segments : after `from_offers` with `by`, each segment's own posterior in the same game
+    segments : after `from_offers` with `by`, each segment's own posterior; in the same game,
+        unless their currencies differ
     """
 
     def __init__(self, game: Game, counts: ArrayLike | None = None, prior: Any = None) -> None:
@@ -101,6 +104,7 @@ class Posterior:
         skip_unanswered: bool = False,
         bins: int | None = None,
         by: str | None = None,
+        within: str | None = None,
     ) -> "Posterior":
         """The posterior of the pricing game on the prices in a log, in any of its layouts.
 
@@ -108,23 +112,46 @@ class Posterior:
         ----------
         columns : mapping, optional
             From a role to the log's own header for it. The roles are price, bought, count, id, yes,
-            no, visitors, conversions, bid1, answer1, bid2, answer2, bidh, bidl, answers, lower
-            and upper.
+            no, visitors, conversions, bid1, answer1, bid2, answer2, bidh, bidl, answers, lower,
+            upper and wtp.
         skip_unanswered : bool
             Whether to pass over blank and "don't know" answers, and count them.
         bins : int, optional
             The most prices to keep. Others are grouped with their neighbours.
         by : str, optional
             The header of a column that divides people into `segments`.
+        within : str, optional
+            The header of a column, such as a date. Prices are compared inside each of its values,
+            and averaged by traffic. `counts` are then reweighted ones.
         """
         bins = None if bins is None else limits.whole("bins", bins, 1, limits.ACTIONS)
-        columns = {**(columns or {}), **({} if by is None else {"by": by})}
+        named = {"by": by, "within": within}
+        columns = {**(columns or {}), **{k: name for k, name in named.items() if name is not None}}
         answers = read_offers(
             log, columns, sheet, encoding, skip=skip_unanswered, binned=bool(bins)
         )
+        if not answers.currencies_differ:
+            return cls._from_answers(answers, prior, unit_cost, bins)
+        if unit_cost:
+            raise InputError("one --unit-cost cannot serve several currencies; give each its log")
+        logs, segments = answers.segments(), {}
+        for name, own in logs.items():
+            with prefixed(f'segment "{name}"'):
+                segments[name] = cls._from_answers(own, prior, 0.0, bins)
+        largest = max(logs, key=lambda name: logs[name].counts.total())
+        posterior = copy(segments[largest])
+        assert posterior.read is not None
+        posterior.read = replace(posterior.read, only_segment=largest)
+        posterior._about_log, posterior.segments = answers.notes + logs[largest].notes, segments
+        return posterior
+
+    @classmethod
+    def _from_answers(
+        cls, answers: Answers, prior: Any, unit_cost: float, bins: int | None
+    ) -> "Posterior":
         answers.bin(bins or limits.ACTIONS)
         game = answers.game(unit_cost)
-        parts = {name: answers.table(game, names) for name, names in answers.segments().items()}
+        parts = {name: segment.table(game) for name, segment in answers.segments().items()}
         counts, read = answers.table(game)
         if prior is None:  # the smallest segment needs a light prior most
             least = min((table for table, _ in parts.values()), key=np.sum, default=counts)

@@ -2,9 +2,9 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -14,28 +14,39 @@ from pmbayes import limits
 from pmbayes.arrays import Bools, Ints
 from pmbayes.errors import InputError
 from pmbayes.games import Game, pricing
-from pmbayes.names import fold, label
-from pmbayes.records import Hidden
+from pmbayes.names import label
+from pmbayes.pricing.logs.mix import Mix, Offer
+from pmbayes.records import Hidden, Omitted
 
 _WITHIN, _ELSEWHERE = "within", "elsewhere"
 _PRIOR_WEIGHT = 3  # observations that the prior of a price log is worth, however many prices
 _FEW_PRICES, _MANY_PRICES = 4, 64
 
 
+class Group(NamedTuple):
+    """A person's values in the columns `by` and `within`; empty where no column is named."""
+
+    by: str = ""
+    within: str = ""
+
+
 class Answer(NamedTuple):
-    """A valuation from `low` up to just under `high`, with the first price asked if it is known."""
+    """A valuation from `low` up to just under `high`, with the first price asked if it is known.
+
+    Equal ends are a stated amount, until `Answers.move` puts it in its gap.
+    """
 
     low: float
     high: float
     first: float | None
     sold: bool  # at the first price
-    segment: str
+    group: Group
 
     @classmethod
-    def to(cls, offers: Sequence[tuple[float, bool]], segment: str) -> "Answer":
+    def to(cls, offers: Sequence[tuple[float, bool]], group: Group) -> "Answer":
         """Of one person to each (price, whether it sold)."""
         each = (
-            cls(price if sold else -math.inf, math.inf if sold else price, price, sold, segment)
+            cls(price if sold else -math.inf, math.inf if sold else price, price, sold, group)
             for price, sold in offers
         )
         return reduce(lambda before, later: before.narrowed(later, "one person"), each)
@@ -66,6 +77,10 @@ class Read:
     skipped: int  # answers
     first: Hidden[Ints]
     candidates: Hidden[Bools]  # the prices that may be called best: a segment's are its own
+    stated: Hidden[bool] = False  # whether every valuation is known to lie at the foot of its gap
+    within: Omitted[str | None] = None  # the column inside whose values prices were compared
+    left_out: Omitted[int | None] = None  # people, since their value of it lacks a price
+    only_segment: Omitted[str | None] = None  # that stands for a log of several currencies
 
 
 @dataclass
@@ -77,6 +92,24 @@ class Answers:
     prices: set[float] = field(default_factory=set)
     skipped: int = 0
     notes: list[str] = field(default_factory=list)
+    within: str | None = None  # that column's header
+    stated: bool = False
+    currencies_differ: bool = False  # between segments
+
+    def segments(self) -> dict[str, "Answers"]:
+        """Each segment, as a log of the prices that it was asked about."""
+        segments: dict[str, Answers] = {}
+        for answer, count in self.counts.items():
+            if (name := answer.group.by) not in segments:
+                segments[name] = replace(self, counts=Counter(), prices=set(), notes=[])
+            if count:
+                segments[name].counts[answer._replace(group=Group(within=answer.group.within))] = (
+                    count
+                )
+                segments[name].prices.update(
+                    x for x in (*answer.ends, answer.first) if x is not None
+                )
+        return {name: segment for name, segment in segments.items() if name}
 
     def move(self, places: Mapping[float, float]) -> None:
         """Put each price at its place. An interval that closes becomes the gap on its side."""
@@ -93,7 +126,9 @@ class Answers:
     def bin(self, bins: int) -> None:
         """Group the prices into about equally many answers each, at their mean."""
         if len(self.prices) <= bins:
+            self.move({price: price for price in self.prices})
             return
+        self.stated = False
         weights = Counter(dict.fromkeys(self.prices, 0))
         for answer, count in self.counts.items():
             weights.update(dict.fromkeys(answer.ends, count))
@@ -119,34 +154,41 @@ class Answers:
             )
         return _with_intervals(base, inner)
 
-    def segments(self) -> dict[str, list[str]]:
-        """Each segment's name, with its spellings in any letter case."""
-        spellings: dict[str, list[str]] = {}
-        for name in dict.fromkeys(answer.segment for answer in self.counts if answer.segment):
-            spellings.setdefault(fold(name), []).append(name)
-        limits.whole("the number of segments", len(spellings), 0, limits.SEGMENTS)
-        return {names[0]: names for names in spellings.values()}
-
-    def table(self, game: Game, segment: Sequence[str] | None = None) -> tuple[Ints, Read]:
-        """The counts in `game`, of all people or of those in one segment."""
+    def table(self, game: Game) -> tuple[Ints, Read]:
+        """The counts in `game`, which may have more prices."""
+        assert game.edges is not None
         place = {name: i for i, name in enumerate(game.actions)}
-        counts, first = np.zeros(game.shows.shape), np.zeros((len(self.prices), 2), np.int64)
-        people, sales, met = 0, 0, set[float | None]()
-        for answer, count in self.counts.items():
-            if not count or (segment is not None and answer.segment not in segment):
-                continue
+        counts, first = np.zeros(game.shows.shape), np.zeros((len(game.edges), 2), np.int64)
+        given, left_out = self._reweighted() if self.within else (+self.counts, None)
+        for answer, count in given.items():
             limits.whole("a total count", count, 0, limits.COUNT)
-            met.update((*answer.ends, answer.first))
-            sold = answer.low > -math.inf
-            people, sales = people + count, sales + count * sold
             if answer.ends:  # the symbols are: bought, not bought, within
-                symbol = 2 if len(answer.ends) == 2 else int(not sold)
+                symbol = 2 if len(answer.ends) == 2 else int(answer.low == -math.inf)
                 counts[place[_name(answer.ends)], symbol] += count
             if answer.first is not None:
                 first[place[label(answer.first)], int(not answer.sold)] += count
-        own = np.array([segment is None or price in met for price in sorted(self.prices)])
-        read = Read(self.layout, people, sales, self.skipped, first, own | ~own.any())
-        return counts.astype(np.int64), read
+        sales = sum(count for answer, count in self.counts.items() if answer.low > -math.inf)
+        own = np.isin(game.edges, list(self.prices or game.edges))
+        read = Read(self.layout, self.counts.total(), sales, self.skipped, first, own, self.stated)
+        return counts.astype(np.int64), replace(read, within=self.within, left_out=left_out)
+
+    def _reweighted(self) -> tuple[dict[Answer, int], int]:
+        """The counts under one mix of prices, and the people whose value lacks a price."""
+        offers, weighted = Counter[Offer](), defaultdict[Answer, float](float)
+        for answer, count in self.counts.items():
+            offers[answer.group.within, answer.first, answer.sold] += count
+        mix = Mix.of(+offers)
+        if not mix.complete.any():
+            raise InputError(
+                f'no value of "{self.within}" has every price, so --within cannot compare them. '
+                "Use a coarser column, or fewer prices with --bins"
+            )
+        weights = mix.weights()
+        for answer, count in (+self.counts).items():
+            weight = weights.get((answer.group.within, answer.first), 0.0)
+            weighted[answer._replace(group=Group())] += weight * count
+        rounded = {answer: round(count) for answer, count in weighted.items()}
+        return rounded, int(mix.counts[~mix.complete].sum())
 
 
 def pricing_prior(game: Game, counts: Ints) -> str | None:

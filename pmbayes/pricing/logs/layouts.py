@@ -17,17 +17,18 @@ _HEADERS: dict[str, list[tuple[str, ...]]] = {
     "conversions": [("conversions", "orders", "sales", "bought")],
     **{role: [(role,)] for role in ("count", "yes", "no", "lower", "upper", "answers")},
     **{role: [(role,)] for role in ("bid1", "answer1", "bid2", "answer2", "bidh", "bidl")},
-    "id": [],
-    "by": [],
+    "wtp": [("wtp", "maxwtp", "willingness_to_pay")],  # with spaces it may be a title
+    **{role: [] for role in ("id", "by", "within")},
 }
-_COUNTED = ("count", "yes", "no", "visitors", "conversions")
+COUNTED = ("count", "yes", "no", "visitors", "conversions")
 _ALIASES = {"price": "action", "bid": "action", "bought": "feedback"}
-_FLAGS = {"action": "--price-column", "feedback": "--bought-column", "by": "--by"}
+_FLAGS = dict(action="--price-column", feedback="--bought-column", by="--by", within="--within")
+_OPTIONAL = ("count", "by", "within")
 
 
 @dataclass(frozen=True)
 class LogLayout:
-    """The roles that it needs. `count` and `by` may join any, and `id` the first."""
+    """The roles that it needs. `count`, `by` and `within` may join any, and `id` the first."""
 
     name: str
     roles: tuple[str, ...]
@@ -39,7 +40,8 @@ VISITORS = LogLayout("totals", ("action", "visitors", "conversions"))
 TWO_BIDS = LogLayout("two bids", ("bid1", "answer1", "bid2", "answer2"))
 HIGH_LOW = LogLayout("two bids", ("bid1", "bidh", "bidl", "answers"))
 INTERVALS = LogLayout("intervals", ("lower", "upper"))
-_PRICE_LAYOUTS = (OFFERS, YES_NO, VISITORS, TWO_BIDS, HIGH_LOW, INTERVALS)
+STATED = LogLayout("stated amounts", ("wtp",))
+_PRICE_LAYOUTS = (OFFERS, YES_NO, VISITORS, TWO_BIDS, HIGH_LOW, INTERVALS, STATED)
 
 
 def flag(role: str) -> str:
@@ -56,7 +58,7 @@ class Headers:
     def __init__(self, columns: Mapping[str, str] | None, *, prices: bool) -> None:
         self.named = {_ALIASES.get(role, role): name for role, name in (columns or {}).items()}
         self.prices = prices
-        layouts, optional = (_PRICE_LAYOUTS, {"count", "by"}) if prices else ([OFFERS], {"count"})
+        layouts, optional = (_PRICE_LAYOUTS, {*_OPTIONAL}) if prices else ([OFFERS], {"count"})
         known = {role for layout in layouts for role in layout.roles} | optional
         for role in self.named:
             if role not in _HEADERS:
@@ -100,6 +102,7 @@ class Headers:
                 fitting = self._complete(places)
             elif sold in totals:
                 fitting.remove(OFFERS)
+        fitting = [layout for layout in fitting if layout is not STATED] or fitting
         if len(fitting) > 1:
             shared = Counter(role for layout in fitting for role in layout.roles)
             ways = [
@@ -114,7 +117,7 @@ class Headers:
         self, layout: LogLayout, places: dict[str, list[int]], header: Row
     ) -> dict[str, int]:
         """Each role has one column of its own, and one of counts is not named as money."""
-        roles = [role for role in (*layout.roles, "count", "id", "by") if places[role]]
+        roles = [role for role in (*layout.roles, "id", *_OPTIONAL) if places[role]]
         for role in roles:
             if len(places[role]) > 1:
                 names = " and ".join(f'"{label(header[k])}"' for k in places[role])
@@ -123,7 +126,7 @@ class Headers:
                     f"{flag(role)}"
                 )
         chosen = {role: places[role][0] for role in roles}
-        for role in chosen.keys() & _COUNTED - self.named.keys():
+        for role in chosen.keys() & COUNTED - self.named.keys():
             name = label(header[chosen[role]])
             if currency(name) or re.search(r"%|percent|pct|rate|share|usd|eur|gbp", fold(name)):
                 raise InputError(

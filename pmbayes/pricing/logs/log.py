@@ -14,7 +14,8 @@ from pmbayes.errors import InputError, prefixed
 from pmbayes.games import Game
 from pmbayes.io.table import InputTable, Row, open_table
 from pmbayes.names import currency, label, number
-from pmbayes.pricing.logs.layouts import OFFERS, Headers
+from pmbayes.pricing.logs.groups import value_of
+from pmbayes.pricing.logs.layouts import OFFERS, STATED, Headers
 from pmbayes.pricing.logs.unread import Unread
 
 _REMEMBERED = 100_000  # spellings of a row whose meaning is kept
@@ -71,10 +72,11 @@ class Log:
             if k in table.unusable:
                 raise InputError(f'{table.name}: column "{self.header(role)}" {table.unusable[k]}')
         self.rows_read, self.rows_are_distinct = 0, False
-        self._unread = Unread(table.header, self.columns.values())
+        self.unread = Unread(table.header, self.columns.values())
         self._one_a_row = self.layout.name != "totals" and "id" not in self.columns
         # Where a row of totals could pass for data. A word in the first row is a name instead.
         counted = self._prices and (self.layout.name == "totals" or "count" in self.columns)
+        counted |= self.layout is STATED
         self._words = [
             k for k, cell in enumerate(first) if counted and not _SUMMARY.fullmatch(label(cell))
         ]
@@ -101,15 +103,16 @@ class Log:
     def tally(
         self,
         meaning: Callable[[dict[str, Any]], _Meaning],
-        each: Callable[[object, _Meaning], None] | None = None,
+        each: Callable[[Row, _Meaning], None] | None = None,
     ) -> Iterator[tuple[_Meaning, int]]:
         """Each distinct row's `meaning`, and how often it stands. Only empty rows are passed over.
 
-        With an id column, `each` gets every row's id and meaning too.
+        `each` gets every row's cells and meaning too.
         """
-        table, unread, person = self.table, self._unread, self.columns.get("id")
+        table, unread, within = self.table, self.unread, self.columns.get("within")
         roles = [role for role in self.columns if role != "id"]
-        pick = itemgetter(*(self.columns[role] for role in roles))
+        places = [self.columns[role] for role in roles]
+        pick = itemgetter(*places) if len(places) > 1 else lambda cells: (cells[places[0]],)
         width = max(k + 1 for k, name in enumerate(table.header) if name.strip())
         watched = unread.person if self._prices and self._one_a_row else None
         known: dict[Any, list[Any]] = {}  # from a row's cells to its meaning and its tally
@@ -122,6 +125,8 @@ class Log:
                     self._check_not_a_summary(cells)
                 if len(cells) != width:
                     cells = _fit(cells, width)
+                if within is not None:  # or every timestamp would be a new kind of row
+                    cells = [*cells[:within], value_of(str(cells[within])), *cells[within + 1 :]]
                 entry = known.get(values := pick(cells))
                 if entry is None:
                     if not any(map(label, cells)):
@@ -137,8 +142,8 @@ class Log:
                         yield entry[0], 1
                     unread.see_kind_of_row(cells)
                 entry[1] += 1
-                if each and person is not None:
-                    each(cells[person], entry[0])
+                if each:
+                    each(cells, entry[0])
             except InputError as error:
                 raise table.error(error, place) from None
             if watched is not None and not unread.repeats:
@@ -150,7 +155,7 @@ class Log:
     def notes(self) -> list[str]:
         """After `tally`: what a reader should know of the columns that were not read."""
         summed = self._one_a_row and "count" not in self.columns and self.rows_are_distinct
-        doubts = self._unread.warnings(
+        doubts = self.unread.warnings(
             prices=self._prices, summed=summed, stackable=self.layout is OFFERS
         )
         unread = [f'In {self.table.name}, column "{name}" {doubt}' for name, doubt in doubts]

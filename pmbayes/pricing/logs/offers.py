@@ -3,33 +3,22 @@
 import math
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from pmbayes import limits
-from pmbayes.errors import InputError
-from pmbayes.io.table import open_table
+from pmbayes.errors import InputError, prefixed
+from pmbayes.io.table import Row, open_table
 from pmbayes.names import currency, fold, label, number, yes_or_no
 from pmbayes.pricing.logs import layouts
-from pmbayes.pricing.logs.intervals import Answer, Answers
+from pmbayes.pricing.logs.groups import Groups, Meaning
+from pmbayes.pricing.logs.intervals import Answer, Answers, Group
 from pmbayes.pricing.logs.log import Log
+from pmbayes.pricing.logs.unread import is_unanswered, names_a_currency
 
-_NO_ANSWER = (
-    r"(-+|\?|\.|na|n/a|#n/a|nan|none|null|missing|dk|(i )?do(n['’]?t| not) know|unsure|not sure"
-    r"|refused|no answer|unanswered|prefer not to (say|answer))"
-)
-_UNANSWERED = re.compile(rf"|{_NO_ANSWER}(( ?/ ?| or ){_NO_ANSWER})*")
 _NO_BOUND = re.compile(r"|\.|na|n/a|nan|[+-]?(inf|infinity|∞)")
 _PAIRS = re.compile(r"(y(?:es)?|no?|1|0)\W*(y(?:es)?|no?|1|0)")
 _SAMPLED = 100  # rows of totals, in which sales are checked for being revenue
 _DISTINCT = 100_000  # kinds of answer, past which prices that go into bins lose a figure
-
-
-class _Row(NamedTuple):
-    """What a row says, and of how many people each."""
-
-    answers: tuple[tuple[Answer, int], ...]
-    prices: tuple[float, ...]
-    skipped: int
 
 
 def read_offers(
@@ -47,8 +36,21 @@ def read_offers(
         log = Log(table, headers)
         reader, people, stacked = _Reader(log, skip), _People(), "id" in log.columns
         answers = Answers("stacked" if stacked else log.layout.name)
+        named = {log.columns[role]: log.header(role) for role in log.named & {"by", "within"}}
+        watched = log.unread.others | named
+        if "within" in log.columns:
+            if log.layout in (layouts.INTERVALS, layouts.STATED):
+                raise InputError("--within compares the prices offered, and this layout has none")
+            answers.within = log.header("within")
+        groups = Groups(watched, binned=binned)
+
+        def add_stacked(cells: Row, row: Meaning) -> None:
+            if people.add(cells[log.columns["id"]], row):
+                groups.add(cells, row)
+
+        each = add_stacked if stacked else groups.add if watched else None
         figures, binary = 6, True
-        for row, times in log.tally(reader.row, people.add):
+        for row, times in log.tally(reader.row, each):
             answers.skipped += row.skipped * times
             binary = binary and bool(row.answers) and row.answers[0][1] <= 1
             answers.prices.update(row.prices)
@@ -68,7 +70,19 @@ def read_offers(
         raise InputError(f"{table.name}: no offers below the header, so there are no prices")
     if log.layout is layouts.VISITORS and binary:
         _check_totals(log, len(answers.prices))
+    answers.stated = all(answer.low == answer.high for answer in answers.counts)
+    if len(reader.values["within"]) == 1:
+        raise InputError(f'--within: "{answers.within}" has only one value, or one day')
+    groups.count()
+    with prefixed(table.name):
+        converted = names_a_currency(log.header(log.layout.roles[0]))
+        signs = set[str]().union(*reader.signs.values())
+        answers.currencies_differ = (not converted and groups.currencies_differ()) or len(signs) > 1
     answers.notes = log.notes() + reader.notes(answers)
+    counted = [k for role, k in log.columns.items() if role in layouts.COUNTED]
+    answers.notes += groups.warnings(
+        max(counted, default=math.inf), by_segment=answers.currencies_differ
+    )
     return answers
 
 
@@ -85,13 +99,11 @@ def _check_totals(log: Log, prices: int) -> None:
         )
 
 
-def _is_unanswered(cell: object) -> bool:
-    return bool(_UNANSWERED.fullmatch(fold(label(cell).replace("_", " "))))
-
-
 class _Reader:
     def __init__(self, log: Log, skip: bool) -> None:
-        self._log, self._skip, self._signs = log, skip, set[str]()
+        self._log, self._skip = log, skip
+        self.signs: dict[str, set[str]] = {}  # of currencies, in each segment
+        self.values: dict[str, dict[str, str]] = {"by": {}, "within": {}}  # as first spelled
         # Whether "count" is the row's own total; not known until a row has shown it.
         self._sums: bool | None = False if "count" in log.named else None
         self._ones = log.layout is layouts.OFFERS  # whether every answer is a number
@@ -116,29 +128,56 @@ class _Reader:
             ]
         return []
 
-    def row(self, cells: dict[str, Any]) -> _Row:
-        segment = label(self._log.filled(cells, "by")) if "by" in cells else ""
+    def row(self, cells: dict[str, Any]) -> Meaning:
+        segment = self._value(cells, "by", limits.SEGMENTS)
+        group = Group(segment, self._value(cells, "within", limits.GROUPS))
         count = self._log.count(cells)
+        if self._log.layout is layouts.STATED:
+            return self._stated(cells, "wtp", group, count)
         if self._log.layout.name == "totals":
-            return self._totals(cells, segment, count)
+            return self._totals(cells, group, count)
         if self._log.layout is layouts.INTERVALS:
-            return self._interval(cells, segment, count)
+            return self._interval(cells, group, count)
         asked = self._asked(cells)
         given = [(self._price(cells, role), said) for role, said in asked if said is not None]
-        answers = ((Answer.to(given, segment), count),) if given else ()
-        return _Row(answers, tuple(price for price, _ in given), (len(asked) - len(given)) * count)
+        answers = ((Answer.to(given, group), count),) if given else ()
+        return Meaning(
+            answers, tuple(price for price, _ in given), (len(asked) - len(given)) * count
+        )
 
-    def _interval(self, cells: dict[str, Any], segment: str, count: int) -> _Row:
-        if _is_unanswered(cells["lower"]) and _is_unanswered(cells["upper"]):
+    def _value(self, cells: dict[str, Any], role: str, most: int) -> str:
+        """The row's value in the column `by` or `within`, whatever its letter case."""
+        if role not in cells:
+            return ""
+        text = label(self._log.filled(cells, role) if role == "by" else cells[role])
+        value = self.values[role].setdefault(fold(text), text)
+        if len(self.values[role]) > most:
+            raise InputError(
+                f'"{self._log.header(role)}" is over the limit of {most:,} values for --{role}'
+            )
+        return value
+
+    def _stated(self, cells: dict[str, Any], role: str, group: Group, count: int) -> Meaning:
+        if is_unanswered(cells[role]):
+            self._unanswered(cells, role, "is no amount")
+            return Meaning((), (), count)
+        amount = self._price(cells, role) or -math.inf  # 0 is under every price, and is none
+        answer = Answer(amount, amount, None, False, group)
+        return Meaning(((answer, count),), answer.ends, 0)
+
+    def _interval(self, cells: dict[str, Any], group: Group, count: int) -> Meaning:
+        if is_unanswered(cells["lower"]) and is_unanswered(cells["upper"]):
             self._unanswered(cells, "lower", "is no bound")
-            return _Row((), (), count)
-        low, high = self._bound(cells, "lower") or -math.inf, self._bound(cells, "upper")
-        answer = Answer(low, math.inf if high is None else high, None, False, segment)
+            return Meaning((), (), count)
+        low, high = self._bound(cells, "lower"), self._bound(cells, "upper")
+        if low is not None and low == high:
+            return self._stated(cells, "lower", group, count)
+        answer = Answer(low or -math.inf, math.inf if high is None else high, None, False, group)
         if answer.low >= answer.high:
-            raise InputError(f"the lower bound, {low:g}, is not under the upper, {high:g}")
-        return _Row(((answer, count),), answer.ends, 0)
+            raise InputError(f"the lower bound, {answer.low:g}, is not under the upper, {high:g}")
+        return Meaning(((answer, count),), answer.ends, 0)
 
-    def _totals(self, cells: dict[str, Any], segment: str, count: int) -> _Row:
+    def _totals(self, cells: dict[str, Any], group: Group, count: int) -> Meaning:
         log, price = self._log, self._price(cells, "action")
         if log.layout is layouts.YES_NO:
             sales, refusals = log.count(cells, "yes"), log.count(cells, "no")
@@ -152,8 +191,8 @@ class _Reader:
             if sales and price > 1 and len(self._per_price) < _SAMPLED:
                 self._per_price.append(round(sales / price, 6))
         times = self._times(count, sales + refusals)
-        yes, no = (Answer.to([(price, sold)], segment) for sold in (True, False))
-        return _Row(((yes, sales * times), (no, refusals * times)), (price,), 0)
+        yes, no = (Answer.to([(price, sold)], group) for sold in (True, False))
+        return Meaning(((yes, sales * times), (no, refusals * times)), (price,), 0)
 
     def _times(self, count: int, total: int) -> int:
         """How often a row of totals stands. A count that is its total says nothing more."""
@@ -193,7 +232,7 @@ class _Reader:
 
     def _unanswered(self, cells: dict[str, Any], role: str, problem: str) -> bool | None:
         text = label(cells[role])
-        if not _is_unanswered(text):
+        if not is_unanswered(text):
             raise InputError(f'"{text}" {problem}')
         if self._skip:
             return None
@@ -210,10 +249,14 @@ class _Reader:
         value = number(cell, point_is_decimal=self._log.table.point_is_decimal)
         if value is None or not 0 <= value <= limits.LOSS:
             raise InputError(f'price "{label(cell)}" is not a number of 0 or more')
-        self._signs.update(currency(cell) if isinstance(cell, str) else "")
-        if len(self._signs) > 1:
-            signs = " and ".join(sorted(self._signs))
-            raise InputError(f"prices are in different currencies ({signs})")
+        if isinstance(cell, str) and (sign := currency(cell)):
+            signs = self.signs.setdefault(fold(label(cells.get("by", ""))), set())
+            signs.update(sign)
+            if len(signs) > 1:
+                raise InputError(
+                    f"prices are in different currencies ({' and '.join(sorted(signs))}); "
+                    "convert them, or use sample with --by and a column that tells them apart"
+                )
         return float(f"{value:.15g}")
 
 
@@ -224,13 +267,15 @@ class _People:
         self.held: dict[str, tuple[Answer, int]] = {}
         self._shared: dict[tuple[Answer, int], tuple[Answer, int]] = {}
 
-    def add(self, person: object, row: _Row) -> None:
+    def add(self, person: object, row: Meaning) -> bool:
+        """Returns whether this is the person's first answer."""
         if not (name := label(person)):
             raise InputError("the person's id is empty")
+        is_first = name not in self.held
         for answer, count in row.answers:
             if name in self.held:
                 before, weight = self.held[name]
-                if (weight, before.segment) != (count, answer.segment):
+                if (weight, before.group) != (count, answer.group):
                     raise InputError(f'"{name}" has another count or segment in an earlier row')
                 answer = before.narrowed(answer, f'"{name}"')
             elif len(self.held) == limits.PEOPLE:
@@ -238,3 +283,4 @@ class _People:
                     f"over the limit of {limits.PEOPLE:,} people; give their intervals"
                 )
             self.held[name] = self._shared.setdefault((answer, count), (answer, count))
+        return is_first
