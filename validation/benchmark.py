@@ -315,11 +315,11 @@ def survey() -> str:
 
 def reading() -> str:
     """Whole processes that read a long log, beside pandas."""
-    rows, start = [], np.datetime64("2026-01-01T00:00:00")
+    rows, start, step = [], np.datetime64("2026-01-01T00:00:00"), np.timedelta64(3, "s")
     lines: dict[str, Callable[[int], str]] = {
         "id,price,bought": lambda k: f"{k},{k % 9 + 1},{k % 2}\n",
         "id,price,bought,time,region": (
-            lambda k: f"{k},{k % 9 + 1},{k % 2},{start + 3 * k},R{k % 7}\n"
+            lambda k: f"{k},{k % 9 + 1},{k % 2},{start + k * step},R{k % 7}\n"
         ),
     }
     with tempfile.TemporaryDirectory() as folder:
