@@ -169,7 +169,7 @@ def _segments(result: Summary) -> list[Section]:
     ]
     header = ["segment", "people", "best price", "its chance", "median", "mean, at least"]
     table = Table(header, rows)
-    own = Section("Segments", "Each has its own curve, from the same prior.", "segments", table)
+    own = Section("Segments", "Each has its own curve, with no pooling.", "segments", table)
     caption = (
         "With few answers the best prices may differ by chance alone, and the last column stays "
         "near 50%. Near 0% or 100%, one segment surely pays more."

@@ -13,7 +13,7 @@ from pmbayes.names import fold
 from pmbayes.pricing.logs import mix, unread
 from pmbayes.pricing.logs.intervals import Answer, Group
 
-_TIME_OF_DAY = re.compile(r"(?<=\d)[T, ]+\d\d?:\d\d.*")
+_DAY_AND_HOUR = re.compile(r"(.*\d)[T, ]+\d\d?")
 _UNIX_TIME = re.compile(r"(1\d{9})(\d{3})*(\.\d+)?")  # 2001 to 2033, in seconds or finer
 _DAY = 86_400  # seconds
 _BATCH = 5_000  # rows that are counted at once, which is several times as fast as one by one
@@ -30,12 +30,22 @@ class Meaning:
     skipped: int
 
 
-@lru_cache(limits.GROUPS)
 def value_of(cell: str) -> str:
     """The value that a cell is grouped under. That of a timestamp is its day."""
-    if stamp := _UNIX_TIME.fullmatch(cell):
-        return str(int(stamp[1]) // _DAY * _DAY)
-    return fold(_TIME_OF_DAY.sub("", cell))
+    hour, colon, _ = cell.partition(":")
+    return (colon and _day(hour)) or _value(cell)
+
+
+@lru_cache(limits.GROUPS)
+def _day(hour: str) -> str:
+    return fold(stamp[1]) if (stamp := _DAY_AND_HOUR.fullmatch(hour)) else ""
+
+
+@lru_cache(limits.GROUPS)
+def _value(cell: str) -> str:
+    return (
+        str(int(stamp[1]) // _DAY * _DAY) if (stamp := _UNIX_TIME.fullmatch(cell)) else fold(cell)
+    )
 
 
 class Groups:
