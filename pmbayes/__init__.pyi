@@ -24,3 +24,5 @@ from .reference.run import Reference as Reference
 from .samplers.protocol import Draws as Draws
 from .stats.findings import Finding as Finding
 from .targets import LinearPosterior as LinearPosterior, Posterior as Posterior
+from .targets.densities.functions import Density as Density
+from .targets.resolve import density as density

@@ -13,6 +13,7 @@ from typing import Any
 from pmbayes.errors import InputError, located
 from pmbayes.io.files import reading
 
+HARD = ("funnel", "banana", "eight-schools", "mixture", "ill-conditioned", "heavy-tails")
 _PREFIX = "pmbayes_user_"
 
 
@@ -29,6 +30,11 @@ def bundled_path(name: str) -> Path:
 def names_a_file(spec: str) -> bool:
     """Whether `spec` is meant as `file.py:function`."""
     return ".py:" in spec or spec.endswith(".py")
+
+
+def builds_a_model(spec: str) -> bool:
+    """Whether `spec` is `file.py:function`, or the name of a hard problem."""
+    return names_a_file(spec) or spec.strip().lower() in HARD
 
 
 def user_function(spec: str) -> Callable[..., Any]:

@@ -10,10 +10,12 @@ from pmbayes import limits
 from pmbayes.errors import InputError, unknown
 from pmbayes.games import Game, catalogue
 from pmbayes.io import draws, files, suffixes
-from pmbayes.loading import bundled_path, name_of, names_a_file
+from pmbayes.loading import HARD, bundled_path, name_of, names_a_file
 from pmbayes.running import by_name
 from pmbayes.targets import Posterior
-from pmbayes.targets.resolve import names_a_model
+from pmbayes.targets.densities.functions import UNNAMED, Density
+from pmbayes.targets.program import built
+from pmbayes.targets.resolve import is_stan, names_a_model
 
 SURVEYS = ("exxon-valdez", "exxon-valdez-double", "kristrom", "crime")
 PROBLEMS = (
@@ -26,10 +28,15 @@ PRICING = "pricing"
 _STAN_DATA = (".json", ".r", ".rdump")
 
 
-def load_problem(name: str, prior: Any = None) -> Posterior:
-    """One of the 12 bundled cases with its data, such as the survey exxon-valdez."""
+def load_problem(name: str, prior: Any = None) -> Any:
+    """One of the 12 bundled cases, such as exxon-valdez, as a `Posterior` with its data.
+
+    Or one of the six hard problems, such as funnel, as a `pm.Model`.
+    """
+    if name.lower() in HARD and prior is None:
+        return built(name, name)
     if name.lower() not in PROBLEMS:
-        raise unknown("problem", name, PROBLEMS)
+        raise unknown("problem", name, PROBLEMS if prior else [*PROBLEMS, *HARD])
     folder = bundled_path(f"problems/{name.lower()}")
     return Posterior.from_log(Game.load(folder / "game.toml"), folder / "log.csv", prior)
 
@@ -62,7 +69,7 @@ def find_game(spec: str) -> Game:
         suffixes.refuse_draws(spec, "game or model", suffixes.DRAWS)
     if name.endswith(".toml") or Path(spec).is_file():
         return Game.load(spec)
-    raise unknown("game", spec, [PRICING, "FILE.toml", *catalogue.CATALOGUE, *PROBLEMS])
+    raise unknown("game", spec, [PRICING, "FILE.toml", *HARD, *catalogue.CATALOGUE, *PROBLEMS])
 
 
 def _sets_keys(path: Path) -> bool:
@@ -101,6 +108,9 @@ def posed(problems: Any, prior: Any) -> dict[str, tuple[Any, Any]]:
         listed = problems if isinstance(problems, list | tuple) else [problems]
         paired: list[Any] = []
         for spec in PROBLEMS if problems is None else listed:
+            if isinstance(spec, str) and spec.strip().lower() == "hard":
+                paired += HARD
+                continue
             follows = paired and _is_path(paired[-1]) and _is_path(spec)
             if follows and Path(spec).suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".json"):
                 spec = (paired.pop(), spec)
@@ -124,6 +134,8 @@ def _name(spec: Any, place: int) -> str:
         return log if first == PRICING else f"{os.fspath(first)} {log}"
     if _is_path(spec):
         return os.fspath(spec)
+    if isinstance(spec, Density) and spec.name != UNNAMED:
+        return spec.name
     return name_of(spec) if callable(spec) else f"problem {place}"
 
 
@@ -135,13 +147,12 @@ def _pose(spec: Any, prior: Any) -> tuple[Any, Any]:
     if not _is_path(subject):
         return subject, data
     text, folder = os.fspath(subject), Path(subject)
-    if folder.is_dir() and text.lower() not in (*PROBLEMS, PRICING):
-        for first, second in (("game.toml", "log.csv"), ("model.stan", "data.json")):
-            if (folder / first).exists():
-                return _pose(
-                    (folder / first, folder / second if (folder / second).exists() else None), prior
-                )
-        raise InputError(f"the folder {text} holds neither game.toml nor model.stan")
+    if text.strip().lower() in HARD:
+        return text, data
+    if folder.is_dir() and text.lower() not in (*PROBLEMS, PRICING) and not names_a_model(text):
+        if not (folder / "game.toml").exists():
+            raise InputError(f"the folder {text} holds neither game.toml nor model.stan")
+        return _pose((folder / "game.toml", next(folder.glob("log.csv"), None)), prior)
     if not names_a_model(text):
         return find_posterior(text, data, prior), None
     with files.reading(text.rpartition(":")[0] or text if names_a_file(text) else text) as path:
@@ -161,10 +172,10 @@ def with_their_data(words: Sequence[str]) -> list[Any]:
         elif not word.lower().endswith(_STAN_DATA):
             hint = "; judge compares draws" if draws.is_file(word) else ""
             raise InputError(f"{word} is not model.py:function, model.stan or data.json{hint}")
-        elif pairs and pairs[-1][1] is None and not names_a_file(pairs[-1][0]):
+        elif pairs and pairs[-1][1] is None and is_stan(pairs[-1][0]):
             pairs[-1] = pairs[-1][0], word
         else:
             raise InputError(f"{word} must follow the Stan program whose data it holds")
     given = {data for _, data in pairs if data}
     shared = given.pop() if len(given) == 1 else None
-    return [model if names_a_file(model) else (model, data or shared) for model, data in pairs]
+    return [(model, data or shared) if is_stan(model) else model for model, data in pairs]

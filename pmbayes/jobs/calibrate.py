@@ -12,13 +12,13 @@ from pmbayes.errors import InputError, SamplerError, trace
 from pmbayes.games import Game
 from pmbayes.io import files, netcdf
 from pmbayes.judging import designs
-from pmbayes.loading import name_of, names_a_file
+from pmbayes.loading import builds_a_model, name_of
 from pmbayes.records import Hidden
+from pmbayes.reference import baseline
 from pmbayes.reference.engine import Settings
 from pmbayes.reference.nuts import ENGINES
 from pmbayes.results import Result
 from pmbayes.running import Progress, by_name, exit_status, silent, stream
-from pmbayes.samplers import registry
 from pmbayes.samplers.protocol import Draws, Sampler
 from pmbayes.stats.ranks import Calibrated, judge_ranks
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance
@@ -198,7 +198,7 @@ def _model_designs(
         return designs.StanDesigns(subject, data, simulator, rng)
     if is_a_model(subject):
         return designs.ModelDesigns(subject, subject.name or "the PyMC model", count, rng)
-    if callable(subject) or names_a_file(str(subject)):
+    if callable(subject) or builds_a_model(str(subject)):
         return designs.ModelDesigns(built(subject, name_of(subject)), name_of(subject), count, rng)
     raise InputError(f"calibrate takes a Game or a model, not a {type(subject).__name__}")
 
@@ -206,7 +206,7 @@ def _model_designs(
 def _resolve(spec: Any, target: Target) -> Sampler:
     kind = spec.strip().lower() if isinstance(spec, str) else ""
     if kind not in ENGINES:
-        return registry.resolve(spec, target, also=ENGINES)
+        return baseline.resolve(spec, target, also=ENGINES)
     ENGINES[kind](target)  # compile now, or say that Stan is missing
     return Sampler(spec, partial(_nuts, kind, target), kind)
 

@@ -22,13 +22,12 @@ from pmbayes.judging.sources import named_sources
 from pmbayes.judging.verdicts import Options, assess
 from pmbayes.names import Renames, listed, renames
 from pmbayes.records import Hidden
-from pmbayes.reference import saved
+from pmbayes.reference import baseline, saved
 from pmbayes.reference.nuts import ENGINES
-from pmbayes.reference.own import renames_for
+from pmbayes.reference.own import published_variables, renames_for
 from pmbayes.reference.run import EXACT, Reference
 from pmbayes.results import Result
 from pmbayes.running import Progress, by_name, exit_status, silent, stream
-from pmbayes.samplers import registry
 from pmbayes.samplers.protocol import Sampler
 from pmbayes.stats import pictures
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance
@@ -42,6 +41,7 @@ _USUAL = {
     "linear": ("gaussian",),
     "pymc": ("advi", "laplace"),
     "stan": ("advi", "laplace"),
+    "density": ("nuts", "laplace"),
 }
 
 
@@ -177,6 +177,7 @@ def validate(
     Parameters
     ----------
     posterior : a `Posterior`, a `pm.Model` or a function that returns one, or a Stan file
+        Or a `Density`, the name of a hard problem, or a folder laid out as posteriordb's.
     samplers : a list of names and functions `(posterior, draws, rng)`, or a dict of them
         Unless `draws_from` is given, `tspm`, `gaussian` and `exact` by default, and for a model
         `advi` and `laplace`.
@@ -215,6 +216,7 @@ def validate(
     )
     target = as_target(posterior, data, [*selected, *sorted_by], rename)
     variables.check_known(selected, target.variables)
+    options = replace(options, selected=selected or published_variables(target, reference))
     if sorted_by:
         target.order = order_for(target, sorted_by)
     if regret_horizon is not None:
@@ -232,7 +234,7 @@ def validate(
     elif not sources:
         raise InputError("there is nothing to judge: give draws, or a sampler function")
     ready = [
-        replace(registry.resolve(spec, target, budget), name=name) for name, spec in specs.items()
+        replace(baseline.resolve(spec, target, budget), name=name) for name, spec in specs.items()
     ]
     given = _read(sources, target, options, ready)
     judge, assessed = assess(target, ready, given, replace(options, draws=draws), progress)

@@ -63,6 +63,7 @@ class Assessment(Verdict, Record):
     importance_ess: float | None = None
     run: Merged[Chains | None] = None
     ess_per_second: Omitted[float | None] = None
+    ess_per_gradient: Omitted[float | None] = None
     own_density_verdict: Omitted[str | None] = None
     own_density_reason: Omitted[str | None] = None
     regret: Omitted[Regret | NoRegret | None] = None
@@ -91,8 +92,10 @@ def failed(error: Exception) -> Assessment:
 def of_run(judge: Judge, name: str, run: Chains, rng: np.random.Generator) -> Assessment:
     """As `of_draws`, with the sampler's speed, and Pareto k-hat if it knows its own density."""
     assessment, given = replace(of_draws(judge, name, run.given, rng), run=run), run.given
-    if assessment.ess is not None:
-        assessment = replace(assessment, ess_per_second=assessment.ess / run.seconds)
+    if (ess := assessment.ess) is not None:
+        assessment = replace(assessment, ess_per_second=ess / run.seconds)
+        if run.gradients:
+            assessment = replace(assessment, ess_per_gradient=ess / run.gradients)
     free = [variable for variable in judge.target.variables if variable.free]
     if assessment.distances and run.log_density is not None and set(free) <= set(given.variables):
         density = judge.target.log_density(given.p[..., variables.columns(given.variables, free)])

@@ -27,7 +27,7 @@ from pmbayes.targets.stan_program import checked_data
 EVEN, UNEVEN, ADAPTIVE, PLAYED = "even design", "uneven design", "adaptive play", "draws played"
 _LENGTHS = tuple(k * ranks.RANKED for k in (4, 16, 64, 256))
 _WORTH = 1.5 * ranks.RANKED  # the ESS at which the draws that are ranked are nearly independent
-_TOO_SLOW_TO_PLAY = ("pymc", "stan", "advi")  # their adaptive data come from exact's play
+_TOO_SLOW_TO_PLAY = ("pymc", "stan", "nuts", "advi")  # their adaptive data come from exact's play
 _FLOOR = 1e-10  # shares under this are tied, since samplers underflow in different ways
 
 Places = Iterator[tuple[str, Floats]]

@@ -51,7 +51,7 @@ def assess(
     for sampler in samplers:
         say(f"Drawing from {sampler.name}")
         try:
-            runs[sampler.name] = _run(target, sampler, options)
+            runs[sampler.name] = drawn(target, sampler, options)
         except (SamplerError, InputError) as error:
             failures[sampler.name] = assessment.failed(error)
     every = {name: run.given for name, run in runs.items()} | dict(given)
@@ -71,11 +71,12 @@ def assess(
     return judge, assessed
 
 
-def _run(target: Target, sampler: Sampler, options: Options) -> Chains:
+def drawn(target: Target, sampler: Sampler, options: Options) -> Chains:
+    """A sampler's chains, ready for the judge."""
     run = Chains.run(
         sampler, target, options.chains, options.draws, stream(options.seed, sampler.name)
     )
-    by_exact = target.game is not None and registry.is_exact(sampler)
+    by_exact = sampler.kind == EXACT or (target.game is not None and registry.is_exact(sampler))
     given = replace(run.given, independent=sampler.independent, by_exact=by_exact)
     return replace(run, given=given.in_order(target.order))
 

@@ -35,7 +35,7 @@ class Walk:
     place : the coordinates in which the engine takes a start
     unconstrained : those in which it takes a density; None if it was not given a start
     log_density : in those coordinates, so with their Jacobian
-    gradients : what it cost, without the warm-up
+    gradients, warmup_gradients : what it cost after the warm-up, and in it
     """
 
     p: Floats
@@ -45,6 +45,7 @@ class Walk:
     energy: Floats | None
     diverging: Bools
     gradients: int
+    warmup_gradients: int = 0
 
     @property
     def points(self) -> Floats:

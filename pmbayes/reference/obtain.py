@@ -1,6 +1,5 @@
 """From `--reference` to a reference: run PyMC or Stan, open a saved one, or take the user's own."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,6 +15,7 @@ from pmbayes.reference import cache, health, own, saved
 from pmbayes.reference.nuts import ENGINES, Nuts, Say
 from pmbayes.reference.run import EXACT, Reference
 from pmbayes.samplers import registry
+from pmbayes.samplers.chains import Chains
 from pmbayes.targets import variables
 from pmbayes.targets.protocol import Target
 
@@ -33,8 +33,9 @@ def obtain(
 ) -> Reference:
     """The reference for `target`, whose health covers the free and the `selected` variables.
 
-    "pymc", the default, stands for a Stan program's or given draws' own. NUTS makes
-    `at_least` so many draws. With `remember`, a healthy run is kept in the cache, or taken from it.
+    "pymc", the default, stands for the target's own: its exact, published or given draws, or
+    Stan's NUTS. NUTS makes `at_least` so many draws. With `remember`, a healthy run is kept in the
+    cache, or taken from it.
     """
     gated, name = _gated(target, selected), spec.lower() if isinstance(spec, str) else ""
     if target.stored is not None:
@@ -44,6 +45,8 @@ def obtain(
         p = p if target.order is None else target.order.apply(target.variables, p)
         given = Reference.given(p, target.stored.diverging)
         return saved.sealed(target, replace(given, **saved.modes_in(target.source)))
+    if name == "pymc" and (target.exact or target.published):
+        spec, name = target.published, EXACT if target.exact else ""
     if name in ENGINES:
         name = "stan" if target.kind == "stan" else name
         path = _entry(target, name, gated, at_least, rng.bit_generator.state) if remember else None
@@ -87,11 +90,12 @@ def _nuts(
 
 
 def _exact(target: Target, rng: np.random.Generator, say: Say) -> Reference:
-    if target.game is None:
-        raise InputError("--reference exact serves the posterior of a game only")
+    if target.game is None and target.exact is None:
+        raise InputError("--reference exact serves a game, a hard problem or a Density with exact")
     say("Drawing the exact reference")
-    width = max(len(target.game.outcomes), len(target.game.actions))
-    count = min(_EXACT_DRAWS, limits.JUDGED_VALUES // width // health.CHAINS // 2)
-    sampler, start = registry.for_game(EXACT, target.game), time.perf_counter()
-    p = np.array([sampler.run(target.subject, count, own).p for own in rng.spawn(health.CHAINS)])
-    return replace(Reference.given(p, engine=EXACT), seconds=time.perf_counter() - start)
+    width = max(len(variables.names(target.variables)), len(target.about.actions))
+    count = _EXACT_DRAWS if target.game else own.DRAWS
+    count = min(count, limits.JUDGED_VALUES // width // health.CHAINS // 2)
+    run = Chains.run(registry.resolve(EXACT, target), target, health.CHAINS, count, rng)
+    p = run.given.in_order(target.order).p
+    return replace(Reference.given(p, engine=EXACT), seconds=run.seconds, trusted=not target.game)

@@ -26,7 +26,7 @@ from pmbayes.targets.given import Given, as_reference
 from pmbayes.targets.protocol import OutsideSupport, Target
 from pmbayes.targets.resolve import as_target, is_a_model, is_stan
 
-_DRAWS = 25_000  # a chain
+DRAWS = 25_000  # a chain
 
 
 def reference(
@@ -50,6 +50,15 @@ def reference(
     if text and not draws.is_file(text) and not Path(text).exists():
         raise unknown("reference", text, ["pymc", "stan", "exact", "FILE", "file.py:function"])
     return _from_draws(target, spec, selected)
+
+
+def published_variables(target: Target, reference: Any) -> list[str]:
+    """What to judge against published draws that lack a free variable, as posteriordb's may."""
+    if target.published is None or not (isinstance(reference, str) and reference.lower() == "pymc"):
+        return []
+    held = target.match(draws.read(target.published, **Given.wanted(target))).variables
+    is_whole = all(variable in held for variable in target.variables if variable.free)
+    return [] if is_whole else [variable.name for variable in held]
 
 
 def renames_for(target: Target) -> dict[str, str]:
@@ -93,7 +102,7 @@ def _from_function(
     count = limits.JUDGED_VALUES // len(variables.names(target.variables)) // health.CHAINS // 2
     sampler = Sampler(name, function)
     try:
-        given = Chains.run(sampler, target, health.CHAINS, min(_DRAWS, count), rng).given
+        given = Chains.run(sampler, target, health.CHAINS, min(DRAWS, count), rng).given
     except SamplerError as error:
         raise InputError(f"the reference gave no draws: {error}") from error
     if given.importance_ess is not None:

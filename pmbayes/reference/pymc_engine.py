@@ -25,6 +25,8 @@ _HELD = 40  # steps for which discrete variables keep their start, while the oth
 
 def engine(target: Target) -> Engine:
     """The target's model with its data. A `Program` compiles once."""
+    if target.kind == "density":
+        return _Functions(target)
     discrete = target.nuts()[0].model.discrete_value_vars
     return _Compound(target) if discrete else _Nutpie(target)
 
@@ -99,6 +101,9 @@ class _PyMC(Engine):
 class _Nutpie(_PyMC):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
+        self._compiled = self._compile(target)
+
+    def _compile(self, target: Target) -> Any:
         with quiet():
             import nutpie
             import pandas
@@ -116,18 +121,24 @@ class _Nutpie(_PyMC):
         ranges = {
             name: pandas.RangeIndex(len(labels)) for name, labels in (compiled.coords or {}).items()
         }
-        self._compiled = replace(compiled.with_data(**self._data), _coords=ranges)
+        return replace(compiled.with_data(**self._data), _coords=ranges)
+
+    def _with_gradient(self, place: Floats) -> tuple[float, Floats]:
+        return self._compiled.logp_func(place)
+
+    def _started_at(self, place: Floats) -> Any:
+        return replace(self._compiled, initial_point_func=lambda _: place.copy())
 
     def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
         points = points.reshape(-1, len(self._flat.start))
         with quiet():
-            density = np.array([float(self._compiled.logp_func(point)[0]) for point in points])
+            density = np.array([float(self._with_gradient(point)[0]) for point in points])
         return self._once_round(points, density)
 
     def _can_start(self, place: Floats) -> bool:
         """nutpie needs a gradient that is neither infinite nor lost to underflow."""
         with quiet():
-            density, gradient = self._compiled.logp_func(place)
+            density, gradient = self._with_gradient(place)
             return bool(np.isfinite([density, *gradient**2, *gradient**-2.0]).all())
 
     def walks(
@@ -141,9 +152,8 @@ class _Nutpie(_PyMC):
         depth = {"maxdepth": SCOUT_DEPTH} if quick else {}
 
         def walk(place: Floats, own_seed: int) -> list[Walk]:
-            started = replace(self._compiled, initial_point_func=lambda _: place.copy())
             try:
-                return self._sample(started, 1, settings, own_seed, **depth)
+                return self._sample(self._started_at(place), 1, settings, own_seed, **depth)
             except SamplerError:  # it ran into a gradient that is not finite
                 return []
 
@@ -201,7 +211,45 @@ class _Nutpie(_PyMC):
             energy=column(stats, "energy")[:, 0],
             diverging=column(stats, "diverging")[:, 0] > 0,
             gradients=int(column(stats, "n_steps").sum()),
+            warmup_gradients=int(np.sum(pyarrow.array(stats.column("n_steps"))[: settings.tune])),
         )
+
+
+class _Functions(_Nutpie):
+    """nutpie on the Python functions of a `Density`."""
+
+    def _compile(self, target: Target) -> Any:
+        from nutpie.compiled_pyfunc import from_pyfunc
+
+        density = self._density = target.density()
+        self._refusals: list[InputError] = []
+        return from_pyfunc(
+            density.dim,
+            make_logp_fn=lambda: self._with_gradient,
+            make_expand_fn=lambda *seeds: lambda x: {"x": x.copy()},
+            expanded_dtypes=[np.dtype(float)],
+            expanded_shapes=[(density.dim,)],
+            expanded_names=["x"],
+            make_initial_point_fn=lambda seed: density.initial(np.random.default_rng(seed)),
+        )
+
+    def _with_gradient(self, place: Floats) -> tuple[float, Floats]:
+        try:
+            value, gradient = self._density.logp_and_grad(place)
+        except InputError as error:
+            self._refusals.append(error)
+            raise
+        return float(value), gradient
+
+    def _started_at(self, place: Floats) -> Any:
+        return replace(self._compiled, _make_initial_points=lambda _: place.copy())
+
+    def _sample(self, *arguments: Any, **options: Any) -> list[Walk]:
+        try:
+            return super()._sample(*arguments, **options)
+        finally:
+            if self._refusals:  # nutpie keeps only its text
+                raise self._refusals[0] from None
 
 
 class _Compound(_PyMC):

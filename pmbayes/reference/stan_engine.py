@@ -16,6 +16,7 @@ from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.limits import cores
 from pmbayes.reference.engine import SCOUT_DEPTH, Engine, Settings, Start, Walk
 from pmbayes.targets import variables
+from pmbayes.targets.densities.of_stan import as_json, positions
 from pmbayes.targets.protocol import Target
 from pmbayes.targets.stan_program import read_output
 
@@ -37,10 +38,8 @@ class StanEngine(Engine):
         self._metric: tuple[str, str] | None = None  # the first that was learnt: its kind and JSON
 
     def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
-        def as_text(rows: Floats) -> str:
-            return json.dumps({"params_r": rows.tolist()})
-
-        return self._program.log_prob_anywhere("unconstrained", points, as_text, thorough=thorough)
+        table = self._program.log_prob_anywhere("unconstrained", points, as_json, thorough=thorough)
+        return table[:, 0]
 
     def places(self, points: Floats, like: Walk) -> Floats:
         """CmdStan cannot constrain a point, but a walk shows which parameters are simple maps."""
@@ -71,7 +70,7 @@ class StanEngine(Engine):
                 words = self._method(Path(folder), settings, quick)
                 words += ["random", f"seed={seed}", f"id={chain}", *self._init(Path(folder), start)]
                 try:
-                    return self._walk(Path(folder), words, unconstrained=start is not None)
+                    return self._walk(Path(folder), words, settings, placed=start is not None)
                 except SamplerError:
                     if start is None:
                         raise
@@ -84,7 +83,7 @@ class StanEngine(Engine):
         return [run[0] for run in runs]
 
     def _method(self, folder: Path, settings: Settings, quick: bool) -> list[str]:
-        lengths = [f"num_samples={settings.draws}", f"num_warmup={settings.tune}"]
+        lengths = [f"num_samples={settings.draws}", f"num_warmup={settings.tune}", "save_warmup=1"]
         adapt = ["adapt", f"delta={settings.target_accept}", "save_metric=1"]
         metric = [f"metric={_metric_kind(settings)}"]
         if quick and self._metric is not None:
@@ -104,25 +103,24 @@ class StanEngine(Engine):
         (folder / "init.json").write_text(json.dumps(values), encoding="utf-8")
         return [f"init={folder / 'init.json'}"]
 
-    def _walk(self, folder: Path, words: list[str], *, unconstrained: bool) -> tuple[Walk, str]:
+    def _walk(
+        self, folder: Path, words: list[str], settings: Settings, *, placed: bool
+    ) -> tuple[Walk, str]:
         """Run one chain. Returns it with its metric."""
-        latent = [f"diagnostic_file={folder / 'latent.csv'}"] if unconstrained else []
+        latent = [f"diagnostic_file={folder / 'latent.csv'}"] if placed else []
         self._program.call(words, folder / "out.csv", *latent)
-        table = read_output(folder / "out.csv")
+        whole = read_output(folder / "out.csv")
+        table = {name: column[settings.tune :] for name, column in whole.items()}
         p = np.column_stack([table[name] for name in self._headers(tuple(table))])
-        points = None
-        if unconstrained:  # after the sampler's own columns come positions, momenta and gradients
-            states = read_output(folder / "latent.csv")
-            own = [column for name, column in states.items() if not name.endswith("__")]
-            points = np.column_stack(own[: len(own) // 3])
         walk = Walk(
             p=p,
             place=p[:, self._free_columns],
-            unconstrained=points,
+            unconstrained=positions(folder / "latent.csv")[settings.tune :] if placed else None,
             log_density=table["lp__"].copy(),
             energy=table["energy__"].copy(),
             diverging=table["divergent__"] > 0,
             gradients=int(table["n_leapfrog__"].sum()),
+            warmup_gradients=int(whole["n_leapfrog__"][: settings.tune].sum()),
         )
         adapted = json.loads((folder / "out_metric.json").read_bytes())
         return walk, json.dumps({"inv_metric": adapted["inv_metric"]})

@@ -12,8 +12,10 @@ from pmbayes.records import Hidden
 from pmbayes.samplers.protocol import Draws, Sampler
 from pmbayes.stats.chains import kish
 from pmbayes.targets import variables
+from pmbayes.targets.densities.base import METER
 from pmbayes.targets.given import Given
 from pmbayes.targets.protocol import Target
+from pmbayes.targets.resolve import serving
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Chains:
     ----------
     seconds : float
         For all chains, at the pace of those after the first, which alone pays for any compiling.
+    gradients : int or None
+        Of all chains: as the sampler reported them, or else the points that it evaluated.
     """
 
     given: Hidden[Given]
@@ -43,6 +47,7 @@ class Chains:
     rejections: Rejections | None
     seconds: float
     first_call_seconds: float
+    gradients: int | None
 
     @classmethod
     def run(
@@ -51,9 +56,12 @@ class Chains:
         """Call the sampler once a chain, each time with an independent generator."""
         parts, read, times = [], [], []
         for own in rng.spawn(chains):
-            start = time.perf_counter()
-            raw = sampler.call(target.subject, draws, own)
+            start, before = time.perf_counter(), METER.points
+            with serving(target):
+                raw = sampler.call(target.subject, draws, own)
             times.append(time.perf_counter() - start)
+            if raw.gradients is None:
+                raw = replace(raw, gradients=METER.points - before)
             part, given = _read(sampler, target, raw, draws, own)
             parts.append(part)
             read.append(given)
@@ -84,6 +92,7 @@ class Chains:
             else None,
             chains * float(np.mean(times[1:] or times)),
             times[0],
+            sum(int(part.gradients or 0) for part in parts) or None,
         )
 
 
@@ -92,6 +101,8 @@ def _read(
 ) -> tuple[Draws, Given]:
     """One call's result, which is an array of the free variables or of all, or is labelled."""
     source: Any = raw.p
+    if isinstance(source, Given):
+        return raw, source
     free = tuple(one for one in target.variables if one.free)
     named = any(hasattr(source, key) for key in ("posterior", "data_vars", "stan_variables"))
     if isinstance(source, dict) or named or (target.game is None and hasattr(source, "columns")):
@@ -102,7 +113,7 @@ def _read(
         except (InputError, ValueError) as error:
             raise SamplerError(f"{sampler.name} gave draws that cannot be used: {error}") from None
         if len(given.p) > 1 or given.importance_ess:
-            return Draws(given.p, method=raw.method), given
+            return Draws(given.p, method=raw.method, gradients=raw.gradients), given
         raw, draws = replace(raw, p=given.p[0]), given.p.shape[1]
     else:
         given = Given(free if sampler.kind == "user" else target.variables, source)

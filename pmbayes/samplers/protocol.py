@@ -1,7 +1,7 @@
 """The sampler contract: a function `(posterior, draws, rng)` that returns one chain."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -35,6 +35,9 @@ class Draws:
         How many of those fell outside the simplex.
     method : str
         A word on how they were made, for the report.
+    gradients : int, optional
+        How many gradients they took, warm-up included. By default, the points that the sampler
+        evaluated through `density`.
     """
 
     p: Floats
@@ -43,6 +46,7 @@ class Draws:
     proposals: int | None = None
     outside: int | None = None
     method: str = ""
+    gradients: int | None = None
 
 
 SamplerFunction = Callable[[Any, int, np.random.Generator], ArrayLike | Draws]
@@ -83,6 +87,7 @@ class Sampler:
         for what, count, least in (
             ("proposals", chain.proposals, draws),
             ("outside", chain.outside, 0),
+            ("gradients", chain.gradients, 0),
         ):
             if count is not None and not (
                 isinstance(count, Real) and least <= float(count) < np.inf
@@ -97,7 +102,7 @@ class Sampler:
             p = p[resampled(weights, rng)]
         elif chain.log_density is not None:
             density = self._array("log densities", chain.log_density, (draws,))
-        return Draws(p, density, chain.weights, chain.proposals, chain.outside, chain.method)
+        return replace(chain, p=p, log_density=density)
 
     def to_act_on(self, posterior: Any, count: int, rng: np.random.Generator) -> Floats:
         """Finite draws. A few weighted draws mean nothing, so those come from a larger batch."""

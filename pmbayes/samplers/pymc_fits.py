@@ -1,5 +1,6 @@
 """PyMC's approximations as samplers of any model. Each call is a fit of its own."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from pmbayes.arrays import Floats
 from pmbayes.compat import quiet
 from pmbayes.errors import InputError, SamplerError
 from pmbayes.samplers.protocol import Draws
+from pmbayes.targets.flat import Flat
 from pmbayes.targets.program import Program, compiled, plain
 from pmbayes.targets.protocol import Target
 from pmbayes.targets.variables import join
@@ -48,22 +50,20 @@ def advi(target: Target, draws: int, rng: np.random.Generator, *, full_rank: boo
     )
     factor = spread if full_rank else np.diag(spread)
     method = "full rank" if full_rank else "mean field"
-    return _gaussian(program, mean[order], factor[order], draws, rng, method)
+    fit = _gaussian(program, mean[order], factor[order], draws, rng, method)
+    return replace(fit, gradients=STEPS // len(RATES) * len(RATES))
 
 
 def laplace(target: Target, draws: int, rng: np.random.Generator) -> Draws:
     """The Gaussian at the mode of the unconstrained density, with its Jacobian, as Stan's is."""
-    import pytensor
+    program, density = _continuous(target, "laplace"), target.density()
 
-    program = _continuous(target, "laplace")
+    def cost(point: Floats) -> tuple[float, Floats]:
+        value, gradient = density.logp_and_grad(point)
+        return -value, -gradient
 
-    def make() -> Any:
-        (logp,), point, _ = _flat(program, [program.model.logp()])
-        return compiled([point], [-logp, -pytensor.grad(logp, point)])
-
-    cost = program.once("laplace", make)
     with quiet():
-        found = optimize.minimize(cost, _flat(program, [])[2], jac=True, method="BFGS")
+        found = optimize.minimize(cost, Flat(program).start, jac=True, method="BFGS")
         mode, steps = found.x, 1e-4 * np.sqrt(np.abs(np.diag(found.hess_inv)))
         changes = [cost(mode + step)[1] - cost(mode - step)[1] for step in np.diag(steps)]
         curve = np.array(changes) / (2 * steps[:, None])
@@ -106,16 +106,6 @@ def _continuous(target: Target, who: str) -> Program:
     return program
 
 
-def _flat(program: Program, outputs: list[Any]) -> tuple[list[Any], Any, Floats]:
-    """`outputs` as functions of one unconstrained vector; that vector; and its initial value."""
-    from pymc.pytensorf import join_nonshared_inputs
-
-    model = program.model
-    start = program.once("start", lambda: model.initial_point(0))
-    joined, point = join_nonshared_inputs(start, outputs, model.value_vars)
-    return joined, point, np.concatenate([start[one.name].ravel() for one in model.value_vars])
-
-
 def _gaussian(
     program: Program,
     mean: Floats,
@@ -133,7 +123,7 @@ def _gaussian(
         values = model.replace_rvs_by_values([model[name] for name in program.names])
         jacobian = model.logp(model.free_RVs) - model.logp(model.free_RVs, jacobian=False)
         row = pt.concatenate([*(plain(value).ravel() for value in values), [jacobian]])
-        (joined,), point, _ = _flat(program, [row])
+        (joined,), point = Flat(program).of_one_vector([row])
         return compiled([point], joined)
 
     expand, normal = program.once("expand", make), rng.standard_normal((draws, len(mean)))

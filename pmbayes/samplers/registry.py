@@ -28,6 +28,7 @@ _FITS: dict[str, dict[str, Callable[..., Draws]]] = {
     "stan": {name: partial(stan_fits.sample, name=name) for name in stan_fits.METHODS},
     "draws": {},
 }
+_FITS["density"] = _FITS["pymc"]
 _RESAMPLING = ("smc", "pathfinder")
 
 
@@ -40,6 +41,10 @@ def resolve(
     if own := _own(spec):
         return own
     kind, fits = str(spec).strip().lower(), _FITS[target.kind]
+    if exact := target.exact:
+        if kind == "exact":
+            return Sampler(str(spec), lambda _, draws, rng: exact(draws, rng), kind, exact=True)
+        also = [*also, "exact"]
     if kind not in fits:
         raise unknown(
             f"sampler for {target.about.game}:", str(spec), [*fits, *also, "file.py:function"]
@@ -85,9 +90,9 @@ def for_game(
     raise unknown("sampler", name, [*NAMES, *also, "file.py:function"])
 
 
-def check_known(spec: SamplerSpec) -> None:
+def check_known(spec: SamplerSpec, also: Iterable[str] = ()) -> None:
     """Refuse what is a sampler for no posterior at all."""
-    names = dict.fromkeys([*NAMES, *(name for fits in _FITS.values() for name in fits)])
+    names = dict.fromkeys([*NAMES, *also, *(name for fits in _FITS.values() for name in fits)])
     if not _own(spec):
         kind = str(spec).strip().lower()
         if kind.startswith("tspm:"):

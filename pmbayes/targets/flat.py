@@ -48,6 +48,12 @@ class Flat:
             point[value.name], first = point[value.name].astype(like.dtype), first + like.size
         return point
 
+    def of_one_vector(self, outputs: list[Any]) -> tuple[list[Any], Any]:
+        """Symbolic `outputs` of the model's value variables as functions of one, and that one."""
+        from pymc.pytensorf import join_nonshared_inputs
+
+        return join_nonshared_inputs(self._start, outputs, self._model.value_vars)
+
     def log_density(self, vectors: Floats) -> Floats:
         """At each row, with the Jacobian."""
         model = self._model

@@ -20,6 +20,8 @@ from pmbayes.names import Finder, digest
 from pmbayes.stats import loo
 from pmbayes.stats.probes import Quantity
 from pmbayes.targets import AnyPosterior, LinearPosterior, Posterior, matching, predictive, tree
+from pmbayes.targets.densities.base import FlatDensity
+from pmbayes.targets.densities.of_games import LinearDensity, SimplexDensity
 from pmbayes.targets.posterior import SUM_TOLERANCE, on_simplex
 from pmbayes.targets.priors import OwnPrior
 from pmbayes.targets.program import Program
@@ -89,6 +91,9 @@ class LinearTarget(_AnyGameTarget):
     def __init__(self, posterior: LinearPosterior) -> None:
         super().__init__(posterior, "linear")
 
+    def density(self) -> FlatDensity:
+        return LinearDensity(self.subject)
+
     def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
         seen = self.subject.plays > 0
         if not seen.any():
@@ -116,6 +121,9 @@ class GameTarget(_AnyGameTarget):
         super().__init__(posterior, model)
         light = posterior.prior.family == "dirichlet" and tree.stretch(posterior)
         self.low_rank = not light or len(posterior.game.outcomes) <= _FEW
+
+    def density(self) -> FlatDensity:
+        return SimplexDensity(self.subject)
 
     def check_support(self, p: Floats, slack: float) -> None:
         OutsideSupport.check(

@@ -12,7 +12,7 @@ from pmbayes.compat import quiet
 from pmbayes.errors import InputError, located
 from pmbayes.games import Game
 from pmbayes.io.files import cache_folder
-from pmbayes.loading import bundled, user_function
+from pmbayes.loading import HARD, bundled, user_function
 from pmbayes.names import digest
 from pmbayes.targets.graph import Digests
 
@@ -171,9 +171,14 @@ def copied(model: Any) -> Any:
     return own
 
 
-def built(spec: Any, name: str, *arguments: object) -> Any:
-    """The `pm.Model` that a user's function, or the one that `spec` names, returns."""
+def built(spec: Any, name: str, *arguments: object, also: type | tuple[()] = ()) -> Any:
+    """The `pm.Model` that a user's function, or the one that `spec` names, returns.
+
+    It may `also` be of another type.
+    """
     with quiet():
+        if isinstance(spec, str) and spec.strip().lower() in HARD:
+            return bundled("hard").build(spec.strip().lower())
         function = spec if callable(spec) else user_function(spec)
         try:
             model = function(*arguments)
@@ -181,7 +186,7 @@ def built(spec: Any, name: str, *arguments: object) -> Any:
             raise
         except (Exception, SystemExit) as error:
             raise InputError(f"model {name} failed to build: {located(error)}") from error
-    if not hasattr(model, "named_vars"):
+    if not (hasattr(model, "named_vars") or isinstance(model, also)):
         raise InputError(f"model {name}: it must return a pm.Model, not a {type(model).__name__}")
     return model
 

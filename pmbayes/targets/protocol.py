@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from pmbayes.pricing.logs.intervals import Read
 from pmbayes.records import Merged, Omitted
 from pmbayes.stats.probes import Quantity
 from pmbayes.targets import AnyPosterior, matching
+from pmbayes.targets.densities.base import FlatDensity
 from pmbayes.targets.labels import Order
 from pmbayes.targets.program import Program
 from pmbayes.targets.stan_program import StanProgram
@@ -62,11 +64,13 @@ class Target(Protocol):
 
     Attributes
     ----------
-    kind : "game", "linear", "pymc", "stan" or "draws"
+    kind : "game", "linear", "pymc", "stan", "density" or "draws"
         It names the built-in samplers that serve the target.
     subject : what a user's sampler is handed
     game : the game, if there is one
     stored, source : the reference draws, if they are all that is known, and where they came from
+    exact, published : a function `(count, rng)` of exact draws, or a file of published ones
+        Where there is either, it is the usual reference.
     work : about how many numbers a gradient takes in, beyond the variables
     low_rank : whether NUTS may learn more of its metric than the diagonal
     one_mode : whether it is known to have no other, so that no scouts are needed
@@ -82,6 +86,8 @@ class Target(Protocol):
     game: AnyGame | None = None
     stored: Stored | None = None
     source: Any = None
+    exact: Callable[[int, np.random.Generator], Any] | None = None
+    published: Path | None = None
     work: int = 0
     low_rank: bool = True
     one_mode: bool = False
@@ -127,6 +133,10 @@ class Target(Protocol):
     def log_density(self, p: Floats) -> Floats | None:
         """The unnormalised log posterior, if it can be computed."""
         return None
+
+    def density(self) -> FlatDensity:
+        """The posterior as a function of one unconstrained vector."""
+        raise InputError(f"{self.about.game} has no density: it is known only by its draws")
 
     def example(self) -> Floats:
         """Some point of the support, as a row of the variables, with no two values alike."""

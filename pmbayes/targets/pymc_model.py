@@ -13,6 +13,8 @@ from pmbayes.errors import InputError, listing, located
 from pmbayes.names import coordinate
 from pmbayes.stats.probes import Quantity
 from pmbayes.targets import predictive, variables
+from pmbayes.targets.densities.base import FlatDensity
+from pmbayes.targets.densities.of_pymc import PyMCDensity
 from pmbayes.targets.flat import Flat
 from pmbayes.targets.program import Program, at_start, compiled, copied, density_at, plain
 from pmbayes.targets.protocol import About, Model, OutsideSupport
@@ -58,6 +60,9 @@ class ModelTarget(Model):
         self._free = described[: len(model.free_RVs)]
         self._program = Program(model, [one.name for one in self.variables])
         self._fingerprint = self._program.fingerprint
+        exact, right_for = getattr(model, "pmbayes_exact", (None, []))
+        if right_for == list(model.named_vars.values()):  # a hard problem that nobody has added to
+            self.exact = exact
         try:
             self._terms = self._program.once("terms", self._program.terms)
             self.derived_names = ["the log density"]
@@ -79,6 +84,9 @@ class ModelTarget(Model):
     def identity(self) -> object:
         starts = [one.tolist() for one in self.subject.initial_point(0).values()]
         return [self.fingerprint, self.signature, starts] if self._program.transparent else None
+
+    def density(self) -> FlatDensity:
+        return PyMCDensity(self._program, self.variables)
 
     def pymc(self) -> tuple[Program, dict[str, Any]]:
         return self._program, self._data

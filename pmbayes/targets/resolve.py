@@ -1,10 +1,10 @@
 """From whatever a user passes as a posterior to its target. No other code tells the kinds apart."""
 
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -12,21 +12,30 @@ from pmbayes.compat import include_paths
 from pmbayes.errors import InputError, listing
 from pmbayes.games import AnyGame
 from pmbayes.io import draws, suffixes
-from pmbayes.loading import name_of, names_a_file
+from pmbayes.loading import builds_a_model, name_of
 from pmbayes.names import Renames
 from pmbayes.targets import LinearPosterior, Posterior, variables
+from pmbayes.targets.densities.base import FlatDensity
+from pmbayes.targets.densities.functions import Density
+from pmbayes.targets.density import DensityTarget
 from pmbayes.targets.game import GameTarget, LinearTarget
 from pmbayes.targets.given import DrawsTarget
 from pmbayes.targets.labels import Order
 from pmbayes.targets.program import built
-from pmbayes.targets.protocol import Model, OutsideSupport, Target
+from pmbayes.targets.protocol import About, Model, OutsideSupport, Target
 from pmbayes.targets.pymc_model import ModelTarget
 from pmbayes.targets.stan_model import StanTarget
 
+_SERVED: dict[int, Target] = {}  # those whose samplers are running, by the id of their subject
+
 
 def names_a_model(text: str) -> bool:
-    """Whether `text` is `file.py:function` or a Stan program."""
-    return names_a_file(text) or text.lower().endswith(".stan")
+    """Whether `text` is `file.py:function`, a hard problem, or a Stan program or its folder."""
+    return builds_a_model(text) or text.lower().endswith(".stan") or _is_stan_folder(text)
+
+
+def _is_stan_folder(text: str) -> bool:
+    return bool(text) and os.path.isfile(os.path.join(text, "model.stan"))
 
 
 def is_stan(subject: Any) -> bool:
@@ -56,18 +65,62 @@ def as_target(
     suffixes.refuse_draws(data, "Stan data in JSON", tuple(no_data))
     if text.lower().endswith(".stan"):
         return StanTarget(Path(text), data, selected, includes)
+    if _is_stan_folder(text) and not builds_a_model(text):
+        return _of_folder(Path(text), data, selected)
     if data is not None:
         raise InputError("only a Stan program takes a file of data")
+    if isinstance(subject, Density):
+        return DensityTarget(subject)
     if isinstance(subject, Posterior | LinearPosterior):
         return GameTarget(subject) if isinstance(subject, Posterior) else LinearTarget(subject)
     if is_a_model(subject):
         return ModelTarget(subject, subject.name or "the PyMC model", selected)
-    if callable(subject) or names_a_file(text):
-        return ModelTarget(built(subject, name_of(subject)), name_of(subject), selected)
+    if callable(subject) or builds_a_model(text):
+        made = built(subject, name := name_of(subject), also=Density)
+        return as_target(made) if isinstance(made, Density) else ModelTarget(made, name, selected)
     if isinstance(subject, AnyGame | None) or (text and not draws.is_file(text)):
         what = f'"{text}"' if text else f"a {type(subject).__name__}"
         raise InputError(f"expected a Posterior, a PyMC model, a Stan program or draws, not {what}")
     return DrawsTarget(subject, selected, rename)
+
+
+def _of_folder(folder: Path, data: Any, selected: Sequence[str]) -> Target:
+    """As posteriordb lays one out: model.stan, with any data.json and published draws."""
+    if data is not None:
+        raise InputError(f"{folder} holds its own data; for other data, name its model.stan")
+    data = next(folder.glob("data.json"), None)
+    target = StanTarget(folder / "model.stan", data, selected, [])
+    target.about = About(folder.resolve().name)
+    target.published = next(iter(sorted(folder.glob("draws.json*"))), None)
+    return target
+
+
+@contextmanager
+def serving(target: Target) -> Iterator[None]:
+    """Meanwhile, `density` of its subject uses what the target has compiled."""
+    _SERVED[id(target.subject)] = target
+    try:
+        yield
+    finally:
+        _SERVED.pop(id(target.subject), None)
+
+
+def density(subject: Any, data: Any = None) -> FlatDensity:
+    """The flat, unconstrained view of a posterior, so that one sampler runs on every kind.
+
+    It has `dim`, `logp(x)`, `logp_and_grad(x)`, `initial(rng)`, `constrain(x)` and
+    `unconstrain(draws)`. Each takes one point, or a batch (n, dim). A sampler returns
+    `constrain(x)`, and every point that it evaluates is counted in its `gradients`.
+
+    Parameters
+    ----------
+    subject : what a sampler is handed, or anything that `validate` takes
+    data : a dict or a file, for a Stan program
+        There each call starts CmdStan, so single points are slow.
+    """
+    if isinstance(subject, FlatDensity):
+        return subject
+    return (_SERVED.get(id(subject)) or as_target(subject, data)).density()
 
 
 def order_for(target: Target, names: Sequence[str]) -> Order:
@@ -100,8 +153,11 @@ def as_model(spec: Any, data: Any = None) -> Model:
         return spec
     subject, own = spec if isinstance(spec, tuple) and len(spec) == 2 else (spec, None)
     text = os.fspath(subject) if isinstance(subject, str | os.PathLike) else ""
-    if not (is_a_model(subject) or callable(subject) or names_a_file(text)):
+    if not (is_a_model(subject) or callable(subject) or names_a_model(text)):
         what = f'"{text}"' if text else f"a {type(subject).__name__}"
         hint = "; judge compares draws" if draws.is_file(text) else ""
         raise InputError(f"expected a PyMC model or a Stan program, not {what}{hint}")
-    return cast(Model, as_target(subject, data if own is None and is_stan(subject) else own))
+    target = as_target(subject, data if own is None and is_stan(subject) else own)
+    if not isinstance(target, ModelTarget | StanTarget):
+        raise InputError(f"{name_of(subject)} must return a pm.Model here, not a Density")
+    return target

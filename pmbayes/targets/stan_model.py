@@ -20,6 +20,8 @@ from pmbayes.errors import InputError, SamplerError
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.stats.probes import Quantity
 from pmbayes.targets import matching, predictive, variables
+from pmbayes.targets.densities.base import FlatDensity
+from pmbayes.targets.densities.of_stan import StanDensity
 from pmbayes.targets.protocol import About, Model, OutsideSupport
 from pmbayes.targets.stan_program import StanProgram, checked_data, read_output
 from pmbayes.targets.variables import Variable
@@ -76,7 +78,7 @@ class StanTarget(Model):
 
     def derived(self, p: Floats) -> list[Quantity]:
         try:
-            density = self.subject.log_prob("constrained", self._as_csv(p))
+            density = self.subject.log_prob("constrained", self._as_csv(p))[:, 0]
         except SamplerError as error:
             said = str(error).partition(": ")[2]
             if at := re.search(r"\(in line (\d+), column (\d+).*", said):  # Stan names no variable
@@ -87,7 +89,12 @@ class StanTarget(Model):
         return [Quantity(self.derived_names[0], density.reshape(p.shape[:2]))]
 
     def density_anywhere(self, rows: Floats) -> Floats:
-        return self.subject.log_prob_anywhere("constrained", rows, self._as_csv)
+        return self.subject.log_prob_anywhere("constrained", rows, self._as_csv)[:, 0]
+
+    def density(self) -> FlatDensity:
+        held = [one for one in self.variables if not self._in("generated quantities", one)]
+        example = self.example()[variables.free_columns(self.variables)]
+        return StanDensity(self.subject, held, example)
 
     def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
         """CmdStan cannot constrain a point, but it writes those at which it starts its chains."""

@@ -120,8 +120,19 @@ class StanProgram:
         if done.returncode:
             raise SamplerError(f"Stan could not run: {cause(done.stdout + done.stderr)}")
 
+    def rewritten(self, parameter: str, model: str) -> "StanProgram":
+        """With one more `parameter` at the end, and another `model` block as its last."""
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "model.stan")).write_text(self.source, encoding="utf-8")
+            flags = "--auto-format", "--canonicalize=strip-comments"
+            source = _stanc(_cmdstan()[1], path, (), *flags)
+            source = re.split(r"(?m)^(?:model|generated quantities) \{", source)[0]
+            source = re.sub(r"(?ms)^(parameters \{.*?)^\}", rf"\1{parameter}\n}}", source, count=1)
+            path.write_text(f"{source}model {{\n{model}\n}}\n", encoding="utf-8")
+            return self.compile(path, self.data)
+
     def log_prob(self, space: str, points: str) -> Floats:
-        """At many points, where CmdStanPy takes one.
+        """At many points, where CmdStanPy takes one: a row of the value and its gradient for each.
 
         They are the text of a CSV file if the `space` is "constrained", and there is no Jacobian.
         If it is "unconstrained" they are JSON, and there is one.
@@ -131,20 +142,27 @@ class StanProgram:
             given, output = Path(folder, f"points.{suffix}"), Path(folder, "out.csv")
             given.write_text(points, encoding="utf-8")
             self.call(["log_prob", f"{space}_params={given}", f"jacobian={jacobian}"], output)
-            return read_output(output)["lp__"]
+            return np.column_stack(list(read_output(output).values()))
 
     def log_prob_anywhere(
-        self, space: str, points: Floats, as_text: Callable[[Floats], str], *, thorough: bool = True
+        self,
+        space: str,
+        points: Floats,
+        as_text: Callable[[Floats], str],
+        *,
+        thorough: bool = True,
+        slopes: int = 0,
     ) -> Floats:
         """`log_prob`, but NaN outside the declared constraints and −inf at other rejected points.
 
         One such point stops CmdStan, so they are found by halving; unless `thorough`, none is.
+        Each row keeps so many `slopes` of the gradient.
         """
 
         def evaluate(rows: Ints) -> list[Ints]:
             try:
-                values = self.log_prob(space, as_text(points[rows]))
-                density[rows] = np.where(np.isfinite(values), values, -np.inf)
+                density[rows] = self.log_prob(space, as_text(points[rows]))[:, : 1 + slopes]
+                density[rows[~np.isfinite(density[rows, 0])], 0] = -np.inf
             except SamplerError as error:
                 if len(rows) > 1:
                     return np.array_split(rows, 2) if thorough else []
@@ -152,7 +170,7 @@ class StanProgram:
                     density[rows] = np.nan
             return []
 
-        density, calls = np.full(len(points), -np.inf), 0
+        density, calls = np.full((len(points), 1 + slopes), -np.inf), 0
         parts = np.array_split(np.arange(len(points)), 1 + len(points) // _BATCH)
         with ThreadPoolExecutor(cores()) as pool:
             while parts:
