@@ -2,7 +2,6 @@
 
 import inspect
 import logging
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,19 +25,6 @@ def quiet(*, errors: bool = False) -> Iterator[None]:
             yield
     finally:
         logging.disable(before)
-
-
-@contextmanager
-def muted() -> Iterator[None]:
-    """Discard standard error itself, to which nutpie's Rust writes a backtrace if a chain fails."""
-    kept = os.dup(2)
-    try:
-        with open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        yield
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
 
 
 @cache

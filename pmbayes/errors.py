@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
-_LIBRARIES = (
+LIBRARIES = (
     str(Path(__file__).parent) + "/",
     "<",
     *map(sysconfig.get_path, ("purelib", "platlib", "stdlib")),
@@ -59,7 +59,7 @@ def raised(who: str, error: BaseException) -> SamplerError:
 def located(error: BaseException) -> str:
     """An exception on one line, with the last line of the user's own code that it passed."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+    own = [frame for frame in frames if not frame.filename.startswith(LIBRARIES)]
     where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
     return describe(error) + where
 

@@ -3,18 +3,22 @@
 import hashlib
 import importlib
 import importlib.util
+import pickle
 import sys
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pmbayes.errors import InputError, located
+from pmbayes.errors import LIBRARIES, InputError, located
 from pmbayes.io.files import reading
 
 HARD = ("funnel", "banana", "eight-schools", "mixture", "ill-conditioned", "heavy-tails")
 _PREFIX = "pmbayes_user_"
+_PACKING = threading.Lock()  # cloudpickle has one registry for all threads
 
 
 def bundled(name: str) -> Any:
@@ -79,9 +83,38 @@ def _digest(file: str) -> str:
         return hashlib.sha256(bytes(path.resolve()) + path.read_bytes()).hexdigest()[:16]
 
 
-def user_modules() -> list[ModuleType]:
-    """The users' files that have been loaded."""
-    return [module for name, module in list(sys.modules.items()) if name.startswith(_PREFIX)]
+def portable(spec: Any) -> Any:
+    """The function itself in place of `file.py:function`, for a machine that lacks the file."""
+    return user_function(spec) if isinstance(spec, str) and names_a_file(spec) else spec
+
+
+def packed(value: Any) -> bytes:
+    """A pickle for another process, which may be unable to import the user's scripts.
+
+    So their code goes along, unless it uses something that cannot be pickled.
+    """
+    import cloudpickle
+
+    with _PACKING:
+        known = cloudpickle.list_registry_pickle_by_value()
+        scripts = {x for x in list(sys.modules.values()) if _is_a_script(x)}
+        scripts = {x for x in scripts if x.__name__ in sys.modules and x.__name__ not in known}
+        for module in scripts:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            with suppress(pickle.PicklingError, TypeError):
+                return cloudpickle.dumps(value)
+        finally:
+            for module in scripts:
+                cloudpickle.unregister_pickle_by_value(module)
+        return cloudpickle.dumps(value)
+
+
+def _is_a_script(module: Any) -> bool:
+    file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+    if not isinstance(file, str) or file.startswith(LIBRARIES) or not file.endswith(".py"):
+        return False
+    return module.__name__.startswith(_PREFIX) or not Path(file).with_name("__init__.py").exists()
 
 
 def _user_module(file: str) -> ModuleType:

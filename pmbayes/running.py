@@ -1,7 +1,11 @@
 """What every run shares: progress, seeds, names for what it is given, and the exit status."""
 
+import ctypes
+import os
 import pickle
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -17,6 +21,29 @@ Progress = Callable[[str, int, int], None]
 
 def silent(task: str, done: int, total: int) -> None:
     """Show no progress."""
+
+
+@contextmanager
+def redirected(descriptor: int, to: int) -> Iterator[None]:
+    """Send a standard stream elsewhere for compiled code and child processes too."""
+    kept = os.dup(descriptor)
+    try:
+        os.dup2(to, descriptor)
+        yield
+    finally:
+        if sys.__stdout__ is not None:
+            sys.__stdout__.flush()
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)  # what C has printed may still be in its buffer
+        os.dup2(kept, descriptor)
+        os.close(kept)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Discard standard error itself, to which nutpie's Rust writes a backtrace if a chain fails."""
+    with open(os.devnull, "wb") as nowhere, redirected(2, nowhere.fileno()):
+        yield
 
 
 def exit_status(verdicts: Iterable[tuple[str, bool]]) -> int:

@@ -2,12 +2,16 @@
 
 from typing import Any
 
+from pmbayes import limits
 from pmbayes.io import draws
 from pmbayes.jobs.equivalent import Equivalence, equivalent
 from pmbayes.jobs.validate import Validation, validate
+from pmbayes.judging import invariance
+from pmbayes.running import stream
 from pmbayes.stats.verdict import MATCH
+from pmbayes.targets.resolve import as_target
 
-__all__ = ["assert_equivalent", "assert_matches_posterior"]
+__all__ = ["assert_equivalent", "assert_invariant", "assert_matches_posterior"]
 
 
 def assert_matches_posterior(
@@ -44,3 +48,17 @@ def assert_equivalent(a: Any, b: Any, *, seed: int = 1, **options: Any) -> Equiv
     if result.verdict != MATCH:
         raise AssertionError(f"{result.about.game}: {result.verdict}. {result.reason}")
     return result
+
+
+def assert_invariant(kernel: invariance.Kernel, subject: Any, seed: int | None = None) -> None:
+    """Fail, with the reason, if a transition kernel does not keep the posterior, or stands still.
+
+    `kernel(density, x, rng)` returns the batch `x`, of shape (n, dim), after one step. `density` is
+    `pb.density(subject)`, and `subject` is what `validate` takes. With exact draws the test takes
+    a second or two; without them, a reference is made first. It fails 1 in 1,000 right kernels, so
+    give a `seed`. It does not show that the kernel reaches the whole posterior.
+    """
+    __tracebackhide__ = True
+    seed = limits.seed(seed)
+    if fault := invariance.fault(kernel, as_target(subject), stream(seed, "invariance")):
+        raise AssertionError(f"{fault} (seed={seed})")

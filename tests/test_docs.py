@@ -65,6 +65,7 @@ def test_a_stale_quote_is_noticed():
     "name",
     [
         "README.md",
+        "bench.md",
         "commands.md",
         "diagnose.md",
         "models.md",

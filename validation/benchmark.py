@@ -270,6 +270,27 @@ def diagnose() -> str:
     return common.table(["variables", "`diagnose`, s", "ArviZ, s", "ratio"], rows)
 
 
+def density() -> str:
+    """Batches of 100 through `pb.density`, beside PyMC's own function, and without counting."""
+    rows = []
+    for name in ("banana", "eight-schools", "ill-conditioned"):
+        model = pb.load_problem(name)
+        flat, own = pb.density(model), model.logp_dlogp_function(ravel_inputs=True)
+        own.set_extra_values({})
+        x = np.array([flat.initial(RNG) for _ in range(100)])
+        works = (
+            partial(flat.logp_and_grad, x),
+            partial(flat._evaluate, x, gradient=True),
+            partial(lambda own, x: [own(point) for point in x], own, x),
+        )
+        rounds = [[seconds(work) for work in works] for _ in range(500)]
+        ours, uncounted, peer = 1e6 * np.min(rounds, axis=0) / len(x)
+        ratios = f"{ours / peer:.2f}", f"{ours / uncounted - 1:+.1%}"
+        rows.append([name, f"{ours:.2f}", f"{peer:.2f}", *ratios])
+    header = ["model", "`pb.density`, µs a point", "PyMC, µs a point", "ratio", "counting adds"]
+    return common.table(header, rows)
+
+
 # A child's peak starts at its parent's size, so a small process stands between it and this one.
 LAUNCHER = """
 import resource, subprocess, sys
@@ -396,7 +417,7 @@ def agent() -> str:
     return common.table(["offers", "α = 0.23, ms", "flat, ms", "ratio"], rows)
 
 
-_WHOLE_JOBS = (process, survey, reading, judging, equivalent, diagnose)
+_WHOLE_JOBS = (process, survey, reading, judging, equivalent, diagnose, density)
 PARTS = {part.__name__: part for part in (*_WHOLE_JOBS, agent, cases, growth, loop)}
 
 

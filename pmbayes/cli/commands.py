@@ -32,7 +32,8 @@ def pmbayes() -> None:
     LOG is a CSV or .xlsx file with columns action,feedback, and optionally count. For pricing:
       price,bought   price,yes,no   price,visitors,conversions   lower,upper
       bid1,answer1,bid2,answer2     bid1,bidh,bidl,answers
-    validate, equivalent, compare, calibrate and suite take any PyMC model or Stan program.
+    validate, equivalent, compare, calibrate and suite take any PyMC model or Stan program, or
+      a hard problem     funnel, banana, eight-schools, mixture, ill-conditioned, heavy-tails
     diagnose and judge take draws alone.
     """
 
@@ -101,8 +102,8 @@ def _subject(given: dict[str, Any]) -> Any:
 @several(
     "--sampler",
     "samplers",
-    f"{_SAMPLERS} By default tspm, gaussian and exact. For a model: advi and laplace (the "
-    "default), with fullrank-advi and smc for PyMC, or pathfinder for Stan.",
+    f"{_SAMPLERS} By default tspm, gaussian and exact. nuts serves all. For a model: advi and "
+    "laplace (the default), with fullrank-advi and smc for PyMC, or pathfinder for Stan.",
 )
 @click.option(
     "--draws-from",
@@ -118,6 +119,7 @@ def _subject(given: dict[str, Any]) -> Any:
     help="pymc, stan, exact or a saved reference.nc. Or your own: a file of draws, another Stan "
     "program, or file.py:function, which is an exact sampler or builds another model.",
 )
+@number("--draws", 5000, "Draws a chain, for each sampler.")
 @options.chains
 @options.verdict
 @number("--regret-horizon", None, "Also play each sampler for this many rounds, against exact.")
@@ -201,11 +203,21 @@ def diagnose(draws: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> 
 
 @pmbayes.command()
 @click.argument("problems", nargs=-1, metavar="[PROBLEM]...")
-@several("--sampler", "samplers", "As for validate. By default exact, gaussian and laplace.")
+@several(
+    "--sampler",
+    "samplers",
+    "As for validate. By default exact, gaussian and laplace; on hard, nuts, advi and laplace.",
+)
 @click.option("--reference", default="pymc", show_default=True, help="pymc, stan or exact.")
+@click.option(
+    "--draws", type=int, multiple=True, default=[5000], help="Draws a chain: 5000. Repeatable."
+)
+@number("--repeats", 1, "Runs of each sampler on each problem, at each --draws.")
+@number("--timeout", None, "Seconds after which a sampler is stopped in one cell.", float)
 @options.chains
 @options.tolerances
 @number("--jobs", None, "Processes. By default one a core.")
+@options.scheduler
 @options.cache
 @options.out("pmbayes-suite")
 @options.common
@@ -215,7 +227,8 @@ def suite(
     """Validate samplers on many problems. If it is stopped, the same command resumes.
 
     A PROBLEM is GAME [LOG], model.py:function, model.stan [DATA], or a folder with game.toml and
-    log.csv or with model.stan and data.json. The default is the 12 bundled cases.
+    log.csv or with model.stan and data.json. The default is the 12 bundled cases, and hard
+    stands for the six hard problems.
     """
     given |= {"checkpoint": out / "unfinished.json", **_unless_empty(samplers)}
     with working(out) as progress:
@@ -325,6 +338,7 @@ def experiment(file: str, seed: int, out: Path, as_json: bool, **given: Any) -> 
 @number("--plays", 20, "Plays of each action in the even design.")
 @number("--rounds", 50, "Rounds of adaptive play.")
 @number("--tolerance", 0.2, "The bias, in posterior sd, that a match rules out.", float)
+@options.scheduler
 @options.out("pmbayes-calibration")
 @options.common
 def calibrate(game: str, samplers: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:

@@ -75,10 +75,8 @@ truths = click.option(
     metavar="P1,P2,...",
     help=f"{_TRUTH} Or prior, for a draw a trial, or a FILE with one a row.",
 )
-running = _together(
-    number("--jobs", None, "Threads. By default one a core."),
-    click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler."),
-)
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")
+running = _together(number("--jobs", None, "Threads. By default one a core."), scheduler)
 budget = number("--budget", None, "The most proposals a chain, or a round, may take.")
 cache = click.option(
     "--cache/--no-cache", default=True, help="Whether to keep healthy references, and reuse them."
@@ -121,10 +119,7 @@ choice = _together(
     ),
 )
 verdict = _together(choice, tolerances)
-chains = _together(
-    number("--draws", 5000, "Draws a chain, for each sampler."),
-    number("--chains", 4, "Chains for each sampler."),
-)
+chains = number("--chains", 4, "Chains for each sampler.")
 _PRICE_COLUMNS = {
     "visitors": "how many saw the price",
     "conversions": "how many of those bought",

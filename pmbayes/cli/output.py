@@ -14,6 +14,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRe
 
 from pmbayes.io import files
 from pmbayes.report import terminal
+from pmbayes.running import redirected
 
 
 @contextmanager
@@ -51,7 +52,7 @@ def working(out: Path | None) -> Iterator[Any]:
             tenths = 10 * done // total
             console.print(f"{task} {count}, {current.time_remaining or 0:.0f} s left")
 
-    with bar, redirect_stdout(sys.stderr):
+    with bar, redirect_stdout(sys.stderr), redirected(1, 2):
         yield show
 
 

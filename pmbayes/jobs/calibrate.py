@@ -1,5 +1,8 @@
 """`calibrate`: simulation-based calibration of samplers, on a game or a model."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,17 +11,18 @@ import numpy as np
 
 from pmbayes import limits
 from pmbayes.arrays import Floats
+from pmbayes.cluster import ClusterError, on_cluster
 from pmbayes.errors import InputError, SamplerError, trace
 from pmbayes.games import Game
 from pmbayes.io import files, netcdf
 from pmbayes.judging import designs
-from pmbayes.loading import builds_a_model, name_of
+from pmbayes.loading import builds_a_model, name_of, portable
 from pmbayes.records import Hidden
 from pmbayes.reference import baseline
 from pmbayes.reference.engine import Settings
 from pmbayes.reference.nuts import ENGINES
 from pmbayes.results import Result
-from pmbayes.running import Progress, by_name, exit_status, silent, stream
+from pmbayes.running import Progress, by_name, exit_status, saying, silent, stream
 from pmbayes.samplers.protocol import Draws, Sampler
 from pmbayes.stats.ranks import Calibrated, judge_ranks
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance
@@ -27,7 +31,10 @@ from pmbayes.targets.program import built
 from pmbayes.targets.protocol import About, OutsideSupport, Target
 from pmbayes.targets.resolve import as_target, is_a_model, is_stan
 
+Places = dict[str, Floats]
 _USUAL = ("exact",)
+_TASK = 50  # simulations in a task of a cluster, each of which compiles anew
+_COMPILING = threading.Lock()  # PyTensor is not safe among the threads of one Dask worker
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -103,6 +110,7 @@ def calibrate(
     progress: Progress = silent,
     data: Any = None,
     simulator: Any = None,
+    scheduler: str | None = None,
 ) -> Calibration:
     """Check that a truth drawn from the prior ranks uniformly among each sampler's draws.
 
@@ -121,43 +129,47 @@ def calibrate(
         What `match` rules out: a bias in posterior sd, and an sd off by exp(tolerance / √2).
     data, simulator : for a Stan program, a dict or a JSON file, and a function `(data, rng)`
         It returns two dicts: parameters from the prior, and the data that it drew given them.
+    scheduler : str, optional
+        The address of a Dask scheduler, on which to run with the same numbers.
     """
     seed = limits.seed(seed)
     count = limits.whole("simulations", simulations, 10, limits.SIMULATIONS)
     plays = limits.whole("plays", plays, 1, 10**9)
     rounds = limits.whole("rounds", rounds, 2, limits.HORIZON)
     Tolerance(tolerance, tolerance)
-    plan: designs.Designs
-    rng = stream(seed, "truths")
     if not is_stan(game) and (data is not None or simulator is not None):
         raise InputError("only a Stan program takes data and a simulator; the others simulate")
-    if isinstance(game, Game):
-        empty = Posterior(game, None, prior)
-        plan = designs.GameDesigns(empty, count, plays, rounds, rng)
-        about = About.of(game, empty.prior)
-        usual = "pymc" if empty.prior.family == "custom" else "exact"
-    elif prior is not None:
+    if prior is not None and not isinstance(game, Game):
         raise InputError("a model has its own prior")
-    else:
-        plan = _model_designs(game, data, simulator, count, rng)
-        about, usual = plan.target.about, plan.target.kind
+    setting = _Setting(game, prior, data, simulator, count, plays, rounds, seed)
+    plan = setting.designs()
+    about, usual = plan.target.about, plan.target.kind
+    if isinstance(game, Game):
+        about = About.of(game, plan.target.subject.prior)
+        usual = "exact" if plan.target.one_mode else "pymc"
     specs = by_name([usual] if samplers is _USUAL else samplers, "sampler")
-    ready = {name: replace(_resolve(spec, plan.target), name=name) for name, spec in specs.items()}
+    ready = {name: _resolve(name, spec, plan.target) for name, spec in specs.items()}
     free = variables.names([variable for variable in plan.target.variables if variable.free])
     names, verdicts = [*free, *plan.target.derived_names], {}
     limits.whole("simulations times quantities", count * len(names), 1, limits.JUDGED_VALUES)
     for name, sampler in ready.items():
-        places: list[dict[str, Floats]] = []
+        places: list[Places] = []
+        if scheduler is None:
+            running = setting.places(plan, specs[name], sampler, range(count))
+        else:
+            running = _on_cluster(setting, name, specs[name], scheduler, progress)
         try:
-            for index, child in enumerate(np.random.SeedSequence(seed).spawn(count)):
-                progress(f"Calibrating {name}", index, count)
-                places.append(dict(plan.simulate(index, specs[name], sampler, child)))
-            progress(f"Calibrating {name}", count, count)
+            progress(f"Calibrating {name}", 0, count)
+            for place in running:
+                places.append(place)
+                progress(f"Calibrating {name}", len(places), count)
             by_design = {
                 design: np.array([simulation[design] for simulation in places])
                 for design in places[0]
             }
             verdicts[name] = judge_ranks(by_design, names, tolerance, [designs.PLAYED])
+        except ClusterError:
+            raise
         except OutsideSupport as error:
             verdicts[name] = Calibrated(DIFFERS, str(error))
         except (SamplerError, InputError) as error:  # dropping that simulation would bias the ranks
@@ -186,6 +198,60 @@ def calibrate(
     )
 
 
+@dataclass(frozen=True)
+class _Setting:
+    """The arguments from which any machine makes the same simulations."""
+
+    subject: Any
+    prior: Any
+    data: Any
+    simulator: Any
+    count: int
+    plays: int
+    rounds: int
+    seed: int
+
+    def designs(self) -> designs.Designs:
+        rng = stream(self.seed, "truths")
+        if not isinstance(self.subject, Game):
+            return _model_designs(self.subject, self.data, self.simulator, self.count, rng)
+        empty = Posterior(self.subject, None, self.prior)
+        return designs.GameDesigns(empty, self.count, self.plays, self.rounds, rng)
+
+    def places(
+        self, plan: designs.Designs, spec: Any, sampler: Sampler, indices: range
+    ) -> Iterator[Places]:
+        for index in indices:
+            child = np.random.SeedSequence(self.seed, spawn_key=(index,))
+            yield dict(plan.simulate(index, spec, sampler, child))
+
+    def task(self, name: str, spec: Any, first: int) -> tuple[int, list[Places] | Exception]:
+        """Some simulations on a Dask worker, or the first failure among them."""
+        with _COMPILING:
+            plan, indices = self.designs(), range(first, min(first + _TASK, self.count))
+            try:
+                sampler = _resolve(name, spec, plan.target)
+                return first, list(self.places(plan, spec, sampler, indices))
+            except (OutsideSupport, SamplerError, InputError) as error:
+                return first, error
+
+
+def _on_cluster(
+    setting: _Setting, name: str, spec: Any, scheduler: str, progress: Progress
+) -> Iterator[Places]:
+    """In their order, so that the first failure is that of one machine."""
+    sent = {key: portable(getattr(setting, key)) for key in ("subject", "prior", "simulator")}
+    work = partial(replace(setting, **sent).task, name, portable(spec))
+    firsts, arrived = range(0, setting.count, _TASK), {}
+    with closing(on_cluster(work, firsts, scheduler, saying(progress))) as running:
+        for first in firsts:
+            while first not in arrived:
+                arrived.update([next(running)])
+            if isinstance(some := arrived.pop(first), Exception):
+                raise some
+            yield from some
+
+
 def _model_designs(
     subject: Any, data: Any, simulator: Any, count: int, rng: np.random.Generator
 ) -> designs.Designs:
@@ -203,12 +269,12 @@ def _model_designs(
     raise InputError(f"calibrate takes a Game or a model, not a {type(subject).__name__}")
 
 
-def _resolve(spec: Any, target: Target) -> Sampler:
+def _resolve(name: str, spec: Any, target: Target) -> Sampler:
     kind = spec.strip().lower() if isinstance(spec, str) else ""
     if kind not in ENGINES:
-        return baseline.resolve(spec, target, also=ENGINES)
+        return replace(baseline.resolve(spec, target, also=ENGINES), name=name)
     ENGINES[kind](target)  # compile now, or say that Stan is missing
-    return Sampler(spec, partial(_nuts, kind, target), kind)
+    return Sampler(name, partial(_nuts, kind, target), kind)
 
 
 def _nuts(engine: str, target: Target, subject: Any, draws: int, rng: np.random.Generator) -> Draws:

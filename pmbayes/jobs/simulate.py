@@ -11,12 +11,13 @@ import numpy as np
 
 from pmbayes import limits
 from pmbayes.arrays import Floats, Ints
-from pmbayes.bandit import cluster, experiment, policies as catalogue, results
+from pmbayes.bandit import experiment, policies as catalogue, results
 from pmbayes.bandit.belief import prior_of
 from pmbayes.bandit.board import MEASURES, REGRET
 from pmbayes.bandit.results import Difference, Line, PolicyResult
 from pmbayes.bandit.trial import marks_for
 from pmbayes.bandit.truths import Truths
+from pmbayes.cluster import on_cluster
 from pmbayes.errors import InputError
 from pmbayes.games import AnyGame, Game
 from pmbayes.games.catalogue import is_pricing
@@ -229,12 +230,11 @@ class Plan:
                         out[index] = trial.reshape(len(MEASURES), -1)[:, kept]
                         left.remove(index)
                 progress(f"Playing {name}", trials - len(left), trials)
-                work = setting, policy, sorted(left)
-                running = (
-                    experiment.on_threads(*work, jobs)
-                    if scheduler is None or not left
-                    else cluster.on_cluster(*work, scheduler, saying(progress))
-                )
+                if scheduler is None or not left:
+                    running = experiment.on_threads(setting, policy, sorted(left), jobs)
+                else:
+                    play = partial(setting.play, policy)
+                    running = on_cluster(play, sorted(left), scheduler, saying(progress))
                 with closing(running):
                     for index, trial in running:
                         out[index] = trial[:, kept]

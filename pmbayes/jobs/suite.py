@@ -1,59 +1,39 @@
 """`suite`: samplers down, problems across."""
 
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, as_completed
-from contextlib import redirect_stdout
-from dataclasses import dataclass, fields
+import math
+import pickle
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
+from queue import SimpleQueue
 from typing import Any
 
+import numpy as np
+
 from pmbayes import limits, problems as bundled
-from pmbayes.errors import InputError, SamplerError, describe, located
+from pmbayes.cluster import on_cluster
+from pmbayes.errors import InputError, describe
 from pmbayes.io import files
 from pmbayes.io.checkpoint import Cells
-from pmbayes.jobs.validate import Validation, validate
-from pmbayes.names import digest
+from pmbayes.judging.cells import Batch, Cell, Run
+from pmbayes.judging.summary import Row, summary
+from pmbayes.judging.verdicts import Options
+from pmbayes.loading import HARD, packed, portable
 from pmbayes.records import unpack
+from pmbayes.reference.baseline import NUTS
 from pmbayes.results import Result
-from pmbayes.running import Progress, by_name, exit_status, identity, silent
+from pmbayes.running import Progress, by_name, exit_status, identity, saying, silent
 from pmbayes.samplers import registry
-from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance
+from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH, Tolerance
 from pmbayes.targets.protocol import About
-from pmbayes.targets.resolve import as_target
+from pmbayes.workers import Here, Worker
 
-
-@dataclass(frozen=True)
-class Cell:
-    """One sampler on one problem. The fields are those of `validate`; what is not known is None."""
-
-    problem: str
-    sampler: str
-    verdict: str
-    reason: str
-    within_tolerance: bool | None = None
-    approximation: bool = False
-    wasserstein: float | None = None
-    wasserstein_if_correct: float | None = None
-    mmd: float | None = None
-    mmd_if_correct: float | None = None
-    total_variation: float | None = None
-    total_variation_if_correct: float | None = None
-    ess: float | None = None
-    ess_used: float | None = None
-    ess_per_second: float | None = None
-    reference_healthy: bool | None = None
-    reference_reused: bool | None = None
-
-    @classmethod
-    def of(cls, problem: str, sampler: str, report: Validation) -> "Cell":
-        """From that problem's report."""
-        row = files.plain(unpack(report.samplers[sampler]))
-        row |= {
-            "reference_healthy": report.reference.healthy,
-            "reference_reused": report.reference.reused,
-        }
-        return cls(problem, sampler, **{x.name: row[x.name] for x in fields(cls) if x.name in row})
+Finished = Generator[tuple[str | None, Cell], None, None]
+_USUAL, _USUAL_IF_HARD = ("exact", "gaussian", "laplace"), (NUTS, "advi", "laplace")
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -62,13 +42,21 @@ class Suite(Result):
 
     Attributes
     ----------
-    results : a row for each `problem` and `sampler`, with its `verdict`, distances and speed
+    results : a row for each `problem`, `sampler`, `draws` and `repeat`
+        It has the `verdict`, the distances, the `squared_bias`, and the cost in `gradients`.
+    summary : a dict for each `problem`, `sampler` and `draws`
+        It has each measure's mean over the repeats, with a standard error such as `mmd_se`; the
+        share of each verdict; and under `best`, the measures in which it leads beyond noise.
     """
 
     problems: list[str]
     samplers: list[str]
+    draws: list[int]
+    repeats: int
+    chains: int
     tolerance: Tolerance
     results: list[Cell]
+    summary: list[Row]
 
     @property
     def exit_status(self) -> int:
@@ -84,16 +72,22 @@ class Suite(Result):
         return pandas.DataFrame(map(vars, self.results))
 
     def _attachments(self) -> dict[str, files.Content]:
-        return {"suite.csv": files.to_csv(self.to_frame()), "suite.tex": self._report().latex(self)}
+        import pandas
+
+        rows = [row | {"best": " ".join(row["best"])} for row in self.summary]
+        tables = {"suite.csv": files.to_csv(self.to_frame()), **self._report().latex(self)}
+        if len(self.results) > len(self.problems) * len(self.samplers):
+            tables["summary.csv"] = files.to_csv(pandas.DataFrame(rows))
+        return tables
 
 
 def suite(
     problems: Any = None,
-    samplers: Any = ("exact", "gaussian", "laplace"),
+    samplers: Any = _USUAL,
     *,
     prior: Any = None,
     reference: str = "pymc",
-    draws: int = 5_000,
+    draws: int | Sequence[int] = 5_000,
     chains: int = 4,
     shift: float = 0.1,
     spread: float = 0.1,
@@ -102,6 +96,9 @@ def suite(
     cache: bool = True,
     seed: int | None = None,
     progress: Progress = silent,
+    repeats: int = 1,
+    timeout: float | None = None,
+    scheduler: str | None = None,
 ) -> Suite:
     """Validate each sampler on each problem. A cell that fails is `inconclusive`, with the reason.
 
@@ -109,108 +106,157 @@ def suite(
     ----------
     problems : a list, or a dict from names; by default the 12 bundled cases
         Each is what `validate` takes, a game's name, a pair (game, log) or (Stan file, data), or a
-        folder that holds such a pair.
+        folder that holds such a pair. "hard" stands for the six hard problems.
     prior : for the games that are given by name or by file
     reference : "pymc", "stan" or "exact"
+    draws, repeats : one number of draws a chain or several, and the runs at each
+    timeout : float, optional
+        The seconds after which a sampler is stopped in one cell, with any compiling of its own.
+    scheduler : str, optional
+        The address of a Dask scheduler, on which to run with the same numbers.
     jobs : int, optional
         Processes; one a core by default. Only the timings depend on it.
     checkpoint : path, optional
         A file that keeps finished cells. The same call with the same `seed` resumes from it.
-    samplers, draws, chains, shift, spread, cache : as for `validate`
+    samplers, chains, shift, spread, cache : as for `validate`
     """
     if checkpoint is not None and seed is None:
         raise InputError("a checkpoint needs a seed, or no later run could resume from it")
     if str(reference).lower() not in ("pymc", "stan", "exact"):
         raise InputError("a suite's reference is pymc, stan or exact")
-    cache, seed, tolerance = cache and seed is not None, limits.seed(seed), Tolerance(shift, spread)
-    specs, posed = by_name(samplers, "sampler"), bundled.posed(problems, prior)
+    if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
+        raise InputError("the timeout must be a number of seconds above 0")
+    posed = bundled.posed(problems, prior)
+    if samplers is _USUAL and posed.keys() <= set(HARD):
+        samplers = _USUAL_IF_HARD
+    specs, budgets = by_name(samplers, "sampler"), _budgets(draws)
     limits.whole("the number of samplers", len(specs), 1, limits.POLICIES)
-    for spec in specs.values():
-        registry.check_known(spec)
-    options = {
-        "draws": limits.draws(draws, 1),
-        "chains": limits.whole("chains", chains, 1, limits.CHAINS),
-        "reference": reference,
-        "seed": seed,
-        **vars(tolerance),
-    }
+    repeats = limits.whole("repeats", repeats, 1, limits.REPEATS)
+    count = len(posed) * len(specs) * len(budgets) * repeats
+    limits.whole("the number of cells", count, 1, limits.SUITE_CELLS)
     jobs = limits.whole("jobs", limits.cores() if jobs is None else jobs, 1, limits.JOBS)
+    options = Options(
+        seed=limits.seed(seed),
+        reference=reference,
+        chains=limits.whole("chains", chains, 1, limits.CHAINS),
+        tolerance=Tolerance(shift, spread),
+        cache=cache and seed is not None,
+    )
+    for spec in specs.values():
+        registry.check_known(spec, also=[NUTS])
     store = Cells(checkpoint)
-    keys = {name: checkpoint and identity(spec) for name, spec in specs.items()}
-    work = partial(_column, specs, keys, options, cache, dict(store.rows))
-    columns: dict[str, list[Cell]] = {}
-    progress("Judging problems", 0, len(posed))
-    for name, cells in _each(work, posed, min(jobs, len(posed))):
-        columns[name] = [cell for _, cell in cells]
-        store.add({key: unpack(cell) for key, cell in cells if key})
-        progress("Judging problems", len(columns), len(posed))
+    known = {name: identity(spec) if checkpoint else None for name, spec in specs.items()}
+    runs = [Run(x, specs[x], known[x], n, k) for x, n, k in product(specs, budgets, range(repeats))]
+    batches = [Batch(x, *posed[x], runs, options, timeout, dict(store.rows)) for x in posed]
+    running, warnings = _running(batches, jobs, scheduler, progress)
+    cells: dict[tuple[str, str, int, int], Cell] = {}
+    progress("Judging cells", 0, count)
+    with closing(running):
+        for key, cell in running:
+            cells[cell.problem, cell.sampler, cell.draws, cell.repeat] = cell
+            if key and key not in store.rows:
+                store.add({key: unpack(cell)})
+            progress("Judging cells", len(cells), count)
+    results = _mindful_of_modes([cells[x] for x in product(posed, specs, budgets, range(repeats))])
     return Suite(
         about=About("suite"),
-        seed=seed,
+        warnings=warnings,
+        seed=options.seed,
         problems=list(posed),
         samplers=list(specs),
-        tolerance=tolerance,
-        results=[cell for name in posed for cell in columns[name]],
+        draws=budgets,
+        repeats=repeats,
+        chains=options.chains,
+        tolerance=options.tolerance,
+        results=results,
+        summary=summary(results),
     )
 
 
-def _each(work: Any, posed: Mapping[str, Any], jobs: int) -> Iterator[tuple[str, Any]]:
-    """Loky's processes, unlike the standard library's, need no main guard and take any function."""
-    if jobs == 1:
-        yield from ((name, work(name, *problem)) for name, problem in posed.items())
-        return
-    from loky import ProcessPoolExecutor
+def _budgets(draws: Any) -> list[int]:
+    budgets = [limits.draws(count, 1) for count in (draws if np.ndim(draws) else [draws])]
+    if not budgets or len(set(budgets)) < len(budgets):
+        raise InputError("draws must be one number, or several that all differ")
+    return sorted(budgets)
 
-    pool = ProcessPoolExecutor(jobs, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"})
+
+def _running(
+    batches: list[Batch], jobs: int, scheduler: str | None, progress: Progress
+) -> tuple[Finished, list[str]]:
+    """The cells as they finish, and a warning if they lack a process of their own."""
     try:
-        names = {pool.submit(work, name, *problem): name for name, problem in posed.items()}
-        yield from ((names[future], future.result()) for future in as_completed(names))
-    except BrokenExecutor as error:
-        raise SamplerError(
-            f"a process died, perhaps of a sampler's crash: {describe(error)}"
-        ) from error
-    finally:
-        pool.shutdown(kill_workers=True)
+        packed(batches)
+    except (pickle.PicklingError, TypeError) as error:
+        why = f"A sampler or a problem cannot be sent to another process ({describe(error)})"
+        if scheduler or batches[0].timeout:
+            raise InputError(f"{why}, which a timeout and a scheduler need") from None
+        here = (cell for batch in batches for cell in batch.cells(Here()))
+        return here, [f"{why}, so all ran in this one, which a crash would have ended."]
+    if scheduler is not None:
+        return _on_cluster(batches, scheduler, progress), []
+    return _on_processes(list(_split(batches, math.ceil(jobs / len(batches)))), jobs), []
 
 
-def _column(
-    specs: dict[str, Any],
-    keys: dict[str, Any],
-    options: dict[str, Any],
-    cache: bool,
-    finished: dict[str, dict[str, Any]],
-    problem: str,
-    subject: Any,
-    data: Any,
-) -> Sequence[tuple[str | None, Cell]]:
-    """One problem's cells, each with a key for all that it depends on, if it is worth keeping."""
-    cells: dict[str, tuple[str | None, Cell]] = {}
+def _split(batches: list[Batch], parts: int) -> Iterator[Batch]:
+    """Each part makes its problem's reference again, so they are split only to fill the workers."""
+    for batch in batches:
+        for first in range(min(parts, len(batch.runs))):
+            yield replace(batch, runs=batch.runs[first::parts])
 
-    def failed(name: str, error: Exception) -> None:
-        ours = isinstance(error, InputError | SamplerError)
-        reason = f"No draws: {error if ours else located(error)}"
-        cells[name] = None, Cell(problem, name, INCONCLUSIVE, reason)
 
-    try:
-        with redirect_stdout(sys.stderr):
-            target, left = as_target(subject, data), {}
-            known = any(keys.values()) and target.identity
-            for name, spec in specs.items():
-                key = digest([problem, known, name, keys[name], options]) if known else None
-                try:
-                    registry.resolve(spec, target)
-                except InputError as error:
-                    failed(name, error)
-                    continue
-                if key in finished:
-                    cells[name] = key, Cell(**finished[key])
-                else:
-                    left[name] = key
-            if left:
-                chosen = {name: specs[name] for name in left}
-                report = validate(target, chosen, cache=cache, **options)
-                cells |= {name: (key, Cell.of(problem, name, report)) for name, key in left.items()}
-    except Exception as error:
-        for name in specs.keys() - cells.keys():
-            failed(name, error)
-    return [cells[name] for name in specs]
+def _on_processes(batches: list[Batch], jobs: int) -> Finished:
+    """A thread watches each worker, and takes it from batch to batch."""
+    workers = [Worker(_ONE_THREAD if jobs > 1 else {}) for _ in batches[:jobs]]
+    waiting, finished = iter(batches), SimpleQueue[Any]()
+
+    def watch(worker: Worker) -> None:
+        try:
+            for batch in waiting:
+                for cell in batch.cells(worker):
+                    finished.put(cell)
+        except BaseException as error:
+            finished.put(error)
+
+    with ThreadPoolExecutor(len(workers)) as threads:
+        try:
+            for worker in workers:
+                threads.submit(watch, worker)
+            for _ in range(sum(len(batch.runs) for batch in batches)):
+                if isinstance(cell := finished.get(), BaseException):
+                    raise cell
+                yield cell
+        finally:
+            for worker in workers:
+                worker.close()
+
+
+def _on_cluster(batches: list[Batch], scheduler: str, progress: Progress) -> Finished:
+    """A task is one sampler on one problem."""
+    runs = [replace(run, spec=portable(run.spec)) for run in batches[0].runs]
+    tasks = [
+        replace(batch, subject=portable(batch.subject), runs=[x for x in runs if x.sampler == name])
+        for batch in batches
+        for name in dict.fromkeys(run.sampler for run in runs)
+    ]
+    work = partial(_task, tasks)
+    with closing(on_cluster(work, range(len(tasks)), scheduler, saying(progress))) as running:
+        for _, cells in running:
+            yield from cells
+
+
+def _task(batches: list[Batch], index: int) -> tuple[int, list[tuple[str | None, Cell]]]:
+    with closing(Worker(_ONE_THREAD)) as worker:
+        return index, list(batches[index].cells(worker))
+
+
+def _mindful_of_modes(cells: list[Cell]) -> list[Cell]:
+    """Cells are judged apart. If one led to a mode that the reference lacks, no other can match."""
+    finders = {cell.problem: cell.sampler for cell in cells if cell.found_mode}
+    for k, cell in enumerate(cells):
+        if cell.verdict == MATCH and cell.problem in finders and not cell.found_mode:
+            reason = (
+                f"It agrees with a reference that lacks a mode which {finders[cell.problem]} "
+                "found. Judge the two together with validate."
+            )
+            cells[k] = replace(cell, verdict=INCONCLUSIVE, reason=reason, within_tolerance=None)
+    return cells

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from pmbayes.arrays import Bools, Floats
-from pmbayes.compat import low_rank_option, muted, quiet, start_chain
+from pmbayes.compat import low_rank_option, quiet, start_chain
 from pmbayes.errors import InputError, SamplerError, describe
 from pmbayes.limits import cores
 from pmbayes.reference.engine import SCOUT_DEPTH, Engine, Settings, Start, Walk
+from pmbayes.running import muted
 from pmbayes.targets import variables
 from pmbayes.targets.flat import Flat
 from pmbayes.targets.protocol import Target

@@ -140,11 +140,11 @@ def name_ticks(axes: Axes, names: Sequence[str]) -> None:
     axes.set_xticks(range(0, len(names), step), shown, **slant)
 
 
-def log_axis(axes: Axes, which: str) -> None:
+def log_axis(axes: Axes, which: str, form: str = ",.10g") -> None:
     """A log scale whose labels need no formula."""
     (axes.set_xscale if which == "x" else axes.set_yscale)("log")
     axis = axes.xaxis if which == "x" else axes.yaxis
-    axis.set_major_formatter(lambda value, _: f"{value:,.10g}")
+    axis.set_major_formatter(lambda value, _: format(value, form))
     axis.set_minor_formatter(lambda value, _: "")
 
 

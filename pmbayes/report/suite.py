@@ -1,14 +1,19 @@
 """The report on a suite, and its table in LaTeX."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from matplotlib.figure import Figure
 
 from pmbayes.io.files import FORMAT_VERSION
-from pmbayes.jobs.suite import Cell, Suite
-from pmbayes.report import style
+from pmbayes.jobs.suite import Suite
+from pmbayes.judging.cells import Cell
+from pmbayes.report import budgets, style
 from pmbayes.report.layout import Document, Section, Table, beside, number
 from pmbayes.report.terminal import printable
 
 _TONES = {"match": "#cdeadb", "differs": "#f6cfc4", "inconclusive": "#f7eab8"}
+_WORST = ("differs", "inconclusive", "match")
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     **{sign: f"{{{sign}}}" for sign in "[]*"},  # after a row's end they would be its options
@@ -18,15 +23,15 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "–": "--",
 }
 
 
 def document(result: Suite) -> Document:
     """The grid, then what each error buys."""
     cells, tolerance = _cells(result), result.tolerance
-    grid = [
-        [name, *(cells[one, name].verdict for one in result.samplers)] for name in result.problems
-    ]
+    grid = [[x, *(_verdicts(result, one, x) for one in result.samplers)] for x in result.problems]
     rows = [
         [
             one.problem,
@@ -36,38 +41,41 @@ def document(result: Suite) -> Document:
             beside(one.mmd, one.mmd_if_correct),
             number(one.ess_per_second),
         ]
-        for one in result.results
+        for one in cells.values()
     ]
-    reasons = [
-        [one.problem, one.sampler, one.reason] for one in result.results if one.verdict != "match"
-    ]
+    reasons = [[x.problem, x.sampler, x.reason] for x in cells.values() if x.verdict != "match"]
+    shown = ""
+    if _is_repeated(result):
+        shown = f" Shown is the worst repeat at {result.draws[-1]:,} draws; suite.csv has them all."
     open_ = [one for one in result.results if one.verdict == "inconclusive"]
     reused = len({one.problem for one in result.results if one.reference_reused})
     sections = [
         Section(
             "Verdicts",
             f"A match rules out a shift of {tolerance.shift:g} sd and a spread "
-            f"{100 * tolerance.spread:g}% off.",
+            f"{100 * tolerance.spread:g}% off.{shown}",
             "verdicts",
         ),
+        *(budgets.sections(result) if _is_repeated(result) else ()),
         Section(
             "Error against cost",
             "One point a problem, filled for a match. The error is the largest Wasserstein "
             "distance among the marginals, in posterior sd; in brackets is what a correct "
             "sampler would give. Problems that run side by side slow each other: for timings to "
-            "quote, use --jobs 1.",
+            f"quote, use --jobs 1.{shown}",
             "cost",
             Table(["problem", "sampler", "verdict", "Wasserstein", "MMD", "ESS/s"], rows, 3),
         ),
         Section(
             "Reasons",
-            "For all but a match.",
+            f"For all but a match.{shown}",
             table=Table(["problem", "sampler", "reason"], reasons, 3) if reasons else None,
         ),
     ]
     return Document(
         "Samplers by problems",
         f"samplers: {len(result.samplers)} · problems: {len(result.problems)}"
+        + (f" · repeats: {result.repeats}, at {result.draws[-1]:,} draws below" if shown else "")
         + (f" · references reused from the cache: {reused}" if reused else ""),
         [
             f"Inconclusive cells: {len(open_)}. The first is {x.sampler} on {x.problem}. {x.reason}"
@@ -108,38 +116,69 @@ def figures(result: Suite) -> dict[str, Figure]:
             times, errors, verdicts = zip(*points, strict=True)
             fills = [tone if verdict == "match" else "none" for verdict in verdicts]
             handles[name] = axes.scatter(times, errors, facecolors=fills, edgecolors=tone)
+    drawn = {"verdicts": grid, **(budgets.figures(result) if _is_repeated(result) else {})}
     if not handles:
-        return {"verdicts": grid}
+        return drawn
     for which in "xy":
         style.log_axis(axes, which)
     axes.set(xlabel="µs an effective draw", ylabel="Wasserstein distance, in sd")
     style.legend(cost, handles)
-    return {"verdicts": grid, "cost": cost}
+    return drawn | {"cost": cost}
 
 
-def latex(result: Suite) -> str:
-    """A tabular that needs no package: each verdict, with its Wasserstein distance."""
+def latex(result: Suite) -> dict[str, str]:
+    """Tabulars that need no package, by the names of their files."""
+    if _is_repeated(result):
+        return {
+            file: _tabular(budgets.table(result, measure), budgets.CAPTIONS[measure], marked=True)
+            for file, measure in (("suite.tex", "squared_bias"), ("ess.tex", "ess_per_gradient"))
+        }
     cells = _cells(result)
 
     def entry(cell: Cell) -> str:
         return cell.verdict + ("" if cell.wasserstein is None else f" ({cell.wasserstein:.2f})")
 
-    rows = [["sampler", *result.problems]]
-    rows += [
-        [one, *(entry(cells[one, name]) for name in result.problems)] for one in result.samplers
-    ]
-    header, *body = (
-        " & ".join(printable(text).translate(str.maketrans(_LATEX)) for text in row) + r" \\"
-        for row in rows
-    )
+    rows = [[one, *(entry(cells[one, x]) for x in result.problems)] for one in result.samplers]
+    table = Table(["sampler", *result.problems], rows)
+    return {"suite.tex": _tabular(table, "In brackets: the Wasserstein distance, in sd.")}
+
+
+def _tabular(table: Table, caption: str, *, marked: bool = False) -> str:
+    """If the numbers are `marked`, the best are set in bold."""
+
+    def line(row: Sequence[str], names: int) -> str:
+        cells = [printable(text).translate(str.maketrans(_LATEX)) for text in row]
+        for k in range(names, len(row)):
+            if marked and row[k].endswith(budgets.BEST):
+                cells[k] = rf"\textbf{{{cells[k].removesuffix(budgets.BEST)}}}"
+        return " & ".join(cells) + r" \\"
+
+    width = len(table.header)
     lines = [
-        f"% pmbayes format version {FORMAT_VERSION}. In brackets: the Wasserstein distance, in sd.",
-        rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}",
-        *(r"\hline", header, r"\hline", *body, r"\hline"),
-        r"\end{tabular}",
+        f"% pmbayes format version {FORMAT_VERSION}. {caption.replace(budgets.BEST, ' bold')}",
+        rf"\begin{{tabular}}{{{'l' * width}}}",
+        *(r"\hline", line(table.header, width), r"\hline"),
+        *(line(row, table.names) for row in table.rows),
+        *(r"\hline", r"\end{tabular}"),
     ]
     return "\n".join(lines) + "\n"
 
 
+def _is_repeated(result: Suite) -> bool:
+    return result.repeats * len(result.draws) > 1
+
+
+def _verdicts(result: Suite, sampler: str, problem: str) -> str:
+    """At the most draws: the verdict, or how many repeats had each."""
+    place = sampler, problem, result.draws[-1]
+    counts = Counter(x.verdict for x in result.results if (x.sampler, x.problem, x.draws) == place)
+    return ", ".join(f"{n} {word}" if len(counts) > 1 else word for word, n in counts.most_common())
+
+
 def _cells(result: Suite) -> dict[tuple[str, str], Cell]:
-    return {(one.sampler, one.problem): one for one in result.results}
+    """Of each sampler and problem at the most draws, the first repeat with the worst verdict."""
+    cells: dict[tuple[str, str], list[Cell]] = {}
+    for cell in result.results:
+        if cell.draws == result.draws[-1]:
+            cells.setdefault((cell.sampler, cell.problem), []).append(cell)
+    return {key: min(same, key=lambda x: _WORST.index(x.verdict)) for key, same in cells.items()}

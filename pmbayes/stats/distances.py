@@ -12,6 +12,7 @@ from pmbayes.arrays import Floats
 from pmbayes.compat import psis_loo
 
 _WAVES, _BRIDGES = 256, 100  # random features for the MMD, and simulations of a correct sampler
+_RESAMPLED = 2_000_000  # values, in all the resamples from which a floor is worked out
 _LEVELS = (np.arange(100) + 0.5) / 100  # of the quantiles at which those are simulated
 
 
@@ -100,3 +101,19 @@ def importance(log_ratios: Floats) -> tuple[float | None, float | None]:
         return float(psis_loo(log_ratios.max() - log_ratios[..., None])[1][0]), ess
     except ValueError:  # the largest ratios are tied, or too few
         return None, ess
+
+
+def squared_bias(p: Floats, reference: Floats, reference_ess: float) -> tuple[float, float]:
+    """The largest squared error of a second moment, over the variance of the square; and its floor.
+
+    This is the measure of Hoffman and Sountsov (2022). The floor is its mean for as many
+    independent draws, with the reference's own error.
+    """
+    squares = reference.reshape(-1, reference.shape[-1]) ** 2
+    mean, sd = squares.mean(axis=0), squares.std(axis=0)
+    scale = np.where(sd > 1e-13 * mean, sd, np.inf)
+    size = math.ceil(1 / (1 / p[..., 0].size + 1 / reference_ess))
+    rng, resamples = np.random.default_rng(0), int(np.clip(_RESAMPLED / size / len(sd), 20, 200))
+    moments = [squares[rng.integers(len(squares), size=size)].mean(0) for _ in range(resamples)]
+    errors = (((np.array([(p**2).mean(axis=(0, 1)), *moments]) - mean) / scale) ** 2).max(axis=1)
+    return float(errors[0]), float(errors[1:].mean())

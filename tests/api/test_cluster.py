@@ -12,7 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import pmbayes as pb
-from pmbayes.bandit import cluster as ours
+from pmbayes import cluster as ours
 
 pytestmark = pytest.mark.slow
 GAME = pb.games.dp_easy(5)
@@ -96,3 +96,26 @@ def test_a_worker_with_the_wrong_code_is_named(tmp_path, has):
         cluster.wait_for_workers(1, timeout=120)
         with pytest.raises(pb.InputError, match=f"has {has}.*Install the same"):
             pb.simulate(GAME, scheduler=cluster.scheduler_address, **OPTIONS)
+
+
+def test_suite_and_calibrate_give_the_same_numbers_after_losing_a_worker(tmp_path):
+    (tmp_path / "s.py").write_text("def flat(p, n, rng): return rng.dirichlet([2, 1, 1], n)")
+    samplers = ["laplace", f"{tmp_path}/s.py:flat"]
+
+    def numbers(**options):
+        sizes = {"reference": "exact", "draws": 500, "repeats": 2, "jobs": 1, "seed": 1}
+        cells = pb.suite(["pricing-3-empty"], samplers, **sizes, **options).to_frame()
+        ranks = pb.calibrate(pb.games.dp_easy(3), simulations=120, rounds=5, seed=1, **options)
+        return cells.drop(columns=["seconds", "ess_per_second"]), ranks.data
+
+    here = numbers()
+    with local(2) as cluster:
+        workers = [nanny.pid for nanny in cluster.workers.values()]
+
+        def kill_one(task, done, total):
+            if done and len(workers) == 2:
+                psutil.Process(workers.pop()).kill()
+
+        there = numbers(scheduler=cluster.scheduler_address, progress=kill_one)
+    assert len(workers) == 1 and here[0]["mmd"].notna().all()
+    assert there[0].equals(here[0]) and there[1].equals(here[1])

@@ -171,3 +171,24 @@ def test_calibrate_tests_a_program_against_its_simulator(cli, files):
     for flags, message in (([], "add --simulator"), (["--simulator=m.py:wide"], "m.py:wide")):
         done = cli(*words, *flags)
         assert done.status == 2 and message in done.err
+
+
+def test_a_program_with_every_constraint_as_a_flat_density(constrained):
+    density = pb.density(constrained)
+    x = rng().uniform(-1, 1, (3, density.dim))
+    draws = density.constrain(x)
+    assert density.dim == 17 and draws["L"].shape == (3, 3, 3)
+    assert draws["top"] == pytest.approx(np.exp(x[:, 8]), rel=1e-14)
+    assert density.unconstrain(draws) == pytest.approx(x, abs=1e-10)
+    assert density.unconstrain(density.constrain(x[0])) == pytest.approx(x[0], abs=1e-10)
+    slopes = density.logp_and_grad(x)[1][:, -6:].reshape(3, 3, 2).swapaxes(1, 2)  # by column
+    assert slopes == pytest.approx(Y - draws["m"])
+
+
+def test_a_folder_is_judged_against_its_published_draws(cli, files, tmp_path):
+    variance = 1 / (1 / 4 + len(SEEN))
+    mu = rng().normal(variance * SEEN.sum() + 0.1, variance**0.5, (4, 2000))  # half an sd off
+    (tmp_path / "mean.stan").rename(tmp_path / "model.stan")
+    (tmp_path / "draws.json").write_text(json.dumps([{"mu": x.tolist()} for x in mu]))
+    (cell,) = pb.suite([tmp_path], ["nuts"], draws=1000, jobs=1, seed=1).results
+    assert cell.verdict == "differs" and "too low" in cell.reason and cell.gradients > 8_000

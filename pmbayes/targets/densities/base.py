@@ -34,7 +34,8 @@ class FlatDensity:
 
     dim: int
     _held: Sequence[Variable] = ()  # what `constrain` names; with none, it gives an array
-    _call_cost, _point_cost = 20.0, 0.1  # in microseconds
+    # Rough costs in microseconds: of a call, of each point in it, and of unconstraining one.
+    _call_cost, _point_cost, start_cost = 20.0, 0.1, 1.0
 
     def logp(self, x: ArrayLike) -> Any:
         """The log density, which is −inf at a point that is ruled out."""

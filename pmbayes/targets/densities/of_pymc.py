@@ -17,7 +17,7 @@ from pmbayes.targets.variables import Variable
 class PyMCDensity(FlatDensity):
     """It compiles on first use, and follows later changes of the model's `pm.Data`."""
 
-    _point_cost = 5.0
+    _point_cost, start_cost = 5.0, 50.0
 
     def __init__(self, program: Program, held: Sequence[Variable]) -> None:
         if discrete := program.model.discrete_value_vars:

@@ -21,7 +21,7 @@ _CHAINS = 200  # in one call, as each holds three files open
 class StanDensity(FlatDensity):
     """`held` are the program's parameters, transformed or not. `example` is a row of the former."""
 
-    _call_cost, _point_cost = 10_000.0, 30.0
+    _call_cost, _point_cost, start_cost = 10_000.0, 30.0, 2_000.0
 
     def __init__(self, program: StanProgram, held: Sequence[Variable], example: Floats) -> None:
         self._program, self._held = program, held

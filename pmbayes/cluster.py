@@ -1,43 +1,41 @@
-"""Trials on a Dask cluster, which runs a lost worker's trials again."""
+"""Tasks on a Dask cluster, which runs a lost worker's tasks again."""
 
 import logging
+import pickle
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib import metadata
 from typing import Any
 
-import cloudpickle
 from threadpoolctl import threadpool_limits
 
-from pmbayes.arrays import Floats
-from pmbayes.bandit.experiment import Finished, Setting
-from pmbayes.bandit.policies.base import Policy
 from pmbayes.errors import InputError, SamplerError
-from pmbayes.loading import own_digest, user_modules
+from pmbayes.loading import own_digest, packed
 
 PATIENCE = 15  # seconds for a scheduler to answer, and for it to have a worker
-_KEPT = "With a checkpoint, as on the command line, the same run resumes from its finished trials."
+_KEPT = "With a checkpoint, as on the command line, the same run resumes from what it finished."
+
+
+class ClusterError(InputError):
+    """A fault of the cluster, which says nothing of a sampler."""
 
 
 def on_cluster(
-    setting: Setting,
-    policy: Policy,
+    work: Callable[[int], tuple[int, Any]],
     indices: Sequence[int],
     address: str,
     say: Callable[[str], None],
-) -> Finished:
-    """Trials as they finish."""
+) -> Generator[tuple[int, Any], None, None]:
+    """What `work` returns for each index, which is that index and its result, as they finish."""
     try:
         from distributed import KilledWorker, as_completed
     except ImportError:
-        raise InputError(
+        raise ClusterError(
             '--scheduler needs Dask: in your clone of pmbayes, run pip install ".[cluster]"'
         ) from None
-    for module in user_modules():  # the workers may not have the user's file
-        cloudpickle.register_pickle_by_value(module)
-    job = cloudpickle.dumps((setting, policy))
+    job = packed(work)
     version = f"{metadata.version('pmbayes')}+{own_digest()}"
     with _connected(address) as client:
         try:
@@ -45,18 +43,18 @@ def on_cluster(
             waiting = as_completed(futures, loop=client.loop)
             for future in _watched(client, waiting, address, say):
                 if isinstance(result := future.result(), str):
-                    raise InputError(
+                    raise ClusterError(
                         f"a worker of {address} has {result}, and this machine has pmbayes "
                         f"{version}. Install the same on every worker. {_KEPT}"
                     )
                 future.release()
                 yield result
         except (OSError, CancelledError):
-            raise InputError(
+            raise ClusterError(
                 f"the Dask scheduler at {address} stopped answering. {_KEPT}"
             ) from None
         except KilledWorker:
-            raise SamplerError(f"several workers died on one trial of {policy.name}") from None
+            raise SamplerError(f"several workers died on the same task. {_KEPT}") from None
 
 
 @contextmanager
@@ -72,7 +70,7 @@ def _connected(address: str) -> Iterator[Any]:
         try:
             client = Client(address, timeout=PATIENCE / 2, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise InputError(f"no Dask scheduler answers at {address} ({error})") from None
+            raise ClusterError(f"no Dask scheduler answers at {address} ({error})") from None
         with client:
             yield client
     finally:
@@ -100,7 +98,7 @@ def _watched(client: Any, waiting: Any, address: str, say: Callable[[str], None]
         elif asked < staffed + PATIENCE:
             say(f"Waiting for the scheduler at {address} to have a worker")
         else:
-            raise InputError(
+            raise ClusterError(
                 f"the Dask scheduler at {address} has had no workers for {PATIENCE} seconds. "
                 f"Start one with: dask worker {address}. {_KEPT}"
             )
@@ -117,21 +115,21 @@ def _task() -> Callable[..., Any]:
         except ImportError:
             return "no pmbayes"
         try:
-            from pmbayes.bandit.cluster import play
+            from pmbayes.cluster import perform
             from pmbayes.loading import own_digest as digest
         except ImportError as error:
             return f"another version of pmbayes, or a broken one ({error})"
         own = f"{theirs.__version__}+{digest()}"
-        return play(index, job) if own == version else f"another version, pmbayes {own}"
+        return perform(index, job) if own == version else f"another version, pmbayes {own}"
 
     return run
 
 
-def play(index: int, job: bytes) -> tuple[int, Floats]:
-    """One trial, on a worker."""
+def perform(index: int, job: bytes) -> tuple[int, Any]:
+    """One task, on a worker."""
     try:
-        setting, policy = cloudpickle.loads(job)
+        work = pickle.loads(job)
     except ImportError as error:
-        raise InputError(f"a worker cannot import what the policy needs ({error})") from None
+        raise ClusterError(f"a worker cannot import what your code needs ({error})") from None
     with threadpool_limits(1, "blas"):
-        return setting.play(policy, index)
+        return work(index)
