@@ -348,13 +348,15 @@ def reading() -> str:
             with Path(folder, "log.csv").open("w") as file:
                 file.write(f"{header}\n")
                 file.writelines(map(line, range(count)))
-            found = [
-                whole(folder, "-c", "import pmbayes as pb; pb.Posterior.from_offers('log.csv')"),
-                whole(
-                    folder, "-c", "import pandas as p; p.read_csv('log.csv').value_counts('price')"
-                ),
-            ]
-            costs = (f"{t:.1f} s, {most / 1024:.0f} MB" for t, most in found)
+            costs = []
+            for script in (
+                "import pmbayes as pb; pb.Posterior.from_offers('log.csv')",
+                "import pandas as p; p.read_csv('log.csv').value_counts('price')",
+            ):
+                before, (_, most), after = os.times(), whole(folder, "-c", script), os.times()
+                used = after.children_user - before.children_user
+                used += after.children_system - before.children_system
+                costs.append(f"{used:.1f} s, {most / 1024:.0f} MB")
             rows.append([f"`{header}`", f"{count:,}", *costs])
     return common.table(
         ["columns", "rows", "`from_offers`", "`pandas.read_csv`, and counting"], rows
