@@ -79,19 +79,20 @@ def eight_schools_draws(count: int, rng: Rng) -> Exact:
     return {"mu": mu[:, 0], "tau": tau, "theta": theta}
 
 
-WEIGHTS, CENTRES = np.array([0.7, 0.3]), np.array([[-5.0, -5.0], [5.0, 5.0]])
+WEIGHTS, CENTRES = np.array([0.7, 0.3]), np.array([-7.0, 7.0])
 
 
 def mixture() -> pm.Model:
     """Two Gaussians of unequal weight, 14 sd apart. A chain stays in the one that it meets."""
     with pm.Model() as model:
-        pm.Mixture("x", WEIGHTS, [pm.MvNormal.dist(centre, np.eye(2)) for centre in CENTRES])
+        pm.NormalMixture("x", WEIGHTS, CENTRES, 1)
+        pm.Normal("y", 0, 1)
     return model
 
 
 def mixture_draws(count: int, rng: Rng) -> Exact:
     """A component, and then a point of it."""
-    return {"x": rng.normal(rng.choice(CENTRES, count, p=WEIGHTS))}
+    return {"x": rng.normal(rng.choice(CENTRES, count, p=WEIGHTS)), "y": rng.normal(size=count)}
 
 
 # The columns are the principal axes: cosine waves, so that none lies along a coordinate.

@@ -107,8 +107,9 @@ class Here:
         """The object is made on the first call."""
         self._make, self._held = make, None
 
-    def call(self, method: str, *arguments: Any, timeout: None = None) -> Any:
-        """Raises what the method raised, as an error of ours."""
+    def call(self, method: str, *arguments: Any, timeout: float | None = None) -> Any:
+        """Raises what the method raised, as an error of ours. It cannot keep a `timeout`."""
+        assert timeout is None
         try:
             self._held = self._held or self._make()
             return getattr(self._held, method)(*arguments)

@@ -142,7 +142,7 @@ def calibrate(
     if prior is not None and not isinstance(game, Game):
         raise InputError("a model has its own prior")
     setting = _Setting(game, prior, data, simulator, count, plays, rounds, seed)
-    plan = setting.designs()
+    plan = setting.plan()
     about, usual = plan.target.about, plan.target.kind
     if isinstance(game, Game):
         about = About.of(game, plan.target.subject.prior)
@@ -211,7 +211,7 @@ class _Setting:
     rounds: int
     seed: int
 
-    def designs(self) -> designs.Designs:
+    def plan(self) -> designs.Designs:
         rng = stream(self.seed, "truths")
         if not isinstance(self.subject, Game):
             return _model_designs(self.subject, self.data, self.simulator, self.count, rng)
@@ -228,7 +228,7 @@ class _Setting:
     def task(self, name: str, spec: Any, first: int) -> tuple[int, list[Places] | Exception]:
         """Some simulations on a Dask worker, or the first failure among them."""
         with _COMPILING:
-            plan, indices = self.designs(), range(first, min(first + _TASK, self.count))
+            plan, indices = self.plan(), range(first, min(first + _TASK, self.count))
             try:
                 sampler = _resolve(name, spec, plan.target)
                 return first, list(self.places(plan, spec, sampler, indices))
@@ -242,7 +242,7 @@ def _on_cluster(
     """In their order, so that the first failure is that of one machine."""
     sent = {key: portable(getattr(setting, key)) for key in ("subject", "prior", "simulator")}
     work = partial(replace(setting, **sent).task, name, portable(spec))
-    firsts, arrived = range(0, setting.count, _TASK), {}
+    firsts, arrived = range(0, setting.count, _TASK), dict[int, Any]()
     with closing(on_cluster(work, firsts, scheduler, saying(progress))) as running:
         for first in firsts:
             while first not in arrived:

@@ -92,27 +92,28 @@ class Batch:
     def cells(self, worker: Worker | Here) -> Iterator[tuple[str | None, Cell]]:
         """Each with a key for all that it depends on, if it is worth keeping."""
         worker.hold(partial(Bench, self.subject, self.data, self.options))
-        identity = broken = None  # the latter is a failure of the problem, which all runs share
+        identity = None
+        broken: Exception | None = None  # a failure of the problem itself, which all runs share
         try:
             identity = any(run.identity for run in self.runs) and worker.call("identity")
         except (InputError, SamplerError) as error:
             broken = error
         for run in self.runs:
             key = self._key(run, identity) if identity else None
-            row = self.finished.get(key or "")
+            row, failure = self.finished.get(key or ""), broken
             try:
                 if row is None and not broken:
                     worker.call("choose", run)
-                    if not (broken := _failure(worker, "prepare")):
-                        worker.call("draw", timeout=self.timeout)
-                        row = worker.call("judged")
-                failure = broken
+                    failure = broken = _failure(worker, "prepare")
+                if row is None and not broken:
+                    worker.call("draw", timeout=self.timeout)
+                    row = worker.call("judged")
             except (InputError, SamplerError) as error:
                 failure = error
             if row is None:
                 key, row = None, {"verdict": INCONCLUSIVE, "reason": f"No draws: {failure}"}
-            place = {"problem": self.problem, "sampler": run.sampler}
-            yield key, Cell(**row | place | {"draws": run.draws, "repeat": run.repeat})
+            row = {"problem": self.problem, "sampler": run.sampler, **row}
+            yield key, replace(Cell(**row), draws=run.draws, repeat=run.repeat)
 
     def _key(self, run: Run, identity: object) -> str:
         """A first repeat has the key of a suite without repeats, so stored cells stay known."""

@@ -212,7 +212,7 @@ class _Nutpie(_PyMC):
             energy=column(stats, "energy")[:, 0],
             diverging=column(stats, "diverging")[:, 0] > 0,
             gradients=int(column(stats, "n_steps").sum()),
-            warmup_gradients=int(np.sum(pyarrow.array(stats.column("n_steps"))[: settings.tune])),
+            warmup_gradients=sum(stats.column("n_steps").slice(0, settings.tune).to_pylist()),
         )
 
 

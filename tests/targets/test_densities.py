@@ -67,8 +67,11 @@ def gumbel(density, draws, rng, scale=1.0):
     return density.constrain(x)
 
 
-def test_nuts_makes_the_reference_of_a_density_and_each_point_is_counted():
-    density = pb.Density(lambda x: -(x + np.exp(-x)).sum(-1), 2, lambda x: np.exp(-x) - 1)
+@pytest.mark.parametrize(
+    "exact", [lambda n, rng: rng.gumbel(size=(n, 2)), pytest.param(None, marks=pytest.mark.slow)]
+)
+def test_a_density_is_judged_by_exact_draws_or_nuts_and_each_point_is_counted(exact):
+    density = pb.Density(lambda x: -(x + np.exp(-x)).sum(-1), 2, lambda x: np.exp(-x) - 1, exact)
     samplers = {"right": gumbel, "wide": lambda *a: gumbel(*a, scale=1.2), "laplace": "laplace"}
     judged = pb.validate(density, samplers, seed=1).samplers
     assert [one.verdict for one in judged.values()] == ["match", "differs", "differs"]

@@ -72,8 +72,8 @@ class Density(FlatDensity):
             return values, None
         if self.grad is None:
             METER.points += 2 * rows.size
-            slopes = [self._differences(row, _STEP * np.maximum(1, np.abs(row))) for row in rows]
-            return values, np.nan_to_num(slopes)
+            estimates = [self._differences(row, _STEP * np.maximum(1, np.abs(row))) for row in rows]
+            return values, np.nan_to_num(estimates)
         slopes = self._called("grad", self.grad, rows, rows.shape)
         if np.isnan(slopes).any():
             self._refuse("grad", self.grad, rows[np.isnan(slopes).any(axis=1) & (values > -np.inf)])
