@@ -202,7 +202,8 @@ class Reference:
         if not self.diagnosis:
             return ""
         first = self.diagnosis[0]
-        return f"{first.remedy}.{_OWN if first.kind in _OF_NUTS else ''}"
+        own = _OWN if first.kind in _OF_NUTS and self.engine != GIVEN else ""
+        return f"{first.remedy}.{own}"
 
     @property
     def healthy(self) -> bool:
