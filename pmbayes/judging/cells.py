@@ -181,9 +181,9 @@ class Bench:
             row["squared_bias"], row["squared_bias_floor"] = distances.squared_bias(
                 assessed.p, reference.p[..., assessed.columns], reference.gated_statistics.ess
             )
-        return files.plain(
-            {field.name: row[field.name] for field in fields(Cell) if field.name in row}
-        )
+        kept = [field.name for field in fields(Cell) if field.name in row]
+        plain = files.plain({name: row[name] for name in kept})
+        return {name: plain[name] for name in kept}
 
     @cached_property
     def _judge(self) -> Judge:
