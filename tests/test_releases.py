@@ -49,7 +49,9 @@ def test_commands_and_flags(release):
         kept = len(then["arguments"])
         assert now[name]["arguments"][:kept] == then["arguments"], name
         assert not any(required for required, _ in now[name]["arguments"][kept:]), name
-        assert {flag: now[name]["flags"].get(flag) for flag in then["flags"]} == then["flags"]
+        for flag, (default, repeatable) in then["flags"].items():
+            made_repeatable = [] if repeatable else [[[default], True]]
+            assert now[name]["flags"][flag] in [[default, repeatable], *made_repeatable], flag
 
 
 @each_release

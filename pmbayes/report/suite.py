@@ -153,9 +153,9 @@ def _tabular(table: Table, caption: str, *, marked: bool = False) -> str:
                 cells[k] = rf"\textbf{{{cells[k].removesuffix(budgets.BEST)}}}"
         return " & ".join(cells) + r" \\"
 
-    width = len(table.header)
+    width, comment = len(table.header), caption.replace(budgets.BEST, " bold").replace("±", "+/-")
     lines = [
-        f"% pmbayes format version {FORMAT_VERSION}. {caption.replace(budgets.BEST, ' bold')}",
+        f"% pmbayes format version {FORMAT_VERSION}. {comment}",
         rf"\begin{{tabular}}{{{'l' * width}}}",
         *(r"\hline", line(table.header, width), r"\hline"),
         *(line(row, table.names) for row in table.rows),
