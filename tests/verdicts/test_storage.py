@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas
 import pytest
+from scipy.signal import lfilter
 
 import pmbayes as pb
 from pmbayes.samplers import exact
+from pmbayes.stats.chains import untangled
 from tests.support import judge_for, rng
 
 pytestmark = pytest.mark.thorough
@@ -119,3 +121,13 @@ def test_indices_that_could_be_labels_or_places():
     found = pb.validate(posterior, draws_from=tables, reference="exact", seed=1).samplers
     assert [one.verdict for one in found.values()] == ["match", "inconclusive", "differs"]
     assert "labels or places" in found["places"].reason
+
+
+def test_a_chain_that_is_antithetic_and_sticky_by_turns_is_not_taken_for_two():
+    def autoregressive(pull):
+        return lfilter([(1 - pull**2) ** 0.5], [1, -pull], rng().normal(size=(4, 4000, 1)), axis=1)
+
+    one = np.concatenate([autoregressive(-0.5), autoregressive(0.95)[:, :2000]], axis=1)
+    assert untangled(one)[1] == ""
+    two = autoregressive(0.6).reshape(2, 2, -1, 1).swapaxes(1, 2).reshape(2, -1, 1)
+    assert "2 chains took turns" in untangled(two)[1]
