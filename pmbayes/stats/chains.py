@@ -117,7 +117,7 @@ def _period(ranks: Floats) -> int:
     """A lag at which the autocorrelation is clearly more than any shorter one explains, or 0.
 
     A negative one explains as much as a positive one, since NUTS is often antithetic. If it also
-    sticks at times, the two cancel at lag 1. But then, unlike with two chains, lag 3 is high too.
+    sticks at times, the two cancel at lag 1. Unlike with two chains, lag 3 then rises too.
     """
     length, series = ranks.shape[1], np.moveaxis(ranks, -1, 0)
     for values in series - series.mean(axis=2, keepdims=True):
@@ -127,7 +127,7 @@ def _period(ranks: Floats) -> int:
             continue
         correlation = covariance[1:] / covariance[0]
         rise = correlation[1:] - np.maximum.accumulate(np.abs(correlation))[:-1]
-        if correlation[2] > correlation[1] / 2:
+        if correlation[2] - correlation[0] > rise[0] / 4:
             rise[0] = 0
         if rise.max() > max(_RISE, _BEYOND_CHANCE / np.sqrt(values.size)):
             return int(rise.argmax()) + 2
