@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PYTEST = $(BIN)/python -m pytest -n logical --dist loadfile
 
-.PHONY: report test test-all lint
+.PHONY: report test test-all lint docs
 
 report: $(VENV)/.installed
 	$(BIN)/pmbayes validate $(ARGS)
@@ -21,6 +21,9 @@ lint: $(VENV)/.development
 	$(BIN)/mypy pmbayes models validation
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.documentation
+	$(BIN)/mkdocs build --strict
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("pmbayes needs Python 3.11 or later: make PYTHON=python3.13")'
 	$(PYTHON) -m venv $(VENV)
@@ -31,4 +34,8 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 
 $(VENV)/.development: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[stan,cluster,test,lint]"
+	@touch $@ $(VENV)/.installed
+
+$(VENV)/.documentation: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[docs]"
 	@touch $@ $(VENV)/.installed

@@ -125,7 +125,8 @@ def heavy_tails_draws(count: int, rng: Rng) -> Exact:
 
 def build(name: str) -> pm.Model:
     """A problem by name. It carries its exact draws, and the variables that they are right for."""
-    name = name.replace("-", "_")
-    model = globals()[name]()
-    model.pmbayes_exact = globals()[f"{name}_draws"], list(model.named_vars.values())
+    function = name.replace("-", "_")
+    model = globals()[function]()
+    model.pmbayes_name = name  # `model.name` would prefix every variable
+    model.pmbayes_exact = globals()[f"{function}_draws"], list(model.named_vars.values())
     return model

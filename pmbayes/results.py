@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from pmbayes.errors import unknown
 from pmbayes.io import files, folders
-from pmbayes.records import Merged, Record, unpack
+from pmbayes.records import Hidden, Merged, Record, unpack
 from pmbayes.report.layout import Document
 from pmbayes.targets.protocol import About
 
@@ -28,12 +28,15 @@ class Result(Record):
         The seed that was given, or else the one that was picked.
     command : str
         The command line that made it, if one did.
+    call : str
+        The call in Python that made it. A model or an array stands there by its parameter's name.
     """
 
     about: Merged[About]
     warnings: list[str] = field(default_factory=list)
     seed: int | None = None
     command: str = ""
+    call: Hidden[str] = ""
     format_version: ClassVar[int] = files.FORMAT_VERSION
 
     @property

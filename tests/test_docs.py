@@ -68,12 +68,14 @@ def test_a_stale_quote_is_noticed():
         "bench.md",
         "commands.md",
         "diagnose.md",
+        "logs.md",
         "models.md",
         "ports.md",
         "policies.md",
         "pricing.md",
         "python.md",
         "reference.md",
+        "samplers.md",
         "verdicts.md",
     ],
 )
@@ -118,7 +120,10 @@ def test_the_stated_limits_are_the_codes():
     }
 
 
-def test_every_public_name_exists_and_is_in_the_manual():
-    text = PAGES["python.md"].read_text(encoding="utf-8")
-    for name in pb.__all__:
-        assert getattr(pb, name).__doc__ and name in text, name
+def test_every_public_name_has_a_docstring_and_is_in_the_api_reference():
+    listed = re.findall(r"^::: pmbayes\.(.*)", PAGES["api.md"].read_text(encoding="utf-8"), re.M)
+    for name in set(pb.__all__) - {"games", "testing"}:
+        assert getattr(pb, name).__doc__ and name in listed, name
+    for module in ("games", "testing"):
+        for name in set(getattr(pb, module).__all__) - set(pb.__all__):
+            assert f"{module}.{name}" in listed

@@ -56,7 +56,7 @@ def main() -> None:
         "true demand",
         *(f"{prices} prices × {offers} offers" for prices, offers in designs),
     ]
-    common.publish("pricing.md", "coverage", common.table(header, rows), quick=quick)
+    common.publish("accuracy.md", "coverage", common.table(header, rows), quick=quick)
 
 
 if __name__ == "__main__":

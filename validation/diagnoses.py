@@ -43,7 +43,7 @@ def main() -> None:
     header = ["variables", "sound fits passed", "one with an ESS of 100, named"]
     header.append("one chain 0.5 sd off in one, named")
     rows = [row(size, runs, rng) for size, runs in sizes.items()]
-    common.publish("diagnose.md", "diagnoses", common.table(header, rows), quick=quick)
+    common.publish("accuracy.md", "diagnoses", common.table(header, rows), quick=quick)
 
 
 if __name__ == "__main__":

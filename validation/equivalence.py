@@ -35,7 +35,7 @@ def main() -> None:
     header = ["program", "the port", "largest difference", "bugs that are `differs`"]
     header.append("bugs in a prior, named alone")
     rows = [row(folder / name) for name in ports.BUGS]
-    common.publish("ports.md", "equivalence", common.table(header, rows))
+    common.publish("accuracy.md", "equivalence", common.table(header, rows))
 
 
 if __name__ == "__main__":

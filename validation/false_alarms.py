@@ -152,7 +152,7 @@ def main() -> None:
         [kind, f"{n.total():,}", *(f"{n[word]:,}" for word in words)] for kind, n in counts.items()
     ]
     header = ["correct draws, chains × length", "runs", *(f"`{word}`" for word in words)]
-    common.publish("verdicts.md", "false alarms", common.table(header, rows), quick=quick)
+    common.publish("accuracy.md", "false alarms", common.table(header, rows), quick=quick)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def main() -> None:
         counts = [Counter(x.verdict for x in cells if x.sampler == name) for name in samplers]
         words = [", ".join(f"{n} `{word}`" for word, n in x.most_common()) for x in counts]
         rows.append([f"`{problem}`", *words])
-    common.publish("bench.md", "hard", common.table(["problem", *samplers], rows), quick=quick)
+    common.publish("accuracy.md", "hard", common.table(["problem", *samplers], rows), quick=quick)
 
 
 if __name__ == "__main__":

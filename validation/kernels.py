@@ -96,7 +96,7 @@ def main() -> None:
         seconds = f"{(time.process_time() - start) / runs:.1f}"
         rows.append([name, "right" if name in RIGHT else "wrong", f"{failed} of {runs}", seconds])
     header = ["kernel", "it is", "failed", "seconds a test"]
-    common.publish("bench.md", "kernels", common.table(header, rows), quick=quick)
+    common.publish("accuracy.md", "kernels", common.table(header, rows), quick=quick)
 
 
 if __name__ == "__main__":

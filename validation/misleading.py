@@ -123,7 +123,7 @@ def main() -> None:
         for name, make in makers.items()
     ]
     header = ["kind", "log", "warned of the mix", "warned of a rise"]
-    common.publish("pricing.md", "misleading", common.table(header, rows), quick=quick)
+    common.publish("accuracy.md", "misleading", common.table(header, rows), quick=quick)
 
 
 if __name__ == "__main__":

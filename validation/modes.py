@@ -59,7 +59,7 @@ def main() -> None:
         "exact draws",
         "largest error of a weight, in SE",
     ]
-    common.publish("reference.md", "modes", common.table(header, rows), quick=quick)
+    common.publish("accuracy.md", "modes", common.table(header, rows), quick=quick)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def main() -> None:
         f"{SPLITS} splits: `match`, `inconclusive`, `differs`",
         "all ten against `validate`'s Stan run",
     ]
-    common.publish("verdicts.md", "posteriordb", common.table(header, map(row, folders)))
+    common.publish("accuracy.md", "posteriordb", common.table(header, map(row, folders)))
 
 
 if __name__ == "__main__":

@@ -94,7 +94,7 @@ def main() -> None:
         for name, results in zip(names, done, strict=True):
             for label, verdict in results:
                 found[label].append((name, verdict))
-        common.publish("verdicts.md", "blind spots", blind_spot_table(pool, quick), quick=quick)
+        common.publish("accuracy.md", "blind spots", blind_spot_table(pool, quick), quick=quick)
         plan = [(name, fault, 1) for name in CASES[: 1 if quick else 3] for fault in (True, False)]
         for (name, *_), (label, verdict) in zip(
             plan, pool.map(calibrated, *zip(*plan, strict=True)), strict=True
@@ -108,7 +108,7 @@ def main() -> None:
         rows.append([label, f"{total.total():,}", *shares, by_case])
     header = ["draws", "runs", "`differs`", "`inconclusive`", "`match`", "`differs`, by case"]
     text = f"{common.table(header, rows)}\n\nThe cases, in order: {', '.join(CASES)}."
-    common.publish("verdicts.md", "power", text, quick=quick)
+    common.publish("accuracy.md", "power", text, quick=quick)
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ def main() -> None:
     header = ["game, by plays of each action", *(f"{n:,}" for n in plays)]
     common.publish("exact.md", "games", common.table(header, rows), quick=quick)
     if not quick:
-        common.publish("limits.md", "references", references())
+        common.publish("accuracy.md", "references", references())
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def main() -> None:
     folders = sorted(path.parent for path in parser.parse_args().folder.glob("*/model.stan"))
     header = ["posterior", "reference", "modes", "without the search", "the search adds"]
     text = f"{common.table(header, map(row, folders))}\n\nOn {common.machine()}."
-    common.publish("reference.md", "scouts", text)
+    common.publish("accuracy.md", "scouts", text)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pmbayes.arrays import Floats
+from pmbayes.calls import recorded
 from pmbayes.errors import InputError
 from pmbayes.games import Game
 from pmbayes.games.geometry import Geometry
@@ -59,6 +60,7 @@ class Analysis(Result):
     theorem: Merged[Theorem | None]
 
 
+@recorded
 def analyze(game: Game, truth: ArrayLike | None = None) -> Analysis:
     """The game's cells, neighbours, observability and class; at a `truth`, bounds on regret."""
     require(game, Game, "analyze", "a Game")

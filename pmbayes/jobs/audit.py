@@ -10,6 +10,7 @@ from pmbayes import limits
 from pmbayes.arrays import Floats
 from pmbayes.bandit import experiment, policies
 from pmbayes.bandit.belief import prior_of
+from pmbayes.calls import recorded
 from pmbayes.games import AnyGame
 from pmbayes.judging.verdicts import Options, assess
 from pmbayes.results import Result
@@ -51,6 +52,7 @@ class Audit(Result):
         )
 
 
+@recorded
 def audit(
     game: AnyGame,
     truth: ArrayLike | None = None,

@@ -11,6 +11,7 @@ import numpy as np
 
 from pmbayes import limits
 from pmbayes.arrays import Floats
+from pmbayes.calls import recorded
 from pmbayes.cluster import ClusterError, on_cluster
 from pmbayes.errors import InputError, SamplerError, trace
 from pmbayes.games import Game
@@ -97,6 +98,7 @@ class Calibration(Result):
         return {"ranks.nc": partial(netcdf.write, groups={"/": self.data})}
 
 
+@recorded
 def calibrate(
     game: Any,
     samplers: Any = _USUAL,

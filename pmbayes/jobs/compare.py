@@ -8,6 +8,7 @@ import numpy as np
 
 from pmbayes import limits
 from pmbayes.arrays import Floats
+from pmbayes.calls import recorded
 from pmbayes.comparing import fits
 from pmbayes.comparing.fits import Fit
 from pmbayes.compat import inference_data, quiet
@@ -89,6 +90,7 @@ class Comparison(Result):
         }
 
 
+@recorded
 def compare(
     posterior: Any,
     models: Any = None,

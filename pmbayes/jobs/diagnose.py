@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pmbayes.arrays import Floats
+from pmbayes.calls import recorded
 from pmbayes.errors import InputError
 from pmbayes.io import draws as readers
 from pmbayes.names import Renames, listed
@@ -73,6 +74,7 @@ class Diagnosis(Result):
         return [k for k in order if ess[k] > 0]
 
 
+@recorded
 def diagnose(
     draws: Any,
     *,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pmbayes import limits
+from pmbayes.calls import recorded
 from pmbayes.comparing import pairing
 from pmbayes.comparing.difference import Difference
 from pmbayes.comparing.effect import Effect
@@ -72,6 +73,7 @@ class Equivalence(Result):
         return exit_status([(self.verdict, False)])
 
 
+@recorded
 def equivalent(
     a: Any,
     b: Any,

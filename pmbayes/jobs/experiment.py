@@ -8,6 +8,7 @@ from typing import Any
 
 from pmbayes import limits
 from pmbayes.bandit.policies import parts, spelled
+from pmbayes.calls import recorded
 from pmbayes.errors import InputError, prefixed, unknown
 from pmbayes.io import files
 from pmbayes.jobs.simulate import USUAL_TRIALS, Plan, Simulation
@@ -57,6 +58,7 @@ class Experiment(Result):
         return {"experiment.csv": files.to_csv(self.to_frame())}
 
 
+@recorded
 def experiment(
     file: files.PathLike,
     *,

@@ -9,6 +9,7 @@ import numpy as np
 
 from pmbayes import limits
 from pmbayes.arrays import Floats, Ints
+from pmbayes.calls import recorded
 from pmbayes.compat import inference_data
 from pmbayes.errors import SamplerError
 from pmbayes.games import Game
@@ -87,6 +88,7 @@ class Summary(Result):
         return {"draws.nc": partial(netcdf.write, groups=self.drawn.groups())}
 
 
+@recorded
 def summarize(
     posterior: AnyPosterior,
     draws: int = 10_000,

@@ -17,6 +17,7 @@ from pmbayes.bandit.board import MEASURES, REGRET
 from pmbayes.bandit.results import Difference, Line, PolicyResult
 from pmbayes.bandit.trial import marks_for
 from pmbayes.bandit.truths import Truths
+from pmbayes.calls import recorded
 from pmbayes.cluster import on_cluster
 from pmbayes.errors import InputError
 from pmbayes.games import AnyGame, Game
@@ -101,6 +102,7 @@ class Simulation(Result):
         }
 
 
+@recorded
 def simulate(
     game: AnyGame | Posterior,
     truth: Any = None,

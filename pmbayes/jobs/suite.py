@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from pmbayes import limits, problems as bundled
+from pmbayes.calls import recorded
 from pmbayes.cluster import on_cluster
 from pmbayes.errors import InputError, describe
 from pmbayes.io import files
@@ -81,6 +82,7 @@ class Suite(Result):
         return tables
 
 
+@recorded
 def suite(
     problems: Any = None,
     samplers: Any = _USUAL,

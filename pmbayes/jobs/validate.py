@@ -11,6 +11,7 @@ import numpy as np
 
 from pmbayes import limits
 from pmbayes.arrays import Floats
+from pmbayes.calls import recorded
 from pmbayes.compat import inference_data
 from pmbayes.errors import InputError, listing, unknown
 from pmbayes.io import draws as readers, files, netcdf
@@ -126,9 +127,9 @@ class Validation(Result):
         """The reference's draws, or a sampler's, as ArviZ data that `az.loo` and its plots take."""
         return inference_data(self._groups(sampler))
 
-    def _groups(self, name: str | None) -> dict[str, Any]:
+    def _groups(self, name: str | None, *, thin: bool = False) -> dict[str, Any]:
         if name is None:
-            return saved.reference_groups(self.target, self.reference)
+            return saved.reference_groups(self.target, self.reference, thin=thin)
         if name not in self.samplers:
             raise unknown("sampler", name, self.samplers)
         assessed, every = self.samplers[name], self.target.variables
@@ -137,11 +138,11 @@ class Validation(Result):
         judged = np.isin(np.arange(len(self.variables)), assessed.columns)
         held = tuple(x for x, mask in variables.split(every, judged) if mask.all())
         p = assessed.p[..., np.isin(assessed.columns, variables.columns(every, held))]
-        return saved.groups(self.target, held, p, sampler=name)
+        return saved.groups(self.target, held, p, thin=thin, sampler=name)
 
     def _attachments(self) -> dict[str, files.Content]:
         def write(name: str | None, path: Path) -> None:
-            netcdf.write(path, self._groups(name))
+            netcdf.write(path, self._groups(name, thin=True))
 
         drawn = {
             assessed.file: partial(write, name)
@@ -151,6 +152,7 @@ class Validation(Result):
         return {"reference.nc": partial(write, None), **drawn}
 
 
+@recorded
 def validate(
     posterior: Any,
     samplers: Any = None,
@@ -260,6 +262,7 @@ def validate(
     )
 
 
+@recorded
 def judge(
     reference: Any,
     draws: Any,

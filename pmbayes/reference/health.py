@@ -31,7 +31,7 @@ _AS_TELLING = 0.9  # times the largest correlation, from which on a variable is 
 _DOMINANT = 0.5  # a correlation with the energy
 _DEEP = 0.01  # the share of the transitions that may stop at the greatest tree depth
 _NAMED = 3  # variables in a message
-_REPARAMETRISE = "Reparametrise the model, as a centred hierarchy by its non-centred form"
+_REPARAMETRISE = "Reparametrise the model: a hierarchy may need its non-centred form"
 
 
 @dataclass(frozen=True)

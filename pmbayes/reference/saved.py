@@ -28,11 +28,18 @@ _PLAIN: dict[str, type] = {
     "fingerprint": str,
     "seal": str,
 }
+_FOR_LOO = 2_200  # draws, from which PSIS trusts a Pareto k up to 0.7 (Vehtari et al. 2024)
+_FOR_LOO_A_CHAIN = 20  # draws, so that many short chains still have an ESS
 _WITNESSES = 8  # draws at which the log density is confirmed
 
 
-def groups(target: Target, held: tuple[Variable, ...], p: Floats, **more: Any) -> dict[str, Any]:
-    """Draws of the `held` variables, with their likelihood and replicates where there are any."""
+def groups(
+    target: Target, held: tuple[Variable, ...], p: Floats, *, thin: bool = False, **more: Any
+) -> dict[str, Any]:
+    """Draws of the `held` variables, with their likelihood and replicates where there are any.
+
+    With `thin`, those two are for only as many evenly spaced draws as `az.loo` needs.
+    """
     about = {
         "pmbayes_format_version": files.FORMAT_VERSION,
         "game": target.about.game,
@@ -44,15 +51,19 @@ def groups(target: Target, held: tuple[Variable, ...], p: Floats, **more: Any) -
     free = [variable for variable in target.variables if variable.free]
     by_name = {"posterior": variables.dataset(held, p, known)}
     if set(free) <= set(held) and np.isfinite(ours := p[..., variables.columns(held, free)]).all():
-        by_name |= target.groups(ours, np.random.default_rng(0))
+        step = max(p[..., 0].size // _FOR_LOO, 1) if thin else 1
+        step = min(step, max(p.shape[1] // _FOR_LOO_A_CHAIN, 1))
+        for name, group in target.groups(ours[:, ::step], np.random.default_rng(0)).items():
+            has_draws = "draw" in group.dims
+            by_name[name] = group.assign_coords(draw=step * group.draw) if has_draws else group
     return by_name
 
 
-def reference_groups(target: Target, reference: Reference) -> dict[str, Any]:
+def reference_groups(target: Target, reference: Reference, *, thin: bool = False) -> dict[str, Any]:
     """The reference, with all that its health depends on."""
     import xarray
 
-    made = groups(target, target.variables, reference.p, **attributes(reference))
+    made = groups(target, target.variables, reference.p, thin=thin, **attributes(reference))
     stats = {"energy": reference.energy, "diverging": reference.diverging, "mode": reference.labels}
     along = {key: (("chain", "draw"), array) for key, array in stats.items() if array is not None}
     coordinates = made["posterior"][["chain", "draw"]].coords

@@ -13,8 +13,8 @@ from pmbayes.report.layout import NOTHING, Section, Table
 
 BEST = " ★"
 _MEANS = (
-    f"Mean ± standard error over the repeats. The best is{BEST} only if Welch's test parts it from "
-    "each other at 5%. In brackets: the repeats that gave a value, if not all."
+    f"Mean ± standard error over the repeats. The best is{BEST} only if Welch's test separates it "
+    "from every other at 5%. In brackets: the repeats that gave a value, if not all."
 )
 CAPTIONS = {
     "squared_bias": "The squared error of the worst variable's second moment, over the variance of "

@@ -60,7 +60,7 @@ def document(result: Diagnosis) -> Document:
         ),
         Section(
             "Each chain",
-            "Counted from 1. Of over eight, the first are shown.",
+            "Chains are numbered from 1. At most eight are shown.",
             table=_each_chain(result, worst[:2]),
         ),
         Section(

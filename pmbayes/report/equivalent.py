@@ -20,6 +20,7 @@ def document(result: Equivalence) -> Document:
         f"Same posterior? {first} and {second}",
         f"compared by {result.method}",
         cards=[Card(second, result.verdict, [result.reason])],
+        explains_match=True,
         brief=Table(
             ["verdict", "variables at fault"], [[result.verdict, ", ".join(result.variables)]], 2
         ),
@@ -30,14 +31,14 @@ def document(result: Equivalence) -> Document:
     sections = [
         Section(
             "Variables at fault",
-            f"Changing one of these alone changes the log density of {second} less that of "
-            f"{first}. A hint is a sum of up to two terms that fits those changes.",
+            "Moving one of these alone changes the difference of the two log densities. The hint "
+            f"is the term that {second} has and {first} lacks, where a simple one fits.",
             table=Table(["variable", "hint"], rows, 2) if rows else None,
         ),
         Section(
             "The difference over the posterior",
-            "At each draw of a short run, less its median. For the same posterior it is flat, but "
-            "for rounding: see the scale.",
+            "The difference of the log densities at each draw of a short run, minus its median. "
+            "If the posteriors are the same, it is only rounding error: check the axis.",
             "difference",
         ),
     ]

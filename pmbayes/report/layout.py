@@ -50,7 +50,10 @@ class Section:
 
 @dataclass(frozen=True)
 class Document:
-    """A report. The terminal shows `title`, `about`, `brief`, the cards' lines and `lead`."""
+    """A report. The terminal shows `title`, `about`, `brief`, the cards' lines and `lead`.
+
+    It leaves out the card of a match, unless the report `explains_match`.
+    """
 
     title: str
     about: str
@@ -58,6 +61,7 @@ class Document:
     cards: Sequence[Card] = ()
     brief: Table | None = None
     sections: Sequence[Section] = field(default_factory=list)
+    explains_match: bool = False
 
 
 def number(value: float | None, form: str = ".3g") -> str:

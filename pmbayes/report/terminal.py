@@ -36,7 +36,7 @@ def show(console: Console, document: Document, warnings: list[str]) -> None:
             table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
         console.print(table)
     for card in document.cards:
-        if card.verdict != "match":
+        if card.verdict != "match" or document.explains_match:
             say(f"{card.name} ({card.verdict}): {' '.join(card.lines)}")
     for line in document.lead:
         say(line)

@@ -74,7 +74,8 @@ def as_target(
     if isinstance(subject, Posterior | LinearPosterior):
         return GameTarget(subject) if isinstance(subject, Posterior) else LinearTarget(subject)
     if is_a_model(subject):
-        return ModelTarget(subject, subject.name or "the PyMC model", selected)
+        name = subject.name or getattr(subject, "pmbayes_name", "the PyMC model")
+        return ModelTarget(subject, name, selected)
     if callable(subject) or builds_a_model(text):
         made = built(subject, name := name_of(subject), also=Density)
         return as_target(made) if isinstance(made, Density) else ModelTarget(made, name, selected)

@@ -57,3 +57,18 @@ def test_the_reference_model_has_a_true_prior_and_an_observed_variable():
     counts = drawn.prior_predictive["likelihood"].values
     assert (counts.sum(axis=-1) == posterior.observations).all()
     assert counts[0, :, 1].mean() == pytest.approx(12 * 2 / 3, abs=Z * 2.2 / 2000**0.5)
+
+
+def test_a_reports_files_are_small_and_give_the_same_loo(exxon_report, tmp_path):
+    az = arviz()
+    exxon_report.save(tmp_path)
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 20e6
+    whole, saved = exxon_report.to_arviz(), az.from_netcdf(tmp_path / "reference.nc")
+    kept = saved.log_likelihood["counts"]
+    assert (saved.posterior["p"] == whole.posterior["p"]).all()
+    assert kept.values == pytest.approx(whole.log_likelihood["counts"].sel(draw=kept.draw).values)
+    # An elpd's Monte Carlo variance is about p_loo, which is 4, over the number of draws.
+    assert elpd(saved) == pytest.approx(elpd(whole), abs=Z * (4 / kept[..., 0].size) ** 0.5)
+    az.plot_ppc(saved, num_pp_samples=5) if hasattr(az, "plot_ppc") else az.plot_ppc_interval(saved)
+    assert plt.gcf().axes
+    plt.close("all")

@@ -109,3 +109,14 @@ def test_the_command_exits_with_3_and_never_imports_pymc(tmp_path):
 def test_chains_too_short_to_diagnose_are_refused():
     with pytest.raises(pb.InputError, match="too short"):
         pb.diagnose({"x": noise()[:1, :5]})
+
+
+def test_a_report_from_python_shows_a_call_that_makes_it_again():
+    draws = {"a<b": np.random.default_rng(1).normal(size=(4, 500, 2))}
+    result = pb.judge(draws, draws={"a<b": draws["a<b"][::-1] + 1}, var=["a<b"])
+    assert result.call == f"pb.judge(reference, draws=draws, var=['a<b'], seed={result.seed})"
+    assert "var=[&#39;a&lt;b&#39;]" in result.to_html()
+    again = eval(
+        result.call, {"pb": pb, "reference": draws, "draws": {"a<b": draws["a<b"][::-1] + 1}}
+    )
+    assert again.to_dict() == result.to_dict()

@@ -1,0 +1,68 @@
+site_name: pmbayes
+# The site is laid out as the repository is, so that the same links work in both.
+docs_dir: .
+site_dir: build/site
+use_directory_urls: false
+exclude_docs: |
+  *
+  !/README.md
+  !/docs/*
+  !/models/*.py
+  !/models/*.stan
+  !/pmbayes/stats/probes.py
+  !/validation/*.py
+  !/validation/cases/regret.json
+  !/validation/results/*.png
+validation:
+  omitted_files: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+markdown_extensions:
+  - pymdownx.superfences
+  - toc: { permalink: true }
+plugins:
+  - search
+  - same-dir
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options: { warnings: false }
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Home: README.md
+  - First steps: [docs/tutorial.md, docs/verdicts.md, docs/concepts.md]
+  - Guides:
+      - docs/samplers.md
+      - docs/ports.md
+      - docs/diagnose.md
+      - docs/bench.md
+      - docs/paper.md
+      - docs/pricing.md
+      - docs/policies.md
+  - Reference:
+      - docs/commands.md
+      - docs/models.md
+      - docs/draws.md
+      - docs/logs.md
+      - docs/python.md
+      - docs/api.md
+      - docs/limits.md
+  - Methods: [docs/methods.md, docs/reference.md, docs/exact.md]
+  - Measurements: [docs/accuracy.md, docs/benchmarks.md, docs/regret.md]
+  - docs/contributing.md
