@@ -5,6 +5,7 @@ site_dir: build/site
 use_directory_urls: false
 exclude_docs: |
   *
+  !/assets/**
   !/README.md
   !/docs/*
   !/models/*.py
