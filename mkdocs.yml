@@ -7,7 +7,8 @@ exclude_docs: |
   *
   !/assets/**
   !/README.md
-  !/docs/*
+  !/docs/*.md
+  !/docs/*.png
   !/models/*.py
   !/models/*.stan
   !/pmbayes/stats/probes.py
@@ -24,7 +25,7 @@ theme:
   features: [navigation.sections, content.code.copy]
 markdown_extensions:
   - pymdownx.superfences
-  - toc: { permalink: true }
+  - toc: { permalink: true, toc_depth: 3 }
 plugins:
   - search
   - same-dir
@@ -35,7 +36,10 @@ plugins:
             docstring_style: numpy
             docstring_section_style: list
             docstring_options: { warnings: false }
-            filters: ["!^_"]
+            extensions: [docs/api.py]
+            filters: # what only the package itself uses
+              - "!^(_|gated|worst_first$|pictures$|details$|lines$|whereabouts$|reference_name$)"
+              - "!^(of|given|json_keys|changed|seal|search|verb|check_truth|locate)$"
             heading_level: 3
             members_order: source
             merge_init_into_class: true
@@ -44,6 +48,7 @@ plugins:
             show_if_no_docstring: true
             show_root_heading: true
             show_source: false
+            show_labels: false
 
 nav:
   - Home: README.md
