@@ -21,7 +21,7 @@ NUMBER = r"\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?"
 
 def is_quoted_from(quote, printed):
     """The same words, and about the same numbers: another processor gives NUTS other draws."""
-    quote, printed = (" ".join(text.split()) for text in (quote, printed))
+    quote, printed = (" ".join(text.replace("─", "").split()) for text in (quote, printed))
     found = re.search(f"({NUMBER})".join(map(re.escape, re.split(NUMBER, quote))), printed)
     if not found:
         return False
