@@ -79,7 +79,8 @@ def eight_schools_draws(count: int, rng: Rng) -> Exact:
     return {"mu": mu[:, 0], "tau": tau, "theta": theta}
 
 
-WEIGHTS, CENTRES = np.array([0.7, 0.3]), np.array([-7.0, 7.0])
+# Mirror images would have the same second moment, and the squared bias would miss a lost mode.
+WEIGHTS, CENTRES = np.array([0.7, 0.3]), np.array([-4.0, 10.0])
 
 
 def mixture() -> pm.Model:

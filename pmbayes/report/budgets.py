@@ -97,8 +97,17 @@ def _curves(result: Suite, rows: list[Row], cost: str) -> Figure:
         floor = max(own, key=lambda row: row["draws"])["squared_bias_floor"]
         line = axes.axhline(floor, color="black", linestyle=":", linewidth=1)
         for which in "xy":
-            style.log_axis(axes, which, "g")
-        axes.set(title=style.short(problem), xlabel=cost)
+            style.log_axis(axes, which, style.power_of_ten)
+        limits = {"xlim": _labelled(axes.get_xlim()), "ylim": _labelled(axes.get_ylim())}
+        axes.set(title=style.short(problem), xlabel=cost, **limits)
     figure.supylabel("squared bias", fontsize=9)
     style.legend(figure, handles | {"independent draws": line})
     return figure
+
+
+def _labelled(limits: tuple[float, float]) -> tuple[float, float]:
+    """A log axis's limits, widened if they hold fewer than two powers of ten."""
+    low, high = np.log10(limits)
+    if math.floor(high) > math.ceil(low):
+        return limits
+    return 10.0 ** math.floor(low), 10.0 ** math.ceil(high)

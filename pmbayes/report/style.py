@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import cycle, pairwise
 from typing import Any
@@ -140,11 +140,17 @@ def name_ticks(axes: Axes, names: Sequence[str]) -> None:
     axes.set_xticks(range(0, len(names), step), shown, **slant)
 
 
-def log_axis(axes: Axes, which: str, form: str = ",.10g") -> None:
+def power_of_ten(value: float) -> str:
+    """A short label, such as 10⁻³, for an axis that spans many."""
+    exponent = str(round(math.log10(value)))
+    return "10" + exponent.translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+
+
+def log_axis(axes: Axes, which: str, label: Callable[[float], str] = "{:,.10g}".format) -> None:
     """A log scale whose labels need no formula."""
     (axes.set_xscale if which == "x" else axes.set_yscale)("log")
     axis = axes.xaxis if which == "x" else axes.yaxis
-    axis.set_major_formatter(lambda value, _: format(value, form))
+    axis.set_major_formatter(lambda value, _: label(value))
     axis.set_minor_formatter(lambda value, _: "")
 
 
