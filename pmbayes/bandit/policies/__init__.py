@@ -13,6 +13,7 @@ from pmbayes.bandit.policies.cbp import Cbp
 from pmbayes.bandit.policies.dmed import Dmed
 from pmbayes.bandit.policies.exact import ExactThompson
 from pmbayes.bandit.policies.feedexp3 import FeedExp3
+from pmbayes.bandit.policies.horizon import HorizonUcb
 from pmbayes.bandit.policies.ids import Ids
 from pmbayes.bandit.policies.mario import Mario
 from pmbayes.bandit.policies.mcmc import McmcThompson
@@ -29,7 +30,11 @@ from pmbayes.samplers.protocol import Sampler
 from pmbayes.targets import AnyPosterior
 
 # Policies on a sampler's draws, written NAME or NAME:SAMPLER.
-ON_DRAWS: dict[str, Callable[[Game], Policy]] = {"ids": Ids, "mario": Mario}
+ON_DRAWS: dict[str, Callable[[Game], Policy]] = {
+    "horizon-ucb": HorizonUcb,
+    "ids": Ids,
+    "mario": Mario,
+}
 # The others, with the numbers that may follow their names.
 BASELINES: dict[str, tuple[Callable[..., Policy], str]] = {
     "random": (lambda game: Uniform(), ""),

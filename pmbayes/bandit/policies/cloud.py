@@ -7,13 +7,13 @@ import numpy as np
 from pmbayes.arrays import Floats, Ints
 from pmbayes.bandit.board import OUTSIDE, ROUND, Board, pick, step
 from pmbayes.bandit.policies.base import Generator, Policy
+from pmbayes.games import Game
 from pmbayes.games.decision import excess
-from pmbayes.samplers.kernel import leaf, summing
+from pmbayes.samplers.kernel import kernel, leaf, summing
 from pmbayes.samplers.rejection import slice_size
 from pmbayes.samplers.tspm import row_starts
 from pmbayes.targets.posterior import on_simplex
 
-DRAWS = 2048
 _LIFE = 10  # a set lasts a tenth of the observations so far, or 20
 _PLANS = 64  # a mixture lasts while an action's plays grow by one part in this many
 
@@ -35,6 +35,12 @@ def weighted(weights: Floats, values: Floats) -> float:
     for k in range(len(weights)):
         total += weights[k] * values[k]
     return total
+
+
+@kernel
+def expected(weights: Floats, rows: Floats) -> Floats:
+    """The weighted mean of each row."""
+    return np.array([weighted(weights, row) for row in rows])
 
 
 @leaf
@@ -59,6 +65,11 @@ def follow(
 class Weighing(Policy):
     """A subclass gives `mixture`, and `play`, a kernel that alternates it with `follow`."""
 
+    draws = 2048
+
+    def __init__(self, game: Game) -> None:
+        self._loss, self._starts = excess(game.loss), row_starts(game.pairs)
+
     def mixture(self, cloud: Cloud) -> Floats:
         """Each action's chance of being played next."""
         raise NotImplementedError
@@ -68,22 +79,20 @@ class Weighing(Policy):
         raise NotImplementedError
 
     def begin(self, horizon: int) -> None:
-        game = self.belief.game
-        self._loss, self._starts = excess(game.loss), row_starts(game.pairs)
-        self._expires = 0
+        self.horizon, self._expires = horizon, 0
 
     def choose(self, rng: Generator, count: int) -> list[int]:
-        mixture = self.mixture(self.cloud(self.belief.draws(DRAWS, rng)))
+        mixture = self.mixture(self.cloud(self.belief.draws(self.draws, rng)))
         return [pick(mixture, rng) for _ in range(count)]
 
     def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
         played = int(board.clock[ROUND])
         if played >= self._expires:
-            p = self.belief.draws(DRAWS, rng)
+            p = self.belief.draws(self.draws, rng)
             seen = played + self.belief.start.observations
             self._cloud, self._expires = self.cloud(p), played + max(20, seen // _LIFE)
             self._outside = 0.0 if on_simplex(p) else np.mean([not on_simplex(draw) for draw in p])
-        end = min(until, self._expires, played + slice_size(DRAWS * len(board.signal) / 10))
+        end = min(until, self._expires, played + slice_size(self.draws * len(board.signal) / 10))
         if not self.play(board, self._cloud, rng, world, end):
             self._expires = 0
         board.totals[OUTSIDE] += self._outside * (board.clock[ROUND] - played)

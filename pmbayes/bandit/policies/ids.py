@@ -15,8 +15,7 @@ import numpy as np
 from pmbayes.arrays import Floats
 from pmbayes.bandit.board import ROUND, Board
 from pmbayes.bandit.policies.base import Generator
-from pmbayes.bandit.policies.cloud import Cloud, Weighing, follow, weighted
-from pmbayes.games import Game
+from pmbayes.bandit.policies.cloud import Cloud, Weighing, expected, follow, weighted
 from pmbayes.samplers.kernel import kernel
 
 _PAYBACK = 1000
@@ -66,9 +65,7 @@ def best_mixture(regrets: Floats, gains: Floats) -> Floats:
 
 @kernel
 def _mixture(cloud: Cloud, rounds: float) -> Floats:
-    regrets = np.empty(len(cloud.regrets))
-    for action in range(len(regrets)):
-        regrets[action] = weighted(cloud.weights, cloud.regrets[action])
+    regrets = expected(cloud.weights, cloud.regrets)
     greedy = int(regrets.argmin())
     gains = information(cloud, greedy)
     urgent = (regrets - math.sqrt(_PAYBACK * (rounds + 1)) * gains).argmin()
@@ -87,9 +84,6 @@ def _play(board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int
 
 class Ids(Weighing):
     """For any finite game."""
-
-    def __init__(self, game: Game) -> None:
-        """It needs nothing of the game's geometry."""
 
     def mixture(self, cloud: Cloud) -> Floats:
         return _mixture(cloud, self.belief.plays.sum())

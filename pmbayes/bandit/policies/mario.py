@@ -9,7 +9,7 @@ import numpy as np
 from pmbayes.arrays import Floats, Ints
 from pmbayes.bandit.board import ROUND, Board
 from pmbayes.bandit.policies.base import Generator
-from pmbayes.bandit.policies.cloud import Cloud, Weighing, follow, weighted
+from pmbayes.bandit.policies.cloud import Cloud, Weighing, expected, follow
 from pmbayes.errors import InputError
 from pmbayes.games import Game
 from pmbayes.games.geometry import Geometry
@@ -51,11 +51,10 @@ def transfer(mass: Floats, parent: Ints) -> None:
 
 @kernel
 def _mixture(cloud: Cloud, pairs: Ints, ways: Ints) -> Floats:
-    mass, regrets = np.empty((2, len(cloud.regrets)))
+    mass = np.empty(len(cloud.regrets))
     for action in range(len(mass)):
         mass[action] = cloud.weights[cloud.bounds[action] : cloud.bounds[action + 1]].sum()
-        regrets[action] = weighted(cloud.weights, cloud.regrets[action])
-    transfer(mass, parents(regrets, pairs, ways))
+    transfer(mass, parents(expected(cloud.weights, cloud.regrets), pairs, ways))
     return mass
 
 
@@ -73,6 +72,7 @@ class Mario(Weighing):
     """The way between two neighbours passes through the rest of their neighbourhood, in order."""
 
     def __init__(self, game: Game) -> None:
+        super().__init__(game)
         geometry = Geometry(game)
         kind, pair = geometry.classify()
         if pair:
