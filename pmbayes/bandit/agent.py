@@ -22,21 +22,26 @@ from pmbayes.samplers import registry
 from pmbayes.samplers.protocol import SamplerFunction
 from pmbayes.targets import Posterior, Prior
 
-_VERSION = 2  # of a file that needs more than version 1 holds
+_POLICIES = ("thompson", "horizon-ucb", "ids", "mario")
+# The arguments that each format version holds. A file takes the first version that suffices.
+_STORED = {1: (), 2: ("policy", "memory"), 3: ("policy", "memory", "horizon")}
 
 
 class Agent:
     """Chooses actions from its posterior, and learns from feedback in any order.
 
-    Its whole state is the counts and the generator, so an agent that is saved and loaded plays
-    on exactly as it would have. It is not safe to share between threads without a lock.
+    Its whole state is the counts, the generator and how often it has chosen, so one that is saved
+    and loaded plays on exactly as it would have. Threads that share it need a lock.
 
     Parameters
     ----------
     game : Game, or a Posterior to start from
     prior : str, optional
     sampler : the name of a built-in sampler, or a function `(posterior, draws, rng)`
-    policy : "thompson", "ids" or "mario"
+    policy : "thompson", "horizon-ucb", "ids" or "mario"
+    horizon : int
+        For "horizon-ucb" only: how many actions it will choose. Past that, it plans for as many
+        again as it has chosen.
     memory : int, optional
         About how many of its last observations count. Each one shrinks all before it by 1/memory.
     seed : int, optional
@@ -54,6 +59,7 @@ class Agent:
         *,
         sampler: str | SamplerFunction = "exact",
         policy: str = "thompson",
+        horizon: int | None = None,
         memory: int | None = None,
         seed: int | None = None,
     ) -> None:
@@ -63,8 +69,12 @@ class Agent:
         if not callable(sampler) and (not isinstance(sampler, str) or ".py" in sampler):
             raise InputError("an agent's sampler must be a function, or a built-in one's name")
         self._kind = str(policy).strip().lower()
-        if self._kind not in ("thompson", *ON_DRAWS):
-            raise unknown("policy for an agent:", str(policy), ["thompson", *ON_DRAWS])
+        if self._kind not in _POLICIES:
+            raise unknown("policy for an agent:", str(policy), _POLICIES)
+        if (horizon is None) == (self._kind == "horizon-ucb"):
+            raise InputError('policy="horizon-ucb" and horizon=N go together: give both or neither')
+        self._horizon = 0 if horizon is None else limits.whole("horizon", horizon, 1, limits.HORIZON)
+        self._chosen = 0
         self._memory = None if memory is None else limits.whole("memory", memory, 2, limits.COUNT)
         self._sampler = registry.for_game(sampler, start.game)
         self._rng = np.random.default_rng(limits.seed(seed))
@@ -81,18 +91,22 @@ class Agent:
     def choose(self, size: int | None = None) -> str | list[str]:
         """The name of the action to play, or `size` of them, each chosen as if it were the next.
 
-        Thompson sampling spreads a batch over the plausible actions. `ids` expects feedback soon,
-        and may give a whole batch to one action.
+        Thompson sampling spreads a batch over the plausible actions. `ids` and `horizon-ucb` expect
+        feedback soon, and may give a whole batch to one action.
         """
         game = self.posterior.game
         count = 1 if size is None else limits.draws(size, len(game.outcomes), name="size")
-        policy = self._policy_for(game).on(Belief(self.posterior, self._sampler))
+        chosen = self._chosen + count
+        left = self._horizon - chosen if chosen <= self._horizon else chosen
+        left = min(left, self._memory or left)  # what it learns is of no use once forgotten
+        policy = self._policy_for(game).on(Belief(self.posterior, self._sampler), left + 1)
         state = self._rng.bit_generator.state
         try:
             names = [game.actions[action] for action in policy.choose(self._rng, count)]
         except BaseException:
             self._rng.bit_generator.state = state
             raise
+        self._chosen = chosen
         return names[0] if size is None else names
 
     def observe(self, action: object, feedback: object, count: int = 1) -> None:
@@ -154,7 +168,9 @@ class Agent:
         own = self._sampler.kind == "user"
         if own or self._kind != "thompson" or self._memory or game.past:
             more = {"policy": self._kind, "memory": self._memory, "fractions": self._fractions}
-            content |= {"format_version": _VERSION, "own_sampler": own, **more}
+            content |= {"format_version": 2, "own_sampler": own, **more}
+        if self._horizon:
+            content |= {"format_version": 3, "horizon": self._horizon, "chosen": self._chosen}
         files.write({Path(path): files.to_json(content)})
 
     @classmethod
@@ -169,22 +185,24 @@ class Agent:
             raise InputError(
                 f"{path}: truncated, or not a saved agent ({describe(error)})"
             ) from None
-        files.check_version(version, path, _VERSION)
+        files.check_version(version, path, max(_STORED))
         if content.get("own_sampler") and sampler is None:
             raise InputError(
                 f'{path}: this agent drew with your function "{content.get("sampler")}", which a '
                 "file does not hold; pass it again, as in Agent.load(path, sampler=function)"
             )
         try:
-            later = str(version) != "1"
+            stored = _STORED[int(version)]
             agent = cls(
                 Game.from_dict(content["game"]),
                 str(content["prior"]),
                 sampler=content["sampler"] if sampler is None else sampler,
-                **{key: content[key] for key in ("policy", "memory") if later},
+                **{key: content[key] for key in stored},
             )
             agent.posterior.counts = list(content["counts"])
-            if later:
+            if agent._horizon:
+                agent._chosen = limits.whole("chosen", content["chosen"], 0, 2**62)
+            if stored:
                 agent._fractions[...] = np.reshape(content["fractions"], agent._fractions.shape)
                 if not (np.abs(agent._fractions) <= 0.5).all():
                     raise ValueError("its fractions of counts are not fractions")

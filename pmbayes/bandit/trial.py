@@ -1,6 +1,8 @@
 """One run of a policy in a world with a fixed truth."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from pmbayes.arrays import Floats, Ints
 from pmbayes.bandit.belief import Belief
 from pmbayes.bandit.board import MEASURES, ROUND, Board
 from pmbayes.bandit.policies.base import Policy
-from pmbayes.errors import SamplerError
+from pmbayes.errors import InputError, SamplerError
 from pmbayes.games import Game
 from pmbayes.games.decision import excess
 from pmbayes.samplers.tspm import row_starts
@@ -51,20 +53,28 @@ class Trial:
             marks=np.append(marks, -1),
             curves=np.zeros((len(MEASURES), len(marks))),
         )
-        self.policy = policy.on(self.belief, horizon)
+        with self._naming(policy):
+            self.policy = policy.on(self.belief, horizon)
 
     def play(self, until: int, stop: threading.Event | None = None) -> None:
         """Play up to round `until`, warm-up first. Another thread interrupts it with `stop`."""
         board, policy = self.board, self.policy
         forced = policy.warmup * len(board.loss)
-        while (played := board.clock[ROUND]) < until:
-            if stop is not None and stop.is_set():
-                raise InterruptedError
-            try:
+        with self._naming(policy):
+            while (played := board.clock[ROUND]) < until:
+                if stop is not None and stop.is_set():
+                    raise InterruptedError
                 if played < forced:
                     policy.warm_up(board, self.world, min(until, forced))
                 else:
                     policy.advance(board, self.rng, self.world, until)
-            except SamplerError as error:
-                where = f"policy {policy.name}, round {board.clock[ROUND] + 1:,}"
-                raise type(error)(f"{where}: {error}") from error
+
+    @contextmanager
+    def _naming(self, policy: Policy) -> Iterator[None]:
+        """A policy's failure, a numerical one too, as a `SamplerError` that says whose and when."""
+        try:
+            yield
+        except (RuntimeError, InputError, ArithmeticError, np.linalg.LinAlgError) as error:
+            kind = type(error) if isinstance(error, SamplerError) else SamplerError
+            where = f"policy {policy.name}, round {self.board.clock[ROUND] + 1:,}"
+            raise kind(f"{where}: {error}") from error

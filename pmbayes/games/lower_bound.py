@@ -80,8 +80,6 @@ class Rivals:
 
     def rates(self, tolerance: float) -> Floats:
         """The optimal r, to a relative `tolerance` in C. It is infinite if no feedback suffices."""
-        from scipy.optimize import linprog
-
         rates, cuts = (self.gaps > 0).astype(float), np.empty((0, len(self.gaps)))
         for _ in range(_CUTS):
             divergences = self.closest(rates, tolerance / 4)
@@ -93,13 +91,23 @@ class Rivals:
             if divergences.max(axis=1).min() < 1e-14:
                 return np.where(self.gaps > 0, np.inf, 0.0)
             cuts = np.vstack([cuts, divergences[(divergences @ rates < 1) | (not len(cuts))]])
-            sizes = cuts.max(axis=1)
-            scaled, costs = cuts / sizes[:, None], self.gaps / self.gaps[self.gaps > 0].min()
-            solved = linprog(costs.clip(max=1e15), -scaled, -sizes.min() / sizes)
-            if solved.status != 0:
-                break
-            rates = solved.x.clip(0) / sizes.min() * (self.gaps > 0)
+            costs = np.where(self.gaps > 0, self.gaps, np.inf)
+            rates = _cheapest(cuts / costs) / costs
         raise InputError("the lower bound did not converge at this truth")
+
+
+def _cheapest(yields: Floats) -> Floats:
+    """The x ≥ 0 of least sum with yields · x ≥ 1. Its entries may differ by a factor of 10¹²."""
+    from scipy.optimize import linprog
+
+    sizes = yields.max(axis=1)
+    rows, needs = yields / sizes[:, None], sizes.min() / sizes
+    solved = linprog(np.ones(yields.shape[1]), -rows, -needs)
+    if solved.status != 0:
+        raise InputError(f"the lower bound's linear program failed: {solved.message}")
+    # The solver ignores a need under its tolerance. Meet each where it costs least.
+    lacking = (needs - rows @ solved.x.clip(0)).clip(0)
+    return (solved.x.clip(0) + (lacking[:, None] * (rows == 1)).max(axis=0)) / sizes.min()
 
 
 def lower_bound(game: Game, truth: Floats) -> float:

@@ -9,10 +9,12 @@ import numpy as np
 
 from pmbayes import limits
 from pmbayes.bandit.policies.base import Policy
+from pmbayes.bandit.policies.bpm_least import BpmLeast
 from pmbayes.bandit.policies.cbp import Cbp
 from pmbayes.bandit.policies.dmed import Dmed
 from pmbayes.bandit.policies.exact import ExactThompson
 from pmbayes.bandit.policies.feedexp3 import FeedExp3
+from pmbayes.bandit.policies.hindsight import Hindsight
 from pmbayes.bandit.policies.horizon import HorizonUcb
 from pmbayes.bandit.policies.ids import Ids
 from pmbayes.bandit.policies.mario import Mario
@@ -34,11 +36,13 @@ ON_DRAWS: dict[str, Callable[[Game], Policy]] = {
     "horizon-ucb": HorizonUcb,
     "ids": Ids,
     "mario": Mario,
+    "hindsight": Hindsight,
 }
 # The others, with the numbers that may follow their names.
 BASELINES: dict[str, tuple[Callable[..., Policy], str]] = {
     "random": (lambda game: Uniform(), ""),
     "bpm-ts": (bpm_ts, ":VARIANCE"),
+    "bpm-least": (BpmLeast, ":VARIANCE"),
     "feedexp3": (FeedExp3, ":ETA:GAMMA"),
     "cbp": (Cbp, ""),
     "randcbp": (partial(Cbp, random=True), ""),

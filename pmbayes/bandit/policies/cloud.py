@@ -15,7 +15,7 @@ from pmbayes.samplers.tspm import row_starts
 from pmbayes.targets.posterior import on_simplex
 
 _LIFE = 10  # a set lasts a tenth of the observations so far, or 20
-_PLANS = 64  # a mixture lasts while an action's plays grow by one part in this many
+PLANS = 64  # for `follow`, where a policy has no reason for another number
 
 
 class Cloud(NamedTuple):
@@ -23,6 +23,7 @@ class Cloud(NamedTuple):
 
     starts: Ints  # of each action's rows of `chances`
     bounds: Ints  # of the draws under which each action is best
+    p: Floats
     chances: Floats  # of each row of the signal
     regrets: Floats  # of each action
     weights: Floats  # they sum to 1
@@ -45,25 +46,25 @@ def expected(weights: Floats, rows: Floats) -> Floats:
 
 @leaf
 def follow(
-    board: Board, cloud: Cloud, mixture: Floats, rng: Generator, world: Generator, until: int
+    board: Board, cloud: Cloud, mix: Floats, plans: int, rng: Generator, world: Generator, end: int
 ) -> bool:
-    """Play from `mixture` until the weights may have changed it. False once their ESS has halved.
+    """Play from `mix` until the weights may have changed it. False once their ESS has halved.
 
-    A round tells little of an action that has been played often, so it counts for that much less.
+    That is when the actions' plays have grown by one part in `plans`.
     """
     weights, change = cloud.weights, 0.0
-    while board.clock[ROUND] < until and change < 1:
-        action = pick(mixture, rng)
+    while board.clock[ROUND] < end and change < 1:
+        action = pick(mix, rng)
         chances = cloud.chances[step(board, action, world)]
         scale = 1 / weighted(weights, chances)
         for k in range(len(weights)):
             weights[k] *= chances[k] * scale
-        change += _PLANS / board.plays[action]
+        change += plans / board.plays[action]
     return weighted(weights, weights) * len(weights) < 2
 
 
 class Weighing(Policy):
-    """A subclass gives `mixture`, and `play`, a kernel that alternates it with `follow`."""
+    """A subclass gives `play`, a kernel that calls `follow`, and for an `Agent`, `mixture`."""
 
     draws = 2048
 
@@ -105,6 +106,7 @@ class Weighing(Policy):
         return Cloud(
             self._starts,
             np.append(0, np.bincount(best, minlength=len(losses)).cumsum()),
+            p,
             (self.belief.game.signal @ p).clip(1e-100, 1),
             losses - losses.min(axis=0),
             np.full(len(best), 1 / len(best)),

@@ -15,7 +15,7 @@ import numpy as np
 from pmbayes.arrays import Floats
 from pmbayes.bandit.board import ROUND, Board
 from pmbayes.bandit.policies.base import Generator
-from pmbayes.bandit.policies.cloud import Cloud, Weighing, expected, follow, weighted
+from pmbayes.bandit.policies.cloud import PLANS, Cloud, Weighing, expected, follow, weighted
 from pmbayes.samplers.kernel import kernel
 
 _PAYBACK = 1000
@@ -77,7 +77,7 @@ def _mixture(cloud: Cloud, rounds: float) -> Floats:
 @kernel
 def _play(board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
     while board.clock[ROUND] < end:
-        if not follow(board, cloud, _mixture(cloud, board.plays.sum()), rng, world, end):
+        if not follow(board, cloud, _mixture(cloud, board.plays.sum()), PLANS, rng, world, end):
             return False
     return True
 

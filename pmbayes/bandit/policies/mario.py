@@ -9,7 +9,7 @@ import numpy as np
 from pmbayes.arrays import Floats, Ints
 from pmbayes.bandit.board import ROUND, Board
 from pmbayes.bandit.policies.base import Generator
-from pmbayes.bandit.policies.cloud import Cloud, Weighing, expected, follow
+from pmbayes.bandit.policies.cloud import PLANS, Cloud, Weighing, expected, follow
 from pmbayes.errors import InputError
 from pmbayes.games import Game
 from pmbayes.games.geometry import Geometry
@@ -63,7 +63,7 @@ def _play(
     board: Board, cloud: Cloud, pairs: Ints, ways: Ints, rng: Generator, world: Generator, end: int
 ) -> bool:
     while board.clock[ROUND] < end:
-        if not follow(board, cloud, _mixture(cloud, pairs, ways), rng, world, end):
+        if not follow(board, cloud, _mixture(cloud, pairs, ways), PLANS, rng, world, end):
             return False
     return True
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pmbayes.arrays import Floats
+from pmbayes.bandit.belief import Belief
 from pmbayes.bandit.board import ROUND, Board, absorb, act
 from pmbayes.bandit.policies.base import Generator, Policy
 from pmbayes.errors import SamplerError
@@ -39,14 +40,18 @@ class NormalThompson(Policy):
     def __init__(self, weights: Floats, mean: float, precision: float) -> None:
         self._weights, self._mean, self._precision = weights, mean, precision
 
+    def natural_parameters(self, belief: Belief) -> tuple[Floats, Floats]:
+        """The Gaussian's precision, and that times its mean."""
+        precision, shift = belief.natural_parameters(self._weights, self._precision)
+        return precision, shift + self._precision * self._mean
+
     def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
-        precision, shift = self.belief.natural_parameters(self._weights, self._precision)
-        shift += self._precision * self._mean
+        precision, shift = self.natural_parameters(self.belief)
         until = min(until, board.clock[ROUND] + slice_size(100 + len(shift) ** 3 / 3))
         if not _play(board, self._weights, precision, shift, rng, world, until):
             raise SamplerError(SINGULAR)
 
 
-def bpm_ts(game: Game, variance: float = 1.0) -> Policy:
+def bpm_ts(game: Game, variance: float = 1.0) -> NormalThompson:
     """BPM-TS (Appendix D). Without its empty rows SSᵀ is diagonal, and holds each row's size."""
     return NormalThompson(1 / game.signal.sum(axis=1), 1 / len(game.outcomes), 1 / variance)
