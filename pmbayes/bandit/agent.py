@@ -73,7 +73,9 @@ class Agent:
             raise unknown("policy for an agent:", str(policy), _POLICIES)
         if (horizon is None) == (self._kind == "horizon-ucb"):
             raise InputError('policy="horizon-ucb" and horizon=N go together: give both or neither')
-        self._horizon = 0 if horizon is None else limits.whole("horizon", horizon, 1, limits.HORIZON)
+        self._horizon = (
+            0 if horizon is None else limits.whole("horizon", horizon, 1, limits.HORIZON)
+        )
         self._chosen = 0
         self._memory = None if memory is None else limits.whole("memory", memory, 2, limits.COUNT)
         self._sampler = registry.for_game(sampler, start.game)

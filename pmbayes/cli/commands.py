@@ -273,8 +273,9 @@ def sample(out: Path | None, as_json: bool, **given: Any) -> int:
 @several(
     "--policy",
     "policies",
-    "ids[:SAMPLER], mario[:SAMPLER], a sampler for Thompson sampling, cbp, randcbp, pm-dmed, "
-    "bpm-ts, feedexp3, random or file.py:Class. By default exact; with a LOG, ids too.",
+    "horizon-ucb, ids, mario or hindsight, each with an optional :SAMPLER; a sampler for Thompson "
+    "sampling; cbp, randcbp, pm-dmed, bpm-ts, bpm-least, feedexp3, random or file.py:Class. By "
+    "default exact; with a LOG, ids too.",
 )
 @number("--horizon", 10_000, "Rounds a trial, with the warm-up.")
 @number("--trials", 100, "Trials for each policy. With a file of truths, by default one a row.")

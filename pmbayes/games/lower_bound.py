@@ -18,6 +18,8 @@ from pmbayes.games.game import Game
 
 _CUTS, _NEWTON = 500, 60  # the most rounds of cuts, and steps at each weight of the barrier
 _STRIDES = 0.5 ** np.arange(12)
+_CLOSE = 1e-9  # a relative KL under which its logarithm loses more digits than a quadratic does
+_NOTHING = 1e-14  # a KL that counts as 0, for a rival whose lead the feedback does not determine
 
 
 class Rivals:
@@ -41,41 +43,47 @@ class Rivals:
         rivals = lowest < -1e-12 * (corners * np.abs(toward)).sum(axis=1)
         toward, even = toward[rivals] / -lowest[rivals, None], masses / blocks.sum(axis=1) @ blocks
         spread = 0.5 / np.maximum(toward @ even + 1, 1)[:, None]
-        self._inside = (1 - spread) * corners[rivals] + spread * even
+        inside = (1 - spread) * corners[rivals] + spread * even
+        unseen = toward @ null_space(np.unique(game.signal[:, self._open], axis=0))
+        self._hidden = np.abs(unseen).sum(axis=1) > 1e-13 * np.abs(toward).sum(axis=1)
         self._rows = (owners != self.best) & (self._chances > 0)
         terms = np.vstack([game.signal[self._rows][:, self._open], np.eye(len(even))])
         limits.whole("the size of the lower bound", len(toward) * terms.size, 0, limits.BOUND_SIZE)
         # For each rival, all that must stay positive: the rows' chances, q, and the rival's lead.
-        self._terms = np.hstack([np.tile(terms, (len(toward), 1, 1)), -toward[:, None]])
-        self._basis = null_space(blocks)
-        self._moves = self._terms @ self._basis
+        terms = np.hstack([np.tile(terms, (len(toward), 1, 1)), -toward[:, None]])
+        self._start, self._moves = terms @ inside[..., None], terms @ null_space(blocks)
 
     def closest(self, rates: Floats, tolerance: float) -> Floats:
         """(rival, action): each action's KL at the q that `rates` tell least well from the truth.
 
-        Newton's method, under a log barrier that leaves an error of at most `tolerance`.
+        Newton's method, under a log barrier that leaves an error of at most `tolerance`. Each
+        step scales the terms, since a small one would be lost to rounding if worked out from q.
         """
-        game, q = self._game, self._inside.copy()
-        if not len(q):
+        game, terms = self._game, self._start.copy()
+        if not len(terms):
             return np.empty((0, len(rates)))
-        counts, bounded = (rates[game.pairs[:, 0]] * self._chances)[self._rows], q.shape[1] + 1
+        counts = (rates[game.pairs[:, 0]] * self._chances)[self._rows]
+        bounded = terms.shape[1] - len(counts)
         last = tolerance / bounded
         first = max(counts.sum() / 100, last)
         for barrier in np.geomspace(first, last, 2 + int(math.log(first / last, 30))):
             weights = np.append(counts, np.full(bounded, barrier))
             for _ in range(_NEWTON):
-                relative = self._moves / (self._terms @ q[..., None])
+                relative = self._moves / terms
                 hessian = (relative.mT * weights) @ relative
                 hessian *= 1 + 1e-13 * np.eye(hessian.shape[1])
                 step = np.linalg.solve(hessian, (weights @ relative)[..., None])
                 change = (relative @ step).mT
                 strides = _STRIDES[:, None] / np.maximum(-change.min(2, keepdims=True) / 0.98, 1)
                 gains = np.log1p(strides * change) @ weights
-                best = strides[np.arange(len(q)), gains.argmax(axis=1)]
-                q += best * (self._basis @ step)[..., 0]
+                best = strides[np.arange(len(terms)), gains.argmax(axis=1)]
+                terms *= 1 + best[..., None] * change.mT
                 if gains.max() < barrier:
                     break
-        divergences = kl_div(self._chances, q @ game.signal[:, self._open].T)
+        shown = terms[:, len(counts) : -1, 0] @ game.signal[:, self._open].T
+        divergences = kl_div(self._chances, shown)
+        quadratic = (shown - self._chances) ** 2 / (shown + self._chances).clip(1e-300)
+        divergences = np.where(quadratic < _CLOSE * shown, quadratic, divergences)
         return divergences @ (game.pairs[:, :1] == np.arange(len(rates))) * (self.gaps > 0)
 
     def rates(self, tolerance: float) -> Floats:
@@ -88,7 +96,7 @@ class Rivals:
             least = (divergences @ rates).min()
             if len(cuts) and least > 1 - tolerance / 2:
                 return rates / min(least, 1.0)
-            if divergences.max(axis=1).min() < 1e-14:
+            if (self._hidden & (divergences.max(axis=1) < _NOTHING)).any():
                 return np.where(self.gaps > 0, np.inf, 0.0)
             cuts = np.vstack([cuts, divergences[(divergences @ rates < 1) | (not len(cuts))]])
             costs = np.where(self.gaps > 0, self.gaps, np.inf)

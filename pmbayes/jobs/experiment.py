@@ -9,7 +9,7 @@ from typing import Any
 from pmbayes import limits
 from pmbayes.bandit.policies import parts, spelled
 from pmbayes.calls import recorded
-from pmbayes.errors import InputError, prefixed, unknown
+from pmbayes.errors import InputError, SamplerError, listing, prefixed, unknown
 from pmbayes.io import files
 from pmbayes.jobs.simulate import USUAL_TRIALS, Plan, Simulation
 from pmbayes.loading import names_a_file
@@ -42,11 +42,18 @@ class Experiment(Result):
     ----------
     results : a row for each `game`, `truth` and `policy`, with the keys of `Simulation.policies`,
         and its `difference` from the first policy of that game and truth
+    failures : a row for each policy that failed, with its `game`, `truth`, `policy` and `error`
     simulations : each game and truth's own result, by a title that names them
     """
 
     results: list[dict[str, Any]]
+    failures: list[dict[str, str]]
     simulations: Hidden[dict[str, Simulation]]
+
+    @property
+    def exit_status(self) -> int:
+        """3 if a policy failed anywhere."""
+        return 3 if self.failures else 0
 
     def to_frame(self) -> Any:
         """The `results` as a pandas DataFrame."""
@@ -83,8 +90,12 @@ def experiment(
     rows, simulations, warnings = [], {}, []
     for place, ((game, truth, horizon, prior, _), plan) in enumerate(plans.items(), 1):
         say = partial(_say, progress, f"{game} ({place} of {len(plans)})")
-        result = plan.run(jobs, scheduler, checkpoint, say, limits.CURVE_VALUES // len(plans))
         title = f"{game}, truth {truth}"
+        try:
+            result = plan.run(jobs, scheduler, checkpoint, say, limits.CURVE_VALUES // len(plans))
+        except SamplerError as error:
+            warnings.append(f"{title}: No result for {error}")
+            continue
         for detail in (f", T = {horizon:,}, {result.about.prior}", f" ({place})"):
             if title in simulations:
                 title += detail
@@ -95,8 +106,20 @@ def experiment(
         for name, summary in result.policies.items():
             gap = gaps.get(name, {"against": first, "difference": 0.0, "difference_se": 0.0})
             rows.append({"game": game, "truth": truth, "policy": name, **about, **summary, **gap})
+    if not rows:
+        raise SamplerError(listing(warnings, 3, "; "))
+    failures = [
+        {"game": game, "truth": truth, "policy": name, "error": message}
+        for (game, truth, *_), plan in plans.items()
+        for name, message in plan.failures.items()
+    ]
     return Experiment(
-        about=About(path.stem), seed=seed, warnings=warnings, results=rows, simulations=simulations
+        about=About(path.stem),
+        seed=seed,
+        warnings=warnings,
+        results=rows,
+        failures=failures,
+        simulations=simulations,
     )
 
 

@@ -19,7 +19,7 @@ from pmbayes.bandit.trial import marks_for
 from pmbayes.bandit.truths import Truths
 from pmbayes.calls import recorded
 from pmbayes.cluster import on_cluster
-from pmbayes.errors import InputError
+from pmbayes.errors import InputError, SamplerError
 from pmbayes.games import AnyGame, Game
 from pmbayes.games.catalogue import is_pricing
 from pmbayes.games.geometry import Geometry
@@ -49,6 +49,7 @@ class Simulation(Result):
     ----------
     policies : dict from each name to its final `regret`, `regret_se`, `regret_median`, ...
     differences : for each two policies, the `difference` in regret and its `difference_se`
+    failures : the message of each policy that failed, and so is not among the `policies`
     truth, gaps : those of all trials, or None if each trial has its own row of `truths`
     """
 
@@ -60,11 +61,17 @@ class Simulation(Result):
     trials: int
     policies: dict[str, PolicyResult]
     differences: list[Difference]
+    failures: dict[str, str]
     lower_bound: Omitted[float | None]
     earnings: Omitted[dict[str, float] | None]
     earnings_without_testing: Omitted[float | None]
     curves: Hidden[Floats]  # (policy, trial, measure, mark)
     marks: Hidden[Ints]
+
+    @property
+    def exit_status(self) -> int:
+        """3 if a policy failed."""
+        return 3 if self.failures else 0
 
     @property
     def data(self) -> Any:
@@ -121,6 +128,8 @@ def simulate(
     progress: Progress = silent,
 ) -> Simulation:
     """Play each policy for `horizon` rounds, `trials` times.
+
+    A policy that fails is left out, with a warning. If all fail, this raises `SamplerError`.
 
     Parameters
     ----------
@@ -203,6 +212,7 @@ class Plan:
                 f"{self.trials:,} trials take the {len(truths.rows):,} truths in turn, so some "
                 "count for less than others, or not at all."
             )
+        self.failures: dict[str, str] = {}
         self._bound = None
         if lower_bound:
             if len(truths.rows) > 1 or not isinstance(self._game, Game):
@@ -218,33 +228,49 @@ class Plan:
         values: int = limits.CURVE_VALUES,
     ) -> Simulation:
         """Play it. Of each trial it keeps as many rounds as fit in so many `values`."""
-        setting, trials = self._setting, self.trials
         jobs = limits.whole("jobs", limits.cores() if jobs is None else jobs, 1, limits.JOBS)
-        marks, shape = marks_for(setting.horizon), (len(self.policies), trials, len(MEASURES))
+        marks = marks_for(self._setting.horizon)
+        shape = len(self.policies), self.trials, len(MEASURES)
         stride = math.ceil(len(marks) / max(values // math.prod(shape), 1))
         kept = np.arange(len(marks))[::-stride][::-1]
-        curves = np.empty((*shape, len(kept)))
+        curves, played, errors = np.empty((*shape, len(kept))), list[str](), []
         with checkpoints.opened(checkpoint) as store:
-            for out, (name, policy) in zip(curves, self.policies.items(), strict=True):
-                key, left = "" if checkpoint is None else self._key(name), set(range(trials))
-                for index, trial in store.finished(key):
-                    if index in left:
-                        out[index] = trial.reshape(len(MEASURES), -1)[:, kept]
-                        left.remove(index)
-                progress(f"Playing {name}", trials - len(left), trials)
-                if scheduler is None or not left:
-                    running = experiment.on_threads(setting, policy, sorted(left), jobs)
-                else:
-                    play = partial(setting.play, policy)
-                    running = on_cluster(play, sorted(left), scheduler, saying(progress))
-                with closing(running):
-                    for index, trial in running:
-                        out[index] = trial[:, kept]
-                        left.remove(index)
-                        if key:
-                            store.add(key, index, trial)
-                        progress(f"Playing {name}", trials - len(left), trials)
-        return self._result(curves, marks[kept])
+            for name in self.policies:
+                key = "" if checkpoint is None else self._key(name)
+                try:
+                    with closing(self._trials(name, store, key, jobs, scheduler, progress)) as run:
+                        for index, trial in run:
+                            curves[len(played), index] = trial[:, kept]
+                    played.append(name)
+                except SamplerError as error:  # its other trials would flatter it, so none count
+                    errors.append(error)
+                    self.failures[name] = str(error)
+        if not played:
+            raise type(errors[0])("; ".join(self.failures.values())) from errors[0].__cause__
+        return self._result(played, curves[: len(played)], marks[kept])
+
+    def _trials(
+        self, name: str, store: Any, key: str, jobs: int, scheduler: str | None, progress: Progress
+    ) -> experiment.Finished:
+        """One policy's: those that the checkpoint holds under `key`, and then the rest."""
+        left = set(range(self.trials))
+        for index, trial in store.finished(key):
+            if index in left:
+                left.remove(index)
+                yield index, trial.reshape(len(MEASURES), -1)
+        progress(f"Playing {name}", self.trials - len(left), self.trials)
+        policy = self.policies[name]
+        if scheduler is None or not left:
+            running = experiment.on_threads(self._setting, policy, sorted(left), jobs)
+        else:
+            play = partial(self._setting.play, policy)
+            running = on_cluster(play, sorted(left), scheduler, saying(progress))
+        with closing(running):
+            for done, (index, trial) in enumerate(running, self.trials - len(left) + 1):
+                if key:
+                    store.add(key, index, trial)
+                progress(f"Playing {name}", done, self.trials)
+                yield index, trial
 
     def _key(self, name: str) -> str:
         """A digest of all that a policy's trials depend on, a user's code included."""
@@ -256,12 +282,12 @@ class Plan:
         code = catalogue.spelled(kind, identity(rest))
         return digest([start.game.to_dict(), str(start.prior), code, numbers, *data])
 
-    def _result(self, curves: Floats, marks: Ints) -> Simulation:
+    def _result(self, played: list[str], curves: Floats, marks: Ints) -> Simulation:
         game, setting, start = self._game, self._setting, self._setting.start
-        totals = dict(zip(self.policies, curves[..., -1], strict=True))
+        totals = dict(zip(played, curves[..., -1], strict=True))
         summaries = {
-            name: results.summary(totals[name], setting.horizon, policy)
-            for name, policy in self.policies.items()
+            name: results.summary(totals[name], setting.horizon, self.policies[name])
+            for name in played
         }
         truths = self._truths.rows[np.arange(self.trials) % len(self._truths.rows)]
         fixed = len(self._truths.rows) == 1
@@ -271,10 +297,12 @@ class Plan:
             now = game.gaps(self._truths.mean).argmin()
             most, untested = gains.max(axis=1).mean(), float(gains[:, now].mean())
             earnings = {name: float(most - summaries[name]["regret"]) for name in summaries}
+        failed = [f"No result for {message}" for message in self.failures.values()]
+        after = _after(summaries, self.policies, self.trials * marks[-1])
         return Simulation(
             about=About.of(game, start.prior, start.observations or None),
             seed=setting.seed,
-            warnings=[*self._warnings, *_after(summaries, self.policies, self.trials * marks[-1])],
+            warnings=[*failed, *self._warnings, *after],
             truth=truths[0] if fixed else None,
             gaps=game.gaps(truths[0]) if fixed else None,
             truth_kind=self._truths.kind,
@@ -283,6 +311,7 @@ class Plan:
             trials=self.trials,
             policies=summaries,
             differences=results.differences({name: totals[name][:, REGRET] for name in totals}),
+            failures=self.failures,
             lower_bound=self._bound,
             earnings=earnings,
             earnings_without_testing=untested,
@@ -324,7 +353,7 @@ def _warnings(game: AnyGame, ready: dict[str, catalogue.Policy], horizon: int) -
         warnings.append(
             f'Thompson sampling may have linear regret here: "{first}" and "{second}" are '
             "neighbours, but those two alone do not show their difference in loss, and it never "
-            "plays an action only to learn. The policy ids does."
+            "plays an action only to learn. The policies ids and horizon-ucb do."
         )
     return warnings
 

@@ -41,7 +41,7 @@ def document(result: Analysis) -> Document:
     if (trap := result.thompson_trap) and result.globally_observable:
         lead.append(
             f'Thompson sampling may have linear regret: "{trap[0]}" and "{trap[1]}" alone do not '
-            "show their difference. Use the policy ids."
+            "show their difference. Use the policy horizon-ucb or ids."
         )
     if theorem:
         lead.append(
