@@ -16,7 +16,7 @@ from pmbayes.games.geometry import Geometry
 from validation import common
 from validation.policies import final
 
-GAME, FLAT = pb.games.dp_easy(3), "dirichlet:1"
+GAME = pb.games.dp_easy(3)
 TRIALS = {"horizon-ucb": 8000, "ids": 1500, "hindsight": 500, "exact": 1500, "tspm": 1500}
 
 
@@ -85,7 +85,7 @@ def main() -> None:
         limit = least_loss(horizon) - horizon * informed_loss()
         rows.append([str(horizon), f"{limit:.2f}"])
         for policy, trials in TRIALS.items():
-            options = {"horizon": horizon, "trials": 100 if quick else trials, "prior": FLAT}
+            options = {"horizon": horizon, "trials": 100 if quick else trials}
             ratios = final(GAME, "prior", [policy], **options)[0] / limit
             rows[-1].append(f"{ratios.mean():.2f} ± {ratios.std(ddof=1) / len(ratios) ** 0.5:.2f}")
     header = ["T", "least regret", *(f"`{policy}`" for policy in TRIALS)]

@@ -1,6 +1,8 @@
 """The regret of the policies, and how soon an agent follows a shift of demand."""
 
 import argparse
+import time
+import tracemalloc
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,13 +34,6 @@ def mean(regrets: Floats) -> str:
     return f"{regrets.mean():{form}} ± {regrets.std(ddof=1) / len(regrets) ** 0.5:{form}}"
 
 
-def ratio(ours: Floats, theirs: Floats) -> str:
-    """Of the means, with its standard error over paired trials."""
-    value = ours.mean() / theirs.mean()
-    error = (ours - value * theirs).std(ddof=1) / len(ours) ** 0.5 / theirs.mean()
-    return f"{value:.2f} ± {error:.2f}"
-
-
 def two_outcomes(balance: str, count: int) -> Floats:
     """Truths as RandCBP's authors draw them."""
     rng = np.random.default_rng(SEED)
@@ -48,40 +43,96 @@ def two_outcomes(balance: str, count: int) -> Floats:
     return np.column_stack([first, 1 - first])
 
 
+def paper_games() -> list[pb.Game]:
+    """Those of its Figure 1."""
+    return [named(f"dp-{kind}:{size}") for kind in ("easy", "hard") for size in (3, 5, 7)]
+
+
+def tails(regrets: Floats) -> str:
+    """Each policy's 99% quantile."""
+    return "; ".join(f"{tail:,.0f}" for tail in np.quantile(regrets, 0.99, axis=1))
+
+
+def average_ratio(games: Sequence[Floats], ours: int, theirs: int) -> str:
+    """The mean over games of one policy's ratio to another. Trial k has one seed in all games."""
+    values = [regrets[ours].mean() / regrets[theirs].mean() for regrets in games]
+    residuals = [
+        (regrets[ours] - value * regrets[theirs]) / regrets[theirs].mean()
+        for regrets, value in zip(games, values, strict=True)
+    ]
+    error = np.mean(residuals, axis=0).std(ddof=1) / len(residuals[0]) ** 0.5
+    return f"{np.mean(values):.2f} ± {error:.2f}"
+
+
 def paper() -> str:
     """The paper's six games."""
-    rows, ratios = [], []
-    for game in (named(f"dp-{kind}:{size}") for kind in ("easy", "hard") for size in (3, 5, 7)):
-        tspm, exact, ids = final(game, None, ["tspm", "exact", "ids"], trials=400)
-        tails = ", ".join(f"{np.quantile(one, 0.99):,.0f}" for one in (tspm, ids))
-        rows.append([game.name, *map(mean, (tspm, exact, ids)), ratio(ids, tspm), tails])
-        ratios.append([exact.mean() / tspm.mean(), ids.mean() / tspm.mean()])
-    header = ["game", "`tspm`", "`exact`", "`ids`", "`ids` ÷ `tspm`", "99% quantile: `tspm`, `ids`"]
-    average = "On average `exact` has {:.2f} of `tspm`'s regret, and `ids` {:.2f}."
-    return f"{common.table(header, rows)}\n\n{average.format(*np.mean(ratios, axis=0))}"
+    policies, rows, played = ["tspm", "exact", "ids", "horizon-ucb"], [], []
+    for game in paper_games():
+        played.append(regrets := final(game, None, policies, trials=400))
+        rows.append([game.name, *map(mean, regrets), tails(regrets[[0, 2, 3]])])
+    rows.append(["mean ratio to `tspm`", "", *(average_ratio(played, k, 0) for k in (1, 2, 3)), ""])
+    quantiles = "99% quantile: `tspm`; `ids`; `horizon-ucb`"
+    return common.table(["game", *(f"`{name}`" for name in policies), quantiles], rows)
 
 
 def random_truths() -> str:
     """Other games, with a truth from the prior for each trial."""
-    games = [named(name) for name in ("dp-easy:5", "dp-easy:8:4", "dp-hard:5", "dp-hard:8:1")]
-    games += [pb.games.pricing([9, 15, 25]), pb.games.pricing([4, 5, 6, 8, 10, 14, 20], 2)]
-    titles = [game.name for game in games[:4]] + ["prices 9, 15, 25", "7 prices, with a unit cost"]
-    rows, ratios = [], []
-    for title, game in zip(
-        [*titles, "duelling-bandit:3"], [*games, named("duelling-bandit:3")], strict=True
-    ):
-        exact, ids = final(game, "prior", ["exact", "ids"], trials=600 if game in games else 100)
-        tails = ", ".join(f"{np.quantile(one, 0.99):,.0f}" for one in (exact, ids))
-        rows.append([title, mean(exact), mean(ids), ratio(ids, exact), tails])
-        ratios += [ids.mean() / exact.mean()] * (game in games)
-    header = ["game", "`exact`", "`ids`", "`ids` ÷ `exact`", "99% quantile: `exact`, `ids`"]
-    average = f"Over the pricing games the ratio is {np.mean(ratios):.2f} on average."
-    return f"{common.table(header, rows)}\n\n{average}"
+    names = ("dp-easy:5", "dp-easy:8:4", "dp-hard:5", "dp-hard:8:1")
+    games = {game.name: game for game in map(named, names)}
+    games["prices 9, 15, 25"] = pb.games.pricing([9, 15, 25])
+    games["7 prices, with a unit cost"] = pb.games.pricing([4, 5, 6, 8, 10, 14, 20], 2)
+    policies = ["exact", "ids", "horizon-ucb"]
+    played = {title: final(game, "prior", policies, trials=600) for title, game in games.items()}
+    against = [average_ratio(list(played.values()), 2, k) for k in (0, 1)]
+    played["duelling-bandit:3"] = final(named("duelling-bandit:3"), "prior", policies, trials=100)
+    rows = [
+        [title, *map(mean, regrets), average_ratio([regrets], 2, 1), tails(regrets)]
+        for title, regrets in played.items()
+    ]
+    header = ["game", *(f"`{name}`" for name in policies), "`horizon-ucb` ÷ `ids`"]
+    average = "Over the pricing games `horizon-ucb` has {} of `exact`'s regret, and {} of `ids`'s."
+    table = common.table([*header, "99% quantiles, in that order"], rows)
+    return f"{table}\n\n{average.format(*against)}"
+
+
+def related() -> str:
+    """The two methods that the paper's §4 names and does not run, each beside its nearest."""
+    policies = ["bpm-least", "bpm-ts", "hindsight", "exact"]
+    trials = dict(zip(policies, (8, 100, 60, 400), strict=True))
+    rows = [
+        [game.name, *(mean(final(game, None, [name], trials=trials[name])[0]) for name in policies)]
+        for game in paper_games()
+    ]
+    return common.table(["game", *(f"`{name}`, {trials[name]} trials" for name in policies)], rows)
+
+
+def cost() -> str:
+    """CPU time and peak memory of `horizon-ucb` beside `ids`, whose runs take turns with its own."""
+
+    def play(size: int, policy: str, horizon: int, seed: int) -> float:
+        began = time.process_time()
+        options: dict[str, Any] = {"horizon": horizon, "trials": 1, "jobs": 1, "seed": seed}
+        pb.simulate(pb.games.dp_easy(size), np.full(size, 1 / size), [policy], **options)
+        return time.process_time() - began
+
+    rows, policies = [], ("horizon-ucb", "ids")
+    for size, horizon in ((3, 10**4), (7, 10**4), (7, 10**6), (30, 10**4)):
+        for policy in policies:  # compiles it
+            play(size, policy, 100, 0)
+        times = [[play(size, policy, horizon, seed) for policy in policies] for seed in range(8)]
+        tracemalloc.start()
+        play(size, "horizon-ucb", horizon, 0)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        against = average_ratio([np.array(times).T], 0, 1)
+        rows.append([size, f"{horizon:,}", against, f"{peak / 1e6:.1f} MB"])
+    table = common.table(["prices", "T", "CPU time, `horizon-ucb` ÷ `ids`", "peak memory"], rows)
+    return f"{table}\n\nMeasured on {common.machine()}."
 
 
 def published() -> str:
     """The settings for which RandCBP's regret is known."""
-    policies, rows = ["randcbp", "cbp", "exact", "ids"], []
+    policies, rows = ["randcbp", "cbp", "exact", "ids", "horizon-ucb"], []
     for (name, balance), known in PUBLISHED.items():
         found = final(named(name), two_outcomes(balance, 384), policies, horizon=20_000)
         rows.append([f"{name}, {balance}", known, *map(mean, found)])
@@ -90,7 +141,8 @@ def published() -> str:
 
 def baselines() -> str:
     """Every policy on one game of each class."""
-    policies, rows = ["ids", "exact", "mario", "randcbp", "cbp", "pm-dmed", "feedexp3"], []
+    policies = ["horizon-ucb", "ids", "exact", "mario", "randcbp", "cbp", "pm-dmed", "feedexp3"]
+    rows = []
     for name, truth in (("dp-easy:5", None), ("dp-hard:5", None), ("label-efficient", [0.3, 0.7])):
         game = named(name)
         able = [one for one in policies if one != "mario" or pb.analyze(game).class_ == "easy"]
@@ -131,7 +183,10 @@ def drift() -> str:
     return common.table(["shift", "Thompson, 1,500", "`ids`, 1,500", "Thompson, no limit"], rows)
 
 
-PARTS = {part.__name__: part for part in (paper, random_truths, published, baselines, drift)}
+PARTS = {
+    part.__name__: part
+    for part in (paper, random_truths, published, related, baselines, cost, drift)
+}
 
 
 def main() -> None:

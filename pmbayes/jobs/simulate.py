@@ -250,7 +250,13 @@ class Plan:
         return self._result(played, curves[: len(played)], marks[kept])
 
     def _trials(
-        self, name: str, store: Any, key: str, jobs: int, scheduler: str | None, progress: Progress
+        self,
+        name: str,
+        store: checkpoints.Checkpoint,
+        key: str,
+        jobs: int,
+        scheduler: str | None,
+        progress: Progress,
     ) -> experiment.Finished:
         """One policy's: those that the checkpoint holds under `key`, and then the rest."""
         left = set(range(self.trials))

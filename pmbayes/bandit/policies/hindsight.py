@@ -1,6 +1,6 @@
 """Zimmert and Lattimore's (2019) Thompson sampling, as §4 of the TSPM paper describes it.
 
-It plays each action with its chance of having the least total loss over all rounds, past and future.
+It plays each action with its chance of having the least total loss over all T rounds.
 """
 
 import numpy as np
