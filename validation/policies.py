@@ -25,7 +25,10 @@ PUBLISHED = {
 
 def final(game: pb.Game, truth: Any, policies: Sequence[str], **options: Any) -> Floats:
     """The final regret of each (policy, trial)."""
-    return pb.simulate(game, truth, policies, seed=SEED, **options).data["regret"].values[..., -1]
+    result = pb.simulate(game, truth, policies, seed=SEED, **options)
+    if result.failures:  # the others' rows would move under the wrong headings
+        raise pb.SamplerError("; ".join(result.failures.values()))
+    return result.data["regret"].values[..., -1]
 
 
 def mean(regrets: Floats) -> str:

@@ -27,6 +27,13 @@ _POLICIES = ("thompson", "horizon-ucb", "ids", "mario")
 _STORED = {1: (), 2: ("policy", "memory"), 3: ("policy", "memory", "horizon")}
 
 
+class _Usual(str):
+    """A default that can be told from the same name when it is asked for."""
+
+
+_THOMPSON = _Usual("thompson")
+
+
 class Agent:
     """Chooses actions from its posterior, and learns from feedback in any order.
 
@@ -39,9 +46,9 @@ class Agent:
     prior : str, optional
     sampler : the name of a built-in sampler, or a function `(posterior, draws, rng)`
     policy : "thompson", "horizon-ucb", "ids" or "mario"
-    horizon : int
-        For "horizon-ucb" only: how many actions it will choose. Past that, it plans for as many
-        again as it has chosen.
+    horizon : int, optional
+        How many actions it will choose. It needs "horizon-ucb", and makes that the default policy.
+        Past the horizon, it plans for as many actions again as it has chosen.
     memory : int, optional
         About how many of its last observations count. Each one shrinks all before it by 1/memory.
     seed : int, optional
@@ -58,7 +65,7 @@ class Agent:
         prior: str | None = None,
         *,
         sampler: str | SamplerFunction = "exact",
-        policy: str = "thompson",
+        policy: str = _THOMPSON,
         horizon: int | None = None,
         memory: int | None = None,
         seed: int | None = None,
@@ -68,15 +75,18 @@ class Agent:
         belief = Prior.parse(start.prior if prior is None else prior, len(start.game.outcomes))
         if not callable(sampler) and (not isinstance(sampler, str) or ".py" in sampler):
             raise InputError("an agent's sampler must be a function, or a built-in one's name")
+        if policy is _THOMPSON and horizon is not None:
+            policy = "horizon-ucb"
         self._kind = str(policy).strip().lower()
         if self._kind not in _POLICIES:
             raise unknown("policy for an agent:", str(policy), _POLICIES)
-        if (horizon is None) == (self._kind == "horizon-ucb"):
-            raise InputError('policy="horizon-ucb" and horizon=N go together: give both or neither')
-        self._horizon = (
-            0 if horizon is None else limits.whole("horizon", horizon, 1, limits.HORIZON)
-        )
-        self._chosen = 0
+        self._horizon = self._chosen = 0
+        if self._kind == "horizon-ucb":
+            if horizon is None:
+                raise InputError("horizon-ucb needs horizon=N, the number of actions to choose")
+            self._horizon = limits.whole("horizon", horizon, 1, limits.HORIZON)
+        elif horizon is not None:
+            raise InputError(f"{self._kind} takes no horizon; horizon-ucb does")
         self._memory = None if memory is None else limits.whole("memory", memory, 2, limits.COUNT)
         self._sampler = registry.for_game(sampler, start.game)
         self._rng = np.random.default_rng(limits.seed(seed))

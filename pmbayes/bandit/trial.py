@@ -17,6 +17,10 @@ from pmbayes.samplers.tspm import row_starts
 from pmbayes.targets import AnyPosterior
 
 
+class RefusedError(InputError, SamplerError):
+    """Input that one policy turns out not to handle, once it plays."""
+
+
 def marks_for(horizon: int) -> Ints:
     """At most 240 rounds, spread evenly and in logs, so that memory does not grow with T."""
     spread = np.append(np.linspace(0, horizon, 201)[1:], np.geomspace(1, horizon, 40))
@@ -75,6 +79,9 @@ class Trial:
         try:
             yield
         except (RuntimeError, InputError, ArithmeticError, np.linalg.LinAlgError) as error:
-            kind = type(error) if isinstance(error, SamplerError) else SamplerError
-            where = f"policy {policy.name}, round {self.board.clock[ROUND] + 1:,}"
-            raise kind(f"{where}: {error}") from error
+            message = f"policy {policy.name}, round {self.board.clock[ROUND] + 1:,}: {error}"
+            if isinstance(error, SamplerError):
+                raise type(error)(message) from error
+            if isinstance(error, InputError):
+                raise RefusedError(message) from error
+            raise SamplerError(message) from error

@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except (InputError, OSError, SamplerError) as error:
         if "--traceback" in words:
             click.echo(trace(error), err=True, nl=False)
-        _fail(str(error), 3 if isinstance(error, SamplerError) else 2)
+        _fail(str(error), 2 if isinstance(error, InputError | OSError) else 3)
     except (click.Abort, KeyboardInterrupt):
         _fail("interrupted", 130)
     except Exception as error:  # Python would exit with 1, which here means "differs"

@@ -87,7 +87,7 @@ def experiment(
     seed = limits.seed(seed)
     with prefixed(path):
         plans = _plans(path.parent, content, seed)
-    rows, simulations, warnings = [], {}, []
+    rows, simulations, warnings, errors = [], {}, [], []
     for place, ((game, truth, horizon, prior, _), plan) in enumerate(plans.items(), 1):
         say = partial(_say, progress, f"{game} ({place} of {len(plans)})")
         title = f"{game}, truth {truth}"
@@ -95,6 +95,7 @@ def experiment(
             result = plan.run(jobs, scheduler, checkpoint, say, limits.CURVE_VALUES // len(plans))
         except SamplerError as error:
             warnings.append(f"{title}: No result for {error}")
+            errors.append(error)
             continue
         for detail in (f", T = {horizon:,}, {result.about.prior}", f" ({place})"):
             if title in simulations:
@@ -107,7 +108,7 @@ def experiment(
             gap = gaps.get(name, {"against": first, "difference": 0.0, "difference_se": 0.0})
             rows.append({"game": game, "truth": truth, "policy": name, **about, **summary, **gap})
     if not rows:
-        raise SamplerError(listing(warnings, 3, "; "))
+        raise type(errors[0])(listing(warnings, 3, "; ")) from errors[0].__cause__
     failures = [
         {"game": game, "truth": truth, "policy": name, "error": message}
         for (game, truth, *_), plan in plans.items()

@@ -70,8 +70,9 @@ def variance_removed(cloud: Cloud, means: Floats, centred: Floats, action: int) 
     removed = total = 0.0
     for row in range(cloud.starts[action], last):
         covariance = _moment(cloud.weights, centred, cloud.chances[row])
-        removed, total = removed + covariance**2 / means[row], total + covariance
-    return removed + total**2 / means[last]  # an action's covariances sum to 0
+        removed += covariance**2 / (means[row] + _ROUNDING)
+        total += covariance
+    return removed + total**2 / (means[last] + _ROUNDING)  # an action's covariances sum to 0
 
 
 @kernel
