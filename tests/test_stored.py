@@ -86,8 +86,9 @@ def test_a_later_version_is_refused(tmp_path):
         reopened(path)
 
 
-def test_an_agent_of_version_2(tmp_path):
-    path = STORED.parent / "2" / "agent.json"
+@pytest.mark.parametrize("version", ["2", "3"])
+def test_an_agent_of_a_later_version(tmp_path, version):
+    path = STORED.parent / version / "agent.json"
     agent = pb.Agent.load(path)
     assert agent.posterior.counts.tolist() == [[7, 0], [2, 3], [1, 0], [0, 5]]
     agent.save(tmp_path / "again.json")

@@ -110,7 +110,7 @@ def related() -> str:
 
 
 def cost() -> str:
-    """CPU time and peak memory of `horizon-ucb` beside `ids`, whose runs take turns with its own."""
+    """CPU time and peak memory of `horizon-ucb`. Its runs take turns with those of `ids`."""
 
     def play(size: int, policy: str, horizon: int, seed: int) -> float:
         began = time.process_time()

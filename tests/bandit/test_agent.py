@@ -29,6 +29,8 @@ def play(agent, valuations):
         {"policy": "ids", "memory": 20},
         {"memory": 30, "prior": "dirichlet:0.3"},
         {"policy": "mario"},
+        {"horizon": 60},
+        {"policy": "horizon-ucb", "horizon": 5, "memory": 30},
     ],
     ids=str,
 )
@@ -40,6 +42,44 @@ def test_a_resumed_agent_plays_as_an_unbroken_one(tmp_path, options):
     prices += play(pb.Agent.load(tmp_path / "agent.json"), valuations[10:])
     assert prices == play(unbroken, valuations)
     assert len(set(prices[10:])) > 1
+
+
+def undecided(**options):
+    """An agent for which 10 earns most so far, while 20 has hardly been tried."""
+    return pb.Agent(pb.Posterior(GAME, [[90, 10], [70, 30], [0, 2]]), seed=1, **options)
+
+
+def test_it_explores_until_its_horizon_is_near_and_again_past_it(tmp_path):
+    agent = undecided(horizon=1000)
+    assert agent.choose() == "20"
+    agent.choose(998)
+    agent.save(tmp_path / "agent.json")
+    for same in (agent, pb.Agent.load(tmp_path / "agent.json")):
+        assert [same.choose(), same.choose()] == ["10", "20"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"policy": "horizon-ucb"}, "needs horizon=N"),
+        ({"policy": "thompson", "horizon": 9}, "takes no horizon"),
+        ({"horizon": 0}, "horizon"),
+        ({"horizon": 2.5}, "horizon"),
+        ({"policy": "hindsight"}, "unknown policy"),
+    ],
+    ids=str,
+)
+def test_a_horizon_that_does_not_fit_is_refused(options, message):
+    with pytest.raises(pb.InputError, match=message):
+        pb.Agent(GAME, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "version"), [({}, 1), ({"policy": "ids"}, 2), ({"horizon": 9}, 3)], ids=str
+)
+def test_a_file_takes_the_oldest_version_that_holds_it(tmp_path, options, version):
+    pb.Agent(GAME, **options).save(tmp_path / "agent.json")
+    assert json.loads((tmp_path / "agent.json").read_text())["format_version"] == version
 
 
 def test_a_batch_follows_the_chances_of_being_best():
@@ -85,7 +125,7 @@ def test_a_refused_observation_changes_nothing(bad):
     ("damage", "message"),
     [
         (lambda text: text[: len(text) // 2], "truncated"),
-        (lambda text: json.dumps({**json.loads(text), "format_version": 3}), "upgrade"),
+        (lambda text: json.dumps({**json.loads(text), "format_version": 4}), "upgrade"),
         (lambda text: json.dumps({**json.loads(text), "sampler": "code.py:run"}), "built-in"),
         (lambda text: json.dumps({**json.loads(text), "counts": None}), "not a whole saved agent"),
     ],

@@ -31,9 +31,8 @@ def _play(
 ) -> bool:
     before, horizon = run
     for played in range(board.clock[ROUND], end):
-        p = np.maximum(
-            cloud.p[:, pick(cloud.weights, rng)], 1e-100
-        )  # a draw may be off the simplex
+        draw = cloud.p[:, pick(cloud.weights, rng)]
+        p = np.maximum(draw, 1e-100)  # a user's draw may be off the simplex
         counts = outcomes(p, board.signal, board.sums - before, horizon - played, rng)
         mixture = 1.0 * (np.arange(len(board.loss)) == best_action(board.loss, counts, rng))
         if not follow(board, cloud, mixture, PLANS, rng, world, played + 1):
