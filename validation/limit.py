@@ -12,6 +12,7 @@ from scipy.stats import beta, binom
 
 import pmbayes as pb
 from pmbayes.arrays import Floats
+from pmbayes.bandit.results import error
 from pmbayes.games.geometry import Geometry
 from validation import common
 from validation.policies import final
@@ -87,7 +88,7 @@ def main() -> None:
         for policy, trials in TRIALS.items():
             options = {"horizon": horizon, "trials": 100 if quick else trials}
             ratios = final(GAME, "prior", [policy], **options)[0] / limit
-            rows[-1].append(f"{ratios.mean():.2f} ± {ratios.std(ddof=1) / len(ratios) ** 0.5:.2f}")
+            rows[-1].append(f"{ratios.mean():.2f} ± {error(ratios):.2f}")
     header = ["T", "least regret", *(f"`{policy}`" for policy in TRIALS)]
     common.publish("policies.md", "limit", common.table(header, rows), quick=quick)
 

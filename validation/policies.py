@@ -10,6 +10,7 @@ import numpy as np
 
 import pmbayes as pb
 from pmbayes.arrays import Floats
+from pmbayes.bandit.results import error
 from pmbayes.games.catalogue import named
 from validation import common
 
@@ -34,7 +35,7 @@ def final(game: pb.Game, truth: Any, policies: Sequence[str], **options: Any) ->
 def mean(regrets: Floats) -> str:
     """With its standard error."""
     form = ",.0f" if regrets.mean() >= 20 else ".1f"
-    return f"{regrets.mean():{form}} ± {regrets.std(ddof=1) / len(regrets) ** 0.5:{form}}"
+    return f"{regrets.mean():{form}} ± {error(regrets):{form}}"
 
 
 def two_outcomes(balance: str, count: int) -> Floats:
@@ -63,8 +64,7 @@ def average_ratio(games: Sequence[Floats], ours: int, theirs: int) -> str:
         (regrets[ours] - value * regrets[theirs]) / regrets[theirs].mean()
         for regrets, value in zip(games, values, strict=True)
     ]
-    error = np.mean(residuals, axis=0).std(ddof=1) / len(residuals[0]) ** 0.5
-    return f"{np.mean(values):.2f} ± {error:.2f}"
+    return f"{np.mean(values):.2f} ± {error(np.mean(residuals, axis=0)):.2f}"
 
 
 def paper() -> str:
@@ -85,7 +85,7 @@ def random_truths() -> str:
     games["prices 9, 15, 25"] = pb.games.pricing([9, 15, 25])
     games["7 prices, with a unit cost"] = pb.games.pricing([4, 5, 6, 8, 10, 14, 20], 2)
     policies = ["exact", "ids", "horizon-ucb"]
-    played = {title: final(game, "prior", policies, trials=600) for title, game in games.items()}
+    played = {title: final(game, "prior", policies, trials=400) for title, game in games.items()}
     against = [average_ratio(list(played.values()), 2, k) for k in (0, 1)]
     played["duelling-bandit:3"] = final(named("duelling-bandit:3"), "prior", policies, trials=100)
     rows = [
@@ -101,7 +101,7 @@ def random_truths() -> str:
 def related() -> str:
     """The two methods that the paper's §4 names and does not run, each beside its nearest."""
     policies = ["bpm-least", "bpm-ts", "hindsight", "exact"]
-    trials = dict(zip(policies, (8, 100, 60, 400), strict=True))
+    trials = dict(zip(policies, (4, 100, 30, 400), strict=True))
     rows = [
         [game.name, *(mean(final(game, None, [name], trials=trials[name])[0]) for name in policies)]
         for game in paper_games()
@@ -135,7 +135,7 @@ def cost() -> str:
 
 def published() -> str:
     """The settings for which RandCBP's regret is known."""
-    policies, rows = ["randcbp", "cbp", "exact", "ids", "horizon-ucb"], []
+    policies, rows = ["randcbp", "cbp", "exact", "ids"], []
     for (name, balance), known in PUBLISHED.items():
         found = final(named(name), two_outcomes(balance, 384), policies, horizon=20_000)
         rows.append([f"{name}, {balance}", known, *map(mean, found)])
