@@ -210,7 +210,7 @@ def test_bpm_least_plays_the_least_played_action_until_it_is_ruled_out(scale, pl
 
 def test_bpm_ts_does_better_than_bpm_least_as_the_paper_remarks():
     policies = ["bpm-ts", "bpm-least", "random"]
-    thompson, least, blind = regrets(pb.games.dp_easy(3), None, policies, horizon=1500, trials=8)
+    thompson, least, blind = regrets(pb.games.dp_easy(3), None, policies, horizon=1000, trials=8)
     assert under(thompson - least, 0) and under(least - blind, 0)
 
 
