@@ -41,7 +41,7 @@ def _typed(value: Any) -> str | None:
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if value is None or isinstance(value, str | int | float):
-        return repr(value.item() if hasattr(value, "item") else value)
+        return repr(float(value) if isinstance(value, float) else value)  # as NumPy's are too
     if inspect.isfunction(value) or inspect.isclass(value):
         return value.__name__ if value.__name__.isidentifier() else None
     if not isinstance(value, Mapping | list | tuple) or len(value) > _LONGEST:

@@ -70,6 +70,7 @@ def test_a_stale_quote_is_noticed():
         "diagnose.md",
         "logs.md",
         "models.md",
+        "paper.md",
         "ports.md",
         "policies.md",
         "pricing.md",

@@ -90,7 +90,7 @@ def main() -> None:
             ratios = final(GAME, "prior", [policy], **options)[0] / limit
             rows[-1].append(f"{ratios.mean():.2f} ± {error(ratios):.2f}")
     header = ["T", "least regret", *(f"`{policy}`" for policy in TRIALS)]
-    common.publish("policies.md", "limit", common.table(header, rows), quick=quick)
+    common.publish("regret.md", "limit", common.table(header, rows), quick=quick)
 
 
 if __name__ == "__main__":

@@ -197,7 +197,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append")
     for name in parser.parse_args().only or PARTS:
-        common.publish("policies.md", name, PARTS[name]())
+        common.publish("regret.md", name, PARTS[name]())
 
 
 if __name__ == "__main__":
