@@ -17,7 +17,7 @@ from pmbayes.bandit.policies.base import Generator
 from pmbayes.bandit.policies.cloud import Cloud, Weighing, expected, follow
 from pmbayes.samplers.kernel import kernel, summing
 
-# No nearby values of these four do better on the games that docs/policies.md lists for tuning.
+# No nearby values of these four do better on the games that docs/regret.md lists for tuning.
 _SCALE, _POWER = 0.45, 0.8  # of rounds left over plays so far, in what learning is worth
 _LEARNING = 0.2  # the share of the rounds left in which a gap must be learnt to be of use
 _SKEW = 0.4 / 6  # of the Cornish–Fisher term, whose full 1/6 overshoots on bounded gaps
