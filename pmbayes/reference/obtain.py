@@ -91,7 +91,7 @@ def _nuts(
 
 def _exact(target: Target, rng: np.random.Generator, say: Say) -> Reference:
     if target.game is None and target.exact is None:
-        raise InputError("--reference exact serves a game, a hard problem or a Density with exact")
+        raise InputError("--reference exact needs a game, a hard problem or a Density with exact")
     say("Drawing the exact reference")
     width = max(len(variables.names(target.variables)), len(target.about.actions))
     count = _EXACT_DRAWS if target.game else own.DRAWS

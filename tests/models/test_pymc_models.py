@@ -85,7 +85,8 @@ def test_what_is_saved_is_at_home_in_arviz_and_serves_again(report, tmp_path):
     assert list(saved.posterior["w"]["year"].values) == [2021, 2020, 2019]
     assert saved.posterior_predictive["y"].shape[2:] == saved.observed_data["y"].shape == (2, 3)
     terms = saved.log_likelihood["observations"].values[..., :6]
-    residuals = (saved.posterior["w"].values - Y).reshape(terms.shape)
+    residuals = saved.posterior["w"].sel(draw=saved.log_likelihood["draw"]).values - Y
+    residuals = residuals.reshape(terms.shape)
     assert terms == pytest.approx(-(residuals**2) / 2 - np.log(2 * np.pi) / 2)
     assert "elpd" in str(arviz().loo(saved))
     files = {"right": tmp_path / report.samplers["right"].file}
@@ -212,7 +213,7 @@ def improper():
         ("validate m.py:huge", "over the limit of 2,000"),
         ("validate m.py:improper --sampler tspm", "Choose from: advi, fullrank-advi"),
         ("validate m.py:improper data.json", "only a Stan program"),
-        ("validate m.py:improper --reference exact", "a game only"),
+        ("validate m.py:improper --reference exact", "a game, a hard problem or a Density"),
         ("calibrate m.py:improper", "the prior cannot be simulated"),
     ],
 )

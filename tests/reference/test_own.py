@@ -164,7 +164,9 @@ def test_short_chains_are_healthy_unless_they_sit_apart_or_drift(count, length):
 def test_an_unhealthy_reference_says_where_it_diverges_and_what_to_do():
     draws = pandas.DataFrame(rng().normal(size=(8000, 3)), columns=["a", "tau", "b"])
     report = pb.judge(draws.assign(divergent__=1 * (draws["tau"] < -2.5)), draws[::-1], seed=1)
-    assert "mostly where tau is low. Reparametrise" in report.samplers["draws"].reason
+    reason = report.samplers["draws"].reason
+    assert "mostly where tau is low" in reason and "Reparametrise" in reason
+    assert "--reference" not in reason  # which `judge` lacks
 
 
 def components(seed, order=(0, 1, 2)):
