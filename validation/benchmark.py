@@ -263,7 +263,8 @@ def diagnose() -> str:
 
     for size in (10, 500):
         draws = xarray.Dataset({"x": (("chain", "draw", "k"), diagnoses.sound(size, RNG))})
-        fit = inference_data({"posterior": draws.assign_coords(k=range(size))})
+        labels = {name: range(length) for name, length in draws.sizes.items()}
+        fit = inference_data({"posterior": draws.assign_coords(labels)})
         ours = seconds(partial(lambda fit: pb.diagnose(fit).to_html(), fit), 2)
         peer = seconds(partial(theirs, fit), 2)
         rows.append([size, f"{ours:.2f}", f"{peer:.2f}", f"{ours / peer:.2f}"])
