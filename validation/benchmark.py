@@ -259,7 +259,8 @@ def diagnose() -> str:
     def theirs(fit: Any) -> None:
         az.summary(fit)
         for plot in (az.plot_trace, az.plot_rank):
-            plot(fit, coords={"k": range(6)}, backend="matplotlib").savefig(io.BytesIO())
+            drawn = plot(fit, coords={"k": range(6)}, backend="matplotlib")
+            drawn.viz["figure"].item().savefig(io.BytesIO())
 
     for size in (10, 500):
         draws = xarray.Dataset({"x": (("chain", "draw", "k"), diagnoses.sound(size, RNG))})
