@@ -103,7 +103,9 @@ def _is_tied(values: Floats) -> bool:
     """
     if values[0].size == 1:
         return False
-    fixed = [values, (values**2).sum(axis=-1), *(values.sum(axis=k) for k in range(1, values.ndim))]
+    with np.errstate(over="ignore"):
+        squares = (values**2).sum(axis=-1)
+    fixed = [values, squares, *(values.sum(axis=k) for k in range(1, values.ndim))]
     if values.ndim > 2 and values.shape[-1] == values.shape[-2]:
         fixed.append(np.abs(values - values.swapaxes(-1, -2)).sum(axis=(-1, -2)))
     return any(np.isclose(x, x[0], rtol=1e-9, atol=1e-9).all(axis=0).any() for x in fixed)
