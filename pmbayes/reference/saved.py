@@ -16,6 +16,7 @@ from pmbayes.names import digest
 from pmbayes.reference.engine import Settings
 from pmbayes.reference.health import Problem
 from pmbayes.reference.run import Reference, Search
+from pmbayes.stats.chains import LEAST_LENGTH
 from pmbayes.targets import variables
 from pmbayes.targets.protocol import OutsideSupport, Target
 from pmbayes.targets.variables import Variable
@@ -29,7 +30,6 @@ _PLAIN: dict[str, type] = {
     "seal": str,
 }
 _FOR_LOO = 2_200  # draws, from which PSIS trusts a Pareto k up to 0.7 (Vehtari et al. 2024)
-_FOR_LOO_A_CHAIN = 20  # draws, so that many short chains still have an ESS
 _WITNESSES = 8  # draws at which the log density is confirmed
 
 
@@ -51,12 +51,16 @@ def groups(
     free = [variable for variable in target.variables if variable.free]
     by_name = {"posterior": variables.dataset(held, p, known)}
     if set(free) <= set(held) and np.isfinite(ours := p[..., variables.columns(held, free)]).all():
-        step = max(p[..., 0].size // _FOR_LOO, 1) if thin else 1
-        step = min(step, max(p.shape[1] // _FOR_LOO_A_CHAIN, 1))
+        step = _thinning(p) if thin else 1
         for name, group in target.groups(ours[:, ::step], np.random.default_rng(0)).items():
             has_draws = "draw" in group.dims
             by_name[name] = group.assign_coords(draw=step * group.draw) if has_draws else group
     return by_name
+
+
+def _thinning(p: Floats) -> int:
+    """The longest step that leaves enough draws for `az.loo`, and each chain enough for an ESS."""
+    return max(min(p[..., 0].size // _FOR_LOO, p.shape[1] // LEAST_LENGTH), 1)
 
 
 def reference_groups(target: Target, reference: Reference, *, thin: bool = False) -> dict[str, Any]:

@@ -12,6 +12,7 @@ _MANY = 16  # chains, which may be joined end to end if they are too short
 _COLUMNS, _COMPARED = 8, 256  # the columns that are looked at, and the chains
 _BEYOND_CHANCE = 7  # standard errors, since thousands of lags or pairs are searched
 _RISE = 0.08  # of an autocorrelation at one lag, that matters
+_ECHO = 0.25  # of the rise at lag 2, that recurs at lag 3 if lag 1 is antithetic by under 0.75
 _TIMES = 10  # autocorrelation times, that a chain needs to forget its start
 _SORTED = 5  # times its random walk's reach; a Brownian path's range passes 4 once in 4,000
 
@@ -127,7 +128,7 @@ def _period(ranks: Floats) -> int:
             continue
         correlation = covariance[1:] / covariance[0]
         rise = correlation[1:] - np.maximum.accumulate(np.abs(correlation))[:-1]
-        if correlation[2] - correlation[0] > rise[0] / 4:
+        if correlation[2] - correlation[0] > _ECHO * rise[0]:
             rise[0] = 0
         if rise.max() > max(_RISE, _BEYOND_CHANCE / np.sqrt(values.size)):
             return int(rise.argmax()) + 2

@@ -1,5 +1,7 @@
 """The user's own reference, and exchangeable labels."""
 
+import re
+
 import numpy as np
 import pandas
 import pymc as pm
@@ -165,7 +167,7 @@ def test_an_unhealthy_reference_says_where_it_diverges_and_what_to_do():
     draws = pandas.DataFrame(rng().normal(size=(8000, 3)), columns=["a", "tau", "b"])
     report = pb.judge(draws.assign(divergent__=1 * (draws["tau"] < -2.5)), draws[::-1], seed=1)
     reason = report.samplers["draws"].reason
-    assert "mostly where tau is low" in reason and "Reparametrise" in reason
+    assert re.search(r"mostly where tau is low \(its median [^)]*\)\. Reparametrise", reason)
     assert "--reference" not in reason  # which `judge` lacks
 
 
