@@ -168,7 +168,9 @@ def test_a_rerun_says_so_and_does_not_import_pymc(exxon_report, tmp_path):
         "print(json.dumps(pb.validate(pb.load_problem('exxon-valdez'), seed=1).to_dict()))"
     )
     again, first = json.loads(python("-c", script, cwd=tmp_path)), exxon_report.to_dict()
-    assert again["reference"] == first["reference"] | {"reused": True}
+    # Another process may have stored the same draws since, with its own times.
+    times = {key: again["reference"][key] for key in ("seconds", "ess_per_second")}
+    assert again["reference"] == first["reference"] | times | {"reused": True}
     assert again["samplers"]["gaussian"]["own_density_verdict"] == "match"
     reused = replace(exxon_report, reference=replace(exxon_report.reference, reused=True))
     assert "Reused from the cache" in str(reused)
