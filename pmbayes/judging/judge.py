@@ -10,6 +10,7 @@ from pmbayes.errors import listing
 from pmbayes.judging.decision import Case, Verdict, decide
 from pmbayes.reference import health
 from pmbayes.reference.run import EXACT, Reference, Search
+from pmbayes.running import Progress, silent
 from pmbayes.stats import chains
 from pmbayes.stats.probes import Columns, Sample
 from pmbayes.stats.rounding import Storage
@@ -19,6 +20,7 @@ from pmbayes.targets import labels, variables
 from pmbayes.targets.given import Given
 from pmbayes.targets.protocol import OutsideSupport, Target
 from pmbayes.targets.variables import Variable
+from pmbayes.threads import one_blas_thread
 
 _NARROW = 30  # the sd under which whole numbers are counts or labels, and not rounded values
 _LONG = 1_000  # draws, for all of which no working sampler stays in one place
@@ -47,8 +49,9 @@ class Judge:
         reference: Reference,
         tolerance: Tolerance,
         selected: Sequence[str] = (),
+        progress: Progress = silent,
     ) -> None:
-        self.target, self.reference = target, reference
+        self.target, self.reference, self._progress = target, reference, progress
         self.tolerance, self.selected = tolerance, selected
         self.names = np.array(variables.names(target.variables))
         self.unjudged, sd = ~np.isfinite(reference.statistics.mean), reference.statistics.sd
@@ -75,6 +78,7 @@ class Judge:
         kept = variables.columns(given.variables, chosen)[~self.unjudged[columns]]
         return columns[~self.unjudged[columns]], _only(given.p, kept)
 
+    @one_blas_thread()
     def case(self, given: Given, rng: np.random.Generator) -> Case:
         """Where indices have two readings, a fault must show under both."""
         case = self._case(given, rng)
@@ -165,7 +169,8 @@ class Judge:
             except OutsideSupport:  # rounded as the draws are, it has no density
                 truth = self._sample(true, columns, storage, shown, derived=False)
             truth, search = replace(truth, labels=reference.labels), reference.search or Search()
-            self._latest = key, truth, Runner(truth, search.worth) if reference.healthy else None
+            runner = Runner(truth, search.worth, self._progress) if reference.healthy else None
+            self._latest = key, truth, runner
         return self._latest[1:]
 
     def has_density(self, columns: Ints) -> bool:

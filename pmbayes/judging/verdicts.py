@@ -56,7 +56,7 @@ def assess(
             failures[sampler.name] = assessment.failed(error)
     every = {name: run.given for name, run in runs.items()} | dict(given)
     reference = followed(target, reference, every, stream(seed, "the judged draws' scouts"), say)
-    judge, assessed = Judge(target, reference, options.tolerance, options.selected), {}
+    judge, assessed = Judge(target, reference, options.tolerance, options.selected, progress), {}
     for sampler in samplers:
         say(f"Judging {(name := sampler.name)}")
         rng = stream(seed, f"judge {name}")

@@ -1,6 +1,7 @@
 """The usual diagnostics of a set of chains."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtri
@@ -9,6 +10,7 @@ from scipy.stats import rankdata
 from pmbayes.arrays import Floats
 from pmbayes.stats import mixing
 from pmbayes.stats.chains import joined
+from pmbayes.threads import side_by_side
 
 _FEW_CHAINS = 8  # up to which an ESS of 1,000 leaves R-hat too little noise to matter
 _BLOCK = 50_000  # numbers that are worked on at once, so that they stay in the cache
@@ -34,9 +36,10 @@ class ChainStatistics:
         """Of draws (chain, draw, column). For R-hat, they are split into at `least_chains`."""
         p, pieces = joined(p), -(-least_chains // len(joined(p)))
         step = max(_BLOCK // p[..., 0].size, 1)
+        blocks = (p[..., k : k + step] for k in range(0, p.shape[-1], step))
         with np.errstate(all="ignore"):
-            blocks = [_measured(p[..., k : k + step], pieces) for k in range(0, p.shape[-1], step)]
-        return cls(*np.hstack(blocks))
+            tables = list(side_by_side(partial(_measured, block, pieces) for block in blocks))
+        return cls(*np.hstack(tables))
 
     @property
     def ess(self) -> float:

@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import pdist
 from scipy.special import softmax
-from scipy.stats import wasserstein_distance
 
 from pmbayes.arrays import Floats
 from pmbayes.compat import psis_loo
+from pmbayes.threads import one_blas_thread, side_by_side
 
 _WAVES, _BRIDGES = 256, 100  # random features for the MMD, and simulations of a correct sampler
 _RESAMPLED = 2_000_000  # values, in all the resamples from which a floor is worked out
@@ -41,6 +42,7 @@ class Distances:
     total_variation_if_correct: float | None
 
     @classmethod
+    @one_blas_thread()
     def of(
         cls,
         p: Floats,
@@ -53,13 +55,7 @@ class Distances:
         centre, sd = reference.mean(axis=(0, 1)), reference.std(axis=(0, 1))
         scale = np.where(sd > 1e-13 * np.abs(centre), sd, np.inf)
         ours, true = (side.reshape(-1, side.shape[-1]) for side in (p, reference))
-        gaps, widths = np.empty(len(sd)), np.empty((len(sd), len(_LEVELS) - 1))
-        for k in range(len(sd)):
-            first, second = ((side[:, k] - centre[k]) / scale[k] for side in (ours, true))
-            gaps[k], widths[k] = (
-                wasserstein_distance(first, second),
-                np.diff(np.quantile(second, _LEVELS)),
-            )
+        gaps, widths = _wasserstein(ours, true, scale)
         # The gap between two ECDFs of one law is a Brownian bridge.
         steps = rng.standard_normal((_BRIDGES, len(_LEVELS))) / math.sqrt(len(_LEVELS))
         bridges = np.abs(np.cumsum(steps - steps.mean(axis=1, keepdims=True), axis=1))[:, :-1]
@@ -73,18 +69,38 @@ class Distances:
         return cls(float(gaps.max()), float(usual), mmd, spread * pooled**0.5, *actions)
 
 
+def _wasserstein(ours: Floats, true: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    """Each column's distance, and the steps between its true quantiles, in units of `scale`.
+
+    The distance is the area between the two quantile functions. Those jump at the same levels in
+    every column, so only the sorting is done for each.
+    """
+    levels = np.union1d(*(np.linspace(0, 1, len(side) + 1) for side in (ours, true)))
+    middles, lengths = (levels[1:] + levels[:-1]) / 2, np.diff(levels)
+    our_ranks, true_ranks = ((middles * len(side)).astype(int) for side in (ours, true))
+    gaps, widths = np.empty(len(scale)), np.empty((len(scale), len(_LEVELS) - 1))
+    for k in range(len(scale)):
+        first, second = np.sort(ours[:, k]), np.sort(true[:, k])
+        gaps[k] = np.abs(first[our_ranks] - second[true_ranks]) @ lengths
+        widths[k] = np.diff(np.interp(_LEVELS * (len(true) - 1), np.arange(len(true)), second))
+    return gaps / scale, widths / scale[:, None]
+
+
 def _mmd(
     ours: Floats, true: Floats, centre: Floats, scale: Floats, rng: np.random.Generator
 ) -> tuple[float, float]:
     """The distance between the mean features, and the features' root total variance."""
     width = np.median(pdist(true[:: 1 + len(true) // 200] / scale)) or 1.0
     waves = (rng.standard_normal((len(scale), _WAVES // 2)) / width).astype(np.float32)
+
+    def summed(block: Floats) -> Floats:
+        angles = ((block - centre) / scale).clip(-1e6, 1e6).astype(np.float32) @ waves
+        return np.array([np.cos(angles).sum(axis=0), np.sin(angles).sum(axis=0)], dtype=float)
+
     means = []
     for side in (ours, true):
-        total = np.zeros((2, _WAVES // 2))
-        for block in np.array_split(side, 1 + len(side) // 1000):
-            angles = ((block - centre) / scale).clip(-1e6, 1e6).astype(np.float32) @ waves
-            total += np.cos(angles).sum(axis=0), np.sin(angles).sum(axis=0)
+        blocks = np.array_split(side, 1 + len(side) // 1000)
+        total = np.sum(list(side_by_side(partial(summed, block) for block in blocks)), axis=0)
         means.append(total / len(side) / math.sqrt(_WAVES // 2))
     return float(np.linalg.norm(means[0] - means[1])), math.sqrt(max(1 - (means[1] ** 2).sum(), 0))
 

@@ -1,8 +1,10 @@
 """Runs every check. It alone halves the draws, settles the ESS and shares out the false alarms."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import chain, product
 
 import numpy as np
 
@@ -15,9 +17,13 @@ from pmbayes.stats.probes import QUANTITY, SCORE, Probe, Sample
 from pmbayes.stats.ruler import Reading, Ruler
 from pmbayes.stats.significance import FALSE_ALARMS, Estimate
 from pmbayes.stats.verdict import LEAST_ESS, Bound
+from pmbayes.threads import side_by_side
 
 _PLAIN = 1e-7  # the p-value that a finding needs when chains mix poorly
 _TELLING = 0.1  # a correlation with a probe, from which on a variable is named in its finding
+_LONG = 1_000_000  # values in a sample, from which on judging it takes seconds
+
+Shown = tuple[list[Finding], list[Bound]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +60,7 @@ class Side:
         ess = np.fmin(effective_size(series), most) / self.excess
         return Estimate(series.mean(), series.var(), 1).worth(ess)
 
-    def share(self, series: Floats, *, closely: bool) -> Estimate:
+    def share(self, series: Floats, *, closely: bool = False) -> Estimate:
         """Of an event. Its own ESS, which takes longer to find, is only looked at `closely`."""
         share = series.sum() / series.size
         ess = batch_checked(series, max(share * (1 - share), 0.5 / series.size), self.least)
@@ -84,27 +90,80 @@ class Evidence:
     doubt: str = ""
 
 
+@dataclass(eq=False)
+class _Test:
+    """The test that suits a probe's kind. Its reference's side is worked out once for all draws."""
+
+    probe: Probe
+    reference: Side
+    level: float
+
+    def on(self, draws: Side) -> Shown:
+        """What it finds in these draws."""
+        probe, ours, bounds = self.probe, self.probe.values(draws.sample), []
+        if probe.kind == QUANTITY:
+            ruler, true, sd = self._quantity
+            if max(ours.std(), sd) <= probe.resolution:
+                return [], []
+            reading = draws.reading(ruler, ours)
+            shown = list(findings.of_quantity(probe.name, ruler, ours, reading, true, self.level))
+            bounds = Bound.both(probe.name, ruler, reading, true) if probe.bounded else []
+        elif probe.kind == SCORE:
+            mean = draws.mean(ours, probe.variables)
+            shown = findings.of_score(probe, mean, self._mean, self.level)
+        elif shown := findings.of_event(probe, draws.share(ours), self._share, self.level):
+            true_share = self.reference.share(probe.values(self.reference.sample), closely=True)
+            shown = findings.of_event(
+                probe, draws.share(ours, closely=True), true_share, self.level
+            )
+        return _with_variables(shown, probe, draws.sample), bounds
+
+    @cached_property
+    def _quantity(self) -> tuple[Ruler, Reading, float]:
+        true = self.probe.values(self.reference.sample)
+        ruler = Ruler(true, self.probe.resolution)
+        return ruler, self.reference.reading(ruler, true), float(true.std())
+
+    @cached_property
+    def _mean(self) -> Estimate:
+        return self.reference.mean(self.probe.values(self.reference.sample), self.probe.variables)
+
+    @cached_property
+    def _share(self) -> Estimate:
+        return self.reference.share(self.probe.values(self.reference.sample))
+
+
 class Runner:
     """A reference, read once, to compare any number of samples with.
 
     If the weights of its modes were estimated, their error is that of `worth` independent draws.
+    `progress` hears of long work only.
     """
 
-    def __init__(self, reference: Sample, worth: float = math.inf) -> None:
+    def __init__(
+        self,
+        reference: Sample,
+        worth: float = math.inf,
+        progress: Callable[[str, int, int], None] | None = None,
+    ) -> None:
         rng = np.random.default_rng(0)  # what is learnt from the reference is the same for all
         self._marginals = list(CHECKS[0].learn(reference, reference, rng))
         self._names, columns = [probe.name for probe in self._marginals], reference.columns
         self._rulers = columns.rulers + [Ruler(x.values, x.resolution) for x in reference.derived]
-        self._truth, self._readings = self._read(reference, extra_error=reference.size / worth)
+        self._progress = progress
+        self._truth, self._readings = self._read(
+            reference, "Reading the reference", extra_error=reference.size / worth
+        )
         seen, unseen = map(self._truth.half, halves.of_one(reference.p, rng, columns.countable))
         self._seen_half = seen.sample.p
         sides = {THE_REFERENCE: (self._truth, self._truth), HALF_OF_THE_REFERENCE: (seen, unseen)}
-        self._learnt = []  # each check with its probes, and the side on which they are tested
+        self._learnt: list[tuple[Check, list[_Test]]] = []
         for check in CHECKS[1:]:
             if check.sees in sides:
                 learnt_on, tested_on = sides[check.sees]
                 probes = list(check.learn(learnt_on.sample, learnt_on.sample, rng))
-                self._learnt.append((check, probes, tested_on))
+                tests = [_Test(probe, tested_on, _level(check, probes)) for probe in probes]
+                self._learnt.append((check, tests))
 
     def run(
         self, draws: Sample, shift: float, rng: np.random.Generator, *, independent: bool = False
@@ -113,27 +172,35 @@ class Runner:
 
         A drift counts as a doubt if it is well over the tolerated `shift`.
         """
-        side, readings = self._read(draws, independent=independent)
+        side, readings = self._read(draws, "Comparing each variable", independent=independent)
         evidence = Evidence(side, self._truth, dict(zip(self._names, self._rulers, strict=True)))
         self._test_marginals(evidence, readings, shift)
-        overlaps = draws.columns.countable and halves.overlap(draws.p, self._seen_half)
-        for check, probes, tested_on in self._learnt:
-            fits_too_well = overlaps and check.sees == HALF_OF_THE_REFERENCE  # which is no fault
-            for probe in probes:
-                shown = self._test(probe, side, tested_on, _level(check, probes))[0]
-                evidence.findings += [x for x in shown if x.size > 0 or not fits_too_well]
-        self._test_halves(evidence, rng)
+        jobs = chain(self._learnt_jobs(side), self._jobs_on_halves(side, rng))
+        for shown, bounds in side_by_side(jobs):
+            evidence.findings += shown
+            evidence.flagged_bounds += bounds
         if side.least < LEAST_ESS:
             # Such chains may never have been where they are slow, so their errors are too small.
             evidence.findings = [x for x in evidence.findings if x.p_value < _PLAIN]
         return evidence
 
+    def _count(self, task: str, done: int, total: int, sample: Sample) -> None:
+        if self._progress and sample.p.size >= _LONG:
+            self._progress(task, done, total)
+
     def _read(
-        self, sample: Sample, *, independent: bool = False, extra_error: float = 0.0
+        self, sample: Sample, task: str, *, independent: bool = False, extra_error: float = 0.0
     ) -> tuple[Side, list[Reading]]:
         """What a sample is worth, and the reading of each marginal."""
-        distinct, pairs = _distinct(sample), zip(self._marginals, self._rulers, strict=True)
-        readings = [ruler.read(probe.values(sample), distinct) for probe, ruler in pairs]
+        distinct, readings = _distinct(sample), []
+
+        def read(probe: Probe, ruler: Ruler) -> Reading:
+            return ruler.read(probe.values(sample), distinct)
+
+        pairs = zip(self._marginals, self._rulers, strict=True)
+        for reading in side_by_side(partial(read, *pair) for pair in pairs):
+            readings.append(reading)
+            self._count(task, len(readings), len(self._marginals), sample)
         if independent:
             excess, readings = 1.0, [x.worth(min(distinct, sample.size)) for x in readings]
         else:
@@ -157,44 +224,43 @@ class Runner:
                 probe.name, ruler, series, probe.values(self._truth.sample), shift, len(readings)
             )
 
-    def _test_halves(self, evidence: Evidence, rng: np.random.Generator) -> None:
-        """A finding on one half must hold for all the draws too, and its figures are theirs."""
-        whole = evidence.draws, self._truth
-        countable = self._truth.sample.columns.countable
+    def _learnt_jobs(self, draws: Side) -> Iterator[Callable[[], Shown]]:
+        """One for each check that learnt from the reference alone."""
+        countable = draws.sample.columns.countable
+        overlaps = countable and halves.overlap(draws.sample.p, self._seen_half)
+
+        def tested(check: Check, tests: list[_Test]) -> Shown:
+            fits_too_well = overlaps and check.sees == HALF_OF_THE_REFERENCE  # which is no fault
+            shown = [finding for test in tests for finding in test.on(draws)[0]]
+            return [x for x in shown if x.size > 0 or not fits_too_well], []
+
+        return (partial(tested, *learnt) for learnt in self._learnt)
+
+    def _jobs_on_halves(
+        self, draws: Side, rng: np.random.Generator
+    ) -> Iterator[Callable[[], Shown]]:
+        """One for each other check and each half. They learn here, in turn, as they use `rng`."""
+        whole, countable = (draws, self._truth), self._truth.sample.columns.countable
         parts = halves.both([side.sample.p for side in whole], rng, countable=countable)
         ours, true = ([side.half(p) for p in pair] for side, pair in zip(whole, parts, strict=True))
-        for learnt, tested in ((0, 1), (1, 0)):
-            for check in (check for check in CHECKS if check.sees == HALF_OF_EACH):
-                probes = list(check.learn(ours[learnt].sample, true[learnt].sample, rng))
-                for probe in probes:
-                    level = _level(check, probes) / 2
-                    shown, bounds = self._test(probe, ours[tested], true[tested], level)
-                    on_all = self._test(probe, *whole, level)[0] if shown else []
-                    if confirmed := list(_confirmed(shown, on_all)):
-                        evidence.findings += confirmed
-                        evidence.flagged_bounds += bounds
+        steps = list(product((0, 1), (check for check in CHECKS if check.sees == HALF_OF_EACH)))
+        for done, (half, check) in enumerate(steps):
+            self._count("Comparing the variables jointly", done, len(steps), draws.sample)
+            probes = list(check.learn(ours[half].sample, true[half].sample, rng))
+            tests = [_Test(probe, true[1 - half], _level(check, probes) / 2) for probe in probes]
+            yield partial(self._on_half, tests, ours[1 - half], draws)
 
-    def _test(
-        self, probe: Probe, draws: Side, reference: Side, level: float
-    ) -> tuple[list[Finding], list[Bound]]:
-        """The test that suits the probe's kind."""
-        ours, true, bounds = probe.values(draws.sample), probe.values(reference.sample), []
-        if probe.kind == QUANTITY:
-            if max(ours.std(), true.std()) <= probe.resolution:
-                return [], []
-            ruler = Ruler(true, probe.resolution)
-            first, second = draws.reading(ruler, ours), reference.reading(ruler, true)
-            shown = list(findings.of_quantity(probe.name, ruler, ours, first, second, level))
-            bounds = Bound.both(probe.name, ruler, first, second) if probe.bounded else []
-        elif probe.kind == SCORE:
-            means = draws.mean(ours, probe.variables), reference.mean(true, probe.variables)
-            shown = findings.of_score(probe, *means, level)
-        else:
-            for closely in (False, True):
-                shares = draws.share(ours, closely=closely), reference.share(true, closely=closely)
-                if not (shown := findings.of_event(probe, *shares, level)):
-                    break
-        return _with_variables(shown, probe, draws.sample), bounds
+    def _on_half(self, tests: list[_Test], half: Side, whole: Side) -> Shown:
+        """A finding on one half must hold for all the draws too, and its figures are theirs."""
+        held: list[Finding] = []
+        flagged: list[Bound] = []
+        for test in tests:
+            shown, bounds = test.on(half)
+            on_all = replace(test, reference=self._truth).on(whole)[0] if shown else []
+            if confirmed := list(_confirmed(shown, on_all)):
+                held += confirmed
+                flagged += bounds
+        return held, flagged
 
 
 def _level(check: Check, probes: Sequence[Probe]) -> float:
