@@ -64,7 +64,7 @@ def of_game(posterior: Posterior, name: str, seed: int, progress: Progress) -> F
         run = obtain(target, "pymc", stream(seed, name), saying(progress))
         p, method, problems, ess = run.p, "NUTS", run.problems, np.fmin.reduce(run.ess_bulk)
     if not on_simplex(p):
-        raise InputError(f"model {name}: p must be one probability an outcome, and sum to 1")
+        raise InputError(f"model {name}: p must hold a probability for each outcome, and sum to 1")
     plays, rng = np.maximum(observed(posterior)[1], 1), stream(seed, f"replicates {name}")
     table, failure = np.zeros((6, len(counts))), ""
     for column, row in enumerate(posterior.game.signal):
@@ -108,11 +108,11 @@ def shared_observations(targets: Mapping[str, Model]) -> int:
     first, *others = sorted(targets, key=lambda name: len(seen[name]))
     for name in others:
         if counts[name] != counts[first]:
-            why = f"they have {counts[first]:,} and {counts[name]:,} terms of log-likelihood"
+            why = f"they have {counts[first]:,} and {counts[name]:,} log-likelihood terms"
         elif seen[first] and _are_among(seen[first], seen[name]):
             continue
         elif seen[first] and _are_among([*map(np.sort, seen[first])], [*map(np.sort, seen[name])]):
-            why = "they hold them in another order"
+            why = "their order differs"
         else:
             why = "their values differ"
         raise InputError(f"{first} and {name} do not have the same observations: {why}")

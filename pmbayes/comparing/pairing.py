@@ -44,11 +44,6 @@ class Side:
         return rows
 
 
-def free(target: Model) -> list[Variable]:
-    """Its free variables."""
-    return [variable for variable in target.variables if variable.free]
-
-
 def checked_renames(renames: Mapping[str, str], first: Model, second: Model) -> dict[str, str]:
     """From the second model's names to the first's, whichever way round each pair was given."""
     ours, theirs = (
@@ -96,10 +91,11 @@ def sides(
 ) -> tuple[list[Variable], tuple[Side, Side]] | None:
     """The common variables and both models over them, if their free variables are the same."""
     backwards = {new: old for old, new in renames.items()}
-    ours, our_places = _unpacked(free(first), free(second), backwards)
-    theirs, their_places = _unpacked(free(second), free(first), renames)
-    pairs, width = columns(ours, theirs, renames), len(variables.names(ours))
-    if not len(pairs) == width == len(variables.names(theirs)):
+    free = variables.free(first.variables), variables.free(second.variables)
+    ours, our_places = _unpacked(free[0], free[1], backwards)
+    theirs, their_places = _unpacked(free[1], free[0], renames)
+    pairs, width = columns(ours, theirs, renames), variables.width(ours)
+    if not len(pairs) == width == variables.width(theirs):
         return None
     places = np.array([pairs[k] for k in their_places])
     return ours, (Side(first, our_places, width), Side(second, places, width))
@@ -118,7 +114,7 @@ def _unpacked(
         side = math.isqrt(2 * variable.size)
         is_triangle = variable.shape == (side * (side + 1) // 2,) and side > 1
         if is_triangle and shapes.get(renames.get(variable.name, variable.name)) == (side, side):
-            whole.append(Variable(variable.name, (tuple(map(str, range(side))),) * 2))
+            whole.append(Variable(variable.name, (variables.numbered(side),) * 2))
             held.append(np.tri(side).ravel())
         else:
             whole.append(variable)

@@ -70,16 +70,10 @@ class Calibration(Result):
         """The ranks as an `xarray.Dataset` over sampler, design, simulation and quantity."""
         import xarray
 
-        designs = list(
-            dict.fromkeys(
-                design for assessed in self.samplers.values() for design in assessed.designs
-            )
-        )
+        results = self.samplers.values()
+        designs = list(dict.fromkeys(design for result in results for design in result.designs))
         none = np.full((self.simulations, len(self.quantities)), np.nan)
-        ranks = [
-            [assessed.ranks.get(design, none) for design in designs]
-            for assessed in self.samplers.values()
-        ]
+        ranks = [[result.ranks.get(design, none) for design in designs] for result in results]
         labels = {
             "sampler": list(self.samplers),
             "design": designs,
@@ -140,7 +134,7 @@ def calibrate(
     rounds = limits.whole("rounds", rounds, 2, limits.HORIZON)
     Tolerance(tolerance, tolerance)
     if not is_stan(game) and (data is not None or simulator is not None):
-        raise InputError("only a Stan program takes data and a simulator; the others simulate")
+        raise InputError("only a Stan program takes data and a simulator; others draw their own")
     if prior is not None and not isinstance(game, Game):
         raise InputError("a model has its own prior")
     setting = _Setting(game, prior, data, simulator, count, plays, rounds, seed)
@@ -151,8 +145,8 @@ def calibrate(
         usual = "exact" if plan.target.one_mode else "pymc"
     specs = by_name([usual] if samplers is _USUAL else samplers, "sampler")
     ready = {name: _resolve(name, spec, plan.target) for name, spec in specs.items()}
-    free = variables.names([variable for variable in plan.target.variables if variable.free])
-    names, verdicts = [*free, *plan.target.derived_names], {}
+    free = variables.names(variables.free(plan.target.variables))
+    names, verdicts, warnings = [*free, *plan.target.derived_names], {}, []
     limits.whole("simulations times quantities", count * len(names), 1, limits.JUDGED_VALUES)
     for name, sampler in ready.items():
         places: list[Places] = []
@@ -165,10 +159,7 @@ def calibrate(
             for place in running:
                 places.append(place)
                 progress(f"Calibrating {name}", len(places), count)
-            by_design = {
-                design: np.array([simulation[design] for simulation in places])
-                for design in places[0]
-            }
+            by_design = {key: np.array([place[key] for place in places]) for key in places[0]}
             verdicts[name] = judge_ranks(by_design, names, tolerance, [designs.PLAYED])
         except ClusterError:
             raise
@@ -176,19 +167,15 @@ def calibrate(
             verdicts[name] = Calibrated(DIFFERS, str(error))
         except (SamplerError, InputError) as error:  # dropping that simulation would bias the ranks
             verdicts[name] = Calibrated(INCONCLUSIVE, f"No draws: {error}", traceback=trace(error))
-    own = plan.target.game is None and [
-        name
-        for name, sampler in ready.items()
-        if sampler.kind == "user" and verdicts[name].verdict == DIFFERS
-    ]
+        if verdicts[name].verdict == DIFFERS and sampler.kind == "user" and not plan.target.game:
+            warnings.append(
+                f"The data change in every simulation. If {name} does not read them from the model "
+                "that it is handed, that alone makes it differ."
+            )
     return Calibration(
         about=about,
         seed=seed,
-        warnings=[
-            f"{name} is right to differ only if it takes the data from the model that it is "
-            "handed, since they change."
-            for name in own or ()
-        ],
+        warnings=warnings,
         simulations=count,
         plays=plays,
         rounds=rounds,

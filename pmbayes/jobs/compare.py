@@ -26,9 +26,8 @@ from pmbayes.targets.resolve import as_model, is_a_model
 
 _VALUATIONS = ("lognormal", "loglogistic")
 _NAMES = ("multinomial", "multinomial:PRIOR", *_VALUATIONS, "file.py:function")
-_CLOSE = (
-    4  # a difference in elpd, under which its standard error is unreliable (Sivula et al. 2020)
-)
+# A difference in elpd, under which its standard error is unreliable (Sivula et al. 2020).
+_CLOSE = 4
 
 
 class ModelResult(TypedDict):
@@ -154,9 +153,8 @@ def _of_one_log(posterior: Posterior, models: Any, seed: int, progress: Progress
     game = posterior.game
     if not posterior.pair_counts[~game.signal.all(axis=1)].any():
         raise InputError("compare needs a log with informative observations")
-    rivals = (
-        _VALUATIONS if game.edges is not None and game.edges[0] > 0 else ["multinomial:dirichlet:2"]
-    )
+    has_positive_edges = game.edges is not None and game.edges[0] > 0
+    rivals = _VALUATIONS if has_positive_edges else ["multinomial:dirichlet:2"]
     specs = by_name(["multinomial", *rivals] if models is None else models, "model")
     limits.whole("the number of models", len(specs), 1, limits.POLICIES)
     ready = {
@@ -177,11 +175,9 @@ def _prior(spec: Any, name: str, posterior: Posterior) -> Any:
         return str(spec).partition(":")[2] or posterior.prior
     if kind in ("gaussian", "dirichlet"):
         return spec
-    if kind.replace("-", "") in _VALUATIONS and not rest:
+    if (family := kind.replace("-", "")) in _VALUATIONS and not rest:
         with quiet():
-            return OwnPrior.of(
-                posterior.game, getattr(bundled("valuations"), kind.replace("-", "")), name
-            )
+            return OwnPrior.of(posterior.game, getattr(bundled("valuations"), family), name)
     raise unknown("model", str(spec), _NAMES)
 
 
@@ -224,8 +220,8 @@ def _cautions(
             )
         if fit.failure:
             yield (
-                f"{name}: PSIS failed ({fit.failure}), so unsmoothed importance weights stand in "
-                "there."
+                f"{name}: PSIS failed ({fit.failure}), so raw importance weights were used where "
+                "it did."
             )
         if fit.problems:
             yield f"{name}: its NUTS run is unhealthy ({'; '.join(fit.problems)})."

@@ -127,13 +127,12 @@ def diagnose(
 def _cautions(given: Given, statistics: ChainStatistics, problems: list[Problem]) -> list[str]:
     cautions = []
     if given.importance_ess is not None:
-        cautions.append(f"The draws were resampled by weights worth {given.importance_ess:,.0f}.")
+        cautions.append(f"The draws were resampled by weights (ESS {given.importance_ess:,.0f}).")
     elif len(given.p) == 1:
         cautions.append("One chain cannot show whether others would agree with it. Run four.")
     least = np.minimum(statistics.ess_bulk, statistics.ess_tail)
-    if not problems and (
-        over := ((statistics.rhat > health.RHAT) | (least < health.FIT_ESS)).sum()
-    ):
+    over = ((statistics.rhat > health.RHAT) | (least < health.FIT_ESS)).sum()
+    if over and not problems:
         cautions.append(
             f"In {over:,} of {len(least):,} variables, R-hat is over {health.RHAT} or the ESS is "
             f"under {health.FIT_ESS}, but by no more than chance gives in a fit of this size."

@@ -123,11 +123,12 @@ def equivalent(
 
 def _misshapen(first: Model, second: Model, paired: Mapping[str, str]) -> dict[str, str]:
     """The free variables that both have, in shapes that no packing can explain."""
-    theirs = {paired.get(x.name, x.name): pairing.extent(x) for x in pairing.free(second)}
+    ours, theirs = variables.free(first.variables), variables.free(second.variables)
+    shapes = {paired.get(x.name, x.name): pairing.extent(x) for x in theirs}
     return {
         x.name: f"{x.name} is {shape} in {first.about.game}, and {other} in {second.about.game}"
-        for x in pairing.free(first)
-        if (other := theirs.get(x.name, shape := pairing.extent(x))) != shape
+        for x in ours
+        if (other := shapes.get(x.name, shape := pairing.extent(x))) != shape
         and (len(other) == len(shape) or not other or not shape)
     }
 
@@ -165,7 +166,7 @@ def _by_densities(
     if lopsided or span > max(_SMALL, len(near) * tolerance) or len(gaps) < len(near) / 2:
         what = f"changes by {span:.2g} over the posterior, but erratically, as rounding does"
         if lopsided or not span:
-            what = "cannot be worked out at some draws of the posterior, which a model rejects"
+            what = "cannot be computed at some posterior draws, because a model rejects them"
         reason = f"The difference of the log densities {what}. {_SOLVER}"
         return answer | {"verdict": INCONCLUSIVE, "reason": reason}
     reason = (
@@ -192,7 +193,7 @@ def _faults(
         where = listing(sorted(named.get(k, "several variables") for k in difference.changes))
         sentences.append(f"The log densities differ in {where}.")
         if len(difference.changes) > 1:
-            sentences.append("Several at once may mean the likelihood, the data or a hierarchy.")
+            sentences.append("The cause may then be the likelihood, the data or a hierarchy.")
         sentences += [
             f"The extra term in {models[1]} is {text}" for text in list(hints.values())[:3]
         ]
@@ -222,23 +223,18 @@ def _faults(
 
 
 def _by_references(
-    first: Model,
-    second: Model,
-    paired: Mapping[str, str],
-    why: str,
-    seed: int,
-    progress: Progress,
+    first: Model, second: Model, paired: Mapping[str, str], why: str, seed: int, progress: Progress
 ) -> dict[str, Any]:
     """Judge the second model's reference against the first's, in the variables that both hold."""
     ours = {k: j for j, k in pairing.columns(first.variables, second.variables, paired).items()}
-    every = np.arange(len(variables.names(first.variables)))
+    every = np.arange(variables.width(first.variables))
     shared = {
         variable.name: np.vectorize(ours.get)(columns)
         for variable, columns in variables.split(first.variables, every)
         if ours.keys() >= set(columns.flat)
     }
-    used = np.isin(np.arange(len(variables.names(second.variables))), list(ours.values()))
-    only_ours = [x for x in pairing.free(first) if x.name not in shared]
+    used = np.isin(np.arange(variables.width(second.variables)), list(ours.values()))
+    only_ours = [x for x in first.variables if x.free and x.name not in shared]
     only_theirs = [
         x for x, at in variables.split(second.variables, used) if x.free and not at.all()
     ]
@@ -255,7 +251,7 @@ def _by_references(
     if not theirs.healthy:
         problems = "; ".join(theirs.problems)
         return answer | {
-            "reason": f"{lead} That of {name} is unhealthy: {problems}. {theirs.remedy}"
+            "reason": f"{lead} The reference of {name} is unhealthy: {problems}. {theirs.remedy}"
         }
     reference = obtain(first, "pymc", stream(seed, "first"), say, list(shared))
     if theirs.search and math.isfinite(theirs.search.worth) and reference.search:

@@ -193,7 +193,7 @@ def _running(
         if scheduler or batches[0].timeout:
             raise InputError(f"{why}, which a timeout and a scheduler need") from None
         here = (cell for batch in batches for cell in batch.cells(Here()))
-        return here, [f"{why}, so all ran in this one, which a crash would have ended."]
+        return here, [f"{why}, so everything ran in this process, with no guard against crashes."]
     if scheduler is not None:
         return _on_cluster(batches, scheduler, progress), []
     return _on_processes(list(_split(batches, math.ceil(jobs / len(batches)))), jobs), []

@@ -150,7 +150,7 @@ class Bench:
         """Load the next run's sampler. The first repeat has the suite's own seed."""
         target, options = self._target, self._options
         self._sampler = replace(baseline.resolve(run.spec, target), name=run.sampler)
-        width = max(len(variables.names(target.variables)), len(target.about.actions))
+        width = max(variables.width(target.variables), len(target.about.actions))
         limits.draws(run.draws, options.chains * width, most=limits.JUDGED_VALUES)
         seed = int(stream(options.seed, f"repeat {run.repeat}").integers(2**63))
         self._run = replace(options, draws=run.draws, seed=seed if run.repeat else options.seed)

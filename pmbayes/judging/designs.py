@@ -144,7 +144,7 @@ class StanDesigns(Designs):
                 map("{} = {:.3g}".format, variables.names(self.target.variables), truth)
             )
             raise OutsideSupport(
-                f"{self._name} drew what the program rules out: {values}."
+                f"{self._name} drew values outside the program's support: {values}."
             ) from None
 
     def _simulated(self, rng: np.random.Generator) -> tuple[Mapping[str, Any], dict[str, Any]]:
@@ -158,7 +158,7 @@ class StanDesigns(Designs):
         raise InputError(f"the simulator {self._name} must return two dicts: parameters and data")
 
     def _truth(self, parameters: Mapping[str, Any]) -> Floats:
-        free = [variable for variable in self.target.variables if variable.free]
+        free = variables.free(self.target.variables)
         for variable in free:
             value = np.asarray(parameters.get(variable.name))
             if value.shape != variable.shape or value.dtype.kind not in "iuf":
@@ -184,7 +184,7 @@ def place_truth(
     target: Target, truth: Floats, sampler: Sampler, rng: np.random.Generator
 ) -> Floats:
     """Among nearly independent draws: a chain is run until it is worth more than those ranked."""
-    free = [variable for variable in target.variables if variable.free]
+    free = variables.free(target.variables)
     sure = sampler.exact or sampler.approximation
     for length in (ranks.RANKED,) if sure and sampler.kind != "smc" else _LENGTHS:
         given = Chains.run(sampler, target, 1, length, rng).given
@@ -205,4 +205,4 @@ def place_truth(
         distinct = len(p) * (distinct_size(inner) / len(inner) if len(inner) else 1)
         if np.fmin.reduce(sizes, initial=distinct) > _WORTH:
             return ranks.place(values, rng)
-    raise SamplerError(f"a chain of {length:,} draws was worth fewer than {_WORTH:.0f}")
+    raise SamplerError(f"a chain of {length:,} draws had an ESS under {_WORTH:.0f}")

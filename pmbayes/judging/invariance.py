@@ -45,10 +45,10 @@ def fault(kernel: Kernel, target: Target, rng: np.random.Generator) -> str:
     for step in range(1, _STEPS + 1):
         x = _moved(kernel, density, x, rng)
         if not (fine := np.isfinite(x).all(axis=1)).all():
-            return f"It gave NaN or infinity for the point from {spelled(start[~fine][0])}."
+            return f"It gave NaN or infinity when started from {spelled(start[~fine][0])}."
         if step in (1, _STEPS):
             if np.isinf(after := density.logp(x)).any():
-                return f"It left the support, as for {spelled(x[np.isinf(after)][0])}."
+                return f"It left the support, for example at {spelled(x[np.isinf(after)][0])}."
             sides = np.array([[before, *start.T], [after, *x.T]]).swapaxes(0, 1)
             findings += [(abs(z), z, name, step) for name, z in _changes(sides)]
     if (share := (np.abs(x - start) > 1e-6 * start.std(axis=0)).any(axis=1).mean()) < _MOVING:

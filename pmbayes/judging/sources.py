@@ -40,7 +40,7 @@ def _names_samplers(sources: Mapping[Any, Any], target: Target) -> bool:
         return not all(getattr(source, "ndim", 0) == 1 for source in sources.values())
     if roots & {variable.name for variable in target.variables}:
         return False
-    width = len(variables.names(target.variables))
+    width = variables.width(target.variables)
     return not any(
         isinstance(source, np.ndarray)
         and (source.ndim == 1 or source.shape[-1] > width)

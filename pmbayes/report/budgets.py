@@ -13,13 +13,14 @@ from pmbayes.report.layout import NOTHING, Section, Table
 
 BEST = " ★"
 _MEANS = (
-    f"Mean ± standard error over the repeats. The best is{BEST} only if Welch's test separates it "
-    "from every other at 5%. In brackets: the repeats that gave a value, if not all."
+    f"Mean ± standard error over the repeats. The best is marked{BEST} only if Welch's test "
+    "separates it from every other at 5%. In brackets: the repeats that gave a value, if not all."
 )
 CAPTIONS = {
-    "squared_bias": "The squared error of the worst variable's second moment, over the variance of "
-    f"its square. {_MEANS}",
-    "ess_per_gradient": f"The least ESS, a gradient. {_MEANS} One that differs is never best.",
+    "squared_bias": "The squared error of the worst variable's second moment, divided by the "
+    f"variance of its square. {_MEANS}",
+    "ess_per_gradient": f"The smallest ESS per gradient. {_MEANS} A sampler that differs is never "
+    "best.",
 }
 _PANELS = 12
 
@@ -37,7 +38,9 @@ def sections(result: Suite) -> list[Section]:
         Section("Error against gradients", curves, "gradients"),
         Section("Error against time", f"{curves} For times to quote, use --jobs 1.", "seconds"),
         Section(
-            "ESS a gradient", CAPTIONS["ess_per_gradient"], table=table(result, "ess_per_gradient")
+            "ESS per gradient",
+            CAPTIONS["ess_per_gradient"],
+            table=table(result, "ess_per_gradient"),
         ),
     ]
 

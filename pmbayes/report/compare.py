@@ -61,9 +61,8 @@ def figures(result: Comparison) -> dict[str, Figure]:
         [model["rank"] for model in models.values()], [style.short(name) for name in models]
     )
     axes.axvline(0, color=style.GREY, zorder=0)
-    axes.set(
-        xlabel="elpd less the best model's, with one standard error", ylim=(len(models) - 0.5, -0.5)
-    )
+    axes.set_xlabel("elpd minus the best model's, with one standard error")
+    axes.set_ylim(len(models) - 0.5, -0.5)
     if not result.about.actions or not (frequencies := result.frequencies())[0]:
         return {"ranking": ranking}
     labels, observed, predicted = frequencies

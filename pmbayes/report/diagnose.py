@@ -16,7 +16,7 @@ _ROWS, _TRACED, _PAIRED, _CHAINS = 20, 6, 4, 8  # variables, and chains, that ar
 _DOTS = 2_000  # draws in a scatter plot
 _TITLES = {
     "not_finite": "Not finite",
-    "label_switching": "Exchanged labels",
+    "label_switching": "Label switching",
     "chains_apart": "Chains apart",
     "rhat": "R-hat",
     "ess": "ESS",
@@ -49,13 +49,13 @@ def document(result: Diagnosis) -> Document:
         Section("Traces and ranks", f"Of the worst variables. {TRACES}", "chains"),
         Section(
             "Where the divergences lie",
-            "Divergent transitions over the other draws. Where they cluster, NUTS cannot enter.",
+            "Divergences, drawn over the other draws. NUTS cannot explore where they cluster.",
             "divergences",
         ),
         Section(
             "Energy and tree depth",
-            "If the energy's steps are much narrower than its range, NUTS reaches the tails "
-            "slowly. Each level of depth doubles the cost of a draw.",
+            "If the energy transitions are much narrower than the marginal energy, NUTS explores "
+            "the tails slowly. Each level of depth doubles the cost of a draw.",
             "sampler",
         ),
         Section(
@@ -72,7 +72,7 @@ def document(result: Diagnosis) -> Document:
     ]
     return Document(
         f"Diagnostics: {result.about.game}",
-        f"chains: {result.chains:,} · draws a chain: {result.draws:,} · scalar variables: "
+        f"chains: {result.chains:,} · draws per chain: {result.draws:,} · scalar variables: "
         f"{len(result.variables):,}",
         cards=cards or [Card("The fit", "healthy", [_NO_PROOF])],
         brief=Table(header, rows[:5]),
@@ -83,7 +83,7 @@ def document(result: Diagnosis) -> Document:
 def _each_chain(result: Diagnosis, shown: list[int]) -> Table:
     first = slice(_CHAINS)
     columns = {"chain": [str(k + 1) for k in range(result.chains)][first]}
-    for key, title in (("diverging", "divergences"), ("at_max_depth", "at the greatest depth")):
+    for key, title in (("diverging", "divergences"), ("at_max_depth", "at max tree depth")):
         if key in result.steps:
             columns[title] = [f"{count:,}" for count in result.steps[key][first].sum(axis=1)]
     if result.efmi is not None:
@@ -137,7 +137,8 @@ def _divergences(result: Diagnosis, worst: list[int]) -> Figure:
 
 
 def _energy(axes: Axes, energy: Floats) -> None:
-    series = {"energy": energy - energy.mean(axis=1, keepdims=True), "its steps": np.diff(energy)}
+    centred = energy - energy.mean(axis=1, keepdims=True)
+    series = {"marginal": centred, "transition": np.diff(energy)}
     for (label, values), tone in zip(series.items(), (style.GREY, style.BLUE), strict=True):
         shares, edges = np.histogram(values[np.isfinite(values)], 40, density=True)
         axes.stairs(shares, edges, fill=tone == style.GREY, color=tone, label=label)

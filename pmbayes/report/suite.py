@@ -59,7 +59,7 @@ def document(result: Suite) -> Document:
         *(budgets.sections(result) if _is_repeated(result) else ()),
         Section(
             "Error against cost",
-            "One point a problem, filled for a match. The error is the largest Wasserstein "
+            "One point per problem, filled for a match. The error is the largest Wasserstein "
             "distance among the marginals, in posterior sd; in brackets is what a correct "
             "sampler would give. Problems that run side by side slow each other: for timings to "
             f"quote, use --jobs 1.{shown}",
@@ -68,7 +68,7 @@ def document(result: Suite) -> Document:
         ),
         Section(
             "Reasons",
-            f"For all but a match.{shown}",
+            f"For every verdict other than match.{shown}",
             table=Table(["problem", "sampler", "reason"], reasons, 3) if reasons else None,
         ),
     ]

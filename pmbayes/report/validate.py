@@ -36,6 +36,11 @@ _ENGINES = {
 _CUT = 0.8  # the two kinds of ESS differ by less than this without any cut
 _ROWS = 40  # of means
 _Column = Callable[[Assessment], str]
+_CONVERGENCE: dict[str, _Column] = {
+    "R-hat": lambda own: _extremes(own.statistics)[0],
+    "bulk ESS": lambda own: _extremes(own.statistics)[1],
+    "tail ESS": lambda own: _extremes(own.statistics)[2],
+}
 
 
 def document(result: Validation) -> Document:
@@ -61,6 +66,11 @@ def document(result: Validation) -> Document:
     distances["importance ESS"] = _number("importance_ess", ",.0f")
     sections = [
         Section(
+            "Findings",
+            "Up to six for each sampler; report.json has all. The p-values are unadjusted.",
+            table=_findings(samplers),
+        ),
+        Section(
             "Modes",
             "Each mode's share of the mass, by bridge sampling, with its standard error. Every "
             "test allows for that error.",
@@ -68,14 +78,14 @@ def document(result: Validation) -> Document:
         ),
         Section(
             "Marginals",
-            "The reference is filled, and each sampler is a line. Of over 11 variables, the worst "
-            "are shown first. A log-likelihood or log density shows ignored data and wrong "
-            "correlations that the marginals hide.",
+            "The reference is filled, and each sampler is a line. With more than 11 variables, "
+            "the worst are shown first. A log-likelihood or log density shows ignored data and "
+            "wrong correlations that the marginals hide.",
             "marginals",
         ),
         Section(
             "ECDF differences",
-            "Each sampler's ECDF less the reference's, with a band for their ESS. A correct "
+            "Each sampler's ECDF minus the reference's, with a band for their ESS. A correct "
             "sampler stays inside its band, in all panels at once, about 95% of the time. The "
             "verdict's own tests are stricter about false alarms.",
             "ecdf",
@@ -96,14 +106,14 @@ def document(result: Validation) -> Document:
         ),
         Section(
             "Speed and convergence",
-            "ESS is ArviZ's least, in which a repeated draw counts once. Where the verdict used "
-            "much less, that stands beside it. Time is at the pace of the calls after the first, "
-            "so it leaves out anyone's compiling.",
-            table=_table(samplers, {**_convergence_columns(), **speed, "cut to": _cut}),
+            "ESS is the smallest of ArviZ's estimates, with repeated draws counted once. If the "
+            "verdict used a much smaller ESS, the last column gives it. Times come from the calls "
+            "after the first, so they exclude compilation.",
+            table=_table(samplers, {**_CONVERGENCE, **speed, "cut to": _cut}),
         ),
         Section(
             "Proposals",
-            "One that is rejected either fell outside the simplex or failed the ratio test.",
+            "A rejected proposal either fell outside the simplex or failed the ratio test.",
             table=_proposals(samplers),
         ),
         Section(
@@ -111,26 +121,12 @@ def document(result: Validation) -> Document:
         ),
         Section(
             "Problems of the chains",
-            "What diagnose says of each sampler's draws, and what keeps the reference unhealthy.",
+            "What diagnose finds in each sampler's draws, and in the reference.",
             table=_problems(result),
         ),
         Section("The samplers' chains", TRACES, "traces"),
         Section("The reference's chains", TRACES, "chains"),
     ]
-    if findings := [
-        [name, finding.text, number(finding.p_value, ".0e") if finding.p_value else "< 1e-300"]
-        for name, own in samplers.items()
-        for finding in own.findings[:6]
-    ]:
-        caption = "Up to six for each sampler; report.json has all. The p-values are unadjusted."
-        sections.insert(
-            0,
-            Section(
-                "Findings",
-                caption,
-                table=Table(["sampler", "finding", "p-value"], findings, names=2),
-            ),
-        )
     cuts = [f"{_cut(own)} for {name}" for name, own in samplers.items() if _cut(own) != NOTHING]
     size = [] if result.about.outcomes else [f"scalar variables: {len(result.variables):,}"]
     return Document(
@@ -148,8 +144,8 @@ def _health(result: Validation) -> str:
     rhat, bulk, tail = _extremes(statistics)
     text = (
         f"{_ENGINES[summary.engine]}, {summary.settings.chains} chains of "
-        f"{summary.settings.draws:,} "
-        f"draws. R-hat at most {rhat}, bulk ESS at least {bulk}, tail ESS at least {tail}"
+        f"{summary.settings.draws:,} draws. "
+        f"R-hat at most {rhat}, bulk ESS at least {bulk}, tail ESS at least {tail}"
     )
     if summary.source:
         text = f"Your own reference, {summary.source}. {text}"
@@ -159,7 +155,7 @@ def _health(result: Validation) -> str:
         text += f", {summary.divergences:,} divergences, E-FMI {number(summary.efmi, '.2f')}"
     if summary.healthy:
         return f"{text}."
-    return f"{text}. No verdict can rest on it: {'; '.join(summary.problems)}. {summary.remedy}"
+    return f"{text}. It supports no verdict: {'; '.join(summary.problems)}. {summary.remedy}"
 
 
 def _search(result: Validation) -> list[str]:
@@ -169,8 +165,17 @@ def _search(result: Validation) -> list[str]:
         each = listing((f"{weight} at {where}" for where, weight in table.rows), 4, "; ")
         return [f"It has {len(table.rows)} modes: {each}.", *summary.notes]
     if summary.searched and summary.healthy and not summary.notes:
-        return ["Scouts from dispersed starts found no other mode."]
+        return ["A search from dispersed starts found no other mode."]
     return summary.notes
+
+
+def _findings(samplers: dict[str, Assessment]) -> Table | None:
+    rows = [
+        [name, finding.text, number(finding.p_value, ".0e") if finding.p_value else "< 1e-300"]
+        for name, own in samplers.items()
+        for finding in own.findings[:6]
+    ]
+    return Table(["sampler", "finding", "p-value"], rows, names=2) if rows else None
 
 
 def _modes(result: Validation) -> Table | None:
@@ -254,14 +259,6 @@ def _proposals(samplers: dict[str, Assessment]) -> Table | None:
         "failed ratio": lambda own: rejected(own, "ratio_test"),
     }
     return _table(samplers, columns, 2)
-
-
-def _convergence_columns() -> dict[str, _Column]:
-    return {
-        "R-hat": lambda own: _extremes(own.statistics)[0],
-        "bulk ESS": lambda own: _extremes(own.statistics)[1],
-        "tail ESS": lambda own: _extremes(own.statistics)[2],
-    }
 
 
 def _table(samplers: dict[str, Assessment], columns: dict[str, _Column], names: int = 1) -> Table:

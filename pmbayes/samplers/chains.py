@@ -67,17 +67,17 @@ class Chains:
             read.append(given)
         if len({(one.variables, one.p.shape[1]) for one in read}) > 1:
             raise SamplerError(
-                f"{sampler.name} must give the same variables and as many draws in each call"
+                f"{sampler.name} must give the same variables and number of draws in every call"
             )
         sizes = [one.importance_ess for one in read]
         p = read[0].p if chains == 1 else np.concatenate([one.p for one in read])
         densities, count = [part.log_density for part in parts], p[..., 0].size
-        proposals = (
-            sum(int(part.proposals or 0) for part in parts)
-            if all(part.proposals for part in parts)
-            else None
-        )
-        outside = sum(int(part.outside or 0) for part in parts)
+        proposals = rejections = None
+        if all(part.proposals for part in parts):
+            proposals = sum(int(part.proposals or 0) for part in parts)
+            if parts[0].outside is not None:
+                outside = sum(int(part.outside or 0) for part in parts)
+                rejections = Rejections(outside, proposals - outside - count)
         recorded = [key for key in read[0].steps if all(key in given.steps for given in read)]
         steps = {key: np.concatenate([given.steps[key] for given in read]) for key in recorded}
         return cls(
@@ -87,9 +87,7 @@ class Chains:
             count,
             proposals,
             count / proposals if proposals else None,
-            Rejections(outside, proposals - outside - count)
-            if proposals and parts[0].outside is not None
-            else None,
+            rejections,
             chains * float(np.mean(times[1:] or times)),
             times[0],
             sum(int(part.gradients or 0) for part in parts) or None,
@@ -103,7 +101,7 @@ def _read(
     source: Any = raw.p
     if isinstance(source, Given):
         return raw, source
-    free = tuple(one for one in target.variables if one.free)
+    free = tuple(variables.free(target.variables))
     named = any(hasattr(source, key) for key in ("posterior", "data_vars", "stan_variables"))
     if isinstance(source, dict) or named or (target.game is None and hasattr(source, "columns")):
         try:
@@ -117,6 +115,6 @@ def _read(
         raw, draws = replace(raw, p=given.p[0]), given.p.shape[1]
     else:
         given = Given(free if sampler.kind == "user" else target.variables, source)
-    part = sampler.checked(raw, (draws, len(variables.names(given.variables))), rng)
+    part = sampler.checked(raw, (draws, variables.width(given.variables)), rng)
     ess = None if part.weights is None else kish(np.asarray(part.weights, dtype=float))
     return part, replace(given, p=part.p[None], importance_ess=ess)

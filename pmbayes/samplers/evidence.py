@@ -37,7 +37,7 @@ class Evidence:
         """The evidence of a posterior."""
         if posterior.prior.family == "custom":
             raise InputError(
-                f"this sampler serves only gaussian and dirichlet priors, not {posterior.prior}. "
+                f"this sampler supports only gaussian and dirichlet priors, not {posterior.prior}. "
                 "Use advi, a sampler of your own, or the draws of NUTS from sample."
             )
         return cls(posterior.game, posterior.pair_counts, posterior.prior)

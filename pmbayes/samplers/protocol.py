@@ -76,9 +76,8 @@ class Sampler:
 
     def run(self, posterior: Any, draws: int, rng: np.random.Generator) -> Draws:
         """One chain for the posterior of a game."""
-        return self.checked(
-            self.call(posterior, draws, rng), (draws, len(posterior.game.outcomes)), rng
-        )
+        shape = draws, len(posterior.game.outcomes)
+        return self.checked(self.call(posterior, draws, rng), shape, rng)
 
     def checked(self, chain: Draws, shape: tuple[int, int], rng: np.random.Generator) -> Draws:
         """A chain of the right shape, resampled if it is weighted. Its values are not checked."""

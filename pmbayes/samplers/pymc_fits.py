@@ -101,7 +101,7 @@ def _continuous(target: Target, who: str) -> Program:
 
     program, data = target.pymc()
     if discrete := program.model.discrete_value_vars:
-        raise InputError(f"{who} cannot serve the discrete variable {discrete[0].name}")
+        raise InputError(f"{who} does not support the discrete variable {discrete[0].name}")
     pm.set_data(data, model=program.model)
     return program
 

@@ -137,7 +137,7 @@ def check_prior(name: str, prior: Prior) -> None:
     if prior.family != "gaussian":
         advice = "exact, or " if prior.family == "dirichlet" else ""
         raise InputError(
-            f"{name} serves only a gaussian prior, not {prior}. Use {advice}--prior gaussian."
+            f"{name} supports only a gaussian prior, not {prior}. Use {advice}--prior gaussian."
         )
 
 

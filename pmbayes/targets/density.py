@@ -13,7 +13,7 @@ from pmbayes.targets.densities.base import FlatDensity, spelled
 from pmbayes.targets.densities.functions import Density
 from pmbayes.targets.program import Program
 from pmbayes.targets.protocol import About, OutsideSupport, Target
-from pmbayes.targets.variables import Variable
+from pmbayes.targets.variables import Variable, numbered
 
 _BATCH = 5_000  # points in one call of the user's function
 
@@ -25,7 +25,7 @@ class DensityTarget(Target):
 
     def __init__(self, density: Density) -> None:
         self.subject, self.about, self.warnings = density, About(density.name), []
-        self.variables = (Variable("x", (tuple(map(str, range(density.dim))),)),)
+        self.variables = (Variable("x", (numbered(density.dim),)),)
         self.work = density.dim
         if density.exact is not None:
             self.exact = density.exact_draws

@@ -83,12 +83,9 @@ class Given:
             rows = np.arange(len(p))[:, None], np.array([resampled(w, rng) for w in weights])
             p, ess, steps = p[rows], kish(weights), {key: x[rows] for key, x in steps.items()}
         where = {place: k for k, place in enumerate(matched.places)}
-        other = (
-            None if matched.other == matched.places else [where[place] for place in matched.other]
-        )
-        extra = [
-            name for name in matched.extra if name not in {one.name for one in target.variables}
-        ]
+        other = None if matched.other == matched.places else [where[k] for k in matched.other]
+        known = {variable.name for variable in target.variables}
+        extra = [name for name in matched.extra if name not in known]
         notes = (*stored.notes, *matched.notes)
         unread = tuple(Column.parse(name).variable for name in stored.skipped)
         return cls(matched.variables, p, other, extra, notes, ess, steps, unread=unread)
@@ -120,7 +117,7 @@ def as_reference(stored: Stored) -> Stored:
     """The same draws, unless they are weighted."""
     if stored.log_weights is not None:
         raise InputError(
-            f"{stored.name}: weighted draws cannot serve as a reference. If the weight is a "
+            f"{stored.name}: weighted draws cannot be used as a reference. If the weight is a "
             "variable, name it and the others with --var"
         )
     return stored

@@ -52,7 +52,7 @@ class Order:
         """Each draw's components, from the least. A matrix goes by its first column."""
         parts = {variable.name: values for variable, values in variables.split(held, p)}
         if self.names[0] not in parts:
-            raise InputError(f"the draws lack {self.names[0]}, which --sort goes by")
+            raise InputError(f"the draws lack {self.names[0]}, which --sort orders by")
         key = parts[self.names[0]]
         return np.argsort(key.reshape(*key.shape[: p.ndim], -1)[..., 0], axis=-1, kind="stable")
 

@@ -10,7 +10,7 @@ import numpy as np
 from pmbayes.errors import InputError, listing
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.names import Finder
-from pmbayes.targets.variables import Variable, names
+from pmbayes.targets.variables import Variable, free, names, numbered, width
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Matched:
 
 def match(stored: Stored, variables: Sequence[Variable]) -> Matched:
     """Find `variables` by name, or by order if the columns have no names at all."""
-    if stored.columns and not any(column.header or column.variable for column in stored.columns):
+    if stored.columns and _is_unnamed(stored):
         return _in_order(stored, variables)
     groups = _grouped(stored.columns)
     scalars = {
@@ -47,9 +47,7 @@ def match(stored: Stored, variables: Sequence[Variable]) -> Matched:
         if not one.shape and one.name in scalars:
             first = second = [scalars[one.name]]
         elif one.name in groups:
-            first, second = _locate(
-                one, [(k, stored.columns[k]) for k in groups[one.name]], stored.name
-            )
+            first, second = _locate(one, groups[one.name], stored)
         else:
             continue
         found.append(one)
@@ -68,17 +66,14 @@ def match(stored: Stored, variables: Sequence[Variable]) -> Matched:
 
 def variables_in(stored: Stored) -> tuple[Variable, ...]:
     """The variables that the columns make up. Those that fill no grid stand as scalars."""
-    if not any(column.header or column.variable for column in stored.columns):
-        return (Variable("x", (tuple(map(str, range(len(stored.columns)))),)),)
+    if _is_unnamed(stored):
+        return (Variable("x", (numbered(len(stored.columns)),)),)
     found = []
     for name, group in _grouped(stored.columns).items():
         members = [stored.columns[k] for k in group]
-        axes = [
-            list(dict.fromkeys(axis)) for axis in zip(*(one.index for one in members), strict=False)
-        ]
-        if len({len(one.index) for one in members}) == 1 and math.prod(map(len, axes)) == len(
-            members
-        ):
+        indices = [column.index for column in members]
+        axes = _axes(indices)
+        if len(set(map(len, indices))) == 1 and math.prod(map(len, axes)) == len(members):
             labels = tuple(
                 tuple(sorted(axis, key=int) if _by_place(axis) and not members[0].dims else axis)
                 for axis in axes
@@ -89,6 +84,15 @@ def variables_in(stored: Stored) -> tuple[Variable, ...]:
     if len({one.name for one in found}) < len(found):
         raise InputError(f"{stored.name}: two columns have the same name")
     return tuple(found)
+
+
+def _is_unnamed(stored: Stored) -> bool:
+    return not any(column.header or column.variable for column in stored.columns)
+
+
+def _axes(indices: Sequence[tuple[str, ...]]) -> list[list[str]]:
+    """Each axis's distinct tokens, in the order in which they first appear."""
+    return [list(dict.fromkeys(axis)) for axis in zip(*indices, strict=False)]
 
 
 def _grouped(columns: Sequence[Column]) -> dict[str, list[int]]:
@@ -102,47 +106,45 @@ def by_order(stored: Stored, variables: Sequence[Variable]) -> tuple[str]:
     """The warning for columns that were matched by their order alone."""
     return (
         f"{stored.name}: its columns are matched by position, not by name, to "
-        f"{listing(names(variables))}. If their order is another, name them, or use --rename.",
+        f"{listing(names(variables))}. If that order is wrong, name them, or use --rename.",
     )
 
 
 def _in_order(stored: Stored, variables: Sequence[Variable]) -> Matched:
-    width = len(stored.columns)
-    for chosen in (variables, [one for one in variables if one.free]):
-        if sum(one.size for one in chosen) == width:
-            notes = by_order(stored, chosen) if width > 1 else ()
-            return Matched(tuple(chosen), [*range(width)], [*range(width)], [], notes)
+    count = len(stored.columns)
+    for chosen in (variables, free(variables)):
+        if width(chosen) == count:
+            notes = by_order(stored, chosen) if count > 1 else ()
+            return Matched(tuple(chosen), [*range(count)], [*range(count)], [], notes)
     raise InputError(
-        f"{stored.name}: {width:,} unnamed columns, but {listing(one.name for one in chosen)} "
-        f"take {sum(one.size for one in chosen):,}. Name the columns, or give the "
-        "axes in the order "
+        f"{stored.name}: {count:,} unnamed columns, but {listing(one.name for one in chosen)} "
+        f"need {width(chosen):,}. Name the columns, or give the axes in the order "
         "(chain, draw, variable)"
     )
 
 
-def _locate(
-    variable: Variable, group: list[tuple[int, Column]], source: str
-) -> tuple[list[int], list[int]]:
-    """The stored column of each scalar, under both readings."""
-    places, first = [place for place, _ in group], group[0][1]
+def _locate(variable: Variable, places: list[int], stored: Stored) -> tuple[list[int], list[int]]:
+    """Which of the stored columns at `places` holds each scalar, under both readings."""
+    group = [stored.columns[place] for place in places]
+    first, source = group[0], stored.name
     if variable.size == len(group) == 1:
         return places, places
-    indices = [column.index for _, column in group]
+    indices = [column.index for column in group]
     if len(variable.shape) == 1:  # a label may hold a comma
         indices = [
             (one.header.partition("[")[2][:-1],)
             if len(one.index) > 1 and not one.dims and not _by_place(variable.labels[0])
             else one.index
-            for _, one in group
+            for one in group
         ]
     elif set(first.dims) == set(variable.dims) and len(set(first.dims)) == len(variable.shape):
         indices = [
             tuple(index[first.dims.index(dim)] for dim in variable.dims) for index in indices
         ]
-    axes = [list(dict.fromkeys(axis)) for axis in zip(*indices, strict=False)]
+    axes = _axes(indices)
     shape = tuple(map(len, axes))
     if shape != variable.shape or not len(set(indices)) == len(indices) == variable.size:
-        seen = listing(column.header for _, column in group)
+        seen = listing(column.header for column in group)
         raise InputError(
             f"{source}: {variable.name} has {len(group):,} columns in the shape {shape}, but in "
             f"the reference it has {variable.size:,} in the shape {variable.shape}. Found: {seen}"
@@ -186,7 +188,7 @@ def _axis(
         return [in_order] * 2
     raise InputError(
         f"{source}: the labels of {column.variable} ({listing(tokens)}) are not the reference's "
-        f"({listing(labels)}), nor places from 0 or 1"
+        f"({listing(labels)}), nor indices from 0 or 1"
     )
 
 

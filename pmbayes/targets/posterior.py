@@ -133,7 +133,7 @@ class Posterior:
         if not answers.currencies_differ:
             return cls._from_answers(answers, prior, unit_cost, bins)
         if unit_cost:
-            raise InputError("one --unit-cost cannot serve several currencies; give each its log")
+            raise InputError("one --unit-cost cannot apply to several currencies; split the log")
         logs, segments = answers.segments(), {}
         for name, own in logs.items():
             with prefixed(f'segment "{name}"'):
@@ -181,7 +181,7 @@ class Posterior:
     @property
     def warnings(self) -> list[str]:
         """What a reader of any result should know about this posterior."""
-        informative = self.pair_counts[~self.game.signal.all(axis=1)].sum()
+        informative = self._informative()[1].sum()
         if informative == 0:
             return ["The log holds nothing informative, so this is the prior."]
         if self.prior.weight > _SWAMPED * informative:
@@ -201,9 +201,8 @@ class Posterior:
 
     def log_likelihood(self, p: ArrayLike) -> Floats:
         """Σ count · log(signal row · p), along the last axis of `p`."""
-        counts = self.pair_counts
-        seen = (counts > 0) & ~self.game.signal.all(axis=1)
-        return xlogy(counts[seen], np.asarray(p, dtype=float) @ self.game.signal[seen].T).sum(-1)
+        rows, counts = self._informative()
+        return xlogy(counts, np.asarray(p, dtype=float) @ rows.T).sum(-1)
 
     def log_density(self, p: ArrayLike) -> Floats:
         """The unnormalised log posterior along the last axis of `p`; −inf off the simplex."""
@@ -215,10 +214,14 @@ class Posterior:
 
     def gradient(self, p: ArrayLike) -> Floats:
         """The gradient of `log_density` in R^M. Only its part along the simplex has meaning."""
-        points, counts = np.asarray(p, dtype=float), self.pair_counts
+        points, (rows, counts) = np.asarray(p, dtype=float), self._informative()
+        return self.prior.gradient(points) + (counts / (points @ rows.T)) @ rows
+
+    def _informative(self) -> tuple[Floats, Floats]:
+        """The rows of `game.signal` that were seen and rule out some outcome, and their counts."""
+        counts = self.pair_counts
         seen = (counts > 0) & ~self.game.signal.all(axis=1)
-        rows = self.game.signal[seen]
-        return self.prior.gradient(points) + (counts[seen] / (points @ rows.T)) @ rows
+        return self.game.signal[seen], counts[seen]
 
 
 def on_simplex(p: Floats) -> bool:
@@ -243,7 +246,7 @@ def _checked(game: Game, counts: ArrayLike | None) -> Ints:
     if table.shape != game.shows.shape:
         raise InputError(
             f"counts has shape {table.shape}; it needs {game.shows.shape}: "
-            "one row an action, one column for each of game.symbols"
+            "a row for each action, and a column for each of game.symbols"
         )
     for wrong, problem in (
         ((table < 0) | (table != np.floor(table)), "not a whole number of 0 or more"),

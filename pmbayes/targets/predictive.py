@@ -16,9 +16,8 @@ _REPLICATED = 1_000_000  # values
 
 def block_sums(size: int) -> Callable[[Floats], Floats]:
     """A function that adds up `size` terms in at most `BLOCKS` random blocks, always the same."""
-    block = (
-        np.arange(size) if size <= BLOCKS else np.random.default_rng(0).permutation(size) % BLOCKS
-    )
+    order = np.arange(size) if size <= BLOCKS else np.random.default_rng(0).permutation(size)
+    block = order % BLOCKS
     return lambda terms: np.bincount(block, terms)
 
 
@@ -27,7 +26,7 @@ def log_likelihood(name: str, p: Floats, compute: Callable[[], Floats]) -> dict[
     if p[..., 0].size > LIKELIHOOD_DRAWS:
         return {}
     values = compute()
-    blocks = Variable(name, (tuple(map(str, range(values.shape[-1]))),), ("block",))
+    blocks = Variable(name, (variables.numbered(values.shape[-1]),), ("block",))
     note = f"Each block is one observation, or with over {BLOCKS} a random share of them all."
     return {"log_likelihood": variables.dataset([blocks], values, {"note": note})}
 

@@ -56,7 +56,7 @@ class Prior:
                 raise InputError(f'prior "{text}": λ must be one number above 0, up to 1e9')
             return cls(family, float(values[0]) if rest else 0.001, frozen(np.ones(size)))
         if len(values) not in (0, 1, size):
-            raise InputError(f'prior "{text}": give one α, or {size}, one an outcome')
+            raise InputError(f'prior "{text}": give one α, or {size}, one for each outcome')
         if not np.all((values >= _SMALLEST_ALPHA) & (values <= _LARGEST)):
             raise InputError(f'prior "{text}": α must lie between 0.0001 and 1e9')
         return cls(family, 0.0, frozen(np.ones(size) * (values if rest else 1)))

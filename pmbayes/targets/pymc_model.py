@@ -47,14 +47,14 @@ class ModelTarget(Model):
             bad = [key for key, value in model.point_logps().items() if not np.isfinite(value)]
             raise InputError(
                 f"model {name}: the log density of {', '.join(bad)} is {start} at the initial "
-                "point. Do the data fit the model? If so, give it an initval"
+                "point. If the model allows these data, set an initval"
             )
         described = list(map(partial(_variable, model), every, map(np.shape, values)))
         unobserved = described[: len(every) - len(model.observed_RVs)]
         self._observed = described[len(unobserved) :]
         self._starts, self._seen = values[: len(model.free_RVs)], values[len(unobserved) :]
         self.variables = variables.held(unobserved, selected)
-        self.work = sum(one.size for one in self._observed)
+        self.work = variables.width(self._observed)
         shared = (*model.data_vars, *model.dim_lengths.values())
         self._shared = {one: one.get_value() for one in shared if hasattr(one, "get_value")}
         self._free = described[: len(model.free_RVs)]
@@ -69,7 +69,7 @@ class ModelTarget(Model):
         except Exception as error:
             self._terms = None
             self.warnings.append(
-                f"The model's log density is not among the quantities: {located(error)}."
+                f"The model's log density cannot be built, so is not checked: {located(error)}."
             )
 
     @property
@@ -292,6 +292,6 @@ def _variable(model: Any, node: Any, shape: tuple[int, ...]) -> Variable:
     dims, labels = [], []
     for axis, (dim, size) in enumerate(zip(given, shape, strict=True)):
         named = tuple(map(coordinate, model.coords.get(dim) or ()))
-        labels.append(named if len(set(named)) == size else tuple(map(str, range(size))))
+        labels.append(named if len(set(named)) == size else variables.numbered(size))
         dims.append(dim if dim and dim not in dims else f"{node.name}_dim_{axis}")
     return Variable(node.name, tuple(labels), tuple(dims), node in model.free_RVs)

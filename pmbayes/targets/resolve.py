@@ -88,11 +88,11 @@ def as_target(
 def _of_folder(folder: Path, data: Any, selected: Sequence[str]) -> Target:
     """As posteriordb lays one out: model.stan, with any data.json and published draws."""
     if data is not None:
-        raise InputError(f"{folder} holds its own data; for other data, name its model.stan")
+        raise InputError(f"{folder} holds its own data; to use other data, pass its model.stan")
     data = next(folder.glob("data.json"), None)
     target = StanTarget(folder / "model.stan", data, selected, [])
     target.about = About(folder.resolve().name)
-    target.published = next(iter(sorted(folder.glob("draws.json*"))), None)
+    target.published = min(folder.glob("draws.json*"), default=None)
     return target
 
 

@@ -57,7 +57,7 @@ class StanTarget(Model):
             # CmdStan would write them all at every draw.
             self.subject = self._compile(generated="")
             self.variables = tuple(one for one in self.variables if one not in generated)
-        places = matching.match(header, [one for one in found if one.free]).places
+        places = matching.match(header, variables.free(found)).places
         self._order = np.argsort(places)  # Stan writes matrices by column
         self._parameters = ",".join(column.header for column in header.columns[: len(places)])
 

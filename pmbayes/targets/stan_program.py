@@ -72,7 +72,7 @@ class StanProgram:
             if re.search(r"^transformed data \{(?:(?!^\}).)*_rng\(", bare, re.M | re.S):
                 raise InputError(
                     f"{path.name} draws random numbers in transformed data, so each run would "
-                    "have another posterior; pass them as data"
+                    "have a different posterior; pass them as data"
                 )
         if generated is not None or info["included_files"]:
             source = stanc("--auto-format", "--canonicalize=includes")

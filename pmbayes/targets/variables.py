@@ -20,7 +20,7 @@ class Variable:
 
     Attributes
     ----------
-    labels : for each axis, its entries as the user writes them: names, or places from 0 or 1
+    labels : for each axis, its entries as the user writes them: names, or indices from 0 or 1
     dims : for each axis, its name
     free : whether the sampler draws it, rather than computing it from others
     """
@@ -47,6 +47,21 @@ class Variable:
         return [f"{self.name}[{','.join(index)}]" if index else self.name for index in indices]
 
 
+def numbered(size: int) -> tuple[str, ...]:
+    """The labels of an axis that has none of its own: "0", "1", ..."""
+    return tuple(map(str, range(size)))
+
+
+def free(variables: Sequence[Variable]) -> list[Variable]:
+    """Those that the sampler draws."""
+    return [variable for variable in variables if variable.free]
+
+
+def width(variables: Sequence[Variable]) -> int:
+    """The number of columns."""
+    return sum(variable.size for variable in variables)
+
+
 def names(variables: Sequence[Variable]) -> list[str]:
     """The name of each column."""
     return [name for variable in variables for name in variable.names]
@@ -61,16 +76,16 @@ def columns(variables: Sequence[Variable], chosen: Sequence[Variable]) -> Ints:
 
 def free_columns(variables: Sequence[Variable]) -> Ints:
     """The columns of the free variables."""
-    return columns(variables, [variable for variable in variables if variable.free])
+    return columns(variables, free(variables))
 
 
-def with_whole_simplexes(variables: Sequence[Variable], free: Floats) -> Floats:
+def with_whole_simplexes(variables: Sequence[Variable], p: Floats) -> Floats:
     """Draws of the free variables, in which shares that were rounded sum to 1 again."""
     parts = []
-    for variable, values in split([one for one in variables if one.free], free):
+    for variable, values in split(free(variables), p):
         if variable.shape and np.allclose(sums := values.sum(axis=-1, keepdims=True), 1, atol=1e-3):
             values = values / sums
-        parts.append(values.reshape(*free.shape[:-1], -1))
+        parts.append(values.reshape(*p.shape[:-1], -1))
     return np.concatenate(parts, axis=-1)
 
 

@@ -13,7 +13,7 @@ from pmbayes.samplers.protocol import Draws
 from pmbayes.samplers.rejection import Envelope
 from pmbayes.targets import Posterior
 
-ADVICE = "Use mcmc, which is not exact but serves any posterior."
+ADVICE = "Use mcmc, which is not exact but works on any posterior."
 
 # Multiplications that setting up `allocation` may take: more where nothing else is likely to work.
 _WORK_IF_NEEDED, _WORK_IF_OPTIONAL = 4e11, 4e9

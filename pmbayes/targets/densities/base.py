@@ -64,7 +64,7 @@ class FlatDensity:
     def unconstrain(self, draws: Any) -> Floats:
         """The inverse of `constrain`. It also takes an array of a model's free variables."""
         if isinstance(draws, Mapping) and self._held:
-            free = [variable for variable in self._held if variable.free]
+            free = variables.free(self._held)
             if missing := [variable.name for variable in free if variable.name not in draws]:
                 raise InputError(f"the draws lack {', '.join(missing)}")
             parts = [(np.asarray(draws[x.name], dtype=float), len(x.shape)) for x in free]

@@ -21,7 +21,9 @@ class PyMCDensity(FlatDensity):
 
     def __init__(self, program: Program, held: Sequence[Variable]) -> None:
         if discrete := program.model.discrete_value_vars:
-            raise InputError(f"a flat density cannot hold the discrete variable {discrete[0].name}")
+            raise InputError(
+                f"an unconstrained density cannot have the discrete variable {discrete[0].name}"
+            )
         self._program, self._flat, self._held = program, Flat(program), held
         self.dim = len(self._flat.start)
 
@@ -50,6 +52,5 @@ class PyMCDensity(FlatDensity):
         return self._flat.constrained(rows)
 
     def _unconstrained(self, p: Floats) -> Floats:
-        free = [variable for variable in self._held if variable.free]
-        parts = [values for _, values in variables.split(free, p)]
+        parts = [values for _, values in variables.split(variables.free(self._held), p)]
         return np.array([self._flat.unconstrained(list(x)) for x in zip(*parts, strict=True)])

@@ -32,7 +32,7 @@ class StanDensity(FlatDensity):
         return np.fmax(table[:, 0], -np.inf), table[:, 1:]
 
     def _constrained(self, rows: Floats) -> Floats:
-        width = len(variables.names(self._held))
+        width = variables.width(self._held)
         padded, twin = np.pad(rows, ((0, 0), (0, width))), self._twin
         table = twin.log_prob_anywhere("unconstrained", padded, as_json, slopes=self.dim + width)
         return table[:, -width:]
@@ -49,12 +49,12 @@ class StanDensity(FlatDensity):
             loops = "".join(map("for ({} in 1:{}) ".format, indices, variable.shape))
             entry = variable.name + (f"[{', '.join(indices)}]" if indices else "")
             terms.append(f"{loops}{{ place_ += 1; target += weights_[place_] * {entry}; }}")
-        weights = f"vector[{len(variables.names(self._held))}] weights_;"
+        weights = f"vector[{variables.width(self._held)}] weights_;"
         return self._program.rewritten(weights, "\n".join(["int place_ = 0;", *terms]))
 
     def _unconstrained(self, p: Floats) -> Floats:
         """Nor can it unconstrain one, but it reports where chains start that take no step."""
-        free, points = [variable for variable in self._held if variable.free], []
+        free, points = variables.free(self._held), []
         words = ["sample", "num_warmup=0", "num_samples=1", "adapt", "engaged=0", "algorithm=hmc"]
         words += ["engine=nuts", "max_depth=1", "stepsize=1e-300"]
         for first in range(0, len(p), _CHAINS):
