@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from validation import benchmark, common, false_alarms
+from validation import common, false_alarms
+from validation.benchmark.draws import tspm_rate
 
 pytestmark = pytest.mark.thorough
 
@@ -59,4 +60,4 @@ def test_each_kind_of_correct_draws_is_judged():
 
 
 def test_the_benchmark_says_when_tspm_stalls():
-    assert benchmark.tspm_rate(common.case("exxon-valdez-double")) == "stalls"
+    assert tspm_rate(common.case("exxon-valdez-double")) == "stalls"
