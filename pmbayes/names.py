@@ -41,9 +41,8 @@ def coordinate(value: object) -> str:
         import pandas
 
         span = isinstance(value, timedelta | np.timedelta64)
-        return str(pandas.Timedelta(value) if span else pandas.Timestamp(value)).removesuffix(
-            " 00:00:00"
-        )
+        text = str(pandas.Timedelta(value) if span else pandas.Timestamp(value))
+        return text.removesuffix(" 00:00:00")
     return label(value.decode() if isinstance(value, bytes) else value)
 
 

@@ -217,7 +217,7 @@ class Agent:
             if stored:
                 agent._fractions[...] = np.reshape(content["fractions"], agent._fractions.shape)
                 if not (np.abs(agent._fractions) <= 0.5).all():
-                    raise ValueError("its fractions of counts are not fractions")
+                    raise ValueError('its "fractions" must lie between -0.5 and 0.5')
             saved = content["generator"]
             numbers = {key: int(n) for key, n in saved["state"].items()}
             agent._rng.bit_generator.state = {**saved, "state": numbers}

@@ -84,13 +84,9 @@ def summary(totals: Floats, horizon: int, policy: Policy) -> PolicyResult:
 
 def differences(regrets: dict[str, Floats]) -> list[Difference]:
     """Each policy against each that was named before it."""
-    return [
-        Difference(
-            policy=later,
-            against=first,
-            difference=float(gap.mean()),
-            difference_se=float(error(gap)),
-        )
-        for first, later in combinations(regrets, 2)
-        for gap in [regrets[later] - regrets[first]]
-    ]
+    pairs: list[Difference] = []
+    for first, later in combinations(regrets, 2):
+        gap = regrets[later] - regrets[first]
+        mean, se = float(gap.mean()), float(error(gap))
+        pairs.append(Difference(policy=later, against=first, difference=mean, difference_se=se))
+    return pairs

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain, product
 from typing import Any
@@ -16,6 +15,7 @@ from pmbayes.games import AnyGame
 from pmbayes.games.decision import numbers
 from pmbayes.io.table import InputTable, Row, open_table
 from pmbayes.names import fold, label, number
+from pmbayes.reference.drawing import draw
 from pmbayes.samplers import registry
 from pmbayes.targets import AnyPosterior
 
@@ -32,19 +32,14 @@ class Truths:
     mean: Floats | None  # of the posterior at the start, if it holds data
 
     @classmethod
-    def of(
-        cls, truth: Any, start: AnyPosterior, trials: int, seed: int, draw: Callable[[int], Floats]
-    ) -> "Truths":
-        """Without a `truth`, it is drawn from `start` if that holds data, or is the game's own.
-
-        `draw(size)` gives draws of `start`.
-        """
+    def of(cls, truth: Any, start: AnyPosterior, trials: int, seed: int) -> "Truths":
+        """Without a `truth`, it is drawn from `start` if that holds data, or is the game's own."""
         game, word = start.game, truth.strip().lower() if isinstance(truth, str) else None
         if word == "prior" and start.observations:
-            raise InputError('a run that starts from data draws its truth from the "posterior"')
+            raise InputError('this run starts from data, so use the truth "posterior", not "prior"')
         pool, mean = None, None
         if start.observations:
-            pool = draw(max(trials, _POOL))
+            pool = draw(start, "exact", max(trials, _POOL), 1, seed, None).chains.given.p[0]
             mean = pool.mean(axis=0)
         if word in ("prior", "posterior") or (truth is None and start.observations):
             limits.whole(

@@ -82,7 +82,9 @@ def with_price(game: Game, price: object) -> tuple[Game, int]:
     if not is_pricing(game) or game.edges is None:
         raise InputError(f"{game.name} is not a game of posted prices, as from games.pricing")
     if value is None or value < 0 or label(value) in map(label, game.edges):
-        raise InputError(f'a new price is a number of 0 or more that is not offered yet: "{price}"')
+        raise InputError(
+            f'new price "{price}" must be a number of 0 or more that is not offered yet'
+        )
     place, fields = int(np.searchsorted(game.edges, value)), game.to_dict()
     plain = pricing([*game.edges, value], float(label(game.edges[0] + game.loss[0, -1])))
     sale, none = fields["feedback"][0][-1], fields["feedback"][0][0]

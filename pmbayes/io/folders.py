@@ -8,6 +8,8 @@ from pathlib import Path
 from pmbayes.io import netcdf
 
 MAKER = "pmbayes, for its report"  # in the metadata of a figure that stands beside one
+_FILE_OF_KEY = {"sampler": "draws.nc", "reference": "reference.nc"}  # keys of report.json
+_DRAWS = re.compile(r"(reference|draws(-\d+-.*)?)\.nc")
 
 
 def ours(folder: Path) -> list[Path]:
@@ -17,22 +19,20 @@ def ours(folder: Path) -> list[Path]:
     """
     try:
         report = json.loads((folder / "report.json").read_bytes())
-        listed = [one.get("file") for one in report.get("samplers", {}).values() if "file" in one]
-        listed += ["draws.nc"] * ("sampler" in report) + ["reference.nc"] * ("reference" in report)
+        draws = [entry["file"] for entry in report.get("samplers", {}).values() if "file" in entry]
+        draws += [name for key, name in _FILE_OF_KEY.items() if key in report]
         figures = report.get("figures", [])
     except (OSError, ValueError, AttributeError, TypeError):
         return []
-    found = []
+    written = []
     for path in folder.iterdir():
         with suppress(OSError, ValueError):
             if path.is_symlink():
                 continue
             if path.name in figures and MAKER.encode() in path.read_bytes():
-                found.append(path)
-            elif path.name in listed and re.fullmatch(
-                r"(reference|draws(-\d+-.*)?)\.nc", path.name
-            ):
+                written.append(path)
+            elif path.name in draws and _DRAWS.fullmatch(path.name):
                 with netcdf.opened(path) as tree:
-                    marks = [node.attrs.get("pmbayes_format_version") for node in tree.subtree]
-                found += [path] * any(marks)
-    return found
+                    if any(node.attrs.get("pmbayes_format_version") for node in tree.subtree):
+                        written.append(path)
+    return written

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from pmbayes import limits
+from pmbayes.bandit.plan import USUAL_TRIALS, Plan
 from pmbayes.bandit.policies import parts, spelled
 from pmbayes.calls import recorded
 from pmbayes.errors import InputError, SamplerError, listing, prefixed, unknown
 from pmbayes.io import files
-from pmbayes.jobs.simulate import USUAL_TRIALS, Plan, Simulation
+from pmbayes.jobs.simulate import Simulation, run
 from pmbayes.loading import names_a_file
 from pmbayes.names import fold, label, number
 from pmbayes.problems import find_game
@@ -92,7 +93,7 @@ def experiment(
         say = partial(_say, progress, f"{game} ({place} of {len(plans)})")
         title = f"{game}, truth {truth}"
         try:
-            result = plan.run(jobs, scheduler, checkpoint, say, limits.CURVE_VALUES // len(plans))
+            result = run(plan, jobs, scheduler, checkpoint, say, limits.CURVE_VALUES // len(plans))
         except SamplerError as error:
             warnings.append(f"{title}: No result for {error}")
             errors.append(error)
@@ -140,7 +141,7 @@ def _plans(folder: Path, content: dict[str, Any], seed: int) -> dict[tuple[Any, 
         cells = list(product(setting.pop("games"), setting.pop("truths")))
         limits.whole("the number of games and truths", len(plans) + len(cells), 0, limits.CELLS)
         if not cells:
-            raise InputError('it lists no games, as in games = ["dp-easy:5"], or no truths')
+            raise InputError('it lists no games or no truths; for example, games = ["dp-easy:5"]')
         for game, truth in cells:
             name = truth if isinstance(truth, str) else str(truth).strip("[]")
             key = label(game), name, setting["horizon"], setting["prior"], repr(setting)

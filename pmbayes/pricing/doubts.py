@@ -37,7 +37,7 @@ def warnings(posterior: Posterior, p: Floats, rng: np.random.Generator) -> list[
             "there is only a guess, and is left out of the choice of the best price."
         )
     if game.gaps(p.mean(axis=0)).argmin() in (tried[0], tried[-1]):
-        doubts.append("The best price is at an end of those tried; one beyond may be better.")
+        doubts.append("The best price is the lowest or highest tried; one beyond it may be better.")
     return doubts
 
 
@@ -56,9 +56,7 @@ def _sensitivity(posterior: Posterior, p: Floats, rng: np.random.Generator) -> l
         draws = exact.sample(rival, _RIVAL_DRAWS, rng, budget=20_000_000 // len(alpha))
     except BudgetError:
         if len(alpha) > _CHAIN_OUTCOMES:
-            return [
-                "How much the prior matters was not checked: exact cannot reach another prior here."
-            ]
+            return ["Prior sensitivity was not checked: exact is too slow under another prior."]
         draws = mcmc.sample(rival, _RIVAL_DRAWS, rng)  # only a warning rests on these
     return _prior_warnings(candidates(posterior), p, draws.p, str(rival.prior))
 
@@ -91,7 +89,7 @@ def rise_warnings(posterior: Posterior, rng: np.random.Generator) -> list[str]:
     return [
         f"Demand rose with the price, beyond chance: {shares[worst, 1]:.1%} of offers sold at "
         f"{high}, against {shares[worst, 0]:.1%} at {low}. The curve assumes that it never does. "
-        f"If it may, the best price is {names[best]} "
+        f"Without that assumption, the best price is {names[best]} "
         f"({(earnings.argmax(axis=1) == best).mean():.1%} chance of being the best)."
     ]
 
@@ -109,12 +107,12 @@ def _fit_warnings(posterior: Posterior, p: Floats) -> list[str]:
         f"The curve does not fit the log: at {posterior.game.actions[worst]}, "
         f"{sold[worst] / offers[worst]:.0%} of {offers[worst]:,} offers sold, against "
         f"{curves[:, worst].mean():.0%} on the curve. It assumes that demand never rises with the "
-        "price. Is the bought column reversed, or did the prices meet different buyers?"
+        "price. Is the bought column reversed, or were prices offered to different buyers?"
     )
     if posterior.game.past:
         warning += " Or did the first bid sway the second answer?"
     if posterior.read and posterior.read.layout == "stacked":
-        warning += " Or are a person's rows not in the order of asking? Then this check is void."
+        warning += " If a person's rows are not in the order of asking, ignore this warning."
     return [warning]
 
 
@@ -132,7 +130,7 @@ def _prior_warnings(game: Game, p: Floats, other: Floats, other_prior: str) -> l
             f"{ours[:, worst].mean():.3f}, but {theirs[:, worst].mean():.3f} under {other_prior}. "
             "Make more offers there."
         )
-    losses = [game.expected_loss(side.reshape(-1, side.shape[-1])) for side in (p, other)]
+    losses = [game.expected_loss(side) for side in (p, other)]
     first, second = (int(loss.mean(axis=0).argmin()) for loss in losses)
     gap = losses[1][:, first] - losses[1][:, second]
     if gap.mean() > 0.25 * gap.std():

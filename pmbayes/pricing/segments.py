@@ -52,10 +52,8 @@ def favoured_over(best: int, segments: dict[str, Segment]) -> int | None:
     """
     parts = [segment.pricing for segment in segments.values()]
     sales, offers = np.array([(part.sales, part.offers) for part in parts]).swapaxes(0, 1)
-    margins, both = (
-        parts[0].demand.price - parts[0].unit_cost,
-        (offers > 0) & (offers[:, [best]] > 0),
-    )
+    margins = parts[0].demand.price - parts[0].unit_cost
+    both = (offers > 0) & (offers[:, [best]] > 0)
     traffic = both * offers.sum(axis=1, keepdims=True)
     weights, shares = traffic / traffic.sum(axis=0).clip(1), sales / offers.clip(1)
     earned, variance = margins * shares, margins**2 * shares * (1 - shares) / offers.clip(1)

@@ -31,33 +31,6 @@ def document(result: Analysis) -> Document:
         if theorem:
             rows[-1] += [number(theorem.gaps[i]), number(theorem.lambda_by_action[i])]
     table = Table([*header, *(["gap", "Λ"] if theorem else [])], rows, names=3)
-    ways = {
-        "globally": result.globally_observable,
-        "locally": result.locally_observable,
-        "strongly locally": result.strongly_locally_observable,
-    }
-    observable = ", ".join(f"{how} {'yes' if holds else 'no'}" for how, holds in ways.items())
-    lead = [f"The game is {result.class_}. {result.reason}", f"Observable: {observable}."]
-    if (trap := result.thompson_trap) and result.globally_observable:
-        lead.append(
-            f'Thompson sampling may have linear regret: "{trap[0]}" and "{trap[1]}" alone do not '
-            "show their difference. Use the policy horizon-ucb or ids."
-        )
-    if theorem:
-        lead.append(
-            "Theorem 3 does not apply: the best action is tied, or cannot be told from each other "
-            "one by the two alone."
-            if theorem.lambda_ is None
-            else f"Theorem 3: Λ = {number(theorem.lambda_)}, and the factor of log T is "
-            f"{number(theorem.theorem_3_factor)}."
-        )
-    if theorem and (bound := theorem.lower_bound) is not None:
-        lead.append(
-            f"Lower bound: a policy that is good at every truth has regret {number(bound)} ln T or "
-            "more at this one, as T grows."
-            if bound < np.inf
-            else "Lower bound: no feedback rules out every other best action at this truth."
-        )
     hoods = [
         [", ".join(pair), listing(near)]
         for pair, near in zip(result.neighbors, result.neighborhoods, strict=True)
@@ -71,9 +44,39 @@ def document(result: Analysis) -> Document:
             table=Table(["neighbours", "neighbourhood"], hoods, 2),
         ),
     ]
-    return Document(
-        f"Geometry: {result.about.game}", about(result.about), lead, (), table, sections
-    )
+    title = f"Geometry: {result.about.game}"
+    return Document(title, about(result.about), _lead(result), (), table, sections)
+
+
+def _lead(result: Analysis) -> list[str]:
+    ways = {
+        "globally": result.globally_observable,
+        "locally": result.locally_observable,
+        "strongly locally": result.strongly_locally_observable,
+    }
+    observable = ", ".join(f"{how} {'yes' if holds else 'no'}" for how, holds in ways.items())
+    lead = [f"The game is {result.class_}. {result.reason}", f"Observable: {observable}."]
+    if (trap := result.thompson_trap) and result.globally_observable:
+        lead.append(
+            f'Thompson sampling may have linear regret: playing "{trap[0]}" and "{trap[1]}" does '
+            "not show which is better. Use the policy horizon-ucb or ids."
+        )
+    if theorem := result.theorem:
+        lead.append(
+            "Theorem 3 does not apply: the best action is tied, or playing it and some other "
+            "action does not show which of the two is better."
+            if theorem.lambda_ is None
+            else f"Theorem 3: Λ = {number(theorem.lambda_)}, and the factor of log T is "
+            f"{number(theorem.theorem_3_factor)}."
+        )
+    if theorem and (bound := theorem.lower_bound) is not None:
+        lead.append(
+            f"Lower bound: a policy that is good at every truth has regret {number(bound)} ln T or "
+            "more at this one, as T grows."
+            if bound < np.inf
+            else "Lower bound: no policy can have logarithmic regret at this truth."
+        )
+    return lead
 
 
 def figures(result: Analysis) -> dict[str, Figure]:

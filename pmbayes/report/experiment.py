@@ -20,7 +20,7 @@ def document(result: Experiment) -> Document:
     )
     return Document(
         f"Experiment: {result.about.game}",
-        f"games and truths: {len(result.simulations)}",
+        f"combinations of game and truth: {len(result.simulations)}",
         brief=table,
         sections=[Section("Pseudo-regret", caption, "regret", table)],
     )

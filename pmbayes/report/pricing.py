@@ -49,7 +49,7 @@ def document(result: Summary, pricing: Pricing, drawn: str) -> Document:
             "Demand",
             "The chance of a sale at each price, with its 95% band. The model assumes only that "
             "demand never rises with the price, and that the price offered did not depend on the "
-            "buyer, but for their earlier answers.",
+            "buyer, except through their earlier answers.",
             "demand",
         ),
         Section(f"Expected {gain} an offer", "With its 95% band.", "revenue"),
@@ -63,8 +63,8 @@ def document(result: Summary, pricing: Pricing, drawn: str) -> Document:
         _willingness(result, pricing),
         Section(
             "Observed against predicted sales",
-            "Crosses are the shares that sold at a first offer. Bars hold 95% of what the free "
-            "curve predicts for such a log, so a cross far outside its bar is a poor fit."
+            "Crosses are the shares that sold at a first offer. Bars are the free curve's 95% "
+            "posterior predictive intervals, so a cross far outside its bar is a poor fit."
             if pricing.offers.any()
             else "The log does not say which prices were offered. Crosses are Turnbull's estimate "
             "from its intervals, and bars are the free curve's 95% band.",
@@ -136,12 +136,12 @@ def _willingness(result: Summary, pricing: Pricing) -> Section:
     ]
     return Section(
         "Willingness to pay",
-        "Posterior medians with 95% intervals. Of the "
-        f"{pay.above_top_price.estimate:.0%} who would pay the top price nothing more is known, so "
-        "the mean has no upper bound. If none of them would pay more, it is at most "
+        "Posterior medians with 95% intervals. About "
+        f"{pay.above_top_price.estimate:.0%} would pay the top price, and the data do not say how "
+        "much more, so the mean has no upper bound. If none of them would pay more, it is at most "
         f"{_interval(pay.mean_upper_bound_if_capped)}. "
         + (
-            "The fits' means rest on their tails, which no answer shows."
+            "The means of the parametric fits depend on tails that the data do not reach."
             if fits
             else "The log-normal and log-logistic fits need two prices, and none of 0."
         ),
@@ -172,7 +172,7 @@ def _segments(result: Summary) -> list[Section]:
     own = Section("Segments", "Each has its own curve, with no pooling.", "segments", table)
     caption = (
         "With few answers the best prices may differ by chance alone, and the last column stays "
-        "near 50%. Near 0% or 100%, one segment surely pays more."
+        "near 50%. A value near 0% or 100% is strong evidence that one segment pays more."
     )
     chances = Table(["segment", "against", "best price differs", "pays more"], pairs, 2)
     return [own, Section("The chance that they differ", caption, table=chances if pairs else None)]

@@ -53,14 +53,15 @@ def document(result: Simulation) -> Document:
         ),
         Section(
             "Paired differences",
-            "Every policy meets the same truths and the same random numbers, so these errors are "
-            "those of differences within a trial.",
+            "Every policy plays against the same truths and random numbers, so the standard errors "
+            "are those of paired differences.",
             table=Table(["policy", "against", "difference in regret"], pairs, 2) if pairs else None,
         ),
         Section(
             "Rejections a round",
-            "Of both kinds, averaged over trials and nearby rounds. They are counted for Thompson "
-            "sampling only. The warm-up is in plays of each action.",
+            "Rejected proposals, including those outside the simplex, averaged over trials and "
+            "nearby rounds. They are counted for Thompson sampling only. The warm-up is the number "
+            "of forced plays of each action.",
             "rejections",
             costs,
         ),
@@ -91,7 +92,7 @@ def _lead(result: Simulation) -> list[str]:
         gains = ", ".join(f"{name} {earned - stopped:+,.1f}" for name, earned in earnings)
         lead.append(
             f"Keeping today's best price earns {stopped:,.1f} over the next {result.horizon:,} "
-            f"offers. Testing on adds: {gains}."
+            f"offers. Continuing to test adds: {gains}."
         )
     return lead
 

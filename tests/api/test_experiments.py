@@ -10,8 +10,9 @@ from scipy import stats
 
 import pmbayes as pb
 from pmbayes import limits
+from pmbayes.bandit.plan import Plan
 from pmbayes.games.catalogue import named
-from pmbayes.jobs.simulate import Plan
+from pmbayes.jobs.simulate import run
 from pmbayes.running import silent
 
 pytestmark = pytest.mark.thorough
@@ -107,7 +108,7 @@ def test_differences_are_paired_and_quantiles_stand_beside_the_mean():
 
 def test_curves_are_thinned_to_their_bound_and_keep_the_last_round():
     plan = Plan(GAME, None, ["exact"], 5000, 10, None, None, False, None, 1)
-    whole, thin = (plan.run(1, None, None, silent, most) for most in (limits.CURVE_VALUES, 400))
+    whole, thin = (run(plan, 1, None, None, silent, most) for most in (limits.CURVE_VALUES, 400))
     assert thin.curves.size <= 400 < whole.curves.size
     assert thin.policies == whole.policies
     assert thin.data.equals(whole.data.sel(round=thin.marks))

@@ -18,6 +18,7 @@ class Policy:
     `__init__` works out what depends on the game alone, and `begin` sets up one run.
     """
 
+    belief: Belief  # set by `on`
     name = ""
     sampler: Sampler | None = None  # that its belief draws with
     warmup = 0  # forced plays of each action
@@ -25,7 +26,7 @@ class Policy:
     thompson = False  # it never plays an action only to learn
     note = ""  # how its play may differ from the draws that `validate` judges
 
-    def on(self, belief: Belief, horizon: int = 1) -> Self:
+    def on(self, belief: Belief, horizon: int) -> Self:
         """A copy that is ready to act on `belief`."""
         ready = copy.copy(self)
         ready.belief = belief
@@ -34,7 +35,6 @@ class Policy:
 
     def begin(self, horizon: int) -> None:
         """Set up a run's own state."""
-        self.belief: Belief
 
     def choose(self, rng: Generator, count: int) -> list[int]:
         """`count` actions, each chosen as if it were the next."""

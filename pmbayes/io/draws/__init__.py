@@ -197,8 +197,8 @@ def _frame(frame: Any, request: Request) -> InputTable:
 
 
 def _table(table: InputTable, request: Request) -> Rows:
-    if long.fits(table, request):
-        return long.read(table, request)
+    if columns := long.columns(table, request):
+        return long.read(table, *columns, request)
     if (dataset := grid.dataset(table)) is not None:
         return labelled.read(dataset, request)
     statistics = turing.statistics(table.header, request)

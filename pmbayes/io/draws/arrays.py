@@ -81,7 +81,7 @@ def read_dict(source: Mapping[Any, Any], request: Request, one_chain: bool = Fal
     if ragged := [name for name, array in arrays.items() if array is None]:
         counts = {len(value) if isinstance(value, Sized) else 0 for value in source.values()}
         if one_chain or len(counts) > 1 or max(counts) > limits.CHAINS:
-            raise request.error(f'the entries of "{ragged[0]}" differ in shape; give them one')
+            raise request.error(f'the entries of "{ragged[0]}" must all have the same shape')
         chains = ({key: value[at] for key, value in source.items()} for at in range(max(counts)))
         return [rows for chain in chains for rows in read_dict(chain, request, True)]
     if not arrays:

@@ -67,7 +67,8 @@ def read(path: Path, file: Text, request: Request) -> list[Rows]:
     for name in wanted:
         if not np.array_equal(iterations[spans[name]], iterations[spans[wanted[0]]]):
             raise request.error(
-                f"{wanted[0]} and {name} were monitored at different iterations; monitor them alike"
+                f"{wanted[0]} and {name} were monitored at different iterations; give their "
+                "monitors the same start and thinning"
             )
     (rows,) = read_dict({name: values[spans[name]] for name in wanted}, request, one_chain=True)
     rows.skipped += [Column.parse(name).variable for name in spans if name not in wanted]

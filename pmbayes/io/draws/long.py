@@ -16,18 +16,14 @@ _VARIABLE = ("variable", "parameter", "param", "name")
 _NO_INDEX = ("", "NA", "nan", "<NA>", "None")
 
 
-def _places(table: InputTable, request: Request) -> tuple[int, int] | None:
+def columns(table: InputTable, request: Request) -> tuple[int, int] | None:
+    """The indices of the column of names and of that of values; None if it is no long table."""
     keys = ["" if key in request.expected else key.lstrip(".") for key in map(fold, table.header)]
     variable = next((key for key in _VARIABLE if key in keys), None)
     return (keys.index(variable), keys.index("value")) if variable and "value" in keys else None
 
 
-def fits(table: InputTable, request: Request) -> bool:
-    """Whether the table has a column of names and one of values."""
-    return _places(table, request) is not None
-
-
-def read(table: InputTable, request: Request) -> Rows:
+def read(table: InputTable, name_at: int, value_at: int, request: Request) -> Rows:
     """The table turned wide. Every draw must have each variable once."""
     marked = mark_places(table, request)
     if "draw" in marked:
@@ -36,7 +32,7 @@ def read(table: InputTable, request: Request) -> Rows:
         raise request.error('a long table needs a column "draw" that numbers the draws')
     if not table.length:
         raise request.error("no draws")
-    long, skipped = _wanted_rows(table, marked, request)
+    long, skipped = _wanted_rows(table, name_at, value_at, marked, request)
     if long.empty:
         return Rows(request.name, [], np.empty((0, 0)), skipped=skipped)
     keys = [role for role in ("chain", "warmup", "draw", "iteration") if role in marked]
@@ -53,12 +49,11 @@ def read(table: InputTable, request: Request) -> Rows:
 
 
 def _wanted_rows(
-    table: InputTable, marked: dict[str, int], request: Request
+    table: InputTable, name_at: int, value_at: int, marked: dict[str, int], request: Request
 ) -> tuple[Any, list[str]]:
     """A DataFrame of each row's `name`, `value` and marks; and the variables that were skipped."""
     import pandas
 
-    name_at, value_at = _places(table, request) or (0, 0)
     naming = [name_at]
     if table.header[name_at] == ".variable":  # tidybayes gives each index a column
         headers = ((at, text) for at, text in enumerate(table.header) if at != value_at)

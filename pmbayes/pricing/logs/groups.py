@@ -43,9 +43,8 @@ def _day(hour: str) -> str:
 
 @lru_cache(limits.GROUPS)
 def _value(cell: str) -> str:
-    return (
-        str(int(stamp[1]) // _DAY * _DAY) if (stamp := _UNIX_TIME.fullmatch(cell)) else fold(cell)
-    )
+    stamp = _UNIX_TIME.fullmatch(cell)
+    return str(int(stamp[1]) // _DAY * _DAY) if stamp else fold(cell)
 
 
 class Groups:
@@ -84,10 +83,8 @@ class Groups:
         differ = False
         for k, offers in self._offers.items():
             header = self._headers[k]
-            codes, used = (
-                unread.currencies(header, self._values[k]),
-                defaultdict[str, set[str]](set),
-            )
+            codes = unread.currencies(header, self._values[k])
+            used = defaultdict[str, set[str]](set)
             for group, (value, _, _) in offers:
                 if value in codes:
                     used[group.by].add(codes[value])
@@ -123,6 +120,6 @@ class Groups:
                     remedy = "None of its values has every price: offer the prices side by side."
                 warnings[k] = (
                     f'Demand changes with "{header}", and so does the mix of prices. The prices '
-                    f"met different buyers, so the best price may be wrong. {remedy}"
+                    f"were offered to different buyers, so the best price may be wrong. {remedy}"
                 )
         return list(warnings.values())

@@ -103,12 +103,9 @@ class Answers:
             if (name := answer.group.by) not in segments:
                 segments[name] = replace(self, counts=Counter(), prices=set(), notes=[])
             if count:
-                segments[name].counts[answer._replace(group=Group(within=answer.group.within))] = (
-                    count
-                )
-                segments[name].prices.update(
-                    x for x in (*answer.ends, answer.first) if x is not None
-                )
+                segment, group = segments[name], Group(within=answer.group.within)
+                segment.counts[answer._replace(group=group)] = count
+                segment.prices.update(x for x in (*answer.ends, answer.first) if x is not None)
         return {name: segment for name, segment in segments.items() if name}
 
     def move(self, places: Mapping[float, float]) -> None:
@@ -138,8 +135,8 @@ class Answers:
         means = np.array([float(f"{mean:.4g}") for mean in means])
         self.move(dict(zip(prices.tolist(), means.tolist(), strict=True)))
         self.notes.append(
-            f"The prices were grouped into {len(self.prices):,} bins, and each answer counts as "
-            f"one to its bin's mean price, which is up to {np.abs(means - prices).max():.3g} away."
+            f"The prices were grouped into {len(self.prices):,} bins. Each price was replaced by "
+            f"its bin's mean, which moved it by at most {np.abs(means - prices).max():.3g}."
         )
 
     def game(self, unit_cost: float) -> Game:

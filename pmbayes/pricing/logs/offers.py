@@ -159,7 +159,7 @@ class _Reader:
 
     def _stated(self, cells: dict[str, Any], role: str, group: Group, count: int) -> Meaning:
         if is_unanswered(cells[role]):
-            self._unanswered(cells, role, "is no amount")
+            self._unanswered(cells, role, "is not an amount")
             return Meaning((), (), count)
         amount = self._price(cells, role) or -math.inf  # 0 is under every price, and is none
         answer = Answer(amount, amount, None, False, group)
@@ -167,7 +167,7 @@ class _Reader:
 
     def _interval(self, cells: dict[str, Any], group: Group, count: int) -> Meaning:
         if is_unanswered(cells["lower"]) and is_unanswered(cells["upper"]):
-            self._unanswered(cells, "lower", "is no bound")
+            self._unanswered(cells, "lower", "is not a bound")
             return Meaning((), (), count)
         low, high = self._bound(cells, "lower"), self._bound(cells, "upper")
         if low is not None and low == high:
@@ -237,7 +237,7 @@ class _Reader:
         if self._skip:
             return None
         what = f'"{text}" {problem}' if text else f'the "{self._log.header(role)}" cell is empty'
-        raise InputError(f"{what}. To pass over such answers, use --skip-unanswered")
+        raise InputError(f"{what}. To skip such answers, use --skip-unanswered")
 
     def _bound(self, cells: dict[str, Any], role: str) -> float | None:
         text = fold(label(cells[role]))
@@ -276,11 +276,12 @@ class _People:
             if name in self.held:
                 before, weight = self.held[name]
                 if (weight, before.group) != (count, answer.group):
-                    raise InputError(f'"{name}" has another count or segment in an earlier row')
+                    raise InputError(f'"{name}" has a different count or segment in an earlier row')
                 answer = before.narrowed(answer, f'"{name}"')
             elif len(self.held) == limits.PEOPLE:
                 raise InputError(
-                    f"over the limit of {limits.PEOPLE:,} people; give their intervals"
+                    f"over the limit of {limits.PEOPLE:,} people; count them by interval, in "
+                    "columns lower, upper and count"
                 )
             self.held[name] = self._shared.setdefault((answer, count), (answer, count))
         return is_first

@@ -83,7 +83,7 @@ class Unread:
         if self.person is not None and self.repeats:
             name = self._names[self.person]
             cure = f'--id-column "{name}"' if stackable else "one row a person"
-            doubt = "repeats, but each row was read as another person. If one person answered"
+            doubt = "repeats, but each row was read as a different person. If one person answered"
             doubts.append((name, f"{doubt} several times, use {cure}."))
         return doubts
 
