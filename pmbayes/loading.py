@@ -47,8 +47,11 @@ def user_function(spec: str) -> Callable[..., Any]:
         raise InputError(f"{spec}: name the function too, as in {spec}:my_function")
     file, _, name = spec.rpartition(":")
     found = getattr(_user_module(file), name, None)
-    if not callable(found):
+    if found is None:
         raise InputError(f'{file} defines no function "{name}"')
+    if not callable(found):
+        kind = type(found).__name__
+        raise InputError(f'{file}: "{name}" is no function, but of type {kind}. Name a function')
     return found
 
 

@@ -95,7 +95,8 @@ common = _together(
     click.option(
         "--prior",
         metavar="PRIOR",
-        help="gaussian:LAMBDA, dirichlet:ALPHA or file.py:function.  [default: gaussian:0.001]",
+        help="gaussian:LAMBDA, dirichlet:ALPHA or file.py:function. By default the nearly flat "
+        "gaussian:0.001, or for most logs of prices a light Dirichlet.",
     ),
     seeded,
 )

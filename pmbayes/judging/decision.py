@@ -114,7 +114,10 @@ def _plainest_first(evidence: Evidence) -> list[Finding]:
         strength = -abs(finding.size) if order == 0 else finding.p_value
         return 1 if finding.quantity in variables else 2, order, strength
 
-    return sorted(evidence.findings, key=rank)
+    by_text: dict[str, Finding] = {}  # both halves of the draws may have shown the same
+    for finding in sorted(evidence.findings, key=rank):
+        by_text.setdefault(finding.text, finding)
+    return list(by_text.values())
 
 
 def _size(evidence: Evidence, tolerance: Tolerance) -> tuple[bool | None, str]:

@@ -16,6 +16,8 @@ _ERRORS, _SPEEDS = ("squared_bias", "wasserstein", "mmd"), ("ess_per_gradient", 
 _MEASURES = (*_ERRORS, *_SPEEDS, "squared_bias_floor", "ess", "gradients", "seconds")
 # Two-sided, which also pays for having picked the leader (Hung and Fithian 2019).
 _LEVEL = 0.05
+# Chains that never mix still have an ESS of a few, so among those the cheapest would always lead.
+LEAST_RANKED_ESS = 100
 
 
 def summary(cells: Sequence[Cell]) -> list[Row]:
@@ -29,8 +31,9 @@ def summary(cells: Sequence[Cell]) -> list[Row]:
     for group in rivals.values():
         for measure in _ERRORS:
             _mark(group, measure, 1)
-        for measure in _SPEEDS:  # the ESS of wrong draws is no merit
-            _mark([row for row in group if not row[DIFFERS]], measure, -1)
+        correct = [row for row in group if not row[DIFFERS]]  # the ESS of wrong draws is no merit
+        for measure in _SPEEDS:
+            _mark(correct, measure, -1)
     return rows
 
 
@@ -60,5 +63,6 @@ def _mark(rows: list[Row], measure: str, sign: int) -> None:
         is_clear = all(
             ttest_ind_from_stats(*first, *x, equal_var=False)[1] < _LEVEL for x in others
         )
-    if is_clear and rows[0]["measured"] == rows[0]["repeats"]:
+    has_mixed = measure not in _SPEEDS or (rows[0]["ess"] or 0) >= LEAST_RANKED_ESS
+    if is_clear and has_mixed and rows[0]["measured"] == rows[0]["repeats"]:
         rows[0]["best"].append(measure)

@@ -112,8 +112,9 @@ def of_chains(
         text, remedy = f"ESS {ess[columns[0]]:,.0f}, short of {least_ess:,.0f}", "Draw more"
         if not apart.any():
             length = _rounded_up(_MARGIN * p.shape[1] * least_ess / ess[columns[0]])
-            remedy = f"Draw about {length:,} a chain"
-        yield _naming(names, columns, text, f"{remedy}, or reparametrise what mixes slowly", "ess")
+            remedy = f"Draw about {length:,} per chain"
+        remedy += ", or reparametrise what mixes slowly"
+        yield _naming(names, columns, text, _plain_remedy(p[..., columns[0]]) or remedy, "ess")
 
 
 def _disagreements(
@@ -123,6 +124,8 @@ def _disagreements(
         worst = _worst_first(columns, rhat)
         how = disagreement.which_chains(p[..., worst[0]], names[worst[0]])
         text = f"R-hat {rhat[worst[0]]:.3f}, not within {RHAT}"
+        if kind != "label_switching":
+            remedy = _plain_remedy(p[..., worst[0]]) or remedy
         return _naming(names, worst, text, remedy, kind, f": {how}")
 
     left = ~(rhat <= RHAT)
@@ -145,6 +148,15 @@ def _disagreements(
         yield problem(left & apart, remedy, "chains_apart")
     if (left & ~apart).any():
         yield problem(left & ~apart, "Run the chains for longer", "rhat")
+
+
+def _plain_remedy(series: Floats) -> str:
+    """For a (chain, draw) series whose problem has a cause that a trace plot would show."""
+    if len(disagreement.stuck(series)):
+        return "That chain is stuck. Check its starting point and its step size"
+    if count := disagreement.warm_up(series):
+        return f"The chains start far away. Discard their first {2 * count:,} draws as warm-up"
+    return ""
 
 
 def _exchanged(p: Floats, roots: np.ndarray, rhat: Floats) -> list[str]:

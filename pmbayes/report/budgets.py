@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pmbayes.jobs.suite import Suite
-from pmbayes.judging.summary import Row
+from pmbayes.judging.summary import LEAST_RANKED_ESS, Row
 from pmbayes.report import style
 from pmbayes.report.layout import NOTHING, Section, Table
 
@@ -19,17 +19,19 @@ _MEANS = (
 CAPTIONS = {
     "squared_bias": "The squared error of the worst variable's second moment, divided by the "
     f"variance of its square. {_MEANS}",
-    "ess_per_gradient": f"The smallest ESS per gradient. {_MEANS} A sampler that differs is never "
-    "best.",
+    "ess_per_gradient": f"The smallest ESS per gradient. {_MEANS} A sampler that differs, or "
+    f"whose mean ESS is under {LEAST_RANKED_ESS}, is never marked.",
 }
+_COSTS = {"gradients": "density or gradient evaluations", "seconds": "seconds"}
 _PANELS = 12
 
 
 def sections(result: Suite) -> list[Section]:
     """The error against each cost, and the efficiency."""
     curves = (
-        "A point for each number of draws, with a band of one standard error. The dotted line is "
-        f"what {result.chains * result.draws[-1]:,} independent draws would reach."
+        "A point for each number of draws. The band is one standard error on the log scale: "
+        "mean × exp(±se / mean). The dotted line is what "
+        f"{result.chains * result.draws[-1]:,} independent draws would reach."
     )
     if len(result.problems) > _PANELS:
         curves += f" The first {_PANELS} problems are drawn."
@@ -77,7 +79,7 @@ def _entry(row: Row, measure: str) -> str:
 def figures(result: Suite) -> dict[str, Figure]:
     """For each cost that some sampler has."""
     drawn = {}
-    for cost in ("gradients", "seconds"):
+    for cost in _COSTS:
         if rows := [row for row in result.summary if row[cost] and row["squared_bias"]]:
             drawn[cost] = _curves(result, rows, cost)
     return drawn
@@ -102,7 +104,7 @@ def _curves(result: Suite, rows: list[Row], cost: str) -> Figure:
         for which in "xy":
             style.log_axis(axes, which, style.power_of_ten)
         limits = {"xlim": _labelled(axes.get_xlim()), "ylim": _labelled(axes.get_ylim())}
-        axes.set(title=style.short(problem), xlabel=cost, **limits)
+        axes.set(title=style.short(problem), xlabel=_COSTS[cost], **limits)
     figure.supylabel("squared bias", fontsize=9)
     style.legend(figure, handles | {"independent draws": line})
     return figure

@@ -1,5 +1,6 @@
 """The report on a suite, and its table in LaTeX."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -75,11 +76,12 @@ def document(result: Suite) -> Document:
     return Document(
         "Samplers by problems",
         f"samplers: {len(result.samplers)} · problems: {len(result.problems)}"
-        + (f" · repeats: {result.repeats}, at {result.draws[-1]:,} draws below" if shown else "")
+        + (f" · repeats: {result.repeats} · shown: {result.draws[-1]:,} draws" if shown else "")
         + (f" · references reused from the cache: {reused}" if reused else ""),
         [
-            f"Inconclusive cells: {len(open_)}. The first is {x.sampler} on {x.problem}. {x.reason}"
-            for x in open_[:1]
+            f"{len(open_)} of {len(result.results)} runs were inconclusive. One is {x.sampler} on "
+            f"{x.problem}, with {x.draws:,} draws per chain. {x.reason}"
+            for x in sorted(open_, key=lambda cell: -cell.draws)[:1]
         ],
         brief=Table(["problem", *result.samplers], grid, 1 + len(result.samplers)),
         sections=sections,
@@ -121,7 +123,7 @@ def figures(result: Suite) -> dict[str, Figure]:
         return drawn
     for which in "xy":
         style.log_axis(axes, which)
-    axes.set(xlabel="µs an effective draw", ylabel="Wasserstein distance, in sd")
+    axes.set(xlabel="µs per effective draw", ylabel="Wasserstein distance, in sd")
     style.legend(cost, handles)
     return drawn | {"cost": cost}
 
@@ -176,9 +178,14 @@ def _verdicts(result: Suite, sampler: str, problem: str) -> str:
 
 
 def _cells(result: Suite) -> dict[tuple[str, str], Cell]:
-    """Of each sampler and problem at the most draws, the first repeat with the worst verdict."""
+    """Of each sampler and problem at the most draws: the worst verdict, then the largest error."""
+
+    def worst_first(cell: Cell) -> tuple[int, float]:
+        error = math.inf if cell.wasserstein is None else cell.wasserstein
+        return _WORST.index(cell.verdict), -error
+
     cells: dict[tuple[str, str], list[Cell]] = {}
     for cell in result.results:
         if cell.draws == result.draws[-1]:
             cells.setdefault((cell.sampler, cell.problem), []).append(cell)
-    return {key: min(same, key=lambda x: _WORST.index(x.verdict)) for key, same in cells.items()}
+    return {key: min(repeats, key=worst_first) for key, repeats in cells.items()}

@@ -109,7 +109,7 @@ def document(result: Validation) -> Document:
             "ESS is the smallest of ArviZ's estimates, with repeated draws counted once. If the "
             "verdict used a much smaller ESS, the last column gives it. Times come from the calls "
             "after the first, so they exclude compilation.",
-            table=_table(samplers, {**_CONVERGENCE, **speed, "cut to": _cut}),
+            table=_table(samplers, {**_CONVERGENCE, **speed, "ESS used": _cut}),
         ),
         Section(
             "Proposals",

@@ -68,7 +68,7 @@ def of_score(probe: Probe, ours: Estimate, true: Estimate, level: float) -> list
     ):
         return []
     size = float((ours.value - true.value) / math.sqrt(variance))
-    text = f"{probe.name} tells the draws from the reference's, by {size:.2f} sd"
+    text = f"{probe.name} tells the draws from the reference's, by {size:.2f} sd of its score"
     return [Finding(probe.name, probe.aspect, size, chance, probe.fault, text)]
 
 
@@ -127,7 +127,10 @@ def _every_run_p(series: Floats, true: float) -> float:
 
 
 def _shape(name: str, ours: Estimate, true: Estimate, level: float) -> Iterator[Finding]:
-    words = (("leans left", "leans right"), ("has lighter tails", "has heavier tails"))
+    words = (
+        ("is more left-skewed", "is more right-skewed"),
+        ("has lighter tails", "has heavier tails"),
+    )
     for k in range(len(ours.value)):
         first, second = (Estimate(*(part[k] for part in side)) for side in (ours, true))
         if (
@@ -135,7 +138,7 @@ def _shape(name: str, ours: Estimate, true: Estimate, level: float) -> Iterator[
             and (chance := difference_p(first, second)) < level
         ):
             size = float(first.value - second.value)
-            text = f"{name} {words[k][size > 0]}, beside the posterior"
+            text = f"{name} {words[k][size > 0]} than in the reference"
             yield Finding(name, "shape", size, chance, "wrong shape", text)
 
 

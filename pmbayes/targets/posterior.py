@@ -183,7 +183,7 @@ class Posterior:
         """What a reader of any result should know about this posterior."""
         informative = self._informative()[1].sum()
         if informative == 0:
-            return ["The log holds nothing informative, so this is the prior."]
+            return [*self._about_log, "The log holds nothing informative, so this is the prior."]
         if self.prior.weight > _SWAMPED * informative:
             return [
                 *self._about_log,

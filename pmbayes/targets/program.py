@@ -202,7 +202,7 @@ def with_likelihood(model: Any, game: Game, name: str) -> Program:
             if p.shape != (size,):
                 raise InputError(f"p has shape {p.shape}, but the game has {size} outcomes")
             if not (abs(p.sum() - 1) < 1e-6 and (p >= 0).all()):
-                raise InputError("p must be one probability an outcome, and sum to 1")
+                raise InputError("p must hold a probability for each outcome, and sum to 1")
             return Program(bundled("multinomial").add_likelihood(copied(model), game), ["p"])
     except Exception as error:
         reason = error if isinstance(error, InputError) else located(error)

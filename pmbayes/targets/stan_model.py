@@ -194,7 +194,8 @@ class StanTarget(Model):
             with self.subject.running("sample", **single, **options) as paths:
                 table = read_output(paths[0])
         except SamplerError as error:
-            raise InputError(f"{self.about.game} with its data: {error}") from error
+            given = "with its data" if self.subject.data else "was given no data"
+            raise InputError(f"{self.about.game} {given}: {error}") from error
         names = [name for name in table if not name.endswith("__")]
         values = np.column_stack([table[name] for name in names])[None]
         return Stored(self.about.game, tuple(map(Column.parse, names)), values)

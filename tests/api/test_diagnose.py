@@ -1,5 +1,7 @@
 """`diagnose` names what is wrong, and passes sound fits. validation/diagnoses.py has the rates."""
 
+import re
+
 import numpy as np
 import pytest
 import xarray
@@ -88,6 +90,22 @@ def test_nans_and_copied_chains_are_problems():
     assert "layout" in kinds(pb.diagnose({"x": x[[0, 0, 1, 2]]}))
     x[1, 5, 1] = np.nan
     assert kinds(pb.diagnose({"x": x})) == {"not_finite": ["x[1]"]}
+
+
+def test_a_stuck_chain_is_called_stuck():
+    x = noise()
+    x[3] = 0.4
+    problem = pb.diagnose({"x": x}).problems[0]
+    assert "x is 0.4 in every draw of chain 4" in problem.text and "stuck" in problem.remedy
+
+
+def test_warm_up_that_was_left_in_is_to_be_discarded():
+    x = noise()
+    x[:, :60] += np.linspace(30, 0, 60)
+    count = int(re.search(r"first (\d+) draws", pb.diagnose({"x": x}).problems[0].remedy)[1])
+    assert 60 <= count < 200 and pb.diagnose({"x": x[:, count:]}).healthy
+    apart = pb.diagnose({"x": noise() + np.array([[0], [0], [9], [9]])})
+    assert "different places" in apart.problems[0].remedy
 
 
 def test_one_chain_that_drifts_is_unhealthy():

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pandas
@@ -12,6 +13,7 @@ import pytest
 import pmbayes as pb
 from pmbayes.judging.cells import Cell
 from pmbayes.judging.summary import summary
+from pmbayes.report.suite import _cells
 from pmbayes.samplers import exact, mcmc
 from tests.support import Z, rng
 from validation import common
@@ -227,6 +229,23 @@ def test_among_equals_a_best_is_marked_no_more_often_than_its_level():
     random = rng()
     assert sum(marked(random, 0) for _ in range(200)) < 10 + Z * 10**0.5
     assert sum(marked(random, 5) for _ in range(20)) == 20
+
+
+@pytest.mark.parametrize(("ess", "best"), [(6, []), (600, ["ess_per_gradient"])])
+def test_chains_that_never_mixed_are_not_marked_fastest(ess, best):
+    cells = [
+        Cell("p", name, "inconclusive", "", ess=ess, ess_per_gradient=speed + k, squared_bias=k)
+        for name, speed in (("cheap", 100), ("dear", 1))
+        for k in range(3)
+    ]
+    assert [row["best"] for row in summary(cells)] == [best, []]
+
+
+def test_the_worst_repeat_has_the_worst_verdict_and_then_the_largest_error():
+    runs = [("match", 0.9), ("differs", 0.1), ("differs", 0.3), ("differs", 0.2)]
+    cells = [Cell("p", "s", word, "", wasserstein=error, draws=10) for word, error in runs]
+    (worst,) = _cells(SimpleNamespace(results=cells, draws=[10])).values()
+    assert worst is cells[2]
 
 
 def test_what_cannot_be_pickled_runs_here_with_a_warning():
