@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import importlib.util
+import os
 import pickle
 import sys
 import threading
@@ -39,6 +40,16 @@ def names_a_file(spec: str) -> bool:
 def builds_a_model(spec: str) -> bool:
     """Whether `spec` is `file.py:function`, or the name of a hard problem."""
     return names_a_file(spec) or spec.strip().lower() in HARD
+
+
+def names_a_model(text: str) -> bool:
+    """Whether `text` is `file.py:function`, a hard problem, or a Stan program or its folder."""
+    return builds_a_model(text) or text.lower().endswith(".stan") or is_stan_folder(text)
+
+
+def is_stan_folder(text: str) -> bool:
+    """Whether it is a folder laid out as posteriordb's."""
+    return bool(text) and os.path.isfile(os.path.join(text, "model.stan"))
 
 
 def user_function(spec: str) -> Callable[..., Any]:

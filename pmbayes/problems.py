@@ -10,12 +10,12 @@ from pmbayes import limits
 from pmbayes.errors import InputError, unknown
 from pmbayes.games import Game, catalogue
 from pmbayes.io import draws, files, suffixes
-from pmbayes.loading import HARD, bundled_path, name_of, names_a_file
+from pmbayes.loading import HARD, bundled_path, name_of, names_a_file, names_a_model
 from pmbayes.running import by_name
 from pmbayes.targets import Posterior
 from pmbayes.targets.densities.functions import UNNAMED, Density
 from pmbayes.targets.program import built
-from pmbayes.targets.resolve import is_stan, names_a_model
+from pmbayes.targets.resolve import is_stan
 
 SURVEYS = ("exxon-valdez", "exxon-valdez-double", "kristrom", "crime")
 PROBLEMS = (

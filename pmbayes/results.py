@@ -73,6 +73,7 @@ class Result(Record):
         `figures` names formats, "pdf" or "svg", in which to write each figure too. The draws and
         figures of the folder's earlier report are removed.
         """
+        attachments = self._attachments()  # first, so that a second process can make them meanwhile
         from pmbayes.report import page
 
         formats = [one.lower() for one in ([figures] if isinstance(figures, str) else figures)]
@@ -86,7 +87,7 @@ class Result(Record):
         }
         listed = {"figures": list(pictures)} if pictures else {}
         contents: dict[str, files.Content] = {
-            **self._attachments(),
+            **attachments,
             **pictures,
             "report.json": files.to_json(self.to_dict() | listed),
             "report.html": page.render(self._document(), self, self.versions, drawn),

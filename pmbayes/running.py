@@ -1,4 +1,4 @@
-"""What every run shares: progress, seeds, names for what it is given, and the exit status."""
+"""What every run shares: progress, seeds, and names for what it is given."""
 
 import ctypes
 import os
@@ -13,10 +13,10 @@ import numpy as np
 from pmbayes.errors import InputError
 from pmbayes.loading import code_digest, name_of, names_a_file
 from pmbayes.names import digest
-from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE
 
 # Called with what is being done, and if it can be counted, how much is done of how much.
 Progress = Callable[[str, int, int], None]
+Say = Callable[[str], None]  # the same, for a task that cannot be counted
 
 
 def silent(task: str, done: int, total: int) -> None:
@@ -46,18 +46,12 @@ def muted() -> Iterator[None]:
         yield
 
 
-def exit_status(verdicts: Iterable[tuple[str, bool]]) -> int:
-    """From each verdict, and whether it is excused: 1 if one differs, else 3 if one is missing."""
-    held = {verdict for verdict, excused in verdicts if not excused}
-    return 1 if DIFFERS in held else 3 if INCONCLUSIVE in held else 0
-
-
 def stream(seed: int, name: str) -> np.random.Generator:
     """A generator for one named part of a run, so that adding a part changes no other."""
     return np.random.default_rng([seed, int(digest(name), 16)])
 
 
-def saying(progress: Progress) -> Callable[[str], None]:
+def saying(progress: Progress) -> Say:
     """`progress` for tasks that cannot be counted."""
     return lambda task: progress(task, 0, 0)
 

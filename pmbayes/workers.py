@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import IO, Any
 
@@ -21,6 +22,13 @@ _START = "import sys; sys.path[:] = sys.argv[1:]; from pmbayes.workers import se
 # Its input ends when we close it or die, however we die. It then kills its whole process group.
 _WATCHDOG = ["sh", "-c", "read line; kill -s KILL 0"]
 _GLANCE = 0.2  # seconds between looks at the process and the clock
+
+_answers: IO[bytes] | None = None  # in a worker, the pipe to its caller
+
+
+@dataclass(frozen=True)
+class _Told:
+    text: str
 
 
 class Lost(SamplerError):
@@ -40,8 +48,14 @@ class Worker:
         """From now on, calls go to what `make()` returns there."""
         self._recipe, self._is_made = packed(make), False
 
-    def call(self, method: str, *arguments: Any, timeout: float | None = None) -> Any:
-        """Raises what the method raised, as an error of ours, or `Lost`."""
+    def call(
+        self,
+        method: str,
+        *arguments: Any,
+        timeout: float | None = None,
+        hear: Callable[[str], None] = lambda text: None,
+    ) -> Any:
+        """Raises what the method raised, as an error of ours, or `Lost`. It may `tell` `hear`."""
         with self._lock:
             if self._closed:
                 raise Lost("the run was stopped")
@@ -49,9 +63,9 @@ class Worker:
                 self._start()
             process, answers = self._processes[-1], self._answers
         if not self._is_made:
-            self._ask(process, answers, (None, self._recipe), None)
+            self._ask(process, answers, (None, self._recipe), None, hear)
             self._is_made = True
-        return self._ask(process, answers, (method, packed(arguments)), timeout)
+        return self._ask(process, answers, (method, packed(arguments)), timeout, hear)
 
     def close(self) -> None:
         """Kill the process and its children. Any thread may call this."""
@@ -69,7 +83,9 @@ class Worker:
         self._answers: SimpleQueue[Any] = SimpleQueue()
         threading.Thread(target=_relay, args=(process.stdout, self._answers), daemon=True).start()
 
-    def _ask(self, process: Any, answers: Any, request: Any, timeout: float | None) -> Any:
+    def _ask(
+        self, process: Any, answers: Any, request: Any, timeout: float | None, hear: Any
+    ) -> Any:
         with suppress(OSError, ValueError):  # if it has died, the loop says how
             pickle.dump(request, process.stdin)
             process.stdin.flush()
@@ -79,7 +95,9 @@ class Worker:
                 answer = answers.get(timeout=_GLANCE)
                 if isinstance(answer, BaseException):
                     raise answer
-                return answer
+                if not isinstance(answer, _Told):
+                    return answer
+                hear(answer.text)
         status = process.poll()
         self._stop()
         if status is None:
@@ -119,7 +137,8 @@ class Here:
 
 def serve() -> None:
     """The worker's own loop. It keeps its pipes private, so all output goes to standard error."""
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    global _answers
+    requests, _answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout, held = sys.stderr, None
@@ -134,8 +153,18 @@ def serve() -> None:
             answer = error
         except Exception as error:
             answer = _as_ours(error)
-        pickle.dump(answer, answers)
-        answers.flush()
+        _send(answer)
+
+
+def tell(text: str) -> None:
+    """From a method that runs in a worker, to the `hear` of its call."""
+    _send(_Told(text))
+
+
+def _send(answer: Any) -> None:
+    assert _answers is not None
+    pickle.dump(answer, _answers)
+    _answers.flush()
 
 
 def _relay(pipe: IO[bytes], answers: SimpleQueue[Any]) -> None:

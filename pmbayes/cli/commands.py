@@ -2,15 +2,19 @@
 
 import glob
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
 import pmbayes as pb
+from pmbayes.aside import second_process
 from pmbayes.cli import options
 from pmbayes.cli.options import number, several
 from pmbayes.cli.output import check_folder, finish, working
+from pmbayes.limits import cores
+from pmbayes.loading import names_a_file, names_a_model
 
 _SAMPLERS = "exact, tspm, tspm:R, gaussian, mcmc, laplace, advi or file.py:function."
 
@@ -85,8 +89,6 @@ def _chain_files(pattern: str) -> list[str]:
 
 def _subject(given: dict[str, Any]) -> Any:
     """As `_posterior`, or a model's name. A Stan program's data stay in `given`."""
-    from pmbayes.targets.resolve import names_a_model
-
     if not names_a_model(given["game"]):
         return _posterior(given)
     for key in ["prior"] if given.pop("prior") is not None else _reading(given):
@@ -134,14 +136,22 @@ def validate(out: Path, as_json: bool, draws_from: tuple[str, ...], **given: Any
     GAME defaults to exxon-valdez. In its place may stand model.py:function, which returns a
     pm.Model, or model.stan with its data file for LOG.
     """
-    with working(out) as progress:
-        posterior = _subject(given)
-        if len(chains := _chain_files(given["reference"])) > 1 or chains[0] != given["reference"]:
-            given["reference"] = chains
-        result = pb.validate(
-            posterior, draws_from=_draw_files(draws_from), progress=progress, **given
-        )
-    return finish(result, out, as_json)
+    with _both_cores(given):
+        with working(out) as progress:
+            posterior, chains = _subject(given), _chain_files(given["reference"])
+            if chains != [given["reference"]]:
+                given["reference"] = chains
+            sources = _draw_files(draws_from)
+            result = pb.validate(posterior, draws_from=sources, progress=progress, **given)
+        return finish(result, out, as_json)
+
+
+def _both_cores(given: dict[str, Any]) -> AbstractContextManager[None]:
+    """A second process for a game's reference, whose model holds none of the user's code."""
+    bundled = not names_a_model(given["game"]) and not names_a_file(given["prior"] or "")
+    if bundled and given["reference"] == "pymc" and cores() > 1 and "pymc" not in sys.modules:
+        return second_process(there="pmbayes.jobs.validate", here="pmbayes.report.validate")
+    return nullcontext()
 
 
 @pmbayes.command()
@@ -344,8 +354,6 @@ def experiment(file: str, seed: int, out: Path, as_json: bool, **given: Any) -> 
 @options.common
 def calibrate(game: str, samplers: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
     """Run simulation-based calibration, on GAME, model.py:function, or model.stan with DATA."""
-    from pmbayes.targets.resolve import names_a_model
-
     with working(out) as progress:
         subject = game if names_a_model(game) else _game(game)
         result = pb.calibrate(subject, progress=progress, **_unless_empty(samplers), **given)
@@ -384,7 +392,6 @@ def compare(
     model.stan with its data file. A Stan program must generate log_lik.
     """
     from pmbayes.problems import with_their_data
-    from pmbayes.targets.resolve import names_a_model
 
     with working(out) as progress:
         if names_a_model(given["game"]):

@@ -11,14 +11,19 @@ from pmbayes.io import files
 
 
 def write(path: Path, groups: dict[str, Any]) -> None:
-    """Write datasets by group name. HDF5 crashes if a write fails, so it writes to memory only."""
+    """Write datasets by group name."""
+    path.write_bytes(image(groups))
+
+
+def image(groups: dict[str, Any]) -> bytes:
+    """The bytes of such a file. HDF5 crashes if a write fails, so it writes to memory only."""
     import xarray
 
     tree = xarray.DataTree.from_dict(groups)
-    with io.BytesIO() as image:
-        tree.to_netcdf(image, engine="h5netcdf")
-        path.write_bytes(image.getvalue())
-    tree.children = {}  # a tree's cycles would hold its arrays until the next collection
+    with io.BytesIO() as memory:
+        tree.to_netcdf(memory, engine="h5netcdf")
+        tree.children = {}  # a tree's cycles would hold its arrays until the next collection
+        return memory.getvalue()
 
 
 @contextmanager

@@ -14,9 +14,9 @@ from pmbayes.calls import recorded
 from pmbayes.games import AnyGame
 from pmbayes.judging.verdicts import Options, assess
 from pmbayes.results import Result
-from pmbayes.running import Progress, by_name, exit_status, require, silent
+from pmbayes.running import Progress, by_name, require, silent
 from pmbayes.samplers import registry
-from pmbayes.stats.verdict import DIFFERS
+from pmbayes.stats.verdict import DIFFERS, exit_status
 from pmbayes.targets import Prior
 from pmbayes.targets.protocol import About
 from pmbayes.targets.resolve import as_target

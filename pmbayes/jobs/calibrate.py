@@ -23,10 +23,10 @@ from pmbayes.reference import baseline
 from pmbayes.reference.engine import Settings
 from pmbayes.reference.nuts import ENGINES
 from pmbayes.results import Result
-from pmbayes.running import Progress, by_name, exit_status, saying, silent, stream
+from pmbayes.running import Progress, by_name, saying, silent, stream
 from pmbayes.samplers.protocol import Draws, Sampler
 from pmbayes.stats.ranks import Calibrated, judge_ranks
-from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance
+from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance, exit_status
 from pmbayes.targets import Posterior, variables
 from pmbayes.targets.program import built
 from pmbayes.targets.protocol import About, OutsideSupport, Target

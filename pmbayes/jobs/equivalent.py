@@ -23,8 +23,8 @@ from pmbayes.records import Hidden
 from pmbayes.reference.engine import Settings
 from pmbayes.reference.obtain import obtain
 from pmbayes.results import Result
-from pmbayes.running import Progress, exit_status, saying, silent, stream
-from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH
+from pmbayes.running import Progress, saying, silent, stream
+from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH, exit_status
 from pmbayes.targets import variables
 from pmbayes.targets.protocol import About, Model
 from pmbayes.targets.resolve import as_model

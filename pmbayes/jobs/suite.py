@@ -26,9 +26,9 @@ from pmbayes.loading import HARD, packed, portable
 from pmbayes.records import unpack
 from pmbayes.reference.baseline import NUTS
 from pmbayes.results import Result
-from pmbayes.running import Progress, by_name, exit_status, identity, saying, silent
+from pmbayes.running import Progress, by_name, identity, saying, silent
 from pmbayes.samplers import registry
-from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH, Tolerance
+from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH, Tolerance, exit_status
 from pmbayes.targets.protocol import About
 from pmbayes.workers import Here, Worker
 

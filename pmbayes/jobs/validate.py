@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pmbayes import limits
 from pmbayes.arrays import Floats
+from pmbayes.aside import aside
 from pmbayes.calls import recorded
 from pmbayes.compat import inference_data
 from pmbayes.errors import InputError, listing, unknown
@@ -28,10 +28,10 @@ from pmbayes.reference.nuts import ENGINES
 from pmbayes.reference.own import published_variables, renames_for
 from pmbayes.reference.run import EXACT, Reference
 from pmbayes.results import Result
-from pmbayes.running import Progress, by_name, exit_status, silent, stream
+from pmbayes.running import Progress, by_name, silent, stream
 from pmbayes.samplers.protocol import Sampler
 from pmbayes.stats import pictures
-from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance
+from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance, exit_status
 from pmbayes.targets import variables
 from pmbayes.targets.given import DrawsTarget, Given
 from pmbayes.targets.protocol import Target
@@ -125,11 +125,12 @@ class Validation(Result):
 
     def to_arviz(self, sampler: str | None = None) -> Any:
         """The reference's draws, or a sampler's, as ArviZ data that `az.loo` and its plots take."""
-        return inference_data(self._groups(sampler))
+        return inference_data(self._groups(sampler)())
 
-    def _groups(self, name: str | None, *, thin: bool = False) -> dict[str, Any]:
+    def _groups(self, name: str | None) -> Callable[..., dict[str, Any]]:
+        """What makes them, and holds no more of this result than they need."""
         if name is None:
-            return saved.reference_groups(self.target, self.reference, thin=thin)
+            return partial(saved.reference_groups, self.target, self.reference)
         if name not in self.samplers:
             raise unknown("sampler", name, self.samplers)
         assessed, every = self.samplers[name], self.target.variables
@@ -138,18 +139,15 @@ class Validation(Result):
         judged = np.isin(np.arange(len(self.variables)), assessed.columns)
         held = tuple(x for x, mask in variables.split(every, judged) if mask.all())
         p = assessed.p[..., np.isin(assessed.columns, variables.columns(every, held))]
-        return saved.groups(self.target, held, p, thin=thin, sampler=name)
+        return partial(saved.groups, self.target, held, p, sampler=name)
 
     def _attachments(self) -> dict[str, files.Content]:
-        def write(name: str | None, path: Path) -> None:
-            netcdf.write(path, self._groups(name, thin=True))
+        def written(name: str | None) -> files.Content:
+            image = aside(partial(_thinned_image, self._groups(name)))
+            return lambda path: path.write_bytes(image())
 
-        drawn = {
-            assessed.file: partial(write, name)
-            for name, assessed in self.samplers.items()
-            if assessed.file
-        }
-        return {"reference.nc": partial(write, None), **drawn}
+        drawn = {own.file: name for name, own in self.samplers.items() if own.file}
+        return {file: written(name) for file, name in {"reference.nc": None, **drawn}.items()}
 
 
 @recorded
@@ -289,6 +287,10 @@ def judge(
     return validate(
         target, draws_from=draws, rename=rename, seed=seed, progress=progress, **options
     )
+
+
+def _thinned_image(groups: Callable[..., dict[str, Any]]) -> bytes:
+    return netcdf.image(groups(thin=True))
 
 
 def _renames(spec: Renames, target: Target) -> dict[str, str]:

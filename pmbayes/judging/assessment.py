@@ -21,6 +21,7 @@ from pmbayes.stats.ess import distinct_size
 from pmbayes.stats.verdict import Tolerance
 from pmbayes.targets import variables
 from pmbayes.targets.given import Given
+from pmbayes.targets.protocol import Target
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -90,19 +91,32 @@ def failed(error: Exception) -> Assessment:
 
 
 def of_run(judge: Judge, name: str, run: Chains, rng: np.random.Generator) -> Assessment:
-    """As `of_draws`, with the sampler's speed, and Pareto k-hat if it knows its own density."""
-    assessment, given = replace(of_draws(judge, name, run.given, rng), run=run), run.given
+    """As `of_draws`, with the sampler's speed."""
+    assessment = replace(of_draws(judge, name, run.given, rng), run=run)
     if (ess := assessment.ess) is not None:
         assessment = replace(assessment, ess_per_second=ess / run.seconds)
         if run.gradients:
             assessment = replace(assessment, ess_per_gradient=ess / run.gradients)
-    free = [variable for variable in judge.target.variables if variable.free]
-    if assessment.distances and run.log_density is not None and set(free) <= set(given.variables):
-        density = judge.target.log_density(given.p[..., variables.columns(given.variables, free)])
-        if density is not None:
-            pareto_k, ess = distances.importance(density - run.log_density)
-            return replace(assessment, pareto_k=pareto_k, importance_ess=ess)
     return assessment
+
+
+def log_ratios(target: Target, assessment: Assessment) -> Floats | None:
+    """Of the posterior to the sampler's own density, if it gave one and its draws were measured."""
+    run = assessment.run
+    if run is None or run.log_density is None or not assessment.distances:
+        return None
+    free, given = [variable for variable in target.variables if variable.free], run.given
+    if not set(free) <= set(given.variables):
+        return None
+    density = target.log_density(given.p[..., variables.columns(given.variables, free)])
+    return None if density is None else density - run.log_density
+
+
+def importance(ratios: Floats | None) -> dict[str, Any]:
+    """The fields that `log_ratios` give."""
+    if ratios is None:
+        return {}
+    return dict(zip(("pareto_k", "importance_ess"), distances.importance(ratios), strict=True))
 
 
 def of_draws(judge: Judge, name: str, given: Given, rng: np.random.Generator) -> Assessment:

@@ -171,12 +171,17 @@ class Bench:
         if reference is not usual:
             judge = Judge(self._target, reference, judge.tolerance, judge.selected)
         assessed = assessment.of_run(judge, name, self._chains, stream(seed, f"judge {name}"))
-        row = unpack(assessed) | {
-            "approximation": self._sampler.approximation,
-            "reference_healthy": reference.healthy,
-            "reference_reused": reference.reused,
-            "found_mode": reference.p is not usual.p or reference.healthy != usual.healthy,
-        }
+        importance = assessment.importance(assessment.log_ratios(self._target, assessed))
+        row = (
+            unpack(assessed)
+            | importance
+            | {
+                "approximation": self._sampler.approximation,
+                "reference_healthy": reference.healthy,
+                "reference_reused": reference.reused,
+                "found_mode": reference.p is not usual.p or reference.healthy != usual.healthy,
+            }
+        )
         if assessed.distances and assessed.p is not None and assessed.columns is not None:
             row["squared_bias"], row["squared_bias_floor"] = distances.squared_bias(
                 assessed.p, reference.p[..., assessed.columns], reference.gated_statistics.ess

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
+from pmbayes.aside import Awaited, aside
 from pmbayes.errors import InputError, SamplerError
 from pmbayes.judging import assessment
 from pmbayes.judging.assessment import Assessment
@@ -11,11 +13,12 @@ from pmbayes.judging.judge import Judge
 from pmbayes.reference.leads import followed
 from pmbayes.reference.obtain import obtain
 from pmbayes.reference.run import EXACT
-from pmbayes.running import Progress, saying, stream
+from pmbayes.running import Progress, Say, saying, stream
 from pmbayes.samplers import registry
 from pmbayes.samplers.chains import Chains
 from pmbayes.samplers.protocol import Sampler
 from pmbayes.stats.verdict import INCONCLUSIVE, Tolerance
+from pmbayes.targets import Posterior
 from pmbayes.targets.game import GameTarget
 from pmbayes.targets.given import Given
 from pmbayes.targets.protocol import Target
@@ -43,10 +46,8 @@ def assess(
 ) -> tuple[Judge, dict[str, Assessment]]:
     """Make the reference, run the samplers, let scouts follow all their draws, and judge them."""
     say, seed = saying(progress), options.seed
-    rng = stream(seed, "the reference")
-    reference = obtain(
-        target, options.reference, rng, say, options.selected, remember=options.cache
-    )
+    make = partial(obtain, target, options.reference, stream(seed, "the reference"))
+    made = aside(partial(make, selected=options.selected, remember=options.cache), say, urgent=True)
     runs, failures = {}, {}
     for sampler in samplers:
         say(f"Drawing from {sampler.name}")
@@ -55,19 +56,28 @@ def assess(
         except (SamplerError, InputError) as error:
             failures[sampler.name] = assessment.failed(error)
     every = {name: run.given for name, run in runs.items()} | dict(given)
-    reference = followed(target, reference, every, stream(seed, "the judged draws' scouts"), say)
+    reference = followed(target, made(), every, stream(seed, "the judged draws' scouts"), say)
+    later: list[tuple[str, Awaited[dict[str, Any]]]] = []  # more fields for a sampler's assessment
+    for name in (sampler.name for sampler in samplers if sampler.threshold == 0):
+        if reference.engine == EXACT or name in failures:
+            reason = failures[name].reason if name in failures else "That needs a NUTS reference."
+            later.append((name, partial(_own_fields, INCONCLUSIVE, reason)))
+        else:
+            job = partial(_own_density, target.subject, name, every[name], options)
+            later.append((name, aside(job, say)))
     judge, assessed = Judge(target, reference, options.tolerance, options.selected, progress), {}
     for sampler in samplers:
         say(f"Judging {(name := sampler.name)}")
         rng = stream(seed, f"judge {name}")
         own = failures.get(name) or assessment.of_run(judge, name, runs[name], rng)
-        own = replace(own, exact=sampler.exact, approximation=sampler.approximation)
-        if sampler.threshold == 0:
-            own = _with_own_density(judge, name, own, options, progress)
-        assessed[name] = own
+        assessed[name] = replace(own, exact=sampler.exact, approximation=sampler.approximation)
+        if (ratios := assessment.log_ratios(target, own)) is not None:
+            later.append((name, aside(partial(assessment.importance, ratios))))
     for name, draws in given.items():
         say(f"Judging {name}")
         assessed[name] = assessment.of_draws(judge, name, draws, stream(seed, f"judge {name}"))
+    for name, awaited in later:
+        assessed[name] = replace(assessed[name], **awaited())
     return judge, assessed
 
 
@@ -81,23 +91,22 @@ def drawn(target: Target, sampler: Sampler, options: Options) -> Chains:
     return replace(run, given=given.in_order(target.order))
 
 
-def _with_own_density(
-    judge: Judge, name: str, assessed: Assessment, options: Options, progress: Progress
-) -> Assessment:
+def _own_density(
+    posterior: Posterior, name: str, given: Given, options: Options, say: Say
+) -> dict[str, Any]:
     """Whether the Gaussian proposal draws from the density that it claims."""
-    verdict, reason = INCONCLUSIVE, assessed.reason
-    if judge.reference.engine == EXACT:
-        reason = "That needs a NUTS reference."
-    elif assessed.given is not None:
-        target = GameTarget(judge.target.subject, "gaussian")
-        reference = obtain(
-            target,
-            "pymc",
-            stream(options.seed, "the Gaussian proposal's density"),
-            lambda task: progress(f"{task}, for the Gaussian proposal", 0, 0),
-            remember=options.cache,
-        )
-        rng = stream(options.seed, f"judge own {name}")
-        own = Judge(target, reference, options.tolerance).verdict(assessed.given, rng)
-        verdict, reason = own.verdict, own.reason
-    return replace(assessed, own_density_verdict=verdict, own_density_reason=reason)
+    target = GameTarget(posterior, "gaussian")
+    reference = obtain(
+        target,
+        "pymc",
+        stream(options.seed, "the Gaussian proposal's density"),
+        lambda task: say(f"{task}, for the Gaussian proposal"),
+        remember=options.cache,
+    )
+    rng = stream(options.seed, f"judge own {name}")
+    own = Judge(target, reference, options.tolerance).verdict(given, rng)
+    return _own_fields(own.verdict, own.reason)
+
+
+def _own_fields(verdict: str, reason: str) -> dict[str, Any]:
+    return {"own_density_verdict": verdict, "own_density_reason": reason}

@@ -11,9 +11,10 @@ from pmbayes.compat import quiet
 from pmbayes.errors import InputError
 from pmbayes.reference import saved
 from pmbayes.reference.health import Problem
-from pmbayes.reference.nuts import Nuts, Say
+from pmbayes.reference.nuts import Nuts
 from pmbayes.reference.run import GIVEN, Reference, Search
 from pmbayes.reference.scouts import Region, Scouts
+from pmbayes.running import Say
 from pmbayes.stats.territory import Territory, strays, whereabouts
 from pmbayes.targets import variables
 from pmbayes.targets.given import Given

@@ -17,11 +17,11 @@ from pmbayes.reference.modes import REMEDY, Modes
 from pmbayes.reference.run import Reference, Search, until_healthy
 from pmbayes.reference.scouts import NEGLIGIBLE, Scouts
 from pmbayes.reference.stan_engine import StanEngine
+from pmbayes.running import Say
 from pmbayes.targets import variables
 from pmbayes.targets.protocol import Target
 
 ENGINES: dict[str, Callable[[Target], Engine]] = {"pymc": pymc_engine.engine, "stan": StanEngine}
-Say = Callable[[str], None]
 _SHORT = 1_000  # draws a chain of a slow engine, before it is known where its long run belongs
 _SWITCHING = 1e-3  # the share of a mode's draws under other labels that its weight can bear
 

@@ -12,8 +12,9 @@ from pmbayes import limits
 from pmbayes.arrays import Ints
 from pmbayes.errors import InputError
 from pmbayes.reference import cache, health, own, saved
-from pmbayes.reference.nuts import ENGINES, Nuts, Say
+from pmbayes.reference.nuts import ENGINES, Nuts
 from pmbayes.reference.run import EXACT, Reference
+from pmbayes.running import Say
 from pmbayes.samplers import registry
 from pmbayes.samplers.chains import Chains
 from pmbayes.targets import variables

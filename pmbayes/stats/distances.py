@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 from scipy.special import softmax
 
 from pmbayes.arrays import Floats
-from pmbayes.compat import psis_loo
+from pmbayes.compat import pareto_k
 from pmbayes.threads import one_blas_thread, side_by_side
 
 _WAVES, _BRIDGES = 256, 100  # random features for the MMD, and simulations of a correct sampler
@@ -113,8 +113,7 @@ def importance(log_ratios: Floats) -> tuple[float | None, float | None]:
     if np.ptp(log_ratios) < 1e-6:  # the densities are proportional, and there is no tail to fit
         return None, ess
     try:
-        # Leave-one-out smooths the ratios 1/likelihood, so it is given their inverse.
-        return float(psis_loo(log_ratios.max() - log_ratios[..., None])[1][0]), ess
+        return pareto_k(log_ratios - log_ratios.max()), ess
     except ValueError:  # the largest ratios are tied, or too few
         return None, ess
 

@@ -1,6 +1,7 @@
 """The three verdicts, the tolerances of a match, and the bounds that are held against them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,12 @@ from pmbayes.stats.significance import critical
 
 MATCH, DIFFERS, INCONCLUSIVE = "match", "differs", "inconclusive"
 LEAST_ESS = 400  # for a match, whatever the tolerances: the tail tests see nothing with fewer
+
+
+def exit_status(verdicts: Iterable[tuple[str, bool]]) -> int:
+    """From each verdict, and whether it is excused: 1 if one differs, else 3 if one is missing."""
+    held = {verdict for verdict, excused in verdicts if not excused}
+    return 1 if DIFFERS in held else 3 if INCONCLUSIVE in held else 0
 
 
 @dataclass(frozen=True)

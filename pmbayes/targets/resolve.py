@@ -12,7 +12,7 @@ from pmbayes.compat import include_paths
 from pmbayes.errors import InputError, listing
 from pmbayes.games import AnyGame
 from pmbayes.io import draws, suffixes
-from pmbayes.loading import builds_a_model, name_of
+from pmbayes.loading import builds_a_model, is_stan_folder, name_of, names_a_model
 from pmbayes.names import Renames
 from pmbayes.targets import LinearPosterior, Posterior, variables
 from pmbayes.targets.densities.base import FlatDensity
@@ -27,15 +27,6 @@ from pmbayes.targets.pymc_model import ModelTarget
 from pmbayes.targets.stan_model import StanTarget
 
 _SERVED: dict[int, Target] = {}  # those whose samplers are running, by the id of their subject
-
-
-def names_a_model(text: str) -> bool:
-    """Whether `text` is `file.py:function`, a hard problem, or a Stan program or its folder."""
-    return builds_a_model(text) or text.lower().endswith(".stan") or _is_stan_folder(text)
-
-
-def _is_stan_folder(text: str) -> bool:
-    return bool(text) and os.path.isfile(os.path.join(text, "model.stan"))
 
 
 def is_stan(subject: Any) -> bool:
@@ -65,7 +56,7 @@ def as_target(
     suffixes.refuse_draws(data, "Stan data in JSON", tuple(no_data))
     if text.lower().endswith(".stan"):
         return StanTarget(Path(text), data, selected, includes)
-    if _is_stan_folder(text) and not builds_a_model(text):
+    if is_stan_folder(text) and not builds_a_model(text):
         return _of_folder(Path(text), data, selected)
     if data is not None:
         raise InputError("only a Stan program takes a file of data")
