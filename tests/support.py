@@ -2,12 +2,15 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
+import time
 import zipfile
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import strategies as st
 from scipy.special import softmax
@@ -139,3 +142,30 @@ def python(*words, cwd, **options):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def start(words, cwd, **options):
+    """Start a command, and leave it running."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "pmbayes", *words.split()],
+        cwd=cwd,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell's background jobs inherit an ignored Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **options,
+    )
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -6,9 +6,9 @@ import pymc as pm
 import pytest
 
 import pmbayes as pb
-from pmbayes.compat import arviz
+from pmbayes.compat import arviz, pareto_k, psis_loo
 from pmbayes.models import multinomial
-from tests.support import Z, gap, quadrature, small_posteriors
+from tests.support import Z, gap, quadrature, rng, small_posteriors
 
 pytestmark = pytest.mark.thorough
 
@@ -72,3 +72,8 @@ def test_a_reports_files_are_small_and_give_the_same_loo(exxon_report, tmp_path)
     az.plot_ppc(saved, num_pp_samples=5) if hasattr(az, "plot_ppc") else az.plot_ppc_interval(saved)
     assert plt.gcf().axes
     plt.close("all")
+
+
+def test_pareto_k_is_that_of_loo():
+    log_ratios = 0.6 * rng().exponential(size=(4, 1000))
+    assert pareto_k(log_ratios) == pytest.approx(psis_loo(-log_ratios[..., None])[1][0])

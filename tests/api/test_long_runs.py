@@ -3,15 +3,13 @@
 import importlib
 import signal
 import sqlite3
-import subprocess
-import sys
-import time
 from contextlib import closing, suppress
 
 import pytest
 import xarray
 
 import pmbayes as pb
+from tests.support import start, wait_for
 
 pytestmark = pytest.mark.thorough
 
@@ -22,24 +20,6 @@ def stored(path):
     with suppress(sqlite3.Error), closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as db:
         return db.execute("SELECT count(*) FROM trials").fetchone()[0]
     return 0
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def start(words, cwd):
-    return subprocess.Popen(
-        [sys.executable, "-m", "pmbayes", *words.split()],
-        cwd=cwd,
-        stderr=subprocess.PIPE,
-        text=True,
-        # A shell's background jobs inherit an ignored Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
 
 
 @pytest.mark.slow

@@ -2,12 +2,10 @@ import json
 import subprocess
 import sys
 import threading
-import time
 from types import SimpleNamespace
 
 import numpy as np
 import pandas
-import psutil
 import pytest
 
 import pmbayes as pb
@@ -15,7 +13,7 @@ from pmbayes.judging.cells import Cell
 from pmbayes.judging.summary import summary
 from pmbayes.report.suite import _cells
 from pmbayes.samplers import exact, mcmc
-from tests.support import Z, rng
+from tests.support import Z, has_ended, rng, wait_for
 from validation import common
 
 pytestmark = pytest.mark.thorough
@@ -156,18 +154,8 @@ def command(folder, *words):
     return subprocess.Popen(words, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
 
-def soon(condition):
-    return any(condition() or time.sleep(0.1) for _ in range(1200))
-
-
-def have_ended(folder):
-    def has_ended(pid):
-        try:
-            return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    return soon(lambda: all(map(has_ended, (folder / "pids").read_text().split())))
+def wait_for_the_end(folder):
+    wait_for(lambda: all(map(has_ended, (folder / "pids").read_text().split())))
 
 
 @pytest.mark.slow
@@ -178,16 +166,17 @@ def test_a_cell_survives_its_sampler_and_nothing_reaches_the_json(tmp_path):
     assert [row["verdict"] for row in rows] == ["inconclusive"] * 3 + ["match"]
     for row, cause in zip(rows, ("SIGSEGV", "status 7", "--timeout of 3 s"), strict=False):
         assert cause in row["reason"]
-    assert run.returncode == 3 and have_ended(tmp_path)
+    assert run.returncode == 3
+    wait_for_the_end(tmp_path)
 
 
 @pytest.mark.slow
 def test_a_killed_run_leaves_no_process_and_keeps_its_finished_cells(tmp_path):
     with command(tmp_path, "--sampler=u.py:loud", "--sampler=u.py:hangs", "--jobs=1") as run:
         kept, pids = tmp_path / "pmbayes-suite/unfinished.json", tmp_path / "pids"
-        assert soon(lambda: kept.exists() and pids.exists() and pids.read_text())
+        wait_for(lambda: kept.exists() and pids.exists() and pids.read_text())
         run.kill()
-    assert have_ended(tmp_path)
+    wait_for_the_end(tmp_path)
     (cell,) = json.loads(kept.read_text())["cells"].values()
     with command(tmp_path, "--sampler=u.py:loud", "--json") as run:
         assert json.loads(run.communicate()[0])["results"] == [cell]  # down to its timing

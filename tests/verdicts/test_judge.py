@@ -206,3 +206,13 @@ def test_stans_variables_may_have_any_name_and_are_saved(cli, tmp_path):
             "judge", reference, "b*.csv", "--out", out, *(f"--var={x}" for x in names), "--json"
         )
         assert (done.status, done.json["variables"]) == (0, names)
+
+
+@pytest.mark.parametrize(("variables", "counts"), [(5, 0), (250, 250)])
+def test_long_work_counts_its_variables(variables, counts):
+    reference, draws = ({"x": one} for one in rng().normal(size=(2, 4, 1000, variables)))
+    heard = []
+    pb.judge(reference, draws, seed=1, progress=lambda *step: heard.append(step))
+    for task in ("Reading the reference", "Comparing each variable"):
+        steps = [(done, total) for said, done, total in heard if said == task]
+        assert steps == [(done + 1, variables) for done in range(counts)]

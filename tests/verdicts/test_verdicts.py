@@ -198,6 +198,12 @@ def test_distances_of_a_known_shift():
     assert found.total_variation == pytest.approx(moved, abs=Z * (0.5 / 100_000) ** 0.5)
 
 
+def test_the_wasserstein_distance_is_scipys_for_any_sizes_and_with_ties():
+    reference, draws = rng().gamma(2, size=(4, 501, 1)), rng(2).poisson(2, (3, 77, 1)) * 1.0
+    known = stats.wasserstein_distance(draws.ravel(), reference.ravel()) / reference.std()
+    assert distances.Distances.of(draws, reference, None, 0.01).wasserstein == pytest.approx(known)
+
+
 @pytest.mark.parametrize("shape", [0.2, 0.9])
 def test_pareto_k_of_a_known_tail(shape):
     k, ess = distances.importance(shape * rng().exponential(size=(4, 25_000)))
