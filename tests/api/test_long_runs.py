@@ -3,6 +3,8 @@
 import importlib
 import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing, suppress
 
 import pytest

@@ -81,7 +81,7 @@ def test_the_second_process_passes_on_progress_errors_and_its_own_death():
         assert aside(process_id, said.append)() != os.getpid()
         with pytest.raises(pb.InputError, match="no such column"):
             aside(refuse)()
-        with pytest.raises(pb.SamplerError, match="second core was lost.*status 7"):
+        with pytest.raises(pb.SamplerError, match=r"second core was lost.*status 7"):
             aside(partial(os._exit, 7))()
     assert aside(process_id, said.append)() == os.getpid()
     assert said == ["Looking it up"] * 2
