@@ -25,7 +25,7 @@ import os, sys
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[1])])
 from pmbayes.cli import main
 try:
-    main(["validate", "crime", "--json"])
+    main(["validate", "--json"])
 finally:
     print("pymc" in sys.modules)
 """
@@ -48,7 +48,9 @@ def refuse():
 
 @pytest.mark.slow
 @needs_two_cores
+@pytest.mark.usefixtures("exxon_report")
 def test_one_core_and_two_give_the_same_report_and_draws(tmp_path):
+    """The fixture fills PyTensor's cache: code that it has just compiled rounds differently."""
     reports, compiled_here, draws = [], [], []
     for count in "12":
         (folder := tmp_path / count).mkdir()
