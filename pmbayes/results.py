@@ -92,7 +92,7 @@ class Result(Record):
             "report.json": files.to_json(self.to_dict() | listed),
             "report.html": page.render(self._document(), self, self.versions, drawn),
         }
-        stale = [path for path in folders.ours(Path(folder)) if path.name not in contents]
+        stale = folders.stale(Path(folder), contents)
         files.write({Path(folder) / name: content for name, content in contents.items()})
         for path in stale:
             path.unlink(missing_ok=True)

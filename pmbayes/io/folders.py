@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,8 +13,8 @@ _FILE_OF_KEY = {"sampler": "draws.nc", "reference": "reference.nc"}  # keys of r
 _DRAWS = re.compile(r"(reference|draws(-\d+-.*)?)\.nc")
 
 
-def ours(folder: Path) -> list[Path]:
-    """Draws and figures, known by their names and by our mark inside.
+def stale(folder: Path, rewritten: Collection[str]) -> list[Path]:
+    """Draws and figures that will not be `rewritten`, known by their names and our mark inside.
 
     A file that the folder's report does not account for may be a user's copy, and is not listed.
     """
@@ -27,7 +28,7 @@ def ours(folder: Path) -> list[Path]:
     written = []
     for path in folder.iterdir():
         with suppress(OSError, ValueError):
-            if path.is_symlink():
+            if path.is_symlink() or path.name in rewritten:
                 continue
             if path.name in figures and MAKER.encode() in path.read_bytes():
                 written.append(path)

@@ -39,6 +39,8 @@ class Simulation(Result):
     differences : for each two policies, the `difference` in regret and its `difference_se`
     failures : the message of each policy that failed, and so is not among the `policies`
     truth, gaps : those of all trials, or None if each trial has its own row of `truths`
+    earnings, earnings_without_testing : after a price log, of each policy and of today's best price
+    gain_se : for each policy, the standard error of the difference between those two
     """
 
     truth: Floats | None
@@ -53,6 +55,7 @@ class Simulation(Result):
     lower_bound: Omitted[float | None]
     earnings: Omitted[dict[str, float] | None]
     earnings_without_testing: Omitted[float | None]
+    gain_se: Omitted[dict[str, float] | None]
     curves: Hidden[Floats]  # (policy, trial, measure, mark)
     marks: Hidden[Ints]
 
@@ -206,12 +209,16 @@ def _result(plan: Plan, played: list[str], curves: Floats, marks: Ints) -> Simul
     }
     truths = setting.truths[np.arange(plan.trials) % len(setting.truths)]
     fixed = len(setting.truths) == 1
-    earnings, untested = None, None
+    earnings, untested, gain_se = None, None, None
     if plan.truths.mean is not None and is_pricing(game):
         gains = -setting.horizon * game.expected_loss(truths)
         now = game.gaps(plan.truths.mean).argmin()
         most, untested = gains.max(axis=1).mean(), float(gains[:, now].mean())
         earnings = {name: float(most - summaries[name]["regret"]) for name in summaries}
+        at_stake = gains.max(axis=1) - gains[:, now]
+        gain_se = {
+            name: float(results.error(at_stake - totals[name][:, REGRET])) for name in played
+        }
     failed = [f"No result for {message}" for message in plan.failures.values()]
     return Simulation(
         about=About.of(game, start.prior, start.observations or None),
@@ -229,6 +236,7 @@ def _result(plan: Plan, played: list[str], curves: Floats, marks: Ints) -> Simul
         lower_bound=plan.lower_bound,
         earnings=earnings,
         earnings_without_testing=untested,
+        gain_se=gain_se,
         curves=curves,
         marks=marks,
     )

@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy.special import expit
-from scipy.stats import zscore
 
 from pmbayes.arrays import Floats
 from pmbayes.errors import SamplerError
@@ -43,10 +42,10 @@ class StanEngine(Engine):
 
     def places(self, points: Floats, like: Walk) -> Floats:
         """CmdStan cannot constrain a point, but a walk shows which parameters are simple maps."""
-        places, closest = (
-            np.tile(like.place[-1], (len(points), 1)),
-            np.full(like.place.shape[1], _EXACT),
-        )
+        from scipy.stats import zscore
+
+        places = np.tile(like.place[-1], (len(points), 1))
+        closest = np.full(like.place.shape[1], _EXACT)
         for transform in (np.asarray, np.exp, expit):
             with np.errstate(all="ignore"):
                 known, wanted = transform(like.points), transform(points)

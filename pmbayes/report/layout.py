@@ -50,7 +50,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Document:
-    """A report. The terminal shows `title`, `about`, `brief`, the cards' lines and `lead`.
+    """A report. The terminal shows `title`, `about`, `brief` and its `key`, the cards and `lead`.
 
     It leaves out the card of a match, unless the report `explains_match`.
     """
@@ -62,6 +62,7 @@ class Document:
     brief: Table | None = None
     sections: Sequence[Section] = field(default_factory=list)
     explains_match: bool = False
+    key: str = ""
 
 
 def number(value: float | None, form: str = ".3g") -> str:

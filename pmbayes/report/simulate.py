@@ -87,9 +87,12 @@ def _lead(result: Simulation) -> list[str]:
         lead.append("Lower bound: no policy can have logarithmic regret at this truth.")
     elif result.lower_bound is not None:
         lead.append(f"Lower bound: {number(result.lower_bound)} ln t.")
-    if result.earnings and (stopped := result.earnings_without_testing) is not None:
-        earnings = result.earnings.items()
-        gains = ", ".join(f"{name} {earned - stopped:+,.1f}" for name, earned in earnings)
+    stopped = result.earnings_without_testing
+    if result.earnings and result.gain_se and stopped is not None:
+        gains = ", ".join(
+            f"{name} {with_error(earned - stopped, result.gain_se[name], '+,.1f')}"
+            for name, earned in result.earnings.items()
+        )
         lead.append(
             f"Keeping today's best price earns {stopped:,.1f} over the next {result.horizon:,} "
             f"offers. Continuing to test adds: {gains}."

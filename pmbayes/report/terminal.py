@@ -35,6 +35,8 @@ def show(console: Console, document: Document, warnings: list[str]) -> None:
         for row in brief.rows:
             table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
         console.print(table)
+    if document.key:
+        say(document.key, "dim")
     for card in document.cards:
         if card.verdict != "match" or document.explains_match:
             say(f"{card.name} ({card.verdict}): {' '.join(card.lines)}")

@@ -136,6 +136,7 @@ def document(result: Validation) -> Document:
         cards,
         brief,
         sections,
+        key="In brackets: the distance that a correct sampler would have.",
     )
 
 

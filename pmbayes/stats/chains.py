@@ -2,9 +2,9 @@
 
 import numpy as np
 from scipy import fft
-from scipy.stats import rankdata
 
 from pmbayes.arrays import Floats, Ints
+from pmbayes.stats import mixing
 
 LEAST_LENGTH = 20  # draws a chain, below which nothing is estimated
 _USUAL = 4  # chains: so few are never taken for steps
@@ -23,7 +23,7 @@ def untangled(p: Floats) -> tuple[Floats, str]:
     some = p[..., varying[:: 1 + len(varying) // _COLUMNS]]
     if not some.size:
         return p, ""
-    ranks = rankdata(some.reshape(-1, some.shape[-1]), axis=0).reshape(some.shape)
+    ranks = mixing.ranks(some.reshape(-1, some.shape[-1]).T).T.reshape(some.shape)
     if _turned(ranks):
         return p.swapaxes(0, 1), (
             "Each chain repeats the one before it, as if they shared a seed, or the axes were "
@@ -80,7 +80,7 @@ def resampled(weights: Floats, rng: np.random.Generator, count: int = 0) -> Ints
     """
     count, total = count or len(weights), np.cumsum(weights)
     rows = np.searchsorted(total / total[-1], (rng.random() + np.arange(count)) / count, "right")
-    ranks = rankdata(weights)
+    ranks = mixing.ranks(weights)
     walked = np.linalg.norm(np.diff(ranks))
     return rng.permutation(rows) if np.ptp(ranks) > _SORTED * walked else rows
 

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from pmbayes.arrays import Floats
 from pmbayes.stats import mixing
@@ -85,7 +84,7 @@ def steady_rhat(p: Floats, rhat: Floats, limit: float) -> Floats:
     for k in np.flatnonzero((rhat > limit) | (was_joined & np.isfinite(rhat))):
         lasting = 0.0
         for values in (p[..., k], np.abs(p[..., k] - np.median(p[..., k]))):
-            z = ndtri((rankdata(values) - 0.5) / values.size).reshape(values.shape)
+            z = ndtri((mixing.ranks(values.ravel()) - 0.5) / values.size).reshape(values.shape)
             z = (z - z.mean()) / (z.std() or 1)
             first, last = z[:, :quarter].mean(axis=1), z[:, -quarter:].mean(axis=1)
             noise = _CHANCE / len(p) ** 0.5

@@ -1,6 +1,6 @@
 """R-hat and ESS as ArviZ defines them (Vehtari et al. 2021), for many series at once.
 
-Every function takes an array (..., chain, draw), and gives one number for each series.
+Each of them takes an array (..., chain, draw), and gives one number for each series.
 """
 
 from functools import lru_cache
@@ -9,7 +9,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from pmbayes.arrays import Floats
+from pmbayes.arrays import Floats, Ints
 
 LEAST_DRAWS = 4  # a chain; with fewer, ArviZ answers NaN
 TAILS = (0.05, 0.95)
@@ -22,20 +22,30 @@ def halves(series: np.ndarray) -> np.ndarray:
 
 
 def scores(series: Floats) -> Floats:
-    """The normal score of each draw's rank among all chains. Ties share their mean rank."""
+    """The normal score of each draw's rank among all chains."""
     flat = series.reshape(*series.shape[:-2], -1)
-    order, size = np.argsort(flat), flat.shape[-1]
-    ordered, places = np.take_along_axis(flat, order, axis=-1), np.arange(size)
+    return _score_table(flat.shape[-1])[_doubled_places(flat)].reshape(series.shape)
+
+
+def ranks(values: Floats) -> Floats:
+    """From 1, along the last axis: SciPy's `rankdata`, whose module takes 0.3 s to import."""
+    return _doubled_places(values) / 2 + 1
+
+
+def _doubled_places(values: Floats) -> Ints:
+    """Twice each value's place in order, from 0. Ties share their mean, which is then whole."""
+    order, size = np.argsort(values), values.shape[-1]
+    ordered, places = np.take_along_axis(values, order, axis=-1), np.arange(size)
     rises, doubled = ordered[..., 1:] != ordered[..., :-1], 2 * places
     if not rises.all():
-        edge = np.ones((*flat.shape[:-1], 1), dtype=bool)
+        edge = np.ones((*values.shape[:-1], 1), dtype=bool)
         firsts = np.where(np.concatenate([edge, rises], axis=-1), places, 0)
         lasts = np.where(np.concatenate([rises, edge], axis=-1), places, size)
         doubled = np.maximum.accumulate(firsts, axis=-1)
         doubled += np.minimum.accumulate(lasts[..., ::-1], axis=-1)[..., ::-1]
-    normal = np.empty(flat.shape)
-    np.put_along_axis(normal, order, _score_table(size)[doubled], axis=-1)
-    return normal.reshape(series.shape)
+    unsorted = np.empty_like(order)
+    np.put_along_axis(unsorted, order, doubled, axis=-1)
+    return unsorted
 
 
 def folded(series: Floats) -> Floats:

@@ -120,6 +120,9 @@ def test_further_testing_earns_part_of_what_stopping_loses(cli, tmp_path):
     assert lost.mean() == pytest.approx(at_stake, abs=Z * lost.std() / 300**0.5)
     stopped, earned = found["earnings_without_testing"], found["earnings"]
     assert earned["random"] < stopped < earned["exact"] < stopped + lost.mean()
+    # Random play offers each price half of the time, so its gain follows from the truth.
+    gain = revenue.mean(axis=1) - revenue[:, 0]
+    assert found["gain_se"]["random"] == pytest.approx(gain.std() / 300**0.5, rel=0.02)
 
 
 def test_a_double_bounded_survey_has_exact_draws_under_the_light_prior():

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import xarray
 from scipy.signal import lfilter
+from scipy.stats import rankdata
 
 from pmbayes.compat import arviz
+from pmbayes.stats import mixing
 from pmbayes.stats.convergence import ChainStatistics
 from tests.support import rng
 
@@ -30,3 +32,8 @@ def test_each_statistic_equals_arvizs(chains, length):
     assert ours.mcse == pytest.approx(az.mcse(data)["x"].values, rel=1e-9)
     if chains > 1:
         assert ours.rhat == pytest.approx(az.rhat(data)["x"].values, rel=1e-9)
+
+
+def test_ranks_are_scipys_with_and_without_ties():
+    for values in (rng().normal(size=(3, 50)), rng().poisson(2, (3, 50)), np.ones(1)):
+        assert (mixing.ranks(values) == rankdata(values, axis=-1)).all()
