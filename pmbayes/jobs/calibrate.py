@@ -30,7 +30,7 @@ from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance, exit_status
 from pmbayes.targets import Posterior, variables
 from pmbayes.targets.program import built
 from pmbayes.targets.protocol import About, OutsideSupport, Target
-from pmbayes.targets.resolve import as_target, is_a_model, is_stan
+from pmbayes.targets.resolve import as_target, is_a_model, is_stan, name_of_model
 
 Places = dict[str, Floats]
 _USUAL = ("exact",)
@@ -252,7 +252,7 @@ def _model_designs(
             )
         return designs.StanDesigns(subject, data, simulator, rng)
     if is_a_model(subject):
-        return designs.ModelDesigns(subject, subject.name or "the PyMC model", count, rng)
+        return designs.ModelDesigns(subject, name_of_model(subject), count, rng)
     if callable(subject) or builds_a_model(str(subject)):
         return designs.ModelDesigns(built(subject, name_of(subject)), name_of(subject), count, rng)
     raise InputError(f"calibrate takes a Game or a model, not a {type(subject).__name__}")

@@ -1,4 +1,4 @@
-"""What people would pay: from draws of the free curve, and from two curves of two parameters."""
+"""What people would pay: from draws of the nonparametric curve, and from two parametric ones."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Fit:
 
 @dataclass(frozen=True, eq=False)
 class Willingness:
-    """The free curve says in which gap a valuation lies, and no more.
+    """The nonparametric curve says in which gap a valuation lies, and no more.
 
     Attributes
     ----------

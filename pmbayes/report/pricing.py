@@ -52,7 +52,7 @@ def document(result: Summary, pricing: Pricing, drawn: str) -> Document:
             "buyer, except through their earlier answers.",
             "demand",
         ),
-        Section(f"Expected {gain} an offer", "With its 95% band.", "revenue"),
+        Section(f"Expected {gain} per offer", "With its 95% band.", "revenue"),
         Section("Each price's chance of being best", "", "best"),
         Section(
             "Price by price",
@@ -63,11 +63,11 @@ def document(result: Summary, pricing: Pricing, drawn: str) -> Document:
         _willingness(result, pricing),
         Section(
             "Observed against predicted sales",
-            "Crosses are the shares that sold at a first offer. Bars are the free curve's 95% "
+            "Crosses are the shares that sold at a first offer. Bars are the nonparametric 95% "
             "posterior predictive intervals, so a cross far outside its bar is a poor fit."
             if pricing.offers.any()
             else "The log does not say which prices were offered. Crosses are Turnbull's estimate "
-            "from its intervals, and bars are the free curve's 95% band.",
+            "from its intervals, and bars are the nonparametric 95% band.",
             "fit",
         ),
         *_segments(result),
@@ -95,16 +95,17 @@ def _lead(result: Summary, pricing: Pricing) -> list[str]:
     bound = "" if log and log.stated else "at least "
     lead = [
         headline,
-        f"It earns {number(revenue.mean[k], '.4g')} an offer{after} "
+        f"It earns {number(revenue.mean[k], '.4g')} per offer{after} "
         f"(95%: {span(revenue.low[k], revenue.high[k])}).",
-        f"If testing stops now, it is expected to lose {number(pricing.loss_if_stopped, '.2g')} an "
-        "offer to the truly best of these prices. No further test of them can gain more.",
+        f"If testing stops now, it is expected to lose {number(pricing.loss_if_stopped, '.2g')} "
+        "per offer against the truly best of these prices. No further test of them can gain more.",
         f"Willingness to pay: the median is {_median(pricing)}, and the mean {bound}"
         f"{_interval(pricing.willingness_to_pay.mean_lower_bound)}.",
         prior,
     ]
     for name, segment in (result.segments or {}).items():
-        lead.append(f"{name}: best price {segment.best_action}, median {_median(segment.pricing)}.")
+        median = _median(segment.pricing)
+        lead.append(f"{name}: best price {segment.best_action}, median valuation {median}.")
     return lead + [
         f"{pair.segment} against {pair.against}: a chance of {pair.prob_best_price_differs:.1%} "
         f"that the best price differs, and of {pair.prob_pays_more:.1%} that {pair.segment} pays "
@@ -130,7 +131,7 @@ def _willingness(result: Summary, pricing: Pricing) -> Section:
         return Section(
             "Willingness to pay", caption, table=Table(["model", "median", "mean"], [row])
         )
-    free = ["free curve", _median(pricing), f"at least {_interval(pay.mean_lower_bound)}"]
+    free = ["nonparametric", _median(pricing), f"at least {_interval(pay.mean_lower_bound)}"]
     fits = [
         [_FAMILIES[k], _interval(fit.median), _interval(fit.mean)] for k, fit in pay.fits.items()
     ]
@@ -181,22 +182,22 @@ def _segments(result: Summary) -> list[Section]:
 def figures(result: Summary, pricing: Pricing) -> dict[str, Figure]:
     """Demand, revenue, the fit, and any segments."""
     prices, drawn = pricing.demand.price, {}
-    tones = style.colours(["free curve", *_FAMILIES.values()])
-    gain, tone = "profit" if pricing.unit_cost else "revenue", tones["free curve"]
+    tones = style.colours(["nonparametric", *_FAMILIES.values()])
+    gain, tone = "profit" if pricing.unit_cost else "revenue", tones["nonparametric"]
     for key, band, title in (
         ("demand", pricing.demand, "chance of a sale"),
-        ("revenue", pricing.revenue, f"{gain} an offer"),
+        ("revenue", pricing.revenue, f"{gain} per offer"),
     ):
         drawn[key], (axes,) = style.grid(1, 1, 2.8)
         _curve(axes, prices, band, tone)
         at = prices[result.about.actions.index(result.best_action)]
         axes.axvline(at, color=style.GREY, linestyle="--", zorder=0)
-        axes.set(xlabel="price (the dashed line is the best on average)", ylabel=title)
+        axes.set(xlabel="price (the dashed line earns most on average)", ylabel=title)
 
     drawn["fit"], (axes,) = style.grid(1, 1, 2.8)
     low, high, width = pricing.predicted.low, pricing.predicted.high, min(5, 200 / len(prices))
     handles: dict[str, Any] = {
-        "free curve": axes.vlines(prices, low, high, color=tone, linewidth=width, alpha=0.45)
+        "nonparametric": axes.vlines(prices, low, high, color=tone, linewidth=width, alpha=0.45)
     }
     for key, fit in pricing.willingness_to_pay.fits.items():
         (handles[_FAMILIES[key]],) = axes.plot(prices, fit.demand, color=tones[_FAMILIES[key]])
@@ -220,7 +221,7 @@ def _segment_curves(result: Summary, segments: dict[str, Segment], gain: str) ->
         handles[name] = _curve(left, own.demand.price, own.demand, tone)
         _curve(right, own.demand.price, own.revenue, tone)
         left.set(xlabel="price", ylabel="chance of a sale")
-        right.set(xlabel="price", ylabel=f"{gain} an offer")
+        right.set(xlabel="price", ylabel=f"{gain} per offer")
     for left in panels[::2]:
         left.set_ylim(0)
     style.legend(figure, handles)

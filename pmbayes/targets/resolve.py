@@ -29,6 +29,11 @@ from pmbayes.targets.stan_model import StanTarget
 _SERVED: dict[int, Target] = {}  # those whose samplers are running, by the id of their subject
 
 
+def name_of_model(model: Any) -> str:
+    """Of a `pm.Model`. A bundled one carries its problem's."""
+    return model.name or getattr(model, "pmbayes_name", "the PyMC model")
+
+
 def is_stan(subject: Any) -> bool:
     """Whether it is a Stan program's path, or a `CmdStanModel`."""
     path = getattr(subject, "stan_file", subject)
@@ -65,8 +70,7 @@ def as_target(
     if isinstance(subject, Posterior | LinearPosterior):
         return GameTarget(subject) if isinstance(subject, Posterior) else LinearTarget(subject)
     if is_a_model(subject):
-        name = subject.name or getattr(subject, "pmbayes_name", "the PyMC model")
-        return ModelTarget(subject, name, selected)
+        return ModelTarget(subject, name_of_model(subject), selected)
     if callable(subject) or builds_a_model(text):
         made = built(subject, name := name_of(subject), also=Density)
         return as_target(made) if isinstance(made, Density) else ModelTarget(made, name, selected)
