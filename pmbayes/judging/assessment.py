@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pmbayes.arrays import Floats, Ints
+from pmbayes.compat import quiet
 from pmbayes.errors import listing, trace
 from pmbayes.judging.decision import Case, Verdict, decide
 from pmbayes.judging.judge import Judge
@@ -100,23 +101,17 @@ def of_run(judge: Judge, name: str, run: Chains, rng: np.random.Generator) -> As
     return assessment
 
 
-def log_ratios(target: Target, assessment: Assessment) -> Floats | None:
-    """Of the posterior to the sampler's own density, if it gave one and its draws were measured."""
-    run = assessment.run
-    if run is None or run.log_density is None or not assessment.distances:
-        return None
-    free, given = [variable for variable in target.variables if variable.free], run.given
-    if not set(free) <= set(given.variables):
-        return None
-    density = target.log_density(given.p[..., variables.columns(given.variables, free)])
-    return None if density is None else density - run.log_density
-
-
-def importance(ratios: Floats | None) -> dict[str, Any]:
-    """The fields that `log_ratios` give."""
-    if ratios is None:
+def importance(target: Target, run: Chains) -> dict[str, Any]:
+    """The fields that come from the ratios of the posterior to the sampler's own density."""
+    free, given = variables.free(target.variables), run.given
+    if run.log_density is None or not set(free) <= set(given.variables):
         return {}
-    return dict(zip(("pareto_k", "importance_ess"), distances.importance(ratios), strict=True))
+    with quiet():
+        density = target.log_density(given.p[..., variables.columns(given.variables, free)])
+        if density is None:
+            return {}
+        pareto_k, ess = distances.importance(density - run.log_density)
+    return {"pareto_k": pareto_k, "importance_ess": ess}
 
 
 def of_draws(judge: Judge, name: str, given: Given, rng: np.random.Generator) -> Assessment:

@@ -171,7 +171,7 @@ class Bench:
         if reference is not usual:
             judge = Judge(self._target, reference, judge.tolerance, judge.selected)
         assessed = assessment.of_run(judge, name, self._chains, stream(seed, f"judge {name}"))
-        importance = assessment.importance(assessment.log_ratios(self._target, assessed))
+        importance = assessment.importance(self._target, self._chains) if assessed.distances else {}
         row = (
             unpack(assessed)
             | importance

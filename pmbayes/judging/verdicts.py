@@ -65,14 +65,19 @@ def assess(
         else:
             job = partial(_own_density, target.subject, name, every[name], options)
             later.append((name, aside(job, say)))
+    weighed = {
+        name: aside(partial(assessment.importance, target, run))
+        for name, run in runs.items()
+        if run.log_density is not None
+    }
     judge, assessed = Judge(target, reference, options.tolerance, options.selected, progress), {}
     for sampler in samplers:
         say(f"Judging {(name := sampler.name)}")
         rng = stream(seed, f"judge {name}")
         own = failures.get(name) or assessment.of_run(judge, name, runs[name], rng)
         assessed[name] = replace(own, exact=sampler.exact, approximation=sampler.approximation)
-        if (ratios := assessment.log_ratios(target, own)) is not None:
-            later.append((name, aside(partial(assessment.importance, ratios))))
+        if name in weighed and own.distances:
+            later.append((name, weighed[name]))
     for name, draws in given.items():
         say(f"Judging {name}")
         assessed[name] = assessment.of_draws(judge, name, draws, stream(seed, f"judge {name}"))
