@@ -44,13 +44,11 @@ def aside(
 @contextmanager
 def second_process(there: str, here: str) -> Iterator[None]:
     """Open one, which begins by importing `there`. This one imports `here` when it first waits."""
-    second, usual = _Second(there, here), gc.get_threshold()
+    second = _Second(there, here)
     token = _OPEN.set(second)
-    gc.set_threshold(_GARBAGE)
     try:
         yield
     finally:
-        gc.set_threshold(*usual)
         _OPEN.reset(token)
         second.close()
 

@@ -89,11 +89,3 @@ def psis_loo(log_likelihood: Floats, efficiency: float = 1.0) -> tuple[Floats, F
         data = inference_data({"posterior": group, "log_likelihood": group})
         result = _statistics().loo(data, pointwise=True, reff=efficiency)
     return np.asarray(result.loo_i if _is_legacy() else result.elpd_i), np.asarray(result.pareto_k)
-
-
-def pareto_k(log_ratios: Floats) -> float:
-    """Of importance ratios. ArviZ 1 expects log-likelihoods, whose ratios are their inverses."""
-    with quiet():
-        if _is_legacy():
-            return float(arviz().psislw(log_ratios.flatten())[1])
-        return float(import_module("arviz_stats.base").array_stats.psislw(-log_ratios.ravel())[1])

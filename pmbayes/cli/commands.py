@@ -1,5 +1,7 @@
 """The commands. Each imports the library only when it runs, so that --help is instant."""
 
+import atexit
+import gc
 import glob
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -149,9 +151,12 @@ def validate(out: Path, as_json: bool, draws_from: tuple[str, ...], **given: Any
 def _both_cores(given: dict[str, Any]) -> AbstractContextManager[None]:
     """A second process for a game's reference, whose model holds none of the user's code."""
     bundled = not names_a_model(given["game"]) and not names_a_file(given["prior"] or "")
-    if bundled and given["reference"] == "pymc" and cores() > 1 and "pymc" not in sys.modules:
-        return second_process(there="pmbayes.jobs.validate", here="pmbayes.report.validate")
-    return nullcontext()
+    if not bundled or given["reference"] != "pymc" or cores() < 2 or "pymc" in sys.modules:
+        return nullcontext()
+    if not any(map(names_a_file, given["samplers"])):
+        # It saves half a second at exit, but would not flush a file that a user's code left open.
+        atexit.register(gc.freeze)
+    return second_process(there="pmbayes.jobs.validate", here="pmbayes.report.validate")
 
 
 @pmbayes.command()

@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 from scipy.special import softmax
 
 from pmbayes.arrays import Floats
-from pmbayes.compat import pareto_k
+from pmbayes.stats import pareto
 from pmbayes.threads import one_blas_thread, side_by_side
 
 _WAVES, _BRIDGES = 256, 100  # random features for the MMD, and simulations of a correct sampler
@@ -112,10 +112,8 @@ def importance(log_ratios: Floats) -> tuple[float | None, float | None]:
     ess = float(1 / (softmax(log_ratios) ** 2).sum())
     if np.ptp(log_ratios) < 1e-6:  # the densities are proportional, and there is no tail to fit
         return None, ess
-    try:
-        return pareto_k(log_ratios - log_ratios.max()), ess
-    except ValueError:  # the largest ratios are tied, or too few
-        return None, ess
+    with np.errstate(all="ignore"):
+        return pareto.k_hat(log_ratios), ess
 
 
 def squared_bias(p: Floats, reference: Floats, reference_ess: float) -> tuple[float, float]:

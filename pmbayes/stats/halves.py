@@ -36,7 +36,10 @@ def of_one(p: Floats, rng: np.random.Generator, countable: bool) -> Halves:
 
 def overlap(some: Floats, others: Floats) -> bool:
     """Whether more than a few of `some` draws are among the `others`."""
-    return bool(np.isin(identities(some), identities(others)).mean() > _SHARED)
+    # Sorting both takes a fraction of the time of `np.isin`.
+    sought, known = (np.sort(identities(p), axis=None) for p in (some, others))
+    nearest = known[np.searchsorted(known, sought).clip(max=len(known) - 1)]
+    return bool((nearest == sought).mean() > _SHARED)
 
 
 def _thinned(p: Floats) -> Floats:

@@ -6,8 +6,9 @@ import pymc as pm
 import pytest
 
 import pmbayes as pb
-from pmbayes.compat import arviz, pareto_k, psis_loo
+from pmbayes.compat import arviz, psis_loo
 from pmbayes.models import multinomial
+from pmbayes.stats import pareto
 from tests.support import Z, gap, quadrature, rng, small_posteriors
 
 pytestmark = pytest.mark.thorough
@@ -74,6 +75,14 @@ def test_a_reports_files_are_small_and_give_the_same_loo(exxon_report, tmp_path)
     plt.close("all")
 
 
-def test_pareto_k_is_that_of_loo():
-    log_ratios = 0.6 * rng().exponential(size=(4, 1000))
-    assert pareto_k(log_ratios) == pytest.approx(psis_loo(-log_ratios[..., None])[1][0])
+@pytest.mark.parametrize("draws", [25, 2500])
+@pytest.mark.parametrize("shape", [-0.5, 0.1, 0.6, 3])
+def test_pareto_k_is_that_of_loo(shape, draws):
+    log_ratios = shape * rng().exponential(size=(4, draws))
+    assert pareto.k_hat(log_ratios) == pytest.approx(psis_loo(-log_ratios[..., None])[1][0])
+
+
+def test_a_short_or_tied_tail_has_no_pareto_k():
+    assert pareto.k_hat(rng().normal(size=24)) is None
+    assert pareto.k_hat(np.repeat([0.0, 1.0], 500)) is None
+    assert np.isnan(pareto.k_hat(np.repeat([0.0, 1.0], [990, 10])))

@@ -29,6 +29,12 @@ try:
 finally:
     print("pymc" in sys.modules)
 """
+LOGGING = """
+log = open("calls.txt", "w")
+def draw(posterior, draws, rng):
+    print("called", file=log)
+    return rng.dirichlet([1] * 5, draws)
+"""
 
 
 def without_times(value):
@@ -75,6 +81,15 @@ def test_a_stopped_command_leaves_no_process(tmp_path, how):
         assert "Traceback" not in process.communicate(timeout=60)[1]
     assert children and process.returncode == (130 if how == signal.SIGINT else -how)
     wait_for(lambda: all(has_ended(child.pid) for child in children))
+
+
+@pytest.mark.usefixtures("exxon_report")
+def test_what_a_sampler_wrote_to_an_open_file_is_kept(tmp_path):
+    (tmp_path / "mine.py").write_text(LOGGING)
+    with start("validate --sampler mine.py:draw", tmp_path) as process:
+        process.communicate(timeout=300)
+    assert process.returncode == 1
+    assert (tmp_path / "calls.txt").read_text() == "called\n" * 4
 
 
 def test_the_second_process_passes_on_progress_errors_and_its_own_death():
