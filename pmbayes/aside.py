@@ -23,7 +23,6 @@ Awaited = Callable[[], Answer]  # it waits for a job's answer, or raises the job
 
 _GLANCE = 0.01  # seconds between looks at a job
 _GARBAGE = 50_000  # new objects between collections. At Python's 2,000, compiling takes 1 s more.
-_ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}  # glibc would keep one for each thread, and 50 MB more
 
 
 def aside(
@@ -58,7 +57,7 @@ class _Second:
     """Sends jobs one after another. A thread does that, as a busy process reads no request."""
 
     def __init__(self, there: str, here: str) -> None:
-        self._worker, self._sender, self._here = Worker(_ONE_HEAP), ThreadPoolExecutor(1), here
+        self._worker, self._sender, self._here = Worker(), ThreadPoolExecutor(1), here
         self._worker.hold(_Jobs)
         self._sender.submit(self._worker.call, "load", there)
 
