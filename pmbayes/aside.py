@@ -42,9 +42,9 @@ def aside(
 
 
 @contextmanager
-def second_process(there: str, here: str) -> Iterator[None]:
-    """Open one, which begins by importing `there`. This one imports `here` when it first waits."""
-    second = _Second(there, here)
+def second_process(module: str) -> Iterator[None]:
+    """Open one, which begins by importing `module`."""
+    second = _Second(module)
     token = _OPEN.set(second)
     try:
         yield
@@ -56,10 +56,10 @@ def second_process(there: str, here: str) -> Iterator[None]:
 class _Second:
     """Sends jobs one after another. A thread does that, as a busy process reads no request."""
 
-    def __init__(self, there: str, here: str) -> None:
-        self._worker, self._sender, self._here = Worker(), ThreadPoolExecutor(1), here
+    def __init__(self, module: str) -> None:
+        self._worker, self._sender = Worker(), ThreadPoolExecutor(1)
         self._worker.hold(_Jobs)
-        self._sender.submit(self._worker.call, "load", there)
+        self._sender.submit(self._worker.call, "load", module)
 
     def start(self, job: Callable[..., Answer], say: Say | None) -> Awaited[Answer]:
         said: SimpleQueue[str] = SimpleQueue()
@@ -77,7 +77,6 @@ class _Second:
                 task = said.get(timeout=_GLANCE)
                 assert say is not None
                 say(task)
-                import_module(self._here)  # a job that speaks is a long one
         try:
             return started.result()
         except Lost as error:

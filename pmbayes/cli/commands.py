@@ -156,7 +156,7 @@ def _both_cores(given: dict[str, Any]) -> AbstractContextManager[None]:
     if not any(map(names_a_file, given["samplers"])):
         # It saves half a second at exit, but would not flush a file that a user's code left open.
         atexit.register(gc.freeze)
-    return second_process(there="pmbayes.jobs.validate", here="pmbayes.report.validate")
+    return second_process("pmbayes.jobs.validate")
 
 
 @pmbayes.command()

@@ -94,7 +94,7 @@ def test_what_a_sampler_wrote_to_an_open_file_is_kept(tmp_path):
 
 def test_the_second_process_passes_on_progress_errors_and_its_own_death():
     said = []
-    with second_process(there="json", here="json"):
+    with second_process("json"):
         assert aside(process_id, said.append)() != os.getpid()
         with pytest.raises(pb.InputError, match="no such column"):
             aside(refuse)()
