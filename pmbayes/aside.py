@@ -1,6 +1,6 @@
 """A second process, which does a command's independent jobs while the first goes on.
 
-Compiling, importing and drawing figures all hold Python's lock, so threads would not do. Only a
+Compiling, importing and writing netCDF all hold Python's lock, so threads would not do. Only a
 command opens one: in a Python session, the next call should find the model already compiled.
 """
 

@@ -207,6 +207,7 @@ def _result(plan: Plan, played: list[str], curves: Floats, marks: Ints) -> Simul
     summaries = {
         name: results.summary(totals[name], setting.horizon, plan.policies[name]) for name in played
     }
+    regrets = {name: totals[name][:, REGRET] for name in played}
     truths = setting.truths[np.arange(plan.trials) % len(setting.truths)]
     fixed = len(setting.truths) == 1
     earnings, untested, gain_se = None, None, None
@@ -216,9 +217,7 @@ def _result(plan: Plan, played: list[str], curves: Floats, marks: Ints) -> Simul
         most, untested = gains.max(axis=1).mean(), float(gains[:, now].mean())
         earnings = {name: float(most - summaries[name]["regret"]) for name in summaries}
         at_stake = gains.max(axis=1) - gains[:, now]
-        gain_se = {
-            name: float(results.error(at_stake - totals[name][:, REGRET])) for name in played
-        }
+        gain_se = {name: float(results.error(at_stake - regrets[name])) for name in played}
     failed = [f"No result for {message}" for message in plan.failures.values()]
     return Simulation(
         about=About.of(game, start.prior, start.observations or None),
@@ -231,7 +230,7 @@ def _result(plan: Plan, played: list[str], curves: Floats, marks: Ints) -> Simul
         horizon=setting.horizon,
         trials=plan.trials,
         policies=summaries,
-        differences=results.differences({name: totals[name][:, REGRET] for name in totals}),
+        differences=results.differences(regrets),
         failures=plan.failures,
         lower_bound=plan.lower_bound,
         earnings=earnings,

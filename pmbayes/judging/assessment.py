@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from pmbayes.arrays import Floats, Ints
-from pmbayes.compat import quiet
 from pmbayes.errors import listing, trace
 from pmbayes.judging.decision import Case, Verdict, decide
 from pmbayes.judging.judge import Judge
@@ -22,7 +21,6 @@ from pmbayes.stats.ess import distinct_size
 from pmbayes.stats.verdict import Tolerance
 from pmbayes.targets import variables
 from pmbayes.targets.given import Given
-from pmbayes.targets.protocol import Target
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -72,7 +70,7 @@ class Assessment(Verdict, Record):
     file: str | None = None
     p: Hidden[Floats | None] = None
     columns: Hidden[Ints | None] = None  # of `p`, among the reference's
-    given: Hidden[Given | None] = None
+    given: Hidden[Given | None] = None  # the draws with all their columns
     fit: Hidden[tuple[str, Floats, Floats] | None] = (
         None  # a measure of it: name, ours, the truth's
     )
@@ -92,26 +90,19 @@ def failed(error: Exception) -> Assessment:
 
 
 def of_run(judge: Judge, name: str, run: Chains, rng: np.random.Generator) -> Assessment:
-    """As `of_draws`, with the sampler's speed."""
-    assessment = replace(of_draws(judge, name, run.given, rng), run=run)
+    """As `of_draws`, with the sampler's speed, and Pareto k-hat if it knows its own density."""
+    assessment, given = replace(of_draws(judge, name, run.given, rng), run=run), run.given
     if (ess := assessment.ess) is not None:
         assessment = replace(assessment, ess_per_second=ess / run.seconds)
         if run.gradients:
             assessment = replace(assessment, ess_per_gradient=ess / run.gradients)
+    free = variables.free(judge.target.variables)
+    if assessment.distances and run.log_density is not None and set(free) <= set(given.variables):
+        density = judge.target.log_density(given.p[..., variables.columns(given.variables, free)])
+        if density is not None:
+            pareto_k, ess = distances.importance(density - run.log_density)
+            return replace(assessment, pareto_k=pareto_k, importance_ess=ess)
     return assessment
-
-
-def importance(target: Target, run: Chains) -> dict[str, Any]:
-    """The fields that come from the ratios of the posterior to the sampler's own density."""
-    free, given = variables.free(target.variables), run.given
-    if run.log_density is None or not set(free) <= set(given.variables):
-        return {}
-    with quiet():
-        density = target.log_density(given.p[..., variables.columns(given.variables, free)])
-        if density is None:
-            return {}
-        pareto_k, ess = distances.importance(density - run.log_density)
-    return {"pareto_k": pareto_k, "importance_ess": ess}
 
 
 def of_draws(judge: Judge, name: str, given: Given, rng: np.random.Generator) -> Assessment:

@@ -171,17 +171,12 @@ class Bench:
         if reference is not usual:
             judge = Judge(self._target, reference, judge.tolerance, judge.selected)
         assessed = assessment.of_run(judge, name, self._chains, stream(seed, f"judge {name}"))
-        importance = assessment.importance(self._target, self._chains) if assessed.distances else {}
-        row = (
-            unpack(assessed)
-            | importance
-            | {
-                "approximation": self._sampler.approximation,
-                "reference_healthy": reference.healthy,
-                "reference_reused": reference.reused,
-                "found_mode": reference.p is not usual.p or reference.healthy != usual.healthy,
-            }
-        )
+        row = unpack(assessed) | {
+            "approximation": self._sampler.approximation,
+            "reference_healthy": reference.healthy,
+            "reference_reused": reference.reused,
+            "found_mode": reference.p is not usual.p or reference.healthy != usual.healthy,
+        }
         if assessed.distances and assessed.p is not None and assessed.columns is not None:
             row["squared_bias"], row["squared_bias_floor"] = distances.squared_bias(
                 assessed.p, reference.p[..., assessed.columns], reference.gated_statistics.ess

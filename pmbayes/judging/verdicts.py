@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from pmbayes.aside import Awaited, aside
+from pmbayes.aside import aside
 from pmbayes.errors import InputError, SamplerError
 from pmbayes.judging import assessment
 from pmbayes.judging.assessment import Assessment
@@ -57,18 +57,11 @@ def assess(
             failures[sampler.name] = assessment.failed(error)
     every = {name: run.given for name, run in runs.items()} | dict(given)
     reference = followed(target, made(), every, stream(seed, "the judged draws' scouts"), say)
-    later: list[tuple[str, Awaited[dict[str, Any]]]] = []  # more fields for a sampler's assessment
-    for name in (sampler.name for sampler in samplers if sampler.threshold == 0):
-        if reference.engine == EXACT or name in failures:
-            reason = failures[name].reason if name in failures else "That needs a NUTS reference."
-            later.append((name, partial(_own_fields, INCONCLUSIVE, reason)))
-        else:
-            job = partial(_own_density, target.subject, name, every[name], options)
-            later.append((name, aside(job, say)))
-    weighed = {
-        name: aside(partial(assessment.importance, target, run))
-        for name, run in runs.items()
-        if run.log_density is not None
+    proposals = [sampler.name for sampler in samplers if sampler.threshold == 0]
+    own_verdicts = {
+        name: aside(partial(_against_own_density, target.subject, name, every[name], options), say)
+        for name in proposals
+        if name in runs and reference.engine != EXACT
     }
     judge, assessed = Judge(target, reference, options.tolerance, options.selected, progress), {}
     for sampler in samplers:
@@ -76,13 +69,17 @@ def assess(
         rng = stream(seed, f"judge {name}")
         own = failures.get(name) or assessment.of_run(judge, name, runs[name], rng)
         assessed[name] = replace(own, exact=sampler.exact, approximation=sampler.approximation)
-        if name in weighed and own.distances:
-            later.append((name, weighed[name]))
     for name, draws in given.items():
         say(f"Judging {name}")
         assessed[name] = assessment.of_draws(judge, name, draws, stream(seed, f"judge {name}"))
-    for name, awaited in later:
-        assessed[name] = replace(assessed[name], **awaited())
+    for name in proposals:
+        if name in own_verdicts:
+            verdict, reason = own_verdicts[name]()
+        else:
+            verdict = INCONCLUSIVE
+            reason = failures[name].reason if name in failures else "That needs a NUTS reference."
+        own = replace(assessed[name], own_density_verdict=verdict, own_density_reason=reason)
+        assessed[name] = own
     return judge, assessed
 
 
@@ -96,10 +93,10 @@ def drawn(target: Target, sampler: Sampler, options: Options) -> Chains:
     return replace(run, given=given.in_order(target.order))
 
 
-def _own_density(
+def _against_own_density(
     posterior: Posterior, name: str, given: Given, options: Options, say: Say
-) -> dict[str, Any]:
-    """Whether the Gaussian proposal draws from the density that it claims."""
+) -> tuple[str, str]:
+    """Whether the Gaussian proposal draws from the density that it claims, and the reason."""
     target = GameTarget(posterior, "gaussian")
     reference = obtain(
         target,
@@ -110,8 +107,4 @@ def _own_density(
     )
     rng = stream(options.seed, f"judge own {name}")
     own = Judge(target, reference, options.tolerance).verdict(given, rng)
-    return _own_fields(own.verdict, own.reason)
-
-
-def _own_fields(verdict: str, reason: str) -> dict[str, Any]:
-    return {"own_density_verdict": verdict, "own_density_reason": reason}
+    return own.verdict, own.reason

@@ -48,7 +48,7 @@ def groups(
         **more,
     }
     known = {key: value for key, value in about.items() if isinstance(value, str | int | float)}
-    free = [variable for variable in target.variables if variable.free]
+    free = variables.free(target.variables)
     by_name = {"posterior": variables.dataset(held, p, known)}
     if set(free) <= set(held) and np.isfinite(ours := p[..., variables.columns(held, free)]).all():
         step = _thinning(p) if thin else 1

@@ -31,7 +31,7 @@ class StanEngine(Engine):
 
     def __init__(self, target: Target) -> None:
         self._target, self._program = target, target.stan()
-        self._free = [variable for variable in target.variables if variable.free]
+        self._free = variables.free(target.variables)
         self._free_columns = variables.free_columns(target.variables)
         self._names: list[str] = []
         self._metric: tuple[str, str] | None = None  # the first that was learnt: its kind and JSON
