@@ -7,6 +7,7 @@ exclude_docs: |
   *
   !/assets/**
   !/README.md
+  !/CHANGELOG.md
   !/docs/*.md
   !/docs/*.png
   !/models/*.py
@@ -71,4 +72,5 @@ nav:
       - docs/limits.md
   - Methods: [docs/methods.md, docs/reference.md, docs/exact.md]
   - Measurements: [docs/accuracy.md, docs/benchmarks.md, docs/regret.md]
+  - CHANGELOG.md
   - docs/contributing.md
