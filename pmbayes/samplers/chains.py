@@ -80,8 +80,11 @@ class Chains:
                 rejections = Rejections(outside, proposals - outside - count)
         recorded = [key for key in read[0].steps if all(key in given.steps for given in read)]
         steps = {key: np.concatenate([given.steps[key] for given in read]) for key in recorded}
+        given = replace(read[0], p=p, importance_ess=sum(filter(None, sizes)) or None, steps=steps)
+        if sampler.approximation:
+            given = replace(given, approximation=sampler.kind)
         return cls(
-            replace(read[0], p=p, importance_ess=sum(filter(None, sizes)) or None, steps=steps),
+            given,
             None if any(one is None for one in densities) else np.array(densities),
             str(parts[0].method),
             count,

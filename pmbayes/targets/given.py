@@ -12,6 +12,7 @@ from pmbayes.errors import InputError, listing
 from pmbayes.io import draws
 from pmbayes.io.draws import renaming
 from pmbayes.io.draws.request import TRANSFORMED
+from pmbayes.io.draws.rows import STATISTICS
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.names import Renames, renames
 from pmbayes.stats.chains import kish, resampled
@@ -20,7 +21,6 @@ from pmbayes.targets.labels import Order
 from pmbayes.targets.protocol import About, Target
 from pmbayes.targets.variables import Variable
 
-_STEPS = ("diverging", "energy", "depth", "at_max_depth")
 # What writers record beside the draws, and is no parameter under another name.
 _DENSITY = re.compile(r"deviance|lp|lprior|log_?(l|lik|likelihood|p|prob|z|zerr|vol)", re.I)
 
@@ -33,10 +33,11 @@ class Given:
     ----------
     other : the order of the columns under another reading of their indices, if there is one
     extra : the variables that only the draws have
-    steps : those of `_STEPS` that the sampler recorded, each as (chain, draw)
+    steps : those of `STATISTICS` that the sampler recorded, each as (chain, draw)
     independent : whether they are known to be, given the sampler's fit
     by_exact : whether our own `exact` drew them
     unread : the variables that the source names, but whose values were not read
+    approximation : the method, such as "advi", if each "chain" is one run of an approximate fit
     """
 
     variables: tuple[Variable, ...]
@@ -49,6 +50,7 @@ class Given:
     independent: bool = False
     by_exact: bool = False
     unread: tuple[str, ...] = ()
+    approximation: str = ""
 
     @property
     def divergences(self) -> int:
@@ -77,7 +79,7 @@ class Given:
         stored = draws.read(source, **cls.wanted(target, selected))
         matched = target.match(stored)
         p, ess = stored.values[..., matched.places], None
-        steps = {key: x for key in _STEPS if (x := getattr(stored, key)) is not None}
+        steps = {key: x for key in STATISTICS if (x := getattr(stored, key)) is not None}
         if stored.log_weights is not None:
             weights = np.exp(stored.log_weights - stored.log_weights.max(axis=1, keepdims=True))
             rows = np.arange(len(p))[:, None], np.array([resampled(w, rng) for w in weights])
@@ -88,7 +90,8 @@ class Given:
         extra = [name for name in matched.extra if name not in known]
         notes = (*stored.notes, *matched.notes)
         unread = tuple(Column.parse(name).variable for name in stored.skipped)
-        return cls(matched.variables, p, other, extra, notes, ess, steps, unread=unread)
+        given = cls(matched.variables, p, other, extra, notes, ess, steps, unread=unread)
+        return replace(given, approximation=stored.approximation)
 
     def advice(self, missing: Sequence[str], otherwise: str) -> str:
         """What to do about `missing` variables: `otherwise`, unless they seem to be here."""

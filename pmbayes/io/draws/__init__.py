@@ -35,7 +35,10 @@ from pmbayes.names import Renames, fold, renames
 __all__ = ["Column", "Stored", "is_file", "is_netcdf", "made_by", "read", "stem"]
 
 _MODEL = re.compile(r"\.(stan|toml|py(:[\w.]+)?)$", re.IGNORECASE)
-_NUMPYRO = {"diverging": "divergent__", "energy": "energy__"}
+# What a nested sampler records beside its weights, under dynesty's names and its relatives'.
+_NESTED = re.compile(
+    r"log_?(l|l_birth|like|likelihood|vol|z|zerr|zvar)|ncall|nlive|samples_(id|it|n)"
+)
 _ZARR_ROOTS = ("zarr.json", ".zgroup")  # in versions 3 and 2 of the format
 
 
@@ -75,7 +78,7 @@ def read(
 
 
 def _chosen(rows: Rows, request: Request) -> Rows:
-    """Without what is unwanted under its new name, and without sigma_log__ beside sigma."""
+    """Without what is unwanted under its new name, and a writer's records that are no variables."""
     names = once([*(column.variable for column in rows.columns), *rows.skipped])
     copies = {
         name
@@ -83,6 +86,16 @@ def _chosen(rows: Rows, request: Request) -> Rows:
         if (match := TRANSFORMED.fullmatch(name)) and match[1] in names
         if fold(name) not in request.expected
     }
+    if rows.marks.keys() & {"weight", "log_weight"}:
+        nested = [
+            x for x in names if _NESTED.fullmatch(fold(x)) and fold(x) not in request.expected
+        ]
+        if nested:
+            copies.update(nested)
+            rows.notes.append(
+                f"{rows.name}: taken as a nested sampler's records, not variables: "
+                f"{', '.join(nested)}."
+            )
     unwanted = [name for name in names if rows.renamed and not request.wants(name)]
     rows.skipped = [name for name in (*rows.skipped, *unwanted) if name not in copies]
     return rows.without({*copies, *unwanted})
@@ -101,9 +114,7 @@ def _parts(source: Any, request: Request) -> tuple[str, Iterable[Rows]]:
     if hasattr(source, "get_autocorr_time"):  # emcee's sampler or backend
         return request.name, ensemble.read(source, request)
     if hasattr(source, "get_extra_fields"):  # NumPyro's MCMC
-        fields = source.get_extra_fields(group_by_chain=True)
-        statistics = {key: fields[name] for name, key in _NUMPYRO.items() if name in fields}
-        source = source.get_samples(group_by_chain=True) | statistics
+        return request.name, labelled.read_numpyro(source, request)
     keyed = isinstance(source, Mapping) or arrays.is_nested(source)
     reader = arrays.read_dict if keyed else arrays.read
     return request.name, reader(source, request)

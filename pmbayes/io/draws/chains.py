@@ -59,6 +59,7 @@ def gather(name: str, parts: Iterable[Rows]) -> Stored:
         skipped=once(skipped),
         notes=once(notes),
         renamed=once(renamed),
+        approximation=" and ".join(once(x.approximation for x in chains if x.approximation)),
         **{role: stacked(arrays) for role, arrays in recorded.items()},
     )
 

@@ -8,7 +8,7 @@ from pmbayes.errors import listing
 from pmbayes.io import files
 from pmbayes.io.draws import arrays
 from pmbayes.io.draws.request import Request
-from pmbayes.io.draws.rows import Rows
+from pmbayes.io.draws.rows import Mark, Rows
 
 _BURN_IN = 2  # autocorrelation times, as emcee's tutorial on saving and monitoring discards
 
@@ -44,6 +44,7 @@ def read(run: Any, request: Request) -> list[Rows]:
         (rows,) = arrays.read_dict({name: walkers[..., at] for name, at in places.items()}, request)
     else:
         (rows,) = arrays.read(walkers, request)
+    rows.marks["log_density"] = Mark("log_prob", run.get_log_prob(discard=discard).T.ravel())
     rows.notes.append(
         f"{request.name}: the first {discard:,} of emcee's {run.iteration:,} steps are left out as "
         "burn-in. To choose them yourself, give get_chain(discard=...).swapaxes(0, 1)."

@@ -1,11 +1,13 @@
-"""ArviZ's data, in memory or in netCDF, and xarray's datasets and arrays."""
+"""ArviZ's data, in memory or in netCDF, xarray's datasets and arrays, and NumPyro's runs."""
 
+import re
 from typing import Any
 
 import numpy as np
 
+from pmbayes.arrays import Floats
 from pmbayes.errors import listing
-from pmbayes.io.draws.arrays import check_chains
+from pmbayes.io.draws.arrays import check_chains, read_dict
 from pmbayes.io.draws.request import Request, role
 from pmbayes.io.draws.rows import FLAGS, STATISTICS, Mark, Rows
 from pmbayes.io.draws.variables import Variable, collect
@@ -19,11 +21,31 @@ _STATS = {  # roles that these names have in sample_stats only
     "reached_max_treedepth": "at_max_depth",  # PyMC
     "maxdepth_reached": "at_max_depth",  # nutpie
     "reached_max_tree_depth": "at_max_depth",  # NumPyro
+    "treedepth": "depth",
+    "num_trajectory_expansions": "depth",  # BlackJAX
+    "is_divergent": "diverging",  # BlackJAX
+    "numerical_error": "diverging",  # Turing
+    "hamiltonian_energy": "energy",  # Turing
+    "n_steps": "steps",
+    "num_steps": "steps",  # NumPyro
+    "lp": "log_density",
+    "logp": "log_density",  # nutpie
+    "model_logp": "log_density",  # PyMC's ZarrTrace
+    "log_density": "log_density",  # Turing
+    "potential_energy": "log_density",  # NumPyro, with the other sign
+    "lp_approx": "log_approx",
 }
+_STEP_METHOD = re.compile(r"^sampler_\d+__")  # PyMC's prefix for each part of a compound step
+_LARGEST_COUNTS = (*FLAGS, "depth", "steps", "warmup")  # where several step methods record one
+_NUMPYRO = {"diverging": "divergent__", "energy": "energy__"}
+# Built-in samplers, whose name `validate` saves with their draws.
+_APPROXIMATIONS = ("advi", "fullrank-advi", "laplace", "pathfinder")
 
 
 def read(data: Any, request: Request) -> Rows:
     """The group posterior, or else the variables at the root, with their sample_stats."""
+    if hasattr(data, "split_warmup_groups"):  # PyMC's ZarrTrace
+        data = (getattr(data, "to_datatree", None) or data.to_inferencedata)()
     group = data if hasattr(data, "ndim") else getattr(data, "posterior", data)
     if hasattr(group, "ndim"):
         arrays = {"" if group.name is None else str(group.name): group}
@@ -48,6 +70,8 @@ def read(data: Any, request: Request) -> Rows:
     rows.skipped += [name for name in arrays if name not in drawn and not request.role(name)]
     if drawn and (stats := getattr(data, "sample_stats", None)) is not None:
         _add_stats(rows, stats, next(iter(drawn.values())), lead, request)
+    if (sampler := str(group.attrs.get("sampler", "")).lower()) in _APPROXIMATIONS:
+        rows.approximation = sampler
     return rows
 
 
@@ -69,12 +93,16 @@ def _variable(name: str, array: Any, lead: tuple[Any, ...]) -> Variable:
 
 def _add_stats(rows: Rows, stats: Any, like: Any, lead: tuple[Any, ...], request: Request) -> None:
     for name in stats.data_vars:
-        kind, stat = _STATS.get(name) or role(str(name)), stats[name]
-        if kind not in (*STATISTICS, "warmup", "weight", "log_weight"):
+        own = _STEP_METHOD.sub("", str(name))
+        kind, stat = _STATS.get(own) or role(own), stats[name]
+        if kind not in (*STATISTICS, "steps", "warmup", "weight", "log_weight"):
             continue
         try:
-            if kind in (*FLAGS, "depth", "warmup"):  # several step methods give one each
-                stat = stat.max([dim for dim in stat.dims if dim not in lead])
+            methods = [dim for dim in stat.dims if dim not in lead]  # each step method gives one
+            if kind in _LARGEST_COUNTS:
+                stat = stat.max(methods)
+            elif kind == "log_density":
+                stat = stat.isel(dict.fromkeys(methods, -1))
             stat = stat.reindex(
                 {dim: like[dim] for dim in lead if stat.sizes[dim] != like.sizes[dim]}
             )
@@ -85,5 +113,35 @@ def _add_stats(rows: Rows, stats: Any, like: Any, lead: tuple[Any, ...], request
                     f'"{name}" in sample_stats has shape {stat.shape}; give one weight a draw'
                 ) from None
             continue
-        if kind != "warmup" or (values == 1).any():
+        if own == "potential_energy":
+            values = -values
+        if kind in _LARGEST_COUNTS and kind in rows.marks:
+            rows.marks[kind] = Mark(str(name), np.fmax(rows.marks[kind].values, values))
+        elif kind != "warmup" or (values == 1).any():
             rows.marks.setdefault(kind, Mark(str(name), values))
+    steps = rows.marks.pop("steps", None)
+    if steps and (depth := _depth(steps.values)) is not None:
+        rows.marks.setdefault("depth", Mark(steps.header, depth))
+
+
+def _depth(steps: Floats) -> Floats | None:
+    """The depth of trees with so many leapfrog steps; None unless the longest is a whole tree."""
+    with np.errstate(invalid="ignore"):
+        levels = np.log2(steps + 1)
+    return np.ceil(levels) if levels.max() % 1 == 0 else None
+
+
+def read_numpyro(run: Any, request: Request) -> list[Rows]:
+    """NumPyro's `MCMC`, with the `extra_fields` that it was asked to keep."""
+    fields = run.get_extra_fields(group_by_chain=True)
+    statistics = {key: fields[name] for name, key in _NUMPYRO.items() if name in fields}
+    if "potential_energy" in fields:
+        statistics["lp__"] = -np.asarray(fields["potential_energy"])
+    (rows,) = read_dict(run.get_samples(group_by_chain=True) | statistics, request)
+    kernel = getattr(run, "sampler", None)
+    if "num_steps" in fields and getattr(kernel, "_algo", "NUTS") == "NUTS":
+        depth = np.ceil(np.log2(np.ravel(fields["num_steps"]) + 1.0))
+        rows.marks["depth"] = Mark("num_steps", depth)
+        if most := getattr(kernel, "_max_tree_depth", None):  # a pair has the warm-up's first
+            rows.marks["at_max_depth"] = Mark("max_tree_depth", depth >= np.ravel(most)[-1])
+    return [rows]

@@ -27,7 +27,15 @@ TRANSFORMED = re.compile(
     r"(.+?)_(log|logodds|log_exp_m1|interval|simplex|sumto1|zerosum|ordered|circular|chain"
     r"|cholesky[-_][-a-z]+)__"
 )
-_STAN_ROLES = {"energy__": "energy", "treedepth__": "depth"}
+_STAN_ROLES = {
+    "energy__": "energy",
+    "treedepth__": "depth",
+    "lp__": "log_density",
+    "log_p__": "log_p",  # the log density in Stan's ADVI, whose lp__ is 0, and in its Laplace
+    "log_g__": "log_approx",  # ADVI
+    "log_q__": "log_approx",  # Laplace
+    "lp_approx__": "log_approx",  # Pathfinder, and all three in CmdStanR
+}
 _ROLE = re.compile("|".join(f"(?P<{role}>{names})" for role, names in _ROLES.items()))
 
 

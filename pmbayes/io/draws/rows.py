@@ -13,7 +13,8 @@ from pmbayes.errors import InputError
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.names import real
 
-STATISTICS = ("diverging", "energy", "depth", "at_max_depth")  # roles, and fields of `Stored`
+# Roles that are also fields of `Stored`.
+STATISTICS = ("diverging", "energy", "depth", "at_max_depth", "log_density", "log_approx")
 FLAGS = ("diverging", "at_max_depth")
 
 
@@ -34,7 +35,10 @@ def chain_numbers(labels: list[Any]) -> Any:
 
 @dataclass(eq=False)
 class Rows:
-    """Values (row, column), and marks by their role (see `request.role`)."""
+    """Values (row, column), and marks by their role (see `request.role`).
+
+    `approximation` is as in `Stored`, where the writer names its method.
+    """
 
     name: str
     columns: Sequence[Column]
@@ -43,6 +47,7 @@ class Rows:
     skipped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     renamed: tuple[str, ...] = ()
+    approximation: str = ""
 
     def chains(self) -> list[Stored]:
         """Each chain, in the order of its draws and without its warm-up."""
@@ -56,11 +61,15 @@ class Rows:
             for role, mark in self.marks.items()
             if role in STATISTICS
         }
+        if "log_p" in self.marks:
+            recorded["log_density"] = self.marks["log_p"].values
+        unnamed = "an approximation" if "log_approx" in self.marks else ""
         return [
             Stored(
                 self.name,
                 tuple(self.columns),
                 _take(self.values, rows),
+                approximation=self.approximation or unnamed,
                 **{name: _take(values, rows) for name, values in recorded.items()},
             )
             for rows in self._ordered(self._parted(self._after_warmup()))

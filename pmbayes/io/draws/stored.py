@@ -68,6 +68,11 @@ class Stored:
         The depth of NUTS's tree, and whether it was stopped at the greatest depth allowed.
     renamed : tuple of str
         The writer's names that `rename` replaced.
+    approximation : str
+        The method, such as "advi", if the draws are from an approximate fit. Each "chain" is then
+        one run, which is a fit of its own. Empty for Markov chains, and where nothing tells.
+    log_density, log_approx : (chain, draw) arrays, where the writer recorded them
+        The log density of the model, and that of the approximation, each up to a constant.
     """
 
     name: str
@@ -81,3 +86,6 @@ class Stored:
     depth: Floats | None = None
     at_max_depth: Bools | None = None
     renamed: tuple[str, ...] = ()
+    approximation: str = ""
+    log_density: Floats | None = None
+    log_approx: Floats | None = None

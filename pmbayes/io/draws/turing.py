@@ -17,6 +17,7 @@ _DENSITIES = ("lp", "logjoint", "logprior", "loglikelihood", "logevidence", "log
 _STATISTICS = _TELLING | {
     name: f"{name}__" for name in (*_DENSITIES, "n_steps", "acceptance_rate", "step_size")
 }
+_JOINT = ("lp", "logjoint", "log_density")  # the whole log density, in one version or another
 
 
 def statistics(header: list[str], request: Request) -> dict[str, str]:
@@ -24,5 +25,6 @@ def statistics(header: list[str], request: Request) -> dict[str, str]:
     names = [name for name in header if name in _STATISTICS and fold(name) not in request.expected]
     laid_out = header[:2] == ["iteration", "chain"] and not set(names).isdisjoint(_DENSITIES)
     if laid_out or len(_TELLING.keys() & names) > ("iteration" not in header):
-        return {name: _STATISTICS[name] for name in names}
+        joint = [name for name in _JOINT if name in names][:1]
+        return {name: _STATISTICS[name] for name in names} | dict.fromkeys(joint, "lp__")
     return {}

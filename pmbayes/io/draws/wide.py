@@ -8,13 +8,15 @@ from pmbayes.io.draws.stored import Column
 from pmbayes.io.table import InputTable
 from pmbayes.names import label
 
+_ONLY_AS_NUMBERS = ("draw", "iteration", "log_density", "log_p", "log_approx")
+
 
 def mark_places(table: InputTable, request: Request) -> dict[str, int]:
     """The first column of each role. Draws that are named rather than numbered keep their order."""
     places: dict[str, int] = {}
     for place, header in enumerate(table.header):
         role = request.role(header)
-        if role in ("draw", "iteration") and not table.holds_numbers(place):
+        if role in _ONLY_AS_NUMBERS and not table.holds_numbers(place):
             continue
         if role and role != "other":
             places.setdefault(role, place)
