@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
+from pmbayes.io import files
 from pmbayes.results import Result
 
 _Arguments = ParamSpec("_Arguments")
@@ -15,18 +16,20 @@ _LONGEST = 200  # characters of an argument, past which it is data and not a set
 
 
 def recorded(verb: Callable[_Arguments, _Made]) -> Callable[_Arguments, _Made]:
-    """The same function, whose result keeps the `call` that made it, with the seed that it used."""
+    """The same function, whose result keeps its `call`, with the seed, and the files it read."""
 
     @wraps(verb)
     def recording(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Made:
-        result = verb(*args, **kwargs)
+        with files.noting_reads() as read:
+            result = verb(*args, **kwargs)
         names = inspect.signature(verb).parameters
         words = [_argument(value, name) for name, value in zip(names, args, strict=False)]
         settings = {name: value for name, value in kwargs.items() if name != "progress"}
         if result.seed is not None:
             settings["seed"] = result.seed
         words += [f"{name}={_argument(value, name)}" for name, value in settings.items()]
-        return replace(result, call=f"pb.{verb.__name__}({', '.join(words)})")
+        call = f"pb.{verb.__name__}({', '.join(words)})"
+        return replace(result, call=call, inputs=frozenset(read))
 
     return recording
 

@@ -2,18 +2,22 @@
 
 import html
 import platform
+import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module, metadata
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pmbayes.errors import unknown
-from pmbayes.io import files, folders
+from pmbayes.io import files, folders, paths
 from pmbayes.records import Hidden, Merged, Record, unpack
 from pmbayes.report.layout import Document
 from pmbayes.targets.protocol import About
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _LIBRARIES = ("pmbayes", "pymc", "nutpie", "arviz", "numpy", "scipy", "numba")
 
@@ -30,6 +34,8 @@ class Result(Record):
         The command line that made it, if one did.
     call : str
         The call in Python that made it. A model or an array stands there by its parameter's name.
+    inputs : set of Path
+        The files that the call read, which `save` never replaces.
     """
 
     about: Merged[About]
@@ -37,6 +43,7 @@ class Result(Record):
     seed: int | None = None
     command: str = ""
     call: Hidden[str] = ""
+    inputs: Hidden[frozenset[Path]] = frozenset()
     format_version: ClassVar[int] = files.FORMAT_VERSION
 
     @property
@@ -51,29 +58,30 @@ class Result(Record):
         return {"python": platform.python_version(), **libraries}
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints and report.json holds."""
-        return files.plain({**unpack(self), "versions": self.versions})
+        """What `--json` prints and report.json holds. Absolute paths are shortened."""
+        content = files.plain({**unpack(self._shareable()), "versions": self.versions})
+        return paths.without_absolute(content)
 
     def to_html(self) -> str:
         """The report, as one page that needs no other file and no network."""
-        from pmbayes.report.page import render
-
-        return render(self._document(), self, self.versions, self.figures())
+        return self._page(self.figures())
 
     def figures(self) -> dict[str, Any]:
         """The report's Matplotlib figures by name, to restyle or save for a paper."""
         from pmbayes.report.style import styled
 
         with styled():
-            return self._report().figures(self)
+            return self._report().figures(self._shareable())
 
     def save(self, folder: files.PathLike, figures: str | Sequence[str] = ()) -> Path:
         """Write report.html, report.json and any data beside them. Returns the report's path.
 
         `figures` names formats, "pdf" or "svg", in which to write each figure too. The draws and
-        figures of the folder's earlier report are removed.
+        figures of the folder's earlier report are removed. If that would cost a file that this
+        result was made from, or one that pmbayes did not write, it raises `InputError` instead.
         """
-        attachments = self._attachments()  # first, so that a second process can make them meanwhile
+        # These come first, so that a second process can make them meanwhile.
+        attachments = self._shareable()._attachments()
         from pmbayes.report import page
 
         formats = [one.lower() for one in ([figures] if isinstance(figures, str) else figures)]
@@ -86,17 +94,10 @@ class Result(Record):
             for form in formats
         }
         listed = {"figures": list(pictures)} if pictures else {}
-        contents: dict[str, files.Content] = {
-            **attachments,
-            **pictures,
-            "report.json": files.to_json(self.to_dict() | listed),
-            "report.html": page.render(self._document(), self, self.versions, drawn),
-        }
-        stale = folders.stale(Path(folder), contents)
-        files.write({Path(folder) / name: content for name, content in contents.items()})
-        for path in stale:
-            path.unlink(missing_ok=True)
-        return Path(folder) / "report.html"
+        record = files.to_json(self.to_dict() | listed)
+        contents: dict[str, files.Content] = {**attachments, **pictures, folders.RECORD: record}
+        folders.write(Path(folder), self._page(drawn), contents, self.inputs)
+        return Path(folder) / folders.PAGE
 
     def __str__(self) -> str:
         from pmbayes.report.terminal import as_text
@@ -108,6 +109,17 @@ class Result(Record):
     def _repr_html_(self) -> str:
         style = "width:100%;height:720px;border:0"
         return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self.to_html())}"></iframe>'
+
+    def _shareable(self) -> Self:
+        """A copy without absolute paths, from which everything that may be sent on is made."""
+        result, words = paths.without_absolute((self, shlex.split(self.command)))
+        return replace(result, command=shlex.join(words))
+
+    def _page(self, figures: "dict[str, Figure]") -> str:
+        from pmbayes.report.page import render
+
+        result = self._shareable()
+        return render(paths.without_absolute(result._document()), result, self.versions, figures)
 
     def _report(self) -> Any:
         """Its module of words and figures, which loads Matplotlib, and so only when needed."""

@@ -13,12 +13,14 @@ import click
 import pmbayes as pb
 from pmbayes.aside import second_process
 from pmbayes.cli import options
+from pmbayes.cli.destination import draws_file, judged_files, report_folder
 from pmbayes.cli.options import number, several
 from pmbayes.cli.output import check_folder, finish, working
 from pmbayes.limits import cores
 from pmbayes.loading import names_a_file, names_a_model
 
 _SAMPLERS = "exact, tspm, tspm:R, gaussian, mcmc, laplace, advi or file.py:function."
+_USUAL = ("tspm", "gaussian", "exact", "advi", "laplace", "nuts")  # validate's, for any target
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -138,12 +140,13 @@ def validate(out: Path, as_json: bool, draws_from: tuple[str, ...], **given: Any
     GAME defaults to exxon-valdez. In its place may stand model.py:function, which returns a
     pm.Model, or model.stan with its data file for LOG.
     """
+    sources = _draw_files(draws_from)
+    out = report_folder(out, *judged_files([*given["samplers"], *(sources or ())] or _USUAL))
     with _both_cores(given):
         with working(out) as progress:
             posterior, chains = _subject(given), _chain_files(given["reference"])
             if chains != [given["reference"]]:
                 given["reference"] = chains
-            sources = _draw_files(draws_from)
             result = pb.validate(posterior, draws_from=sources, progress=progress, **given)
         return finish(result, out, as_json)
 
@@ -170,8 +173,10 @@ def judge(reference: str, draws: tuple[str, ...], out: Path, as_json: bool, **gi
 
     A quoted pattern, such as 'fit_*.csv', joins files as chains.
     """
+    sources = _draw_files(draws)
+    out = report_folder(out, *judged_files([*(sources or ())]))
     with working(out) as progress:
-        result = pb.judge(_chain_files(reference), _draw_files(draws), progress=progress, **given)
+        result = pb.judge(_chain_files(reference), sources, progress=progress, **given)
     return finish(result, out, as_json)
 
 
@@ -195,6 +200,7 @@ def equivalent(models: tuple[str, ...], out: Path, as_json: bool, **given: Any) 
 
     if len(paired := with_their_data(models)) != 2:
         raise click.UsageError(f"equivalent takes two models, not {len(paired)}")
+    out = report_folder(out)
     with working(out) as progress:
         result = pb.equivalent(*paired, progress=progress, **given)
     return finish(result, out, as_json)
@@ -210,6 +216,7 @@ def diagnose(draws: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> 
 
     DRAWS is a file, or the files of its chains, such as fit_*.csv.
     """
+    out = report_folder(out)
     with working(out) as progress:
         paths = [path for pattern in draws for path in _chain_files(pattern)]
         result = pb.diagnose(paths, progress=progress, **given)
@@ -245,6 +252,10 @@ def suite(
     log.csv or with model.stan and data.json. The default is the 12 bundled cases, and hard
     stands for the six hard problems.
     """
+    tables = ["suite.csv", "suite.tex"]
+    if given["repeats"] * len(given["draws"]) > 1:
+        tables += ["summary.csv", "ess.tex"]
+    out = report_folder(out, *tables, checkpoint="unfinished.json")
     given |= {"checkpoint": out / "unfinished.json", **_unless_empty(samplers)}
     with working(out) as progress:
         result = pb.suite(problems or None, progress=progress, **given)
@@ -273,7 +284,11 @@ def sample(out: Path | None, as_json: bool, **given: Any) -> int:
     if out is None and given["game"].strip().lower() == "pricing":
         out = Path("pmbayes-pricing")
     check_folder(out)
-    with working(out.parent if out and out.suffix.lower() == ".nc" else out) as progress:
+    if out is not None and out.suffix.lower() == ".nc":
+        folder: Path | None = draws_file(out).parent
+    else:
+        folder = out = out and report_folder(out, "draws.nc")
+    with working(folder) as progress:
         posterior = _posterior(given)
         if sys.stderr.isatty():  # a spinner that leaves no line behind
             progress("Drawing", 0, 0)
@@ -309,6 +324,7 @@ def simulate(policies: tuple[str, ...], out: Path, as_json: bool, **given: Any) 
 
     With a LOG, each trial starts from its posterior, and draws its truth from that.
     """
+    out = report_folder(out, "trials.nc", "trials.csv", checkpoint="unfinished.sqlite")
     given["checkpoint"] = out / "unfinished.sqlite"
     if not _given("trials"):
         del given["trials"]
@@ -331,6 +347,7 @@ def simulate(policies: tuple[str, ...], out: Path, as_json: bool, **given: Any) 
 @options.seeded
 def experiment(file: str, seed: int, out: Path, as_json: bool, **given: Any) -> int:
     """Simulate the grid of games, truths and policies in a TOML FILE. It resumes too."""
+    out = report_folder(out, "experiment.csv", checkpoint="unfinished.sqlite")
     given |= {"checkpoint": out / "unfinished.sqlite", "seed": seed if _given("seed") else None}
     with working(out) as progress:
         result = pb.experiment(file, progress=progress, **given)
@@ -359,6 +376,7 @@ def experiment(file: str, seed: int, out: Path, as_json: bool, **given: Any) -> 
 @options.common
 def calibrate(game: str, samplers: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
     """Run simulation-based calibration, on GAME, model.py:function, or model.stan with DATA."""
+    out = report_folder(out, "ranks.nc")
     with working(out) as progress:
         subject = game if names_a_model(game) else _game(game)
         result = pb.calibrate(subject, progress=progress, **_unless_empty(samplers), **given)
@@ -376,6 +394,7 @@ def calibrate(game: str, samplers: tuple[str, ...], out: Path, as_json: bool, **
 @options.common
 def audit(game: str, samplers: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> int:
     """Validate samplers at checkpoints along one bandit run."""
+    out = report_folder(out)
     with working(out) as progress:
         result = pb.audit(_game(game), progress=progress, **_unless_empty(samplers), **given)
     return finish(result, out, as_json)
@@ -398,6 +417,7 @@ def compare(
     """
     from pmbayes.problems import with_their_data
 
+    out = report_folder(out)
     with working(out) as progress:
         if names_a_model(given["game"]):
             words = [_subject(given), given.pop("data"), *more, *models]
@@ -418,6 +438,7 @@ def compare(
 def analyze(game: str, truth: list[float] | None, out: Path | None, as_json: bool) -> int:
     """Classify a game as trivial, easy, hard or hopeless."""
     check_folder(out)
+    out = out and report_folder(out)
     with working(out):
         result = pb.analyze(_game(game), truth)
     return finish(result, out, as_json)

@@ -2,19 +2,24 @@
 
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 
+from pmbayes.cli import destination
 from pmbayes.io import files
+from pmbayes.io.folders import Clash
 from pmbayes.report import terminal
 from pmbayes.running import redirected
+
+if TYPE_CHECKING:  # it loads NumPy, which --help does without
+    from pmbayes.results import Result
 
 
 @contextmanager
@@ -69,14 +74,13 @@ def finish(result: Any, out: Path | None, as_json: bool, checkpoint: Path | None
     words = ["pmbayes", *context.obj]
     if result.seed is not None and not any(word.startswith("--seed") for word in words):
         words += ["--seed", str(result.seed)]
-    result, written = replace(result, command=shlex.join(words)), None
+    inputs = result.inputs | destination.inputs()
+    result, written = replace(result, command=shlex.join(words), inputs=inputs), None
     if out is not None and result.verb == "sample" and out.suffix.lower() == ".nc":
         result.save_draws(out)
         written = f"Draws: {out}"
     elif out is not None:
-        with working(None) as progress:
-            progress("Writing the report", 0, 0)
-            written = f"Report: {result.save(out, context.meta['figures'])}"
+        written = f"Report: {_saved(result, out, context.meta['figures'])}"
     if as_json:
         click.echo(files.to_json(result.to_dict()), nl=False)
     else:
@@ -90,3 +94,24 @@ def finish(result: Any, out: Path | None, as_json: bool, checkpoint: Path | None
     if checkpoint is not None:
         checkpoint.unlink(missing_ok=True)
     return getattr(result, "exit_status", 0)
+
+
+def _saved(result: "Result", out: Path, figures: Sequence[str]) -> Path:
+    """Save the report, and return its page.
+
+    A clash that shows only now, as with a file made during the run, must not cost the run.
+    """
+    clashes = []
+    with working(None) as progress:
+        progress("Writing the report", 0, 0)
+        for folder in (out, *destination.beside(out)):
+            try:
+                page = result.save(folder, figures)
+                break
+            except Clash as clash:
+                clashes.append(clash)
+        else:
+            raise clashes[0]
+    if clashes:
+        destination.announce(clashes[0], page.parent)
+    return page

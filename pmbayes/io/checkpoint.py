@@ -13,9 +13,11 @@ import numpy as np
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError
 from pmbayes.io import files
+from pmbayes.io.folders import Clash
 from pmbayes.names import digest
 
 _TABLE = "trials (key, trial, curves, PRIMARY KEY (key, trial))"
+_ADVICE = "name another file"
 _OPENING = re.compile(rb'\{\s*"format_version": 1,\s*"cells"')  # of a suite's file
 
 
@@ -41,7 +43,7 @@ def opened(path: files.PathLike | None) -> Iterator[Checkpoint]:
     """The checkpoint at `path`, made if need be; one in memory if there is no path."""
     if path is not None:
         files.check_writable(Path(path).parent)
-        _check_ours(Path(path))
+        _check_trials(Path(path))
         Path(path).parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path or ":memory:", isolation_level=None)) as database:
@@ -60,7 +62,17 @@ def opened(path: files.PathLike | None) -> Iterator[Checkpoint]:
         raise InputError(f"{path}: cannot use this checkpoint ({error})") from None
 
 
-def _check_ours(path: Path) -> None:
+def check(path: Path) -> None:
+    """Raise `Clash` if a command's checkpoint cannot stand at `path`, as another file does."""
+    if path.is_symlink() or path.is_dir():
+        raise Clash(f"{path} is not a pmbayes checkpoint")
+    if path.suffix == ".json":
+        _cells(path)
+    else:
+        _check_trials(path)
+
+
+def _check_trials(path: Path) -> None:
     """Refuse any other file, and leave it as it is."""
     if not path.exists() or (path.is_file() and not path.stat().st_size):
         return
@@ -73,9 +85,7 @@ def _check_ours(path: Path) -> None:
     except sqlite3.Error:
         schema = []
     if schema != [(f"CREATE TABLE {_TABLE}",)]:
-        raise InputError(
-            f"{path}: not a whole pmbayes checkpoint, so it is left as it is; name another file"
-        )
+        raise Clash(f"{path}: not a whole pmbayes checkpoint, so it is left as it is", _ADVICE)
     files.check_version(version, path)
 
 
@@ -90,20 +100,7 @@ class Cells:
         if path is None:
             return
         files.check_writable(Path(path).parent)
-        if not Path(path).exists():
-            return
-        with files.reading(path) as file:
-            content = file.read_bytes()
-        try:
-            saved = json.loads(content)
-            version, rows = saved["format_version"], dict(saved["cells"])
-            checksums = saved.get("checksums", {key: digest(row) for key, row in rows.items()})
-            self.rows = {key: row for key, row in rows.items() if checksums.get(key) == digest(row)}
-        except (ValueError, LookupError, TypeError, AttributeError):
-            if _OPENING.match(content):
-                return
-            raise InputError(f"{path}: not a suite's checkpoint; name another file") from None
-        files.check_version(version, path)
+        self.rows = _cells(Path(path))
 
     def add(self, rows: dict[str, dict[str, Any]]) -> None:
         """Store more."""
@@ -112,3 +109,23 @@ class Cells:
             cells = files.plain({"cells": self.rows})["cells"]
             checksums = {key: digest(row) for key, row in cells.items()}
             files.write({Path(self._path): files.to_json({"cells": cells, "checksums": checksums})})
+
+
+def _cells(path: Path) -> dict[str, dict[str, Any]]:
+    """The sound rows of a suite's checkpoint. Any other file is refused."""
+    if not path.exists():
+        return {}
+    with files.reading(path):
+        content = path.read_bytes()
+    try:
+        saved = json.loads(content)
+        version, rows = saved["format_version"], dict(saved["cells"])
+        checksums = saved.get("checksums", {key: digest(row) for key, row in rows.items()})
+    except (ValueError, LookupError, TypeError, AttributeError):
+        if _OPENING.match(content):
+            return {}
+        raise Clash(f"{path}: not a suite's checkpoint", _ADVICE) from None
+    files.check_version(version, path)
+    if not set(saved) <= {"format_version", "cells", "checksums"}:
+        raise Clash(f"{path}: not a suite's checkpoint", _ADVICE)
+    return {key: row for key, row in rows.items() if dict(checksums).get(key) == digest(row)}

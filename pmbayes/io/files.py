@@ -8,6 +8,7 @@ import tempfile
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,10 +23,32 @@ FORMAT_VERSION = 1
 PathLike = str | os.PathLike[str]
 Content = str | Callable[[Path], object]
 
+_READ: ContextVar[set[Path] | None] = ContextVar("files read", default=None)
+
+
+@contextmanager
+def noting_reads() -> Iterator[set[Path]]:
+    """Yield the set of the files that are read meanwhile, which a report must leave as they are."""
+    outer, read = _READ.get(), set[Path]()
+    token = _READ.set(read)
+    try:
+        yield read
+    finally:
+        _READ.reset(token)
+        if outer is not None:
+            outer |= read
+
+
+def note_read(path: PathLike) -> None:
+    """Count `path` among the files that were read."""
+    if (read := _READ.get()) is not None:
+        read.add(Path(path).absolute())
+
 
 @contextmanager
 def reading(path: PathLike) -> Iterator[Path]:
     """Turn the failures of reading `path` into messages that name it."""
+    note_read(path)
     try:
         yield Path(path)
     except UnicodeDecodeError:
@@ -84,10 +107,7 @@ def write(contents: Mapping[Path, Content]) -> None:
                 raise InputError(f"cannot write {target}: it is a folder")
             target.parent.mkdir(parents=True, exist_ok=True)
             staged[target] = draft = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
-            if isinstance(content, str):
-                draft.write_text(content, encoding="utf-8", newline="")
-            else:
-                content(draft)
+            fill(draft, content)
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
             if target.exists():
@@ -99,6 +119,14 @@ def write(contents: Mapping[Path, Content]) -> None:
     finally:
         for draft in staged.values():
             draft.unlink(missing_ok=True)
+
+
+def fill(path: Path, content: Content) -> None:
+    """Write one content straight to `path`."""
+    if isinstance(content, str):
+        path.write_text(content, encoding="utf-8", newline="")
+    else:
+        content(path)
 
 
 def check_writable(folder: Path) -> None:

@@ -1,39 +1,183 @@
-"""Which files of a report's folder an earlier run wrote."""
+"""A report's folder, in which pmbayes replaces only what it wrote itself and has not just read.
 
+The last line of report.html lists the folder's files with their checksums, so a file that was
+added or edited since is known to be the user's. Where that list is missing, as in the folders of
+earlier releases, our files are known by the marks inside them.
+"""
+
+import hashlib
 import json
+import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
-from pmbayes.io import netcdf
+from pmbayes.errors import InputError
+from pmbayes.io import files, netcdf, paths
 
+PAGE, RECORD = "report.html", "report.json"
 MAKER = "pmbayes, for its report"  # in the metadata of a figure that stands beside one
+_LIST = "<!-- pmbayes wrote: {} -->\n"
+_LISTED = re.compile(rb"<!-- pmbayes wrote: (\{.*\}) -->\n")
 _FILE_OF_KEY = {"sampler": "draws.nc", "reference": "reference.nc"}  # keys of report.json
-_DRAWS = re.compile(r"(reference|draws(-\d+-.*)?)\.nc")
+# These would be taken for those of the next report, so it removes them. Tables stay.
+_DRAWS_OR_FIGURE = re.compile(r"(reference|draws(-\d+-.*)?)\.nc|figure-.*")
+_OTHER_DATA = re.compile(r"(trials|ranks)\.nc|(trials|suite|summary|experiment)\.csv")
+_SAMPLED = {"posterior", "log_likelihood", "posterior_predictive", "observed_data"}
 
 
-def stale(folder: Path, rewritten: Collection[str]) -> list[Path]:
-    """Draws and figures that will not be `rewritten`, known by their names and our mark inside.
+class Clash(InputError):
+    """Writing would replace or remove an input, or a file that is not pmbayes's."""
 
-    A file that the folder's report does not account for may be a user's copy, and is not listed.
+    def __init__(self, reason: str, advice: str = "save it elsewhere") -> None:
+        super().__init__(reason, advice)
+        self.reason, self.advice = reason, advice
+
+    def __str__(self) -> str:
+        return f"{self.reason}; {self.advice}"
+
+
+def draws_name(number: int, sampler: str) -> str:
+    """The name of the file for one sampler's draws."""
+    words = re.sub(r"[^A-Za-z0-9]+", "-", paths.without_absolute(sampler)).strip("-")
+    return f"draws-{number}-{words[-40:]}.nc"
+
+
+def check(folder: Path, names: Collection[str], inputs: Collection[Path]) -> None:
+    """Raise `Clash` unless a report can go into `folder`. Its files' `names` may be patterns."""
+    _check(folder, names, inputs, _ours(folder))
+
+
+def write(
+    folder: Path, page: str, contents: Mapping[str, files.Content], inputs: Collection[Path]
+) -> None:
+    """Write a page and the files beside it, and remove the earlier report's draws and figures."""
+    ours = _ours(folder)
+    _check(folder, [PAGE, *contents], inputs, ours)
+    stale = [name for name in ours if name not in contents and _DRAWS_OR_FIGURE.fullmatch(name)]
+    checksums = {name: checksum for name, checksum in ours.items() if name not in stale}
+
+    def write_listed(name: str, draft: Path) -> None:
+        files.fill(draft, contents[name])
+        checksums[name] = _checksum(draft)
+
+    def write_page(draft: Path) -> None:
+        text = page.rstrip("\n") + "\n"
+        checksums[PAGE] = hashlib.sha256(text.encode()).hexdigest()
+        files.fill(draft, text + _LIST.format(json.dumps(checksums)))
+
+    listed = {folder / name: partial(write_listed, name) for name in contents}
+    files.write({**listed, folder / PAGE: write_page})
+    for name in stale:
+        (folder / name).unlink(missing_ok=True)
+
+
+def check_draws_file(path: Path, inputs: Collection[Path]) -> None:
+    """Raise `Clash` unless `path` is free, or holds only the draws of an earlier `sample`."""
+    if _is_among(path, inputs):
+        raise Clash(f"{path} is an input, and the draws would replace it")
+    if _is_free(path) or path.is_dir():  # `files.write` has its own words for a folder
+        return
+    with suppress(OSError, ValueError, KeyError), netcdf.opened(path) as tree:
+        is_plain = set(tree.children) <= _SAMPLED and len(tree["posterior"].data_vars) == 1
+        if is_plain and {"pmbayes_format_version", "exact"} <= set(tree["posterior"].attrs):
+            return
+    raise Clash(f"{path} is not a file that sample wrote, and the draws would replace it")
+
+
+def holds(folder: Path, inputs: Collection[Path]) -> bool:
+    """Whether one of `inputs` is the folder or lies in it, under any of their names."""
+    parents = {up for path in inputs for up in (*path.absolute().parents, *path.resolve().parents)}
+    return _is_among(folder, [*inputs, *parents])
+
+
+def _check(
+    folder: Path, names: Collection[str], inputs: Collection[Path], ours: Collection[str]
+) -> None:
+    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        # Where the disk ignores letter case, Report.html is report.html.
+        spellings = [path.name, *([path.name.lower()] if _ignores_case(path) else [])]
+        is_replaced = any(fnmatchcase(own, name) for own in spellings for name in names)
+        is_removed = path.name in ours and _DRAWS_OR_FIGURE.fullmatch(path.name)
+        if (is_replaced or is_removed) and _is_among(path, inputs):
+            raise Clash(f"{path} is an input, and a new report there would replace it")
+        if is_replaced and path.name not in ours and not _is_free(path):
+            raise Clash(
+                f"{path} was not written by pmbayes, or was changed since, and a report there "
+                "could replace it"
+            )
+
+
+def _ignores_case(path: Path) -> bool:
+    return _is_among(path.with_name(path.name.lower()), [path])
+
+
+def _is_free(path: Path) -> bool:
+    """Whether nothing would be lost there. An empty file is how `mktemp` reserves a name."""
+    if path.is_symlink():
+        return False
+    return not path.exists() or (path.is_file() and not path.stat().st_size)
+
+
+def _is_among(path: Path, others: Collection[Path]) -> bool:
+    for other in others:
+        with suppress(OSError):
+            if os.path.samefile(path, other):
+                return True
+    return False
+
+
+def _ours(folder: Path) -> dict[str, str]:
+    """The files that are as pmbayes wrote them, with their checksums. A link is never ours."""
+    if not folder.is_dir():
+        return {}
+    plain = {path.name: path for path in folder.iterdir() if path.is_file()}
+    plain = {name: path for name, path in plain.items() if not path.is_symlink()}
+    page = b""
+    with suppress(OSError, KeyError):
+        page = plain[PAGE].read_bytes()
+    if not (match := _LISTED.search(page)):
+        return {name: _checksum(plain[name]) for name in _marked(plain)}
+    with suppress(OSError, ValueError):
+        listed = json.loads(match[1])
+        now = {name: _checksum(plain[name]) for name in listed.keys() & plain.keys()}
+        now[PAGE] = hashlib.sha256(page.replace(match[0], b"")).hexdigest()
+        return {name: now[name] for name in listed if now.get(name) == listed[name]}
+    return {}
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _marked(plain: Mapping[str, Path]) -> list[str]:
+    """Our files among those of a folder that has no list of them.
+
+    Draws and figures that its report.json does not account for may be a user's copies.
     """
-    try:
-        report = json.loads((folder / "report.json").read_bytes())
-        draws = [entry["file"] for entry in report.get("samplers", {}).values() if "file" in entry]
-        draws += [name for key, name in _FILE_OF_KEY.items() if key in report]
-        figures = report.get("figures", [])
-    except (OSError, ValueError, AttributeError, TypeError):
-        return []
-    written = []
-    for path in folder.iterdir():
-        with suppress(OSError, ValueError):
-            if path.is_symlink() or path.name in rewritten:
-                continue
-            if path.name in figures and MAKER.encode() in path.read_bytes():
-                written.append(path)
-            elif path.name in draws and _DRAWS.fullmatch(path.name):
-                with netcdf.opened(path) as tree:
-                    if any(node.attrs.get("pmbayes_format_version") for node in tree.subtree):
-                        written.append(path)
-    return written
+    names = [PAGE]
+    with suppress(OSError, ValueError, LookupError, AttributeError, TypeError):
+        report = json.loads(plain[RECORD].read_bytes())
+        if "format_version" in report and "pmbayes" in report["versions"]:
+            names += [RECORD, "suite.tex", "ess.tex", *filter(_OTHER_DATA.fullmatch, plain)]
+            names += [name for key, name in _FILE_OF_KEY.items() if key in report]
+            names += report.get("figures", [])
+            names += [own["file"] for own in report.get("samplers", {}).values() if "file" in own]
+    return [name for name in names if name in plain and _has_mark(plain[name])]
+
+
+def _has_mark(path: Path) -> bool:
+    with suppress(OSError, ValueError):
+        if path.suffix == ".nc":
+            with netcdf.opened(path) as tree:
+                return any(node.attrs.get("pmbayes_format_version") for node in tree.subtree)
+        if path.suffix == ".csv":
+            with path.open("rb") as file:
+                return file.readline().endswith(b",format_version\n")
+        marks = {".html": 'name="pmbayes-format-version"', ".json": "pmbayes", ".tex": "% pmbayes"}
+        return marks.get(path.suffix, MAKER).encode() in path.read_bytes()
+    return False

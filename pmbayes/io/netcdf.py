@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pmbayes.errors import InputError, describe
-from pmbayes.io import files
+from pmbayes.io import files, paths
 
 
 def write(path: Path, groups: dict[str, Any]) -> None:
@@ -20,6 +20,8 @@ def image(groups: dict[str, Any]) -> bytes:
     import xarray
 
     tree = xarray.DataTree.from_dict(groups)
+    for node in tree.subtree:
+        node.attrs = paths.without_absolute(dict(node.attrs))
     with io.BytesIO() as memory:
         tree.to_netcdf(memory, engine="h5netcdf")
         tree.children = {}  # a tree's cycles would hold its arrays until the next collection

@@ -14,7 +14,7 @@ from pmbayes.compat import inference_data
 from pmbayes.errors import SamplerError
 from pmbayes.games import Game
 from pmbayes.games.catalogue import is_pricing
-from pmbayes.io import files, netcdf
+from pmbayes.io import files, folders, netcdf
 from pmbayes.pricing import demand, doubts
 from pmbayes.pricing.demand import Band, Pricing
 from pmbayes.pricing.segments import Contrast, Segment, contrasts, favoured_over
@@ -81,7 +81,8 @@ class Summary(Result):
         return inference_data(self.drawn.groups())
 
     def save_draws(self, path: files.PathLike) -> None:
-        """Write the draws alone, as netCDF."""
+        """Write the draws alone, as netCDF. It replaces no file but one that it wrote itself."""
+        folders.check_draws_file(Path(path), self.inputs)
         files.write({Path(path): self._attachments()["draws.nc"]})
 
     def _attachments(self) -> dict[str, files.Content]:

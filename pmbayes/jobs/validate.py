@@ -1,6 +1,5 @@
 """`validate` and `judge`: do these samplers, or these draws, come from this posterior?"""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +13,7 @@ from pmbayes.aside import aside
 from pmbayes.calls import recorded
 from pmbayes.compat import inference_data
 from pmbayes.errors import InputError, listing, unknown
-from pmbayes.io import draws as readers, files, netcdf
+from pmbayes.io import draws as readers, files, folders, netcdf
 from pmbayes.io.draws import Column, renaming
 from pmbayes.judging import regret
 from pmbayes.judging.assessment import Assessment
@@ -338,8 +337,7 @@ def _with_files(assessed: dict[str, Assessment]) -> dict[str, Assessment]:
     """Each that has draws, with the name under which they are saved."""
     drawn = [name for name, own in assessed.items() if own.p is not None]
     for number, name in enumerate(drawn, 1):
-        file = f"draws-{number}-{re.sub(r'[^A-Za-z0-9]+', '-', name).strip('-')[-40:]}.nc"
-        assessed[name] = replace(assessed[name], file=file)
+        assessed[name] = replace(assessed[name], file=folders.draws_name(number, name))
     return assessed
 
 

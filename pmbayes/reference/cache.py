@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import re
 import zlib
 from contextlib import suppress
 from dataclasses import asdict, fields
@@ -24,6 +25,8 @@ from pmbayes.stats.convergence import ChainStatistics
 BYTES = 1_000_000_000  # of all entries; those used longest ago go first
 _LIBRARIES = ("pymc", "pytensor", "nutpie", "numba", "numpy", "scipy", "arviz")
 _ARRAYS = ("p", "energy", "diverging", "labels")
+# A killed process may leave a draft, which has a prefix.
+_ENTRY = re.compile(r"(\.[0-9a-f]{8}\.)?reference-[0-9a-f]{32}\.npz")
 _CHECKSUM = 32  # bytes of SHA-256, which stand before the archive
 
 
@@ -73,7 +76,9 @@ def store(path: Path, reference: Reference) -> None:
     with suppress(InputError):  # a full disk costs the next run time, and this one nothing
         files.write({path: lambda draft: draft.write_bytes(content)})
     entries = []
-    for file in path.parent.glob("*reference-*.npz"):  # a killed process may leave a draft
+    for file in path.parent.glob("*reference-*.npz"):
+        if not _ENTRY.fullmatch(file.name):  # the folder may be one that the user keeps files in
+            continue
         with suppress(OSError):
             entries.append((file.stat().st_mtime, file.stat().st_size, file))
     total = 0
