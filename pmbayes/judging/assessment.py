@@ -7,17 +7,17 @@ import numpy as np
 
 from pmbayes.arrays import Floats, Ints
 from pmbayes.errors import listing, trace
+from pmbayes.judging import diagnosis
 from pmbayes.judging.decision import Case, Verdict, decide
 from pmbayes.judging.judge import Judge
 from pmbayes.judging.regret import NoRegret, Regret
 from pmbayes.records import Hidden, Merged, Omitted, Record, unpack
-from pmbayes.reference.health import Problem, of_fit
+from pmbayes.reference.health import Problem
 from pmbayes.samplers.chains import Chains
 from pmbayes.stats import distances
 from pmbayes.stats.chains import LEAST_LENGTH, joined
-from pmbayes.stats.convergence import ChainStatistics
+from pmbayes.stats.convergence import ChainStatistics, distinct_draws
 from pmbayes.stats.distances import Distances
-from pmbayes.stats.ess import distinct_size
 from pmbayes.stats.verdict import Tolerance
 from pmbayes.targets import variables
 from pmbayes.targets.given import Given
@@ -38,7 +38,7 @@ class Assessment(Verdict, Record):
     ess, ess_used : float or None
         ArviZ's least bulk or tail ESS, with a repeated draw counted once; and the least that the
         verdict used, after cuts for what ArviZ cannot see.
-    diagnosis : the problems that `diagnose` finds in its chains
+    diagnosis : the problems that `diagnose` finds in its chains, or in an approximation's runs
     missing, extra : the variables that only the reference has, and only the draws
     extra_loss : float or None
         The posterior expected loss of one round played on these draws, less that of one played
@@ -122,14 +122,17 @@ def of_draws(judge: Judge, name: str, given: Given, rng: np.random.Generator) ->
     if case.broken or not p.size or joined(p).shape[1] < LEAST_LENGTH:
         return assessment
     p = target.tidy(p)
-    distinct = case.evidence.draws.distinct if case.evidence else distinct_size(p)
-    statistics = ChainStatistics.of(p).at_most(distinct, p[..., 0].size)
+    distinct = case.evidence.draws.distinct if case.evidence else distinct_draws(p)
+    statistics = ChainStatistics.of(p, least_chains=2).at_most(distinct, p[..., 0].size)
+    sorted_by = target.order.names if target.order else ()
     assessment = replace(
         assessment,
         p=p,
         columns=columns,
         given=given,
-        diagnosis=of_fit(p, statistics, judge.names[columns].tolist(), given.steps),
+        diagnosis=diagnosis.problems(
+            given, p, statistics, judge.names[columns].tolist(), sorted_by
+        ),
         ess=statistics.ess,
         statistics=statistics.among(columns, reference.p.shape[-1]),
         prob_best=target.game.prob_best(p) if target.game else None,

@@ -1,11 +1,11 @@
 """The standards that chains must meet, where they fall short, and what to do about it.
 
-A reference is held to posteriordb's. A user's own fit is held to that of Vehtari et al. (2021),
-less what chance alone gives among its many variables. Each test is written so that NaN fails it.
+A reference is held to posteriordb's. `judging/diagnosis.py` holds a user's own fit to another, with
+the same tests. Each test is written so that NaN fails it.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,14 +14,14 @@ from scipy.special import ndtri
 from pmbayes.arrays import Bools, Floats, Ints
 from pmbayes.errors import listing
 from pmbayes.records import Hidden
-from pmbayes.stats import disagreement, mixing
+from pmbayes.stats import disagreement, mixing, transients
 from pmbayes.stats.chains import LEAST_LENGTH, joined, untangled
-from pmbayes.stats.convergence import ChainStatistics, steady_rhat
-from pmbayes.stats.ess import distinct_size
+from pmbayes.stats.convergence import ChainStatistics, distinct_draws, steady_rhat
+from pmbayes.stats.transients import Stretch
 
 CHAINS, RHAT, ESS, EFMI = 4, 1.01, 10_000, 0.2
 GIVEN_ESS = 1_000  # for draws that we did not make, and so cannot make more of
-FIT_ESS = 400  # for a fit that is no reference
+ONCE_SORTED = 1.02  # the R-hat under which an exchange of labels explains a disagreement
 APART = 1.1  # an R-hat from which on chains are in different places, and not merely short
 _SETTLED = 20  # the ESS within a chain, under which it may be apart only because it is slow
 _CHANCE = 0.002  # that a sound fit is faulted for its R-hat, or a variable blamed for divergences
@@ -29,7 +29,6 @@ _NOISE = 1.5  # the factor by which the ESS within chains must pass the limit, t
 _MARGIN = 1.3  # on the draws that are advised, as an ESS is itself uncertain
 _AS_TELLING = 0.9  # times the largest correlation, from which on a variable is named with the first
 _DOMINANT = 0.5  # a correlation with the energy
-_DEEP = 0.01  # the share of the transitions that may stop at the greatest tree depth
 _NAMED = 3  # variables in a message
 _REPARAMETRISE = "Reparametrise the model: a hierarchy may need its non-centred form"
 
@@ -41,8 +40,9 @@ class Problem:
     Attributes
     ----------
     text, remedy : what is wrong, and what to do
-    kind : "not_finite", "label_switching", "chains_apart", "rhat", "ess", "divergences", "efmi",
-        "tree_depth", "layout", or for a reference, "modes"
+    kind : "not_finite", "label_switching", "chains_apart", "log_density", "warm_up", "excursion",
+        "frozen", "rhat", "ess", "divergences", "efmi", "tree_depth" or "layout"; for an
+        approximation, "pareto_k", "approximation" or "runs_apart"; and for a reference, "modes"
     variables : those at fault, the worst first
     final : whether no longer run can cure it
     """
@@ -52,20 +52,6 @@ class Problem:
     kind: str = "modes"
     variables: Sequence[str] = ()
     final: Hidden[bool] = False
-
-
-def of_fit(
-    p: Floats, statistics: ChainStatistics, names: Sequence[str], steps: Mapping[str, np.ndarray]
-) -> list[Problem]:
-    """All that is wrong with draws (chain, draw, column), and with the `steps` that made them."""
-    energy = steps.get("energy")
-    problems = list(of_nuts(p, names, steps.get("diverging", np.zeros(0, bool)), energy))
-    problems += of_chains(p, statistics, names, FIT_ESS, allow_for_chance=True)
-    if (share := np.mean(steps.get("at_max_depth", False))) >= _DEEP:
-        text = f"{share:.0%} of the transitions stopped at the greatest tree depth"
-        remedy = "Rescale or decorrelate the variables, or raise max_treedepth"
-        problems.append(Problem(text, remedy, "tree_depth"))
-    return [*of_layout(p), *problems]
 
 
 def of_layout(p: Floats) -> Iterator[Problem]:
@@ -83,12 +69,11 @@ def of_chains(
     least_ess: float,
     *,
     allow_for_chance: bool = False,
+    sorted_by: Sequence[str] = (),
 ) -> Iterator[Problem]:
     """Of draws (chain, draw, column): whether the chains agree, and are worth enough."""
-    names = names or [f"column {k + 1}" for k in range(p.shape[-1])]
-    if len(broken := np.flatnonzero(~np.isfinite(statistics.mean))):
-        text, remedy = "draws that are NaN or infinite", "Leave those variables out with --var"
-        yield _naming(names, broken, text, remedy, "not_finite")
+    names = names or _numbered(p)
+    yield from of_values(np.isfinite(statistics.mean), names)
     if not (varies := statistics.ess_bulk > 0).any():
         remedy = "Nothing in it varies, so it holds no posterior"
         yield Problem(f"R-hat nan, not within {RHAT}", remedy, "rhat")
@@ -103,84 +88,166 @@ def of_chains(
     beyond_chance = ~(rhat <= disagreement.rhat_by_chance(within, len(p), chance))
     apart = beyond_chance & (rhat >= APART) & (within >= _SETTLED * len(p))
     if allow_for_chance:
-        slow &= (np.minimum(within, distinct_size(p)) < _NOISE * least_ess) | beyond_chance
+        slow &= (np.minimum(within, distinct_draws(p)) < _NOISE * least_ess) | beyond_chance
         disagrees &= beyond_chance | slow
     slow &= ~(apart & allow_for_chance)
-    yield from _disagreements(p, names, np.where(disagrees, rhat, 1), apart)
+    yield from _disagreements(p, names, np.where(disagrees, rhat, 1), apart, sorted_by)
     if slow.any():
-        columns = _worst_first(slow, -ess)
+        columns = worst_first(slow, -ess)
         text, remedy = f"ESS {ess[columns[0]]:,.0f}, short of {least_ess:,.0f}", "Draw more"
         if not apart.any():
             length = _rounded_up(_MARGIN * p.shape[1] * least_ess / ess[columns[0]])
             remedy = f"Draw about {length:,} per chain"
         remedy += ", or reparametrise what mixes slowly"
-        yield _naming(names, columns, text, _plain_remedy(p[..., columns[0]]) or remedy, "ess")
+        yield naming(names, columns, text, plain_remedy(p[..., columns[0]]) or remedy, "ess")
 
 
 def _disagreements(
-    p: Floats, names: Sequence[str], rhat: Floats, apart: Bools
+    p: Floats, names: Sequence[str], rhat: Floats, apart: Bools, sorted_by: Sequence[str]
 ) -> Iterator[Problem]:
     def problem(columns: Bools, remedy: str, kind: str) -> Problem:
-        worst = _worst_first(columns, rhat)
+        worst = worst_first(columns, rhat)
         how = disagreement.which_chains(p[..., worst[0]], names[worst[0]])
         text = f"R-hat {rhat[worst[0]]:.3f}, not within {RHAT}"
         if kind != "label_switching":
-            remedy = _plain_remedy(p[..., worst[0]]) or remedy
-        return _naming(names, worst, text, remedy, kind, f": {how}")
+            remedy = plain_remedy(p[..., worst[0]]) or remedy
+        return naming(names, worst, text, remedy, kind, f": {how}")
 
     left = ~(rhat <= RHAT)
     roots = np.array([name.partition("[")[0] for name in names])
-    if exchanged := _exchanged(p, roots, rhat):
+    exchanged = [root for root in _exchanged(p, roots, rhat) if root not in sorted_by]
+    mirrored = np.zeros(len(names), bool)
+    if exchanged or sorted_by:
+        for k in np.flatnonzero(left & ~np.isin(roots, [*exchanged, *sorted_by])):
+            mirrored[k] = disagreement.rhat_once_mirrored(p[..., k]) < ONCE_SORTED
+    if exchanged:
         count = (roots == exchanged[0]).sum()
         carried = [root for root in dict.fromkeys(roots) if (roots == root).sum() == count]
+        listed = ",".join(dict.fromkeys([*sorted_by, *exchanged, *carried]))
+        how = f"sort by the whole list {listed}" if sorted_by else f"add --sort {listed}"
         remedy = (
             "The labels are exchanged: the chains agree once the components are sorted. If they "
-            f"mean nothing, add --sort {','.join(dict.fromkeys([*exchanged, *carried]))}, or "
-            "order them in the model"
+            f"mean nothing, {how}, or order them in the model"
         )
         yield problem(left & np.isin(roots, exchanged), remedy, "label_switching")
-        left &= ~np.isin(roots, exchanged)
+    if mirrored.any():
+        share = names[worst_first(mirrored, rhat)[0]]
+        remedy = (
+            f"Where the labels are exchanged, {share} becomes 1 − {share}. Keep both weights as "
+            "one vector, which can be sorted with the components"
+        )
+        if not sorted_by:
+            remedy += ". diagnose itself turns it when it sorts them"
+        yield problem(mirrored, remedy, "label_switching")
+    left &= ~np.isin(roots, exchanged) & ~mirrored
     if (left & apart).any():
         remedy = (
             "The chains are in different places, so more draws will not help. Identify the model, "
-            "or use --sort if its components can be exchanged"
+            "or look for several modes"
         )
         yield problem(left & apart, remedy, "chains_apart")
     if (left & ~apart).any():
         yield problem(left & ~apart, "Run the chains for longer", "rhat")
 
 
-def _plain_remedy(series: Floats) -> str:
+def of_values(finite: Bools, names: Sequence[str]) -> Iterator[Problem]:
+    """The columns that are not `finite` throughout."""
+    if len(broken := np.flatnonzero(~finite)):
+        remedy = "Find their cause in the model, or leave those variables out"
+        yield naming(names, broken, "draws that are NaN or infinite", remedy, "not_finite")
+
+
+def of_transients(
+    p: Floats, names: Sequence[str], known: Sequence[Problem] = (), *, named: bool = True
+) -> Iterator[Problem]:
+    """Warm-up that was left in, and excursions that no `known` exchange of labels explains.
+
+    Unless `named`, the columns are no variables, and the problems list none.
+    """
+    if p.shape[1] < LEAST_LENGTH:
+        return
+    names = names or _numbered(p)
+    switched = {name for x in known if x.kind == "label_switching" for name in x.variables}
+    starts, visits = dict[int, Stretch](), dict[int, Stretch]()
+    for k in np.flatnonzero(np.isfinite(p).all(axis=(0, 1))).tolist():
+        series = np.ascontiguousarray(p[..., k])
+        if start := transients.warm_up(series):
+            starts[k] = start
+        elif names[k] not in switched and (visit := transients.excursion(series)):
+            visits[k] = visit
+    for kind, found in (("warm_up", starts), ("excursion", visits)):
+        if not found:
+            continue
+        columns = sorted(found, key=lambda k: -found[k].harm)
+        worst, series, name = found[columns[0]], p[..., columns[0]], names[columns[0]]
+        if kind == "warm_up":
+            text, how = "warm-up that was left in", f"starts as far out as {worst.furthest:.3g}"
+            remedy = _discard(max(start.last for start in starts.values()) + 1)
+        else:
+            text = f"an excursion of chain {worst.chain + 1}"
+            how = (
+                f"goes as far as {worst.furthest:.3g} in draws {worst.first + 1:,} to "
+                f"{worst.last + 1:,}"
+            )
+            remedy = (
+                "One visit cannot show how much mass lies there. Look at those draws for another "
+                "mode or a numerical fault, and run more chains"
+            )
+        more = (
+            f": {name} {how}, which takes its mean and sd from {worst.usual[0]:.3g} and "
+            f"{worst.usual[1]:.3g} to {series.mean():.3g} and {series.std():.3g}"
+        )
+        yield naming(names, np.array(columns if named else [], int), text, remedy, kind, more)
+
+
+def explained_by(causes: Sequence[Problem], problems: Sequence[Problem]) -> list[Problem]:
+    """The `causes`, and those `problems` that are more than their effect on R-hat and ESS."""
+    covered = {name for cause in causes for name in cause.variables}
+    effects = [x for x in problems if x.kind in ("rhat", "ess") and x.variables]
+    effects = [x for x in effects if covered.issuperset(x.variables)]
+    return [*causes, *(x for x in problems if x not in effects)]
+
+
+def _discard(far: int) -> str:
+    """Twice the draws that are far away, since a chain takes a while more to settle."""
+    return f"The chains start far away. Discard their first {max(2 * far, 10):,} draws as warm-up"
+
+
+def plain_remedy(series: Floats) -> str:
     """For a (chain, draw) series whose problem has a cause that a trace plot would show."""
     if len(disagreement.stuck(series)):
         return "That chain is stuck. Check its starting point and its step size"
     if count := disagreement.warm_up(series):
-        return f"The chains start far away. Discard their first {2 * count:,} draws as warm-up"
+        return _discard(count)
     return ""
 
 
 def _exchanged(p: Floats, roots: np.ndarray, rhat: Floats) -> list[str]:
     """The variables whose chains disagree, but agree once each draw's entries are sorted."""
     exchanged = []
-    for root in dict.fromkeys(roots[_worst_first(rhat >= APART, rhat)]):
+    for root in dict.fromkeys(roots[worst_first(rhat >= APART, rhat)]):
         entries = (roots == root) & (rhat > RHAT)
-        if entries.sum() > 1 and disagreement.rhat_once_sorted(p[..., entries]) < 2 * RHAT - 1:
+        if entries.sum() > 1 and disagreement.rhat_once_sorted(p[..., entries]) < ONCE_SORTED:
             exchanged.append(str(root))
     return exchanged
 
 
 def of_nuts(
-    p: Floats, names: Sequence[str], diverging: Bools, energy: Floats | None
+    p: Floats,
+    names: Sequence[str],
+    diverging: Bools,
+    energy: Floats | None,
+    least_efmi: float = EFMI,
 ) -> Iterator[Problem]:
     """What NUTS itself reports, with the variables that it goes with."""
     if diverging.any():
         yield _divergences(p, names, diverging)
-    if energy is not None and not (efmi := mixing.energy_fraction(energy).min()) >= EFMI:
-        text, columns = f"E-FMI {efmi:.2f}, short of {EFMI}", np.zeros(0, int)
+    if energy is not None and not (efmi := mixing.energy_fraction(energy).min()) >= least_efmi:
+        text, columns = f"E-FMI {efmi:.2f}, short of {least_efmi}", np.zeros(0, int)
         if names and math.isfinite(efmi):
             ties = np.abs(disagreement.correlations(p, mixing.scores(energy)))
-            columns = _worst_first(ties > max(_DOMINANT, _AS_TELLING * ties.max()), ties)
-        yield _naming(names, columns, text, _REPARAMETRISE, "efmi")
+            columns = worst_first(ties > max(_DOMINANT, _AS_TELLING * ties.max()), ties)
+        yield naming(names, columns, text, _REPARAMETRISE, "efmi")
 
 
 def _divergences(p: Floats, names: Sequence[str], diverging: Bools) -> Problem:
@@ -194,7 +261,7 @@ def _divergences(p: Floats, names: Sequence[str], diverging: Bools) -> Problem:
         distinct[np.flatnonzero(diverging)[firsts]] = True
         ties = np.abs(disagreement.correlations(p, distinct))
         by_chance = -ndtri(_CHANCE / (2 * len(ties))) / diverging.size**0.5
-        columns = _worst_first(ties > max(by_chance, _AS_TELLING * ties.max()), ties)
+        columns = worst_first(ties > max(by_chance, _AS_TELLING * ties.max()), ties)
     if not len(columns):
         remedy = "Raise target_accept (Stan's adapt_delta). If they persist, reparametrise"
         return Problem(text, remedy, "divergences")
@@ -206,17 +273,23 @@ def _divergences(p: Floats, names: Sequence[str], diverging: Bools) -> Problem:
     return Problem(text, _REPARAMETRISE, "divergences", [names[k] for k in columns])
 
 
-def _worst_first(chosen: Bools, badness: Floats) -> Ints:
+def worst_first(chosen: Bools, badness: Floats) -> Ints:
+    """The `chosen` columns, in order of falling `badness`."""
     order = np.argsort(-badness, kind="stable")
     return order[chosen[order]]
 
 
-def _naming(
+def naming(
     names: Sequence[str], columns: Ints, text: str, remedy: str, kind: str, more: str = ""
 ) -> Problem:
+    """A problem whose text names the first few of its `columns`, and then says `more`."""
     at_fault = [names[k] for k in columns]
     where = f", in {listing(at_fault, _NAMED)}" if at_fault else ""
     return Problem(text + where + more, remedy, kind, at_fault)
+
+
+def _numbered(p: Floats) -> list[str]:
+    return [f"column {k + 1}" for k in range(p.shape[-1])]
 
 
 def _rounded_up(count: float) -> int:

@@ -187,8 +187,13 @@ class Reference:
             problems.append(Problem(text, "Run more", "layout"))
         problems += health.of_nuts(p, names, self.diverging, self.energy)
         least = health.GIVEN_ESS if self.engine == GIVEN else health.ESS
-        problems += health.of_chains(p, self.gated_statistics, names, least)
-        problems += health.of_layout(p) if self.engine == GIVEN else ()
+        found = list(
+            health.of_chains(p, self.gated_statistics, names, least, sorted_by=self.sorted_by)
+        )
+        if self.engine == GIVEN:
+            far = list(health.of_transients(p, names, found))
+            found = [*health.explained_by(far, found), *health.of_layout(p)]
+        problems += found
         return list({problem.text: problem for problem in problems}.values())
 
     @property

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from pmbayes.arrays import Floats, evenly
 from pmbayes.jobs.diagnose import Diagnosis
+from pmbayes.judging import approximate, diagnosis
 from pmbayes.reference import health
 from pmbayes.report import style
 from pmbayes.report.layout import TRACES, Card, Document, Section, Table, number, sentences
@@ -24,7 +25,32 @@ _TITLES = {
     "efmi": "Energy",
     "tree_depth": "Tree depth",
     "layout": "Chains",
+    "log_density": "Log density",
+    "warm_up": "Warm-up",
+    "excursion": "Excursion",
+    "frozen": "Frozen",
+    "pareto_k": "Pareto k",
+    "approximation": "Approximation",
+    "runs_apart": "Runs apart",
 }
+_CHECKS = {  # in a sentence
+    "rhat": "R-hat",
+    "efmi": "E-FMI",
+    "pareto_k": "Pareto k",
+    "chains_apart": "agreement between chains",
+    "runs_apart": "agreement between runs",
+    "excursion": "excursions",
+}
+_METHODS = {
+    "advi": "ADVI",
+    "fullrank-advi": "full-rank ADVI",
+    "pathfinder": "Pathfinder",
+    "laplace": "a Laplace approximation",
+}
+_NO_PROOF_BY_WEIGHTS = (
+    "Its importance ratios show no problem. That does not prove the draws right: the ratios cannot "
+    "show a mode that the approximation never reaches. To check the draws, run validate."
+)
 _NO_PROOF = (
     "Its own chains show no problem. That does not prove the draws right: all chains may miss the "
     "same mode or share a bias, and the model may not be the one that you meant. To check the "
@@ -37,6 +63,8 @@ def document(result: Diagnosis) -> Document:
     cards = [
         Card(_TITLES[x.kind], "unhealthy", sentences(x.text, x.remedy)) for x in result.problems
     ]
+    if result.approximation:
+        return _of_approximation(result, cards)
     worst, statistics = result.worst_first()[:_ROWS], result.statistics
     forms = {"mean": ".4g", "sd": ".3g", "mcse": ".2g", "rhat": ".3f"}
     forms |= {"ess_bulk": ",.0f", "ess_tail": ",.0f"}
@@ -47,6 +75,7 @@ def document(result: Diagnosis) -> Document:
     ]
     sections = [
         Section("Traces and ranks", f"Of the worst variables. {TRACES}", "chains"),
+        Section("The log density", "Chains in the same place agree in it.", "log_density"),
         Section(
             "Where the divergences lie",
             "Divergences, drawn over the other draws. NUTS cannot explore where they cluster.",
@@ -66,7 +95,7 @@ def document(result: Diagnosis) -> Document:
         Section(
             "The worst variables",
             f"R-hat and ESS are ArviZ's. R-hat should be at most {health.RHAT}, and each ESS at "
-            f"least {health.FIT_ESS}. report.json has every variable.",
+            f"least {diagnosis.ESS}. report.json has every variable.",
             table=Table(header, rows),
         ),
     ]
@@ -75,9 +104,56 @@ def document(result: Diagnosis) -> Document:
         f"chains: {result.chains:,} · draws per chain: {result.draws:,} · scalar variables: "
         f"{len(result.variables):,}",
         cards=cards or [Card("The fit", "healthy", [_NO_PROOF])],
+        lead=_not_checked(result),
         brief=Table(header, rows[:5]),
         sections=sections,
     )
+
+
+def _of_approximation(result: Diagnosis, cards: list[Card]) -> Document:
+    """Without R-hat, ESS and traces, which would all look perfect."""
+    mean, sd = result.statistics.mean, result.statistics.sd
+    rows = [
+        [result.variables[k], number(mean[k], ".4g"), number(sd[k])]
+        for k in result.worst_first()[:_ROWS]
+    ]
+    header, runs = ["variable", "mean", "sd"], result.runs[:_CHAINS]
+    each_run = {
+        "run": [str(k + 1) for k in range(len(runs))],
+        "Pareto k": [number(run.pareto_k, ".2f") for run in runs],
+        "importance ESS": [number(run.ess, ",.0f") for run in runs],
+        "resampled": ["yes" if run.weights is None else "no" for run in runs],
+    }
+    ratios = Section(
+        "Importance ratios",
+        "The model's density over the approximation's, at each draw. They are all equal if it is "
+        f"exact. Pareto k measures their upper tail, and should be at most {approximate.PARETO_K}. "
+        "For resampled draws, it is an estimate of that of the draws before resampling.",
+        "ratios",
+        Table.of(each_run) if runs else None,
+    )
+    method = _METHODS.get(result.approximation or "", result.approximation)
+    shape = "" if result.pareto_k is None else f" · Pareto k: {number(result.pareto_k, '.2f')}"
+    return Document(
+        f"Diagnostics: {result.about.game}",
+        f"draws of {method} · runs: {result.chains:,} · draws per run: {result.draws:,} · scalar "
+        f"variables: {len(result.variables):,}{shape}",
+        cards=cards or [Card("The fit", "healthy", [_NO_PROOF_BY_WEIGHTS])],
+        lead=_not_checked(result),
+        brief=Table(header, rows[:5]),
+        sections=[
+            ratios,
+            Section("The variables", "report.json has every variable.", table=Table(header, rows)),
+        ],
+    )
+
+
+def _not_checked(result: Diagnosis) -> list[str]:
+    """A sentence for each reason."""
+    checks: dict[str, list[str]] = {}
+    for one in result.not_checked:
+        checks.setdefault(one.reason, []).append(_CHECKS.get(one.kind, _TITLES[one.kind].lower()))
+    return [f"Not checked: {', '.join(names)} ({reason})." for reason, names in checks.items()]
 
 
 def _each_chain(result: Diagnosis, shown: list[int]) -> Table:
@@ -97,10 +173,15 @@ def _each_chain(result: Diagnosis, shown: list[int]) -> Table:
 
 def figures(result: Diagnosis) -> dict[str, Figure]:
     """Those that the sampler's records allow."""
+    if result.approximation:
+        return {"ratios": _ratios(result)} if result.runs else {}
     worst, drawn = result.worst_first(), {}
     if worst:
         traces = [pictures.trace(result.variables[k], result.p[..., k]) for k in worst[:_TRACED]]
         drawn["chains"] = chains(traces)
+    density = result.steps.get("log_density")
+    if density is not None and np.isfinite(density).all() and np.ptp(density) > 0:
+        drawn["log_density"] = chains([pictures.trace("log density", density)])
     if result.divergences and worst:
         drawn["divergences"] = _divergences(result, worst)
     if recorded := [key for key in ("energy", "depth") if key in result.steps]:
@@ -108,6 +189,16 @@ def figures(result: Diagnosis) -> dict[str, Figure]:
         for key, axes in zip(recorded, panels, strict=True):
             (_energy if key == "energy" else _depth)(axes, result.steps[key])
     return drawn
+
+
+def _ratios(result: Diagnosis) -> Figure:
+    figure, (axes,) = style.grid(1, 1, 2.0, 4.4)
+    for run in (result.steps["log_density"] - result.steps["log_approx"])[:_CHAINS]:
+        ratios = run[np.isfinite(run)]
+        counts, edges = np.histogram(ratios - np.median(ratios), 40)
+        axes.stairs(counts, edges, color=style.BLUE)
+    axes.set(xlabel="log ratio, less its median", ylabel="draws")
+    return figure
 
 
 def _divergences(result: Diagnosis, worst: list[int]) -> Figure:

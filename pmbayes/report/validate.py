@@ -201,7 +201,8 @@ def _lines(own: Assessment) -> list[str]:
         lines.append("It is an approximation, so this is a finding and not a failure.")
     for problem in own.diagnosis if own.verdict != "match" else ():
         if not (problem.kind == "ess" and own.draws_needed):  # the reason says how many to draw
-            lines += sentences(f"its chains have a problem: {problem.text}", problem.remedy)
+            parts = "runs" if own.given and own.given.approximation else "chains"
+            lines += sentences(f"its {parts} have a problem: {problem.text}", problem.remedy)
     if (second := own.own_density_verdict) and own.own_density_reason != own.reason:
         detail = "" if second == "match" else f" {own.own_density_reason}"
         lines.append(f"Against its own density: {second}.{detail}")

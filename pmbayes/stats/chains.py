@@ -11,6 +11,7 @@ _USUAL = 4  # chains: so few are never taken for steps
 _MANY = 16  # chains, which may be joined end to end if they are too short
 _COLUMNS, _COMPARED = 8, 256  # the columns that are looked at, and the chains
 _BEYOND_CHANCE = 7  # standard errors, since thousands of lags or pairs are searched
+_SPARSE = 0.9  # the share of one value, from which on a few coincidences look like a pattern
 _RISE = 0.08  # of an autocorrelation at one lag, that matters
 _ECHO = 0.25  # of the rise at lag 2, that recurs at lag 3 if lag 1 is antithetic by under 0.75
 _TIMES = 10  # autocorrelation times, that a chain needs to forget its start
@@ -24,7 +25,8 @@ def untangled(p: Floats) -> tuple[Floats, str]:
     if not some.size:
         return p, ""
     ranks = mixing.ranks(some.reshape(-1, some.shape[-1]).T).T.reshape(some.shape)
-    if _turned(ranks):
+    ranks = ranks[..., (ranks == np.median(ranks, axis=(0, 1))).mean(axis=(0, 1)) < _SPARSE]
+    if ranks.size and _turned(ranks):
         return p.swapaxes(0, 1), (
             "Each chain repeats the one before it, as if they shared a seed, or the axes were "
             "(draw, chain) as emcee's are. Give each chain its own seed, and the axes in the order "

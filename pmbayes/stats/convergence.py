@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from pmbayes.arrays import Floats
 from pmbayes.stats import mixing
 from pmbayes.stats.chains import joined
+from pmbayes.stats.ess import distinct_size
 from pmbayes.threads import side_by_side
 
 _FEW_CHAINS = 8  # up to which an ESS of 1,000 leaves R-hat too little noise to matter
@@ -69,6 +70,13 @@ class ChainStatistics:
         table = np.full((6, width), np.nan)
         table[:, columns] = list(vars(self).values())
         return ChainStatistics(*table)
+
+
+def distinct_draws(p: Floats) -> float:
+    """As `distinct_size`, unless every value is whole: indicators and counts repeat by nature."""
+    rows = p.reshape(-1, p.shape[-1])
+    is_continuous = (rows != np.rint(rows)).any(axis=0) & (rows != rows[0]).any(axis=0)
+    return distinct_size(p) if is_continuous.any() else float(len(rows))
 
 
 def steady_rhat(p: Floats, rhat: Floats, limit: float) -> Floats:

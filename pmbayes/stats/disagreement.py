@@ -8,6 +8,7 @@ from pmbayes.errors import listing
 from pmbayes.stats import mixing
 
 _SHOWN = 4  # chains in a message
+_MOVES = 0.1  # the share of its steps at which a chain moves, from which on it is no rare event
 _FAR = 4.0  # sd from where chains settle, at which they are still warming up
 
 
@@ -34,8 +35,12 @@ def rhat_by_chance(within: Floats, chains: int, chance: float) -> Floats:
 
 
 def stuck(series: Floats) -> Ints:
-    """The chains of a (chain, draw) series that never move."""
-    return np.flatnonzero(np.ptp(series, axis=1) == 0)
+    """The chains of a (chain, draw) series that never move, unless they only miss a rare event."""
+    still = np.ptp(series, axis=1) == 0
+    others = series[~still]
+    if len(others) and np.mean(np.diff(others) != 0) < _MOVES:
+        still &= series[:, 0] != np.median(others)
+    return np.flatnonzero(still)
 
 
 def warm_up(series: Floats) -> int:
@@ -53,30 +58,55 @@ def which_chains(series: Floats, name: str) -> str:
         settled = np.median(series[:, count:])
         start = max(series[:, 0], key=lambda value: abs(value - settled))
         return f"{name} starts as far out as {start:.3g}, and later has a median of {settled:.3g}"
-    level, spread = mixing.scores(series), mixing.scores(mixing.folded(series))
-    early, late = np.split(mixing.halves(level), 2)
-    gaps = [np.diff(np.sort(z.mean(axis=1))).max(initial=0) for z in (level, spread)]
-    if abs(late.mean() - early.mean()) >= max(gaps):
+    early, late = np.split(mixing.halves(mixing.scores(series)), 2)
+    if abs(late.mean() - early.mean()) >= max(map(_widest_gap, _level_and_spread(series))):
         first, second = map(np.median, np.split(mixing.halves(series), 2))
         return (
             f"{name} drifts, from a median of {first:.3g} in the chains' first halves to "
             f"{second:.3g} in the second"
         )
-    by_level = 2 * gaps[0] >= gaps[1]  # a chain that sits apart is far from the median too
-    means = (level if by_level else spread).mean(axis=1)
+    return which_differ(series, name, "chain")
+
+
+def which_differ(series: Floats, name: str, noun: str) -> str:
+    """Words for the rows of a series that differ most from the rest. Each is called a `noun`."""
+    level, spread = _level_and_spread(series)
+    by_level = 2 * _widest_gap(level) >= _widest_gap(spread)  # one apart is far from the median too
+    means = level if by_level else spread
     order = np.argsort(means)
     few, many = sorted(np.split(order, [np.diff(means[order]).argmax() + 1]), key=len)
     what, measure = ("median", np.median) if by_level else ("sd", np.std)
     chains = listing((str(k + 1) for k in np.sort(few)), _SHOWN)
+    ours, others = measure(series[few]), measure(series[many])
+    figures = next((n for n in range(3, 9) if f"{ours:.{n}g}" != f"{others:.{n}g}"), 3)
     return (
-        f"the {what} of {name} is {measure(series[few]):.3g} in chain{'s' if len(few) > 1 else ''} "
-        f"{chains}, and {measure(series[many]):.3g} in the rest"
+        f"the {what} of {name} is {ours:.{figures}g} in {noun}{'s' if len(few) > 1 else ''} "
+        f"{chains}, and {others:.{figures}g} in the rest"
     )
+
+
+def _level_and_spread(series: Floats) -> tuple[Floats, Floats]:
+    """Each chain's mean normal score, of its draws and of their distances from the median."""
+    return mixing.scores(series).mean(axis=1), mixing.scores(mixing.folded(series)).mean(axis=1)
+
+
+def _widest_gap(means: Floats) -> float:
+    return float(np.diff(np.sort(means)).max(initial=0))
 
 
 def rhat_once_sorted(p: Floats) -> float:
     """The largest R-hat of draws (chain, draw, column), with each draw's values put in order."""
     return float(np.fmax.reduce(mixing.rhat(np.moveaxis(np.sort(p), -1, 0))))
+
+
+def is_share(series: Floats) -> bool:
+    """Whether every draw lies strictly between 0 and 1, as a mixture's weight does."""
+    return bool(((series > 0) & (series < 1)).all())
+
+
+def rhat_once_mirrored(series: Floats) -> float:
+    """The R-hat of a (chain, draw) share if x and 1 − x count as the same. NaN for no share."""
+    return float(mixing.rhat(np.minimum(series, 1 - series))) if is_share(series) else np.nan
 
 
 def correlations(p: Floats, signal: np.ndarray) -> Floats:

@@ -3,18 +3,45 @@
 import math
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import exprel, softmax
 
 from pmbayes.arrays import Floats
 
 _LEAST_TAIL = 5  # ratios
 _PRIOR_SHAPE, _PRIOR_WORTH = 0.5, 10  # the estimate is pulled to this, as if by so many ratios
+_MOST_MISSED = 100  # draws for which one resampled draw may stand, so that none sways their count
 
 
 def k_hat(log_ratios: Floats) -> float | None:
     """The shape of the ratios' upper tail. None if it is too short, or holds one value only."""
-    length = int(min(log_ratios.size / 5, 3 * math.sqrt(log_ratios.size)))
-    largest = np.sort(log_ratios, axis=None)[-length - 1 :]
+    return _of_tail(np.sort(log_ratios, axis=None)[-_tail_length(log_ratios.size) - 1 :])
+
+
+def k_hat_resampled(log_ratios: Floats, draws: int) -> float | None:
+    """As `k_hat`, from the distinct ratios among `draws` that were resampled by them.
+
+    Resampling favours large ratios, so their own tail is too heavy. A draw with ratio r is picked
+    about Poisson(c r) times, and the number of repeats gives c. Each that was picked then stands
+    for one over its chance of that (Horvitz and Thompson), which restores the original tail.
+    """
+    from scipy.optimize import brentq
+
+    falling = np.sort(log_ratios)[::-1]
+    ratios = np.exp(falling - falling[0])
+    rate = brentq(lambda c: (1 / exprel(-c * ratios)).sum() - draws, 0, draws)
+    stands_for = 1 / np.maximum(-np.expm1(-rate * ratios), 1 / _MOST_MISSED)
+    ranks = np.cumsum(stands_for) - (stands_for - 1) / 2
+    length = min(_tail_length(stands_for.sum()), int(ranks[len(ranks) // 2]))
+    return _of_tail(np.interp(np.arange(length + 1, 0, -1), ranks, falling))
+
+
+def _tail_length(size: float) -> int:
+    return int(min(size / 5, 3 * math.sqrt(size)))
+
+
+def _of_tail(largest: Floats) -> float | None:
+    """From the sorted log ratios of the tail, after the largest one that is not in it."""
+    length = len(largest) - 1
     if length < _LEAST_TAIL or largest[1] == largest[-1]:
         return None
     ratios = np.exp(largest - largest[-1])

@@ -117,7 +117,13 @@ class Given:
 
 
 def as_reference(stored: Stored) -> Stored:
-    """The same draws, unless they are weighted."""
+    """The same draws, unless they are weighted, or known to be an approximation's."""
+    if stored.approximation:
+        raise InputError(
+            f"{stored.name}: draws of {stored.approximation} cannot be used as a reference, as "
+            "R-hat and ESS pass an approximation however wrong it is. Give draws of NUTS as the "
+            "reference, and these as the draws to check"
+        )
     if stored.log_weights is not None:
         raise InputError(
             f"{stored.name}: weighted draws cannot be used as a reference. If the weight is a "

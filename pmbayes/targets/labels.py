@@ -8,11 +8,14 @@ from scipy.optimize import linear_sum_assignment
 
 from pmbayes.arrays import Floats, Ints, evenly
 from pmbayes.errors import InputError, listing
+from pmbayes.stats import disagreement, mixing
 from pmbayes.targets import variables
 from pmbayes.targets.variables import Variable
 
 _LOOKED_AT = 2_000  # draws a side
 _APART, _ALIKE = 1.0, 0.3  # gaps between means, in sd, before and after sorting
+_AGREE = 1.01  # the R-hat up to which chains agree
+_GAIN = 4  # the factor by which turning a share must cut the excess of its R-hat over 1
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,24 @@ class Order:
                 values = np.take_along_axis(values, np.expand_dims(ranks, others), axis + 1)
             parts.append(values.reshape(len(flat), -1))
         return np.hstack(parts).reshape(p.shape)
+
+    def with_shares(self, held: Sequence[Variable], p: Floats) -> tuple[Floats, list[str]]:
+        """Draws (chain, draw, column) in this order, and the shares that were turned with it.
+
+        With two components, the weight of the first becomes 1 minus itself when they change
+        places. A scalar is taken for that weight if its chains disagree, and agree once it does.
+        """
+        ranks, ordered, turned = self.ranks(held, p), self.apply(held, p), []
+        scalars = [one for one in held if one.size == 1 and ranks.shape[-1] == 2]
+        for variable, column in zip(scalars, variables.columns(held, scalars), strict=True):
+            share = p[..., column]
+            if disagreement.is_share(share):
+                flipped = np.where(ranks[..., 0] == 1, 1 - share, share)
+                before, after = (mixing.rhat(mixing.halves(x)) for x in (share, flipped))
+                if before > _AGREE and after - 1 < (before - 1) / _GAIN:
+                    ordered[..., column] = flipped
+                    turned.append(variable.name)
+        return ordered, turned
 
 
 def exchanged(held: Sequence[Variable], ours: Floats, theirs: Floats) -> str:
