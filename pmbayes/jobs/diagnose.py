@@ -172,8 +172,8 @@ def _cautions(
     cautions = []
     if constant:
         cautions.append(
-            f"The draws never move in {listing(constant)}. That is right for a constant of the model "
-            "or a rare event, and wrong for any other parameter."
+            f"The draws never move in {listing(constant)}. That is right for a constant of the "
+            "model or a rare event, and wrong for any other parameter."
         )
     if given.importance_ess is not None:
         cautions.append(f"The draws were resampled by weights (ESS {given.importance_ess:,.0f}).")

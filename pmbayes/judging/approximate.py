@@ -77,7 +77,9 @@ def why_no_ratios(given: Given) -> str:
             "Jacobian"
         )
     for density, approx in zip(given.steps["log_density"], given.steps["log_approx"], strict=True):
-        if not (np.isfinite(density) & np.isfinite(approx) & (density != 0)).any():
+        # Pathfinder then still writes it for the few draws that its ELBO was estimated from.
+        known = np.isfinite(density) & np.isfinite(approx) & (density != 0)
+        if not known.any() or np.isnan(density).mean() > 0.5:
             return "the model's log density was not worked out, as with calculate_lp=false"
         written = np.unique(density[np.isfinite(density)])
         is_tied = 2 * len(written) < len(np.unique(approx))

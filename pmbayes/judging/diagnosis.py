@@ -152,11 +152,12 @@ def not_checked(given: Given, names: Sequence[str]) -> Iterator[NotChecked]:
         yield NotChecked("tree_depth", "not recorded with the draws")
     elif at_max_depth(steps) is None:
         deepest = np.fmax.reduce(steps["depth"], axis=None)
-        yield NotChecked(
-            "tree_depth",
-            f"the draws do not record its limit; {np.mean(steps['depth'] == deepest):.1%} of the "
-            f"trees reached depth {deepest:.0f}, and were cut short if that was the limit",
-        )
+        if (share := np.mean(steps["depth"] == deepest)) >= _DEEP:  # fewer pass under any limit
+            yield NotChecked(
+                "tree_depth",
+                f"the draws do not record its limit; {share:.0%} of the trees reached depth "
+                f"{deepest:.0f}, and were cut short if that was the limit",
+            )
     if given.importance_ess is not None:
         for kind in ("log_density", "warm_up", "excursion"):
             yield NotChecked(kind, "the draws were resampled by their weights")
