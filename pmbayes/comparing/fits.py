@@ -1,7 +1,6 @@
 """A model's fit, with how well it predicts each observation that is left out."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -96,32 +95,3 @@ def of_model(target: Model, name: str, count: int, seed: int, progress: Progress
 
 def _left_out(log_chance: Floats, ess: float) -> tuple[Floats, Floats, str]:
     return loo.leave_one_out(log_chance, float(np.fmin(ess / log_chance[..., 0].size, 1)))
-
-
-def shared_observations(targets: Mapping[str, Model]) -> int:
-    """How many observations the models have. They are refused unless those are the same."""
-    counts, seen = {}, {}
-    for name, target in targets.items():
-        point = target.example()[variables.free_columns(target.variables)]
-        counts[name] = target.pointwise(point[None, None]).size
-        seen[name] = [values for values in target.observed(point) if len(values) >= counts[name]]
-    first, *others = sorted(targets, key=lambda name: len(seen[name]))
-    for name in others:
-        if counts[name] != counts[first]:
-            why = f"they have {counts[first]:,} and {counts[name]:,} log-likelihood terms"
-        elif seen[first] and _are_among(seen[first], seen[name]):
-            continue
-        elif seen[first] and _are_among([*map(np.sort, seen[first])], [*map(np.sort, seen[name])]):
-            why = "their order differs"
-        else:
-            why = "their values differ"
-        raise InputError(f"{first} and {name} do not have the same observations: {why}")
-    return limits.whole("the number of observations", counts[first], 2, limits.OBSERVATIONS)
-
-
-def _are_among(arrays: list[Floats], others: list[Floats]) -> bool:
-    """Up to the rounding of a 32-bit float."""
-    return all(
-        any(x.shape == y.shape and np.allclose(x, y, rtol=2e-7, atol=0) for y in others)
-        for x in arrays
-    )

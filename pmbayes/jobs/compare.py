@@ -9,7 +9,7 @@ import numpy as np
 from pmbayes import limits
 from pmbayes.arrays import Floats
 from pmbayes.calls import recorded
-from pmbayes.comparing import fits
+from pmbayes.comparing import fits, observations
 from pmbayes.comparing.fits import Fit
 from pmbayes.compat import inference_data, quiet
 from pmbayes.errors import InputError, listing, unknown
@@ -103,7 +103,8 @@ def compare(
     Parameters
     ----------
     posterior : a list or dict of PyMC models and Stan programs; or a game's `Posterior`
-        Each model is as for `equivalent`. A Stan program must generate `log_lik`.
+        Each model is as for `equivalent`. A Stan program must generate `log_lik`. They must
+        score the same observations alike: all as masses or all as densities, none in a `Potential`.
     models : for a `Posterior`, a list or dict of names, and functions `(game) -> pm.Model` of `p`
         Names are `multinomial` (under the posterior's prior), `multinomial:PRIOR`, `lognormal`,
         `loglogistic` and `file.py:function`. By default the multinomial, with both valuation
@@ -119,7 +120,7 @@ def compare(
         specs = _named(posterior if models is None else [posterior, models])
         progress("Compiling the models", 0, 0)
         targets = {name: as_model(spec, data) for name, spec in specs.items()}
-        count = fits.shared_observations(targets)
+        count = observations.shared(targets)
         fitted = {name: fits.of_model(targets[name], name, count, seed, progress) for name in specs}
         counts, warnings = np.ones(count), [x for own in targets.values() for x in own.warnings]
         about = About(listing(specs), observations=count)

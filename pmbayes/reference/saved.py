@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from pmbayes.arrays import Floats, Ints, evenly
-from pmbayes.errors import InputError, listing
+from pmbayes.errors import InputError, SamplerError, listing
 from pmbayes.io import draws, files, netcdf
-from pmbayes.names import digest
+from pmbayes.names import digest, escaped
 from pmbayes.reference.engine import Settings
 from pmbayes.reference.health import Problem
 from pmbayes.reference.run import Reference, Search
-from pmbayes.stats.chains import LEAST_LENGTH
-from pmbayes.targets import variables
+from pmbayes.targets import predictive, variables
 from pmbayes.targets.protocol import OutsideSupport, Target
 from pmbayes.targets.variables import Variable
 
@@ -29,7 +29,8 @@ _PLAIN: dict[str, type] = {
     "fingerprint": str,
     "seal": str,
 }
-_FOR_LOO = 2_200  # draws, from which PSIS trusts a Pareto k up to 0.7 (Vehtari et al. 2024)
+# Values of log-likelihood, at 8 bytes each. A report has several files, and is sent on.
+_LIKELIHOOD, _LIKELIHOOD_IN_REPORT = 20_000_000, 10_000_000
 _WITNESSES = 8  # draws at which the log density is confirmed
 
 
@@ -38,7 +39,8 @@ def groups(
 ) -> dict[str, Any]:
     """Draws of the `held` variables, with their likelihood and replicates where there are any.
 
-    With `thin`, those two are for only as many evenly spaced draws as `az.loo` needs.
+    With `thin`, those two are for only as many evenly spaced draws as `az.loo` needs. Where the
+    likelihood is left out, the posterior's attribute `log_likelihood` says why, and how to get it.
     """
     about = {
         "pmbayes_format_version": files.FORMAT_VERSION,
@@ -51,16 +53,19 @@ def groups(
     free = variables.free(target.variables)
     by_name = {"posterior": variables.dataset(held, p, known)}
     if set(free) <= set(held) and np.isfinite(ours := p[..., variables.columns(held, free)]).all():
-        step = _thinning(p) if thin else 1
-        for name, group in target.groups(ours[:, ::step], np.random.default_rng(0)).items():
+        step = predictive.longest_step(p) if thin else 1
+        some, most = ours[:, ::step], _LIKELIHOOD_IN_REPORT if thin else _LIKELIHOOD
+        found = target.groups(some, np.random.default_rng(0))
+        if likelihood := target.likelihood(some):
+            if why := likelihood.why_left_out(some, most):
+                by_name["posterior"].attrs["log_likelihood"] = why
+            else:
+                with suppress(SamplerError):  # Stan refuses draws outside its support
+                    found["log_likelihood"] = likelihood.group(some, most)
+        for name, group in found.items():
             has_draws = "draw" in group.dims
             by_name[name] = group.assign_coords(draw=step * group.draw) if has_draws else group
     return by_name
-
-
-def _thinning(p: Floats) -> int:
-    """The longest step that leaves enough draws for `az.loo`, and each chain enough for an ESS."""
-    return max(min(p[..., 0].size // _FOR_LOO, p.shape[1] // LEAST_LENGTH), 1)
 
 
 def reference_groups(target: Target, reference: Reference, *, thin: bool = False) -> dict[str, Any]:
@@ -190,12 +195,17 @@ def _check_made_for(target: Target, fingerprint: str, name: str) -> None:
 
 
 def _check_likelihood(path: Path, target: Target, p: Floats) -> None:
-    """A file without a seal has one more witness of its model: the log-likelihood that it holds."""
-    free = p[:1, :_WITNESSES, variables.free_columns(target.variables)]
-    now = target.groups(free, np.random.default_rng(0)).get("log_likelihood", {})
+    """A file without a seal has one more witness of its model: the log-likelihood that it holds.
+
+    Its entries may be sums of observations, so only each draw's total is compared.
+    """
     with netcdf.opened(path) as tree:
-        then = tree["log_likelihood"].data_vars if "log_likelihood" in tree else {}
-        for key in then.keys() & now.keys():
-            totals = [side[key][0, :_WITNESSES].values.sum(axis=-1) for side in (then, now)]
-            if not np.allclose(totals[0], totals[1], rtol=1e-6):
-                raise InputError(f"{path} was made for another posterior: its likelihood differs")
+        stored = tree["log_likelihood"].data_vars if "log_likelihood" in tree else {}
+        then = {name: array[0, :_WITNESSES].load() for name, array in stored.items()}
+    free = p[:1, :, variables.free_columns(target.variables)]
+    likelihood = target.likelihood(free) if then else None
+    if likelihood is None or (held := then.get(escaped(likelihood.name))) is None:
+        return
+    totals = likelihood.terms(free[:, held["draw"].values])[0] @ likelihood.counts
+    if not np.allclose(held.values.sum(axis=-1), totals, rtol=1e-6):
+        raise InputError(f"{path} was made for another posterior: its likelihood differs")

@@ -13,7 +13,6 @@ from pmbayes.compat import psis_loo
 from pmbayes.errors import describe
 
 PARETO_K = 0.7  # above this PSIS is unreliable
-BLOCKS = 100  # the most columns of log-likelihood that are saved
 
 
 def leave_one_out(log_chance: Floats, efficiency: float) -> tuple[Floats, Floats, str]:
@@ -65,22 +64,3 @@ def stacking(pointwise: Floats, counts: Floats) -> Floats:
         options=options,
     ).x.clip(0)
     return solution / solution.sum()
-
-
-def blocks(counts: Floats) -> Floats:
-    """The observations dealt at random into at most `BLOCKS` equal blocks, as (kind, block) counts.
-
-    The same counts are always dealt alike, so that models of one log can be compared by block.
-    """
-    rng, left = np.random.default_rng(0), counts.astype(np.int64)
-    if left.sum() <= BLOCKS:
-        return np.repeat(np.eye(len(left)), left, axis=1)
-    dealt = []
-    for rest in range(BLOCKS, 0, -1):
-        if left.sum() < 10**9:
-            hand = rng.multivariate_hypergeometric(left, int(left.sum()) // rest)
-        else:  # past NumPy's limit for that; the sizes then vary by under a thousandth
-            hand = rng.binomial(left, 1 / rest)
-        dealt.append(hand)
-        left = left - hand
-    return np.transpose(dealt).astype(float)

@@ -17,12 +17,12 @@ from pmbayes.games import AnyGame
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.loading import bundled, bundled_path
 from pmbayes.names import Finder, digest
-from pmbayes.stats import loo
 from pmbayes.stats.probes import Quantity
 from pmbayes.targets import AnyPosterior, LinearPosterior, Posterior, matching, predictive, tree
 from pmbayes.targets.densities.base import FlatDensity
 from pmbayes.targets.densities.of_games import LinearDensity, SimplexDensity
 from pmbayes.targets.posterior import SUM_TOLERANCE, on_simplex
+from pmbayes.targets.predictive import Likelihood
 from pmbayes.targets.priors import OwnPrior
 from pmbayes.targets.program import Program
 from pmbayes.targets.protocol import About, OutsideSupport, Target
@@ -84,7 +84,7 @@ class _AnyGameTarget(Target):
 
 
 class LinearTarget(_AnyGameTarget):
-    """Of a linear game. Only each row's mean is kept, so those are its observations."""
+    """Of a linear game. Only each row's mean is kept, so those are its observed data."""
 
     kind = "linear"
 
@@ -101,14 +101,20 @@ class LinearTarget(_AnyGameTarget):
         rows, sd = self.game.signal[seen], self.subject.plays[seen] ** -0.5
         means = self.subject.sums[seen] * sd**2
         labels = tuple(f"{self.game.actions[i]}: {row + 1}" for i, row in self.game.pairs[seen])
-
-        def terms() -> Floats:
-            each = -(((p @ rows.T - means) / sd) ** 2) / 2 - np.log(sd * (2 * np.pi) ** 0.5)
-            return each @ loo.blocks(np.ones(len(sd)))
-
         observed = [Variable("mean", (labels,), ("row",))]
-        return predictive.log_likelihood("mean", p, terms) | predictive.replicates(
-            observed, means, p, lambda some: rng.normal(some @ rows.T, sd)
+        return predictive.replicates(observed, means, p, lambda some: rng.normal(some @ rows.T, sd))
+
+    def likelihood(self, p: Floats) -> Likelihood | None:
+        plays = self.subject.plays
+        if not (seen := plays > 0).any():
+            return None
+        rows, shown = self.game.signal[seen], self.subject.sums[seen]
+        return Likelihood(
+            "mean",
+            lambda some: -((some @ rows.T - shown) ** 2 + np.log(2 * np.pi)) / 2,
+            np.ones(len(rows), int),
+            "Each number in your log is normal with sd 1 around its row of game.signal times p.",
+            "a LinearPosterior keeps only the sums of its observations" if plays.max() > 1 else "",
         )
 
 
@@ -140,20 +146,29 @@ class GameTarget(_AnyGameTarget):
         p = np.maximum(p, 1e-300 * (p.sum(axis=-1, keepdims=True) <= 0))
         return p / p.sum(axis=-1, keepdims=True)
 
-    def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
+    def likelihood(self, p: Floats) -> Likelihood | None:
         game, counts = self.subject.game, self.subject.pair_counts
         telling = (counts > 0) & ~game.signal.all(axis=1)
         if not telling.any() or not on_simplex(p):
+            return None
+        rows, note = game.signal[telling].T, "The observations stand by action, then by symbol."
+        if certain := counts[~telling].sum():  # ArviZ's PSIS fails on a constant
+            note += f" Left out: {certain:,.0f} that were certain, and add 0 to the elpd."
+        return Likelihood(
+            "counts",
+            lambda some: np.log((some @ rows).clip(1e-300)),
+            counts[telling].astype(np.int64),
+            "pmbayes.compare leaves out single observations of a log of any size.",
+            note=note,
+        )
+
+    def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
+        game, counts = self.subject.game, self.subject.pair_counts
+        # Where `past` answers chose the question that was asked, none can be replayed.
+        if game.past or self.likelihood(p) is None:
             return {}
         plays = self.subject.counts.sum(axis=1)
         played = plays[game.pairs[:, 0]] > 0
-
-        def terms() -> Floats:
-            dealt, rows = loo.blocks(counts[telling]), game.signal[telling].T
-            found = np.empty((*p.shape[:2], dealt.shape[1]))  # the largest array of a whole run
-            for chain, out in zip(p, found, strict=True):
-                np.matmul(np.log((chain @ rows).clip(1e-300)), dealt, out=out)
-            return found
 
         def replicate(some: Floats) -> Floats:
             chances = self.tidy(some) @ game.signal.T
@@ -167,12 +182,7 @@ class GameTarget(_AnyGameTarget):
 
         labels = tuple(f"{game.actions[i]}: {game.symbols[y]}" for i, y in game.pairs[played])
         observed = [Variable("counts", (labels,), ("pair",))]
-        found = predictive.log_likelihood("counts", p, terms)
-        if game.past:  # which question was asked depended on the answers, so none can be replayed
-            return found
-        return found | predictive.replicates(
-            observed, counts[played].astype(np.int64), p, replicate
-        )
+        return predictive.replicates(observed, counts[played].astype(np.int64), p, replicate)
 
     def pymc(self) -> tuple[Program, dict[str, Any]]:
         prior = self.subject.prior

@@ -1,34 +1,73 @@
 """The groups that ArviZ's `loo` and predictive plots read, in a size that no log can inflate."""
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pmbayes.arrays import Floats
-from pmbayes.stats.loo import BLOCKS
+from pmbayes.arrays import Floats, Ints
+from pmbayes.stats.chains import LEAST_LENGTH
 from pmbayes.targets import variables
 from pmbayes.targets.variables import Variable
 
-LIKELIHOOD_DRAWS = 400_000  # past these, no log-likelihood is kept
+if TYPE_CHECKING:
+    import xarray
+
+_FOR_LOO = 2_200  # draws, from which PSIS trusts a Pareto k up to 0.7 (Vehtari et al. 2024)
 _REPLICATED = 1_000_000  # values
+_CHUNK = 100_000  # values that are compressed together, which fit in HDF5's cache of 1 MB
 
 
-def block_sums(size: int) -> Callable[[Floats], Floats]:
-    """A function that adds up `size` terms in at most `BLOCKS` random blocks, always the same."""
-    order = np.arange(size) if size <= BLOCKS else np.random.default_rng(0).permutation(size)
-    block = order % BLOCKS
-    return lambda terms: np.bincount(block, terms)
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """A posterior's log-likelihood, observation by observation.
+
+    Attributes
+    ----------
+    name : of its variable in the group `log_likelihood`
+    terms : from draws of the free variables to (chain, draw, term)
+    counts : how many observations have each term, since a game's come in few kinds
+    otherwise : how a user gets leave-one-out where the group is left out
+    flaw : why the terms are not one for each observation, if they are not
+    note : what a reader of the group should know
+    """
+
+    name: str
+    terms: Callable[[Floats], Floats]
+    counts: Ints
+    otherwise: str
+    flaw: str = ""
+    note: str = ""
+
+    def why_left_out(self, p: Floats, most: int) -> str:
+        """Why there is no group of at most `most` values for these draws; empty if there is."""
+        size, flaw = int(self.counts.sum()), self.flaw
+        if not flaw and size * p[:, :: longest_step(p), 0].size > most:
+            flaw = f"an entry for each of {size:,} observations would be too large"
+        return flaw and f"Left out, as {flaw}. {self.otherwise}"
+
+    def group(self, p: Floats, most: int) -> "xarray.Dataset":
+        """An entry for each observation, at as many evenly spaced draws as fit in `most` values."""
+        size = int(self.counts.sum())
+        step = min(math.ceil(p.shape[1] / max(most // size // len(p), 1)), longest_step(p))
+        values = self.terms(p[:, ::step])
+        if size > len(self.counts):
+            values = np.repeat(values, self.counts, axis=-1)
+        entries = Variable(self.name, (variables.numbered(size),), ("observation",))
+        group = variables.dataset([entries], values, {"note": self.note} if self.note else {})
+        if size > len(self.counts):  # repeats take next to no room once they are compressed
+            for array in group.data_vars.values():
+                rows = min(values.shape[1], max(_CHUNK // size, 1))
+                array.encoding = {"zlib": True, "complevel": 1, "shuffle": False}
+                array.encoding["chunksizes"] = (1, rows, size)
+        return group.assign_coords(draw=step * group.draw)
 
 
-def log_likelihood(name: str, p: Floats, compute: Callable[[], Floats]) -> dict[str, Any]:
-    """The group of a (chain, draw, block) log-likelihood."""
-    if p[..., 0].size > LIKELIHOOD_DRAWS:
-        return {}
-    values = compute()
-    blocks = Variable(name, (variables.numbered(values.shape[-1]),), ("block",))
-    note = f"Each block is one observation, or with over {BLOCKS} a random share of them all."
-    return {"log_likelihood": variables.dataset([blocks], values, {"note": note})}
+def longest_step(p: Floats) -> int:
+    """The thinning that leaves just enough draws for `az.loo`, and each chain enough for an ESS."""
+    return max(min(p[..., 0].size // _FOR_LOO, p.shape[1] // LEAST_LENGTH), 1)
 
 
 def replicates(

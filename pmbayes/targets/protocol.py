@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from pmbayes.arrays import Floats
+from pmbayes.arrays import Bools, Floats
 from pmbayes.errors import InputError
 from pmbayes.games import AnyGame
 from pmbayes.io.draws.stored import Stored
@@ -17,6 +17,7 @@ from pmbayes.stats.probes import Quantity
 from pmbayes.targets import AnyPosterior, matching
 from pmbayes.targets.densities.base import FlatDensity
 from pmbayes.targets.labels import Order
+from pmbayes.targets.predictive import Likelihood
 from pmbayes.targets.program import Program
 from pmbayes.targets.stan_program import StanProgram
 from pmbayes.targets.variables import Variable
@@ -143,8 +144,12 @@ class Target(Protocol):
         raise InputError("--sort serves a model, or two sets of draws")
 
     def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
-        """ArviZ's log_likelihood, posterior_predictive and observed_data, where there are any."""
+        """ArviZ's posterior_predictive and observed_data, where there are any."""
         return {}
+
+    def likelihood(self, p: Floats) -> Likelihood | None:
+        """The log-likelihood of each observation, if there are any and it serves draws like `p`."""
+        return None
 
     def pymc(self) -> tuple[Program, dict[str, Any]]:
         """The PyMC model, and the values of its `pm.Data`."""
@@ -157,6 +162,24 @@ class Target(Protocol):
     def stan(self) -> StanProgram:
         """The Stan program with its data."""
         raise InputError(f"{self.about.game} has no Stan program")
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """What a model's log-likelihood is of.
+
+    Attributes
+    ----------
+    values : the flat values that it observes; or if it does not say, all that they might be
+    kinds : "mass", "density" or both, for what its terms are; empty if it does not say
+    masses : which of its terms are probability masses, if it says
+    scale : the expression in `y` that it observes in place of the values, if there is one
+    """
+
+    values: list[Floats]
+    kinds: set[str]
+    masses: Bools | None = None
+    scale: str = ""
 
 
 class Model(Target, Protocol):
@@ -174,8 +197,8 @@ class Model(Target, Protocol):
     def pointwise(self, p: Floats) -> Floats:
         """The (chain, draw, observation) log-likelihood."""
 
-    def observed(self, point: Floats) -> list[Floats]:
-        """The flat values that it observes; or if it does not say, all that they might be.
+    def observed(self, point: Floats) -> Observed:
+        """What `pointwise` is of. `point` is any row of the free variables that it allows."""
 
-        `point` is any row of the free variables that the model allows.
-        """
+    def unscored(self) -> str:
+        """A sentence on what may hold observations that `pointwise` lacks, with the way on."""

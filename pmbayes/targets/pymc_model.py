@@ -1,7 +1,7 @@
 """Any PyMC model as a target."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,12 +12,13 @@ from pmbayes.compat import quiet
 from pmbayes.errors import InputError, listing, located
 from pmbayes.names import coordinate
 from pmbayes.stats.probes import Quantity
-from pmbayes.targets import predictive, variables
+from pmbayes.targets import masses, potentials, predictive, variables
 from pmbayes.targets.densities.base import FlatDensity
 from pmbayes.targets.densities.of_pymc import PyMCDensity
 from pmbayes.targets.flat import Flat
+from pmbayes.targets.predictive import Likelihood
 from pmbayes.targets.program import Program, at_start, compiled, copied, density_at, plain
-from pmbayes.targets.protocol import About, Model, OutsideSupport
+from pmbayes.targets.protocol import About, Model, Observed, OutsideSupport
 from pmbayes.targets.variables import Variable
 
 _REPLICATES = 500  # a chain
@@ -183,21 +184,89 @@ class ModelTarget(Model):
             raise InputError(f"model {self.about.game} has no observed variable to predict")
         return self._each(self._joined("pointwise", self._terms[0], self._terms[2]), p)
 
-    def observed(self, point: Floats) -> list[Floats]:
-        return [np.concatenate(self._seen, axis=None).astype(float)]
+    def observed(self, point: Floats) -> Observed:
+        free = [values[0, ...] for values in self._parts(point)]
+        try:
+            is_mass = masses.of_observations(self.subject, free, self._seen)
+            flags = set(is_mass.tolist())
+        except Exception as error:  # a CustomDist's logp may need the very data that it was given
+            is_mass, flags = None, {"float" not in one.dtype for one in self.subject.observed_RVs}
+            self.warnings.append(
+                f"{self.about.game} could not be checked for point masses, as of censored data: "
+                f"{located(error)}."
+            )
+        kinds = {"mass" if flag else "density" for flag in flags}
+        return Observed([np.concatenate(self._seen, axis=None).astype(float)], kinds, is_mass)
+
+    def unscored(self) -> str:
+        if not (doubt := self._doubtful_potential()):
+            return ""
+        return (
+            f"{doubt}, and leave-one-out cannot score a Potential. Give those observations to an "
+            "observed variable: pm.Censored for censored ones, pm.Truncated for truncated ones, or "
+            'pm.CustomDist with their logp. If it only shapes the prior, put "prior" in its name'
+        )
+
+    def _doubtful_potential(self) -> str:
+        """A clause on the first Potential that may hold observations."""
+        if self._terms is None:
+            return ""
+        inputs, prior, likelihood = self._terms
+        sizes = {one: free.size for one, free in zip(inputs, self._free, strict=True)}
+        for potential, term in zip(self.subject.potentials, prior[len(inputs) :], strict=True):
+            try:
+                with quiet():
+                    sign = potentials.sign_of_observations(potential.name, term, sizes, likelihood)
+            except Exception as error:  # a user's graph may hold anything
+                sign = f"its graph could not be read: {located(error)}"
+            if sign:
+                return f'the Potential "{potential.name}" may hold observations ({sign})'
+        return ""
 
     def example(self) -> Floats:
         flat, rng = Flat(self._program), np.random.default_rng(0)
         jitter = rng.uniform(-0.5, 0.5, len(flat.start)) * ~flat.discrete
         return flat.constrained((flat.start + jitter)[None])[0]
 
+    def likelihood(self, p: Floats) -> Likelihood | None:
+        if not self.work or self._terms is None:
+            return None
+
+        def terms(some: Floats) -> Floats:
+            with self._judged_data():
+                return self.pointwise(some)
+
+        first, *others = self.subject.observed_RVs
+        with self._judged_data():
+            flaw = self._doubtful_potential()
+        return Likelihood(
+            "observations" if others else first.name,
+            terms,
+            np.ones(terms(p[:1, :1]).size, int),
+            "pm.compute_log_likelihood(draws, model=model) adds that of the observed variables.",
+            flaw,
+        )
+
     def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
-        """Of the data that were judged, though `pm.set_data` may have changed them since."""
+        if not self.work or self._terms is None:
+            return {}
+        model, some = self.subject, p[:, :_REPLICATES]
+        try:
+            with self._judged_data():
+                draw = self._joined("replicate", model.free_RVs, model.observed_RVs)
+                data = np.concatenate(self._seen, axis=None)
+                return predictive.replicates(self._observed, data, some, partial(self._each, draw))
+        except (NotImplementedError, TypeError, ValueError):  # the likelihood cannot be drawn from
+            return {}
+
+    @contextmanager
+    def _judged_data(self) -> Iterator[None]:
+        """Meanwhile the model holds the data that were judged, whatever `pm.set_data` did since."""
         now = {one: one.get_value() for one in self._shared}
         try:
             for one, value in self._shared.items():
                 one.set_value(value)
-            return self._groups(p)
+            yield
         finally:
             for one, value in now.items():
                 one.set_value(value)
@@ -209,26 +278,6 @@ class ModelTarget(Model):
         flat = pt.concatenate([plain(output).ravel() for output in outputs])
         make = partial(compiled, inputs, flat, trust_input=True, random_seed=0)
         return self._program.once(key, make)
-
-    def _groups(self, p: Floats) -> dict[str, Any]:
-        if not self.work or self._terms is None:
-            return {}
-        model, (inputs, _, likelihood) = self.subject, self._terms
-        pointwise = self._joined("pointwise", inputs, likelihood)
-        name = model.observed_RVs[0].name if len(likelihood) == 1 else "observations"
-        add_up = predictive.block_sums(self._each(pointwise, p[:1, :1]).size)
-        groups = predictive.log_likelihood(
-            name, p, lambda: self._each(lambda *x: add_up(pointwise(*x)), p)
-        )
-        try:
-            draw = self._joined("replicate", model.free_RVs, model.observed_RVs)
-            replicate = partial(self._each, draw)
-            data = np.concatenate(self._seen, axis=None)
-            return groups | predictive.replicates(
-                self._observed, data, p[:, :_REPLICATES], replicate
-            )
-        except (NotImplementedError, TypeError, ValueError):  # the likelihood cannot be drawn from
-            return groups
 
     def _parts(self, p: Floats) -> list[np.ndarray]:
         """Each free variable's draws, in its own shape and type."""

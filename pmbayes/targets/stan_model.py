@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -19,17 +18,17 @@ from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, SamplerError
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.stats.probes import Quantity
-from pmbayes.targets import matching, predictive, variables
+from pmbayes.targets import matching, variables
 from pmbayes.targets.densities.base import FlatDensity
 from pmbayes.targets.densities.of_stan import StanDensity
-from pmbayes.targets.protocol import About, Model, OutsideSupport
+from pmbayes.targets.predictive import Likelihood
+from pmbayes.targets.protocol import About, Model, Observed, OutsideSupport
+from pmbayes.targets.stan_likelihood import LOG_LIK, Source
 from pmbayes.targets.stan_program import StanProgram, checked_data, read_output
 from pmbayes.targets.variables import Variable
 
-_LOG_LIK = "log_lik"  # the name that loo and ArviZ look for
-_GENERATED = 2_000_000  # values of it in one call, as CmdStan writes them as text
-_SAVED = 20_000_000  # values of it for one set of draws, past which they are thinned
-_OBSERVES = re.compile(rf"\b{_LOG_LIK}\b[^;=]*=[^;]*?_l(?:u?p[dm]f|c?cdf)\(\s*(\w+)\s*[\[|]")
+_GENERATED = 2_000_000  # values of log_lik in one call, as CmdStan writes them as text
+_SCALES = {"log(y)": np.log, "log10(y)": np.log10, "log1p(y)": np.log1p, "sqrt(y)": np.sqrt}
 
 
 class StanTarget(Model):
@@ -50,7 +49,7 @@ class StanTarget(Model):
             replace(one, free=self._in("parameters", one)) for one in matching.variables_in(header)
         ]
         self.variables = variables.held(found, selected)
-        self._log_lik = next((one for one in found if one.name == _LOG_LIK), None)
+        self._log_lik = next((one for one in found if one.name == LOG_LIK), None)
         generated = [one for one in found if self._in("generated quantities", one)]
         unheld = sum(one.size for one in generated if one not in self.variables)
         if unheld > limits.DERIVED and not any(one.name in selected for one in generated):
@@ -113,39 +112,42 @@ class StanTarget(Model):
     def pointwise(self, p: Floats) -> Floats:
         return np.concatenate(list(self._log_liks(p))).reshape(*p.shape[:2], -1)
 
-    def observed(self, point: Floats) -> list[Floats]:
+    def observed(self, point: Floats) -> Observed:
         """The data whose density goes into log_lik, if the source shows them; else each array."""
         given = self.subject.data if isinstance(self.subject.data, dict) else {}
         data = {key: np.ravel(x) for key, x in given.items() if np.asarray(x).dtype.kind in "iufb"}
-        named = dict.fromkeys(_OBSERVES.findall(re.sub("//.*", "", self._whole.source)))
-        if named:
+        source = Source(self._whole.source)
+        variates, kinds = source.variates(), source.kinds()
+        scale = ", ".join(sorted({one.scale for one in variates} - {"", *_SCALES}))
+        if variates:
             with suppress(InputError):  # a name may be a local variable's
-                parts = [
-                    data[name] if name in data else next(self._generated(name, point))[0]
-                    for name in named
-                ]
-                return [np.concatenate(parts).astype(float)]
+                parts = []
+                for one in variates:
+                    known = data.get(one.name)
+                    values = next(self._generated(one.name, point))[0] if known is None else known
+                    parts.append(_SCALES.get(one.scale, np.asarray)(values))
+                return Observed([np.concatenate(parts).astype(float)], kinds, scale=scale)
         self.warnings.append(
             f"The source of {self.about.game} does not show which data log_lik is for. Check that "
-            "they are the other models' observations, on the same scale."
+            "they are the other models' observations, on the same scale, and that all models give "
+            "them a mass or all a density."
         )
-        return [values.astype(float) for values in data.values()]
+        return Observed([values.astype(float) for values in data.values()], kinds, scale=scale)
 
-    def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
-        if self._log_lik is None:
-            return {}
-        step = math.ceil(p[..., 0].size * self._log_lik.size / _SAVED)
-        add_up, some = predictive.block_sums(self._log_lik.size), p[:, ::step]
+    def unscored(self) -> str:
+        if self._log_lik is None or not (statement := Source(self._whole.source).unscored()):
+            return ""
+        return (
+            f'"{statement}" may hold observations that log_lik leaves out. Give each of them an '
+            "entry in log_lik, a censored one by its _lccdf or _lcdf. If it only shapes the prior, "
+            "end its line with the comment // prior"
+        )
 
-        def blocks() -> Floats:
-            sums = [add_up(row) for rows in self._log_liks(some) for row in rows]
-            return np.reshape(sums, (*some.shape[:2], -1))
-
-        try:
-            groups = predictive.log_likelihood(_LOG_LIK, some, blocks)
-        except SamplerError:  # it refuses draws that are rounded, or outside its support
-            return {}
-        return {key: group.assign_coords(draw=step * group.draw) for key, group in groups.items()}
+    def likelihood(self, p: Floats) -> Likelihood | None:
+        if self._log_lik is None or not self._log_lik.size:
+            return None
+        otherwise = "CmdStan's generate_quantities gives log_lik for these draws."
+        return Likelihood(LOG_LIK, self.pointwise, np.ones(self._log_lik.size, int), otherwise)
 
     def _log_liks(self, p: Floats) -> Iterator[Floats]:
         """log_lik, a row a draw, for so many draws at a time as fit."""
@@ -154,7 +156,7 @@ class StanTarget(Model):
                 f"{self.about.game} has no log_lik: add each observation's log density to its "
                 "generated quantities under that name"
             )
-        return self._generated(_LOG_LIK, p, self._log_lik.size)
+        return self._generated(LOG_LIK, p, self._log_lik.size)
 
     def _generated(self, name: str, p: Floats, size: int = 0) -> Iterator[Floats]:
         """Any variable that generated quantities can see. Only data may leave out their `size`."""

@@ -29,22 +29,13 @@ def test_loo_and_a_predictive_plot_run_on_what_is_returned_and_saved(exxon_repor
         exxon_report.to_arviz(),
         exxon_report.to_arviz("tspm"),
     ):
-        assert elpd(data) == pytest.approx(known, abs=1.5)  # a block's own error: p_loo is 4
+        assert elpd(data) == pytest.approx(known, abs=Z * (2 * 4 / 10_000) ** 0.5)  # p_loo is 4
         seen, again = data.observed_data["counts"], data.posterior_predictive["counts"]
         assert (again.sum("pair") == seen.sum()).all() and seen.sum() == 1043
         assert (np.abs(again.mean(("chain", "draw")) - seen) < 4).all()
     az.plot_ppc(data, num_pp_samples=5) if hasattr(az, "plot_ppc") else az.plot_ppc_interval(data)
     assert plt.gcf().axes
     plt.close("all")
-
-
-def test_a_billion_observations_take_a_hundred_columns():
-    counts = np.array([[10**8, 0], [6 * 10**8, 10**8], [10**8, 3 * 10**8]])
-    posterior = pb.Posterior(pb.games.dp_easy(3), counts)
-    data = pb.sample(posterior, 2000, seed=1)
-    terms = data.log_likelihood["counts"]
-    assert terms.shape == (1, 2000, 100)
-    assert terms.sum("block").values == pytest.approx(posterior.log_likelihood(data.posterior["p"]))
 
 
 def test_the_reference_model_has_a_true_prior_and_an_observed_variable():
@@ -67,7 +58,8 @@ def test_a_reports_files_are_small_and_give_the_same_loo(exxon_report, tmp_path)
     whole, saved = exxon_report.to_arviz(), az.from_netcdf(tmp_path / "reference.nc")
     kept = saved.log_likelihood["counts"]
     assert (saved.posterior["p"] == whole.posterior["p"]).all()
-    assert kept.values == pytest.approx(whole.log_likelihood["counts"].sel(draw=kept.draw).values)
+    totals = exxon_report.posterior.log_likelihood(saved.posterior["p"].sel(draw=kept.draw))
+    assert kept.shape[2] == 1043 and kept.values.sum(axis=-1) == pytest.approx(totals)
     # An elpd's Monte Carlo variance is about p_loo, which is 4, over the number of draws.
     assert elpd(saved) == pytest.approx(elpd(whole), abs=Z * (4 / kept[..., 0].size) ** 0.5)
     az.plot_ppc(saved, num_pp_samples=5) if hasattr(az, "plot_ppc") else az.plot_ppc_interval(saved)

@@ -96,7 +96,7 @@ def test_valuations_need_edges():
 
 
 def test_fits_p_loo_and_weights_are_arvizs():
-    """With under 100 observations each has a column, so ArviZ can work it all out alone."""
+    """Each observation has a column, so ArviZ can work it all out alone."""
     posterior = pb.Posterior(pb.games.dp_easy(3), [[2, 0], [30, 3], [1, 40]])
     result = pb.compare(posterior, ["multinomial", "dirichlet:8,1,8", "dirichlet:1,60,1"], seed=1)
     rounds = "round_to" in inspect.signature(arviz().compare).parameters
