@@ -51,13 +51,13 @@ class Geometry:
         return "degenerate" if _depth(rivals, inside=False) >= -self._flat else "dominated"
 
     def doubts(self) -> list[str]:
-        """A warning if an action's whole lead over another is too small for its cell to show."""
+        """A sentence if an action's whole lead over another is too small for its cell to show."""
         leads = -self._toward.min(axis=2)
         slim = np.argwhere((leads > 0) & (leads < 100 * self._flat))
         return [
             f'"{self.game.actions[i]}" beats "{self.game.actions[j]}" only on a sliver of the '
-            f"simplex. A cell thinner than {self._flat:.0e} counts as flat, so the class may be "
-            "wrong. Bring the largest losses closer to the rest."
+            "simplex, too thin to tell from a border, so the game cannot be classed. Bring the "
+            "largest losses closer to the rest."
             for i, j in slim[:1]
         ]
 

@@ -70,8 +70,10 @@ def analyze(game: Game, truth: ArrayLike | None = None) -> Analysis:
     def named(indices: Iterable[int] | None) -> list[str]:
         return [game.actions[i] for i in indices or ()]
 
+    if doubts := geometry.doubts():
+        raise InputError(doubts[0])
     kind, pair = geometry.classify()
-    bound, warnings = None, geometry.doubts()
+    bound, warnings = None, []
     try:
         bound = None if point is None else lower_bound(game, point)
     except InputError as error:

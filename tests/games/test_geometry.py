@@ -118,11 +118,13 @@ def test_huge_losses_of_every_action_make_no_duplicates():
     assert pb.analyze(pb.Game(loss, [[0, 1, 2, 3]] * 3), [0.7, 0.3, 0, 0]).duplicates == []
 
 
-@pytest.mark.parametrize(("huge", "doubted"), [(1e4, False), (1e9, True)])
-def test_a_cell_too_thin_to_see_is_named(huge, doubted):
-    found = pb.analyze(pb.Game([[0, 1, huge], [1, 0, 0]], [[0, 1, 2]] * 2))
-    assert ("sliver" in " ".join(found.warnings)) == doubted
-    assert doubted or found.class_ == "easy"
+def test_a_game_with_a_cell_too_thin_to_see_gets_no_class():
+    def game(huge):
+        return pb.Game([[0, 1, huge], [1, 0, 0]], [[0, 1, 2]] * 2)
+
+    assert pb.analyze(game(1e4)).class_ == "easy"
+    with pytest.raises(pb.InputError, match=r"sliver.*cannot be classed"):
+        pb.analyze(game(1e9))
 
 
 @pytest.mark.parametrize("policy", ["exact", "ids"])
