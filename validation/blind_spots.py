@@ -137,6 +137,55 @@ def forbidden_move(random: Rng, wrong: bool) -> Draws:
     return {"state": moves.cumsum(axis=-1) % 3}
 
 
+def unit_length(random: Rng, wrong: bool) -> Draws:
+    z = normal(random, 6) * np.geomspace(1, 8, 6)
+    return {"u": (1 + 0.01 * wrong) * z / np.linalg.norm(z, axis=-1, keepdims=True)}
+
+
+def unit_rows(random: Rng, wrong: bool) -> Draws:
+    z = normal(random, 3, 10)
+    z /= np.linalg.norm(z, axis=-1, keepdims=True)
+    return {"W": z * (1 + 0.01 * wrong * normal(random, 3, 1))}
+
+
+def log_shares(random: Rng, wrong: bool) -> Draws:
+    shares = random.dirichlet(np.full(12, 0.5), SHAPE)
+    return {"log_p": np.log(shares) + 0.02 * wrong * normal(random, 1)}
+
+
+def determinant(random: Rng, wrong: bool) -> Draws:
+    z = normal(random, 5, 5)
+    z[..., 0] *= (1 - 2 * wrong) * np.sign(np.linalg.det(z))[..., None]
+    return {"A": z}
+
+
+def asymmetric(random: Rng, wrong: bool) -> Draws:
+    z = normal(random, 4, 4)
+    return {"S": z + (1 - 0.005 * wrong) * z.swapaxes(-1, -2)}
+
+
+def not_orthogonal(random: Rng, wrong: bool) -> Draws:
+    q, r = np.linalg.qr(normal(random, 10, 3))
+    q = q * np.sign(np.diagonal(r, axis1=-2, axis2=-1))[..., None, :]
+    q += 0.005 * wrong * normal(random, 10, 3)
+    return {"Q": q / np.linalg.norm(q, axis=-2, keepdims=True)}
+
+
+def indefinite(random: Rng, wrong: bool) -> Draws:
+    root = normal(random, 6, 7)
+    return {"S": root @ root.swapaxes(-1, -2) - 0.02 * wrong * np.eye(6)}
+
+
+def cycle(random: Rng, wrong: bool) -> Draws:
+    rank = random.random((*SHAPE, 6))
+    edges = (rank[..., None] < rank[..., None, :]) & (random.random((*SHAPE, 6, 6)) < 0.3)
+    chain, draw = np.nonzero(random.random(SHAPE) < 0.01 * wrong)
+    nodes = rank[chain, draw].argsort(axis=1)[:, :4]
+    edges[chain, draw] = False
+    edges[chain[:, None], draw[:, None], nodes, np.roll(nodes, 1, axis=1)] = True
+    return {"G": edges}
+
+
 def warm_up(random: Rng, wrong: bool) -> Draws:
     z = normal(random)
     z[:, :5] += 12 * wrong * 0.75 ** np.arange(5)
@@ -169,6 +218,14 @@ EVERY = (
     all_clipped,
     any_unordered,
     forbidden_move,
+    unit_length,
+    unit_rows,
+    log_shares,
+    determinant,
+    asymmetric,
+    not_orthogonal,
+    indefinite,
+    cycle,
     warm_up,
     drift,
 )

@@ -96,6 +96,27 @@ def gibbs(chains: int, length: int, rng: Rng) -> Floats:
     return np.stack(draws, axis=1)
 
 
+def rare_indicators(shape: tuple[int, ...], rng: Rng) -> Floats:
+    """A normal, and 20 indicators whose chances run from 1 in 20,000 to 1 in 100."""
+    on = rng.random((*shape, 20)) < np.geomspace(5e-5, 0.01, 20)
+    return np.concatenate([rng.normal(size=(*shape, 1)), on], axis=-1)
+
+
+def rare_counts(shape: tuple[int, ...], rng: Rng) -> Floats:
+    """Ten Poisson counts whose means run from 0.0005 to 0.1, and no continuous variable."""
+    return rng.poisson(np.geomspace(5e-4, 0.1, 10), (*shape, 10)).astype(float)
+
+
+def lazy(draws: Floats, stay: float, rng: Rng) -> Floats:
+    """A random-scan Gibbs sampler, made from `draws` of independent variables.
+
+    At each step, each variable keeps its value with the chance `stay`.
+    """
+    steps = np.arange(draws.shape[1])[:, None]
+    latest = np.maximum.accumulate(np.where(rng.random(draws.shape) < stay, 0, steps), axis=1)
+    return np.take_along_axis(draws, latest, axis=1)
+
+
 def importance(density: Density, count: int, rng: Rng) -> tuple[Floats, Floats]:
     """Draws of a Student t that is fitted to a pilot, and their weights."""
     pilot = density.exact((500,), rng)

@@ -63,6 +63,15 @@ def on_a_model(exact_draws: Callable[..., Any], source: Source) -> tuple[Any, So
     return None, lambda rng: exact_draws(SHAPE, rng), source
 
 
+def sparse(
+    exact_draws: Callable[..., Any], count: int, length: int, stay: float
+) -> tuple[Any, Source, Source]:
+    """Chains of discrete variables that are nearly always 0."""
+    return on_a_model(
+        exact_draws, lambda rng: chains.lazy(exact_draws((count, length), rng), stay, rng)
+    )
+
+
 def on_a_game(name: str, source: Callable[[Any, Rng], Any]) -> tuple[Any, Source, Source]:
     """With the log-likelihood, the losses and the best action among the quantities."""
     posterior = common.case(name)
@@ -114,6 +123,20 @@ KINDS: dict[str, Callable[[], tuple[Any, Source, Source]]] = {
     "float32, 4 × 2,500": lambda: on_a_model(
         SKEWED.exact, lambda rng: SKEWED.exact(SHAPE, rng).astype(np.float32)
     ),
+    "independent, 1 × 8,000": lambda: on_a_model(
+        SKEWED.exact, lambda rng: SKEWED.exact((1, 8_000), rng)
+    ),
+    "HMC, 1 × 8,000": lambda: on_a_model(
+        SKEWED.exact, from_exact(chains.hmc, SKEWED, 1, 8_000, 0.3)
+    ),
+    "Gibbs, 1 × 8,000": lambda: on_a_model(
+        chains.normal_gamma, lambda rng: chains.gibbs(1, 8_000, rng)
+    ),
+    "rare indicators, independent, 4 × 1,000": lambda: sparse(chains.rare_indicators, 4, 1_000, 0),
+    "rare indicators, Gibbs, 4 × 5,000": lambda: sparse(chains.rare_indicators, 4, 5_000, 0.6),
+    "rare indicators, Gibbs, 1 × 10,000": lambda: sparse(chains.rare_indicators, 1, 10_000, 0.3),
+    "rare counts, independent, 4 × 1,000": lambda: sparse(chains.rare_counts, 4, 1_000, 0),
+    "rare counts, Gibbs, 4 × 5,000": lambda: sparse(chains.rare_counts, 4, 5_000, 0.6),
     "`mcmc` on the game crime, 4 × 2,500": lambda: on_a_game(
         "crime", lambda posterior, rng: four(mcmc.sample, posterior, rng)
     ),

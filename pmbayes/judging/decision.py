@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import ndtri
 
+from pmbayes import limits
 from pmbayes.errors import listing
 from pmbayes.stats.findings import Finding
 from pmbayes.stats.runner import Evidence
@@ -14,7 +15,17 @@ from pmbayes.stats.significance import EQUIVALENCE
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, LEAST_ESS, MATCH, Bound, Tolerance
 
 # Findings are given in this order of their aspects, after a lost mode and the variables' own.
-_PLAINEST = {"mean": 0, "spread": 0, "atom": 1, "tail": 2, "bin": 2, "shape": 3, "best": 3}
+_PLAINEST = {
+    "runs": -1,
+    "mean": 0,
+    "spread": 0,
+    "constraint": 1,
+    "atom": 1,
+    "tail": 2,
+    "bin": 2,
+    "shape": 3,
+    "best": 3,
+}
 _ONE_RUN = "If these are particles, give several runs: one alone hides the error that they share."
 _SMALL = 0.3  # in posterior sd: an error that one run of particles might show by chance
 
@@ -29,6 +40,7 @@ class Case:
     obstacle : why there is no `evidence`
     excuse : what else could explain the findings, such as rounding or slow chains
     blocker : what rules out a match, whatever the tests say
+    futile : why more draws would not help, should these be too few
     remarks : what any reason should add
     """
 
@@ -37,6 +49,7 @@ class Case:
     obstacle: str = ""
     excuse: str = ""
     blocker: str = ""
+    futile: str = ""
     remarks: Sequence[str] = ()
 
 
@@ -87,7 +100,7 @@ def decide(case: Case, tolerance: Tolerance) -> Verdict:
     elif case.blocker:
         decided = Verdict(verdict=INCONCLUSIVE, reason=case.blocker)
     elif lack := _lack(evidence, tolerance):
-        needed, advice = _advice(evidence, tolerance)
+        needed, advice = (None, case.futile) if case.futile else _advice(evidence, tolerance)
         reason = f"No discrepancy was found, but {lack}. {advice}{_but(evidence.doubt)}"
         decided = Verdict(verdict=INCONCLUSIVE, reason=reason, draws_needed=needed)
     elif evidence.doubt:
@@ -112,7 +125,8 @@ def _plainest_first(evidence: Evidence) -> list[Finding]:
             return 0, 0, finding.size
         order = _PLAINEST.get(finding.aspect, len(_PLAINEST))
         strength = -abs(finding.size) if order == 0 else finding.p_value
-        return 1 if finding.quantity in variables else 2, order, strength
+        own = finding.quantity in variables or finding.aspect == "constraint"
+        return 1 if own else 2, order, strength
 
     by_text: dict[str, Finding] = {}  # both halves of the draws may have shown the same
     for finding in sorted(evidence.findings, key=rank):
@@ -123,7 +137,8 @@ def _plainest_first(evidence: Evidence) -> list[Finding]:
 def _size(evidence: Evidence, tolerance: Tolerance) -> tuple[bool | None, str]:
     """Whether the errors are within the tolerances, and words for that."""
     for finding in evidence.findings:
-        if (ruler := evidence.rulers.get(finding.quantity)) and ruler.constant:
+        ruler = evidence.rulers.get(finding.quantity)
+        if finding.aspect == "runs" or (ruler and ruler.constant):
             return False, "That is beyond the tolerances"
     bounds = evidence.bounds + evidence.flagged_bounds
     variables = evidence.draws.sample.columns.names
@@ -150,11 +165,12 @@ def _differs(
 ) -> str:
     lead, variables = findings[0], set(evidence.draws.sample.columns.names)
     fault, texts = lead.fault, [lead.text]
-    if lead.quantity not in variables and lead.aspect != "mode":
+    if lead.quantity not in variables and lead.aspect not in ("mode", "constraint"):
         own = [bound for bound in evidence.bounds if bound.name in variables]
         if all(bound.reach(tolerance).most < 1 for bound in own):
             fault = "marginals pass, but not jointly"
-    if unnamed := [name for name in lead.variables if name not in lead.text]:
+    unnamed = [name for name in lead.variables if name not in lead.text]
+    if unnamed and lead.aspect != "constraint":
         texts = [f"{lead.text} (chiefly in {listing(unnamed, separator=' and ')})"]
     for aspect in ("mean", "spread", "atom", "best"):
         if aspect != lead.aspect:
@@ -195,6 +211,11 @@ def _advice(evidence: Evidence, tolerance: Tolerance) -> tuple[int | None, str]:
             "tolerances."
         )
     needed = int(float(f"{factor * side.sample.size:.2g}"))
+    if needed > min(limits.DRAWS, limits.JUDGED_VALUES // side.sample.p.shape[-1]):
+        return None, (
+            "At this rate it would take more draws than can be judged. Make the sampler mix "
+            "better, or run it for longer and thin its draws."
+        )
     if side.excess > 1:
         return needed, (
             "Its chains differ by more than their autocorrelation explains: about "
@@ -227,8 +248,8 @@ def _matches(evidence: Evidence, tolerance: Tolerance) -> str:
         f"{tolerance.shift:g} sd and a spread {100 * tolerance.spread:g}% off are ruled out"
     )
     caveats = []
-    if heavy := sum(ruler.heavy and not ruler.lumpy for ruler in varying):
+    if heavy := sum(ruler.heavy and not ruler.sparse for ruler in varying):
         caveats.append(f"for {heavy:,} with heavy tails, by quantiles")
-    if lumpy := sum(ruler.lumpy for ruler in varying):
-        caveats.append(f"for {lumpy:,} with nearly always one value, only the shift")
+    if sparse := sum(ruler.sparse for ruler in varying):
+        caveats.append(f"for {sparse:,} with nearly always one value, only the shift")
     return f"{reason} ({'; '.join(caveats)})." if caveats else f"{reason}."

@@ -11,7 +11,7 @@ from pmbayes.judging.decision import Case, Verdict, decide
 from pmbayes.reference import health
 from pmbayes.reference.run import EXACT, Reference, Search
 from pmbayes.running import Progress, silent
-from pmbayes.stats import chains
+from pmbayes.stats import chains, disagreement
 from pmbayes.stats.probes import Columns, Sample
 from pmbayes.stats.rounding import Storage
 from pmbayes.stats.runner import Evidence, Runner
@@ -25,6 +25,9 @@ from pmbayes.threads import one_blas_thread
 _NARROW = 30  # the sd under which whole numbers are counts or labels, and not rounded values
 _LONG = 1_000  # draws, for all of which no working sampler stays in one place
 _CONVINCING = 1_000  # an ESS that draws with their axes in the wrong order would not reach
+_OF_NUTS = ("diverging", "energy", "depth")  # statistics that only a Markov chain records
+_MIXED = 100  # the ESS within each chain, from which on chains that are apart are not merely slow
+_WASTED = 20  # draws for each effective one, from which on a fit's own error is what is left
 _AXES = "Are the axes in the order (chain, draw, variable)?"
 _TWO_READINGS = (
     "The columns' indices could be labels or places, and the draws differ under only one of the "
@@ -93,7 +96,7 @@ class Judge:
         if not len(columns):
             return Case(obstacle="No variable is left to judge.")
         try:
-            case = self._compared(p, columns, given.independent, rng)
+            case = self._compared(p, columns, given, rng)
         except OutsideSupport as error:
             return Case(broken=str(error))
         blocker = self._lacking(given) or case.blocker
@@ -114,10 +117,8 @@ class Judge:
             remarks.append(labels.exchanged(given.variables, given.p, true))
         return replace(case, blocker=blocker, remarks=[*case.remarks, *remarks])
 
-    def _compared(
-        self, raw: Floats, columns: Ints, independent: bool, rng: np.random.Generator
-    ) -> Case:
-        """May raise `OutsideSupport`."""
+    def _compared(self, raw: Floats, columns: Ints, given: Given, rng: np.random.Generator) -> Case:
+        """The case on `raw`, the judged columns of `given`. May raise `OutsideSupport`."""
         names, discrete = self.names[columns], self._discrete[columns]
         _check(~np.isfinite(raw), names, "are NaN or infinite in {}")
         true = chains.joined(_only(self.reference.p, columns))
@@ -137,13 +138,18 @@ class Judge:
             return Case(obstacle=f"The reference is unhealthy: {problems}. {self.reference.remedy}")
         if sample.p.shape[1] < chains.LEAST_LENGTH:
             return Case(obstacle=tangle)
-        evidence = runner.run(sample, self.tolerance.shift, rng, independent=independent)
-        excuse = stuck or _excuse(evidence, p, storage)
+        evidence = runner.run(sample, self.tolerance.shift, rng, independent=given.independent)
+        approximation = bool(given.approximation)
+        if approximation or not any(key in given.steps for key in _OF_NUTS):
+            evidence.findings += runner.far_off(evidence, approximation=approximation)
+        unconverged = "" if approximation else stuck or _too_slow(evidence, p)
+        excuse = unconverged or _rounded(evidence, storage)
         return Case(
             evidence,
             excuse=excuse and (tangle or excuse),
             blocker=tangle or storage.hides(names.tolist()),
-            remarks=[_disagreement(sample)],
+            futile=_few_of_use(evidence) if approximation else stuck or _settled_apart(sample),
+            remarks=[] if approximation else [_disagreement(sample)],
         )
 
     def _lacking(self, given: Given) -> str:
@@ -163,7 +169,14 @@ class Judge:
             stored = self._stored(true, storage)[0]
             countable = storage.countable(stored, self._discrete[columns])
             names = self.names[columns].tolist()
-            shown = Columns(stored, names, storage.steps, countable=countable)
+            shown = Columns(
+                stored,
+                names,
+                storage.steps,
+                remainder=storage.remainder,
+                arrays=_arrays(self.target.variables, columns),
+                countable=countable,
+            )
             try:
                 truth = self._sample(true, columns, storage, shown, derived=reference.healthy)
             except OutsideSupport:  # rounded as the draws are, it has no density
@@ -197,6 +210,17 @@ class Judge:
 
 def _only(p: Floats, columns: Ints) -> Floats:
     return p if len(columns) == p.shape[-1] else p[..., columns]
+
+
+def _arrays(held: Sequence[Variable], columns: Ints) -> dict[str, Ints]:
+    """For each vector or matrix that is judged whole, its positions among the judged `columns`."""
+    positions = np.full(variables.width(held), -1)
+    positions[columns] = np.arange(len(columns))
+    return {
+        variable.name: own.squeeze()
+        for variable, own in variables.split(held, positions)
+        if own.size > 1 and own.min() >= 0
+    }
 
 
 def _is_faulty(case: Case) -> bool:
@@ -233,25 +257,55 @@ def _frozen(p: Floats, truth: Sample) -> str:
     return f"{text} Tune the sampler, or run it for longer."
 
 
-def _excuse(evidence: Evidence, p: Floats, storage: Storage) -> str:
-    """What, other than a wrong sampler, could explain all the findings."""
-    findings, names = evidence.findings, evidence.draws.sample.columns.names
-    if not findings:
+def _too_slow(evidence: Evidence, p: Floats) -> str:
+    """Words for chains whose pace could explain all the findings."""
+    if not evidence.findings or (slow := chains.slowest(p)) is None:
         return ""
-    if (slow := chains.slowest(p)) is not None:
-        return (
-            f"The chains mix too slowly in {names[slow]} to have forgotten their starts, which may "
-            f"be why {findings[0].text}. Run them for longer."
-        )
-    return storage.explains(findings, names)
+    return (
+        f"The chains mix too slowly in {evidence.draws.sample.columns.names[slow]} to have "
+        f"forgotten their starts, which may be why {evidence.findings[0].text}. Run them for "
+        "longer."
+    )
+
+
+def _rounded(evidence: Evidence, storage: Storage) -> str:
+    """Words for rounding that could explain all the findings."""
+    names = evidence.draws.sample.columns.names
+    return storage.explains(evidence.findings, names) if evidence.findings else ""
+
+
+def _few_of_use(evidence: Evidence) -> str:
+    """Words for runs of an approximation that are worth far less than their draws."""
+    if evidence.draws.sample.size < _WASTED * evidence.draws.least:
+        return ""
+    return (
+        "The runs of this approximation disagree, or repeat a few draws. That is an error of the "
+        "fits, which more draws from them cannot remove: improve the fit, or use MCMC."
+    )
+
+
+def _settled_apart(sample: Sample) -> str:
+    """Words for chains that each mix well, though in different places."""
+    if (k := _furthest_apart(sample)) is None:
+        return ""
+    if not disagreement.ess_within(sample.z[..., k]) > _MIXED * len(sample.p):
+        return ""
+    return (
+        "Each chain mixes well in a place of its own, so longer chains will not settle it. They "
+        "may be stuck in different modes, or be different fits."
+    )
 
 
 def _disagreement(sample: Sample) -> str:
-    """Chains whose means lie far apart, beside the spread within each."""
-    if not 1 < len(sample.p) <= chains.LEAST_LENGTH or not len(sample.columns.smooth):
+    if (k := _furthest_apart(sample)) is None:
         return ""
+    return f"The chains disagree in {sample.columns.names[sample.columns.smooth[k]]}."
+
+
+def _furthest_apart(sample: Sample) -> int | None:
+    """The column of `z` in which the chains' means lie far apart, beside the spread within each."""
+    if not 1 < len(sample.p) <= chains.LEAST_LENGTH or not len(sample.columns.smooth):
+        return None
     means, within = sample.z.mean(axis=1), sample.z.var(axis=1).mean(axis=0)
     rhat = np.sqrt(1 + means.var(axis=0, ddof=1) / (within + 1e-300))
-    if not rhat.max() > health.APART or not within[rhat.argmax()]:
-        return ""
-    return f"The chains disagree in {sample.columns.names[sample.columns.smooth[rhat.argmax()]]}."
+    return int(rhat.argmax()) if rhat.max() > health.APART and within[rhat.argmax()] else None

@@ -90,6 +90,8 @@ def drawn(target: Target, sampler: Sampler, options: Options) -> Chains:
     )
     by_exact = sampler.kind == EXACT or (target.game is not None and registry.is_exact(sampler))
     given = replace(run.given, independent=sampler.independent, by_exact=by_exact)
+    if sampler.approximation and sampler.kind != "smc":  # more particles do bring SMC closer
+        given = replace(given, approximation=sampler.kind)
     return replace(run, given=given.in_order(target.order))
 
 

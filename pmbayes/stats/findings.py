@@ -29,7 +29,8 @@ class Finding:
 
     Attributes
     ----------
-    aspect : "mean", "spread", "tail", "bin", "shape", "atom", "mode", "best" or "joint"
+    aspect : "mean", "spread", "tail", "bin", "shape", "atom", "mode", "best", "joint",
+        "constraint", or "runs" for runs of an approximation that are all far off
     size : float
         In posterior sd of the `quantity`: how far its mean, its sd or a quantile is off, or how
         wide a bin is. An event counts as a quantity that is 0 or 1.

@@ -5,7 +5,7 @@ function of a draw. The runner compares each probe's values on the two sides, by
 suits its kind, so a check holds no statistics of its own.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -63,21 +63,41 @@ class Columns:
     Attributes
     ----------
     rulers : each column's scale and quantiles
-    steps, noise : the step of each column's rounding, as it is and in posterior sd
+    steps : the step of each column's rounding
+    noise : in posterior sd, that step, or the `remainder` by which a share may be off if it was
+        computed as 1 minus the others. Ranks magnify that among tiny shares.
+    arrays : the columns of each vector or matrix variable, in its own shape
     countable : whether two equal draws must be one draw repeated, unlike discrete ones
     smooth : the columns that are not nearly always one value
     searched : the first few hundred that vary at all
     """
 
     def __init__(
-        self, reference: Floats, names: Sequence[str], steps: Floats, *, countable: bool = True
+        self,
+        reference: Floats,
+        names: Sequence[str],
+        steps: Floats,
+        *,
+        remainder: Floats,
+        arrays: Mapping[str, Ints],
+        countable: bool,
     ) -> None:
         self.names, self.steps, self.countable = list(names), steps, countable
         self.rulers = [Ruler(reference[..., k], step / 2) for k, step in enumerate(steps)]
-        self.noise = steps / [ruler.sd for ruler in self.rulers]
+        self.arrays = arrays
         self.smooth = np.flatnonzero([not ruler.lumpy for ruler in self.rulers])
         self.searched = np.flatnonzero([not ruler.constant for ruler in self.rulers])[:_SEARCHED]
         self._some = evenly(reference.reshape(-1, len(steps)), 4_000)
+        self.noise = steps / [ruler.sd for ruler in self.rulers]
+        for k in np.flatnonzero(remainder):
+            self.noise[k] = max(self.noise[k], self._effect(k, remainder[k]))
+
+    def _effect(self, column: int, error: float) -> float:
+        """The root mean square by which an error in a column moves it on the standard scale."""
+        ruler, values = self.rulers[column], self._some[:, column]
+        inside = values[(values > values.min()) & (values < values.max())]  # the ends are ties
+        moves = ruler.standard(inside + error / 2) - ruler.standard(inside - error / 2)
+        return float(np.sqrt((moves**2).sum() / len(values)))
 
     def named(self, columns: Iterable[int]) -> list[str]:
         """The names of some columns."""

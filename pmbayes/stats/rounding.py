@@ -18,6 +18,8 @@ _BITS = (24, 11, 8)  # of float32, float16 and bfloat16
 _LOOKED_AT = 500  # draws
 _COARSE = 0.2  # the step, in posterior sd, past which there is no match
 _NOISE = 1e-14  # of a column's scale: what subtracting from 1 leaves of a tiny share
+_SINGLE_NOISE = 3e-6  # the same in single precision: 50 steps of the grid on which such shares lie
+_SUBTRACTION = 4e-16  # the usual error of 1 less the rest, in double precision
 _UNDERFLOW = 1e-6  # of a column's scale: the most that a stored 0 may stand for
 _RESIDUE = 3e-7  # of a value: a smaller sd is what single precision leaves of a constant
 _ADDED = 8  # steps of rounding, that the errors of many shares may add up to
@@ -94,6 +96,8 @@ class Storage:
         The spacing of each column's grid, at the reference's larger values.
     slack : float
         How far rounding may have moved a sum of shares.
+    remainder : (column,) array
+        For a share that comes near 0 or 1, its error if it was computed as 1 minus the others.
     key : bytes
         Equal for two storages that do the same.
     """
@@ -116,10 +120,14 @@ class Storage:
             # A share is 1 less the rest, or all were scaled, so it bears the others' rounding.
             self.steps = np.where(self.steps > 0, self.steps, share_steps.max())
         blur = min(self.slack, _ADDED * share_steps.max(initial=0))
+        if (self._rounding.bits[is_share] == _BITS[0]).any():
+            blur = max(blur, _SINGLE_NOISE)
         counts = discrete | (self._shared & (self.steps > _COARSE * self._some.std(axis=0)))
         self._floor = np.where(counts | (self.steps == 1), -np.inf, _floor(p, least, most, blur))
         top = 1 - max(blur, len(most) * _NOISE)
         self._top = np.where(is_share & (most > top) & ~counts, top, np.inf)
+        is_tiny = is_share & (np.isfinite(self._floor) | np.isfinite(self._top))
+        self.remainder = np.where(is_tiny, max(share_steps.max(initial=0), _SUBTRACTION), 0.0)
         self.key = np.array([*vars(self._rounding).values(), self._floor, self._top]).tobytes()
 
     def apply(self, p: Floats) -> Floats:

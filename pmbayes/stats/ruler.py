@@ -25,6 +25,7 @@ _GRID = _at(0.01, 0.05, 0.12, 0.25, 0.38, 0.5, 0.62, 0.75, 0.88, 0.95, 0.99)
 GRID_CELLS = 2 * len(_GRID) + 1  # the most that a grid has, with a cut on both sides of each tie
 _FEW = 100  # events, below which a share has no ESS of its own
 _LUMPY = 30  # the kurtosis of normal scores past which a few ties make up the quantity
+_USUAL, _SPARSE_VALUES = 0.85, 6  # a sparse count's share at one value, and its most values
 _SCORE_REACH = 3.5  # normal scores stop there, about where the reference's draws do
 _SINGLE = 1e-6  # relative: what a few operations in single precision leave of a constant
 _RESIDUE_VALUES = 50  # the most distinct values that such rounding errors take
@@ -113,6 +114,15 @@ class Ruler:
     def repeats(self) -> bool:
         """Whether one value holds about 1% of the reference, or more."""
         return bool((np.diff(self._percentiles) <= 2 * self.resolution).any())
+
+    @cached_property
+    def sparse(self) -> bool:
+        """Whether it is nearly always one value, as a rare indicator or a rare count is.
+
+        Its sd then says little that its mean does not, and takes far more draws to pin down.
+        """
+        usual = (self._percentiles == self.median).mean() >= _USUAL
+        return bool(self.lumpy or (usual and len(np.unique(self.quantiles)) <= _SPARSE_VALUES))
 
     @cached_property
     def has_atom(self) -> bool:

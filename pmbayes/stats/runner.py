@@ -9,7 +9,7 @@ from itertools import chain, product
 import numpy as np
 
 from pmbayes.arrays import Floats
-from pmbayes.stats import doubts, findings, halves, joint
+from pmbayes.stats import doubts, findings, halves, joint, runs
 from pmbayes.stats.checks import CHECKS, HALF_OF_EACH, HALF_OF_THE_REFERENCE, THE_REFERENCE, Check
 from pmbayes.stats.ess import batch_checked, distinct_size, effective_size, run_error
 from pmbayes.stats.findings import Finding
@@ -183,6 +183,18 @@ class Runner:
             # Such chains may never have been where they are slow, so their errors are too small.
             evidence.findings = [x for x in evidence.findings if x.p_value < _PLAIN]
         return evidence
+
+    def far_off(self, evidence: Evidence, *, approximation: bool) -> list[Finding]:
+        """A finding if the chains are separate fits that are all far off.
+
+        Unless they are known to be runs of an `approximation`, they must look like such fits.
+        """
+        draws = evidence.draws.sample
+        if evidence.draws.least >= LEAST_ESS:  # the runs agree, so the usual tests have the power
+            return []
+        if not (approximation or runs.look_like_fits(draws, self._truth.sample)):
+            return []
+        return runs.all_far_off(draws, self._readings, _PLAIN, resampled=not approximation)
 
     def _count(self, task: str, done: int, total: int, sample: Sample) -> None:
         if self._progress and sample.p.size >= _LONG:

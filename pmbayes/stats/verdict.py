@@ -54,14 +54,14 @@ class Bound:
 
     @classmethod
     def both(cls, name: str, ruler: Ruler, ours: Reading, true: Reading) -> list["Bound"]:
-        """Those of one quantity. Ties leave a lumpy one no spread apart from its mean."""
+        """Those of one quantity. Ties leave a sparse one no spread apart from its mean."""
         if ruler.constant:
             return []
         shift, widening = effects(ours, true)
         means, spreads = (ours.mean, true.mean), (ours.spread, true.spread)
         own, other = (mean.variance / mean.ess / true.spread.value for mean in means)
         bounds = [cls(name, "mean", shift, own, other, critical(*means))]
-        if not ruler.lumpy:
+        if not ruler.sparse:
             own, other = (x.variance / x.ess / (2 * x.value + 1e-100) ** 2 for x in spreads)
             bounds.append(cls(name, "sd", widening, own, other, critical(*spreads)))
         return bounds

@@ -8,6 +8,7 @@ import numpy as np
 from pmbayes.stats.checks import (
     atoms,
     classifier,
+    constraints,
     contrasts,
     decisions,
     marginals,
@@ -46,7 +47,7 @@ CHECKS = (
     Check(decisions.learn, weight=4, sees=THE_REFERENCE),
     Check(regions.learn, weight=4, sees=THE_REFERENCE),
     Check(ties.learn, weight=2, sees=THE_REFERENCE),
-    Check(relations.learn, weight=1, sees=THE_REFERENCE),
+    Check(relations.learn, weight=0.9, sees=THE_REFERENCE),
     Check(ridges.learn, weight=2, sees=THE_REFERENCE),
     Check(atoms.learn, weight=2, sees=HALF_OF_EACH),
     Check(contrasts.learn, weight=14, sees=HALF_OF_EACH),
@@ -57,4 +58,5 @@ CHECKS = (
     Check(pairs.learn, weight=5, sees=HALF_OF_EACH),
     Check(values.learn, weight=1, sees=HALF_OF_EACH),
     Check(rules.learn, weight=2, sees=HALF_OF_THE_REFERENCE),
+    Check(constraints.learn, weight=0.1, sees=HALF_OF_THE_REFERENCE),
 )
