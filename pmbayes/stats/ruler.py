@@ -149,6 +149,8 @@ class Ruler:
         related = np.concatenate([[z, squares], cells < self._levels[_POOLED, None, None]])
         # The outer shares move as the spread does, and the inner ones as the mean.
         sizes = np.array([mean.ess, spread.ess, spread.ess, *[mean.ess] * 3, spread.ess])
+        # How a few rare events fall among the chains says nothing of an error that runs share.
+        is_rare = self.lumpy and np.count_nonzero(np.diff(series)) < 2 * _FEW
         return Reading(
             mean=mean,
             spread=spread,
@@ -156,7 +158,7 @@ class Ruler:
             shapes=self._shapes(cells, least),
             quantiles=_quantiles(np.sort(series, axis=None)),
             draws=series.size,
-            scatter=scatter(related, sizes),
+            scatter=(np.nan, np.nan) if is_rare else scatter(related, sizes),
         )
 
     @property

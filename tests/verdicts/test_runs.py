@@ -76,12 +76,17 @@ def test_chains_that_are_stuck_in_different_modes_are_inconclusive(size):
     assert "longer chains will not settle it" in found.reason
 
 
-@pytest.mark.parametrize(
-    "kind",
-    ["rare indicators, Gibbs, 4 × 5,000", "rare counts, Gibbs, 4 × 5,000", "Gibbs, 1 × 8,000"],
-)
+@pytest.mark.parametrize("kind", ["rare counts, Gibbs, 4 × 5,000", "Gibbs, 1 × 8,000"])
 def test_sparse_variables_and_single_chains_match(kind):
     assert false_alarms.verdicts(kind, 0, runs=1) == ["match"]
+
+
+def test_rare_events_that_fall_in_one_chain_do_not_cut_the_ess_of_the_rest():
+    reference, p = REFERENCE.copy(), rng(1).normal(size=(4, 5000, 3))
+    reference[..., 0], p[..., 0] = rng(2).random((4, 2500)) < 0.001, 0
+    p[0, 500:3500:150, 0] = 1
+    found = judged(p, reference)
+    assert found.verdict == "match" and found.ess_used > 10_000
 
 
 def test_a_rare_indicator_that_is_too_common_differs():
