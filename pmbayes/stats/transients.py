@@ -73,9 +73,11 @@ def excursion(series: Floats) -> Stretch | None:
             continue
         far = (signed > fence) & ~is_rest
         draws = np.flatnonzero(far[chain])
-        if len(draws) < length / 2 and (
-            stretch := _harmful(series, far, chain, int(draws[0]), int(draws[-1]))
-        ):
+        # A chain that wanders out along a heavy tail spends most of its time on the way.
+        on_the_way = (signed > signed[is_rest].max()).sum() - len(draws)
+        if on_the_way > len(draws) or len(draws) >= length / 2:
+            continue
+        if stretch := _harmful(series, far, chain, int(draws[0]), int(draws[-1])):
             return stretch
     return None
 
@@ -98,7 +100,7 @@ def _fence(ordered: Floats, levels: int) -> float:
     first, second, third = np.diff(ordered[-1 - (_TAILS * len(ordered)).astype(int)])
     if not (first > 0 and second > 0):
         return np.inf
-    growth = max(second / first, third / second, 1.0)
+    growth = max(second / first, (third / first) ** 0.5, 1.0)
     with np.errstate(over="ignore"):
         return float(ordered[-1] + second * (growth ** np.arange(2, levels + 2)).sum())
 

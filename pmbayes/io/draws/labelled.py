@@ -69,7 +69,8 @@ def read(data: Any, request: Request) -> Rows:
     rows = collect(variables, shape, request)
     rows.skipped += [name for name in arrays if name not in drawn and not request.role(name)]
     if drawn and (stats := getattr(data, "sample_stats", None)) is not None:
-        _add_stats(rows, stats, next(iter(drawn.values())), lead, request)
+        like = next(iter(drawn.values()))
+        _add_stats(rows, _without_warm_up(stats, like), like, lead, request)
     if (sampler := str(group.attrs.get("sampler", "")).lower()) in _APPROXIMATIONS:
         rows.approximation = sampler
     return rows
@@ -89,6 +90,23 @@ def _variable(name: str, array: Any, lead: tuple[Any, ...]) -> Variable:
     labels = [array[dim].values if dim in array.coords else range(array.sizes[dim]) for dim in dims]
     places = [array.dims.index(dim) for dim in lead]
     return Variable(name, array, places, labels, tuple(unescaped(str(dim)) for dim in dims))
+
+
+def _without_warm_up(stats: Any, like: Any) -> Any:
+    """ArviZ's `from_cmdstanpy` may leave a saved warm-up at the start of the statistics alone.
+
+    It shows in the step size, which is still being adapted there.
+    """
+    extra = stats.sizes.get("draw", 0) - like.sizes.get("draw", np.inf)
+    if (
+        extra <= 0
+        or stats.attrs.get("inference_library") != "cmdstanpy"
+        or "step_size" not in stats
+    ):
+        return stats
+    if not stats["step_size"].isel(draw=slice(extra)).diff("draw").any():
+        return stats
+    return stats.isel(draw=slice(extra, None))
 
 
 def _add_stats(rows: Rows, stats: Any, like: Any, lead: tuple[Any, ...], request: Request) -> None:
