@@ -18,7 +18,7 @@ from pmbayes.io.draws import Column, renaming
 from pmbayes.judging import regret
 from pmbayes.judging.assessment import Assessment
 from pmbayes.judging.judge import Judge
-from pmbayes.judging.sources import named_sources
+from pmbayes.judging.sources import named_sources, reference_target
 from pmbayes.judging.verdicts import Options, assess
 from pmbayes.names import Renames, listed, renames
 from pmbayes.records import Hidden
@@ -32,7 +32,7 @@ from pmbayes.samplers.protocol import Sampler
 from pmbayes.stats import pictures
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance, exit_status
 from pmbayes.targets import variables
-from pmbayes.targets.given import DrawsTarget, Given
+from pmbayes.targets.given import Given
 from pmbayes.targets.protocol import Target
 from pmbayes.targets.resolve import as_target, order_for
 
@@ -281,7 +281,7 @@ def judge(
     var, sort, shift, spread, rename : as for `validate`
     """
     sorted_by = listed(sort, split=True)
-    target = DrawsTarget(reference, [*listed(var), *sorted_by] if var else (), rename)
+    target = reference_target(reference, draws, [*listed(var), *sorted_by] if var else (), rename)
     options: dict[str, Any] = {"var": var, "sort": sort, "shift": shift, "spread": spread}
     return validate(
         target, draws_from=draws, rename=rename, seed=seed, progress=progress, **options
@@ -293,10 +293,12 @@ def _thinned_image(groups: Callable[..., dict[str, Any]]) -> bytes:
 
 
 def _renames(spec: Renames, target: Target) -> dict[str, str]:
-    """The pairs of names, each of which must lead to a variable or an outcome."""
+    """The pairs of names, each of which must lead to a variable, an outcome or bookkeeping."""
     known = [*(variable.name for variable in target.variables), *target.about.outcomes]
     known += target.stored.skipped if target.stored else ()  # left out by --var
     rename = renames(spec)
+    known += [ours for theirs, ours in rename.items() if ours == theirs]  # it is a variable
+    known += renaming.bookkeeping(rename).values()
     for name in rename.values():
         if name not in known and Column.parse(name).variable not in known:
             raise unknown("variable in --rename", name, known)
@@ -315,6 +317,7 @@ def _read(
         is_builtin = isinstance(spec, str) and spec.lower() in (*ENGINES, EXACT)
         in_reference = [] if is_builtin else [*renames_for(target)]
         in_reference += target.stored.renamed if target.stored else ()
+        in_reference += [theirs for theirs, ours in target.rename.items() if theirs == ours]
         due = [theirs for theirs in target.rename if theirs not in in_reference]
         renaming.check_used(due, stored.values())
     given = {}

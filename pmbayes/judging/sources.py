@@ -1,17 +1,45 @@
 """What a caller means by `draws_from`: one sampler's draws, or several under their names."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from pmbayes.errors import InputError
 from pmbayes.io import draws as readers
 from pmbayes.io.draws.arrays import is_nested
-from pmbayes.io.draws.request import role
+from pmbayes.io.draws.request import Unsettled, role
+from pmbayes.names import Renames
 from pmbayes.running import by_name
-from pmbayes.targets import variables
+from pmbayes.targets import matching, variables
+from pmbayes.targets.given import DrawsTarget
 from pmbayes.targets.protocol import Target
+from pmbayes.targets.variables import Variable
+
+
+def reference_target(
+    reference: object, judged: object, selected: Sequence[str], rename: Renames
+) -> DrawsTarget:
+    """The reference of `judge`. What it leaves open, some `judged` draws may settle."""
+    try:
+        return DrawsTarget(reference, selected, rename)
+    except Unsettled as doubt:
+        several = list(judged.values()) if isinstance(judged, Mapping) else judged
+        for source in [judged, *(several if isinstance(several, list | tuple) else ())]:
+            if other := _variables_of(source, doubt.names, rename):
+                return DrawsTarget(reference, selected, rename, other)
+        raise
+
+
+def _variables_of(source: object, names: Sequence[str], rename: Renames) -> tuple[Variable, ...]:
+    """Those of `names` that `source` holds, if it can be read with no help."""
+    try:
+        stored = readers.read(source, wanted=names.__contains__, rename=rename, strict=False)
+    except InputError:
+        return ()
+    found = matching.variables_in(stored) if stored.columns else ()
+    return tuple(one for one in found if one.name in names)
 
 
 def named_sources(sources: Any, target: Target) -> dict[str, Any]:

@@ -64,8 +64,15 @@ class Given:
         chosen = selected or known
         roots = {name.partition(mark)[0] for name in chosen for mark in "[."}
         wanted = {*roots, *chosen, ""}
+        shapes = {one.name: one.shape for one in target.variables}
+        shapes |= dict.fromkeys(target.game.outcomes if target.game else (), ())
+        unread = target.stored.skipped if target.stored else ()  # left out by --var
         return {
-            "names": target.game.outcomes if target.game else known,
+            "names": target.game.outcomes if target.game else [*known, *unread],
+            "shapes": shapes,
+            "widths": [
+                variables.width(x) for x in (target.variables, variables.free(target.variables))
+            ],
             "wanted": lambda name: bool(target.game) or name in wanted,
             "rename": target.rename,
             "strict": False,
@@ -133,14 +140,31 @@ def as_reference(stored: Stored) -> Stored:
 
 
 class DrawsTarget(Target):
-    """A posterior that is known only by draws of it. Its `subject` is a dict of their arrays."""
+    """A posterior that is known only by draws of it. Its `subject` is a dict of their arrays.
+
+    The variables of the `other` side settle what these draws leave open.
+    """
 
     kind = "draws"
 
-    def __init__(self, source: Any, selected: Sequence[str], rename: Renames = None) -> None:
+    def __init__(
+        self,
+        source: Any,
+        selected: Sequence[str],
+        rename: Renames = None,
+        other: Sequence[Variable] = (),
+    ) -> None:
         rename = renames(rename)
         names = [*selected, *(Column.parse(theirs).variable for theirs in rename)]
-        stored = draws.read(source, names=names, wanted=lambda name: not selected or name in names)
+        stored = draws.read(
+            source,
+            names=[*names, *(one.name for one in other)],
+            wanted=lambda name: not selected or name in names,
+            rename=renaming.bookkeeping(rename),
+            strict=False,
+            shapes={one.name: one.shape for one in other} or None,
+            widths=[variables.width(other)] if other else [],
+        )
         stored = renaming.apply(stored, renaming.for_reference(stored, rename))
         stored, self.source = as_reference(stored), source
         if not any(one.variable for one in stored.columns):

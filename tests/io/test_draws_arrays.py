@@ -39,7 +39,7 @@ def test_dicts():
 
 
 def test_only_a_scalar_is_an_importance_weight():
-    stored = read({"weights": X, "LogW": MU})
+    stored = read({"weights": X, "LogWt": MU})
     assert_array_equal(stored.values, X)
     assert_array_equal(stored.log_weights, MU)
     assert read({"weight": MU}, names=["weight"]).log_weights is None
@@ -117,8 +117,8 @@ def test_a_discrete_chain_may_end_in_zeros():
     ("source", "message"),
     [
         (np.ones(5), r"shape \(5,\) is neither"),
-        (np.ones((5000, 4, 3)), r"another order than the expected \(chains, draws, columns\)"),
-        ({"b": np.ones((5000, 3))}, r"another order than the expected \(chain, draw"),
+        (np.ones((5000, 4, 3)), r"5,000 draws of 4 chains.*swapaxes"),
+        ({"b": np.ones((5000, 3))}, r"5,000 draws of 3 chains.*swapaxes"),
         ({"a": np.ones(6), "b": np.ones((2, 6))}, r'"b" has shape \(2, 6\), but "a" has \(6,\)'),
         ([[1, 2], [3]], "not equally long"),
         ([["a", "b"]], "not all numbers"),

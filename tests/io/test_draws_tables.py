@@ -144,7 +144,7 @@ def test_draws_that_restart_are_not_shuffled_together():
 
 @pytest.mark.parametrize("name", ["weight", "Weights", "importance_weight", "logw", ".log_weight"])
 def test_weights(saved, name):
-    weights = np.arange(1.0, 13)
+    weights = np.arange(1.0, 13) / 78
     frame = FRAME.assign(**{name: np.log(weights) if "log" in name else weights})
     for form in (frame, frame.melt(["chain", "draw"]), frame.melt(["chain", "draw", name])):
         stored = read(saved(form))
@@ -195,9 +195,9 @@ def test_nan_and_infinity_stay(saved):
         ("a,b,c\n0.2,x,0.1\n" + table(header=False), "row 2: the draws are not all numbers"),
         ('a,b\n0.5,0.5\n"1,234",0.5\n', "row 3: the draws are not all numbers"),
         (table(["a", "b", "a"]), '2 columns are named "a"'),
-        (FRAME.assign(weight=DRAW - 1), "draw 1 in chain 1 is negative, NaN"),
-        (FRAME.assign(weight=2 - CHAIN), "every importance weight in chain 2 is zero"),
-        (FRAME.assign(tune=DRAW), '"tune" would mark the warm-up, but holds 2'),
+        (FRAME.assign(weight__=DRAW - 1), "draw 1 in chain 1 is negative, NaN"),
+        (FRAME.assign(weight__=2 - CHAIN), "every importance weight in chain 2 is zero"),
+        (FRAME.assign(tune__=DRAW), '"tune__" would mark the warm-up, but holds 2'),
         (FRAME.assign(tune=1), "marks all as warm-up"),
         (FRAME.assign(chain=[1] * 11 + [2]), r"\(11, 1\).*over half"),
         (FRAME.to_csv(index=False) + ",,,2,6\n,,,2,7\n", "chain 2 of 2 ends in 2 rows"),

@@ -50,7 +50,7 @@ def test_columns_and_whole_variables_are_renamed_at_once(rename, expected):
 
 def test_an_unknown_name_and_a_clash_are_refused():
     with pytest.raises(InputError, match=r'no "alpha"; they have a, beta\.1'):
-        read(FRAME.abs(), rename="alpha=b")
+        read(FRAME, rename="alpha=b")
     with pytest.raises(InputError, match=r'both "a" and "beta\[1\]" would be "beta\[1\]"'):
         read(FRAME.abs(), rename="a=beta[1]")
 

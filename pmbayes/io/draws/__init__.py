@@ -13,6 +13,7 @@ from typing import Any
 from pmbayes.io import files, netcdf, packed, suffixes
 from pmbayes.io.draws import (
     arrays,
+    bookkeeping,
     chains,
     coda,
     ensemble,
@@ -49,6 +50,8 @@ def read(
     wanted: Callable[[str], bool] = lambda variable: True,
     rename: Renames = None,
     strict: bool = True,
+    shapes: Mapping[str, tuple[int, ...]] | None = None,
+    widths: Iterable[int] = (),
 ) -> Stored:
     """The draws of one sampler.
 
@@ -66,12 +69,22 @@ def read(
         The writer's names of columns or variables, each with the name to read it under.
     strict
         Whether to refuse a name in `rename` that these draws lack.
+    shapes, widths
+        Of the model or the other side: each variable's shape, and the numbers of columns that an
+        array without names may have. They settle what the draws alone leave open.
     """
     if isinstance(source, Stored):
         return source
-    rename, request = renames(rename), Request("the draws", frozenset(map(fold, names)), wanted)
+    rename, expected = renames(rename), frozenset(map(fold, names))
+    request = Request("the draws", expected, wanted, shapes, frozenset(widths))
     name, parts = _parts(source, renaming.widened(request, rename))
-    stored = chains.gather(name, (_chosen(renaming.apply(rows, rename), request) for rows in parts))
+    said = [ours for ours in rename.values() if fold(ours) not in expected]
+
+    def finished(rows: Rows) -> Rows:
+        own = replace(request, name=rows.name)
+        return _chosen(bookkeeping.settled(renaming.apply(rows, rename), own, said), request)
+
+    stored = chains.gather(name, map(finished, parts))
     if strict:
         renaming.check_used(rename, [stored])
     return stored

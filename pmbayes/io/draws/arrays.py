@@ -1,12 +1,14 @@
 """Arrays without labels: one bare array, NumPy's files, or a dict with an array a variable."""
 
 from collections.abc import Mapping, Sized
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pmbayes import limits
+from pmbayes.io.draws import axes
 from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import Rows
 from pmbayes.io.draws.stored import Column
@@ -44,6 +46,8 @@ def read(source: Any, request: Request) -> list[Rows]:
             )
         if part.dtype.kind not in "biuf":
             raise request.error("the draws are not all numbers")
+        if array is not None:
+            part = axes.as_chains(part, request)
         if part.ndim == 3:
             check_chains(part.shape, "(chains, draws, columns)", request)
         variable = Variable("", part, range(part.ndim - 1), [range(part.shape[-1])])
@@ -73,7 +77,7 @@ def is_nested(source: Any) -> bool:
 
 
 def read_dict(source: Mapping[Any, Any], request: Request, one_chain: bool = False) -> list[Rows]:
-    """Arrays (chain, draw, *shape); or, if any is flat, all (draw, *shape)."""
+    """Arrays that are all (chain, draw, *shape), or all (draw, *shape)."""
     if is_nested(source):
         name = "samples" if "samples" in request.expected else ""
         source = {name: source["samples"], "logwt": source["logwt"]}
@@ -86,7 +90,10 @@ def read_dict(source: Mapping[Any, Any], request: Request, one_chain: bool = Fal
         return [rows for chain in chains for rows in read_dict(chain, request, True)]
     if not arrays:
         return []
-    lead = 1 if one_chain or any(array.ndim == 1 for array in arrays.values()) else 2
+    if not one_chain and (coordinates := axes.coordinates(arrays)):
+        arrays = {name: array for name, array in arrays.items() if name not in coordinates}
+        request = replace(request, has_chains=True)
+    lead = 1 if one_chain else axes.of_dict(arrays, request)
     order = "(draw, ...)" if lead == 1 else "(chain, draw, ...)"
     first, shape = next((name, array.shape) for name, array in arrays.items())
     for name, array in arrays.items():

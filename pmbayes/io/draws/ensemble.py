@@ -1,5 +1,6 @@
 """emcee's walkers, from a sampler, a backend or its HDF5 file."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ def read_file(path: files.PathLike, request: Request) -> list[Rows]:
 
 def read(run: Any, request: Request) -> list[Rows]:
     """A chain a walker. emcee saves the burn-in, and does not record where it ends."""
+    request = replace(request, has_chains=True)
     if not run.iteration:
         raise request.error("no draws")
     with np.errstate(invalid="ignore"):  # NaN for a walker that never moves

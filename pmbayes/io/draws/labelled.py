@@ -1,17 +1,19 @@
 """ArviZ's data, in memory or in netCDF, xarray's datasets and arrays, and NumPyro's runs."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pmbayes.arrays import Floats
 from pmbayes.errors import listing
+from pmbayes.io import files
 from pmbayes.io.draws.arrays import check_chains, read_dict
 from pmbayes.io.draws.request import Request, role
 from pmbayes.io.draws.rows import FLAGS, STATISTICS, Mark, Rows
 from pmbayes.io.draws.variables import Variable, collect
-from pmbayes.names import unescaped
+from pmbayes.names import fold, unescaped
 
 _DRAW_DIMS = ("draw", "sample", "draws", "samples", "iteration")
 _STATS = {  # roles that these names have in sample_stats only
@@ -55,6 +57,12 @@ def read(data: Any, request: Request) -> Rows:
         groups = getattr(data, "children", None) or getattr(data, "_groups", ())
         others = f" (it has {listing(groups)})" if groups else ""
         raise request.error(f"no group posterior with variables{others}; save the draws in one")
+    if source := group.encoding.get("source"):  # xarray reads it only now
+        files.note_read(source)
+    if group.attrs.keys() & {"inference_library", "pmbayes_format_version"}:
+        # These writers keep their bookkeeping in other groups.
+        own = {fold(name) for name in arrays if request.is_candidate(name)}
+        request = replace(request, expected=request.expected | own)
     lead = _lead(max(arrays.values(), key=lambda array: array.ndim), list(group.dims))
     if not lead:
         raise request.error('no dimension of draws; name one "draw"')
@@ -155,6 +163,7 @@ def read_numpyro(run: Any, request: Request) -> list[Rows]:
     statistics = {key: fields[name] for name, key in _NUMPYRO.items() if name in fields}
     if "potential_energy" in fields:
         statistics["lp__"] = -np.asarray(fields["potential_energy"])
+    request = replace(request, has_chains=True)
     (rows,) = read_dict(run.get_samples(group_by_chain=True) | statistics, request)
     kernel = getattr(run, "sampler", None)
     if "num_steps" in fields and getattr(kernel, "_algo", "NUTS") == "NUTS":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pmbayes.io.draws.request import Request, check_size
-from pmbayes.io.draws.rows import Mark, Rows, chain_numbers
+from pmbayes.io.draws.rows import Candidate, Mark, Rows, chain_numbers
 from pmbayes.io.draws.stored import Column
 from pmbayes.io.draws.wide import mark_places
 from pmbayes.io.table import InputTable
@@ -42,10 +42,16 @@ def read(table: InputTable, name_at: int, value_at: int, request: Request) -> Ro
 
     wide = long.pivot(index="id", columns="name", values="value")[long["name"].unique()]
     marks = {role: Mark(table.header[at], draws[role].to_numpy()) for role, at in marked.items()}
+    candidates = []
     for name in list(wide):
         if role := request.role(name):
-            marks.setdefault(role, Mark(name, wide.pop(name).to_numpy()))
-    return Rows(request.name, [*map(Column.parse, wide)], wide.to_numpy(), marks, skipped)
+            place, values = list(wide).index(name), wide.pop(name).to_numpy()
+            if request.is_candidate(name):
+                candidates.append(Candidate(name, role, values, place))
+            else:
+                marks.setdefault(role, Mark(name, values))
+    found = [*map(Column.parse, wide)]
+    return Rows(request.name, found, wide.to_numpy(float), marks, skipped, candidates=candidates)
 
 
 def _wanted_rows(

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from pmbayes.errors import InputError, listing
-from pmbayes.io.draws.request import Request, once
+from pmbayes.io.draws.request import Request, is_marked, once
 from pmbayes.io.draws.rows import Rows
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.names import fold
@@ -17,8 +17,15 @@ Read = TypeVar("Read", Rows, Stored)
 def widened(request: Request, rename: Mapping[str, str]) -> Request:
     """The request that also reads what is to be renamed, even if it has a bookkeeping name."""
     theirs = {*rename, *(Column.parse(name).variable for name in rename)}
+    shapes = request.shapes
+    if shapes is not None:
+        shapes = {
+            **shapes,
+            **{name: shapes[ours] for name, ours in rename.items() if ours in shapes},
+        }
     return replace(
         request,
+        shapes=shapes,
         expected=request.expected | set(map(fold, rename)),
         wanted=lambda variable: variable in theirs or request.wanted(variable),
     )
@@ -49,6 +56,11 @@ def apply(rows: Read, rename: Mapping[str, str]) -> Read:
         columns.append(column)
     renamed = once(name for name in used if name in rename)
     return replace(rows, columns=tuple(columns), renamed=renamed)
+
+
+def bookkeeping(rename: Mapping[str, str]) -> dict[str, str]:
+    """Those that say that a column is bookkeeping, as weight=weight__ does."""
+    return {theirs: ours for theirs, ours in rename.items() if is_marked(ours)}
 
 
 def foreign(rename: Mapping[str, str], known: Collection[str]) -> dict[str, str]:

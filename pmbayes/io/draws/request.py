@@ -1,7 +1,7 @@
 """What the caller asked for, and which names are a writer's bookkeeping."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
@@ -38,9 +38,20 @@ _STAN_ROLES = {
 }
 _ROLE = re.compile("|".join(f"(?P<{role}>{names})" for role, names in _ROLES.items()))
 
+# Spellings that nobody gives a variable, matched as `_ROLES` are.
+_MARKED = re.compile(r"chain.+|(is|in).+|.*importance.*|logwts?|unnamed:\d+")
+
+
+class Unsettled(InputError):
+    """Draws can be read in two ways. Another side that holds these `names` may settle which."""
+
+    def __init__(self, message: str, names: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.names = names
+
 
 def role(header: str) -> str | None:
-    """What a scalar of this name records about a draw, or None if it is a variable."""
+    """What a scalar of this name may record about a draw, or None if it is a variable."""
     key = fold(header)
     if match := _ROLE.fullmatch(re.sub(r"[._ -]", "", key)):
         return match.lastgroup
@@ -48,17 +59,41 @@ def role(header: str) -> str | None:
     return _STAN_ROLES.get(key, "other") if is_stans else None
 
 
+def is_marked(header: str) -> bool:
+    """Whether its spelling says that it is bookkeeping: `.draw` or `importance_weight`.
+
+    Any other name that has a `role`, such as `draw` or `weight`, may be a variable's.
+    """
+    key = fold(header)
+    marked = key[:1] == "." or key[-2:] == "__" or _MARKED.fullmatch(re.sub(r"[._ -]", "", key))
+    return bool(marked and role(header))
+
+
 @dataclass(frozen=True)
 class Request:
-    """The name of a source, the headers expected in it (folded), and the variables wanted."""
+    """The name of a source, the headers expected in it (folded), and the variables wanted.
+
+    Attributes
+    ----------
+    shapes : of the variables of the model or the other side; None if there is neither
+    widths : the numbers of columns that an array without names may have for that side
+    has_chains : whether the writer is known to put an axis of chains first
+    """
 
     name: str
     expected: frozenset[str]
     wanted: Callable[[str], bool]
+    shapes: Mapping[str, tuple[int, ...]] | None = None
+    widths: frozenset[int] = frozenset()
+    has_chains: bool = False
 
     def role(self, header: str) -> str | None:
         """As `role`, but an expected name is a variable."""
         return None if fold(header) in self.expected else role(header)
+
+    def is_candidate(self, header: str) -> bool:
+        """Whether only its values can tell if it is bookkeeping."""
+        return self.role(header) is not None and not is_marked(header)
 
     def wants(self, variable: str) -> bool:
         """Whether to read a variable. One without a name is always read."""

@@ -25,6 +25,16 @@ class Mark(NamedTuple):
     values: Any
 
 
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A column whose name has a `role`, but may be a variable's. `place` columns precede it."""
+
+    header: str
+    role: str
+    values: Floats
+    place: int
+
+
 def chain_numbers(labels: list[Any]) -> Any:
     """Each row's chain, to sort by: its label if all are numbers, or else its turn to appear."""
     turns: dict[str, int] = {}
@@ -37,7 +47,8 @@ def chain_numbers(labels: list[Any]) -> Any:
 class Rows:
     """Values (row, column), and marks by their role (see `request.role`).
 
-    `approximation` is as in `Stored`, where the writer names its method.
+    `approximation` is as in `Stored`, where the writer names its method. `candidates` become
+    marks or columns in `bookkeeping.settled`.
     """
 
     name: str
@@ -48,6 +59,7 @@ class Rows:
     notes: list[str] = field(default_factory=list)
     renamed: tuple[str, ...] = ()
     approximation: str = ""
+    candidates: list[Candidate] = field(default_factory=list)
 
     def chains(self) -> list[Stored]:
         """Each chain, in the order of its draws and without its warm-up."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pmbayes.io.draws.request import Request, check_size
-from pmbayes.io.draws.rows import Mark, Rows, chain_numbers
+from pmbayes.io.draws.rows import Candidate, Mark, Rows, chain_numbers
 from pmbayes.io.draws.stored import Column
 from pmbayes.names import coordinate
 
@@ -52,12 +52,16 @@ class Variable:
 
 def collect(variables: list[Variable], shape: tuple[int, ...], request: Request) -> Rows:
     """The rows of variables whose chain and draw axes have this `shape`."""
-    kept, skipped, marks = [], [], {}
+    kept: list[Variable] = []
+    skipped, marks, candidates = [], {}, []
     for variable in variables:
         role = request.role(variable.name)
         own = variable.name if variable.labels else Column.parse(variable.name).variable
         numeric = variable.array.dtype.kind in "biuf"
-        if role and (role == "other" or not variable.labels):
+        if role and numeric and not variable.labels and request.is_candidate(own):
+            place = sum(prod(map(len, one.labels)) for one in kept)
+            candidates.append(Candidate(own, role, variable.rows()[:, 0].astype(float), place))
+        elif role and (role == "other" or not variable.labels):
             if role == "chain":
                 marks[role] = Mark(own, chain_numbers(variable.rows()[:, 0].tolist()))
             elif numeric:
@@ -76,4 +80,4 @@ def collect(variables: list[Variable], shape: tuple[int, ...], request: Request)
     if len(shape) == 2:
         marks["chain"] = Mark("chain", np.repeat(np.arange(shape[0]), shape[1]))
     columns = [column for variable in kept for column in variable.columns()]
-    return Rows(request.name, columns, values, marks, skipped)
+    return Rows(request.name, columns, values, marks, skipped, candidates=candidates)

@@ -1,9 +1,11 @@
 """A table with a row a draw and a column a scalar."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from pmbayes.io.draws.request import Request, check_size
-from pmbayes.io.draws.rows import Mark, Rows, chain_numbers
+from pmbayes.io.draws.rows import Candidate, Mark, Rows, chain_numbers
 from pmbayes.io.draws.stored import Column
 from pmbayes.io.table import InputTable
 from pmbayes.names import label
@@ -11,12 +13,12 @@ from pmbayes.names import label
 _ONLY_AS_NUMBERS = ("draw", "iteration", "log_density", "log_p", "log_approx")
 
 
-def mark_places(table: InputTable, request: Request) -> dict[str, int]:
+def mark_places(table: InputTable, request: Request, but: Collection[int] = ()) -> dict[str, int]:
     """The first column of each role. Draws that are named rather than numbered keep their order."""
     places: dict[str, int] = {}
     for place, header in enumerate(table.header):
         role = request.role(header)
-        if role in _ONLY_AS_NUMBERS and not table.holds_numbers(place):
+        if place in but or (role in _ONLY_AS_NUMBERS and not table.holds_numbers(place)):
             continue
         if role and role != "other":
             places.setdefault(role, place)
@@ -38,12 +40,20 @@ def read(table: InputTable, request: Request) -> Rows:
         else:
             skipped.append(header if request.wants(column.variable) else column.variable)
     check_size(request.name, table.length, len(columns))
-    if not columns:
+    doubtful = [
+        place
+        for place, header in enumerate(table.header)
+        if request.is_candidate(header) and table.holds_numbers(place)
+    ]
+    # A column of chains is read as text, since its labels need not be numbers.
+    as_numbers = [place for place in doubtful if request.role(table.header[place]) != "chain"]
+    marked = mark_places(table, request, but=as_numbers)
+    if not columns and not as_numbers:
         return Rows(request.name, [], np.empty((0, 0)), skipped=skipped)
 
-    marked = mark_places(table, request)
     chain = [marked.pop("chain")] if "chain" in marked else []
-    numeric = [*columns, *marked.values()]
+    as_numbers = [place for place in doubtful if place not in chain]
+    numeric = [*columns, *marked.values(), *as_numbers]
     values = np.full((table.length, len(numeric)), np.nan)
     labels, distinct, done = list[str](), set[str](), 0
     for batch in table.batches(numeric + chain):
@@ -53,7 +63,7 @@ def read(table: InputTable, request: Request) -> Rows:
         drawn = np.ones(len(batch), bool)
         if len(distinct) > 1 and batch[numeric[0]].isin([""]).any():
             # Empty rows stay NaN, to be refused as a chain's padding.
-            drawn[:] = [any(map(label, row[: len(columns)])) for row in batch.to_numpy()]
+            drawn[:] = [any(map(label, row[: len(columns) or None])) for row in batch.to_numpy()]
         values[done + np.flatnonzero(drawn)] = table.numbers(batch[drawn])
         done += len(batch)
     marks = {
@@ -62,6 +72,18 @@ def read(table: InputTable, request: Request) -> Rows:
     }
     if "" in distinct:
         raise request.error(f'"{table.header[chain[0]]}" has an empty cell; fill it in')
+    read = dict(zip(as_numbers, values.T[len(numeric) - len(as_numbers) :], strict=True))
     if chain:
-        marks["chain"] = Mark(table.header[chain[0]], chain_numbers(labels))
-    return Rows(request.name, [*columns.values()], values[:, : len(columns)], marks, skipped)
+        numbers = chain_numbers(labels)
+        if chain[0] in doubtful and numbers.dtype.kind == "f":
+            read[chain[0]] = numbers
+        else:
+            marks["chain"] = Mark(table.header[chain[0]], numbers)
+    rows = Rows(request.name, [*columns.values()], values[:, : len(columns)], marks, skipped)
+    for place, header in enumerate(table.header):
+        if place in read:
+            before = sum(other < place for other in columns)
+            rows.candidates.append(
+                Candidate(header, str(request.role(header)), read[place], before)
+            )
+    return rows
