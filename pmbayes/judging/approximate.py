@@ -29,7 +29,7 @@ _NOISE = 2.0  # standard errors by which a weighted mean or sd must pass the tol
 _CHANCE = 0.002  # that runs which agree are faulted
 _NUTS = "Sample with NUTS"
 _BETTER = {
-    "advi": f"{_NUTS}, or try a full-rank fit or a smaller tol_rel_obj",
+    "advi": f"{_NUTS}, or try a full-rank fit or a stricter test of convergence",
     "pathfinder": f"{_NUTS}, which can start from these draws",
 }
 
@@ -101,7 +101,7 @@ def problems(given: Given, p: Floats, names: Sequence[str]) -> list[Problem]:
     finite = np.isfinite(p).all(axis=(0, 1))
     found = list(health.of_values(finite, names))
     kept = np.flatnonzero(finite & (p != p[0, 0]).any(axis=(0, 1)))
-    p, names = p[..., kept], [names[k] for k in kept]
+    p, names = p[..., kept], [names[k] for k in kept.tolist()]
     remedy = _BETTER.get(given.approximation, _NUTS)
     if runs := importance(given):
         found += _of_ratios(runs, p, names, remedy)

@@ -59,8 +59,9 @@ def problems(
         if density is not None and not far:
             far = list(health.of_transients(density[..., None], [_LOG_DENSITY], named=False))
         of_chains = health.explained_by(far, of_chains)
-        if density is not None and not far:
-            of_chains += _of_log_density(density)
+        if density is not None:
+            has_warm_up = any(problem.kind == "warm_up" for problem in far)
+            of_chains += _of_log_density(density[:, p.shape[1] // 2 :] if has_warm_up else density)
     return [*found, *of_chains, *_of_depth(steps)]
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from scipy.special import softmax
 
 import pmbayes as pb
@@ -82,6 +83,14 @@ def test_an_approximation_that_nothing_can_check_is_not_healthy(tmp_path, change
     result = pb.diagnose(written(tmp_path / "fit.csv", "laplace", fit, setting))
     assert kinds(result.problems) == ["approximation"] and cause in result.problems[0].text
     assert result.pareto_k is None and "pareto_k" in kinds(result.not_checked)
+
+
+@pytest.mark.parametrize(("more", "found"), [({}, ["approximation"]), ({"sampling_time": 1.0}, [])])
+def test_pymcs_variational_draws_are_told_from_one_chain(more, found):
+    draws = {"mu": (("chain", "draw"), rng().standard_normal((1, 2000)))}
+    posterior = xr.Dataset(draws, attrs={"inference_library": "pymc"} | more)
+    data = xr.DataTree.from_dict({"posterior": posterior, "sample_stats": xr.Dataset()})
+    assert kinds(pb.diagnose(data).problems) == found
 
 
 def test_runs_are_separate_fits_and_no_reference(tmp_path):

@@ -110,6 +110,24 @@ def test_trees_whose_limit_is_not_recorded(name, deepest, share, is_problem, is_
     assert ("tree_depth" not in unchecked(result)) == is_checked
 
 
+@pytest.mark.parametrize(
+    ("size", "correlation", "is_cut"), [(0.1, 0.5, True), (0.5, 0.5, False), (0.1, 0, False)]
+)
+def test_trees_that_are_too_short_to_turn_met_a_lower_limit(size, correlation, is_cut):
+    data = fit(tree_depth=np.full((4, 1000), 3), step_size=np.full((4, 1000), size))
+    data["posterior"]["mu"].values[:] = diagnoses.chain(correlation, rng())
+    assert kinds(pb.diagnose(data)) == ({"tree_depth": []} if is_cut else {})
+
+
+def test_warm_up_does_not_hide_chains_that_are_apart_in_the_log_density():
+    x, density = noise(), noise(seed=2)
+    x[:, :60] += np.linspace(30, 0, 60)
+    density[:, :60] -= np.linspace(500, 0, 60)
+    assert list(kinds(pb.diagnose({"x": x, "lp__": density}))) == ["warm_up"]
+    apart = pb.diagnose({"x": x, "lp__": density - ONE_APART})
+    assert list(kinds(apart)) == ["warm_up", "log_density"]
+
+
 @pytest.mark.parametrize(("limit", "found"), [(3, {"tree_depth": []}), ((3, 10), {})])
 def test_numpyros_kernel_gives_the_limit(limit, found):
     run = SimpleNamespace(

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes.arrays import Floats
 from pmbayes.errors import listing
 from pmbayes.io import files
+from pmbayes.io.draws import trees
 from pmbayes.io.draws.arrays import check_chains, read_dict
 from pmbayes.io.draws.request import Request, role
 from pmbayes.io.draws.rows import FLAGS, STATISTICS, Mark, Rows
@@ -30,6 +30,7 @@ _STATS = {  # roles that these names have in sample_stats only
     "hamiltonian_energy": "energy",  # Turing
     "n_steps": "steps",
     "num_steps": "steps",  # NumPyro
+    "step_size": "step_size",
     "lp": "log_density",
     "logp": "log_density",  # nutpie
     "model_logp": "log_density",  # PyMC's ZarrTrace
@@ -79,9 +80,20 @@ def read(data: Any, request: Request) -> Rows:
     if drawn and (stats := getattr(data, "sample_stats", None)) is not None:
         like = next(iter(drawn.values()))
         _add_stats(rows, _without_warm_up(stats, like), like, lead, request)
-    if (sampler := str(group.attrs.get("sampler", "")).lower()) in _APPROXIMATIONS:
-        rows.approximation = sampler
+    rows.approximation = _approximation(data, group)
     return rows
+
+
+def _approximation(data: Any, group: Any) -> str:
+    """The method that made the posterior `group` of `data`, if it is known to be approximate."""
+    if (sampler := str(group.attrs.get("sampler", "")).lower()) in _APPROXIMATIONS:
+        return sampler
+    # PyMC's approx.sample() gives one chain, with none of the records that pm.sample() leaves.
+    by_pymc = group is not data and group.attrs.get("inference_library") == "pymc"
+    recorded = getattr(getattr(data, "sample_stats", None), "data_vars", ())
+    sampled = len(recorded) > 0 or "sampling_time" in group.attrs
+    is_variational = by_pymc and not sampled and group.sizes.get("chain") == 1
+    return "a variational fit" if is_variational else ""
 
 
 def _lead(widest: Any, dims: list[Any]) -> tuple[Any, ...]:
@@ -121,7 +133,7 @@ def _add_stats(rows: Rows, stats: Any, like: Any, lead: tuple[Any, ...], request
     for name in stats.data_vars:
         own = _STEP_METHOD.sub("", str(name))
         kind, stat = _STATS.get(own) or role(own), stats[name]
-        if kind not in (*STATISTICS, "steps", "warmup", "weight", "log_weight"):
+        if kind not in (*STATISTICS, "steps", "step_size", "warmup", "weight", "log_weight"):
             continue
         try:
             methods = [dim for dim in stat.dims if dim not in lead]  # each step method gives one
@@ -145,16 +157,19 @@ def _add_stats(rows: Rows, stats: Any, like: Any, lead: tuple[Any, ...], request
             rows.marks[kind] = Mark(str(name), np.fmax(rows.marks[kind].values, values))
         elif kind != "warmup" or (values == 1).any():
             rows.marks.setdefault(kind, Mark(str(name), values))
-    steps = rows.marks.pop("steps", None)
-    if steps and (depth := _depth(steps.values)) is not None:
-        rows.marks.setdefault("depth", Mark(steps.header, depth))
+    _complete_trees(rows)
 
 
-def _depth(steps: Floats) -> Floats | None:
-    """The depth of trees with so many leapfrog steps; None unless the longest is a whole tree."""
-    with np.errstate(invalid="ignore"):
-        levels = np.log2(steps + 1)
-    return np.ceil(levels) if levels.max() % 1 == 0 else None
+def _complete_trees(rows: Rows) -> None:
+    """Work out the depth, and which trees reached its limit, if only the steps are recorded."""
+    marks = rows.marks
+    steps, size = marks.pop("steps", None), marks.pop("step_size", None)
+    if steps and (depth := trees.depth_of(steps.values)) is not None:
+        marks.setdefault("depth", Mark(steps.header, depth))
+    if size and "depth" in marks and "at_max_depth" not in marks:
+        flags = trees.cut_short(marks["depth"].values, size.values, rows.values)
+        if flags is not None:
+            marks["at_max_depth"] = Mark(size.header, flags)
 
 
 def read_numpyro(run: Any, request: Request) -> list[Rows]:
