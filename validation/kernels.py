@@ -1,4 +1,4 @@
-"""How often `assert_invariant` fails right and wrong kernels, on a correlated Gaussian."""
+"""How often `assert_invariant` fails right and wrong kernels, on Gaussian targets."""
 
 import time
 from functools import partial
@@ -20,6 +20,9 @@ TARGET = pb.Density(
     2,
     lambda x: -x @ PRECISION,
     lambda n, rng: rng.standard_normal((n, 2)) @ FACTOR.T,
+)
+WIDE = pb.Density(
+    lambda x: -(x**2).sum(axis=1) / 2, 50, exact=lambda n, rng: rng.standard_normal((n, 50))
 )
 
 
@@ -63,25 +66,39 @@ def rotation(density: Any, x: Floats, rng: Rng) -> Floats:
     return x @ (FACTOR @ turn @ np.linalg.inv(FACTOR)).T
 
 
+def refresh(density: Any, x: Floats, rng: Rng, fault: str = "") -> Floats:
+    """Fresh draws of `WIDE`. A fault ties its last two coordinates, and keeps their marginals."""
+    x = rng.standard_normal(x.shape)
+    if fault == "correlated":
+        x[:, -1] = 0.2 * x[:, -2] + 0.96**0.5 * x[:, -1]
+    elif fault == "sizes":
+        x[:, -1] = np.copysign(0.5 * x[:, -2] + 0.75**0.5 * x[:, -1], x[:, 0] * x[:, 1] * x[:, 2])
+    return x
+
+
 RIGHT: dict[str, Any] = {
     "MALA": langevin,
     "HMC": hmc,
     "Gibbs, in a fixed order": gibbs,
     "a rotation": rotation,
+    "fresh draws in 50 dimensions": refresh,
 }
 WRONG: dict[str, Any] = {
     "MALA without its proposal ratio": partial(langevin, fault="no ratio"),
     "unadjusted Langevin, with noise of sd 0.3": partial(langevin, size=0.3, fault="unadjusted"),
     "a leapfrog without its last half step": partial(hmc, last=0),
     "Gibbs with the variance 10% too large": partial(gibbs, variance=1.1 * (1 - RHO**2)),
+    "the last two of 50 correlated by 0.2": partial(refresh, fault="correlated"),
+    "the last two of 50 dependent in size alone": partial(refresh, fault="sizes"),
     "standing still": lambda density, x, rng: x,
 }
 
 
 def fails(kernel: Any, seed: int) -> bool:
     """Whether the assertion does."""
+    target = WIDE if getattr(kernel, "func", kernel) is refresh else TARGET
     try:
-        assert_invariant(kernel, TARGET, seed=seed)
+        assert_invariant(kernel, target, seed=seed)
     except AssertionError:
         return True
     return False

@@ -19,6 +19,7 @@ from pmbayes.cli.output import check_folder, finish, working
 from pmbayes.limits import cores
 from pmbayes.loading import names_a_file, names_a_model
 
+_DEFAULT_REFERENCE = "By default a problem's exact or published draws, or else NUTS, which is pymc."
 _SAMPLERS = "exact, tspm, tspm:R, gaussian, mcmc, laplace, advi or file.py:function."
 _USUAL = ("tspm", "gaussian", "exact", "advi", "laplace", "nuts")  # validate's, for any target
 
@@ -120,10 +121,9 @@ def _subject(given: dict[str, Any]) -> Any:
 )
 @click.option(
     "--reference",
-    default="pymc",
-    show_default=True,
     help="pymc, stan, exact or a saved reference.nc. Or your own: a file of draws, another Stan "
-    "program, or file.py:function, which is an exact sampler or builds another model.",
+    "program, or file.py:function, which is an exact sampler or builds another model. "
+    f"{_DEFAULT_REFERENCE}",
 )
 @number("--draws", 5000, "Draws a chain, for each sampler.")
 @options.chains
@@ -144,8 +144,8 @@ def validate(out: Path, as_json: bool, draws_from: tuple[str, ...], **given: Any
     out = report_folder(out, *judged_files([*given["samplers"], *(sources or ())] or _USUAL))
     with _both_cores(given):
         with working(out) as progress:
-            posterior, chains = _subject(given), _chain_files(given["reference"])
-            if chains != [given["reference"]]:
+            posterior, named = _subject(given), given["reference"]
+            if named is not None and (chains := _chain_files(named)) != [named]:
                 given["reference"] = chains
             result = pb.validate(posterior, draws_from=sources, progress=progress, **given)
         return finish(result, out, as_json)
@@ -154,7 +154,12 @@ def validate(out: Path, as_json: bool, draws_from: tuple[str, ...], **given: Any
 def _both_cores(given: dict[str, Any]) -> AbstractContextManager[None]:
     """A second process for a game's reference, whose model holds none of the user's code."""
     bundled = not names_a_model(given["game"]) and not names_a_file(given["prior"] or "")
-    if not bundled or given["reference"] != "pymc" or cores() < 2 or "pymc" in sys.modules:
+    if (
+        not bundled
+        or given["reference"] not in (None, "pymc")
+        or cores() < 2
+        or "pymc" in sys.modules
+    ):
         return nullcontext()
     if not any(map(names_a_file, given["samplers"])):
         # It saves half a second at exit, but would not flush a file that a user's code left open.
@@ -230,7 +235,7 @@ def diagnose(draws: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> 
     "samplers",
     "As for validate. By default exact, gaussian and laplace; on hard, nuts, advi and laplace.",
 )
-@click.option("--reference", default="pymc", show_default=True, help="pymc, stan or exact.")
+@click.option("--reference", help=f"pymc, stan or exact. {_DEFAULT_REFERENCE}")
 @click.option(
     "--draws", type=int, multiple=True, default=[5000], help="Draws a chain: 5000. Repeatable."
 )

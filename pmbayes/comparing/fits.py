@@ -60,7 +60,7 @@ def of_game(posterior: Posterior, name: str, seed: int, progress: Progress) -> F
         p = np.array([exact.sample(posterior, _DRAWS, rng).p for rng in generators])
         method, problems, ess = "exact", [], math.inf
     except (BudgetError, InputError):
-        run = obtain(target, "pymc", stream(seed, name), saying(progress))
+        run = obtain(target, None, stream(seed, name), saying(progress))
         p, method, problems, ess = run.p, "NUTS", run.problems, np.fmin.reduce(run.ess_bulk)
     if not on_simplex(p):
         raise InputError(f"model {name}: p must hold a probability for each outcome, and sum to 1")
@@ -81,7 +81,7 @@ def of_game(posterior: Posterior, name: str, seed: int, progress: Progress) -> F
 def of_model(target: Model, name: str, count: int, seed: int, progress: Progress) -> Fit:
     """Make its reference, thin that, and leave each of its `count` observations out."""
     progress(f"Fitting {name}", 0, 0)
-    run = obtain(target, "pymc", stream(seed, name), saying(progress))
+    run = obtain(target, None, stream(seed, name), saying(progress))
     kept = min(_KEPT, limits.JUDGED_VALUES // count // len(run.p))
     p = run.p[:, :: math.ceil(run.p.shape[1] / kept)]
     progress(f"Leaving out each observation of {name}", 0, 0)

@@ -245,7 +245,7 @@ def _by_references(
     if not shared:
         raise InputError(f"the models share no variable: {apart}. Pair them with --rename A=B")
     say, name = saying(progress), second.about.game
-    theirs = obtain(second, "pymc", stream(seed, "second"), say)
+    theirs = obtain(second, None, stream(seed, "second"), say)
     answer: dict[str, Any] = {"method": REFERENCES, "verdict": INCONCLUSIVE}
     lead = f"{why}, so references were compared in {listing(shared)}: a statistical verdict."
     if not theirs.healthy:
@@ -253,7 +253,7 @@ def _by_references(
         return answer | {
             "reason": f"{lead} The reference of {name} is unhealthy: {problems}. {theirs.remedy}"
         }
-    reference = obtain(first, "pymc", stream(seed, "first"), say, list(shared))
+    reference = obtain(first, None, stream(seed, "first"), say, list(shared))
     if theirs.search and math.isfinite(theirs.search.worth) and reference.search:
         # Both weigh their modes, and the judge allows for the errors of one.
         errors = tuple(math.hypot(x, max(theirs.search.errors)) for x in reference.search.errors)

@@ -88,7 +88,7 @@ def suite(
     samplers: Any = _USUAL,
     *,
     prior: Any = None,
-    reference: str = "pymc",
+    reference: str | None = None,
     draws: int | Sequence[int] = 5_000,
     chains: int = 4,
     shift: float = 0.1,
@@ -110,7 +110,8 @@ def suite(
         Each is what `validate` takes, a game's name, a pair (game, log) or (Stan file, data), or a
         folder that holds such a pair. "hard" stands for the six hard problems.
     prior : for the games that are given by name or by file
-    reference : "pymc", "stan" or "exact"
+    reference : "pymc", "stan" or "exact", optional
+        By default each problem's exact or published draws if it has them, and otherwise NUTS.
     draws, repeats : one number of draws a chain or several, and the runs at each
     timeout : float, optional
         The seconds after which a sampler is stopped in one cell, with any compiling of its own.
@@ -124,7 +125,8 @@ def suite(
     """
     if checkpoint is not None and seed is None:
         raise InputError("a checkpoint needs a seed, or no later run could resume from it")
-    if str(reference).lower() not in ("pymc", "stan", "exact"):
+    reference = None if reference is None else str(reference).lower()
+    if reference not in (None, "pymc", "stan", "exact"):
         raise InputError("a suite's reference is pymc, stan or exact")
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
         raise InputError("the timeout must be a number of seconds above 0")

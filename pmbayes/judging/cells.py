@@ -118,6 +118,10 @@ class Batch:
     def _key(self, run: Run, identity: object) -> str:
         """A first repeat has the key of a suite without repeats, so stored cells stay known."""
         options = {key: getattr(self.options, key) for key in ("chains", "reference", "seed")}
+        # Stored cells call the default reference "pymc", which given outright means NUTS.
+        options["reference"] = {None: "pymc", "pymc": "nuts"}.get(
+            given := options["reference"], given
+        )
         options = {"draws": run.draws, **options, **vars(self.options.tolerance)}
         repeat = [run.repeat] if run.repeat else []
         return digest([self.problem, identity, run.sampler, run.identity, options, *repeat])

@@ -1,22 +1,21 @@
 """Whether a transition kernel leaves a posterior as it is (after Gandy and Scott 2020).
 
-Points start at draws of the posterior. Under a right kernel, reversible or not, any function of a
-point then has the same mean before and after, so the sum of its paired differences is near 0.
+Points start at draws of the posterior. A right kernel, reversible or not, keeps their distribution.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from pmbayes.arrays import Floats
 from pmbayes.errors import InputError, listing
+from pmbayes.reference import exactness
 from pmbayes.reference.obtain import obtain
 from pmbayes.samplers import registry
 from pmbayes.samplers.chains import Chains
-from pmbayes.stats.mixing import scores
+from pmbayes.stats import changes
 from pmbayes.targets import variables
 from pmbayes.targets.densities.base import METER, FlatDensity, spelled
 from pmbayes.targets.protocol import Target
@@ -26,10 +25,7 @@ _STEPS = 10  # so that a small error of each step adds up
 _FALSE_ALARMS = 0.001
 _PILOT, _LEAST = 200, 2_000  # points that show what the kernel costs, and that are tested
 _MOST_VALUES, _MICROSECONDS = 600_000, 1e6  # points times dimensions, and the density's share
-_BLOCK = 10  # neighbours whose differences are summed, as draws of NUTS are not independent
-_CLIP = 3.0  # of normal scores, so that no one point weighs much
 _MOVING = 0.01  # the share of the points that must move
-_PAIRED = 5  # coordinates, of which each pair's product is tested
 
 
 def fault(kernel: Kernel, target: Target, rng: np.random.Generator) -> str:
@@ -41,7 +37,8 @@ def fault(kernel: Kernel, target: Target, rng: np.random.Generator) -> str:
     cost = _STEPS * (METER.microseconds - spent) / _PILOT + density.start_cost
     count = max(_LEAST, int(min(_MOST_VALUES / density.dim, _MICROSECONDS / cost)))
     x = start = density.unconstrain(draw(count))
-    before, findings = density.logp(start), []
+    before, findings = np.column_stack([density.logp(start), start]), []
+    names = ["the log density", *(f"x[{k}]" for k in range(density.dim))]
     for step in range(1, _STEPS + 1):
         x = _moved(kernel, density, x, rng)
         if not (fine := np.isfinite(x).all(axis=1)).all():
@@ -49,17 +46,12 @@ def fault(kernel: Kernel, target: Target, rng: np.random.Generator) -> str:
         if step in (1, _STEPS):
             if np.isinf(after := density.logp(x)).any():
                 return f"It left the support, for example at {spelled(x[np.isinf(after)][0])}."
-            sides = np.array([[before, *start.T], [after, *x.T]]).swapaxes(0, 1)
-            findings += [(abs(z), z, name, step) for name, z in _changes(sides)]
+            moved = np.column_stack([after, x])
+            found = changes.beyond_chance(before, moved, names, _FALSE_ALARMS / 2)
+            findings += [(abs(change.errors), f"{change} by step {step}") for change in found]
     if (share := (np.abs(x - start) > 1e-6 * start.std(axis=0)).any(axis=1).mean()) < _MOVING:
         return f"It stands still: {share:.1%} of the points moved in {_STEPS} steps."
-    limit = stats.t.isf(_FALSE_ALARMS / 2 / len(findings), len(x) // _BLOCK)
-    words = (
-        f"{name} {'rose' if z > 0 else 'fell'} by {size:.1f} standard errors by step {step}"
-        for size, z, name, step in sorted(findings, reverse=True)
-        if size > limit
-    )
-    said = listing(words, 3, "; ")
+    said = listing((words for _, words in sorted(findings, reverse=True)), 3, "; ")
     return said and f"It does not keep the posterior: over {len(x):,} draws of it, {said}."
 
 
@@ -67,9 +59,10 @@ def _source(target: Target, rng: np.random.Generator) -> Callable[[int], Floats]
     """Gives rows of the free variables: so many exact ones, or up to as many of a reference's."""
     free = variables.free_columns(target.variables)
     if target.exact or (target.game and target.one_mode):
+        exactness.check_density(target)
         exact = registry.resolve("exact", target)
         return lambda count: Chains.run(exact, target, 1, count, rng).given.p[0][:, free]
-    reference = obtain(target, "stan" if target.kind == "stan" else "pymc", rng)
+    reference = obtain(target, "pymc", rng)
     if not reference.healthy:
         problems = "; ".join(reference.problems)
         raise AssertionError(f"The kernel cannot be tested: the reference has {problems}.")
@@ -84,23 +77,3 @@ def _moved(kernel: Kernel, density: FlatDensity, x: Floats, rng: np.random.Gener
         what = getattr(moved, "shape", f"a {type(moved).__name__}")
         raise InputError(f"the kernel must return the moved batch, of shape {x.shape}, not {what}")
     return np.array(moved, dtype=float)
-
-
-def _changes(sides: Floats) -> Iterator[tuple[str, float]]:
-    """From (series, before or after, point): how far each function's mean moved, in its errors."""
-    z = scores(sides).clip(-_CLIP, _CLIP)
-    names = ["the log density", *(f"x[{k}]" for k in range(len(z) - 1))]
-    for k, name in enumerate(names):
-        yield name, _change(z[k])
-        yield f"the spread of {name}", _change(z[k] ** 2)
-        for j in range(1, k if k <= _PAIRED else 0):
-            yield f"the correlation of {names[j]} and {name}", _change(z[j] * z[k])
-
-
-def _change(values: Floats) -> float:
-    """An irreversible kernel may balance many small moves by a rare large one that was not seen.
-
-    So the error includes one move of twice the whole range.
-    """
-    sums = np.add.reduceat(values[1] - values[0], np.arange(0, values.shape[1], _BLOCK))
-    return float(sums.sum() / math.sqrt(sums @ sums + (2 * np.ptp(values)) ** 2 or 1))

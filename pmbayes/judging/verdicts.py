@@ -29,7 +29,7 @@ class Options:
     """How to judge, once `validate` has checked its arguments of the same names."""
 
     seed: int
-    reference: Any = "pymc"
+    reference: Any = None
     selected: Sequence[str] = ()
     draws: int = 5_000
     chains: int = 4

@@ -11,7 +11,7 @@ import numpy as np
 from pmbayes import limits
 from pmbayes.arrays import Ints
 from pmbayes.errors import InputError
-from pmbayes.reference import cache, health, own, saved
+from pmbayes.reference import cache, exactness, health, own, saved
 from pmbayes.reference.nuts import ENGINES, Nuts
 from pmbayes.reference.run import EXACT, Reference
 from pmbayes.running import Say
@@ -34,20 +34,24 @@ def obtain(
 ) -> Reference:
     """The reference for `target`, whose health covers the free and the `selected` variables.
 
-    "pymc", the default, stands for the target's own: its exact, published or given draws, or
-    Stan's NUTS. NUTS makes `at_least` so many draws. With `remember`, a healthy run is kept in the
-    cache, or taken from it.
+    A `spec` of None stands for the target's own: its exact, published or given draws, or else
+    NUTS. "pymc" is always NUTS, which for a Stan program is Stan's. NUTS makes `at_least` so many
+    draws. With `remember`, a healthy run is kept in the cache, or taken from it.
     """
     gated, name = _gated(target, selected), spec.lower() if isinstance(spec, str) else ""
     if target.stored is not None:
-        if name != "pymc":
+        if spec is not None:
             raise InputError("these draws are the reference, so no other can be named")
         p = target.stored.values
         p = p if target.order is None else target.order.apply(target.variables, p)
         given = Reference.given(p, target.stored.diverging)
         return saved.sealed(target, replace(given, **saved.modes_in(target.source)))
-    if name == "pymc" and (target.exact or target.published):
-        spec, name = target.published, EXACT if target.exact else ""
+    if spec is None and target.exact:
+        name = EXACT
+    elif spec is None and target.published:
+        spec = target.published
+    elif spec is None:
+        name = "pymc"
     if name in ENGINES:
         name = "stan" if target.kind == "stan" else name
         path = _entry(target, name, gated, at_least, rng.bit_generator.state) if remember else None
@@ -64,7 +68,7 @@ def obtain(
         return saved.reused(target, spec, gated, "that reference")
     if saved.is_ours(spec):
         return saved.reused(target, saved.read(Path(spec), target), gated, str(spec))
-    of_model = partial(obtain, spec="pymc", rng=rng, say=say, remember=remember)
+    of_model = partial(obtain, spec=None, rng=rng, say=say, remember=remember)
     return saved.sealed(target, own.reference(target, spec, selected, rng, of_model))
 
 
@@ -93,6 +97,7 @@ def _nuts(
 def _exact(target: Target, rng: np.random.Generator, say: Say) -> Reference:
     if target.game is None and target.exact is None:
         raise InputError("--reference exact needs a game, a hard problem or a Density with exact")
+    exactness.check_density(target)
     say("Drawing the exact reference")
     width = max(len(variables.names(target.variables)), len(target.about.actions))
     count = _EXACT_DRAWS if target.game else own.DRAWS

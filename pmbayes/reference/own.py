@@ -16,7 +16,7 @@ from pmbayes.io import draws
 from pmbayes.io.draws import renaming
 from pmbayes.io.draws.stored import Column, Stored
 from pmbayes.loading import name_of, names_a_file, user_function
-from pmbayes.reference import health
+from pmbayes.reference import exactness, health
 from pmbayes.reference.run import Reference
 from pmbayes.samplers.chains import Chains
 from pmbayes.samplers.protocol import Sampler
@@ -54,7 +54,7 @@ def reference(
 
 def published_variables(target: Target, reference: Any) -> list[str]:
     """What to judge against published draws that lack a free variable, as posteriordb's may."""
-    if target.published is None or not (isinstance(reference, str) and reference.lower() == "pymc"):
+    if target.published is None or reference is not None:
         return []
     held = target.match(draws.read(target.published, **Given.wanted(target))).variables
     is_whole = all(variable in held for variable in target.variables if variable.free)
@@ -98,7 +98,7 @@ def _from_model(
 def _from_function(
     target: Target, function: Any, name: str, selected: Sequence[str], rng: np.random.Generator
 ) -> Reference:
-    """From a sampler that is trusted to be exact."""
+    """From a sampler that is said to be exact, which is checked where the model allows it."""
     count = limits.JUDGED_VALUES // len(variables.names(target.variables)) // health.CHAINS // 2
     sampler = Sampler(name, function)
     try:
@@ -107,7 +107,9 @@ def _from_function(
         raise InputError(f"the reference gave no draws: {error}") from error
     if given.importance_ess is not None:
         raise InputError(f"{name}: weighted draws cannot serve as a reference")
-    return _checked(target, given, name, selected, replace(Reference.given(given.p), trusted=True))
+    made = _checked(target, given, name, selected, replace(Reference.given(given.p), trusted=True))
+    exactness.check_reference(target, made.p[..., variables.free_columns(target.variables)], name)
+    return made
 
 
 def _sampler_of(distribution: Any) -> Callable[[Any, int, np.random.Generator], Floats]:

@@ -1,6 +1,6 @@
 """NUTS on a PyMC model: through nutpie, or beside PyMC's own steps for discrete variables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
@@ -13,6 +13,7 @@ from pmbayes.arrays import Bools, Floats
 from pmbayes.compat import low_rank_option, quiet, start_chain
 from pmbayes.errors import InputError, SamplerError, describe
 from pmbayes.limits import cores
+from pmbayes.reference.allowance import Allowance
 from pmbayes.reference.engine import SCOUT_DEPTH, Engine, Settings, Start, Walk
 from pmbayes.running import muted
 from pmbayes.targets import variables
@@ -224,10 +225,11 @@ class _Functions(_Nutpie):
 
         density = self._density = target.density()
         self._refusals: list[InputError] = []
+        self._allowance = Allowance(target.about.game, target.subject.gradient_cost)
         return from_pyfunc(
             density.dim,
-            make_logp_fn=lambda: self._with_gradient,
-            make_expand_fn=lambda *seeds: lambda x: {"x": x.copy()},
+            make_logp_fn=self._start_chain,
+            make_expand_fn=lambda *seeds: self._record,
             expanded_dtypes=[np.dtype(float)],
             expanded_shapes=[(density.dim,)],
             expanded_names=["x"],
@@ -235,12 +237,34 @@ class _Functions(_Nutpie):
         )
 
     def _with_gradient(self, place: Floats) -> tuple[float, Floats]:
+        value, gradient = self._density.logp_and_grad(place)
+        return float(value), gradient
+
+    def _start_chain(self) -> Callable[[Floats], tuple[float, Floats]]:
+        self._allowance.start_chain()
+        return self._step
+
+    def _step(self, place: Floats) -> tuple[float, Floats]:
+        """A gradient for a chain. Once one chain has been refused, so are the others."""
+        if self._refusals:
+            raise self._refusals[0]
         try:
-            value, gradient = self._density.logp_and_grad(place)
+            value, gradient = self._with_gradient(place)
+            self._allowance.count_gradient(place, ruled_out=value == -np.inf)
         except InputError as error:
             self._refusals.append(error)
             raise
-        return float(value), gradient
+        return value, gradient
+
+    def _record(self, place: Floats) -> dict[str, Floats]:
+        self._allowance.count_draw()
+        return {"x": place.copy()}
+
+    def walks(
+        self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
+    ) -> list[Walk]:
+        self._allowance.plan(settings, len(starts))
+        return super().walks(starts, settings, seed, quick=quick)
 
     def _started_at(self, place: Floats) -> Any:
         return replace(self._compiled, _make_initial_points=lambda _: place.copy())

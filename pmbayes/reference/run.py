@@ -10,6 +10,7 @@ import numpy as np
 
 from pmbayes.arrays import Bools, Floats, Ints, frozen
 from pmbayes.reference import health
+from pmbayes.reference.allowance import OutOfGradients
 from pmbayes.reference.engine import Settings, Walk
 from pmbayes.reference.health import Problem
 from pmbayes.stats import territory
@@ -279,7 +280,12 @@ def until_healthy(
     )
     left = _WORK / _gradient_cost(size, work)
     for number in range(1, _ATTEMPTS + 1):
-        run = replace(attempt(settings, int(rng.integers(2**31))), attempts=number)
+        try:
+            run = replace(attempt(settings, int(rng.integers(2**31))), attempts=number)
+        except OutOfGradients:
+            if number == 1:
+                raise
+            break  # the last attempt stands, and says why it is unhealthy
         if run.healthy or _hopeless(run, settings, most):
             break
         left, harder = left - run.gradients, _harder(run, settings, most)

@@ -42,6 +42,15 @@ class FlatDensity:
         values, _ = self._evaluate(self._counted(x), gradient=False)
         return values if np.ndim(x) > 1 else values[0]
 
+    def logp_if_defined(self, rows: Floats) -> Floats:
+        """As `logp` of a batch that may lie anywhere, so that a NaN is no error, but −inf."""
+        return self.logp(rows)
+
+    @property
+    def point_cost(self) -> float:
+        """Of each point in a batch, in microseconds, roughly."""
+        return self._point_cost
+
     def logp_and_grad(self, x: ArrayLike) -> tuple[Any, Any]:
         """The log density and its gradient."""
         values, slopes = self._evaluate(self._counted(x), gradient=True)

@@ -28,7 +28,7 @@ class Density(FlatDensity):
     grad : a function from a batch to its gradients (n, dim), optional
         It is checked against finite differences. Without it they stand in, at 2·dim points more.
     exact : a function `(n, rng)` that gives n independent draws (n, dim), optional
-        They are trusted as the reference. Without it, NUTS makes the reference.
+        They are the reference, once they are checked against `logp`. Without it, NUTS makes one.
     name : str, optional
     """
 
@@ -65,6 +65,15 @@ class Density(FlatDensity):
             wanted = f"finite numbers of shape {(count, self.dim)}"
             raise InputError(f"{self.name}: exact must give {wanted}; it gave {draws.shape}")
         return draws
+
+    def logp_if_defined(self, rows: Floats) -> Floats:
+        values = self._called("logp", self._logp, rows, rows.shape[:1])
+        return np.where(values < np.inf, values, -np.inf)
+
+    @property
+    def gradient_cost(self) -> float:
+        """Of one gradient as NUTS asks for it, in microseconds, roughly."""
+        return 25 + 0.1 * self.dim if self.grad else 70 + 2 * self.dim * self._point_cost
 
     def _evaluate(self, rows: Floats, *, gradient: bool) -> tuple[Floats, Any]:
         values = self._values(rows)
