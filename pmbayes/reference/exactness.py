@@ -29,7 +29,7 @@ Proposal = tuple[Floats, Floats | float]  # points, and the log of their Hasting
 
 
 def check_density(target: Target) -> None:
-    """Refuse a `Density` whose `exact` is not of its `logp`. Other targets' exact draws are ours."""
+    """Refuse a `Density` whose `exact` is not of its `logp`. Other exact draws are our own."""
     if target.kind != "density" or target.exact is None:
         return
     density, rng = target.density(), np.random.default_rng(0)
