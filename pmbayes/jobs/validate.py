@@ -158,7 +158,7 @@ def validate(
     draws_from: Any = None,
     var: str | Sequence[str] = (),
     sort: str | Sequence[str] = (),
-    reference: Any = "pymc",
+    reference: Any = None,
     draws: int = 5_000,
     chains: int = 4,
     shift: float = 0.1,
@@ -188,6 +188,8 @@ def validate(
     sort : names, optional
         Put the components of each draw in the order of the first of these variables.
     reference : "pymc", "stan", "exact", a saved reference.nc, or an earlier `report.reference`
+        By default the exact or published draws of a problem that has them, and otherwise NUTS.
+        "pymc" is always NUTS.
         Or your own: an exact sampler function, a frozen SciPy distribution, another model or Stan
         program that holds the same variables, or any draws that `judge` takes.
     draws, chains : int
