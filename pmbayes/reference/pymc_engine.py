@@ -245,16 +245,20 @@ class _Functions(_Nutpie):
         return self._step
 
     def _step(self, place: Floats) -> tuple[float, Floats]:
-        """A gradient for a chain. Once one chain has been refused, so are the others."""
-        if self._refusals:
-            raise self._refusals[0]
-        try:
-            value, gradient = self._with_gradient(place)
-            self._allowance.count_gradient(place, ruled_out=value == -np.inf)
-        except InputError as error:
-            self._refusals.append(error)
-            raise
-        return value, gradient
+        """A gradient for a chain.
+
+        An exception would make nutpie print a panic. So after a refusal every point is ruled out,
+        which ends all chains at one step a draw, and `_sample` raises it.
+        """
+        if not self._refusals:
+            try:
+                value, gradient = self._with_gradient(place)
+                self._allowance.count_gradient(place, ruled_out=bool(value == -np.inf))
+            except InputError as error:
+                self._refusals.append(error)
+            else:
+                return value, gradient
+        return -np.inf, np.ones_like(place)
 
     def _record(self, place: Floats) -> dict[str, Floats]:
         self._allowance.count_draw()
@@ -263,7 +267,9 @@ class _Functions(_Nutpie):
     def walks(
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
     ) -> list[Walk]:
-        self._allowance.plan(settings, len(starts))
+        # Scouts have starts of their own, and the `nuts` that is judged runs one chain at a time.
+        is_reference = len(starts) > 1 and all(start is None for start in starts)
+        self._allowance.plan(settings, must_be_healthy=is_reference)
         return super().walks(starts, settings, seed, quick=quick)
 
     def _started_at(self, place: Floats) -> Any:
@@ -273,7 +279,7 @@ class _Functions(_Nutpie):
         try:
             return super()._sample(*arguments, **options)
         finally:
-            if self._refusals:  # nutpie keeps only its text
+            if self._refusals:
                 raise self._refusals[0] from None
 
 

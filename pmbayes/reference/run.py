@@ -10,7 +10,7 @@ import numpy as np
 
 from pmbayes.arrays import Bools, Floats, Ints, frozen
 from pmbayes.reference import health
-from pmbayes.reference.allowance import OutOfGradients
+from pmbayes.reference.allowance import NutsStoppedError
 from pmbayes.reference.engine import Settings, Walk
 from pmbayes.reference.health import Problem
 from pmbayes.stats import territory
@@ -282,7 +282,7 @@ def until_healthy(
     for number in range(1, _ATTEMPTS + 1):
         try:
             run = replace(attempt(settings, int(rng.integers(2**31))), attempts=number)
-        except OutOfGradients:
+        except NutsStoppedError:
             if number == 1:
                 raise
             break  # the last attempt stands, and says why it is unhealthy

@@ -8,6 +8,7 @@ import pmbayes as pb
 from pmbayes.reference import allowance, exactness
 from pmbayes.reference.engine import Settings
 from pmbayes.reference.nuts import ENGINES
+from pmbayes.targets.densities.base import METER
 from pmbayes.targets.resolve import as_target
 from pmbayes.testing import assert_invariant
 
@@ -94,10 +95,19 @@ def test_pymc_given_outright_is_nuts():
     assert (advised.reference.engine, advised.samplers["exact"].verdict) == ("pymc", "match")
 
 
+def walks(density):
+    return ENGINES["pymc"](as_target(density)).walks([None] * 2, Settings(500, 200, 0.8, 2), 1)
+
+
 def test_nuts_stops_where_it_cannot_finish_within_its_budget(monkeypatch):
-    monkeypatch.setattr(allowance, "_MICROSECONDS", 3e6)
-    settings = Settings(draws=500, tune=300, chains=2)
-    walks = ENGINES["pymc"](as_target(RIGHT["normal"])).walks([None] * 2, settings, 1)
-    assert [len(walk.p) for walk in walks] == [500, 500]
+    assert [len(walk.p) for walk in walks(RIGHT["normal"])] == [500, 500]
+    monkeypatch.setattr(allowance, "_MICROSECONDS", 1e5)
+    points = METER.points
+    with pytest.raises(pb.InputError, match="cannot finish within its budget of 99"):
+        walks(RIGHT["normal"])
+    assert METER.points - points < 5 * 500  # it stopped early: a gradient takes five points
+
+
+def test_nuts_stops_at_a_hard_edge():
     with pytest.raises(pb.InputError, match=r"NUTS was stopped.*logp is -inf.*unconstrained"):
-        ENGINES["pymc"](as_target(exponential())).walks([None] * 2, settings, 1)
+        walks(exponential())

@@ -73,7 +73,7 @@ class Density(FlatDensity):
     @property
     def gradient_cost(self) -> float:
         """Of one gradient as NUTS asks for it, in microseconds, roughly."""
-        return 25 + 0.1 * self.dim if self.grad else 70 + 2 * self.dim * self._point_cost
+        return 30 + 0.1 * self.dim if self.grad else 100 + 2 * self.dim * self._point_cost
 
     def _evaluate(self, rows: Floats, *, gradient: bool) -> tuple[Floats, Any]:
         values = self._values(rows)
