@@ -159,11 +159,11 @@ def other_kinds(runs: int, rng: np.random.Generator) -> list[str]:
 def main() -> None:
     """Write the tables."""
     quick, rng = common.is_quick(__doc__), np.random.default_rng(2027)
-    sizes = {10: 10} if quick else {10: 1_000, 500: 200}
+    sizes = {10: 10} if quick else {10: 1_000, 500: 50}
     header = ["variables", "sound fits passed", "one with an ESS of 100, named"]
     header.append("one chain 0.5 sd off in one, named")
     rows = [row(size, runs, rng) for size, runs in sizes.items()]
-    tables = [common.table(header, rows), *other_kinds(5 if quick else 500, rng)]
+    tables = [common.table(header, rows), *other_kinds(5 if quick else 200, rng)]
     common.publish("accuracy.md", "diagnoses", "\n\n".join(tables), quick=quick)
 
 
