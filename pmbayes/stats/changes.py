@@ -81,7 +81,7 @@ def _of_products(features: Floats) -> Floats:
     count, blocks = len(features), features.shape[-1] // _BLOCK
     cut = features[..., : blocks * _BLOCK].astype(np.float32).reshape(count, 2, blocks, _BLOCK)
     by_block = cut.transpose(2, 0, 1, 3).reshape(blocks, count, 2 * _BLOCK)
-    signs = np.repeat(np.float32([-1, 1]), _BLOCK)
+    signs = np.repeat(np.array([-1, 1], dtype=np.float32), _BLOCK)
     total, squares = np.zeros((2, count, count))
     for some in np.array_split(by_block, min(1 + blocks * count**2 // _AT_ONCE, max(blocks, 1))):
         sums = (some * signs) @ some.swapaxes(1, 2)

@@ -89,7 +89,7 @@ class Columns:
         self.searched = np.flatnonzero([not ruler.constant for ruler in self.rulers])[:_SEARCHED]
         self._some = evenly(reference.reshape(-1, len(steps)), 4_000)
         self.noise = steps / [ruler.sd for ruler in self.rulers]
-        for k in np.flatnonzero(remainder):
+        for k in np.flatnonzero(remainder).tolist():
             self.noise[k] = max(self.noise[k], self._effect(k, remainder[k]))
 
     def _effect(self, column: int, error: float) -> float:
