@@ -35,7 +35,8 @@ def shared(targets: Mapping[str, Model]) -> int:
     for name, target in targets.items():
         point = target.example()[variables.free_columns(target.variables)]
         counts[name], own = target.pointwise(point[None, None]).size, target.observed(point)
-        seen[name] = replace(own, values=[x for x in own.values if len(x) >= counts[name]])
+        long_enough = [values for values in own.values if len(values) >= counts[name]]
+        seen[name] = replace(own, values=long_enough or own.values)
     first, *others = sorted(targets, key=lambda name: len(seen[name].values))
     for name in others:
         if counts[name] != counts[first]:

@@ -36,11 +36,11 @@ def of_observations(
         seen = [np.asarray(x, one.dtype) for x, one in zip(seen, model.observed_RVs, strict=True)]
         below, at, above = (function(*free, *(_moved(x, way) for x in seen)) for way in (-1, 0, 1))
     flags = []
-    for values, *sides in zip(seen, below, at, above, strict=True):
-        if values.dtype.kind == "f" and values.shape == sides[1].shape:
-            flags.append(_jumps(*sides, precision=float(np.finfo(values.dtype).eps)))
+    for values, lower, own, upper in zip(seen, below, at, above, strict=True):
+        if values.dtype.kind == "f" and values.shape == own.shape:
+            flags.append(_jumps(lower, own, upper, float(np.finfo(values.dtype).eps)))
         else:
-            flags.append(np.full(sides[1].shape, values.dtype.kind != "f"))
+            flags.append(np.full(own.shape, values.dtype.kind != "f"))
     return np.concatenate(flags, axis=None)
 
 

@@ -195,6 +195,11 @@ class ModelTarget(Model):
                 f"{self.about.game} could not be checked for point masses, as of censored data: "
                 f"{located(error)}."
             )
+        if names := [potential.name for potential in self.subject.potentials]:
+            self.warnings.append(
+                f"{self.about.game}: taken as part of the prior, and so not scored: the Potential "
+                f"{listing(names)}."
+            )
         kinds = {"mass" if flag else "density" for flag in flags}
         return Observed([np.concatenate(self._seen, axis=None).astype(float)], kinds, is_mass)
 

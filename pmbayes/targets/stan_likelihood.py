@@ -41,10 +41,14 @@ class Source:
         self._assignments = [(match[1], match[2].strip()) for match in assigned]
 
     def variates(self) -> list[Variate]:
-        """Those of the densities and masses in `log_lik`; without any, those of its tails."""
-        calls = [(call, text) for _, text in self._assignments for call in _CALL.finditer(text)]
+        """Those of the terms of `log_lik`. A tail that corrects a density is a truncation's."""
+        calls = []
+        for sign, text in self._assignments:
+            every = list(_CALL.finditer(text))
+            own = [call for call in every if "cdf" not in call[1]]
+            calls += [(call, text) for call in (own if own or sign else every)]
         found = []
-        for call, text in [one for one in calls if "cdf" not in one[0][1]] or calls:
+        for call, text in calls:
             expression = _CONTAINER.sub(r"\1", _bare(call[2]))
             names = re.findall(r"\b[A-Za-z]\w*\b(?!\()", expression)
             if not names:  # a literal, as in a hurdle's bernoulli_lpmf(0 | theta)
@@ -85,7 +89,7 @@ class Source:
         unseen = {name for name, own in roots.items() if not own <= seen}
         parameters = _declared(self._text("parameters", "transformed parameters"))
         for whole in self._undeclared.split(";"):
-            match = re.search(r"\btarget\s*\+=.*|\b\w+\s*~.*", _bare(whole, " "), re.DOTALL)
+            match = re.search(r"\btarget\s*\+=.*|[\w()]+\s*~.*", _bare(whole, " "), re.DOTALL)
             if not match:
                 continue
             text, names = match[0], _names(match[0])

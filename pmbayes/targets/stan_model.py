@@ -126,6 +126,10 @@ class StanTarget(Model):
                     known = data.get(one.name)
                     values = next(self._generated(one.name, point))[0] if known is None else known
                     parts.append(_SCALES.get(one.scale, np.asarray)(values))
+                bounds = [k for k, part in enumerate(parts) if len(part) == 1]
+                short = (self._log_lik.size if self._log_lik else 0) - sum(map(len, parts))
+                if short > 0 and len(bounds) == 1:  # all that are censored share that bound
+                    parts[bounds[0]] = np.repeat(parts[bounds[0]], short + 1)
                 return Observed([np.concatenate(parts).astype(float)], kinds, scale=scale)
         self.warnings.append(
             f"The source of {self.about.game} does not show which data log_lik is for. Check that "

@@ -10,7 +10,7 @@ import pmbayes as pb
 from pmbayes.comparing import observations
 from pmbayes.targets.resolve import as_model
 from pmbayes.targets.stan_likelihood import Source, Variate
-from tests.support import rng
+from tests.support import needs_stan, rng
 
 SIZES = rng().lognormal(0.5, 0.7, 30)
 CUT, ZEROS = np.minimum(SIZES, 2), np.where(SIZES < 1, 0, SIZES)
@@ -188,6 +188,7 @@ def test_what_a_stan_programs_log_lik_is_of(log_lik, kinds, scale):
         ("target += alive * normal_lccdf(end | mu, s);", True),
         ("target += alive * normal_lccdf(2 | mu, s);", True),
         ("target += -twice * s;", True),
+        ("to_vector(cut) ~ normal(mu, s);", True),
         ("cut ~ bernoulli_logit(mu);", True),
         ("target += -twice * s;  // prior", False),
         ("z ~ normal(mu, s);", False),
@@ -197,3 +198,28 @@ def test_what_a_stan_programs_log_lik_is_of(log_lik, kinds, scale):
 )
 def test_observations_that_a_stan_programs_log_lik_leaves_out(statement, is_unscored):
     assert program(PLAIN, statement).unscored() == (statement[:-1] if is_unscored else "")
+
+
+LIVES = """
+data { int seen; int alive; vector[seen] t; real end; }
+parameters { real<lower=0> a; }
+model { a ~ lognormal(0, 1); t ~ exponential(a); target += alive * exponential_lccdf(end | a); }
+generated quantities {
+  vector[seen + alive] log_lik;
+  for (n in 1:seen) log_lik[n] = exponential_lpdf(t[n] | a);
+  for (n in 1:alive) log_lik[seen + n] = exponential_lccdf(end | a);
+}
+"""
+
+
+@pytest.mark.slow
+def test_a_censored_stan_program_compares_with_pymcs_censored_model_alone(tmp_path):
+    needs_stan()
+    (tmp_path / "lives.stan").write_text(LIVES)
+    times = np.sort(CUT)
+    seen = times[times < 2]
+    data = {"seen": len(seen), "alive": len(times) - len(seen), "t": seen, "end": 2}
+    lives = as_model(tmp_path / "lives.stan", data)
+    assert shared(lives, model(censored, times)) == 30
+    with pytest.raises(pb.InputError, match="A gives some of the observations a probability mass"):
+        shared(lives, model(exponential, times))
