@@ -2,7 +2,7 @@
 
 import math
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from pmbayes.errors import InputError, SamplerError
 from pmbayes.games import AnyGame
 from pmbayes.games.catalogue import is_pricing
 from pmbayes.io import checkpoint as checkpoints, files, netcdf
+from pmbayes.pricing.support import Choice
 from pmbayes.records import Hidden, Omitted
 from pmbayes.results import Result
 from pmbayes.running import Progress, saying, silent
@@ -146,8 +147,20 @@ def simulate(
     if checkpoint is not None and seed is None:
         raise InputError("a checkpoint needs a seed, or no later run could resume from it")
     seed = limits.seed(seed)
+    if isinstance(game, Posterior):
+        game.require_one_reading()
+        if game.read is not None and game.read.demand_rises:
+            raise SamplerError(
+                f"demand rises with the price in this log ({game.read.demand_rises}), and the "
+                "policies assume that it falls. Split the next offers as sample advises, or use "
+                "--pooled to assume that it falls"
+            )
     plan = Plan(game, truth, policies, horizon, trials, warmup, prior, lower_bound, budget, seed)
-    return run(plan, jobs, scheduler, checkpoint, progress)
+    return run(plan, jobs, scheduler, checkpoint, progress, log=_price_log(game))
+
+
+def _price_log(game: AnyGame | Posterior) -> Posterior | None:
+    return game if isinstance(game, Posterior) and game.read is not None else None
 
 
 def run(
@@ -157,8 +170,12 @@ def run(
     checkpoint: files.PathLike | None,
     progress: Progress,
     values: int = limits.CURVE_VALUES,
+    log: Posterior | None = None,
 ) -> Simulation:
-    """Play every trial. The curves are thinned until together they hold at most `values`."""
+    """Play every trial. The curves are thinned until together they hold at most `values`.
+
+    `log` is the price log that the trials start from, if there is one.
+    """
     threads = limits.whole("jobs", limits.cores() if jobs is None else jobs, 1, limits.JOBS)
     marks = marks_for(plan.setting.horizon)
     shape = len(plan.policies), plan.trials, len(MEASURES)
@@ -198,10 +215,12 @@ def run(
                 plan.failures[name] = str(error)
     if not played:
         raise type(errors[0])("; ".join(plan.failures.values())) from errors[0].__cause__
-    return _result(plan, played, curves[: len(played)], marks[kept])
+    return _result(plan, played, curves[: len(played)], marks[kept], log)
 
 
-def _result(plan: Plan, played: list[str], curves: Floats, marks: Ints) -> Simulation:
+def _result(
+    plan: Plan, played: list[str], curves: Floats, marks: Ints, log: Posterior | None
+) -> Simulation:
     game, setting, start = plan.game, plan.setting, plan.setting.start
     totals = dict(zip(played, curves[..., -1], strict=True))
     summaries = {
@@ -213,14 +232,16 @@ def _result(plan: Plan, played: list[str], curves: Floats, marks: Ints) -> Simul
     earnings, untested, gain_se = None, None, None
     if plan.truths.mean is not None and is_pricing(game):
         gains = -setting.horizon * game.expected_loss(truths)
-        now = game.gaps(plan.truths.mean).argmin()
+        supported = None if log is None else Choice.of(log, plan.truths.mean[None]).best
+        now = game.gaps(plan.truths.mean).argmin() if supported is None else supported
         most, untested = gains.max(axis=1).mean(), float(gains[:, now].mean())
         earnings = {name: float(most - summaries[name]["regret"]) for name in summaries}
         at_stake = gains.max(axis=1) - gains[:, now]
         gain_se = {name: float(results.error(at_stake - regrets[name])) for name in played}
     failed = [f"No result for {message}" for message in plan.failures.values()]
+    about = About.of(game, start.prior, start.observations or None)
     return Simulation(
-        about=About.of(game, start.prior, start.observations or None),
+        about=replace(about, read=log.read if log else None),
         seed=setting.seed,
         warnings=[*failed, *plan.warnings, *_warnings_from_play(plan, summaries)],
         truth=truths[0] if fixed else None,

@@ -7,7 +7,7 @@ import numpy as np
 from pmbayes.arrays import Floats, Ints
 from pmbayes.games import Game
 from pmbayes.pricing.willingness import Willingness
-from pmbayes.records import Hidden
+from pmbayes.records import Hidden, Omitted
 from pmbayes.samplers.centre import find_centre
 from pmbayes.targets import Posterior
 
@@ -39,8 +39,10 @@ class Pricing:
 
     Attributes
     ----------
+    unit_cost, unit_costs : that of the best price, and that of each price if they differ
+    willingness_to_pay : None where demand rises, since no valuations could give such a curve
     offers, sales : at each price; where people answered several times, their first answers
-    loss_if_stopped : what an offer at the best price on average loses to the truly best one
+    loss_if_stopped : what an offer at the best price loses to the truly best one
     observed : the shares that sold; if no offers are known, Turnbull's estimate of them
     predicted : the same in a replicate of the log
     """
@@ -52,13 +54,19 @@ class Pricing:
     sales: Ints
     prior_weight: float
     loss_if_stopped: float
-    willingness_to_pay: Willingness
+    willingness_to_pay: Willingness | None
     observed: Hidden[Floats]
     predicted: Hidden[Band]
+    unit_costs: Omitted[Floats | None] = None
+
+    @property
+    def gain(self) -> str:
+        """The word for what an offer earns."""
+        return "profit" if self.unit_cost or self.unit_costs is not None else "revenue"
 
     @classmethod
-    def of(cls, posterior: Posterior, p: Floats, rng: np.random.Generator) -> "Pricing":
-        """From draws (draw, M)."""
+    def of(cls, posterior: Posterior, p: Floats, best: int, rng: np.random.Generator) -> "Pricing":
+        """From draws (draw, M), and the index of the `best` price."""
         game, (sales, offers) = posterior.game.playable, first_offers(posterior)
         assert game.edges is not None
         curves, revenue = demand_draws(game, p), -game.expected_loss(p)
@@ -67,18 +75,21 @@ class Pricing:
         tried = np.where(offers > 0, offers, np.nan)
         observed, replicates = sales / tried, rng.binomial(offers, curves[:4000]) / tried
         if posterior.observations and not offers.any():
-            observed, replicates = demand_draws(game, _turnbull(posterior))[0], curves
+            observed, replicates = demand_draws(game, turnbull(posterior))[0], curves
+        costs = np.array([float(f"{cost:.12g}") for cost in game.edges + game.loss[:, -1]])
+        rises = posterior.read is not None and posterior.read.demand_rises
         return cls(
             Demand(**vars(Band.of(curves)), price=game.edges),
             Band.of(revenue),
-            float(game.edges[0] + game.loss[0, -1]),
+            float(costs[best]),
             offers,
             sales,
-            posterior.prior.weight,
-            float(regrets.mean(axis=0).min()),
-            Willingness.of(posterior, p, rng),
+            1.0 * len(costs) if rises else posterior.prior.weight,
+            float(regrets[:, best].mean()),
+            None if rises else Willingness.of(posterior, p, rng),
             observed,
             Band.of(replicates),
+            costs if np.ptp(costs) > 1e-9 * game.edges[-1] else None,
         )
 
 
@@ -105,7 +116,7 @@ def first_offers(posterior: Posterior) -> tuple[Ints, Ints]:
     return np.take_along_axis(counts, game.feedback[:, -1:], axis=1)[:, 0], counts.sum(axis=1)
 
 
-def _turnbull(posterior: Posterior) -> Floats:
+def turnbull(posterior: Posterior) -> Floats:
     """The p of greatest likelihood, a hair inside the simplex."""
     counts, size = posterior.pair_counts, len(posterior.game.outcomes)
     rows = np.vstack([np.eye(size), posterior.game.signal[counts > 0]])

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import stats
 
-from pmbayes.arrays import Floats
+from pmbayes.arrays import Floats, Ints
 from pmbayes.errors import BudgetError, listing
-from pmbayes.games import Game
 from pmbayes.pricing.demand import candidates, demand_draws, first_offers
-from pmbayes.pricing.logs.mix import dependence
+from pmbayes.pricing.logs.outlook import rise
+from pmbayes.pricing.support import Choice
 from pmbayes.samplers import exact, mcmc
 from pmbayes.targets import Posterior
 
@@ -16,27 +16,32 @@ _FEWEST_DRAWS, _RIVAL_DRAWS = 1000, 2000  # so that Monte Carlo error is far und
 _OUTWEIGHS = 100  # offers at every price, over the prior's weight, past which it cannot matter
 _CHAIN_OUTCOMES = 50  # the most at which that check may use a Markov chain
 _MISFIT = 0.002  # about the most often that a log which suits the model is said not to
-_RISES = 0.05  # the most often that a flat demand is said to rise; one that falls, far less
 _DECIDES = 0.75  # posterior sd by which a change of prior must move demand to earn a warning
 
 
-def warnings(posterior: Posterior, p: Floats, rng: np.random.Generator) -> list[str]:
-    """From draws (draw, M) of `posterior`."""
-    game = candidates(posterior)
-    of_prior = _sensitivity(posterior, p, rng)
-    doubts = rise_warnings(posterior, rng) + _fit_warnings(posterior, p) + of_prior
-    if (read := posterior.read) and read.left_out:
-        doubts.append(
-            f"{read.left_out:,} of {read.people:,} people were left out, since not every price "
-            f'was offered at their value of "{read.within}".'
-        )
+def warnings(posterior: Posterior, p: Floats, best: int, rng: np.random.Generator) -> list[str]:
+    """From draws (draw, M) of `posterior`, and the index of the `best` price."""
+    game, read = candidates(posterior), posterior.read
+    sales, offers = first_offers(posterior)
+    if read is not None and read.demand_rises:
+        doubts = _reversed_warnings(sales, offers)
+    else:
+        doubts = _rise_warnings(posterior) + _fit_warnings(posterior, p)
+        doubts += _sensitivity(posterior, p, rng)
     tried = np.flatnonzero(read.candidates) if read else range(len(game.actions))
     if len(tried) < len(game.actions):
+        others = listing(np.delete(game.actions, tried), 5)
+        why = f"No one was asked about {others}"
+        if read and read.left_out:
+            why = (
+                f"{read.left_out:,} of {read.people:,} people were left out: {others} never stood "
+                f'beside the other prices within a value of "{read.within}"'
+            )
         doubts.append(
-            f"No one was asked about {listing(np.delete(game.actions, tried), 5)}, so demand "
-            "there is only a guess, and is left out of the choice of the best price."
+            f"{why}, so demand there is only a guess, and is left out of the choice of the best "
+            "price."
         )
-    if game.gaps(p.mean(axis=0)).argmin() in (tried[0], tried[-1]):
+    if best in (tried[0], tried[-1]):
         doubts.append("The best price is the lowest or highest tried; one beyond it may be better.")
     return doubts
 
@@ -58,39 +63,29 @@ def _sensitivity(posterior: Posterior, p: Floats, rng: np.random.Generator) -> l
         if len(alpha) > _CHAIN_OUTCOMES:
             return ["Prior sensitivity was not checked: exact is too slow under another prior."]
         draws = mcmc.sample(rival, _RIVAL_DRAWS, rng)  # only a warning rests on these
-    return _prior_warnings(candidates(posterior), p, draws.p, str(rival.prior))
+    rival.read = posterior.read
+    return _prior_warnings(posterior, p, rival, draws.p)
 
 
-def rise_warnings(posterior: Posterior, rng: np.random.Generator) -> list[str]:
-    """Where a price outsold a lower one, or all prices from one on outsold those below it."""
+def _rise_warnings(posterior: Posterior) -> list[str]:
+    """Where a plain reading hides a rise: under `pooled`, or in a game that is no price log."""
     sales, offers = first_offers(posterior)
-    tried = np.flatnonzero(offers)
-    if len(tried) < 2:
+    assert posterior.game.edges is not None
+    where = rise(tuple(posterior.game.edges), np.column_stack([sales, offers - sales]))
+    hidden = (
+        f"Demand rose with the price, beyond chance: {where}. The curve assumes that it never does."
+    )
+    return [hidden] if where else []
+
+
+def _reversed_warnings(sales: Ints, offers: Ints) -> list[str]:
+    """Where demand rises over the whole range, which a price that ends in 9 does not explain."""
+    share = sales[offers > 0] / offers[offers > 0]
+    if share.argmin() > 0 or share.argmax() < len(share) - 1:
         return []
-    names = np.array(posterior.game.actions)[tried]
-    counts = np.column_stack([sales, offers - sales])[tried].astype(float)
-    pairs = np.column_stack(np.triu_indices(len(tried), 1))
-    below = counts.cumsum(axis=0)[:-1]
-    tables = np.vstack([counts[pairs], np.stack([below, counts.sum(axis=0) - below], axis=1)])
-    shares = tables[..., 0] / tables.sum(axis=2)
-    scores = np.sqrt(dependence(tables)[0]) * np.sign(shares[:, 1] - shares[:, 0])
-    worst = int(scores.argmax())
-    if stats.norm.sf(scores[worst]) > _RISES / len(tables):
-        return []
-    if worst < len(pairs):
-        low, high = names[pairs[worst]]
-    else:
-        low, high = "lower prices", f"{names[worst - len(pairs) + 1]} or more"
-    # Each price alone, under a prior that weighs one offer at the whole log's share of sales.
-    alone = counts + counts.sum(axis=0) / counts.sum()
-    margins = -posterior.game.playable.loss[tried, -1]
-    best = int((margins * alone[:, 0] / alone.sum(axis=1)).argmax())
-    earnings = margins * rng.beta(alone[:, 0], alone[:, 1], (_RIVAL_DRAWS, len(tried)))
     return [
-        f"Demand rose with the price, beyond chance: {shares[worst, 1]:.1%} of offers sold at "
-        f"{high}, against {shares[worst, 0]:.1%} at {low}. The curve assumes that it never does. "
-        f"Without that assumption, the best price is {names[best]} "
-        f"({(earnings.argmax(axis=1) == best).mean():.1%} chance of being the best)."
+        "The highest price sold most often, and the lowest least. Is the bought column reversed, "
+        "or were the prices offered to different buyers?"
     ]
 
 
@@ -116,8 +111,9 @@ def _fit_warnings(posterior: Posterior, p: Floats) -> list[str]:
     return [warning]
 
 
-def _prior_warnings(game: Game, p: Floats, other: Floats, other_prior: str) -> list[str]:
-    """Where the answer changes when the draws come from `other_prior` instead."""
+def _prior_warnings(posterior: Posterior, p: Floats, rival: Posterior, other: Floats) -> list[str]:
+    """Where the answer changes with the `other` draws, of a `rival` under another prior."""
+    game, other_prior = candidates(posterior), rival.prior
     ours, theirs = demand_draws(game, p), demand_draws(game, other)
     moved = np.abs(ours.mean(axis=0) - theirs.mean(axis=0))
     decided = moved > _DECIDES * np.minimum(ours.std(axis=0), theirs.std(axis=0))
@@ -130,9 +126,11 @@ def _prior_warnings(game: Game, p: Floats, other: Floats, other_prior: str) -> l
             f"{ours[:, worst].mean():.3f}, but {theirs[:, worst].mean():.3f} under {other_prior}. "
             "Make more offers there."
         )
-    losses = [game.expected_loss(side) for side in (p, other)]
-    first, second = (int(loss.mean(axis=0).argmin()) for loss in losses)
-    gap = losses[1][:, first] - losses[1][:, second]
+    first, second = Choice.of(posterior, p).best, Choice.of(rival, other).best
+    if first is None or second is None:
+        return warnings
+    losses = game.expected_loss(other)
+    gap = losses[:, first] - losses[:, second]
     if gap.mean() > 0.25 * gap.std():
         warnings.append(
             f"The prior decides the best price: {game.actions[first]}, but "

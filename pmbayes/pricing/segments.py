@@ -9,25 +9,21 @@ from pmbayes.arrays import Floats
 from pmbayes.games import Game
 from pmbayes.pricing.demand import Pricing, demand_draws
 from pmbayes.pricing.logs.intervals import Read
-from pmbayes.records import Merged
-
-_CLEARLY = 1.0  # standard errors; few are needed, since an even mix reverses nothing
+from pmbayes.records import Merged, Omitted
 
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """What the summary of that segment alone would say."""
+    """What the summary of a segment alone would say, or that of one reading of a log."""
 
     read: Merged[Read | None]
-    exact: bool
-    best_action: str
-    prob_best: Floats
-    pricing: Merged[Pricing]
-
-    @property
-    def chance(self) -> float:
-        """That `best_action` is the best."""
-        return float(self.prob_best[self.pricing.demand.price == float(self.best_action)][0])
+    exact: bool | None
+    best_action: str | None
+    prob_best: Floats | None
+    pricing: Merged[Pricing | None]
+    chance: float | None  # that `best_action` is the best, but for any prices `worth_testing`
+    worth_testing: Omitted[list[str] | None]
+    readings: Omitted["dict[str, Segment] | None"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,30 +40,22 @@ class Contrast:
     prob_demand_higher: Floats
 
 
-def favoured_over(best: int, segments: dict[str, Segment]) -> int | None:
-    """A price that earned less than `best` in the whole log, yet clearly more inside the segments.
-
-    Those that had both are averaged by traffic. It rests on their counts, since the prior biases
-    the curves of thin segments all alike.
-    """
-    parts = [segment.pricing for segment in segments.values()]
-    sales, offers = np.array([(part.sales, part.offers) for part in parts]).swapaxes(0, 1)
-    margins = parts[0].demand.price - parts[0].unit_cost
-    both = (offers > 0) & (offers[:, [best]] > 0)
-    traffic = both * offers.sum(axis=1, keepdims=True)
-    weights, shares = traffic / traffic.sum(axis=0).clip(1), sales / offers.clip(1)
-    earned, variance = margins * shares, margins**2 * shares * (1 - shares) / offers.clip(1)
-    gain = (weights * (earned - earned[:, [best]])).sum(axis=0)
-    error = np.sqrt((weights**2 * (variance + variance[:, [best]])).sum(axis=0))
-    pooled = margins * sales.sum(axis=0) / offers.sum(axis=0).clip(1)
-    reversed_ = (pooled < pooled[best]) & (gain > _CLEARLY * error)
-    return int(np.where(reversed_, gain, 0).argmax()) if reversed_.any() else None
+def favoured_over(best: str | None, segments: dict[str, Segment]) -> str | None:
+    """Another price than `best`, if it is the best in every segment and each was offered both."""
+    favourites = {segment.best_action for segment in segments.values()}
+    if best is None or len(favourites) > 1 or best in favourites:
+        return None
+    for segment in segments.values():
+        own = segment.pricing
+        if own is None or not own.offers[own.demand.price == float(best)].any():
+            return None
+    return favourites.pop()
 
 
 def contrasts(game: Game, segments: dict[str, Segment], draws: dict[str, Floats]) -> list[Contrast]:
     """Each segment against each before it. Their posteriors are independent."""
     assert game.edges is not None
-    chances = {name: segment.prob_best for name, segment in segments.items()}
+    chances = {name: np.asarray(segment.prob_best) for name, segment in segments.items()}
     means = {name: p[:, 1:] @ game.edges for name, p in draws.items()}
     return [
         Contrast(

@@ -9,10 +9,15 @@ from pmbayes.report.layout import Document, Section, Table, about, number, span
 
 def document(result: Summary) -> Document:
     """The posterior's summary; for a pricing game, the demand curve and what to offer next."""
+    if result.drawn is None:
+        return pricing.without_a_curve(result)
     method = f" ({result.drawn.chains.method})" if result.drawn.chains.method else ""
     drawn = f"{result.drawn.chains.draws:,} draws from {result.drawn.sampler}{method}"
     if result.pricing is not None:
         return pricing.document(result, result.pricing, drawn)
+    assert result.mean is not None and result.sd is not None and result.interval is not None
+    assert result.expected_loss is not None
+    assert result.prob_best is not None and result.next_batch is not None
     outcomes = Table.of(
         {
             "outcome": result.about.outcomes,
@@ -33,12 +38,18 @@ def document(result: Summary) -> Document:
         Section("Results", "Posterior means with central 95% intervals.", "outcomes", outcomes),
         Section("Actions", "The batch is split as Thompson sampling would.", "best", actions),
     ]
-    title, lead = f"Posterior: {result.about.game}", [pricing.best(result, "action")]
+    chance = result.prob_best[result.about.actions.index(str(result.best_action))]
+    lead = [
+        f"Best action on average: {result.best_action} ({chance:.1%} chance of being the best)."
+    ]
+    title = f"Posterior: {result.about.game}"
     return Document(title, about(result.about, drawn), lead, (), outcomes, sections)
 
 
 def figures(result: Summary) -> dict[str, Figure]:
     """All of them, by name."""
+    if result.prob_best is None or result.mean is None or result.interval is None:
+        return pricing.side_by_side(result)
     tones = style.colours(["posterior"])
     tone = tones["posterior"]
     drawn = {

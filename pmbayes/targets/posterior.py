@@ -1,6 +1,6 @@
 """The posterior of a finite game: a prior and counts."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -11,14 +11,17 @@ from scipy.special import xlogy
 
 from pmbayes import limits
 from pmbayes.arrays import Floats, Ints, frozen
-from pmbayes.errors import InputError, prefixed
+from pmbayes.errors import InputError, SamplerError, prefixed
 from pmbayes.games import Game
 from pmbayes.games.decision import numbers
 from pmbayes.names import digest
-from pmbayes.pricing.logs.intervals import Answers, Read, pricing_prior
+from pmbayes.pricing.logs.intervals import Read, counts_in, pricing_prior
+from pmbayes.pricing.logs.layouts import ColumnNames
 from pmbayes.pricing.logs.log import read_counts
 from pmbayes.pricing.logs.offers import read_offers
-from pmbayes.targets.priors import Prior, prior_for
+from pmbayes.pricing.logs.reading import Reading
+from pmbayes.pricing.logs.settle import Settled, settle
+from pmbayes.targets.priors import DEFAULT, Prior, prior_for
 
 SUM_TOLERANCE = 1e-5 + 1e-12  # draws from files are rounded, and their sums are again
 _SWAMPED = 0.1  # the prior's weight, as a share of the observations, past which we warn
@@ -39,9 +42,11 @@ class Posterior:
 
     Attributes
     ----------
-    read : after `from_offers`, the `layout` that it found, and the `people` and `total_sales`
-    segments : after `from_offers` with `by`, each segment's own posterior; in the same game,
-        unless their currencies differ
+    read : after `from_offers`, the `layout` that it found, the `people` and `total_sales`, the
+        columns by which it was `adjusted`, and why it is `undecided` if it has no single answer
+    segments : after `from_offers` with `by` or with several products, each one's own posterior;
+        on the same prices, unless their products or currencies differ
+    readings : where the ways to read a log disagree, each one's posterior under its flags
     """
 
     def __init__(self, game: Game, counts: ArrayLike | None = None, prior: Any = None) -> None:
@@ -58,6 +63,7 @@ class Posterior:
     @prior.setter
     def prior(self, spec: Any) -> None:
         self._prior = prior_for(self.game, spec)
+        self.has_own_prior = spec is not None
 
     @property
     def counts(self) -> Ints:
@@ -70,6 +76,7 @@ class Posterior:
         self._about_log: list[str] = []
         self.read: Read | None = None
         self.segments: dict[str, Posterior] = {}
+        self.readings: dict[str, Posterior] = {}
 
     @classmethod
     def from_log(
@@ -78,7 +85,7 @@ class Posterior:
         log: Any,
         prior: Any = None,
         *,
-        columns: Mapping[str, str] | None = None,
+        columns: ColumnNames | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
     ) -> "Posterior":
@@ -98,70 +105,100 @@ class Posterior:
         prior: Any = None,
         *,
         unit_cost: float = 0.0,
-        columns: Mapping[str, str] | None = None,
+        columns: ColumnNames | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
         skip_unanswered: bool = False,
         bins: int | None = None,
         by: str | None = None,
-        within: str | None = None,
+        within: str | Sequence[str] | None = None,
+        pooled: bool = False,
     ) -> "Posterior":
         """The posterior of the pricing game on the prices in a log, in any of its layouts.
+
+        A column that plainly holds counts, people, weights, costs, periods or products is used.
+        If another would change the best price, `read.undecided` says so and `readings` has both.
 
         Parameters
         ----------
         columns : mapping, optional
             From a role to the log's own header for it. The roles are price, bought, count, id, yes,
             no, visitors, conversions, bid1, answer1, bid2, answer2, bidh, bidl, answers, lower,
-            upper and wtp.
+            upper, wtp, weight, cost, once, and ignore, which may be a list.
         skip_unanswered : bool
             Whether to pass over blank and "don't know" answers, and count them.
         bins : int, optional
             The most prices to keep. Others are grouped with their neighbours.
         by : str, optional
             The header of a column that divides people into `segments`.
-        within : str, optional
-            The header of a column, such as a date. Prices are compared inside each of its values,
-            and averaged by traffic. `counts` are then reweighted ones.
+        within : str or list of str, optional
+            The headers of columns, such as a region. Prices are compared inside each of their
+            values, and averaged by traffic. `counts` are then reweighted ones.
+        pooled : bool
+            Whether to keep the plain reading: only the columns that are named, demand that falls,
+            and the price with the highest posterior mean.
         """
         bins = None if bins is None else limits.whole("bins", bins, 1, limits.ACTIONS)
         named = {"by": by, "within": within}
         columns = {**(columns or {}), **{k: name for k, name in named.items() if name is not None}}
-        answers = read_offers(
-            log, columns, sheet, encoding, skip=skip_unanswered, binned=bool(bins)
-        )
-        if not answers.currencies_differ:
-            return cls._from_answers(answers, prior, unit_cost, bins)
-        if unit_cost:
+        unit_cost = float(numbers("the unit cost", unit_cost))
+        offers = read_offers(log, columns, sheet, encoding, skip=skip_unanswered, binned=bool(bins))
+        if unit_cost and offers.currencies_differ:
             raise InputError("one --unit-cost cannot apply to several currencies; split the log")
-        logs, segments = answers.segments(), {}
-        for name, own in logs.items():
-            with prefixed(f'segment "{name}"'):
-                segments[name] = cls._from_answers(own, prior, 0.0, bins)
-        largest = max(logs, key=lambda name: logs[name].counts.total())
-        posterior = copy(segments[largest])
-        assert posterior.read is not None
-        posterior.read = replace(posterior.read, only_segment=largest)
-        posterior._about_log, posterior.segments = answers.notes + logs[largest].notes, segments
+        settled = settle(offers, unit_cost, bins, pooled=pooled)
+        posterior = cls._from_settled(settled, prior, offers.skipped, pooled)
+        readings = [settled.reading, *(part.reading for part in settled.segments.values())]
+        used = {one.column for x in (*readings, *settled.rivals.values()) for one in x.adjusted}
+        if settled.apart and not settled.undecided:  # the currencies differ
+            segments = posterior.segments
+            largest = max(
+                segments, key=lambda name: settled.segments[name].reading.rows.people.sum()
+            )
+            posterior = copy(segments[largest])
+            assert posterior.read is not None
+            posterior.read = replace(posterior.read, only_segment=largest, skipped=offers.skipped)
+            posterior.segments = segments
+        posterior._about_log = offers.notes(used) + posterior._about_log
         return posterior
 
     @classmethod
-    def _from_answers(
-        cls, answers: Answers, prior: Any, unit_cost: float, bins: int | None
+    def _from_settled(
+        cls,
+        settled: Settled,
+        prior: Any,
+        skipped: int,
+        pooled: bool,
+        whole: Reading | None = None,
     ) -> "Posterior":
-        answers.bin(bins or limits.ACTIONS)
-        game = answers.game(unit_cost)
-        parts = {name: segment.table(game) for name, segment in answers.segments().items()}
-        counts, read = answers.table(game)
+        """A segment of a `whole` log shares its prices and intervals."""
+        reading, shared = settled.reading, None if settled.apart else settled.reading
+        game, own_prior = reading.game(whole), prior
+        counts = counts_in(game, reading.counts)
         if prior is None:  # the smallest segment needs a light prior most
-            least = min((table for table, _ in parts.values()), key=np.sum, default=counts)
-            prior = pricing_prior(game, least)
-        posterior = cls(game, counts, prior)
-        posterior._about_log, posterior.read = answers.notes, read
-        for name, (counts, read) in parts.items():
-            posterior.segments[name] = cls(game, counts, posterior.prior)
-            posterior.segments[name].read = read
+            parts = settled.segments.values() if shared else ()
+            tables = (counts_in(game, part.reading.counts) for part in parts)
+            prior = pricing_prior(game, min(tables, key=np.sum, default=counts))
+        # A prior for one product's prices does not fit those of all together.
+        posterior = cls(game, counts, None if settled.apart else prior)
+        read = reading.read(skipped, pooled=pooled or settled.apart, segment=whole is not None)
+        posterior.read = replace(read, undecided=settled.undecided, pooled=pooled)
+        posterior._about_log = [] if settled.apart else list(reading.notes)
+        for flags, rival in settled.rivals.items():
+            posterior.readings[flags] = cls._from_settled(
+                Settled(rival), own_prior, skipped, pooled, whole
+            )
+        for name, part in settled.segments.items():
+            with prefixed(f'segment "{name}"'):
+                inherited = (prior or DEFAULT) if shared else own_prior
+                posterior.segments[name] = cls._from_settled(part, inherited, 0, pooled, shared)
+        for one in (posterior, *posterior.segments.values()):
+            one.has_own_prior = own_prior is not None
         return posterior
+
+    def require_one_reading(self) -> None:
+        """Raise `SamplerError` if the log has no single posterior to draw from."""
+        if self.read is not None and self.read.undecided:
+            raise SamplerError(f"the log has no single reading. {self.read.undecided}")
 
     def __repr__(self) -> str:
         return (
@@ -181,6 +218,11 @@ class Posterior:
     @property
     def warnings(self) -> list[str]:
         """What a reader of any result should know about this posterior."""
+        if self.read is not None and self.read.undecided:
+            return [*self._about_log, f"The log has no single reading. {self.read.undecided}"]
+        if self.read is not None and self.read.demand_rises:
+            rises = f"Demand rises with the price: {self.read.demand_rises}."
+            return [*self._about_log, f"{rises} This posterior rules that out; sample allows it."]
         informative = self._informative()[1].sum()
         if informative == 0:
             return [*self._about_log, "The log holds nothing informative, so this is the prior."]
@@ -190,6 +232,11 @@ class Posterior:
                 f"The prior {self.prior} weighs as much as {self.prior.weight:,.0f} observations, "
                 f"against {informative:,.0f} informative ones in the log, so it shapes the answer.",
             ]
+        return list(self._about_log)
+
+    @property
+    def notes(self) -> list[str]:
+        """Those of the `warnings` that are about the log, and hold under any model of it."""
         return list(self._about_log)
 
     @property

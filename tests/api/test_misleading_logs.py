@@ -1,4 +1,4 @@
-"""Price logs whose own rows show that an assumption fails, and logs of stated amounts."""
+"""Price logs whose other columns, or whose own counts, change the best price."""
 
 import tracemalloc
 
@@ -8,10 +8,9 @@ import pytest
 from scipy import stats
 
 import pmbayes as pb
-from pmbayes.pricing import doubts
-from pmbayes.pricing.logs import groups
+from pmbayes.pricing.logs import log as logs, strata
 from tests.support import Z, rng
-from validation import misleading
+from validation import misleading, shops
 
 # 10 earns more on each day, but 12 had its offers on the good one.
 RAMP = """day,price,visitors,orders
@@ -50,9 +49,8 @@ def summary(posterior):
     return pb.summarize(posterior, 2000, seed=1)
 
 
-def mixed(posterior):
-    """The columns that are said to mislead."""
-    return [text.split('"')[1] for text in posterior.warnings if "mix of prices" in text]
+def roles(posterior):
+    return {one.column: one.role for one in posterior.read.adjusted or ()}
 
 
 def visits(people=6000):
@@ -66,14 +64,39 @@ def visits(people=6000):
     return pandas.DataFrame({"price": np.where(high, 25, 20), "bought": bought}), times
 
 
-def test_a_changing_mix_is_named_and_within_undoes_it(sample):
-    pooled = sample(RAMP, "--json").json
-    assert pooled["best_action"] == "12" and '--within "day"' in pooled["warnings"][0]
-    within = sample(RAMP, "--within", "day", "--json").json
-    assert (within["best_action"], within["within"], within["left_out"]) == ("10", "day", 0)
-    assert not any("mix" in warning for warning in within["warnings"])
+def test_prices_are_compared_within_a_period_unless_pooled(sample):
+    done = sample(RAMP, "--json")
+    found = done.json
+    assert (done.status, found["best_action"], found["within"]) == (0, "10", "day")
+    assert found["adjusted"] == [{"column": "day", "role": "within"}]
     by_traffic = np.average([[0.3, 0.21], [0.06, 0.042]], axis=0, weights=[4, 10])
-    assert np.divide(within["sales"], within["offers"]) == pytest.approx(by_traffic, rel=0.005)
+    assert np.divide(found["sales"], found["offers"]) == pytest.approx(by_traffic, rel=0.005)
+    assert sample(RAMP, "--pooled", "--json").json["best_action"] == "12"
+
+
+def test_any_other_column_gives_both_prices_until_a_flag_settles_it(sample, read):
+    text = RAMP.replace("day", "device").replace("Mon", "desktop").replace("Tue", "phone")
+    done = sample(text, "--json")
+    assert (done.status, done.json["best_action"], done.json["prob_best"]) == (3, None, None)
+    prices = {flags: one["best_action"] for flags, one in done.json["readings"].items()}
+    assert prices == {'--within "device"': "10", '--ignore-column "device"': "12"}
+    assert summary(read(text, within="device")).best_action == "10"
+    assert summary(read(text, columns={"ignore": "DEVICE"})).best_action == "12"
+    for verb in (pb.sample, pb.simulate):
+        with pytest.raises(pb.SamplerError, match='--within "device"'):
+            verb(read(text))
+
+
+def test_a_code_after_the_counts_is_asked_too(read):
+    text = "price,visitors,orders,app\n10,2000,600,0\n12,2000,420,0\n10,9000,540,1\n12,1000,42,1\n"
+    assert '--within "app"' in read(text).read.undecided
+
+
+def test_readings_that_agree_give_the_less_sure_chance(read):
+    text = "app,price,visitors,orders\na,10,2000,600\na,12,2000,510\nb,10,9000,540\nb,12,1000,51\n"
+    found = summary(read(text))
+    assert (found.best_action, found.within) == ("12", "app") and found.chance < 0.8
+    assert summary(read(text, pooled=True)).chance > 0.99
 
 
 @pytest.mark.parametrize(
@@ -83,65 +106,86 @@ def test_a_changing_mix_is_named_and_within_undoes_it(sample):
         lambda times: times.strftime("%Y-%m-%dT%H:%M:%SZ"),
         lambda times: times.strftime("%m/%d/%Y %I:%M %p"),
         lambda times: (times - pandas.Timestamp(0)).total_seconds(),
-        lambda times: times.month,
-        lambda times: np.where(times.month == 1, "North", ""),
+        lambda times: times.strftime("%d.%m.%Y"),
+        lambda times: times.strftime("%A, %B %d, %Y"),
+        lambda times: times.strftime("%b"),
+        lambda times: times.strftime("%G-W%V"),
     ],
 )
-def test_the_column_may_have_any_name_and_spelling(spell):
+def test_a_period_may_have_any_name_and_spelling(spell):
     log, times = visits()
     log = log.assign(x=spell(times), other=rng(2).choice(["a", "b"], len(log)))
-    assert mixed(pb.Posterior.from_offers(log)) == ["x"]
-    within = pb.Posterior.from_offers(log, within="x")
-    assert not within.warnings and summary(within).best_action == "20"
+    posterior = pb.Posterior.from_offers(log)
+    assert roles(posterior) == {"x": "within"} and not posterior.warnings
+    assert misleading.headline(posterior, rng())[0] == 20
 
 
-def test_within_one_column_another_may_still_mislead():
+def test_a_period_joins_the_column_that_was_named():
     log, times = visits()
     log = log.assign(when=times, weekday=times.day_name(), shop=rng(2).choice(["a", "b"], len(log)))
-    assert mixed(pb.Posterior.from_offers(log, within="shop")) == ["when"]
+    assert pb.Posterior.from_offers(log, within="shop").read.within == "shop, when"
 
 
 def test_prices_that_go_into_bins_are_checked_and_compared():
     log, times = visits()
     log = log.assign(price=log.price + rng(2).random(len(log)) / 3, when=times)
-    assert mixed(pb.Posterior.from_offers(log, bins=4)) == ["when"]
-    assert float(summary(pb.Posterior.from_offers(log, bins=4, within="when")).best_action) < 21
+    assert float(summary(pb.Posterior.from_offers(log, bins=4)).best_action) < 21
 
 
 def test_a_stacked_log_is_checked_by_its_first_offers():
     log, times = visits()
-    log = log.assign(person=range(len(log)), wave=times.month)
+    log = log.assign(who=range(len(log)), wave=times.month)
     stacked = pandas.concat([log, log[log.bought].assign(price=40, bought=False)])
-    assert mixed(pb.Posterior.from_offers(stacked, columns={"id": "person"})) == ["wave"]
+    found = pb.Posterior.from_offers(stacked, columns={"id": "who"})
+    assert roles(found) == {"who": "id", "wave": "within"}
 
 
-@pytest.mark.parametrize("name", misleading.SOUND)
-def test_sound_logs_are_seldom_warned(name):
-    logs = 40
-    mix, rise = misleading.warned(misleading.SOUND[name], logs) * logs
-    assert mix <= stats.binom.isf(0.001, logs, 0.01) and rise <= stats.binom.isf(0.001, logs, 0.05)
+@pytest.mark.parametrize("traits", [["period"], ["segment"], ["person"], ["cost"]])
+def test_troubled_shops_are_seldom_misled_and_often_by_the_plain_reading(traits):
+    size = 50
+    plainly, misled = misleading.shares(traits, size, misleading.TUNING)[:2] * size
+    assert misled <= stats.binom.isf(0.01, size, 0.02) < plainly
 
 
-def test_faulty_logs_are_warned():
-    assert misleading.warned(next(iter(misleading.MIXED.values())), 20)[0] > 0.9
-    assert misleading.warned(next(iter(misleading.RISING.values())), 20)[1] > 0.5
+def test_harmless_columns_change_nothing():
+    size = 20
+    same = misleading.shares(["harmless"], size, misleading.TUNING)[-1] * size
+    assert size - same <= stats.binom.isf(0.01, size, 0.02)
 
 
-def test_within_has_the_error_that_it_claims_and_pooling_has_not():
-    random, logs = rng(), 60
-    demand = misleading.SEASON * misleading.DEMAND
-    scores = {"date": [], None: []}
-    for _ in range(logs):
-        log = misleading.totals(random, misleading.RAMP**3, demand, 3000)
-        for within, own in scores.items():
-            sales, refusals = pb.Posterior.from_offers(log, within=within).counts.T
-            share = sales / (sales + refusals)
-            own.append(
-                (share - demand.mean(axis=0)) / np.sqrt(share * (1 - share) / (sales + refusals))
-            )
-    assert np.abs(np.mean(scores["date"], axis=0)).max() < Z / logs**0.5
-    assert np.std(scores["date"]) == pytest.approx(1, abs=Z / (2 * 3 * logs) ** 0.5)
-    assert np.abs(np.mean(scores[None], axis=0)).max() > Z
+@pytest.mark.parametrize("trait", ["segment", "rise", "longshot"])
+def test_the_study_measures_the_real_headline(trait):
+    posterior = pb.Posterior.from_offers(shops.shop(rng(), [trait]).log)
+    price, quick = summary(posterior).best_action, misleading.headline(posterior, rng())
+    assert (price and float(price)) == (quick and quick[0])
+
+
+@pytest.mark.parametrize(
+    "offers",
+    [
+        [[3000, 1000, 300], [1000, 1000, 1000], [300, 1000, 3000]],
+        [[4000, 4000, 0], [0, 300, 5000], [2000, 0, 0]],
+        [[3000, 3000, 3000], [9000, 4, 0], [5, 9000, 50]],
+    ],
+    ids=["complete", "a chain", "thin cells"],
+)
+def test_strata_give_the_error_that_they_claim_and_pooling_does_not(offers):
+    random, size, offers = rng(), 400, np.array(offers, float)
+    demand = np.outer([1.5, 1, 0.5], [0.06, 0.05, 0.04])
+    truth, scores, pooled = np.log(demand[0]), [], []
+    for sales in random.binomial(offers.astype(int), demand, (size, 3, 3)).astype(float):
+        even, plain = strata.standardise(sales, offers), sales.sum(axis=0) / offers.sum(axis=0)
+        variances = (1 - even.share) / (even.share * even.offers)
+        errors = np.sqrt(variances[1:] + variances[:-1])
+        scores.append(np.diff(np.log(even.share) - truth) / errors)
+        pooled.append(np.diff(np.log(plain) - truth) / errors)
+    assert np.abs(np.mean(scores, axis=0)).max() < Z / size**0.5
+    spread, slack = np.std(scores, axis=0), Z / (2 * size) ** 0.5
+    assert spread.max() < 1 + slack
+    # No price counts for more offers than it had, which can only overstate its error.
+    capped = even.offers == offers.sum(axis=0)
+    assert (spread[~(capped[1:] | capped[:-1])] > 1 - slack).all()
+    assert np.abs(np.mean(pooled, axis=0)).max() > 1
 
 
 def test_within_changes_nothing_under_a_constant_mix(read):
@@ -149,17 +193,27 @@ def test_within_changes_nothing_under_a_constant_mix(read):
     assert read(even, within="day").counts.tolist() == read(even).counts.tolist()
 
 
-def test_values_that_lack_a_price_are_left_out_with_a_word(read):
-    posterior = read(RAMP + "Wed,10,700,300\n", within="day")
-    assert posterior.counts.tolist() == read(RAMP, within="day").counts.tolist()
-    assert any("700 of 14,700 people were left out" in text for text in summary(posterior).warnings)
+def test_strata_that_lack_a_price_count_for_the_others(read):
+    rows = "Mon,10,4000,400\nMon,12,4000,240\nTue,10,50,5\nTue,12,50,5\nTue,15,50,0\n"
+    found = summary(read("day,price,visitors,orders\n" + rows, within="day"))
+    assert (found.best_action, found.left_out) == ("10", 0)
+    assert found.offers[:2].min() > 4000 and found.prob_best[1] < 0.001
+
+
+def test_a_price_that_met_no_other_is_left_out_with_a_word(read):
+    found = summary(read(RAMP + "Wed,30,700,300\n", within="day"))
+    assert found.best_action == "10"
+    assert any("700 of 14,700 people were left out" in text for text in found.warnings)
 
 
 def test_prices_that_never_met_cannot_be_compared(sample, read):
     apart = RAMP.replace("Mon,12", "Wed,12").replace("Tue,12", "Thu,12")
-    assert "side by side" in read(apart).warnings[0]
+    found = summary(read(apart))
+    assert found.best_action is None and "side by side" in found.to_html()
+    steady = "day,price,visitors,orders\nMon,10,900,90\nTue,10,900,95\nWed,12,900,50\n"
+    assert summary(read(steady)).best_action == "10"
     refused = sample(apart, "--within", "day")
-    assert refused.status == 2 and 'no value of "day" has every price' in refused.err
+    assert refused.status == 2 and 'no value of "day" has two prices' in refused.err
 
 
 @pytest.mark.parametrize(
@@ -177,10 +231,137 @@ def test_within_refuses(read, text, message):
         read(text, within="day")
 
 
-def test_a_headline_that_its_segments_contradict_says_so(read):
-    contradicted = summary(read(RAMP, by="day"))
-    assert (contradicted.best_action, contradicted.to_dict()["segments_favor"]) == ("12", "10")
-    assert "segments contradict it" in contradicted.to_html()
+def test_the_headline_over_segments_does_not_contradict_them(read):
+    text = RAMP.replace("day", "shop").replace("Mon", "a").replace("Tue", "b")
+    assert summary(read(text, by="shop")).best_action == "10"
+    plain = summary(read(text, by="shop", pooled=True))
+    assert (plain.best_action, plain.to_dict()["segments_favor"]) == ("12", "10")
+
+
+@pytest.mark.parametrize(("header", "low"), [("SKU", 12), ("SKU", 40), ("thing", 40)])
+def test_products_have_an_answer_each_and_none_together(read, header, low):
+    rows = f"mug,9,900,200,1\nmug,12,900,60,1\nlamp,{low},900,90,11\nlamp,50,900,85,11\n"
+    found = summary(read(f"{header},price,visitors,orders,cost\n{rows}"))
+    assert (found.best_action, found.exit_status, found.pricing) == (None, 3, None)
+    each = {name: (x.best_action, x.pricing.unit_cost) for name, x in found.segments.items()}
+    assert each == {"mug": ("9", 1), "lamp": ("50", 11)}
+    assert "for lamp" in found.to_html()
+
+
+@pytest.mark.parametrize("labels", ["A B C D", "control test test test", "low low high high"])
+def test_names_of_prices_are_no_products(read, labels):
+    rows = [f"{x},{10 + k},900,{90 - 9 * k}\n" for k, x in enumerate(labels.split())]
+    assert not roles(read("group,price,visitors,orders\n" + "".join(rows)))
+
+
+TABLE = "price,bought,{}\n10,yes,30\n10,no,70\n20,yes,5\n20,no,95\n"
+
+
+@pytest.mark.parametrize("header", ["N", "Freq", "number of people"])
+def test_counts_under_a_usual_name_are_used(read, header):
+    assert read(TABLE.format(header)).counts.tolist() == [[30, 70], [5, 95]]
+
+
+def test_counts_under_an_unknown_name_give_both_readings(read):
+    found = summary(read(TABLE.format("ticks")))
+    assert found.best_action is None
+    assert found.readings['--count-column "ticks"'].best_action == "10"
+
+
+def test_a_row_number_is_no_count(read):
+    assert read("n,price,bought\n1,5,yes\n2,5,no\n3,9,yes\n4,9,no\n").read.people == 4
+
+
+WEIGHTED = "price,bought,count,{}\n10,yes,600,1\n10,no,400,3\n20,yes,200,3\n20,no,800,1\n"
+
+
+def test_weights_shrink_each_price_to_kishs_size(read):
+    shares, sizes = np.array([600 / 1800, 600 / 1400]), np.array([1800**2 / 4200, 1400**2 / 2600])
+    expected = np.column_stack([shares * sizes, (1 - shares) * sizes]).round().tolist()
+    assert read(WEIGHTED.format("Survey weight")).counts.tolist() == expected
+    assert read(WEIGHTED.format("w"), columns={"weight": "w"}).counts.tolist() == expected
+    decimals = WEIGHTED.replace(",", ";").replace(";1\n", ";0,375\n").replace(";3\n", ";1,125\n")
+    assert read(decimals.format("weight")).counts.tolist() == expected
+    assert not roles(read(WEIGHTED.format("Weight (kg)")))
+    assert '--weight-column "old_weight"' in read(WEIGHTED.format("old_weight")).read.undecided
+
+
+def test_a_weight_or_cost_that_is_no_number_is_refused(read):
+    with pytest.raises(pb.InputError, match=r'"weight" has an empty cell.*--ignore-column'):
+        read(WEIGHTED.format("weight") + "20,no,5,\n")
+    with pytest.raises(pb.InputError, match='"c" holds "free"'):
+        read("price,c,yes,no\n5,free,3,4\n", columns={"cost": "c"})
+
+
+def test_unit_costs_may_differ_by_price(read):
+    text = "price,{},visitors,orders\n10,$8,3000,600\n15,$9,3000,300\n"
+    found = summary(read(text.format("Unit cost")))
+    assert (found.best_action, found.unit_cost, found.unit_costs.tolist()) == ("15", 9, [8, 9])
+    assert found.revenue.mean == pytest.approx([2, 6] * found.demand.mean)
+    assert summary(read(text.format("cost"), unit_cost=1)).best_action == "10"
+    assert '--cost-column "handling cost"' in read(text.format("handling cost")).read.undecided
+    assert not roles(read(text.format("ad cost")))
+
+
+def test_a_total_cost_is_not_taken_for_a_unit_cost(read):
+    text = "price,cost,visitors,orders\n10,4800,3000,600\n15,2400,3000,300\n"
+    assert summary(read(text)).readings["--unit-cost 8"].best_action == "15"
+
+
+def returning(header):
+    """400 people. Those who refuse 20 look four times, and those who buy at it look once first."""
+    kinds = [(10, [1], 80), (10, [0], 120), (20, [0, 1], 60), (20, [0] * 4, 140)]
+    people = [(price, answers) for price, answers, size in kinds for _ in range(size)]
+    rows = [(f"p{k}", price, x) for k, (price, answers) in enumerate(people) for x in answers]
+    return pandas.DataFrame(rows, columns=[header, "price", "bought"])
+
+
+def test_each_person_counts_once():
+    once = [[80, 120], [60, 140]]
+    assert pb.Posterior.from_offers(returning("Customer ID")).counts.tolist() == once
+    assert '--once-per "tag"' in pb.Posterior.from_offers(returning("tag")).read.undecided
+    named = pb.Posterior.from_offers(returning("tag"), columns={"once": "tag"})
+    assert named.counts.tolist() == once
+
+
+def test_people_who_come_back_late_are_found(monkeypatch):
+    monkeypatch.setattr(logs, "_BATCH", 50)
+    assert pb.Posterior.from_offers(returning("user")).read.people == 400
+
+
+def test_guests_and_kinds_of_customer_are_not_one_person():
+    log, _ = visits(600)
+    guests = np.where(np.arange(600) % 2, "guest", np.arange(600).astype(str))
+    for column in (guests, np.where(np.arange(600) % 2, "new", "known")):
+        assert pb.Posterior.from_offers(log.assign(customer=column)).read.people == 600
+
+
+def test_customers_who_decide_anew_each_time_keep_the_plain_reading():
+    log, _ = visits(3000)
+    found = pb.Posterior.from_offers(log.assign(customer_id=rng(2).integers(400, size=3000)))
+    assert (found.read.people, found.read.undecided) == (3000, None)
+
+
+@pytest.mark.parametrize("far", ["290,3,0", "290,8,1"])
+def test_a_price_that_leads_through_the_prior_is_only_worth_testing(read, far):
+    text = f"price,visitors,orders\n19,4000,400\n29,4000,330\n39,4000,160\n{far}\n"
+    found = summary(read(text))
+    assert (found.best_action, found.worth_testing) == ("29", ["290"])
+    assert found.chance > 0.99 and found.next_batch.argmax() == 3
+    assert summary(read(text, pooled=True)).best_action == "290"
+
+
+def test_a_log_without_a_sale_supports_no_price(read):
+    found = summary(read("price,visitors,orders\n5,40,0\n9,40,0\n"))
+    assert (found.best_action, found.exit_status) == (None, 3) and "Nothing sold" in str(found)
+
+
+def test_a_simulation_reads_the_log_in_the_same_way(cli, read):
+    posterior = read("day,cost" + RAMP[3:].replace("n,", "n,4,").replace("e,1", "e,4,1"))
+    words = "simulate pricing log.csv --horizon 5 --trials 2 --policy random --json"
+    found = cli(*words.split()).json
+    assert [one["role"] for one in found["adjusted"]] == ["cost", "within"]
+    assert found["observations"] == posterior.observations < 14_000
 
 
 def test_a_compromise_between_segments_is_no_contradiction(read):
@@ -226,14 +407,21 @@ def test_prices_that_were_converted_are_read(read):
     assert read(text.replace("price", "Price (USD)")).read.people == 2600
 
 
-def test_rising_demand_comes_with_the_best_price_if_it_may_rise(read):
+def test_rising_demand_is_drawn_from_a_model_that_allows_it(read):
     totals = "price,visitors,orders\n17,5000,250\n19,5000,{}\n22,5000,262\n"
-    rising = summary(read(totals.format(325)))
-    assert rising.best_action == "22"
-    assert "6.5% of offers sold at 19, against 5.0% at 17" in rising.warnings[0]
-    assert "the best price is 19" in rising.warnings[0]
-    assert not any("rose" in text for text in summary(read(totals.format(275))).warnings)
-    assert "the best price is 22" in summary(read(totals.format(325), unit_cost=15)).warnings[0]
+    found = summary(read(totals.format(325)))
+    assert (found.best_action, found.willingness_to_pay) == ("19", None)
+    assert found.demand_rises == "6.5% of offers sold at 19, against 5.0% at 17"
+    assert found.demand.mean == pytest.approx([0.05, 0.065, 0.0524], abs=Z * 0.0035 / 2000**0.5)
+    saved = found.to_arviz().posterior["demand"].mean(("chain", "draw"))
+    assert saved.values == pytest.approx(found.demand.mean) and not found.warnings
+    assert "allowed to rise" in found.to_html()
+    assert read(totals.format(275)).read.demand_rises is None
+    assert summary(read(totals.format(325), unit_cost=15)).best_action == "22"
+    plain = summary(read(totals.format(325), pooled=True))
+    assert plain.best_action == "22" and "Demand rose" in plain.warnings[0]
+    with pytest.raises(pb.SamplerError, match="--pooled"):
+        pb.simulate(read(totals.format(325)))
 
 
 def test_a_rise_shows_over_many_thin_prices():
@@ -241,7 +429,7 @@ def test_a_rise_shows_over_many_thin_prices():
     for slope in (1, -1):
         bought = rng().random(300) < 0.5 + slope * (prices - 50) / 150
         posterior = pb.Posterior.from_offers(pandas.DataFrame({"price": prices, "bought": bought}))
-        assert len(doubts.rise_warnings(posterior, rng())) == (slope > 0)
+        assert bool(posterior.read.demand_rises) == (slope > 0)
 
 
 def test_stated_amounts_give_the_dirichlet_of_their_counts(read):
@@ -276,7 +464,7 @@ def test_a_blank_amount_is_refused_or_skipped(sample, read):
 
 
 def test_memory_does_not_grow_with_the_other_columns(tmp_path, monkeypatch):
-    monkeypatch.setattr(groups, "_BATCH", 500)
+    monkeypatch.setattr(logs, "_BATCH", 500)
     peaks = []
     for rows in (5_000, 20_000):
         lines = (f"o{k},2026-01-0{k % 7 + 1} 10:{k},{k % 3 + 1},{k % 2}\n" for k in range(rows))

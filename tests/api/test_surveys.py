@@ -7,7 +7,7 @@ from scipy import integrate, special, stats
 
 import pmbayes as pb
 from pmbayes.samplers import exact
-from tests.support import INPUTS, Z, gap_between, rng
+from tests.support import INPUTS, ROOT, Z, gap_between, rng
 from validation.surveys import OVERLAPPING, two_bids
 
 
@@ -123,6 +123,16 @@ def test_further_testing_earns_part_of_what_stopping_loses(cli, tmp_path):
     # Random play offers each price half of the time, so its gain follows from the truth.
     gain = revenue.mean(axis=1) - revenue[:, 0]
     assert found["gain_se"]["random"] == pytest.approx(gain.std() / 300**0.5, rel=0.02)
+
+
+@pytest.mark.parametrize("name", ["exxon-valdez", "kristrom"])
+def test_a_bundled_survey_as_a_price_log_keeps_its_plain_result(name):
+    path = ROOT / "models" / "problems" / name / "log.csv"
+    found, plain = (
+        pb.summarize(pb.Posterior.from_offers(path, pooled=pooled), 900, seed=1)
+        for pooled in (False, True)
+    )
+    assert str(found) == str(plain)
 
 
 def test_a_double_bounded_survey_has_exact_draws_under_the_light_prior():

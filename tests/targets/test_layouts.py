@@ -59,16 +59,16 @@ def test_files_that_need_a_word_from_the_user(name, message):
         read(name)
 
 
+def test_hidden_rows_earn_a_warning():
+    assert "hidden, as by a filter, and were counted" in read("filtered.xlsx").warnings[0]
+
+
 @pytest.mark.parametrize(
-    ("name", "warning"),
-    [
-        ("two-bids-stacked.csv", '--id-column "id"'),
-        ("ladder.csv", '--id-column "respondent"'),
-        ("filtered.xlsx", "hidden, as by a filter, and were counted"),
-    ],
+    ("name", "person"), [("two-bids-stacked.csv", "id"), ("ladder.csv", "respondent")]
 )
-def test_files_that_earn_a_warning(name, warning):
-    assert any(warning in text for text in read(name).warnings)
+def test_a_repeated_id_needs_no_flag(name, person):
+    found, named = read(name), read(name, columns={"id": person})
+    assert (found.fingerprint, found.read.layout) == (named.fingerprint, "stacked")
 
 
 def test_a_ladder_is_an_interval_a_person_and_skipped_answers_are_counted(cli):
@@ -217,11 +217,8 @@ def test_answers_that_cannot_be_are_named(tmp_path, text, columns, message):
     [
         ("price,bought,sessions\n5,1,30\n9,0,20\n", "--visitors-column"),
         ("price,bought,Second bid,R2\n5,yes,10,no\n", "--bid2-column"),
-        ("Customer ID,price,bought\nx,5,yes\ny,5,no\nx,9,no\n", "--id-column"),
-        ("resp_id,bid,answer\n1,10,yes\n1,20,no\n", "--id-column"),
         ("price,Unique visitors,bought\n10,30,1\n10,30,1\n", "--visitors-column"),
-        ("lower,upper,tally\n5,10,30\n10,,12\n", "--count-column"),
-        ("price,bought,weight\n5,yes,0.7\n", "whatever its weight"),
+        ("lower,upper,ticks\n5,10,30\n10,,12\n", "--count-column"),
         ("price,visitors,sales\n19,1000,380\n24,1000,240\n", "If it is revenue"),
         ("price,bought,count\n10,1,2\n20,1,3\n", "--conversions-column"),
     ],

@@ -105,7 +105,6 @@ def test_a_workbook_loses_no_row_silently(tmp_path):
     ("text", "suspect"),
     [
         ("price,bought,buyers\n9,yes,31\n9,no,19\n", True),
-        ("price,bought,N\n9,yes,31\n9,yes,19\n", True),
         ("price,bought,id\n9,yes,1\n9,yes,2\n9,no,3\n", False),
         ("price,bought,size\n9,yes,XL\n9,no,S\n", False),
     ],

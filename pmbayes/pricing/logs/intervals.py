@@ -2,20 +2,18 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from pmbayes import limits
-from pmbayes.arrays import Bools, Ints
+from pmbayes.arrays import Bools, Floats, Ints
 from pmbayes.errors import InputError
 from pmbayes.games import Game, pricing
 from pmbayes.names import label
-from pmbayes.pricing.logs.mix import Mix, Offer
 from pmbayes.records import Hidden, Omitted
 
 _WITHIN, _ELSEWHERE = "within", "elsewhere"
@@ -23,30 +21,22 @@ _PRIOR_WEIGHT = 3  # observations that the prior of a price log is worth, howeve
 _FEW_PRICES, _MANY_PRICES = 4, 64
 
 
-class Group(NamedTuple):
-    """A person's values in the columns `by` and `within`; empty where no column is named."""
-
-    by: str = ""
-    within: str = ""
-
-
 class Answer(NamedTuple):
     """A valuation from `low` up to just under `high`, with the first price asked if it is known.
 
-    Equal ends are a stated amount, until `Answers.move` puts it in its gap.
+    Equal ends are a stated amount, until `moved` puts it in its gap.
     """
 
     low: float
     high: float
     first: float | None
     sold: bool  # at the first price
-    group: Group
 
     @classmethod
-    def to(cls, offers: Sequence[tuple[float, bool]], group: Group) -> "Answer":
+    def to(cls, offers: Sequence[tuple[float, bool]]) -> "Answer":
         """Of one person to each (price, whether it sold)."""
         each = (
-            cls(price if sold else -math.inf, math.inf if sold else price, price, sold, group)
+            cls(price if sold else -math.inf, math.inf if sold else price, price, sold)
             for price, sold in offers
         )
         return reduce(lambda before, later: before.narrowed(later, "one person"), each)
@@ -66,6 +56,21 @@ class Answer(NamedTuple):
             )
         return self._replace(low=low, high=high)
 
+    def at(self, places: Mapping[float, float]) -> "Answer":
+        """The answer with each of its prices replaced by the one in `places`."""
+        first = None if self.first is None else places[self.first]
+        low, high = places.get(self.low, self.low), places.get(self.high, self.high)
+        return Answer(low, high, first, self.sold)
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """A column that was used. `role` is count, id, weight, cost, within or by."""
+
+    column: str
+    role: str
+    phrase: Hidden[str]  # as in: prices are compared within each "day"
+
 
 @dataclass(frozen=True, eq=False)
 class Read:
@@ -78,114 +83,73 @@ class Read:
     first: Hidden[Ints]
     candidates: Hidden[Bools]  # the prices that may be called best: a segment's are its own
     stated: Hidden[bool] = False  # whether every valuation is known to lie at the foot of its gap
-    within: Omitted[str | None] = None  # the column inside whose values prices were compared
-    left_out: Omitted[int | None] = None  # people, since their value of it lacks a price
+    within: Omitted[str | None] = None  # the columns inside whose values prices were compared
+    left_out: Omitted[int | None] = None  # people, whose price never stood beside the others
     only_segment: Omitted[str | None] = None  # that stands for a log of several currencies
+    adjusted: Omitted[tuple[Adjustment, ...] | None] = None
+    effective_people: Omitted[int | None] = None  # Kish's effective sample size, under weights
+    demand_rises: Omitted[str | None] = None  # where it clearly does, in words
+    undecided: Omitted[str | None] = None  # why there is no single best price, and what settles it
+    pooled: Hidden[bool] = False  # whether the plain reading was asked for
+
+    @property
+    def adjustments(self) -> str:
+        """What sets this reading apart from the plain one, as a sentence; empty if nothing does."""
+        phrases = [one.phrase for one in self.adjusted or ()]
+        if self.demand_rises:
+            phrases.append(f"demand is allowed to rise with the price, as {self.demand_rises}")
+        text = "; ".join(phrases)
+        return f"{text[0].upper()}{text[1:]}." if text else ""
 
 
-@dataclass
-class Answers:
-    """A log's counts, with every price that occurs in it."""
+def moved(answers: Iterable[Answer], places: Mapping[float, float]) -> Iterator[Answer]:
+    """Each answer with its prices at their `places`. One that closes takes the gap on its side."""
+    grid = [-math.inf, *sorted(set(places.values())), math.inf]
+    for answer in answers:
+        after = answer.at(places)
+        if after.low == after.high:
+            k = bisect_left(grid, after.low) + (answer.low + answer.high >= 2 * after.low)
+            after = after._replace(low=grid[k - 1], high=grid[k])
+        yield after
 
-    layout: str
-    counts: Counter[Answer] = field(default_factory=Counter)
-    prices: set[float] = field(default_factory=set)
-    skipped: int = 0
-    notes: list[str] = field(default_factory=list)
-    within: str | None = None  # that column's header
-    stated: bool = False
-    currencies_differ: bool = False  # between segments
 
-    def segments(self) -> dict[str, "Answers"]:
-        """Each segment, as a log of the prices that it was asked about."""
-        segments: dict[str, Answers] = {}
-        for answer, count in self.counts.items():
-            if (name := answer.group.by) not in segments:
-                segments[name] = replace(self, counts=Counter(), prices=set(), notes=[])
-            if count:
-                segment, group = segments[name], Group(within=answer.group.within)
-                segment.counts[answer._replace(group=group)] = count
-                segment.prices.update(x for x in (*answer.ends, answer.first) if x is not None)
-        return {name: segment for name, segment in segments.items() if name}
+def bin_means(
+    prices: Sequence[float], counts: Iterable[tuple[Answer, float]], bins: int
+) -> dict[float, float]:
+    """The mean of each price's bin, where the bins hold about equally many answers."""
+    weights = dict.fromkeys(prices, 1e-9)
+    for answer, count in counts:
+        for end in set(answer.ends):
+            weights[end] += count
+    levels, uses = np.array(list(weights.items())).T
+    groups = (bins * (uses.cumsum() - uses / 2) / uses.sum()).astype(int)
+    means = np.bincount(groups, levels * uses)[groups] / np.bincount(groups, uses)[groups]
+    return {price: float(f"{mean:.4g}") for price, mean in zip(prices, means, strict=True)}
 
-    def move(self, places: Mapping[float, float]) -> None:
-        """Put each price at its place. An interval that closes becomes the gap on its side."""
-        grid, moved = [-math.inf, *sorted(set(places.values())), math.inf], Counter[Answer]()
-        for answer, count in self.counts.items():
-            low, high = places.get(answer.low, answer.low), places.get(answer.high, answer.high)
-            if low == high:
-                k = bisect_left(grid, low) + (answer.low + answer.high >= 2 * low)
-                low, high = grid[k - 1 : k + 1]
-            first = None if answer.first is None else places[answer.first]
-            moved[answer._replace(low=low, high=high, first=first)] += count
-        self.counts, self.prices = moved, set(grid[1:-1])
 
-    def bin(self, bins: int) -> None:
-        """Group the prices into about equally many answers each, at their mean."""
-        if len(self.prices) <= bins:
-            self.move({price: price for price in self.prices})
-            return
-        self.stated = False
-        weights = Counter(dict.fromkeys(self.prices, 0))
-        for answer, count in self.counts.items():
-            weights.update(dict.fromkeys(answer.ends, count))
-        prices, uses = np.array(sorted(weights.items())).T + np.array([[0], [1e-9]])
-        groups = (bins * (uses.cumsum() - uses / 2) / uses.sum()).astype(int)
-        means = np.bincount(groups, prices * uses)[groups] / np.bincount(groups, uses)[groups]
-        means = np.array([float(f"{mean:.4g}") for mean in means])
-        self.move(dict(zip(prices.tolist(), means.tolist(), strict=True)))
-        self.notes.append(
-            f"The prices were grouped into {len(self.prices):,} bins. Each price was replaced by "
-            f"its bin's mean, which moved it by at most {np.abs(means - prices).max():.3g}."
+def pricing_game(prices: Sequence[float], answers: Iterable[Answer], costs: Floats) -> Game:
+    """Every price is an action, with its own unit cost. Each interval with two ends is `past`."""
+    inner = sorted({answer.ends for answer in answers if len(answer.ends) == 2})
+    if len(inner) + len(prices) > limits.ACTIONS:
+        raise InputError(
+            f"over the limit of {limits.ACTIONS:,} distinct prices and intervals; group the "
+            "prices with --bins"
         )
+    base = pricing(prices)
+    sells = np.triu(np.ones(base.loss.shape), 1)
+    costed = Game.from_dict(base.to_dict() | {"loss": base.loss + sells * costs[:, None]})
+    return _with_intervals(costed, inner)
 
-    def game(self, unit_cost: float) -> Game:
-        """Every price is an action. Each interval with two ends is a `past` answer."""
-        base = pricing(sorted(self.prices), unit_cost)
-        given = [answer.ends for answer, count in self.counts.items() if count]
-        inner = sorted({ends for ends in given if len(ends) == 2})
-        if len(inner) + len(self.prices) > limits.ACTIONS:
-            raise InputError(
-                f"over the limit of {limits.ACTIONS:,} distinct prices and intervals; group the "
-                "prices with --bins"
-            )
-        return _with_intervals(base, inner)
 
-    def table(self, game: Game) -> tuple[Ints, Read]:
-        """The counts in `game`, which may have more prices."""
-        assert game.edges is not None
-        place = {name: i for i, name in enumerate(game.actions)}
-        counts, first = np.zeros(game.shows.shape), np.zeros((len(game.edges), 2), np.int64)
-        given, left_out = self._reweighted() if self.within else (+self.counts, None)
-        for answer, count in given.items():
-            limits.whole("a total count", count, 0, limits.COUNT)
-            if answer.ends:  # the symbols are: bought, not bought, within
-                symbol = 2 if len(answer.ends) == 2 else int(answer.low == -math.inf)
-                counts[place[_name(answer.ends)], symbol] += count
-            if answer.first is not None:
-                first[place[label(answer.first)], int(not answer.sold)] += count
-        sales = sum(count for answer, count in self.counts.items() if answer.low > -math.inf)
-        own = np.isin(game.edges, list(self.prices or game.edges))
-        read = Read(self.layout, self.counts.total(), sales, self.skipped, first, own, self.stated)
-        return counts.astype(np.int64), replace(read, within=self.within, left_out=left_out)
-
-    def _reweighted(self) -> tuple[dict[Answer, int], int]:
-        """The counts under one mix of prices, and the people whose value lacks a price."""
-        offers, weighted = Counter[Offer](), defaultdict[Answer, float](float)
-        for answer, count in self.counts.items():
-            offers[answer.group.within, answer.first, answer.sold] += count
-        mix = Mix.of(+offers)
-        if not mix.complete.any():
-            raise InputError(
-                f'no value of "{self.within}" has every price, so --within cannot compare them. '
-                "Use a coarser column, or fewer prices with --bins"
-            )
-        weights = mix.weights()
-        for answer, count in (+self.counts).items():
-            weight = weights.get((answer.group.within, answer.first), 0.0)
-            weighted[answer._replace(group=Group())] += weight * count
-        rounded = {answer: round(count) for answer, count in weighted.items()}
-        return rounded, int(mix.counts[~mix.complete].sum())
+def counts_in(game: Game, counts: Mapping[Answer, int]) -> Ints:
+    """The answers as the counts of `game`, whose symbols are: bought, not bought, within."""
+    place, table = {name: i for i, name in enumerate(game.actions)}, np.zeros(game.shows.shape)
+    for answer, count in counts.items():
+        limits.whole("a total count", count, 0, limits.COUNT)
+        if answer.ends:
+            symbol = 2 if len(answer.ends) == 2 else int(answer.low == -math.inf)
+            table[place[_name(answer.ends)], symbol] += count
+    return table.astype(np.int64)
 
 
 def pricing_prior(game: Game, counts: Ints) -> str | None:

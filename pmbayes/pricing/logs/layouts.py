@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pmbayes.errors import InputError, unknown
@@ -18,17 +18,25 @@ _HEADERS: dict[str, list[tuple[str, ...]]] = {
     **{role: [(role,)] for role in ("count", "yes", "no", "lower", "upper", "answers")},
     **{role: [(role,)] for role in ("bid1", "answer1", "bid2", "answer2", "bidh", "bidl")},
     "wtp": [("wtp", "maxwtp", "willingness_to_pay")],  # with spaces it may be a title
-    **{role: [] for role in ("id", "by", "within")},
+    **{role: [] for role in ("id", "by")},
 }
 COUNTED = ("count", "yes", "no", "visitors", "conversions")
 _ALIASES = {"price": "action", "bid": "action", "bought": "feedback"}
-_FLAGS = dict(action="--price-column", feedback="--bought-column", by="--by", within="--within")
-_OPTIONAL = ("count", "by", "within")
+_FLAGS = {
+    "action": "--price-column",
+    "feedback": "--bought-column",
+    "by": "--by",
+    "within": "--within",
+    "once": "--once-per",
+}
+_OPTIONAL = ("count", "by")
+_BESIDE = ("weight", "cost", "once", "within", "ignore")  # roles that change no row's own meaning
+ColumnNames = Mapping[str, str | Sequence[str]]
 
 
 @dataclass(frozen=True)
 class LogLayout:
-    """The roles that it needs. `count`, `by` and `within` may join any, and `id` the first."""
+    """The roles that it needs. `count` and `by` may join any, and `id` the first."""
 
     name: str
     roles: tuple[str, ...]
@@ -55,14 +63,23 @@ class Headers:
     A log of `prices` may have any layout. That of another game has a row an observation.
     """
 
-    def __init__(self, columns: Mapping[str, str] | None, *, prices: bool) -> None:
-        self.named = {_ALIASES.get(role, role): name for role, name in (columns or {}).items()}
+    def __init__(self, columns: ColumnNames | None, *, prices: bool) -> None:
+        self.named: dict[str, str] = {}
+        self._beside: list[tuple[str, str]] = []
+        for role, given in (columns or {}).items():
+            names = list(given) if isinstance(given, list | tuple) else [label(given)]
+            if len(names) > 1 and role not in ("within", "ignore"):
+                raise InputError(f"{flag(role)} takes one column")
+            if role in _BESIDE and (prices or role == "ignore"):
+                self._beside += [(role, name) for name in names]
+            elif names:
+                self.named[_ALIASES.get(role, role)] = names[0]
         self.prices = prices
         layouts, optional = (_PRICE_LAYOUTS, {*_OPTIONAL}) if prices else ([OFFERS], {"count"})
         known = {role for layout in layouts for role in layout.roles} | optional
         for role in self.named:
-            if role not in _HEADERS:
-                raise unknown("column role", role, sorted(known))
+            if role not in (*_HEADERS, *_BESIDE):
+                raise unknown("column role", role, sorted({*known, *_BESIDE} if prices else known))
             if not prices and role not in known:
                 raise InputError(f"{flag(role)} goes with the game pricing")
         needed = set(self.named) - optional
@@ -74,8 +91,8 @@ class Headers:
     def wanted(self, row: Row) -> str:
         """What would make a header of `row`, for a message."""
         places = self._places(row)
-        for role, name in self.named.items():
-            if not places[role]:
+        for role, name in (*self.named.items(), *self._beside):
+            if not _named(row, name):
                 return f'a column "{label(name)}", for {flag(role)}'
         usual = {"action": "price", "feedback": "bought"}
         sets = [
@@ -89,7 +106,17 @@ class Headers:
 
     def fits(self, row: Row) -> bool:
         """Whether `row` is a header."""
-        return bool(self._complete(self._places(row)))
+        present = all(_named(row, name) for _, name in self._beside)
+        return present and bool(self._complete(self._places(row)))
+
+    def beside(self, header: Row) -> dict[int, str]:
+        """The role of each column that is named, but is no part of a layout."""
+        roles = {k: role for role, name in self._beside for k in _named(header, name)}
+        named = [fold(label(name)) for _, name in (*self.named.items(), *self._beside)]
+        if self._beside and len(set(named)) < len(named):
+            flags = dict.fromkeys(flag(role) for role, _ in (*self.named.items(), *self._beside))
+            raise InputError(f"{', '.join(flags)} must name different columns")
+        return roles
 
     def choose(self, header: Row, first: Row) -> tuple[LogLayout, dict[str, int]]:
         """The layout, and each role's column. The `first` row says if `bought` holds words."""
@@ -140,11 +167,9 @@ class Headers:
     def _places(self, row: Row) -> dict[str, list[int]]:
         cells = [fold(label(cell)) for cell in row]
         loose = [re.sub(r"[(\[].*[)\]]$|[\s_]", "", cell) for cell in cells]  # as in "Price ($)"
-        places = {
-            role: [k for k, cell in enumerate(cells) if cell == fold(label(name))]
-            for role, name in self.named.items()
-        }
+        places = {role: _named(row, name) for role, name in self.named.items()}
         taken = {k for named in places.values() for k in named}
+        taken |= {k for _, name in self._beside for k in _named(row, name)}
         for role in _HEADERS.keys() - places.keys():
             tries = (
                 [k for k, cell in enumerate(spelt) if cell in group and k not in taken]
@@ -157,3 +182,8 @@ class Headers:
     def _complete(self, places: dict[str, list[int]]) -> list[LogLayout]:
         present = {role for role in places if places[role]}
         return [layout for layout in self._layouts if present >= {*layout.roles, *self.named}]
+
+
+def _named(row: Row, name: str) -> list[int]:
+    """Where `name` stands in a header, whatever its letter case."""
+    return [k for k, cell in enumerate(row) if fold(label(cell)) == fold(label(name))]

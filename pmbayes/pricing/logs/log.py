@@ -1,7 +1,7 @@
 """From the rows of a log to counts, in one pass and in memory that does not grow with it."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from itertools import chain, dropwhile, islice
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -14,11 +14,11 @@ from pmbayes.errors import InputError, prefixed
 from pmbayes.games import Game
 from pmbayes.io.table import InputTable, Row, open_table
 from pmbayes.names import currency, label, number
-from pmbayes.pricing.logs.groups import value_of
-from pmbayes.pricing.logs.layouts import OFFERS, STATED, Headers
+from pmbayes.pricing.logs.layouts import STATED, ColumnNames, Headers
 from pmbayes.pricing.logs.unread import Unread
 
 _REMEMBERED = 100_000  # spellings of a row whose meaning is kept
+_BATCH = 5_000  # rows that are handed on at once, which is several times as fast as one by one
 _SUMMARY = re.compile(r"(\S+ ){0,3}(sub-?)?totals?:?|sum|average|mean|overall", re.IGNORECASE)
 _Meaning = TypeVar("_Meaning")
 
@@ -26,7 +26,7 @@ _Meaning = TypeVar("_Meaning")
 def read_counts(
     game: Game,
     source: Any,
-    columns: Mapping[str, str] | None,
+    columns: ColumnNames | None,
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> tuple[Ints, list[str]]:
@@ -60,7 +60,9 @@ def whole_count(value: object, *, point_is_decimal: bool = True) -> int:
 
 
 class Log:
-    """An open table with its `layout`, and the place of each role in `columns`."""
+    """An open table with its `layout`, the place of each role in `columns`, and the role of
+    each other named column in `beside`.
+    """
 
     def __init__(self, table: InputTable, headers: Headers) -> None:
         self.table, self.named, self._prices = table, set(headers.named), headers.prices
@@ -68,11 +70,12 @@ class Log:
         first, self._rows = top[0][1] if top else [], chain(top, table.rows)
         with prefixed(table.name):
             self.layout, self.columns = headers.choose(table.header, first)
-        for role, k in self.columns.items():
-            if k in table.unusable:
-                raise InputError(f'{table.name}: column "{self.header(role)}" {table.unusable[k]}')
+            self.beside = headers.beside(table.header)
+        for k in (*self.columns.values(), *self.beside):
+            if k in table.unusable and self.beside.get(k) != "ignore":
+                raise InputError(f'{table.name}: column "{table.header[k]}" {table.unusable[k]}')
         self.rows_read, self.rows_are_distinct = 0, False
-        self.unread = Unread(table.header, self.columns.values())
+        self.unread = Unread(table.header, [*self.columns.values(), *self.beside])
         self._one_a_row = self.layout.name != "totals" and "id" not in self.columns
         # Where a row of totals could pass for data. A word in the first row is a name instead.
         counted = self._prices and (self.layout.name == "totals" or "count" in self.columns)
@@ -104,17 +107,19 @@ class Log:
         self,
         meaning: Callable[[dict[str, Any]], _Meaning],
         each: Callable[[Row, _Meaning], None] | None = None,
+        batches: Callable[[list[_Meaning], Row], None] | None = None,
     ) -> Iterator[tuple[_Meaning, int]]:
         """Each distinct row's `meaning`, and how often it stands. Only empty rows are passed over.
 
-        `each` gets every row's cells and meaning too.
+        `each` gets every row's cells and meaning too. `batches` gets the meanings of many rows,
+        and all their cells in one flat list.
         """
-        table, unread, within = self.table, self.unread, self.columns.get("within")
+        table, unread = self.table, self.unread
         roles = [role for role in self.columns if role != "id"]
         places = [self.columns[role] for role in roles]
         pick = itemgetter(*places) if len(places) > 1 else lambda cells: (cells[places[0]],)
         width = max(k + 1 for k, name in enumerate(table.header) if name.strip())
-        watched = unread.person if self._prices and self._one_a_row else None
+        meanings, flat = list[_Meaning](), list[object]()
         known: dict[Any, list[Any]] = {}  # from a row's cells to its meaning and its tally
         self._check_aside(meaning)
         for place, cells in self._rows:
@@ -125,8 +130,6 @@ class Log:
                     self._check_not_a_summary(cells)
                 if len(cells) != width:
                     cells = _fit(cells, width)
-                if within is not None:  # or every timestamp would be a new kind of row
-                    cells = [*cells[:within], value_of(str(cells[within])), *cells[within + 1 :]]
                 entry = known.get(values := pick(cells))
                 if entry is None:
                     if not any(map(label, cells)):
@@ -146,18 +149,22 @@ class Log:
                     each(cells, entry[0])
             except InputError as error:
                 raise table.error(error, place) from None
-            if watched is not None and not unread.repeats:
-                unread.see_person(cells[watched])
+            if batches:
+                meanings.append(entry[0])
+                flat += cells
+                if len(meanings) == _BATCH:
+                    batches(meanings, flat)
+                    meanings, flat = [], []
+        if batches and meanings:
+            batches(meanings, flat)
         self.rows_read = sum(times for _, times in known.values())
         self.rows_are_distinct = 1 < len(known) == self.rows_read
         yield from map(tuple, known.values())
 
-    def notes(self) -> list[str]:
-        """After `tally`: what a reader should know of the columns that were not read."""
+    def notes(self, used: Collection[str] = ()) -> list[str]:
+        """After `tally`: what a reader should know of the columns that were not read or `used`."""
         summed = self._one_a_row and "count" not in self.columns and self.rows_are_distinct
-        doubts = self.unread.warnings(
-            prices=self._prices, summed=summed, stackable=self.layout is OFFERS
-        )
+        doubts = self.unread.warnings(used, prices=self._prices, summed=summed)
         unread = [f'In {self.table.name}, column "{name}" {doubt}' for name, doubt in doubts]
         return self.table.notes + unread
 

@@ -1,105 +1,91 @@
-"""The mix of prices across the values of a column: whether it misleads, and how to undo it."""
+"""The mix of prices across the values of a column: whether it and demand change with them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import compress, product
 
 import numpy as np
-from scipy.special import chdtrc, xlogy
+from scipy.special import chdtrc
 
-from pmbayes.arrays import Bools, Floats
-
-Offer = tuple[str, float | None, bool]  # the column's value, the first price, and whether it sold
+from pmbayes.arrays import Floats, Ints
+from pmbayes.pricing.logs.rows import firsts, joint
 
 _RUNS = 6  # of neighbouring values, in which a drift shows that is lost among thin days
-_MATTERS = 0.5  # standard errors by which the mix must move demand at some price
 
 
 @dataclass(frozen=True, eq=False)
 class Mix:
-    """The `counts` of first offers, as (value, price, refused or sold)."""
+    """The `count` of first offers in each cell of stratum, value, price and whether it sold."""
 
-    values: list[str]
-    prices: list[float | None]
-    counts: Floats
+    stratum: Ints
+    value: Ints
+    price: Ints
+    sold: Ints
+    count: Floats
 
     @classmethod
-    def of(cls, offers: Mapping[Offer, int]) -> "Mix":
-        """With the values in order, if they are whole numbers or ISO dates."""
-        values = sorted({value for value, _, _ in offers}, key=lambda value: (len(value), value))
-        prices = list(dict.fromkeys(price for _, price, _ in offers))
-        row, column = ({key: k for k, key in enumerate(keys)} for keys in (values, prices))
-        counts = np.zeros((len(values), len(prices), 2))
-        for (value, price, sold), count in offers.items():
-            counts[row[value], column[price], int(sold)] = count
-        return cls(values, prices, counts)
+    def of(cls, stratum: Ints, value: Ints, price: Ints, sold: Ints, count: Floats) -> "Mix":
+        """From rows that may share a cell. Empty cells are left out."""
+        cells = joint(stratum, value, price, sold)
+        totals = np.bincount(cells, count)
+        kept = firsts(cells)[totals > 0]
+        return cls(stratum[kept], value[kept], price[kept], sold[kept], totals[totals > 0])
 
     @property
-    def complete(self) -> Bools:
-        """Whether each value has every price."""
-        return self.counts.any(axis=2).all(axis=1)
+    def prices_per_value(self) -> Ints:
+        """How many prices were offered at each value."""
+        return np.bincount(self.value[firsts(joint(self.value, self.price))])
 
     @property
     def side_by_side(self) -> float:
         """The share of the offers whose value has several prices."""
-        return float(self.counts[self.counts.any(axis=2).sum(axis=1) > 1].sum() / self.counts.sum())
+        return float(self.count[self.prices_per_value[self.value] > 1].sum() / self.count.sum())
 
-    def misleads(self, level: float) -> bool:
-        """Whether the mix and demand both change, and enough to move the answer.
+    @property
+    def records_the_sale(self) -> bool:
+        """Whether at most one value has both sales and refusals, as with an amount paid."""
+        return bool((np.bincount(self.value[firsts(joint(self.value, self.sold))]) > 1).sum() < 2)
 
-        A sound log holds one constant, so it fails all the tests no more often than that one.
+    def p_values(self, ranks: list[Ints]) -> tuple[float, float]:
+        """Of a constant mix of prices, and of constant demand at each price, within the strata.
+
+        Each of `ranks` puts the values in an order, in which they are also tested in a few runs.
         The mix must change among buyers or refusers too, or the column may only echo the sale.
         """
-        counts = self.counts
-        if counts.any(axis=1).all(axis=1).sum() < 2:  # it records the sale, as an amount paid does
-            return False
-        starts = np.unique(np.arange(_RUNS) * len(counts) // _RUNS)
-        views = (counts, np.add.reduceat(counts, starts))
-        same_mix = min(_p_value(view.sum(axis=2)) for view in views)
-        same_demand = min(_p_value(view.swapaxes(0, 1)) for view in views)
-        echo = min(_p_value(np.moveaxis(view, 2, 0)) for view in views)
-        if max(same_mix, same_demand, echo) > level / len(views):
-            return False
-        if not self.complete.any():
-            return True
-        sales, offers, complete = counts[..., 1], counts.sum(axis=2), self.complete
-        within = np.average(sales[complete] / offers[complete], 0, offers[complete].sum(axis=1))
-        pooled = sales.sum(axis=0) / offers.sum(axis=0)
-        errors = np.sqrt(pooled * (1 - pooled) / offers.sum(axis=0))
-        return bool((np.abs(within - pooled) > _MATTERS * errors).any())
+        views = [self.value]
+        views += [rank[self.value] * _RUNS // len(rank) for rank in ranks if len(rank) > _RUNS]
 
-    def weights(self) -> dict[tuple[str, float | None], float]:
-        """For each complete value and price, as if every price had met the values as all did.
+        def least(other: Ints, given: Ints) -> float:
+            return len(views) * min(self._p_value(view, other, given) for view in views)
 
-        Each price keeps as many answers as would give the variance of its weighted share of sales,
-        so a constant mix changes nothing. Averaging a curve for each value would not do: the prior
-        and the rule that demand falls bias each thin value alike, which does not average out.
-        """
-        counts = self.counts[self.complete]
-        traffic = counts.sum(axis=(1, 2))
-        rate = (counts[..., 1].sum(axis=1) + 0.5) / (traffic + 1)  # never 0 or 1
-        variance, weights = traffic * rate * (1 - rate), traffic[:, None] / counts.sum(axis=2)
-        weights *= variance.sum() / (variance @ weights)
-        pairs = product(compress(self.values, self.complete), self.prices)
-        return dict(zip(pairs, weights.flat, strict=True))
+        same_mix = least(self.price, self.stratum)
+        echo = least(self.price, joint(self.stratum, self.sold))
+        return max(same_mix, echo), least(self.sold, joint(self.stratum, self.price))
+
+    def swing(self) -> float:
+        """The sd of demand between values, relative to its mean and beyond what chance gives."""
+        given = joint(self.stratum, self.price)
+        statistic, freedom = dependence(self.value, self.sold, given, self.count)
+        sales, offers = np.bincount(given, self.count * self.sold), np.bincount(given, self.count)
+        information = (sales * offers / (offers - sales).clip(1)).sum()
+        return float(np.sqrt(max(statistic.sum() - freedom.sum(), 0) / max(information, 1)))
+
+    def _p_value(self, first: Ints, second: Ints, given: Ints) -> float:
+        statistic, freedom = (part.sum() for part in dependence(first, second, given, self.count))
+        return float(chdtrc(freedom, statistic)) if freedom else 1.0
 
 
-def _p_value(tables: Floats) -> float:
-    statistic, freedom = (part.sum() for part in dependence(tables))
-    return float(chdtrc(freedom, statistic)) if freedom else 1.0
-
-
-def dependence(tables: Floats) -> tuple[Floats, Floats]:
-    """A χ² statistic of independence in the last two axes, and its degrees of freedom.
+def dependence(first: Ints, second: Ints, table: Ints, count: Floats) -> tuple[Floats, Floats]:
+    """For each table, a χ² statistic of independence and its degrees of freedom.
 
     It is the lesser of Pearson's, which one rare sale inflates, and the deviance, which many
-    small counts do.
+    small counts do. Every `count` must be above 0.
     """
-    both = (-2, -1)
-    rows, columns = tables.sum(axis=-1, keepdims=True), tables.sum(axis=-2, keepdims=True)
-    total = tables.sum(axis=both, keepdims=True).clip(1)
-    expected = (rows * columns / total).clip(np.finfo(float).tiny)
-    pearson = ((tables - expected) ** 2 / expected * (1 - 1 / total)).sum(axis=both)
-    deviance = 2 * xlogy(tables, tables / expected).sum(axis=both)
-    height, width = (np.count_nonzero(sums, axis=both).clip(1) for sums in (rows, columns))
+    cells = joint(table, first, second)
+    kept, seen = firsts(cells), np.bincount(cells, count)
+    table = table[kept]
+    total = np.bincount(table, seen).clip(1)
+    rows, columns = joint(table, first[kept]), joint(table, second[kept])
+    expected = np.bincount(rows, seen)[rows] * np.bincount(columns, seen)[columns] / total[table]
+    pearson = (np.bincount(table, seen**2 / expected) - total) * (1 - 1 / total)
+    deviance = 2 * np.bincount(table, seen * np.log(seen / expected))
+    height, width = (np.bincount(table[firsts(side)]).clip(1) for side in (rows, columns))
     return np.minimum(pearson, deviance).clip(0), (height - 1.0) * (width - 1.0)

@@ -2,88 +2,175 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pmbayes import limits
-from pmbayes.errors import InputError, prefixed
+from pmbayes.errors import InputError, listing, prefixed
 from pmbayes.io.table import Row, open_table
 from pmbayes.names import currency, fold, label, number, yes_or_no
-from pmbayes.pricing.logs import layouts
-from pmbayes.pricing.logs.groups import Groups, Meaning
-from pmbayes.pricing.logs.intervals import Answer, Answers, Group
+from pmbayes.pricing.logs import layouts, unread
+from pmbayes.pricing.logs.intervals import Answer
 from pmbayes.pricing.logs.log import Log
-from pmbayes.pricing.logs.unread import is_unanswered, names_a_currency
+from pmbayes.pricing.logs.rows import (
+    Collector,
+    Column,
+    Meaning,
+    Rows,
+    firsts,
+    joint,
+    spelling_of,
+    value_of,
+)
+from pmbayes.pricing.logs.unread import is_unanswered
 
 _NO_BOUND = re.compile(r"|\.|na|n/a|nan|[+-]?(inf|infinity|∞)")
 _PAIRS = re.compile(r"(y(?:es)?|no?|1|0)\W*(y(?:es)?|no?|1|0)")
 _SAMPLED = 100  # rows of totals, in which sales are checked for being revenue
-_DISTINCT = 100_000  # kinds of answer, past which prices that go into bins lose a figure
+_KINDS = 5_000  # of row, that are collected at once
+_UNGROUPED = ("id", "once", "count", "weight", "cost")  # roles whose every value is kept apart
+
+
+@dataclass(frozen=True, eq=False)
+class Offers:
+    """A price log as it stands, before any of its other columns is given a meaning.
+
+    Attributes
+    ----------
+    counted : whether it has a column of counts
+    counts_end : the place of its last column of counts; infinite if it has none
+    notes : gives the warnings about the log, from the headers of the columns that were used
+    """
+
+    name: str
+    layout: str
+    rows: Rows
+    skipped: int
+    counted: bool
+    counts_end: float
+    point_is_decimal: bool
+    currencies_differ: bool  # between segments
+    notes: Callable[[Collection[str]], list[str]]
+
+    def named(self, *roles: str) -> list[Column]:
+        """The columns that flags gave one of these roles."""
+        return [column for column in self.rows.codes if column.role in roles]
 
 
 def read_offers(
     source: Any,
-    columns: Mapping[str, str] | None,
+    columns: layouts.ColumnNames | None,
     sheet: str | None,
     encoding: str | None,
     *,
     skip: bool,
     binned: bool,
-) -> Answers:
+    keep_people: bool = False,
+) -> Offers:
     """Unless the prices are to be `binned`, too many of them are refused as soon as that shows."""
     headers = layouts.Headers(columns, prices=True)
     with open_table(source, headers.fits, headers.wanted, sheet, encoding) as table:
         log = Log(table, headers)
-        reader, people, stacked = _Reader(log, skip), _People(), "id" in log.columns
-        answers = Answers("stacked" if stacked else log.layout.name)
-        named = {log.columns[role]: log.header(role) for role in log.named & {"by", "within"}}
-        watched = log.unread.others | named
-        if "within" in log.columns:
-            if log.layout in (layouts.INTERVALS, layouts.STATED):
-                raise InputError("--within compares the prices offered, and this layout has none")
-            answers.within = log.header("within")
-        groups = Groups(watched, binned=binned)
-
-        def add_stacked(cells: Row, row: Meaning) -> None:
-            if people.add(cells[log.columns["id"]], row):
-                groups.add(cells, row)
-
-        each = add_stacked if stacked else groups.add if watched else None
-        figures, binary = 6, True
-        for row, times in log.tally(reader.row, each):
-            answers.skipped += row.skipped * times
-            binary = binary and bool(row.answers) and row.answers[0][1] <= 1
-            answers.prices.update(row.prices)
-            for answer, count in () if stacked else row.answers:
-                answers.counts[answer] += count * times
-            if not binned and len(answers.prices) > limits.ACTIONS:
-                raise InputError(
-                    f"{table.name} is over the limit of {limits.ACTIONS:,} distinct prices; "
-                    "group them with --bins"
-                )
-            if len(answers.counts) > _DISTINCT and binned and figures > 1:
-                answers.move({price: float(f"{price:.{figures}g}") for price in answers.prices})
-                figures -= len(answers.counts) > _DISTINCT / 2
-    for answer, count in people.held.values():
-        answers.counts[answer] += count
-    if not answers.prices:
+        reader, stacked, (others, people) = _Reader(log, skip, binned), _People(log), _columns(log)
+        keep_people |= table.frame is None and not Path(source).is_file()  # a pipe is read once
+        collector = Collector(others, people, binned, keep_people)
+        each = stacked.check if "id" in log.columns else None
+        skipped, binary = 0, True
+        tallies = log.tally(reader.row, each, collector.add if others else None)
+        while batch := list(islice(tallies, _KINDS)):
+            meanings, times = zip(*batch, strict=True)
+            skipped += sum(row.skipped * count for row, count in batch)
+            binary = binary and all(row.answers and row.answers[0][1] <= 1 for row in meanings)
+            if not others:
+                collector.add(meanings, [], times)
+    if collector.missed_people:
+        return read_offers(
+            source, columns, sheet, encoding, skip=skip, binned=binned, keep_people=True
+        )
+    if not collector.prices:
         raise InputError(f"{table.name}: no offers below the header, so there are no prices")
+    rows = collector.rows()
     if log.layout is layouts.VISITORS and binary:
-        _check_totals(log, len(answers.prices))
-    answers.stated = all(answer.low == answer.high for answer in answers.counts)
-    if len(reader.values["within"]) == 1:
-        raise InputError(f'--within: "{answers.within}" has only one value, or one day')
-    groups.count()
+        _check_totals(log, len(rows.prices))
     with prefixed(table.name):
-        converted = names_a_currency(log.header(log.layout.roles[0]))
+        converted = unread.names_a_currency(log.header(log.layout.roles[0]))
         signs = set[str]().union(*reader.signs.values())
-        answers.currencies_differ = (not converted and groups.currencies_differ()) or len(signs) > 1
-    answers.notes = log.notes() + reader.notes(answers)
+        currencies_differ = (not converted and _currencies_differ(rows)) or len(signs) > 1
+    notes = reader.notes(rows) + [
+        f'Column "{column.header}" was not checked: the columns have too many combinations of '
+        "values. Leave out those that do not matter with --ignore-column."
+        for column in collector.crowded
+    ]
     counted = [k for role, k in log.columns.items() if role in layouts.COUNTED]
-    answers.notes += groups.warnings(
-        max(counted, default=math.inf), by_segment=answers.currencies_differ
+    return Offers(
+        table.name,
+        log.layout.name,
+        rows,
+        skipped,
+        bool(counted),
+        max(counted, default=math.inf),
+        table.point_is_decimal,
+        currencies_differ,
+        lambda used: log.notes(used) + notes,
     )
-    return answers
+
+
+def _columns(log: Log) -> tuple[list[Column], list[Column]]:
+    """The columns to gather beside the answers, and those of them that may say who answered."""
+    roles = dict.fromkeys(log.unread.others, "") | log.beside
+    roles |= {log.columns[role]: role for role in ("id", "by") if role in log.columns}
+    if "within" in roles.values() and log.layout in (layouts.INTERVALS, layouts.STATED):
+        raise InputError("--within compares the prices offered, and this layout has none")
+    if "once" in roles.values() and log.layout is not layouts.OFFERS:
+        raise InputError("--once-per needs a row for each offer, with a price and whether it sold")
+    columns, people = [], []
+    for k, role in sorted(roles.items()):
+        header = " ".join(log.table.header[k].split())
+        likely = role or unread.likely_role(header)
+        if role == "ignore" or k in log.table.unusable:
+            continue
+        if likely == "id" and log.layout is not layouts.OFFERS:
+            likely = ""
+        if likely in _UNGROUPED:
+            columns.append(Column(header, k, role, spelling_of, limits.PEOPLE))
+        else:
+            key = _segment_of if role == "by" else value_of
+            columns.append(Column(header, k, role, key, limits.GROUPS))
+        if likely == "id" and not role:
+            people.append(columns[-1])
+    return columns, people
+
+
+def _segment_of(cell: object) -> str:
+    return fold(label(cell))
+
+
+def _currencies_differ(rows: Rows) -> bool:
+    """Whether segments differ in their currency. Several in one segment are refused."""
+    by = [codes for column, codes in rows.codes.items() if column.role == "by"]
+    segment, differ = by[0] if by else np.zeros_like(rows.answer), False
+    for column, codes in rows.codes.items():
+        if column.most > limits.GROUPS:
+            continue
+        values, used = list(column.values), defaultdict[int, set[str]](set)
+        named = unread.currencies(column.header, values)
+        for k in firsts(joint(segment, codes)) if named else ():
+            if values[codes[k]] in named:
+                used[segment[k]].add(named[values[codes[k]]])
+        if len(most := max(used.values(), key=len, default=set())) > 1:
+            raise InputError(
+                f'column "{column.header}" shows several currencies ({listing(sorted(most))}), '
+                f'whose prices cannot be compared. Use sample with --by "{column.header}", or '
+                "convert the prices and delete the column"
+            )
+        differ |= len(set(named.values())) > 1
+    return differ
 
 
 def _check_totals(log: Log, prices: int) -> None:
@@ -100,16 +187,16 @@ def _check_totals(log: Log, prices: int) -> None:
 
 
 class _Reader:
-    def __init__(self, log: Log, skip: bool) -> None:
-        self._log, self._skip = log, skip
+    def __init__(self, log: Log, skip: bool, binned: bool) -> None:
+        self._log, self._skip, self._binned = log, skip, binned
+        self._prices, self._segments = set[float](), set[str]()
         self.signs: dict[str, set[str]] = {}  # of currencies, in each segment
-        self.values: dict[str, dict[str, str]] = {"by": {}, "within": {}}  # as first spelled
         # Whether "count" is the row's own total; not known until a row has shown it.
         self._sums: bool | None = False if "count" in log.named else None
         self._ones = log.layout is layouts.OFFERS  # whether every answer is a number
         self._per_price: list[float] = []  # the first rows' sales over their prices
 
-    def notes(self, answers: Answers) -> list[str]:
+    def notes(self, rows: Rows) -> list[str]:
         """Where the rows as a whole suggest another reading."""
         log, name = self._log, self._log.table.name
         multiples = len(self._per_price) > 1 and all(x == round(x) for x in self._per_price)
@@ -119,7 +206,7 @@ class _Reader:
                 f'In {name}, "{log.header("conversions")}" was read as a count, but is always a '
                 "multiple of the price. If it is revenue, name the count with --conversions-column."
             ]
-        if self._ones and "count" in log.columns and 1 < len(answers.prices) == len(answers.counts):
+        if self._ones and "count" in log.columns and 1 < len(rows.prices) == len(rows.answers):
             sold, count = log.header("feedback"), log.header("count")
             return [
                 f'In {name}, each price has one row, whose "{sold}" was read as yes or no. If it '
@@ -129,55 +216,48 @@ class _Reader:
         return []
 
     def row(self, cells: dict[str, Any]) -> Meaning:
-        segment = self._value(cells, "by", limits.SEGMENTS)
-        group = Group(segment, self._value(cells, "within", limits.GROUPS))
+        if "by" in cells:
+            self._segments.add(_segment_of(self._log.filled(cells, "by")))
+            if len(self._segments) > limits.SEGMENTS:
+                raise InputError(
+                    f'"{self._log.header("by")}" is over the limit of {limits.SEGMENTS} values '
+                    "for --by"
+                )
         count = self._log.count(cells)
         if self._log.layout is layouts.STATED:
-            return self._stated(cells, "wtp", group, count)
+            return self._stated(cells, "wtp", count)
         if self._log.layout.name == "totals":
-            return self._totals(cells, group, count)
+            return self._totals(cells, count)
         if self._log.layout is layouts.INTERVALS:
-            return self._interval(cells, group, count)
+            return self._interval(cells, count)
         asked = self._asked(cells)
         given = [(self._price(cells, role), said) for role, said in asked if said is not None]
-        answers = ((Answer.to(given, group), count),) if given else ()
+        answers = ((Answer.to(given), count),) if given else ()
         return Meaning(
             answers, tuple(price for price, _ in given), (len(asked) - len(given)) * count
         )
 
-    def _value(self, cells: dict[str, Any], role: str, most: int) -> str:
-        """The row's value in the column `by` or `within`, whatever its letter case."""
-        if role not in cells:
-            return ""
-        text = label(self._log.filled(cells, role) if role == "by" else cells[role])
-        value = self.values[role].setdefault(fold(text), text)
-        if len(self.values[role]) > most:
-            raise InputError(
-                f'"{self._log.header(role)}" is over the limit of {most:,} values for --{role}'
-            )
-        return value
-
-    def _stated(self, cells: dict[str, Any], role: str, group: Group, count: int) -> Meaning:
+    def _stated(self, cells: dict[str, Any], role: str, count: int) -> Meaning:
         if is_unanswered(cells[role]):
             self._unanswered(cells, role, "is not an amount")
             return Meaning((), (), count)
         amount = self._price(cells, role) or -math.inf  # 0 is under every price, and is none
-        answer = Answer(amount, amount, None, False, group)
+        answer = Answer(amount, amount, None, False)
         return Meaning(((answer, count),), answer.ends, 0)
 
-    def _interval(self, cells: dict[str, Any], group: Group, count: int) -> Meaning:
+    def _interval(self, cells: dict[str, Any], count: int) -> Meaning:
         if is_unanswered(cells["lower"]) and is_unanswered(cells["upper"]):
             self._unanswered(cells, "lower", "is not a bound")
             return Meaning((), (), count)
         low, high = self._bound(cells, "lower"), self._bound(cells, "upper")
         if low is not None and low == high:
-            return self._stated(cells, "lower", group, count)
-        answer = Answer(low or -math.inf, math.inf if high is None else high, None, False, group)
+            return self._stated(cells, "lower", count)
+        answer = Answer(low or -math.inf, math.inf if high is None else high, None, False)
         if answer.low >= answer.high:
             raise InputError(f"the lower bound, {answer.low:g}, is not under the upper, {high:g}")
         return Meaning(((answer, count),), answer.ends, 0)
 
-    def _totals(self, cells: dict[str, Any], group: Group, count: int) -> Meaning:
+    def _totals(self, cells: dict[str, Any], count: int) -> Meaning:
         log, price = self._log, self._price(cells, "action")
         if log.layout is layouts.YES_NO:
             sales, refusals = log.count(cells, "yes"), log.count(cells, "no")
@@ -191,7 +271,7 @@ class _Reader:
             if sales and price > 1 and len(self._per_price) < _SAMPLED:
                 self._per_price.append(round(sales / price, 6))
         times = self._times(count, sales + refusals)
-        yes, no = (Answer.to([(price, sold)], group) for sold in (True, False))
+        yes, no = (Answer.to([(price, sold)]) for sold in (True, False))
         return Meaning(((yes, sales * times), (no, refusals * times)), (price,), 0)
 
     def _times(self, count: int, total: int) -> int:
@@ -257,31 +337,39 @@ class _Reader:
                     f"prices are in different currencies ({' and '.join(sorted(signs))}); "
                     "convert them, or use sample with --by and a column that tells them apart"
                 )
-        return float(f"{value:.15g}")
+        price = float(f"{value:.15g}")
+        if not self._binned:
+            self._prices.add(price)
+            if len(self._prices) > limits.ACTIONS + 1:  # a bound of 0 is no price
+                raise InputError(
+                    f"over the limit of {limits.ACTIONS:,} distinct prices; group them with --bins"
+                )
+        return price
 
 
 class _People:
-    """The answers of each person in a stacked log, whose rows may stand in any order."""
+    """Checks the answers of each person in a stacked log, whose rows may stand in any order."""
 
-    def __init__(self) -> None:
-        self.held: dict[str, tuple[Answer, int]] = {}
-        self._shared: dict[tuple[Answer, int], tuple[Answer, int]] = {}
+    def __init__(self, log: Log) -> None:
+        self._columns = log.columns
+        self._held: dict[str, tuple[Answer, int, str]] = {}
+        self._shared: dict[tuple[Answer, int, str], tuple[Answer, int, str]] = {}
 
-    def add(self, person: object, row: Meaning) -> bool:
-        """Returns whether this is the person's first answer."""
-        if not (name := label(person)):
+    def check(self, cells: Row, row: Meaning) -> None:
+        """Refuse a row that cannot be the same person's as their earlier ones."""
+        if not (name := label(cells[self._columns["id"]])):
             raise InputError("the person's id is empty")
-        is_first = name not in self.held
+        segment = _segment_of(cells[self._columns["by"]]) if "by" in self._columns else ""
         for answer, count in row.answers:
-            if name in self.held:
-                before, weight = self.held[name]
-                if (weight, before.group) != (count, answer.group):
+            if name in self._held:
+                before, *same = self._held[name]
+                if same != [count, segment]:
                     raise InputError(f'"{name}" has a different count or segment in an earlier row')
                 answer = before.narrowed(answer, f'"{name}"')
-            elif len(self.held) == limits.PEOPLE:
+            elif len(self._held) == limits.PEOPLE:
                 raise InputError(
                     f"over the limit of {limits.PEOPLE:,} people; count them by interval, in "
                     "columns lower, upper and count"
                 )
-            self.held[name] = self._shared.setdefault((answer, count), (answer, count))
-        return is_first
+            known = answer, count, segment
+            self._held[name] = self._shared.setdefault(known, known)

@@ -18,11 +18,42 @@ _ASKED = "(bid|price|offer|answer|bought|response|r)"
 _FOLLOW_UP = (
     rf"{_ASKED}([1-9]|h|l|hi|lo|high|low)|(2nd|next){_ASKED}|.*(second(?!s)|follow).*|lower|upper"
 )
-_WHO = "resp|respondent|person|participant|subject|user|customer|client|buyer|visitor|household"
-_PERSON = f"id|(response|case|hh|p|u)id|({_WHO})(id|no|nr|number)?"
+_WHO = (
+    "resp|respondent|person|participant|subject|user|cust|customer|client|buyer|visitor|household"
+    "|shopper|member|account|subscriber|panell?ist|lead|contact|cookie|kunden?"
+)
+_PERSON = (
+    f"id|(response|case|hh|p|u|anonymous|distinct|device|userpseudo)id|(hashed)?e?mail(address|hash)?"
+    f"|({_WHO})(id|no|nr|num|number|key|uuid|guid|hash|name|email|ref|code)?"
+)
+_HOW_MANY = "people|persons|respondents|responses|answers|cases|obs|observations|rows|offers"
+_PLAIN_COUNT = (
+    f"n|freq|frequency|tally|cnt|counts|anzahl|((number|num|no|n|count)(of)?)?({_HOW_MANY})"
+)
+_WEIGHT = "weights?|wts?|wgts?|wght|gewicht|poids|peso"
+_OF_A_SURVEY = (
+    "survey|sample|sampling|design|final|person|respondent|case|rak(e|ed|ing)|poststrat.*|p"
+)
+_COST = "costs?|cogs|costofgoods(sold)?|costprice|kosten|coût|costo|coste"
+_OF_TRAFFIC = "^ads?|advert|market|media|campaign|click|acqui|traffic|visit|impression|living|fixed"
+_A_UNIT = "unit|item|product|variable|marginal|sale|order|stück"
+_PERIODS = (
+    "date|datetime|timestamp|day|weekday|dow|week|weekend|wk|month|quarter|year|hour|period|wave"
+    "|phase|season|datum|woche|monat|jour|semaine|mois|fecha|semana"
+)
+_SPANS = "since|until|to|ago|per|age|birth|delivery|shipping|trial"
+_PRODUCT = "(product|sku|item|article|artikel|produkt|produit|producto|asin|listing)"
+_PRODUCTS = f"{_PRODUCT}(id|no|nr|number|name|code|title)?"
+_LABEL = (
+    ".*(price|bid|discount).*|(test|ab|exp.*)?(variant|variation|arm|treatment|condition)(id|name)?"
+)
+_ARMS = (
+    "|true|false|yes|no|(control|test|treatment|variant|arm|baseline|low|mid|medium|high|old|new)"
+    r"(\W.*|\d+|er)?"
+)
 _GROUPS = (
-    "(date|day|week|month|quarter|year|hour|period|wave|phase|region|country|state|city|market"
-    "|store|shop|site|channel|campaign|cohort|batch)(id|no|number|name|code)?"
+    "(region|country|state|city|market|store|shop|site|channel|campaign|cohort|batch|segment)"
+    "(id|no|number|name|code)?"
 )
 _RESULTS = f"{_COUNTS}|{_TOTALS}|{_FOLLOW_UP}|.*(rate|revenue|profit|amount|paid|conv|cvr).*"
 _CURRENCY = "(.*(?<!con)currency|ccy|curr?|währung|devise|moneda|moeda|valuta)(code|name|symbol)?"
@@ -36,56 +67,88 @@ _NO_ANSWER = (
 )
 _UNANSWERED = re.compile(rf"|{_NO_ANSWER}(( ?/ ?| or ){_NO_ANSWER})*")
 _SIGNS = {"$": "usd", "€": "eur", "£": "gbp"}
-_DATE = re.compile(r"\d{1,4}([./-])\d\d?\1\d{1,4}")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|ember|ober)?"
+_WEEKDAY = "(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?"
+_DIGITS = r"(?:[\d\W]|st|nd|rd|th)*"
+_DATES = (
+    r"\d{1,4}([./-]) ?\d\d?\1 ?\d{1,4}",
+    r"20\d\d([-/][01]\d|[01]\d[0-3]\d|[- ]?[wq]\d\d?)|\d\d?/20\d\d",
+    r"(q|week ?|day ?)\d+([- /]\d+)?",
+    f"{_DIGITS}(({_WEEKDAY}|{_MONTH}){_DIGITS}){{1,2}}",
+)
+_DATE = re.compile("|".join(_DATES))
 _WHOLE = re.compile(r"\d+([,. ]\d{3})*([.,]0+)?")
-_WATCHED = 5_000  # people, among whom a repeat is looked for
 
 
 class Unread:
-    """The columns that are not `read`.
-
-    Attributes
-    ----------
-    others : the header at the place of each that does not say who answered
-    person : the place of the one that says who answered, if there is any
-    repeats : whether someone stands in it twice
-    """
+    """The columns that are not `read`. `others` holds the header at the place of each."""
 
     def __init__(self, header: list[str], read: Collection[int]) -> None:
-        self._names = {k: name.strip() for k, name in enumerate(header) if k not in read}
-        keys = {k: _key(name) for k, name in self._names.items() if name}
-        people = [k for k in keys if re.fullmatch(_PERSON, keys[k])]
-        self.person = min(people, key=lambda k: keys[k] == "id", default=None)
-        self.others = {k: " ".join(self._names[k].split()) for k in keys if k not in people}
-        self._whole = list(self.others)
-        self._people, self._last, self.repeats = set[object](), object(), False
+        names = {k: " ".join(name.split()) for k, name in enumerate(header) if k not in read}
+        self.others = {k: name for k, name in names.items() if name}
+        self._whole = [k for k, name in self.others.items() if likely_role(name) != "id"]
 
     def see_kind_of_row(self, cells: Row) -> None:
         """Note which columns still hold whole numbers only."""
         self._whole = [k for k in self._whole if _WHOLE.fullmatch(label(cells[k]))]
 
-    def see_person(self, person: object) -> None:
-        """Note whether they answered before: just now, or among the first people."""
-        if person == self._last or person in self._people:
-            self.repeats = True
-        elif person != "":
-            self._last = person
-            if len(self._people) < _WATCHED:
-                self._people.add(person)
-
-    def warnings(self, *, prices: bool, summed: bool, stackable: bool) -> list[tuple[str, str]]:
-        """Each doubtful column's name, and the rest of a sentence about it."""
-        doubts = [
-            (self._names[k], doubt)
-            for k in self.others
-            if (doubt := _doubt(_key(self._names[k]), prices, k in self._whole, summed))
+    def warnings(
+        self, used: Collection[str], *, prices: bool, summed: bool
+    ) -> list[tuple[str, str]]:
+        """The name of each doubtful column that was not `used`, and the rest of a sentence."""
+        return [
+            (name, doubt)
+            for k, name in self.others.items()
+            if name not in used and (doubt := _doubt(name, prices, k in self._whole, summed))
         ]
-        if self.person is not None and self.repeats:
-            name = self._names[self.person]
-            cure = f'--id-column "{name}"' if stackable else "one row a person"
-            doubt = "repeats, but each row was read as a different person. If one person answered"
-            doubts.append((name, f"{doubt} several times, use {cure}."))
-        return doubts
+
+
+def likely_role(header: str) -> str:
+    """What a header suggests that its column holds: id, count, weight or cost; or else nothing."""
+    name, words = _key(header), _words(header)
+    if re.fullmatch(_PERSON, name):
+        return "id"
+    if re.fullmatch(_PLAIN_COUNT, name):
+        return "count"
+    physical = words & {"kg", "g", "lb", "lbs", "oz", "grams", "shipping", "item", "product"}
+    if not physical and re.fullmatch(rf".*({_WEIGHT})(\d*|final)|weight.*", name):
+        return "weight"
+    return "cost" if re.search(_COST, name) and not re.search(_OF_TRAFFIC, name) else ""
+
+
+def is_plainly(role: str, header: str) -> bool:
+    """Whether a header can only mean a survey's weight, or the cost of one unit."""
+    if role == "weight":
+        return bool(re.fullmatch(f"({_OF_A_SURVEY})({_WEIGHT})", _key(header)))
+    unit_cost = f"({_A_UNIT})({_COST})|({_COST})(per)?({_A_UNIT})|costprice"
+    return bool(re.fullmatch(f"({unit_cost})({_CODES})?", _key(header)))
+
+
+def is_bare(header: str) -> bool:
+    """Whether a header says "weight" or "cost", and nothing of what kind."""
+    return bool(re.fullmatch(f"({_WEIGHT}|{_COST})({_CODES})?", _key(header)))
+
+
+def is_period(header: str, values: Collection[str]) -> bool:
+    """Whether a column holds a date or a period, by its header or by its values."""
+    words = _words(header)
+    if any(re.fullmatch(_SPANS, word) for word in words):  # such as days since the last order
+        return False
+    if any(re.fullmatch(rf"({_PERIODS})(id|no|num|number|name|of.*)?", word) for word in words):
+        return True
+    dates = [value for value in values if not is_unanswered(value)]
+    return bool(dates) and all(map(_DATE.fullmatch, dates))
+
+
+def names_products(header: str) -> bool:
+    """Whether a header says that its values are different things for sale."""
+    return bool(re.fullmatch(_PRODUCTS, _key(header)))
+
+
+def labels_prices(header: str, values: Collection[str] = ()) -> bool:
+    """Whether a column follows from the price, as the name of a test's arm or a price band does."""
+    named = bool(values) and all(re.fullmatch(_ARMS, value) for value in values)
+    return named or bool(re.fullmatch(_LABEL, _key(header)))
 
 
 def currencies(header: str, values: Collection[str]) -> dict[str, str]:
@@ -115,11 +178,21 @@ def groups_buyers(header: str, values: Collection[str], side_by_side: float, las
     meet at two prices by chance, so they must mostly do so, and not stand `last`, after the counts.
     """
     name = _key(header)
-    if re.fullmatch(_GROUPS, name) or all(map(_DATE.fullmatch, values)):
+    if re.fullmatch(_GROUPS, name) or names_products(header) or is_period(header, values):
         return True
-    if any(letter.isalpha() for value in values for letter in value):
+    if any(_has_words(value) for value in values):
         return side_by_side > 0 and not re.fullmatch(_FOLLOW_UP, name)
     return side_by_side > 1 / 2 and not last and not re.fullmatch(_RESULTS, name)
+
+
+def _has_words(value: str) -> bool:
+    """Whether a value has letters, other than a currency's code or a word for a blank."""
+    return any(map(str.isalpha, re.sub(rf"\b({_CODES})\b", "", value))) and not is_unanswered(value)
+
+
+def _words(header: str) -> set[str]:
+    """The words of a header, in any of the styles order_date, Order Date and orderDate."""
+    return set(re.split(r"[\W_]+", fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", header))))
 
 
 def _key(header: str) -> str:
@@ -127,8 +200,9 @@ def _key(header: str) -> str:
     return re.sub(r"[(\[].*[)\]]$|[\W_]", "", fold(label(header)))
 
 
-def _doubt(name: str, prices: bool, whole: bool, summed: bool) -> str:
+def _doubt(header: str, prices: bool, whole: bool, summed: bool) -> str:
     """Of a column that may hold `whole` numbers, in a log that may look `summed`; or ""."""
+    name = _key(header)
     if prices and whole and re.fullmatch(_TOTALS, name):
         return (
             "looks like a total, and was not read. For totals, name the columns with "
@@ -140,11 +214,11 @@ def _doubt(name: str, prices: bool, whole: bool, summed: bool) -> str:
             "--answer1-column, --bid2-column and --answer2-column, or give each answer a row and "
             "use --id-column."
         )
-    if whole and (summed or re.fullmatch(_COUNTS + "|weights?", name)):
+    if whole and (summed or (not prices and re.fullmatch(_COUNTS + "|weights?", name))):
         return (
             "was not read. If it says how many times each row happened, name it with "
             "--count-column."
         )
-    if re.fullmatch("(survey|sample|sampling)?(weights?|wt|wgt)", name):
+    if not prices and likely_role(header) == "weight":
         return "was not read: every answer counts alike, whatever its weight."
     return ""
