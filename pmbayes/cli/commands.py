@@ -65,10 +65,12 @@ def _game(spec: str) -> Any:
 def _reading(given: dict[str, Any]) -> dict[str, Any]:
     """The options for LOG that were set, taken out of `given`."""
     named = {key[:-7]: given.pop(key) for key in list(given) if key.endswith("_column")}
-    keys = ("unit_cost", "sheet", "encoding", "skip_unanswered", "bins", "by", "within")
+    keys = ("unit_cost", "sheet", "encoding", "skip_unanswered", "bins", "by", "within", "pooled")
     found = {key: given.pop(key, None) for key in keys}
-    found["columns"] = {role: name for role, name in named.items() if name is not None} or None
-    return {key: one for key, one in found.items() if one is not None and one is not False}
+    found["columns"] = {
+        role: name for role, name in named.items() if name not in (None, ())
+    } or None
+    return {key: one for key, one in found.items() if one not in (None, ()) and one is not False}
 
 
 def _posterior(given: dict[str, Any]) -> Any:
@@ -272,9 +274,6 @@ def suite(
 @options.log
 @click.option(
     "--by", metavar="COLUMN", help="For pricing: set this column's segments side by side."
-)
-@click.option(
-    "--within", metavar="COLUMN", help="For pricing: compare prices inside each of its values."
 )
 @click.option("--sampler", default="exact", show_default=True, help=_SAMPLERS)
 @number("--draws", 10_000, "How many.")

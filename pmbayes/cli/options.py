@@ -156,6 +156,21 @@ log = _together(
         click.option(f"--{role}-column", metavar="NAME", help=f"For pricing: {what}.")
         for role, what in _PRICE_COLUMNS.items()
     ),
+    click.option("--weight-column", metavar="NAME", help="For pricing: each answer's weight."),
+    click.option("--cost-column", metavar="NAME", help="For pricing: what each sale costs."),
+    several("--ignore-column", "ignore_column", "A column of LOG that has no bearing."),
+    click.option(
+        "--once-per",
+        "once_column",
+        metavar="NAME",
+        help="For pricing: count each of these people once, at the first price that they saw.",
+    ),
+    several("--within", "within", "For pricing: compare prices inside each of its values."),
+    click.option(
+        "--pooled",
+        is_flag=True,
+        help="For pricing: the plain reading, with no column that you did not name.",
+    ),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook that holds LOG."),
     click.option("--encoding", metavar="NAME", help="LOG's, such as cp1252.  [default: UTF-8]"),
     click.option(

@@ -99,7 +99,9 @@ def sentences(*phrases: str) -> list[str]:
 def read(log: "Read") -> str:
     """What was found in a price log."""
     skipped = f", {log.skipped:,} unanswered and skipped" if log.skipped else ""
-    return f'layout "{log.layout}": {log.people:,} people, {log.total_sales:,} sales{skipped}'
+    worth = f" (effectively {log.effective_people:,})" if log.effective_people else ""
+    people = f"{log.people:,} people{worth}"
+    return f'layout "{log.layout}": {people}, {log.total_sales:,} sales{skipped}'
 
 
 def about(subject: "About", *more: str) -> str:
@@ -108,6 +110,7 @@ def about(subject: "About", *more: str) -> str:
     parts = [size] if subject.actions else []
     if subject.read is not None:
         parts.append(read(subject.read))
+        parts += [adjustment.phrase for adjustment in subject.read.adjusted or ()]
     elif subject.observations is not None:
         parts.append(f"{subject.observations:,} observations")
     if subject.prior is not None:

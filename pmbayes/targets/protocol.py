@@ -12,7 +12,7 @@ from pmbayes.errors import InputError
 from pmbayes.games import AnyGame
 from pmbayes.io.draws.stored import Stored
 from pmbayes.pricing.logs.intervals import Read
-from pmbayes.records import Merged, Omitted
+from pmbayes.records import Merged, Omitted, Record
 from pmbayes.stats.probes import Quantity
 from pmbayes.targets import AnyPosterior, matching
 from pmbayes.targets.densities.base import FlatDensity
@@ -34,7 +34,7 @@ class OutsideSupport(Exception):
 
 
 @dataclass(frozen=True)
-class About:
+class About(Record):
     """What a result is about. For a model, `game` is its name and it has no actions or outcomes."""
 
     game: str
