@@ -148,13 +148,7 @@ def simulate(
         raise InputError("a checkpoint needs a seed, or no later run could resume from it")
     seed = limits.seed(seed)
     if isinstance(game, Posterior):
-        game.require_one_reading()
-        if game.read is not None and game.read.demand_rises:
-            raise SamplerError(
-                f"demand rises with the price in this log ({game.read.demand_rises}), and the "
-                "policies assume that it falls. Split the next offers as sample advises, or use "
-                "--pooled to assume that it falls"
-            )
+        game.require_one_reading(falling=True)
     plan = Plan(game, truth, policies, horizon, trials, warmup, prior, lower_bound, budget, seed)
     return run(plan, jobs, scheduler, checkpoint, progress, log=_price_log(game))
 

@@ -195,10 +195,15 @@ class Posterior:
             one.has_own_prior = own_prior is not None
         return posterior
 
-    def require_one_reading(self) -> None:
-        """Raise `SamplerError` if the log has no single posterior to draw from."""
+    def require_one_reading(self, *, falling: bool = False) -> None:
+        """Raise `SamplerError` if a log has no single posterior, or none of `falling` demand."""
         if self.read is not None and self.read.undecided:
             raise SamplerError(f"the log has no single reading. {self.read.undecided}")
+        if falling and self.read is not None and self.read.demand_rises:
+            raise SamplerError(
+                f"demand rises with the price in this log ({self.read.demand_rises}), which only "
+                "sample allows for. To assume that it falls, use --pooled"
+            )
 
     def __repr__(self) -> str:
         return (

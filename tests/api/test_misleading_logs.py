@@ -82,7 +82,7 @@ def test_any_other_column_gives_both_prices_until_a_flag_settles_it(sample, read
     assert prices == {'--within "device"': "10", '--ignore-column "device"': "12"}
     assert summary(read(text, within="device")).best_action == "10"
     assert summary(read(text, columns={"ignore": "DEVICE"})).best_action == "12"
-    for verb in (pb.sample, pb.simulate):
+    for verb in (pb.sample, pb.simulate, pb.validate, pb.compare):
         with pytest.raises(pb.SamplerError, match='--within "device"'):
             verb(read(text))
 
@@ -118,6 +118,34 @@ def test_a_period_may_have_any_name_and_spelling(spell):
     posterior = pb.Posterior.from_offers(log)
     assert roles(posterior) == {"x": "within"} and not posterior.warnings
     assert misleading.headline(posterior, rng())[0] == 20
+
+
+@pytest.mark.parametrize(
+    ("header", "spell"),
+    [
+        ("at", lambda times: times[0] + (times - times[0]) / 50),
+        ("Date", lambda times: 46_000 + (times - times[0]).total_seconds() / 86_400),
+    ],
+    ids=["hours of one day", "a spreadsheet's days"],
+)
+def test_times_are_grouped_to_suit_the_log(header, spell):
+    log, times = visits()
+    assert roles(pb.Posterior.from_offers(log.assign(**{header: spell(times)}))) == {
+        header: "within"
+    }
+
+
+def test_a_measurement_is_asked_by_its_first_figures():
+    log, times = visits()
+    log = log.assign(income=2e4 + (times - times[0]).total_seconds() / 70)
+    assert '--within "income"' in pb.Posterior.from_offers(log).read.undecided
+    assert misleading.headline(pb.Posterior.from_offers(log, within="income"), rng())[0] == 20
+
+
+@pytest.mark.parametrize("header", ["variant", "size", "cost center", "customer", "n"])
+def test_no_header_excuses_a_column_that_is_crossed_with_the_prices(read, header):
+    text = RAMP.replace("day", header).replace("Mon", "1").replace("Tue", "2")
+    assert f'--within "{header}"' in read(text).read.undecided
 
 
 def test_a_period_joins_the_column_that_was_named():
@@ -248,6 +276,13 @@ def test_products_have_an_answer_each_and_none_together(read, header, low):
     assert "for lamp" in found.to_html()
 
 
+def test_products_are_found_by_a_code_and_among_stated_amounts(read):
+    coded = "price,yes,no,code\n9,30,200,101\n12,10,200,101\n40,30,200,7\n50,9,200,7\n"
+    assert list(read(coded).segments) == ["101", "7"]
+    assert not read(coded.replace("code", "refunds")).segments
+    assert list(read("item,wtp\nmug,5\nmug,9\nlamp,40\n").segments) == ["mug", "lamp"]
+
+
 @pytest.mark.parametrize("labels", ["A B C D", "control test test test", "low low high high"])
 def test_names_of_prices_are_no_products(read, labels):
     rows = [f"{x},{10 + k},900,{90 - 9 * k}\n" for k, x in enumerate(labels.split())]
@@ -284,6 +319,11 @@ def test_weights_shrink_each_price_to_kishs_size(read):
     assert read(decimals.format("weight")).counts.tolist() == expected
     assert not roles(read(WEIGHTED.format("Weight (kg)")))
     assert '--weight-column "old_weight"' in read(WEIGHTED.format("old_weight")).read.undecided
+
+
+def test_fractions_that_average_one_may_be_weights(read):
+    text = WEIGHTED.format("w").replace(",1\n", ",0.625\n").replace(",3\n", ",1.875\n")
+    assert '--weight-column "w"' in read(text).read.undecided
 
 
 def test_a_weight_or_cost_that_is_no_number_is_refused(read):

@@ -150,6 +150,8 @@ def _weights(offers: Offers, reading: Reading, columns: list[Column]) -> Found:
     rows = reading.rows
     for column in columns:
         if not column.role and unread.likely_role(column.header) != "weight":
+            if offers.layout != "totals" and _averages_one(offers, rows, column):
+                yield _weight_doubt(column, _numbers(offers, column)), False
             continue
         weights, plain = _numbers(offers, column), unread.is_plainly("weight", column.header)
         own = weights[rows.codes[column]]
@@ -163,9 +165,22 @@ def _weights(offers: Offers, reading: Reading, columns: list[Column]) -> Found:
             if not own @ rows.people:
                 raise InputError(f'{offers.name}: every weight in "{column.header}" is 0')
         if column.role or ((own >= 0).all() and np.ptp(own) > 0):
-            apply = partial(Reading.with_weight, column=column, weights=weights / own.max())
-            flag = f'--weight-column "{column.header}"'
-            yield Doubt(column, "may hold survey weights", flag, apply, thins=True), plain or usual
+            yield _weight_doubt(column, weights), plain or usual
+
+
+def _weight_doubt(column: Column, weights: Floats) -> Doubt:
+    apply = partial(Reading.with_weight, column=column, weights=weights / np.nanmax(weights))
+    flag = f'--weight-column "{column.header}"'
+    return Doubt(column, "may hold survey weights", flag, apply, thins=True)
+
+
+def _averages_one(offers: Offers, rows: Rows, column: Column) -> bool:
+    """Whether a column holds fractions with a mean near 1, as weights do under any header."""
+    if len(column.values) > limits.GROUPS or not rows.people.any():
+        return False
+    own = _numbers(offers, column)[rows.codes[column]]
+    fractions = (own > 0).all() and (own % 1).any() and np.ptp(own) > 0
+    return bool(fractions and abs(np.average(own, weights=rows.people) - 1) < 0.05)
 
 
 def _costs(offers: Offers, reading: Reading, columns: list[Column]) -> Found:

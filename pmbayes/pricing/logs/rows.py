@@ -12,7 +12,8 @@ from pmbayes import limits
 from pmbayes.arrays import Bools, Floats, Ints
 from pmbayes.errors import InputError
 from pmbayes.io.table import Row
-from pmbayes.names import fold, label
+from pmbayes.names import fold, label, real
+from pmbayes.pricing.logs import unread
 from pmbayes.pricing.logs.intervals import Answer, bin_means, moved
 
 _DAY_AND_HOUR = re.compile(r"(.*\d)(?:[T, _]+| at )\d\d?")
@@ -20,6 +21,7 @@ _UNIX_TIME = re.compile(r"(1\d{9})(\d{3})*(\.\d+)?")  # 2001 to 2033, in seconds
 _DAY = 86_400  # seconds
 _NOBODY = ("", "-", "?", "na", "n/a", "nan", "none", "null", "guest", "anonymous", "unknown")
 NOBODY = {spell(word) for word in _NOBODY for spell in (str.lower, str.upper, str.title)}
+_MEASURED = 200  # different numbers among the first rows, past which they are measurements
 _CELLS = 8_000_000  # kinds of row times columns that are held: 64 MB
 _DISTINCT = 100_000  # kinds of answer, after each of which prices that go into bins lose a figure
 
@@ -50,6 +52,23 @@ def _value(cell: str) -> str:
     return str(np.datetime64(int(stamp[1]) // _DAY, "D")) if stamp else fold(cell)
 
 
+def hour_of(cell: object) -> str:
+    """The value of a timestamp in a log of one day."""
+    text = str(cell).lower()
+    return text.partition(":")[0] + (" pm" if "pm" in text else "")
+
+
+def whole_part_of(cell: object) -> str:
+    """The value of a time that is written as a number of days, as spreadsheets keep it."""
+    return re.split("[.,]", label(cell))[0]
+
+
+def magnitude_of(cell: object) -> str:
+    """The value of a measurement, such as an income: its first two figures."""
+    value = real(cell)
+    return "" if value is None else f"{value:.2g}"
+
+
 def spelling_of(cell: object) -> str:
     """The value of a cell that is not grouped with others, such as an id or a weight."""
     return cell.strip() if isinstance(cell, str) else label(cell)
@@ -71,6 +90,20 @@ class Column:
         self.header, self.place, self.role, self.most, self._key = header, place, role, most, key
         self.values: dict[str, int] = {}
         self.cells: list[object] = []
+
+    def suit(self, cells: Sequence[object]) -> None:
+        """From the first cells: group numbers that hardly ever repeat, unless they number rows."""
+        texts = dict.fromkeys(map(label, cells))
+        if self._key is not value_of or len(texts) <= _MEASURED:
+            return
+        numbers = np.array([real(text) for text in texts if text], float)
+        if np.isnan(numbers).mean() > 0.1 or _UNIX_TIME.fullmatch(max(texts)):
+            return
+        whole = not np.nansum(numbers % 1)
+        if unread.is_period(self.header, ()):
+            self._key = whole_part_of
+        elif not whole or (len(texts) > self.most and (np.diff(numbers) < 0).any()):
+            self._key = magnitude_of
 
     def encode(self, cells: Sequence[object]) -> Ints:
         """The number of each cell's value."""
@@ -203,6 +236,7 @@ class Collector:
         self._columns, self._binned = list(columns), binned
         self._untried = [] if keep_people else list(people)
         self._watched: dict[int, set[object]] = {}
+        self._hours: dict[Column, Column] = {}
         self._answers: dict[Answer, int] = {}
         self._parts: list[Rows] = []
         self.prices: set[float] = set()
@@ -214,6 +248,8 @@ class Collector:
     ) -> None:
         """Take rows, whose `cells` stand in one flat list. Each may stand several `times`."""
         width = len(cells) // len(meanings)
+        if not self._parts:
+            self._meet_columns(cells, width)
         self._watch_people(cells, width)
         distinct = {meaning: k for k, meaning in enumerate(dict.fromkeys(meanings))}
         # A row of totals gives two answers, and one that was skipped gives none.
@@ -234,8 +270,19 @@ class Collector:
     def rows(self) -> Rows:
         """All that was added."""
         self._merge()
-        prices = tuple(sorted(self.prices))
-        return replace(self._parts[0], answers=list(self._answers), prices=prices)
+        spare = [day if len(day.values) == 1 else hour for day, hour in self._hours.items()]
+        rows = self._parts[0].without(spare) if spare else self._parts[0]
+        return replace(rows, answers=list(self._answers), prices=tuple(sorted(self.prices)))
+
+    def _meet_columns(self, cells: Row, width: int) -> None:
+        """Timestamps are also kept by the hour, for as long as the log may be of one day."""
+        for column in list(self._columns):
+            own = cells[column.place :: width]
+            column.suit(own)
+            hour, colon, _ = label(own[0]).partition(":")
+            if colon and _day(hour) and not column.role:
+                self._hours[column] = Column(column.header, column.place, "", hour_of, 25)
+                self._columns.append(self._hours[column])
 
     def _slots(self, meaning: Meaning) -> list[float]:
         """The index and the count of each of two answers; an index of -1 where there is none."""

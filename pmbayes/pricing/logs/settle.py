@@ -71,10 +71,9 @@ def settle(offers: Offers, unit_cost: float, bins: int | None, *, pooled: bool) 
             return Settled(binned, segments=segments, apart=True)
         for column in products:
             binned = binned.saying(column, "by", "each {} has an answer of its own")
-        headers = " and ".join(f'"{column.header}"' for column in products)
         flag = "--pooled" if by else " ".join(f'--ignore-column "{x.header}"' for x in products)
         reason = (
-            f"The values of {headers} were offered at different prices, as different products "
+            f"The values of {_named(products)} were offered at different prices, as different products "
             f"are. If they are all one product, {flag} puts them on one curve."
         )
         return Settled(binned, reason, segments=segments, apart=True)
@@ -93,12 +92,12 @@ def _parts(reading: Reading, columns: Sequence[Column]) -> Iterator[tuple[str, R
     segment = joint(*(rows.codes[column] for column in columns))
     if segment.max() >= limits.SEGMENTS:
         raise InputError(
-            f"{' and '.join(f'{x.header!r}' for x in columns)} splits the log into "
+            f"{_named(columns)} splits the log into "
             f"{segment.max() + 1:,} parts with prices of their own, over the limit of "
             f"{limits.SEGMENTS}. Split the file, or if it is all one product, use --pooled"
         )
     for k in np.sort(firsts(segment)):
-        name = ", ".join(column.name(rows.codes[column][k]) or "(blank)" for column in columns)
+        name = " / ".join(column.name(rows.codes[column][k]) or "(blank)" for column in columns)
         if (kept := (segment == segment[k]) & (rows.people > 0)).any():
             yield name, replace(reading, rows=rows.take(kept), notes=())
 
@@ -114,14 +113,14 @@ class _Questions:
     def products(self, reading: Reading, by: list[Column], currencies: bool) -> list[Column]:
         """The columns whose values have prices of their own, so that no one curve holds them."""
         found: list[Column] = []
-        columns = self._groupings(reading)
+        groupings = self._groupings(reading)
         # A product's name comes before its category, and the coarsest of the others.
-        for column in sorted(columns, key=lambda x: (not _is_product(x), len(x.values))):
+        for column in sorted(_unused(reading), key=lambda x: (not _is_product(x), len(x.values))):
             if column in by and currencies:
                 continue
             known = [x for x in (*found, *(by if currencies else ())) if x is not column]
             parts = [part for _, part in _parts(reading, known)] or [reading]
-            if any(_has_own_prices(part, column) for part in parts):
+            if any(_has_own_prices(part, column, column in groupings) for part in parts):
                 found.append(column)
         return found
 
@@ -130,10 +129,9 @@ class _Questions:
         for column in self.offers.named("within"):
             reading = reading.with_strata(column)
         if reading.within and reading.standardised.compared.sum() < 2 and reading.left_out:
-            names = " and ".join(f'"{column.header}"' for column in reading.within)
             raise InputError(
-                f"no value of {names} has two prices, so --within cannot compare them. Use a "
-                "coarser column, or fewer prices with --bins"
+                f"no value of {_named(reading.within)} has two prices, so --within cannot compare "
+                "them. Use a coarser column, or fewer prices with --bins"
             )
         if self.pooled:
             return Settled(reading)
@@ -167,26 +165,20 @@ class _Questions:
     def _groupings(self, reading: Reading) -> list[Column]:
         """The columns that sort people into groups, and are no result or label of their row."""
         rows, found = reading.rows, []
-        used = {adjustment.column for adjustment in reading.adjusted}
-        for column, codes in rows.codes.items() if rows.has_offers else ():
-            if column.role not in ("", "by") or column.header in used or not np.ptp(codes):
-                continue
-            role = unread.likely_role(column.header)
-            if len(column.values) > limits.GROUPS or role in ("weight", "cost", "count"):
-                continue
-            mix = _mix(reading, column, np.zeros_like(codes))
-            lines = reading.table(joint(codes), rows.lines) if self.offers.counted else np.zeros(1)
-            # Results stand after the counts. A column that is crossed with the prices is none.
-            last = column.place > self.offers.counts_end and (lines != lines[..., :1]).any()
-            sorts = unread.groups_buyers(column.header, column.values, mix.side_by_side, bool(last))
+        for column in _unused(reading) if rows.has_offers else ():
+            mix, tally = _mix(reading, column, np.zeros_like(rows.answer)), False
+            if self.offers.counted:
+                # Tallies stand after the counts, and are never evenly crossed with the prices.
+                lines = reading.table(joint(rows.codes[column]), rows.lines)
+                tally = column.place > self.offers.counts_end or unread.names_a_tally(column.header)
+                tally &= bool((lines != lines[:, :1]).any())
+            sorts = unread.groups_buyers(column.header, column.values, mix.side_by_side, tally)
             if column.role or _is_product(column) or (sorts and not mix.records_the_sale):
                 found.append(column)
         return found
 
     def _misleads(self, reading: Reading, column: Column, mix: Mix, tested: int) -> bool:
         """Whether the mix and demand both change with a column, by enough to move the answer."""
-        if unread.labels_prices(column.header) and not column.role:
-            return False
         same_mix, same_demand = mix.p_values(_ranks(column))
         if not column.role and same_mix > _LIKELY / tested:
             return False
@@ -227,6 +219,21 @@ def _weighed(reading: Reading, doubts: list[Doubt], reasons: list[str]) -> Settl
     return Settled(reading, " ".join(reasons), readings if rivals else {})
 
 
+def _unused(reading: Reading) -> list[Column]:
+    """The columns that have no role yet but to name segments, and that can group the rows."""
+    used = {adjustment.column for adjustment in reading.adjusted}
+    return [
+        column
+        for column, codes in reading.rows.codes.items()
+        if column.role in ("", "by") and column.header not in used
+        if len(column.values) <= limits.GROUPS and np.ptp(codes)
+    ]
+
+
+def _named(columns: Sequence[Column]) -> str:
+    return " and ".join(f'"{column.header}"' for column in columns)
+
+
 def _without(columns: Sequence[Column]) -> str:
     """The flags that leave these columns out."""
     if any(column.role for column in columns):
@@ -263,13 +270,16 @@ def _ranks(column: Column) -> list[Ints]:
     return ranks
 
 
-def _has_own_prices(reading: Reading, column: Column) -> bool:
+def _has_own_prices(reading: Reading, column: Column, grouping: bool) -> bool:
     """Whether a column's values were offered at different prices, beyond chance.
 
     Products must only differ in their prices. Any other column must part them into families that
     share none: two that each hold a test, or one that does and others far from it. A variant's
-    name has one price to each value, and so does neither.
+    name has one price to each value, and so does neither. Numbers that are no `grouping`, and may
+    be a row's results, must do both.
     """
+    if not reading.rows.has_offers:
+        return _is_product(column) and bool(np.ptp(reading.rows.codes[column]))
     if unread.is_period(column.header, column.values):
         return False
     offers = reading.table(joint(reading.rows.codes[column]), reading.rows.people)
@@ -282,7 +292,11 @@ def _has_own_prices(reading: Reading, column: Column) -> bool:
     if unread.labels_prices(column.header, column.values) or np.exp(-gaps.sum() / 2) > _CLEARLY:
         return False
     far = (prices[1:] >= _FAR * prices[:-1])[np.diff(family) != 0]
-    return bool((sizes > 1).sum() > 1 or (sizes.max() > 1 and far.any()))
+    tests = np.count_nonzero(sizes > 1)
+    if grouping:
+        return bool(tests > 1 or (tests and far.any()))
+    is_code = not (unread.names_a_result(column.header) or unread.names_a_tally(column.header))
+    return bool(is_code and tests == len(sizes) > 1 and far.all())
 
 
 def _comparable(reading: Reading, even: Reading, mix: Mix) -> bool:

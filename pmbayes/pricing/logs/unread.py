@@ -26,7 +26,10 @@ _PERSON = (
     f"id|(response|case|hh|p|u|anonymous|distinct|device|userpseudo)id|(hashed)?e?mail(address|hash)?"
     f"|({_WHO})(id|no|nr|num|number|key|uuid|guid|hash|name|email|ref|code)?"
 )
-_HOW_MANY = "people|persons|respondents|responses|answers|cases|obs|observations|rows|offers"
+_HOW_MANY = (
+    "people|persons|respondents|participants|households|customers|users|shoppers|responses|answers"
+    "|cases|obs|observations|rows|offers"
+)
 _PLAIN_COUNT = (
     f"n|freq|frequency|tally|cnt|counts|anzahl|((number|num|no|n|count)(of)?)?({_HOW_MANY})"
 )
@@ -55,7 +58,7 @@ _GROUPS = (
     "(region|country|state|city|market|store|shop|site|channel|campaign|cohort|batch|segment)"
     "(id|no|number|name|code)?"
 )
-_RESULTS = f"{_COUNTS}|{_TOTALS}|{_FOLLOW_UP}|.*(rate|revenue|profit|amount|paid|conv|cvr).*"
+_RESULTS = f"{_FOLLOW_UP}|.*(rate|revenue|profit|amount|paid|conv|cvr|refund|return|total).*"
 _CURRENCY = "(.*(?<!con)currency|ccy|curr?|währung|devise|moneda|moeda|valuta)(code|name|symbol)?"
 _CODES = (
     "usd|eur|gbp|jpy|cny|chf|cad|aud|nzd|sek|nok|dkk|isk|pln|czk|huf|bgn|ron|rub|uah|try|ils|aed|sar"
@@ -71,7 +74,7 @@ _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(uary|ruary|ch|il|e
 _WEEKDAY = "(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?"
 _DIGITS = r"(?:[\d\W]|st|nd|rd|th)*"
 _DATES = (
-    r"\d{1,4}([./-]) ?\d\d?\1 ?\d{1,4}",
+    r"\d{1,4}([./-]) ?\d\d?\1 ?\d{1,4}([t, ]+\d\d?( pm)?)?",  # perhaps with its hour
     r"20\d\d([-/][01]\d|[01]\d[0-3]\d|[- ]?[wq]\d\d?)|\d\d?/20\d\d",
     r"(q|week ?|day ?)\d+([- /]\d+)?",
     f"{_DIGITS}(({_WEEKDAY}|{_MONTH}){_DIGITS}){{1,2}}",
@@ -96,6 +99,7 @@ class Unread:
         self, used: Collection[str], *, prices: bool, summed: bool
     ) -> list[tuple[str, str]]:
         """The name of each doubtful column that was not `used`, and the rest of a sentence."""
+        summed &= not any(likely_role(name) == "count" for name in used)
         return [
             (name, doubt)
             for k, name in self.others.items()
@@ -171,18 +175,29 @@ def names_a_currency(header: str) -> bool:
     return any(re.fullmatch(_CODES, word) for word in re.split(r"[\W_]", fold(header)))
 
 
-def groups_buyers(header: str, values: Collection[str], side_by_side: float, last: bool) -> bool:
+def groups_buyers(header: str, values: Collection[str], side_by_side: float, tally: bool) -> bool:
     """Whether a column may sort buyers into groups, and is no result or label of its row.
 
     `side_by_side` is the share of the offers whose value has several prices. Equal numbers may
-    meet at two prices by chance, so they must mostly do so, and not stand `last`, after the counts.
+    meet at two prices by chance, so they must mostly do so, and not be a `tally` of their row.
     """
     name = _key(header)
     if re.fullmatch(_GROUPS, name) or names_products(header) or is_period(header, values):
         return True
     if any(_has_words(value) for value in values):
         return side_by_side > 0 and not re.fullmatch(_FOLLOW_UP, name)
-    return side_by_side > 1 / 2 and not last and not re.fullmatch(_RESULTS, name)
+    return side_by_side > 1 / 2 and not tally and not names_a_result(header)
+
+
+def names_a_result(header: str) -> bool:
+    """Whether a header says that its numbers follow from the sales, as revenue does."""
+    return bool(re.fullmatch(_RESULTS, _key(header)))
+
+
+def names_a_tally(header: str) -> bool:
+    """Whether a header says that its numbers count something, or are weights or costs."""
+    named = re.fullmatch(f"{_COUNTS}|{_TOTALS}", _key(header))
+    return bool(named) or likely_role(header) in ("count", "weight", "cost")
 
 
 def _has_words(value: str) -> bool:
