@@ -73,8 +73,8 @@ def settle(offers: Offers, unit_cost: float, bins: int | None, *, pooled: bool) 
             binned = binned.saying(column, "by", "each {} has an answer of its own")
         flag = "--pooled" if by else " ".join(f'--ignore-column "{x.header}"' for x in products)
         reason = (
-            f"The values of {_named(products)} were offered at different prices, as different products "
-            f"are. If they are all one product, {flag} puts them on one curve."
+            f"The values of {_named(products)} were offered at different prices, as different "
+            f"products are. If they are all one product, {flag} puts them on one curve."
         )
         return Settled(binned, reason, segments=segments, apart=True)
     settled, segments = questions.answer(binned), {}
