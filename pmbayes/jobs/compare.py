@@ -14,6 +14,7 @@ from pmbayes.comparing.fits import Fit
 from pmbayes.compat import inference_data, quiet
 from pmbayes.errors import InputError, listing, unknown
 from pmbayes.loading import bundled, name_of, names_a_file
+from pmbayes.pricing.support import Choice
 from pmbayes.records import Hidden
 from pmbayes.reference import saved
 from pmbayes.results import Result
@@ -113,6 +114,7 @@ def compare(
     """
     seed = limits.seed(seed)
     if isinstance(posterior, Posterior):
+        posterior.require_one_reading(falling=True)
         fitted = _of_one_log(posterior, models, seed, progress)
         counts, warnings = posterior.pair_counts, list(posterior.warnings)
         about = replace(About.after(posterior), actions=posterior.game.playable.actions)
@@ -205,7 +207,8 @@ def _scored(fitted: dict[str, Fit], counts: Floats) -> dict[str, ModelResult]:
         )
         if fit.target.game is not None:
             game = fit.target.subject.game
-            scored[name]["best_action"] = game.actions[int(game.gaps(mean).argmin())]
+            if (best := Choice.of(fit.target.subject, mean[None]).best) is not None:
+                scored[name]["best_action"] = game.actions[best]
             scored[name]["prob_best"] = game.playable.prob_best(fit.p).tolist()
     return scored
 

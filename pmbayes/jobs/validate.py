@@ -31,7 +31,7 @@ from pmbayes.running import Progress, by_name, silent, stream
 from pmbayes.samplers.protocol import Sampler
 from pmbayes.stats import pictures
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance, exit_status
-from pmbayes.targets import variables
+from pmbayes.targets import Posterior, variables
 from pmbayes.targets.given import Given
 from pmbayes.targets.protocol import Target
 from pmbayes.targets.resolve import as_target, order_for
@@ -215,6 +215,8 @@ def validate(
         tolerance=Tolerance(shift, spread),
         cache=cache and seed is not None,  # no later call could ask for the same reference
     )
+    if isinstance(posterior, Posterior):
+        posterior.require_one_reading()
     target = as_target(posterior, data, [*selected, *sorted_by], rename)
     variables.check_known(selected, target.variables)
     options = replace(options, selected=selected or published_variables(target, reference))

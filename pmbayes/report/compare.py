@@ -17,7 +17,7 @@ def document(result: Comparison) -> Document:
     errors = [None, *(model["diff_se"] for model in models[1:])]
     columns: dict[str, Any] = {
         "model": names,
-        "best action": [model.get("best_action") for model in models],
+        "best action": [model.get("best_action", "") for model in models],
         "elpd": [with_error(model["elpd"], model["elpd_se"]) for model in models],
         "difference": map(with_error, [model["elpd_diff"] for model in models], errors),
         "p_loo": [number(model["p_loo"], ".1f") for model in models],
