@@ -318,7 +318,7 @@ def _read(
     stored = {name: readers.read(source, **wanted) for name, source in sources.items()}
     if not any(sampler.kind == "user" for sampler in samplers):
         spec = options.reference
-        is_builtin = isinstance(spec, str) and spec.lower() in (*ENGINES, EXACT)
+        is_builtin = spec is None or (isinstance(spec, str) and spec.lower() in (*ENGINES, EXACT))
         in_reference = [] if is_builtin else [*renames_for(target)]
         in_reference += target.stored.renamed if target.stored else ()
         in_reference += [theirs for theirs, ours in target.rename.items() if theirs == ours]
