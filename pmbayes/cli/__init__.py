@@ -8,7 +8,9 @@ from typing import NoReturn
 
 import click
 
+from pmbayes.advice import without_flags
 from pmbayes.cli.commands import pmbayes
+from pmbayes.cli.output import lacked_flags
 from pmbayes.errors import InputError, SamplerError, describe, trace
 
 
@@ -29,7 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except (InputError, OSError, SamplerError) as error:
         if "--traceback" in words:
             click.echo(trace(error), err=True, nl=False)
-        _fail(str(error), 2 if isinstance(error, InputError | OSError) else 3)
+        message = without_flags(str(error), lacked_flags(pmbayes, parsed[0]))
+        _fail(message, 2 if isinstance(error, InputError | OSError) else 3)
     except (click.Abort, KeyboardInterrupt):
         _fail("interrupted", 130)
     except Exception as error:  # Python would exit with 1, which here means "differs"

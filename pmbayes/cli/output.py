@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 
+from pmbayes.advice import without_flags
 from pmbayes.cli import destination
 from pmbayes.io import files
 from pmbayes.io.folders import Clash
@@ -61,6 +62,15 @@ def working(out: Path | None) -> Iterator[Any]:
         yield show
 
 
+def lacked_flags(program: click.Group, name: str) -> set[str]:
+    """The flags that other commands have, and the command of this `name` does not."""
+    flags = {
+        key: {flag for option in command.params for flag in option.opts if flag.startswith("--")}
+        for key, command in program.commands.items()
+    }
+    return set().union(*flags.values()) - flags.get(name, set()) - {"--traceback"}
+
+
 def check_folder(out: Path | None) -> None:
     """Refuse --figures for a command that will write no report."""
     wanted = click.get_current_context().meta["figures"]
@@ -75,7 +85,10 @@ def finish(result: Any, out: Path | None, as_json: bool, checkpoint: Path | None
     if result.seed is not None and not any(word.startswith("--seed") for word in words):
         words += ["--seed", str(result.seed)]
     inputs = result.inputs | destination.inputs()
-    result, written = replace(result, command=shlex.join(words), inputs=inputs), None
+    lacked = lacked_flags(cast(click.Group, context.find_root().command), str(context.info_name))
+    warnings = [without_flags(warning, lacked) for warning in result.warnings]
+    result = replace(result, command=shlex.join(words), inputs=inputs, warnings=warnings)
+    written = None
     if out is not None and result.verb == "sample" and out.suffix.lower() == ".nc":
         result.save_draws(out)
         written = f"Draws: {out}"

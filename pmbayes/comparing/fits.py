@@ -27,7 +27,8 @@ _KEPT = 2_000  # draws a chain of any other, at which its log-likelihood is work
 class Fit:
     """One model's draws, and what they predict for each observation, or each of `game.pairs`.
 
-    `predicted` holds the 5%, 50% and 95% points of a pair's frequency in a replicate of the log.
+    `least` is each observation's lowest log-likelihood among the draws. `predicted` holds the 5%,
+    50% and 95% points of a pair's frequency in a replicate of the log.
     """
 
     target: Target
@@ -36,6 +37,7 @@ class Fit:
     problems: list[str]
     elpd: Floats
     in_sample: Floats
+    least: Floats
     pareto_k: Floats
     failure: str
     predicted: Floats | None = None
@@ -65,7 +67,7 @@ def of_game(posterior: Posterior, name: str, seed: int, progress: Progress) -> F
     if not on_simplex(p):
         raise InputError(f"model {name}: p must hold a probability for each outcome, and sum to 1")
     plays, rng = np.maximum(observed(posterior)[1], 1), stream(seed, f"replicates {name}")
-    table, failure = np.zeros((6, len(counts))), ""
+    table, failure = np.zeros((7, len(counts))), ""
     for column, row in enumerate(posterior.game.signal):
         chance = np.clip(p @ row, 1e-300, 1)
         elpd, k = 0.0, np.nan
@@ -74,8 +76,9 @@ def of_game(posterior: Posterior, name: str, seed: int, progress: Progress) -> F
             failure = failure or failed
         replicates = rng.binomial(plays[column], chance) / plays[column]
         predicted = np.quantile(replicates, [0.05, 0.5, 0.95])
-        table[:, column] = elpd, np.log(chance.mean()), k, *predicted
-    return Fit(target, p, method, problems, table[0], table[1], table[2], failure, table[3:])
+        table[:, column] = elpd, np.log(chance.mean()), np.log(chance.min()), k, *predicted
+    elpds, in_sample, least, pareto_k = table[:4]
+    return Fit(target, p, method, problems, elpds, in_sample, least, pareto_k, failure, table[4:])
 
 
 def of_model(target: Model, name: str, count: int, seed: int, progress: Progress) -> Fit:
@@ -90,7 +93,8 @@ def of_model(target: Model, name: str, count: int, seed: int, progress: Progress
         raise InputError(f"model {name}: its log-likelihood is not finite at some of its draws")
     elpd, k, failure = _left_out(log_chance, np.fmin.reduce(run.gated_statistics.ess_bulk))
     in_sample = logsumexp(log_chance, axis=(0, 1)) - np.log(p[..., 0].size)
-    return Fit(target, p, "NUTS", run.problems, elpd, in_sample, k, failure)
+    least = log_chance.min(axis=(0, 1))
+    return Fit(target, p, "NUTS", run.problems, elpd, in_sample, least, k, failure)
 
 
 def _left_out(log_chance: Floats, ess: float) -> tuple[Floats, Floats, str]:

@@ -25,7 +25,7 @@ def has(path: Any, suffixes: tuple[str, ...]) -> bool:
 
 def for_draws(path: Any) -> str:
     """The commands that take a file of draws."""
-    return f"diagnose {path}; or with a model, validate MODEL --draws-from {path}"
+    return f"diagnose {path}; or with a model, run validate MODEL --draws-from {path}"
 
 
 def refuse_draws(path: Any, expected: str, suffixes: tuple[str, ...] = BINARY) -> None:

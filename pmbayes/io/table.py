@@ -25,7 +25,7 @@ _ABOVE = "it stands above the header; move the header to the top"
 _QUOTED = "it lies inside a quoted cell; a quote is misplaced or never closed"
 _STRAY = re.compile("[\0\udc80-\udcff]")
 _NUMERIC = re.compile(r"\W*\d[\d.,'’\s]*[^\w\s]?\s*")  # also 1.931,96 and $5 and 12%
-_ENCODING = "not {} text; name its encoding with --encoding, such as cp1252 or utf-16"
+_ENCODING = "not {} text; save it as UTF-8; or name its --encoding, such as cp1252 or utf-16"
 
 Row = Sequence[Any]
 Aside = tuple[int, Row, str]
@@ -198,7 +198,7 @@ class _Search:
         tables = {sheet.name: table for sheet in sheets if (table := self._in_sheet(path, sheet))}
         if len(tables) > 1:
             raise InputError(
-                f"{path}: sheets {listing(tables)} each hold a log; name one with --sheet"
+                f"{path}: sheets {listing(tables)} each hold a log. Keep one; or use --sheet"
             )
         if not tables:
             raise self._failure()

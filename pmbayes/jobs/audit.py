@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pmbayes import limits
+from pmbayes.advice import OF_VALIDATE, without_flags
 from pmbayes.arrays import Floats
 from pmbayes.bandit import experiment, policies
 from pmbayes.bandit.belief import prior_of
@@ -21,6 +22,7 @@ from pmbayes.targets import Prior
 from pmbayes.targets.protocol import About
 from pmbayes.targets.resolve import as_target
 
+_LACKED = (*OF_VALIDATE, "--budget")
 _KEPT = (
     *("verdict", "reason", "approximation", "pareto_k", "acceptance"),
     *("wasserstein", "wasserstein_if_correct", "total_variation", "total_variation_if_correct"),
@@ -85,7 +87,8 @@ def audit(
         trial.play(until)
         target = as_target(trial.belief.posterior())
         for name, assessed in assess(target, ready, {}, Options(seed + until), silent)[1].items():
-            along[name].append({key: getattr(assessed, key, None) for key in _KEPT})
+            row = {key: getattr(assessed, key) for key in _KEPT}
+            along[name].append(row | {"reason": without_flags(assessed.reason, _LACKED)})
     progress("Auditing", len(rounds), len(rounds))
     return Audit(
         about=About.of(game, belief),

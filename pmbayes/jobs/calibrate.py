@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pmbayes import limits
+from pmbayes.advice import OF_VALIDATE, without_flags
 from pmbayes.arrays import Floats
 from pmbayes.calls import recorded
 from pmbayes.cluster import ClusterError, on_cluster
@@ -166,7 +167,8 @@ def calibrate(
         except OutsideSupport as error:
             verdicts[name] = Calibrated(DIFFERS, str(error))
         except (SamplerError, InputError) as error:  # dropping that simulation would bias the ranks
-            verdicts[name] = Calibrated(INCONCLUSIVE, f"No draws: {error}", traceback=trace(error))
+            reason = without_flags(f"No draws: {error}", (*OF_VALIDATE, "--budget"))
+            verdicts[name] = Calibrated(INCONCLUSIVE, reason, traceback=trace(error))
         if verdicts[name].verdict == DIFFERS and sampler.kind == "user" and not plan.target.game:
             warnings.append(
                 f"The data change in every simulation. If {name} does not read them from the model "

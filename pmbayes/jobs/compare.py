@@ -56,15 +56,21 @@ class Comparison(Result):
     Attributes
     ----------
     models : dict from each name to its `elpd`, `elpd_se`, `p_loo`, stacking `weight`, `rank`, ...
+    best : str or None
+        The model that ranks first, or None if the ranking cannot be trusted.
+    reason : str
+        Which of those it is, and why.
     """
 
     models: dict[str, ModelResult]
+    best: str | None
+    reason: str
     fitted: Hidden[dict[str, Fit]]
 
     @property
     def exit_status(self) -> int:
-        """3 if some model's NUTS run is unhealthy."""
-        return 3 if any(model["problems"] for model in self.models.values()) else 0
+        """3 if the ranking cannot be trusted."""
+        return 3 if self.best is None else 0
 
     def frequencies(self) -> tuple[list[str], Floats, dict[str, Floats]]:
         """The pairs that tell something, how often each was seen, and what each model predicts."""
@@ -128,7 +134,16 @@ def compare(
         about = About(listing(specs), observations=count)
     scored = _scored(fitted, counts)
     warnings += _cautions(fitted, scored, counts)
-    return Comparison(about=about, seed=seed, warnings=warnings, models=scored, fitted=fitted)
+    best, reason = _best(fitted, counts)
+    return Comparison(
+        about=about,
+        seed=seed,
+        warnings=warnings,
+        models=scored,
+        best=best,
+        reason=reason,
+        fitted=fitted,
+    )
 
 
 def _named(models: Any) -> dict[str, Any]:
@@ -211,6 +226,31 @@ def _scored(fitted: dict[str, Fit], counts: Floats) -> dict[str, ModelResult]:
                 scored[name]["best_action"] = game.actions[best]
             scored[name]["prob_best"] = game.playable.prob_best(fit.p).tolist()
     return scored
+
+
+def _best(fitted: dict[str, Fit], counts: Floats) -> tuple[str | None, str]:
+    """The model that ranks first, unless a poor estimate may be why; and a sentence that says so.
+
+    Where Pareto k is high, PSIS flatters a model. So the leader must keep its lead when each such
+    observation counts at its lowest log-likelihood among the draws.
+    """
+    if unhealthy := [name for name, fit in fitted.items() if fit.problems]:
+        return None, (
+            f"No model is ranked first, since the NUTS run of {listing(unhealthy)} is unhealthy. "
+            "Reparametrise it, or leave it out."
+        )
+    first, *rest = sorted(fitted, key=lambda name: -counts @ fitted[name].elpd)
+    leader = fitted[first]
+    unreliable = leader.pareto_k > loo.PARETO_K
+    at_worst = counts @ np.where(unreliable, leader.least, leader.elpd)
+    if rest and at_worst < counts @ fitted[rest[0]].elpd:
+        return None, (
+            f"No model is ranked first: {first} leads {rest[0]} only through "
+            f"{counts[unreliable].sum():,.0f} observations whose Pareto k-hat is over "
+            f"{loo.PARETO_K}. Integrate out any parameter that one observation has to itself, or "
+            "refit without each of those observations."
+        )
+    return first, f"Ranked first: {first}."
 
 
 def _cautions(

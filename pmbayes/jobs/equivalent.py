@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pmbayes import limits
+from pmbayes.advice import OF_VALIDATE, without_flags
 from pmbayes.calls import recorded
 from pmbayes.comparing import pairing
 from pmbayes.comparing.difference import Difference
@@ -117,6 +118,7 @@ def equivalent(
     else:
         assert common is not None
         answer = _by_densities(*common, tolerance, seed, progress)
+    answer["reason"] = without_flags(answer["reason"], set(OF_VALIDATE) - {"--rename"})
     about = About(" and ".join(names))
     return Equivalence(about=about, models=names, tolerance=tolerance, seed=seed, **answer)
 

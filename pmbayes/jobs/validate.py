@@ -251,7 +251,7 @@ def validate(
     return Validation(
         about=target.about,
         seed=options.seed,
-        warnings=[*target.warnings, *_cautions(judge, reference, specs), *notes],
+        warnings=[*target.warnings, *_cautions(judge), *notes],
         variables=judge.names.tolist(),
         reference=judge.reference.changed(
             prob_best=target.game and target.game.prob_best(judge.reference.p)
@@ -348,12 +348,9 @@ def _with_files(assessed: dict[str, Assessment]) -> dict[str, Assessment]:
     return assessed
 
 
-def _cautions(judge: Judge, reference: Any, specs: dict[str, Any]) -> Iterator[str]:
+def _cautions(judge: Judge) -> Iterator[str]:
     """What a reader must know of the reference, beyond its health."""
     target = judge.target
-    for name, spec in specs.items():
-        if judge.reference.trusted and (spec is reference or spec == str(reference)):
-            yield f"{name} also drew the reference, so its verdict rests on your trust in it alone."
     unsorted = [
         variable.name
         for variable in target.variables

@@ -11,7 +11,7 @@ from pmbayes.judging import diagnosis
 from pmbayes.judging.decision import Case, Verdict, decide
 from pmbayes.judging.judge import Judge
 from pmbayes.judging.regret import NoRegret, Regret
-from pmbayes.records import Hidden, Merged, Omitted, Record, unpack
+from pmbayes.records import Filled, Hidden, Omitted, Record, unpack
 from pmbayes.reference.health import Problem
 from pmbayes.samplers.chains import Chains
 from pmbayes.stats import distances
@@ -55,13 +55,13 @@ class Assessment(Verdict, Record):
     extra: list[str] = field(default_factory=list)
     diagnosis: list[Problem] = field(default_factory=list)
     ess: float | None = None
-    statistics: Merged[ChainStatistics | None] = None
-    distances: Merged[Distances | None] = None
+    statistics: Filled[ChainStatistics | None] = None
+    distances: Filled[Distances | None] = None
     prob_best: Omitted[Floats | None] = None
     extra_loss: Omitted[float | None] = None
     pareto_k: float | None = None
     importance_ess: float | None = None
-    run: Merged[Chains | None] = None
+    run: Filled[Chains | None] = None
     ess_per_second: Omitted[float | None] = None
     ess_per_gradient: Omitted[float | None] = None
     own_density_verdict: Omitted[str | None] = None

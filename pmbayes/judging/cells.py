@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from pmbayes import limits
+from pmbayes.advice import without_flags
 from pmbayes.errors import InputError, SamplerError
 from pmbayes.io import files
 from pmbayes.judging import assessment
@@ -23,6 +24,9 @@ from pmbayes.stats.verdict import INCONCLUSIVE
 from pmbayes.targets import variables
 from pmbayes.targets.resolve import as_target
 from pmbayes.workers import Here, Lost, Worker
+
+# A suite's --reference takes no reference of the user's own, but it does take "pymc".
+_LACKED = ("--var", "--sort", "--rename", "--budget", "--reference FILE")
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,8 @@ class Batch:
             if row is None:
                 key, row = None, {"verdict": INCONCLUSIVE, "reason": f"No draws: {failure}"}
             row = {"problem": self.problem, "sampler": run.sampler, **row}
-            yield key, replace(Cell(**row), draws=run.draws, repeat=run.repeat)
+            reason = without_flags(row["reason"], _LACKED)
+            yield key, replace(Cell(**row), reason=reason, draws=run.draws, repeat=run.repeat)
 
     def _key(self, run: Run, identity: object) -> str:
         """A first repeat has the key of a suite without repeats, so stored cells stay known."""

@@ -33,6 +33,7 @@ _TWO_READINGS = (
     "The columns' indices could be labels or places, and the draws differ under only one of the "
     "two readings. Write places as p.1, p.2, ..., or use labels that are not numbers."
 )
+_DREW_IT = "This sampler drew the reference too, so agreeing with it proves nothing."
 _ITS_OWN = (
     "The reference is drawn by exact too, so agreeing with it proves nothing. Use --reference pymc."
 )
@@ -102,6 +103,8 @@ class Judge:
         blocker = self._lacking(given) or case.blocker
         if given.by_exact and self.reference.engine == EXACT:
             blocker = blocker or _ITS_OWN
+        if given.by_reference:
+            blocker = blocker or _DREW_IT
         remarks = (
             [f"The sampler recorded {given.divergences:,} divergences."]
             if given.divergences

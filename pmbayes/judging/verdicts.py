@@ -10,6 +10,7 @@ from pmbayes.errors import InputError, SamplerError
 from pmbayes.judging import assessment
 from pmbayes.judging.assessment import Assessment
 from pmbayes.judging.judge import Judge
+from pmbayes.loading import names_a_file, user_function
 from pmbayes.reference.leads import followed
 from pmbayes.reference.obtain import obtain
 from pmbayes.reference.run import EXACT
@@ -90,6 +91,10 @@ def drawn(target: Target, sampler: Sampler, options: Options) -> Chains:
     )
     by_exact = sampler.kind == EXACT or (target.game is not None and registry.is_exact(sampler))
     given = replace(run.given, independent=sampler.independent, by_exact=by_exact)
+    reference = options.reference
+    if isinstance(reference, str) and names_a_file(reference):
+        reference = user_function(reference)
+    given = replace(given, by_reference=sampler.function is reference)
     if sampler.approximation and sampler.kind != "smc":  # more particles do bring SMC closer
         given = replace(given, approximation=sampler.kind)
     return replace(run, given=given.in_order(target.order))

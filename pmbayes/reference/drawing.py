@@ -85,7 +85,7 @@ def _nuts(target: Target, chains: int, draws: int, rng: np.random.Generator) -> 
     if not reference.healthy:
         raise SamplerError(
             f"NUTS found no healthy draws under this prior: {'; '.join(reference.problems)}. Try "
-            "a heavier --prior, or for prices fewer of them with --bins"
+            "a heavier prior; or for prices, fewer of them with --bins"
         )
     flat = reference.p.reshape(-1, reference.p.shape[-1])
     parts = iter(

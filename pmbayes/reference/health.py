@@ -127,7 +127,7 @@ def _disagreements(
         how = f"sort by the whole list {listed}" if sorted_by else f"add --sort {listed}"
         remedy = (
             "The labels are exchanged: the chains agree once the components are sorted. If they "
-            f"mean nothing, {how}, or order them in the model"
+            f"mean nothing, order them in the model; or {how}"
         )
         yield problem(left & np.isin(roots, exchanged), remedy, "label_switching")
     if mirrored.any():

@@ -23,7 +23,10 @@ _LEAST_SHARE = 0.1  # of the draws, that even the lightest mode's run makes
 _LEAST_ESS = 400  # within each mode
 _LEAST_DRAWS = 100  # below which a mode cannot be weighed at all
 _LARGEST_ERROR = 0.1  # of a log mass; past it, the estimate of the error is itself in doubt
-REMEDY = "Give your own with --reference. If the modes are a symmetry, use --sort or a constraint"
+REMEDY = (
+    "If the modes are a symmetry, remove it by a constraint; or order the components with --sort. "
+    "You can give a reference of your own with --reference FILE"
+)
 
 
 @dataclass(frozen=True, eq=False)

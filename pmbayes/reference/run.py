@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pmbayes.advice import without_flags
 from pmbayes.arrays import Bools, Floats, Ints, frozen
 from pmbayes.reference import health
 from pmbayes.reference.allowance import NutsStoppedError
@@ -23,7 +24,7 @@ _REPORTED = (
     *("divergences", "settings", "attempts", "seconds", "ess_per_second", "reused", "diagnosis"),
 )
 _OF_NUTS = ("chains_apart", "ess", "divergences", "efmi")  # problems that another sampler may lack
-_OWN = " Or give a reference of your own with --reference."
+_OWN = " Or give a reference of your own with --reference FILE."
 _DENSE = 150  # columns
 _ATTEMPTS = 4
 _SHORT = 2_500  # draws a chain
@@ -209,7 +210,8 @@ class Reference:
             return ""
         first = self.diagnosis[0]
         own = _OWN if first.kind in _OF_NUTS and self.engine != GIVEN else ""
-        return f"{first.remedy}.{own}"
+        given = {"--sort": self.sorted_by, "--reference": self.source}
+        return without_flags(f"{first.remedy}.{own}", [flag for flag in given if given[flag]])
 
     @property
     def healthy(self) -> bool:

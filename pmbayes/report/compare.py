@@ -43,7 +43,7 @@ def document(result: Comparison) -> Document:
             "predictive",
         ),
     ]
-    lead = [f"Ranked first: {ranked[0][0]}."]
+    lead = [result.reason]
     return Document(
         f"Model comparison: {result.about.game}", about(result.about), lead, (), table, sections
     )

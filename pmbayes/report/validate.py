@@ -221,14 +221,12 @@ def _lines(own: Assessment) -> list[str]:
 
 
 def _number(key: str, form: str = ".3g") -> _Column:
-    """The column for one of a sampler's JSON keys, which some may lack."""
-    return lambda own: number(getattr(own, key, None), form)
+    """The column for one of a sampler's JSON keys."""
+    return lambda own: number(getattr(own, key), form)
 
 
 def _distance(key: str, form: str = ".3f") -> _Column:
-    return lambda own: beside(
-        getattr(own, key, None), getattr(own, f"{key}_if_correct", None), form
-    )
+    return lambda own: beside(getattr(own, key), getattr(own, f"{key}_if_correct"), form)
 
 
 def _cut(own: Assessment) -> str:
@@ -255,7 +253,7 @@ def _proposals(samplers: dict[str, Assessment]) -> Table | None:
         return number(getattr(own.run and own.run.rejections, why, None), ",")
 
     columns: dict[str, _Column] = {
-        "method": lambda own: getattr(own, "method", "") or NOTHING,
+        "method": lambda own: own.method or NOTHING,
         "acceptance": _number("acceptance"),
         "outside": lambda own: rejected(own, "outside_simplex"),
         "failed ratio": lambda own: rejected(own, "ratio_test"),

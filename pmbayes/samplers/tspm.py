@@ -163,7 +163,7 @@ def sample(
         raise SamplerError(f"{name}: {SINGULAR}")
     tables = (factor, mean, game.signal, row_starts(game.pairs), counts, threshold)
     envelope = rejection.Envelope("Gaussian proposal", fill, tables, math.nan, proposal_cost(size))
-    advice = "Use exact, or raise --budget."
+    advice = "Use exact; or raise --budget."
     chain = rejection.run(envelope, (draws, size), rng, budget, name, advice)
     if threshold == 1:
         return chain

@@ -36,6 +36,7 @@ class Given:
     steps : those of `STATISTICS` that the sampler recorded, each as (chain, draw)
     independent : whether they are known to be, given the sampler's fit
     by_exact : whether our own `exact` drew them
+    by_reference : whether the user's function that drew the reference did
     unread : the variables that the source names, but whose values were not read
     approximation : the method, such as "advi", if each "chain" is one run of an approximate fit
     """
@@ -49,6 +50,7 @@ class Given:
     steps: Mapping[str, np.ndarray] = field(default_factory=dict)
     independent: bool = False
     by_exact: bool = False
+    by_reference: bool = False
     unread: tuple[str, ...] = ()
     approximation: str = ""
 

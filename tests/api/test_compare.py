@@ -123,3 +123,15 @@ def test_a_failure_inside_psis_is_a_message(monkeypatch):
     result = pb.compare(posterior, ["multinomial"], seed=1)
     assert "PSIS failed (ValueError: All tail values" in result.warnings[1]
     assert result.models["multinomial"]["elpd"] == pytest.approx(sound, abs=0.01)
+
+
+def test_a_lead_that_rests_on_unreliable_estimates_names_no_best_model():
+    """Each price was offered once, so under a very light prior leaving it out changes all."""
+    game = pb.games.dp_easy(4)
+    posterior = pb.Posterior(game, [[1, 0], [1, 0], [0, 1], [0, 1]])
+    result = pb.compare(posterior, ["dirichlet:0.02", "dirichlet:1"], seed=1)
+    assert result.models["dirichlet:0.02"]["rank"] == 0  # PSIS flatters it
+    assert (result.best, result.exit_status) == (None, 3)
+    assert "only through" in result.reason
+    plenty = pb.Posterior(game, 50 * posterior.counts + 5 * game.shows)
+    assert pb.compare(plenty, ["dirichlet:1", "dirichlet:500"], seed=1).best == "dirichlet:1"

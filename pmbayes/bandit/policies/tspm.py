@@ -74,7 +74,7 @@ class TspmThompson(Thompson):
         if self._threshold < 1:  # nothing else draws from min(G, F/R)
             raise BudgetError(
                 f"no proposal was accepted in {self._budget:,} (acceptance rate under "
-                f"{3 / self._budget:.1g}). Use exact, a longer --warmup or a larger --budget."
+                f"{3 / self._budget:.1g}). Use exact; or a longer --warmup or a larger --budget."
             )
         posterior = belief.posterior()
         assert isinstance(posterior, Posterior)

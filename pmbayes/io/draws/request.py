@@ -124,12 +124,12 @@ def check_size(name: str, draws: int, columns: int) -> None:
     if columns > limits.VARIABLES:
         raise InputError(
             f"{name}: {columns:,} columns, over the limit of {limits.VARIABLES:,}; "
-            "choose variables with --var"
+            "choose fewer variables with --var"
         )
     if draws > (most := min(limits.DRAWS, limits.JUDGED_VALUES // max(columns, 1))):
         raise InputError(
             f"{name}: {draws:,} draws, over the limit of {most:,} for {columns:,} columns; "
-            "thin the draws, or choose variables with --var"
+            "thin the draws; or choose fewer variables with --var"
         )
 
 
