@@ -95,8 +95,6 @@ def drawn(target: Target, sampler: Sampler, options: Options) -> Chains:
     if isinstance(reference, str) and names_a_file(reference):
         reference = user_function(reference)
     given = replace(given, by_reference=sampler.function is reference)
-    if sampler.approximation and sampler.kind != "smc":  # more particles do bring SMC closer
-        given = replace(given, approximation=sampler.kind)
     return replace(run, given=given.in_order(target.order))
 
 

@@ -81,7 +81,7 @@ class Chains:
         recorded = [key for key in read[0].steps if all(key in given.steps for given in read)]
         steps = {key: np.concatenate([given.steps[key] for given in read]) for key in recorded}
         given = replace(read[0], p=p, importance_ess=sum(filter(None, sizes)) or None, steps=steps)
-        if sampler.approximation:
+        if sampler.approximation and sampler.kind != "smc":  # more particles do bring SMC closer
             given = replace(given, approximation=sampler.kind)
         return cls(
             given,
