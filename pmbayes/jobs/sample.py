@@ -257,6 +257,7 @@ def _segment(summary: Summary) -> Segment:
         summary.drawn.exact if summary.drawn else None,
         summary.best_action,
         summary.prob_best,
+        summary.next_batch,
         summary.pricing,
         summary.chance,
         summary.worth_testing,

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from pmbayes.arrays import Floats
+from pmbayes.arrays import Floats, Ints
 from pmbayes.games import Game
 from pmbayes.pricing.demand import Pricing, demand_draws
 from pmbayes.pricing.logs.intervals import Read
@@ -20,6 +20,7 @@ class Segment:
     exact: bool | None
     best_action: str | None
     prob_best: Floats | None
+    next_batch: Ints | None
     pricing: Merged[Pricing | None]
     chance: float | None  # that `best_action` is the best, but for any prices `worth_testing`
     worth_testing: Omitted[list[str] | None]

@@ -58,4 +58,7 @@ def _shown(posterior: Posterior) -> Floats:
         share[(sales == 0) | sparse(sales.astype(float))] = 0
     else:
         share = demand_draws(game, turnbull(posterior))[0]
+        lowest = np.bincount(game.signal.argmax(axis=1), posterior.pair_counts, len(share) + 1)
+        buyers = lowest[:0:-1].cumsum()[::-1]  # who are known to pay each price
+        share[sparse(buyers)] = 0
     return -game.playable.loss[:, -1] * share

@@ -303,6 +303,11 @@ def test_counts_under_an_unknown_name_give_both_readings(read):
     assert found.readings['--count-column "ticks"'].best_action == "10"
 
 
+def test_a_count_with_a_bad_cell_is_refused_and_not_passed_over(read):
+    with pytest.raises(pb.InputError, match=r'column "n".*"n/a".*--ignore-column'):
+        read(TABLE.format("n").replace("95", "n/a"))
+
+
 def test_a_row_number_is_no_count(read):
     assert read("n,price,bought\n1,5,yes\n2,5,no\n3,9,yes\n4,9,no\n").read.people == 4
 
@@ -389,6 +394,13 @@ def test_a_price_that_leads_through_the_prior_is_only_worth_testing(read, far):
     assert (found.best_action, found.worth_testing) == ("29", ["290"])
     assert found.chance > 0.99 and found.next_batch.argmax() == 3
     assert summary(read(text, pooled=True)).best_action == "290"
+
+
+def test_one_lucky_sale_is_no_support_where_people_count_once():
+    far = pandas.DataFrame({"user": list("abcdef"), "price": 900, "bought": [1, 0, 0, 0, 0, 0]})
+    log = pandas.concat([returning("user").drop_duplicates("user", keep="last"), far, far])
+    found = summary(pb.Posterior.from_offers(log))
+    assert (found.layout, found.best_action, found.worth_testing) == ("stacked", "20", ["900"])
 
 
 def test_a_log_without_a_sale_supports_no_price(read):

@@ -78,10 +78,17 @@ def _counts(offers: Offers, reading: Reading, columns: list[Column]) -> Found:
         distinct = rows.lines.sum() == len(rows.answers) > 1
         if likely not in ("count", "") or not (likely or distinct or _paired(rows)):
             continue
+        tabular = rows.lines.mean() < 1.5 and (distinct or abs(rows.sold.mean() - 0.5) < 0.2)
+        clear = bool(likely and (tabular or len(rows.answer) <= 2 * len(rows.prices)))
         try:
             parse = partial(whole_count, point_is_decimal=offers.point_is_decimal)
             counts = np.array([parse(cell) for cell in column.cells], float)
-        except InputError:
+        except InputError as error:
+            if clear and np.isfinite(_numbers(offers, column)).mean() >= 0.5:
+                raise InputError(
+                    f'{offers.name}, column "{column.header}": {error}. Correct it, or leave it '
+                    f'out with --ignore-column "{column.header}"'
+                ) from None
             continue
         numbers_the_rows = len(counts) == rows.lines.sum() and (np.diff(counts) == 1).all()
         if numbers_the_rows or (counts == 1).all() or unread.is_period(column.header, ()):
@@ -90,11 +97,10 @@ def _counts(offers: Offers, reading: Reading, columns: list[Column]) -> Found:
             len(counts) <= len(rows.answer) / 2 or not _varies_in_pairs(rows, column)
         ):
             continue
-        tabular = rows.lines.mean() < 1.5 and (distinct or abs(rows.sold.mean() - 0.5) < 0.2)
         apply = partial(Reading.with_count, column=column, counts=counts)
         flag = f'--count-column "{column.header}"'
         doubt = Doubt(column, "may say how many people each row stands for", flag, apply)
-        yield doubt, bool(likely and (tabular or len(rows.answer) <= 2 * len(rows.prices)))
+        yield doubt, clear
 
 
 def _paired(rows: Rows) -> bool:

@@ -49,7 +49,7 @@ def _day(hour: str) -> str:
 @lru_cache(limits.GROUPS)
 def _value(cell: str) -> str:
     stamp = _UNIX_TIME.fullmatch(cell)
-    return str(np.datetime64(int(stamp[1]) // _DAY, "D")) if stamp else fold(cell)
+    return str(np.datetime64(int(stamp[1]) // _DAY, "D")) if stamp else fold(cell).removesuffix(".")
 
 
 def hour_of(cell: object) -> str:
