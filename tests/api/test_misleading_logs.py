@@ -168,6 +168,7 @@ def test_a_stacked_log_is_checked_by_its_first_offers():
     assert roles(found) == {"who": "id", "wave": "within"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("traits", [["period"], ["segment"], ["person"], ["cost"]])
 def test_troubled_shops_are_seldom_misled_and_often_by_the_plain_reading(traits):
     size = 50
