@@ -142,6 +142,14 @@ def test_a_measurement_is_asked_by_its_first_figures():
     assert misleading.headline(pb.Posterior.from_offers(log, within="income"), rng())[0] == 20
 
 
+def test_a_measured_result_in_long_totals_is_no_grouping():
+    random = rng()
+    log = pandas.DataFrame({"price": np.tile([10, 12], 150), "visitors": 2000})
+    log["orders"] = random.binomial(2000, np.repeat(random.uniform(0.05, 0.3, 150), 2))
+    found = pb.Posterior.from_offers(log.assign(takings=log.price**3 * log.orders / 7))
+    assert (found.read.undecided, roles(found)) == (None, {})
+
+
 @pytest.mark.parametrize("header", ["variant", "size", "cost center", "customer", "n"])
 def test_no_header_excuses_a_column_that_is_crossed_with_the_prices(read, header):
     text = RAMP.replace("day", header).replace("Mon", "1").replace("Tue", "2")

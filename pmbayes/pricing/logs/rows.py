@@ -66,7 +66,13 @@ def whole_part_of(cell: object) -> str:
 def magnitude_of(cell: object) -> str:
     """The value of a measurement, such as an income: its first two figures."""
     value = real(cell)
-    return "" if value is None else f"{value:.2g}"
+    return "" if value is None else _spelled(f"{value:.2g}")
+
+
+@lru_cache(limits.GROUPS)
+def _spelled(number: str) -> str:
+    """A number without an exponent, whose letter would pass for a word."""
+    return label(float(number))
 
 
 def spelling_of(cell: object) -> str:
