@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from pmbayes.samplers import pymc_fits
-from pmbayes.samplers.protocol import Draws
-from pmbayes.targets import Posterior
-from pmbayes.targets.game import GameTarget
+from pmbayes.backends.pymc import fits
+from pmbayes.checking.sampler import Draws
+from pmbayes.monitoring.posteriors import Posterior
+from pmbayes.monitoring.targets import GameTarget
 
-STEPS, RATES = pymc_fits.STEPS, pymc_fits.RATES
+STEPS, RATES = fits.STEPS, fits.RATES
 
 
 def sample(posterior: Posterior, draws: int, rng: np.random.Generator) -> Draws:
     """Fit from the start, and draw. Each call is a fit of its own."""
-    return pymc_fits.advi(GameTarget(posterior), draws, rng)
+    return fits.advi(GameTarget(posterior), draws, rng)

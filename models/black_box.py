@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Op
 
-from pmbayes.targets.densities.functions import Density
+from pmbayes.backends.functions.density import Density
 
 
 class LogDensity(Op):

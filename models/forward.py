@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes.arrays import Floats, Ints
-from pmbayes.games import Game
-from pmbayes.samplers import exact
-from pmbayes.targets import Posterior, Prior
+from pmbayes.base.arrays import Floats, Ints
+from pmbayes.monitoring.games import Game
+from pmbayes.monitoring.posteriors import Posterior, Prior
+from pmbayes.monitoring.samplers import exact
 
 
 def prior(alpha: Floats, precision: Floats, rng: np.random.Generator, size: Any) -> Floats:

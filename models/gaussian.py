@@ -7,8 +7,8 @@ the action's observed frequencies.
 import numpy as np
 import pymc as pm
 
-from pmbayes.games import Game
-from pmbayes.targets import Posterior
+from pmbayes.monitoring.games import Game
+from pmbayes.monitoring.posteriors import Posterior
 
 from . import multinomial
 

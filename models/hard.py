@@ -5,7 +5,7 @@ import pymc as pm
 from scipy import stats
 from scipy.fft import dct
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 
 Rng = np.random.Generator
 Exact = dict[str, Floats]

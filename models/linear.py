@@ -3,8 +3,8 @@
 import numpy as np
 import pymc as pm
 
-from pmbayes.games import LinearGame
-from pmbayes.targets import LinearPosterior
+from pmbayes.monitoring.games import LinearGame
+from pmbayes.monitoring.posteriors import LinearPosterior
 
 
 def build(game: LinearGame) -> pm.Model:

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from pmbayes.games import Game
-from pmbayes.targets import Posterior
-from pmbayes.targets.priors import OwnPrior
-from pmbayes.targets.program import copied
+from pmbayes.backends.pymc.program import copied
+from pmbayes.monitoring.games import Game
+from pmbayes.monitoring.posteriors import Posterior
+from pmbayes.monitoring.posteriors.priors import OwnPrior
 
 from . import forward
 

@@ -13,9 +13,9 @@ model serves both, for every game with as many outcomes.
 import numpy as np
 import pymc as pm
 
-from pmbayes.arrays import Floats
-from pmbayes.targets import Posterior
-from pmbayes.targets.tree import paths, stretch
+from pmbayes.base.arrays import Floats
+from pmbayes.monitoring.posteriors import Posterior
+from pmbayes.monitoring.posteriors.tree import paths, stretch
 
 from . import gaussian, multinomial
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from pmbayes.errors import InputError
-from pmbayes.games import Game
+from pmbayes.base.errors import InputError
+from pmbayes.monitoring.games import Game
 
 
 def lognormal(game: Game) -> pm.Model:

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from pmbayes import limits
+from pmbayes.base import limits
+from pmbayes.base.seeds import stream
+from pmbayes.checking import invariance
 from pmbayes.io import draws
-from pmbayes.jobs.equivalent import Equivalence, equivalent
-from pmbayes.jobs.validate import Validation, validate
-from pmbayes.judging import invariance
-from pmbayes.running import stream
 from pmbayes.stats.verdict import MATCH
-from pmbayes.targets.resolve import as_target
+from pmbayes.workflows.equivalent import Equivalence, equivalent
+from pmbayes.workflows.resolve import as_target
+from pmbayes.workflows.validate import Validation, validate
 
 __all__ = ["assert_equivalent", "assert_invariant", "assert_matches_posterior"]
 

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 import pmbayes as pb
 from pmbayes.cli import main
-from pmbayes.targets import game
+from pmbayes.monitoring import targets
 
 settings.register_profile(
     "seeded",
@@ -54,10 +54,10 @@ def compilations(monkeypatch):
         return compile_model(model, **options)
 
     monkeypatch.setattr(nutpie, "compile_pymc_model", counted)
-    remembered = game._PROGRAMS.copy()
-    game._PROGRAMS.clear()
+    remembered = targets._PROGRAMS.copy()
+    targets._PROGRAMS.clear()
     yield models
-    game._PROGRAMS.update(remembered)
+    targets._PROGRAMS.update(remembered)
 
 
 @dataclass

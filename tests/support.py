@@ -16,12 +16,12 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 import pmbayes as pb
-from pmbayes.judging.judge import Judge
-from pmbayes.reference.run import Reference, Settings
+from pmbayes.checking.judging.judge import Judge
+from pmbayes.checking.reference.run import Reference, Settings
+from pmbayes.io.draws.trace import Given
 from pmbayes.stats.ess import effective_size
 from pmbayes.stats.verdict import Tolerance
-from pmbayes.targets.given import Given
-from pmbayes.targets.resolve import as_target
+from pmbayes.workflows.resolve import as_target
 from validation import common
 
 ROOT = Path(__file__).parent.parent

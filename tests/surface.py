@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 import pmbayes as pb
+from pmbayes.base.records import Record
 from pmbayes.cli.commands import pmbayes as commands
-from pmbayes.records import Record
 from tests.support import INPUTS
 
 MODELS = ("advi", "gaussian", "linear", "multinomial", "valuations")

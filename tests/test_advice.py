@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pmbayes as pb
-from pmbayes.advice import without_flags
+from pmbayes.base.advice import without_flags
 from pmbayes.cli.commands import pmbayes as program
 from tests.support import ROOT
 

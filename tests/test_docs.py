@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import pmbayes as pb
-from pmbayes import limits
+from pmbayes.base import limits
 from tests.support import ROOT, needs_stan
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import pmbayes as pb
-from pmbayes.reference.obtain import obtain
-from pmbayes.targets.resolve import as_target
+from pmbayes.checking.reference.obtain import obtain
+from pmbayes.workflows.resolve import as_target
 from tests.support import ROOT
 
 STORED = ROOT / "tests" / "stored" / "1"

@@ -3,7 +3,7 @@
 import numpy as np
 
 import pmbayes as pb
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 from validation import common
 
 

@@ -6,7 +6,7 @@ It shares no code with the library, so the tests also use it as a second opinion
 import numpy as np
 
 import pmbayes as pb
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 
 PRECISION, BUDGET = 0.001, 10_000_000
 

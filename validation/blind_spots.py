@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 
 Rng = np.random.Generator
 Draws = dict[str, Any]

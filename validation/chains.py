@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import softmax
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 
 Rng = np.random.Generator
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import pmbayes as pb
-from pmbayes.problems import PROBLEMS
+from pmbayes.monitoring.problems import PROBLEMS
 
 ROOT = Path(__file__).parent
 CASES, case = sorted(PROBLEMS), pb.load_problem

@@ -6,9 +6,9 @@ import numpy as np
 import pandas
 
 import pmbayes as pb
-from pmbayes.arrays import Floats
-from pmbayes.pricing.demand import Band, demand_draws
-from pmbayes.samplers import exact
+from pmbayes.base.arrays import Floats
+from pmbayes.monitoring.pricing.demand import Band, demand_draws
+from pmbayes.monitoring.samplers import exact
 from validation import common
 
 # The chance of a sale, from the lowest price at 0 to the highest at 1.

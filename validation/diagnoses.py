@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from scipy.special import ndtr, softmax, stdtrit
 
 import pmbayes as pb
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 from validation import common
 
 CHAINS, DRAWS, BURN = 4, 1_000, 300

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pmbayes as pb
-from pmbayes.targets.resolve import as_model
+from pmbayes.workflows.resolve import as_model
 from validation import common, ports
 
 

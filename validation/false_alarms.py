@@ -8,17 +8,17 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from pmbayes.base.seeds import stream
 from threadpoolctl import threadpool_limits
 
-from pmbayes.judging.judge import Judge
-from pmbayes.reference import pymc_engine
-from pmbayes.reference.engine import Settings
-from pmbayes.reference.run import Reference
-from pmbayes.running import stream
-from pmbayes.samplers import exact, mcmc
+from pmbayes.backends.pymc import engine
+from pmbayes.checking.engine import Settings
+from pmbayes.checking.judging.judge import Judge
+from pmbayes.checking.reference.run import Reference
+from pmbayes.io.draws.trace import Given
+from pmbayes.monitoring.samplers import exact, mcmc
 from pmbayes.stats.verdict import Tolerance
-from pmbayes.targets.given import Given
-from pmbayes.targets.resolve import as_target
+from pmbayes.workflows.resolve import as_target
 from validation import chains, common
 from validation.chains import Rng
 
@@ -47,7 +47,7 @@ def nuts_on_a_model() -> Any:
 
     with pm.Model() as model:
         pm.Gamma("x", 3, 1, shape=3)
-    return pymc_engine.engine(as_target(model))
+    return engine.engine(as_target(model))
 
 
 def nuts(engine: Any, rng: Rng) -> Any:

@@ -7,8 +7,8 @@ from scipy.optimize import brentq
 from scipy.stats import skew
 
 import pmbayes as pb
-from pmbayes.arrays import Floats
-from pmbayes.samplers import exact
+from pmbayes.base.arrays import Floats
+from pmbayes.monitoring.samplers import exact
 
 Source = Callable[[int, np.random.Generator], Floats]
 CORRECT = ("correct, independent", "correct, autocorrelation 0.9", "correct, moved particles")

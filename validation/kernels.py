@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import pmbayes as pb
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 from pmbayes.testing import assert_invariant
 from validation import common
 

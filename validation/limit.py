@@ -11,9 +11,9 @@ from scipy.special import betaln, roots_sh_legendre
 from scipy.stats import beta, binom
 
 import pmbayes as pb
-from pmbayes.arrays import Floats
-from pmbayes.bandit.results import error
-from pmbayes.games.geometry import Geometry
+from pmbayes.base.arrays import Floats
+from pmbayes.monitoring.bandit.results import error
+from pmbayes.monitoring.games.geometry import Geometry
 from validation import common
 from validation.policies import final
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import pmbayes as pb
-from pmbayes.samplers.tspm import row_starts
+from pmbayes.monitoring.samplers.tspm import row_starts
 from validation import common
 
 

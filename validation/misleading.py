@@ -9,10 +9,10 @@ from collections.abc import Collection
 import numpy as np
 
 import pmbayes as pb
-from pmbayes.arrays import Floats
-from pmbayes.pricing import rising
-from pmbayes.pricing.support import Choice
-from pmbayes.samplers import exact
+from pmbayes.base.arrays import Floats
+from pmbayes.monitoring.pricing import rising
+from pmbayes.monitoring.pricing.support import Choice
+from pmbayes.monitoring.samplers import exact
 from validation import common
 from validation.shops import Shop, shop
 

@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 from scipy import stats
 from scipy.special import expit, softmax
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 
 Draws = dict[str, Any]
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import pmbayes as pb
-from pmbayes.games.catalogue import named
-from pmbayes.jobs.simulate import Simulation
+from pmbayes.monitoring.commands.simulate import Simulation
+from pmbayes.monitoring.games.catalogue import named
+from pmbayes.monitoring.reports.simulate import plot_regret, plot_rejections
 from pmbayes.report import style
-from pmbayes.report.simulate import plot_regret, plot_rejections
 from validation import common
 
 POLICIES = ("random", "feedexp3", "bpm-ts", "gaussian", "tspm:0.01", "tspm", "exact")

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 import pmbayes as pb
-from pmbayes.arrays import Floats
-from pmbayes.bandit.results import error
-from pmbayes.games.catalogue import named
+from pmbayes.base.arrays import Floats
+from pmbayes.monitoring.bandit.results import error
+from pmbayes.monitoring.games.catalogue import named
 from validation import common
 
 SEED = 1

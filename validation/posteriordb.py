@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pmbayes.checking.draws_target import DrawsTarget
 
 import pmbayes as pb
-from pmbayes.targets.given import DrawsTarget
-from pmbayes.targets.resolve import as_target
+from pmbayes.workflows.resolve import as_target
 from validation import common
 
 SPLITS = 20

@@ -6,17 +6,17 @@ from functools import cache
 from itertools import product
 
 import numpy as np
+from pmbayes.base.seeds import stream
 from rich.progress import track
 from threadpoolctl import threadpool_limits
 
 import pmbayes as pb
-from pmbayes.judging.judge import Judge
-from pmbayes.reference.obtain import obtain
-from pmbayes.running import stream
+from pmbayes.checking.judging.judge import Judge
+from pmbayes.checking.reference.obtain import obtain
+from pmbayes.io.draws.trace import Given
+from pmbayes.monitoring.targets import GameTarget
 from pmbayes.stats.verdict import Tolerance
-from pmbayes.targets.game import GameTarget
-from pmbayes.targets.given import Given
-from pmbayes.targets.resolve import as_target
+from pmbayes.workflows.resolve import as_target
 from validation import blind_spots, common, faults
 
 CASES = ("exxon-valdez", "pricing-7-early", "pricing-5-boundary", "exxon-valdez-double", "crime")

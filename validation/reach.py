@@ -3,10 +3,10 @@
 import numpy as np
 
 import pmbayes as pb
-from pmbayes.reference.obtain import obtain
-from pmbayes.samplers import exact
-from pmbayes.samplers.evidence import Evidence
-from pmbayes.targets.resolve import as_target
+from pmbayes.checking.reference.obtain import obtain
+from pmbayes.monitoring.samplers import exact
+from pmbayes.monitoring.samplers.evidence import Evidence
+from pmbayes.workflows.resolve import as_target
 from validation import common
 
 PRIORS = ("dirichlet:2", "dirichlet:0.5", "dirichlet:0.05", "gaussian:100", "gaussian:10000")

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pmbayes.reference.nuts import Nuts
-from pmbayes.reference.scouts import Scouts
-from pmbayes.targets import variables
-from pmbayes.targets.resolve import as_target
+from pmbayes.base import variables
+from pmbayes.checking.reference.pilots import Scouts
+from pmbayes.checking.reference.search import Nuts
+from pmbayes.workflows.resolve import as_target
 from validation import common
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas
 
-from pmbayes.arrays import Floats, Ints
+from pmbayes.base.arrays import Floats, Ints
 
 _DATES = ("%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y", "%b %d, %Y", "%d %B %Y", "%Y%m%d")
 _NAMES = {

@@ -8,10 +8,10 @@ from typing import NoReturn
 
 import click
 
-from pmbayes.advice import without_flags
+from pmbayes.base.advice import without_flags
+from pmbayes.base.errors import InputError, SamplerError, describe, trace
 from pmbayes.cli.commands import pmbayes
 from pmbayes.cli.output import lacked_flags
-from pmbayes.errors import InputError, SamplerError, describe, trace
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

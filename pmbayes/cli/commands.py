@@ -11,13 +11,14 @@ from typing import Any
 import click
 
 import pmbayes as pb
-from pmbayes.aside import second_process
+from pmbayes.backends.names import names_a_model
+from pmbayes.base.background import second_process
+from pmbayes.base.limits import cores
+from pmbayes.base.loading import names_a_file
 from pmbayes.cli import options
 from pmbayes.cli.destination import draws_file, judged_files, report_folder
 from pmbayes.cli.options import number, several
 from pmbayes.cli.output import check_folder, finish, working
-from pmbayes.limits import cores
-from pmbayes.loading import names_a_file, names_a_model
 
 _DEFAULT_REFERENCE = "By default a problem's exact or published draws, or else NUTS, which is pymc."
 _SAMPLERS = "exact, tspm, tspm:R, gaussian, mcmc, laplace, advi or file.py:function."
@@ -57,7 +58,7 @@ def _unless_empty(samplers: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _game(spec: str) -> Any:
-    from pmbayes.problems import find_game
+    from pmbayes.monitoring.problems import find_game
 
     return find_game(spec)
 
@@ -75,15 +76,15 @@ def _reading(given: dict[str, Any]) -> dict[str, Any]:
 
 def _posterior(given: dict[str, Any]) -> Any:
     """The posterior for GAME, LOG and their options, which are taken out of `given`."""
-    from pmbayes.problems import find_posterior
+    from pmbayes.monitoring.problems import find_posterior
 
     return find_posterior(*map(given.pop, ("game", "log", "prior")), **_reading(given))
 
 
 def _draw_files(patterns: tuple[str, ...]) -> dict[str, Any] | None:
     """Each file under its stem, or its path if stems repeat. A pattern's files are its chains."""
+    from pmbayes.base.loading import by_name
     from pmbayes.io.draws import stem
-    from pmbayes.running import by_name
 
     stems = [stem(one).strip("*?_-.") or "draws" for one in patterns]
     names = by_name(stems if len(set(stems)) == len(stems) else patterns, "sampler")
@@ -203,7 +204,7 @@ def equivalent(models: tuple[str, ...], out: Path, as_json: bool, **given: Any) 
 
     A MODEL is model.py:function, which returns a pm.Model, or model.stan with its DATA.
     """
-    from pmbayes.problems import with_their_data
+    from pmbayes.workflows.resolve import with_their_data
 
     if len(paired := with_their_data(models)) != 2:
         raise click.UsageError(f"equivalent takes two models, not {len(paired)}")
@@ -419,7 +420,7 @@ def compare(
     In place of GAME and LOG may stand any models: model.py:function, which returns a pm.Model, or
     model.stan with its data file. A Stan program must generate log_lik.
     """
-    from pmbayes.problems import with_their_data
+    from pmbayes.workflows.resolve import with_their_data
 
     out = report_folder(out)
     with working(out) as progress:

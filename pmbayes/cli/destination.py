@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from pmbayes.errors import InputError
+from pmbayes.base.errors import InputError
 from pmbayes.io import folders
 from pmbayes.io.folders import Clash
 

@@ -12,12 +12,12 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 
-from pmbayes.advice import without_flags
+from pmbayes.base.advice import without_flags
+from pmbayes.base.progress import redirected
 from pmbayes.cli import destination
 from pmbayes.io import files
 from pmbayes.io.folders import Clash
 from pmbayes.report import terminal
-from pmbayes.running import redirected
 
 if TYPE_CHECKING:  # it loads NumPy, which --help does without
     from pmbayes.results import Result

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes.arrays import Floats
-from pmbayes.errors import InputError
+from pmbayes.base.arrays import Floats
+from pmbayes.base.errors import InputError
+from pmbayes.base.names import digest
 from pmbayes.io import files
 from pmbayes.io.folders import Clash
-from pmbayes.names import digest
 
 _TABLE = "trials (key, trial, curves, PRIMARY KEY (key, trial))"
 _ADVICE = "name another file"

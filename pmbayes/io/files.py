@@ -13,10 +13,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pmbayes import limits
-from pmbayes.errors import InputError
+from pmbayes.base import limits
+from pmbayes.base.errors import InputError
+from pmbayes.base.names import fold
 from pmbayes.io import suffixes
-from pmbayes.names import fold
 
 FORMAT_VERSION = 1
 

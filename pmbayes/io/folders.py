@@ -15,7 +15,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
-from pmbayes.errors import InputError
+from pmbayes.base.errors import InputError
 from pmbayes.io import files, netcdf, paths
 
 PAGE, RECORD = "report.html", "report.json"

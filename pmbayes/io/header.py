@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from statistics import mode
 from typing import NamedTuple
 
-from pmbayes.names import fold, label, real
+from pmbayes.base.names import fold, label, real
 
 TOP_ROWS = 100  # the header must be among these
 

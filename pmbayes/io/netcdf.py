@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pmbayes.errors import InputError, describe
+from pmbayes.base.errors import InputError, describe
 from pmbayes.io import files, paths
 
 

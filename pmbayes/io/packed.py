@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from pmbayes.errors import InputError, describe
+from pmbayes.base.errors import InputError, describe
 
 
 def _member(path: Path) -> zipfile.Path:

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from pmbayes.errors import InputError
+from pmbayes.base.errors import InputError
 from pmbayes.io.packed import OPENERS
 
 NETCDF = (".nc", ".nc4", ".netcdf", ".h5", ".hdf5")

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes.arrays import Floats
-from pmbayes.errors import InputError, listing, prefixed
+from pmbayes.base.arrays import Floats
+from pmbayes.base.errors import InputError, listing, prefixed
+from pmbayes.base.names import label, real
 from pmbayes.io import suffixes, workbook
 from pmbayes.io.files import reading
 from pmbayes.io.header import TOP_ROWS, split
 from pmbayes.io.packed import OPENERS
-from pmbayes.names import label, real
 
 _TEXT_CELLS, _FRAME_CELLS = 200_000, 2_000_000  # in a batch, which then takes about 15 MB
 _SEPARATORS = ",;\t|"

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import IO, Any
 from xml.etree import ElementTree
 
-from pmbayes import limits
-from pmbayes.errors import InputError, describe, unknown
-from pmbayes.names import fold
+from pmbayes.base import limits
+from pmbayes.base.errors import InputError, describe, unknown
+from pmbayes.base.names import fold
 
 _TRUE = ("1", "true")
 _NEVER = (

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # the terminal prints errors too, and should not load SciPy for that
-    from pmbayes.pricing.logs.intervals import Read
-    from pmbayes.targets.protocol import About
+    from pmbayes.monitoring.logs.intervals import Read
+    from pmbayes.results.about import About
 
 NOTHING = "–"
 TRACES = (

@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import brentq
 from scipy.special import expit, gammaln
 
-from pmbayes.arrays import Bools, Floats, evenly
+from pmbayes.base.arrays import Bools, Floats, evenly
 from pmbayes.stats.ess import effective_size
 
 _FREEDOMS = (3.0, 6.0, 15.0, 50.0, 500.0)  # of the t, from heavy tails to nearly normal

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from pmbayes.arrays import Floats, Ints
+from pmbayes.base.arrays import Floats, Ints
 from pmbayes.stats import mixing
 
 LEAST_LENGTH = 20  # draws a chain, below which nothing is estimated

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 from pmbayes.stats.mixing import scores
 
 _BLOCK = 10  # neighbours whose differences are summed, as draws of NUTS are not independent

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
+from pmbayes.base.threads import side_by_side
 from pmbayes.stats import mixing
 from pmbayes.stats.chains import joined
 from pmbayes.stats.ess import distinct_size
-from pmbayes.threads import side_by_side
 
 _FEW_CHAINS = 8  # up to which an ESS of 1,000 leaves R-hat too little noise to matter
 _BLOCK = 50_000  # numbers that are worked on at once, so that they stay in the cache

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import chdtri
 
-from pmbayes.arrays import Floats, Ints
-from pmbayes.errors import listing
+from pmbayes.base.arrays import Floats, Ints
+from pmbayes.base.errors import listing
 from pmbayes.stats import mixing
 
 _SHOWN = 4  # chains in a message

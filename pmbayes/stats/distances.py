@@ -8,9 +8,9 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from scipy.special import softmax
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
+from pmbayes.base.threads import one_blas_thread, side_by_side
 from pmbayes.stats import pareto
-from pmbayes.threads import one_blas_thread, side_by_side
 
 _WAVES, _BRIDGES = 256, 100  # random features for the MMD, and simulations of a correct sampler
 _RESAMPLED = 2_000_000  # values, in all the resamples from which a floor is worked out

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import ndtri
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 from pmbayes.stats.ess import effective_size
 from pmbayes.stats.ruler import Ruler
 

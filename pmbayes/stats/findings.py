@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 from pmbayes.stats.ess import effective_size
 from pmbayes.stats.probes import Probe
 from pmbayes.stats.ruler import LEVELS, TAILS, Reading, Ruler

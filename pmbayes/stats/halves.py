@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 from pmbayes.stats.ess import identities
 
 _MOST = 20_000  # draws in a half, unless its chains would become too short

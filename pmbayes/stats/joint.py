@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmbayes.arrays import Floats, Ints, evenly
+from pmbayes.base.arrays import Floats, Ints, evenly
 from pmbayes.stats.probes import Sample
 
 WIDEST = 400  # columns whose covariance is taken apart

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
-from pmbayes.arrays import Floats
-from pmbayes.compat import psis_loo
-from pmbayes.errors import describe
+from pmbayes.base.arrays import Floats
+from pmbayes.base.compat import psis_loo
+from pmbayes.base.errors import describe
 
 PARETO_K = 0.7  # above this PSIS is unreliable
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from pmbayes.arrays import Floats, Ints
+from pmbayes.base.arrays import Floats, Ints
 
 LEAST_DRAWS = 4  # a chain; with fewer, ArviZ answers NaN
 TAILS = (0.05, 0.95)

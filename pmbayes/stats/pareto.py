@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import exprel, softmax
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 
 _LEAST_TAIL = 5  # ratios
 _PRIOR_SHAPE, _PRIOR_WORTH = 0.5, 10  # the estimate is pulled to this, as if by so many ratios

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 
 PANELS = 11  # quantities shown; with more, those that differ most
 GRID = np.linspace(0, 1, 51)

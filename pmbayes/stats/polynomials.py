@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from pmbayes.arrays import Floats, Ints
+from pmbayes.base.arrays import Floats, Ints
 from pmbayes.stats.probes import Columns
 
 ROWS = 400  # draws to which each is fitted

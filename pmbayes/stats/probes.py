@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes.arrays import Floats, Ints, evenly
+from pmbayes.base.arrays import Floats, Ints, evenly
 from pmbayes.stats.ruler import Ruler
 
 QUANTITY = "quantity"  # any number: its mean, spread, shape, tails and bins are compared

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import stats
 
-from pmbayes.arrays import Floats
-from pmbayes.records import Hidden
+from pmbayes.base.arrays import Floats
+from pmbayes.base.records import Hidden
 from pmbayes.stats import pictures
 from pmbayes.stats.significance import EQUIVALENCE, FALSE_ALARMS
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes.arrays import Bools, Floats, evenly
+from pmbayes.base.arrays import Bools, Floats, evenly
 from pmbayes.stats.ess import distinct_size, identities
 from pmbayes.stats.findings import Finding
 

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from pmbayes.arrays import Floats, Ints
+from pmbayes.base.arrays import Floats, Ints
 from pmbayes.stats.ess import batches, checked, effective_size, scatter
 from pmbayes.stats.significance import Estimate
 

@@ -8,7 +8,8 @@ from itertools import chain, product
 
 import numpy as np
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
+from pmbayes.base.threads import side_by_side
 from pmbayes.stats import doubts, findings, halves, joint, runs
 from pmbayes.stats.checks import CHECKS, HALF_OF_EACH, HALF_OF_THE_REFERENCE, THE_REFERENCE, Check
 from pmbayes.stats.ess import batch_checked, distinct_size, effective_size, run_error
@@ -17,7 +18,6 @@ from pmbayes.stats.probes import QUANTITY, SCORE, Probe, Sample
 from pmbayes.stats.ruler import Reading, Ruler
 from pmbayes.stats.significance import FALSE_ALARMS, Estimate
 from pmbayes.stats.verdict import LEAST_ESS, Bound
-from pmbayes.threads import side_by_side
 
 _PLAIN = 1e-7  # the p-value that a finding needs when chains mix poorly
 _TELLING = 0.1  # a correlation with a probe, from which on a variable is named in its finding

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pmbayes.arrays import Floats, evenly
+from pmbayes.base.arrays import Floats, evenly
 from pmbayes.stats.ess import distinct_size
 from pmbayes.stats.findings import Finding
 from pmbayes.stats.probes import Sample

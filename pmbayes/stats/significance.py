@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import gammaln, ndtri, stdtr, stdtrit
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 
 FALSE_ALARMS = 0.002  # the chance that a correct sampler fails any test of one verdict
 EQUIVALENCE = 0.05  # the level of each test that rules a discrepancy out

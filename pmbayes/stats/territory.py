@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from pmbayes.arrays import Bools, Floats, Ints, evenly
+from pmbayes.base.arrays import Bools, Floats, Ints, evenly
 from pmbayes.stats.ess import effective_size
 from pmbayes.stats.joint import whitening
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmbayes.arrays import Bools, Floats
+from pmbayes.base.arrays import Bools, Floats
 from pmbayes.stats.verdict import Tolerance
 
 LEAST_DRAWS = 400  # other draws, with fewer of which a tail is not known

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmbayes.errors import InputError
+from pmbayes.base.errors import InputError
 from pmbayes.stats.findings import effects
 from pmbayes.stats.ruler import Reading, Ruler
 from pmbayes.stats.significance import critical

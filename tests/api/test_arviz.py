@@ -6,7 +6,7 @@ import pymc as pm
 import pytest
 
 import pmbayes as pb
-from pmbayes.compat import arviz, psis_loo
+from pmbayes.base.compat import arviz, psis_loo
 from pmbayes.models import multinomial
 from pmbayes.stats import pareto
 from tests.support import Z, gap, quadrature, rng, small_posteriors

@@ -12,7 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import pmbayes as pb
-from pmbayes import cluster as ours
+from pmbayes.base import cluster as ours
 
 pytestmark = pytest.mark.slow
 GAME = pb.games.dp_easy(5)

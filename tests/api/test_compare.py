@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import pmbayes as pb
-from pmbayes.comparing import fits
-from pmbayes.compat import arviz, psis_loo
-from pmbayes.running import silent
-from pmbayes.samplers import exact
+from pmbayes.base.compat import arviz, psis_loo
+from pmbayes.base.progress import silent
+from pmbayes.checking.loo import fits
+from pmbayes.monitoring.samplers import exact
 from pmbayes.stats import loo
 from tests.support import Z, rng
 

@@ -8,7 +8,7 @@ import xarray
 from scipy.signal import lfilter
 
 import pmbayes as pb
-from pmbayes.compat import arviz, inference_data
+from pmbayes.base.compat import arviz, inference_data
 from tests.support import python, rng
 from validation import diagnoses
 

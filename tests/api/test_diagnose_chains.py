@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.signal import lfilter
 
 import pmbayes as pb
-from pmbayes.reference.run import Reference
+from pmbayes.checking.reference.run import Reference
 from tests.support import rng
 from validation import diagnoses
 

@@ -4,9 +4,9 @@ import pytest
 import xarray
 
 import pmbayes as pb
-from pmbayes.judging.sources import named_sources
-from pmbayes.targets.given import Given
-from pmbayes.targets.resolve import as_target
+from pmbayes.io.draws.trace import Given
+from pmbayes.workflows.resolve import as_target
+from pmbayes.workflows.sources import named_sources
 from tests.support import rng
 
 pytestmark = pytest.mark.thorough

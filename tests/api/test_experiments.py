@@ -9,11 +9,11 @@ import pytest
 from scipy import stats
 
 import pmbayes as pb
-from pmbayes import limits
-from pmbayes.bandit.plan import Plan
-from pmbayes.games.catalogue import named
-from pmbayes.jobs.simulate import run
-from pmbayes.running import silent
+from pmbayes.base import limits
+from pmbayes.base.progress import silent
+from pmbayes.monitoring.bandit.plan import Plan
+from pmbayes.monitoring.commands.simulate import run
+from pmbayes.monitoring.games.catalogue import named
 
 pytestmark = pytest.mark.thorough
 

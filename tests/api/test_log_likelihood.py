@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import pmbayes as pb
+from pmbayes.checking.reference import saved
 from pmbayes.io import netcdf
-from pmbayes.reference import saved
-from pmbayes.targets.resolve import as_target
+from pmbayes.workflows.resolve import as_target
 from tests.support import rng
 
 

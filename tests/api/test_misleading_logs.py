@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import pmbayes as pb
-from pmbayes.pricing.logs import log as logs, strata
+from pmbayes.monitoring.logs import log as logs, strata
 from tests.support import Z, rng
 from validation import misleading, shops
 

@@ -9,10 +9,10 @@ import pandas
 import pytest
 
 import pmbayes as pb
-from pmbayes.judging.cells import Cell
-from pmbayes.judging.summary import summary
-from pmbayes.report.suite import _cells
-from pmbayes.samplers import exact, mcmc
+from pmbayes.monitoring.samplers import exact, mcmc
+from pmbayes.workflows.suite.cells import Cell
+from pmbayes.workflows.suite.report import _cells
+from pmbayes.workflows.suite.summary import summary
 from tests.support import Z, has_ended, rng, wait_for
 from validation import common
 

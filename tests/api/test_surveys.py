@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import pmbayes as pb
-from pmbayes.samplers import exact
+from pmbayes.monitoring.samplers import exact
 from tests.support import INPUTS, ROOT, Z, gap_between, rng
 from validation.surveys import OVERLAPPING, two_bids
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import pmbayes as pb
-from pmbayes.compat import arviz
-from pmbayes.samplers import exact, laplace
+from pmbayes.base.compat import arviz
+from pmbayes.monitoring.samplers import exact, laplace
 from pmbayes.testing import assert_matches_posterior
 from tests.support import Z
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pmbayes as pb
-from pmbayes.bandit.policies.dmed import Dmed
+from pmbayes.monitoring.bandit.policies.dmed import Dmed
 
 pytestmark = pytest.mark.thorough
 

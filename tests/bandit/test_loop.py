@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import pmbayes as pb
-from pmbayes.bandit import experiment, policies
-from pmbayes.bandit.policies.feedexp3 import FeedExp3
-from pmbayes.games.catalogue import named
-from pmbayes.samplers import laplace
+from pmbayes.monitoring.bandit import experiment, policies
+from pmbayes.monitoring.bandit.policies.feedexp3 import FeedExp3
+from pmbayes.monitoring.games.catalogue import named
+from pmbayes.monitoring.samplers import laplace
 from tests.support import Z, rng
 from validation import baseline, common
 

@@ -9,9 +9,9 @@ from scipy.optimize import minimize
 from scipy.special import rel_entr
 
 import pmbayes as pb
-from pmbayes.bandit.belief import Belief
-from pmbayes.bandit.policies import cbp, hindsight, horizon, ids, mario, resolve
-from pmbayes.games.catalogue import named
+from pmbayes.monitoring.bandit.belief import Belief
+from pmbayes.monitoring.bandit.policies import cbp, hindsight, horizon, ids, mario, resolve
+from pmbayes.monitoring.games.catalogue import named
 from tests.support import Z, rng
 from validation import limit, policies as study
 

@@ -12,9 +12,9 @@ import pytest
 import xarray
 
 import pmbayes as pb
-from pmbayes.aside import aside, second_process
-from pmbayes.limits import cores
-from pmbayes.threads import side_by_side
+from pmbayes.base.background import aside, second_process
+from pmbayes.base.limits import cores
+from pmbayes.base.threads import side_by_side
 from tests.support import has_ended, python, start, wait_for
 
 pytestmark = pytest.mark.thorough

@@ -3,7 +3,7 @@ import json
 import pandas
 import pytest
 
-from pmbayes.compat import arviz
+from pmbayes.base.compat import arviz
 
 
 def test_sample(cli):

@@ -5,8 +5,8 @@ import pymc as pm
 import pytest
 
 import pmbayes as pb
-from pmbayes.targets.resolve import as_model
 from pmbayes.testing import assert_equivalent
+from pmbayes.workflows.resolve import as_model
 from tests.support import rng
 
 X = np.linspace(-1, 1, 30)

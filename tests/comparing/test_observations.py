@@ -7,9 +7,9 @@ import pytensor.tensor as pt
 import pytest
 
 import pmbayes as pb
-from pmbayes.comparing import observations
-from pmbayes.targets.resolve import as_model
-from pmbayes.targets.stan_likelihood import Source, Variate
+from pmbayes.backends.stan.likelihood import Source, Variate
+from pmbayes.checking.loo import observations
+from pmbayes.workflows.resolve import as_model
 from tests.support import needs_stan, rng
 
 SIZES = rng().lognormal(0.5, 0.7, 30)

@@ -9,9 +9,9 @@ import pytest
 from scipy import stats
 
 import pmbayes as pb
-from pmbayes.compat import arviz
-from pmbayes.targets.game import GameTarget
-from pmbayes.targets.resolve import as_model
+from pmbayes.base.compat import arviz
+from pmbayes.monitoring.targets import GameTarget
+from pmbayes.workflows.resolve import as_model
 from tests.support import Z, needs_stan, rng
 
 pytestmark = pytest.mark.slow

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pmbayes as pb
-from pmbayes.games.catalogue import named
+from pmbayes.monitoring.games.catalogue import named
 
 LOSS, FEEDBACK = [[0, 1], [1, 0]], [["a", "a"], ["b", "c"]]
 TOML = """loss = [[0, 1], [1, 0]]

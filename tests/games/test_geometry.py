@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import pmbayes as pb
-from pmbayes.games.catalogue import named
+from pmbayes.monitoring.games.catalogue import named
 from tests.support import rng
 
 BLIND = [[0, 0], [0, 0], [0, 1]]  # only the third action shows the outcome

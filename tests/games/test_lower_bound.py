@@ -8,7 +8,7 @@ from scipy.optimize import linprog
 from scipy.special import rel_entr
 
 import pmbayes as pb
-from pmbayes.games.catalogue import named
+from pmbayes.monitoring.games.catalogue import named
 
 
 def kl(a, b):

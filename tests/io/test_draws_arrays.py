@@ -7,7 +7,7 @@ import pytest
 import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pmbayes.errors import InputError
+from pmbayes.base.errors import InputError
 from pmbayes.io.draws import Column, posteriordb, read
 
 X = np.random.default_rng(2).normal(size=(2, 6, 5))

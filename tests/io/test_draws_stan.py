@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from pmbayes.errors import InputError
+from pmbayes.base.errors import InputError
 from pmbayes.io.draws import read
 
 INPUTS = Path(__file__).parent / "inputs"

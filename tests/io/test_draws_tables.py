@@ -3,8 +3,8 @@ import pandas
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pmbayes import limits
-from pmbayes.errors import InputError
+from pmbayes.base import limits
+from pmbayes.base.errors import InputError
 from pmbayes.io.draws import Column, is_file, read, stem
 
 NAMES = ["low", "30", "élevé"]

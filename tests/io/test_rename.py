@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import pmbayes as pb
-from pmbayes.errors import InputError
+from pmbayes.base.errors import InputError
+from pmbayes.base.names import renames
 from pmbayes.io.draws import read
-from pmbayes.names import renames
 
 VALUES = np.random.default_rng(0).normal(size=(5, 4))
 FRAME = pd.DataFrame(VALUES, columns=["a", "beta.1", "beta.2", "weight"])

@@ -15,14 +15,14 @@ import xarray
 from scipy import sparse
 
 import pmbayes as pb
+from pmbayes.backends.pymc import fits
+from pmbayes.backends.pymc.graph import Digests
+from pmbayes.backends.stan.program import checked_data
+from pmbayes.base.loading import user_function
+from pmbayes.checking.target import OutsideSupport
 from pmbayes.io import netcdf
-from pmbayes.loading import user_function
-from pmbayes.samplers import pymc_fits
-from pmbayes.targets.given import Given
-from pmbayes.targets.graph import Digests
-from pmbayes.targets.protocol import OutsideSupport
-from pmbayes.targets.resolve import as_target
-from pmbayes.targets.stan_program import checked_data
+from pmbayes.io.draws.trace import Given
+from pmbayes.workflows.resolve import as_target
 from tests.models.test_stan_programs import PROGRAM
 from tests.support import ROOT, Z, needs_stan, python, rng
 
@@ -57,7 +57,7 @@ def named_axes_exact(model, draws, rng):
 def test_a_model_of_pymc_dims_is_fitted_and_has_its_groups():
     with pytensor.config.change_flags(mode="FAST_COMPILE"):
         target = as_target(named_axes())
-        p = pymc_fits.laplace(target, 400, rng()).p
+        p = fits.laplace(target, 400, rng()).p
         groups = target.groups(p[None, :5, :7], rng())
     assert np.abs(p[:, :6].mean(axis=0) - Y.ravel() / 2).max() < Z * (0.5 / len(p)) ** 0.5
     assert groups["posterior_predictive"]["y"].dims[2:] == ("row", "column")

@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 
 import pmbayes as pb
-from pmbayes.samplers import exact
+from pmbayes.monitoring.samplers import exact
 from tests.support import Z, gap, quadrature
 
 pytestmark = pytest.mark.thorough

@@ -7,8 +7,8 @@ import pymc as pm
 import pytest
 
 import pmbayes as pb
-from pmbayes.compat import arviz
-from pmbayes.reference import run
+from pmbayes.base.compat import arviz
+from pmbayes.checking.reference import run
 from tests.support import POSTERIORDB, Z, published, rng
 
 pytestmark = pytest.mark.thorough

@@ -5,7 +5,7 @@ import pytest
 
 import pmbayes as pb
 from pmbayes.models import rising as model
-from pmbayes.pricing import rising
+from pmbayes.monitoring.pricing import rising
 from tests.support import Z, rng
 
 FIRST = np.array([[3, 47], [14, 26], [1, 5]])  # sales and refusals; few, so that the prior shows

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pmbayes import InputError
-from pmbayes.targets.stan_program import StanProgram, compile_failure
+from pmbayes.backends.stan.program import StanProgram, compile_failure
 from tests.support import needs_stan
 
 pytestmark = pytest.mark.slow
@@ -65,7 +65,7 @@ def test_verdicts_on_a_matrix_that_stan_writes_by_column(cli, tmp_path):
 
 
 def test_the_log_density_is_the_programs(tmp_path):
-    from pmbayes.targets.resolve import as_target
+    from pmbayes.workflows.resolve import as_target
 
     p = np.random.default_rng(1).gamma(2, size=(2, 5, 7))
     (found,) = as_target(tmp_path / "model.stan", {"y": Y}).derived(p)

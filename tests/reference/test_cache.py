@@ -13,10 +13,10 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.op import Op
 
 import pmbayes as pb
-from pmbayes.reference import cache, obtain, saved
-from pmbayes.reference.run import Reference, Settings
-from pmbayes.targets.graph import Digests
-from pmbayes.targets.resolve import as_target
+from pmbayes.backends.pymc.graph import Digests
+from pmbayes.checking.reference import cache, obtain, saved
+from pmbayes.checking.reference.run import Reference, Settings
+from pmbayes.workflows.resolve import as_target
 from tests.support import python, rng
 
 GAME = pb.games.dp_easy(3)

@@ -5,12 +5,13 @@ import pytest
 from scipy import stats
 
 import pmbayes as pb
-from pmbayes.reference import allowance, exactness
-from pmbayes.reference.engine import Settings
-from pmbayes.reference.nuts import ENGINES
-from pmbayes.targets.densities.base import METER
-from pmbayes.targets.resolve import as_target
+from pmbayes.backends.functions import allowance
+from pmbayes.checking.density import METER
+from pmbayes.checking.engine import Settings
+from pmbayes.checking.reference import exactness
+from pmbayes.checking.reference.search import ENGINES
 from pmbayes.testing import assert_invariant
+from pmbayes.workflows.resolve import as_target
 
 
 def normal(change, dim=2):

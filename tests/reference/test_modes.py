@@ -10,8 +10,8 @@ import pytest
 from scipy import stats
 
 import pmbayes as pb
-from pmbayes.reference import scouts
-from pmbayes.reference.run import Reference, Search
+from pmbayes.checking.reference import pilots
+from pmbayes.checking.reference.run import Reference, Search
 from pmbayes.stats import bridge
 from pmbayes.stats.territory import Territory, separated, strays
 from tests.support import ROOT, Z, needs_stan, rng
@@ -73,7 +73,7 @@ def test_the_error_of_the_weights_is_carried_into_every_test(report):
 
 @pytest.mark.slow
 def test_judged_draws_lead_to_a_mode_that_dispersed_scouts_miss(monkeypatch):
-    monkeypatch.setattr(scouts.Scouts, "disperse", lambda self: None)
+    monkeypatch.setattr(pilots.Scouts, "disperse", lambda self: None)
     problem = multimodal.mixture([0.7, 0.3], [[0, 0, 0], [9, -40, 2]], [1, 0.3])
 
     def strayed(model, draws, rng):

@@ -7,12 +7,12 @@ import pymc as pm
 import pytest
 
 import pmbayes as pb
-from pmbayes.reference import pymc_engine
-from pmbayes.reference.obtain import obtain
-from pmbayes.reference.run import Reference, Settings, until_healthy
-from pmbayes.samplers import tspm
-from pmbayes.targets.game import GameTarget
-from pmbayes.targets.program import compiled
+from pmbayes.backends.pymc import engine
+from pmbayes.backends.pymc.program import compiled
+from pmbayes.checking.reference.obtain import obtain
+from pmbayes.checking.reference.run import Reference, Settings, until_healthy
+from pmbayes.monitoring.samplers import tspm
+from pmbayes.monitoring.targets import GameTarget
 from tests.support import Z, gap, gap_from_case, needs_stan, quadrature, rng, small_posteriors
 from validation import common
 
@@ -22,7 +22,7 @@ QUICK = ("pricing-5-huge", "pricing-3-empty", "pricing-5-boundary")
 
 
 def nuts(target):
-    walks = pymc_engine.engine(target).walks([None] * 4, Settings(draws=5000), 1)
+    walks = engine.engine(target).walks([None] * 4, Settings(draws=5000), 1)
     return np.array([walk.p for walk in walks])
 
 

@@ -7,10 +7,10 @@ from scipy import stats
 from scipy.special import gammaln, logsumexp, xlogy
 
 import pmbayes as pb
-from pmbayes.samplers import rejection
-from pmbayes.samplers.centre import typical_point
-from pmbayes.samplers.evidence import Evidence
-from pmbayes.samplers.exact import allocation, blocks, ellipsoid, gamma, ordered, poles
+from pmbayes.monitoring.samplers import rejection
+from pmbayes.monitoring.samplers.centre import typical_point
+from pmbayes.monitoring.samplers.evidence import Evidence
+from pmbayes.monitoring.samplers.exact import allocation, blocks, ellipsoid, gamma, ordered, poles
 from tests.support import Z, gap, gap_between, posteriors, quadrature, rng, small_posteriors
 
 pytestmark = pytest.mark.thorough

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import pmbayes as pb
-from pmbayes.samplers import exact, laplace, mcmc
+from pmbayes.monitoring.samplers import exact, laplace, mcmc
 from tests.support import Z, gap, gap_between, gap_from_case, quadrature, rng, small_posteriors
 from validation import common
 

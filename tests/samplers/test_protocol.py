@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pmbayes as pb
-from pmbayes.samplers import laplace, registry
+from pmbayes.monitoring.samplers import laplace, registry
 from tests.support import Z, gap, quadrature, rng, small_posteriors
 
 POSTERIOR = small_posteriors()[1]

@@ -4,7 +4,7 @@ from hypothesis import given
 from scipy.special import xlogy
 
 import pmbayes as pb
-from pmbayes.samplers import tspm
+from pmbayes.monitoring.samplers import tspm
 from tests.support import (
     Z,
     gap,

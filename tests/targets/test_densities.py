@@ -3,14 +3,14 @@
 import numpy as np
 import pymc as pm
 import pytest
+from pmbayes.backends.names import HARD
 from scipy import stats
 from scipy.special import softmax
 
 import pmbayes as pb
-from pmbayes.loading import HARD
-from pmbayes.targets import variables
-from pmbayes.targets.resolve import as_target
+from pmbayes.base import variables
 from pmbayes.testing import assert_invariant
+from pmbayes.workflows.resolve import as_target
 from tests.support import Z, gap_between, quadrature, rng, small_posteriors
 from validation import hard, kernels
 

@@ -9,7 +9,7 @@ import pandas
 import pytest
 
 import pmbayes as pb
-from pmbayes.pricing.demand import demand_draws
+from pmbayes.monitoring.pricing.demand import demand_draws
 from tests.support import INPUTS, gap_from_case, rng
 from tests.targets.test_logs import FORMS, joined
 

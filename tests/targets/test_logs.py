@@ -7,7 +7,7 @@ import pandas
 import pytest
 
 import pmbayes as pb
-from pmbayes.problems import SURVEYS
+from pmbayes.monitoring.problems import SURVEYS
 from tests.support import ROOT
 
 

@@ -4,11 +4,11 @@ import pytest
 import xarray
 
 import pmbayes as pb
-from pmbayes.bandit.policies import exact as exact_policy
-from pmbayes.bandit.policies.mcmc import McmcThompson
-from pmbayes.judging.designs import PLAYED
-from pmbayes.loading import user_function
-from pmbayes.samplers import exact
+from pmbayes.base.loading import user_function
+from pmbayes.checking.calibration import PLAYED
+from pmbayes.monitoring.bandit.policies import exact as exact_policy
+from pmbayes.monitoring.bandit.policies.mcmc import McmcThompson
+from pmbayes.monitoring.samplers import exact
 from pmbayes.stats.ranks import judge_ranks, place
 from tests.support import ROOT, rng
 from validation import faults

@@ -8,8 +8,8 @@ import pytest
 import xarray
 
 import pmbayes as pb
-from pmbayes import limits
-from pmbayes.compat import inference_data
+from pmbayes.base import limits
+from pmbayes.base.compat import inference_data
 from pmbayes.testing import assert_matches_posterior
 from tests.support import python, rng
 

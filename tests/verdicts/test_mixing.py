@@ -6,7 +6,7 @@ import xarray
 from scipy.signal import lfilter
 from scipy.stats import rankdata
 
-from pmbayes.compat import arviz
+from pmbayes.base.compat import arviz
 from pmbayes.stats import mixing
 from pmbayes.stats.convergence import ChainStatistics
 from tests.support import rng

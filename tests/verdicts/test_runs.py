@@ -5,11 +5,11 @@ import pytest
 from scipy import signal
 
 import pmbayes as pb
-from pmbayes.judging.judge import Judge
-from pmbayes.reference.run import Reference
+from pmbayes.checking.judging.judge import Judge
+from pmbayes.checking.reference.run import Reference
+from pmbayes.io.draws.trace import Given
 from pmbayes.stats.verdict import Tolerance
-from pmbayes.targets.given import Given
-from pmbayes.targets.resolve import as_target
+from pmbayes.workflows.resolve import as_target
 from tests.support import rng
 from validation import false_alarms
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.signal import lfilter
 
 import pmbayes as pb
-from pmbayes.samplers import exact
+from pmbayes.monitoring.samplers import exact
 from pmbayes.stats.chains import untangled
 from tests.support import judge_for, rng
 

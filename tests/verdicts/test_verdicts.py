@@ -6,8 +6,8 @@ import xarray
 from scipy import signal, stats
 
 import pmbayes as pb
-from pmbayes.compat import arviz
-from pmbayes.samplers import exact
+from pmbayes.base.compat import arviz
+from pmbayes.monitoring.samplers import exact
 from pmbayes.stats import distances, pictures, runner
 from pmbayes.stats.ess import effective_size
 from pmbayes.stats.significance import Estimate, counts_p

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 import pmbayes as pb
-from pmbayes.bandit import experiment, policies
-from pmbayes.reference import pymc_engine
-from pmbayes.reference.engine import Settings
-from pmbayes.reference.run import Reference
-from pmbayes.samplers import exact, tspm
-from pmbayes.targets.game import GameTarget
+from pmbayes.backends.pymc import engine
+from pmbayes.checking.engine import Settings
+from pmbayes.checking.reference.run import Reference
+from pmbayes.monitoring.bandit import experiment, policies
+from pmbayes.monitoring.samplers import exact, tspm
+from pmbayes.monitoring.targets import GameTarget
 from validation import baseline, common
 from validation.benchmark.meters import peak, seconds
 
@@ -33,7 +33,7 @@ def exact_rate(posterior: pb.Posterior) -> tuple[float, float, pb.Draws]:
 
 def nutpie_rate(posterior: pb.Posterior, draws: int = 10_000) -> tuple[float, str]:
     """The most effective draws a second of any divergence-free setting, without tuning's share."""
-    engine, found = pymc_engine.engine(GameTarget(posterior)), [(np.nan, "all diverged")]
+    engine, found = engine.engine(GameTarget(posterior)), [(np.nan, "all diverged")]
     for low_rank in (True, False):
         for accept in (0.8, 0.9, 0.95, 0.99):
             settings, start = Settings(draws, 1_000, accept, 1, low_rank), time.perf_counter()

@@ -14,8 +14,8 @@ import numpy as np
 import xarray
 
 import pmbayes as pb
-from pmbayes.compat import arviz, inference_data, quiet
-from pmbayes.targets.resolve import as_model
+from pmbayes.base.compat import arviz, inference_data, quiet
+from pmbayes.workflows.resolve import as_model
 from validation import common, diagnoses, ports, surveys
 from validation.benchmark.meters import peak, seconds, whole
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pmbayes.base.names import Renames, fold, renames
 from pmbayes.io import files, netcdf, packed, suffixes
 from pmbayes.io.draws import (
     arrays,
@@ -29,9 +30,8 @@ from pmbayes.io.draws import (
 )
 from pmbayes.io.draws.request import TRANSFORMED, Request, once, role
 from pmbayes.io.draws.rows import Rows
-from pmbayes.io.draws.stored import Column, Stored
+from pmbayes.io.draws.trace import Column, Stored
 from pmbayes.io.table import InputTable
-from pmbayes.names import Renames, fold, renames
 
 __all__ = ["Column", "Stored", "is_file", "is_netcdf", "made_by", "read", "stem"]
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes import limits
+from pmbayes.base import limits
+from pmbayes.base.names import label
 from pmbayes.io.draws import axes
 from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import Rows
-from pmbayes.io.draws.stored import Column
+from pmbayes.io.draws.trace import Column
 from pmbayes.io.draws.variables import Variable, collect
-from pmbayes.names import label
 
 _NESTED = ("samples", "logwt")  # of all that dynesty records, the draws and their log weights
 

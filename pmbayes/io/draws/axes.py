@@ -5,9 +5,9 @@ from math import prod
 
 import numpy as np
 
-from pmbayes import limits
+from pmbayes.base import limits
 from pmbayes.io.draws.request import Request, Unsettled, is_marked, role
-from pmbayes.io.draws.stored import Column
+from pmbayes.io.draws.trace import Column
 
 _FEWEST_DRAWS = 100  # that anyone would judge, so a shorter first axis may be taken for chains
 _FEW_CHAINS = 16  # up to which a first axis is the chains, however short they are

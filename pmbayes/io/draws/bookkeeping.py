@@ -11,11 +11,11 @@ from enum import Enum
 
 import numpy as np
 
-from pmbayes.arrays import Floats, Ints
+from pmbayes.base.arrays import Floats, Ints
+from pmbayes.base.names import fold
 from pmbayes.io.draws.request import Request, Unsettled, is_marked, role
 from pmbayes.io.draws.rows import Candidate, Mark, Rows
-from pmbayes.io.draws.stored import Column
-from pmbayes.names import fold
+from pmbayes.io.draws.trace import Column
 
 _MOSTLY = 0.9  # of a counter's steps; the rest may be restarts and gaps
 _ROUNDING = 1e-3  # in a sum of weights that were written as text

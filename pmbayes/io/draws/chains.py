@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes import limits
-from pmbayes.arrays import Bools, Floats
-from pmbayes.errors import InputError, listing
+from pmbayes.base import limits
+from pmbayes.base.arrays import Bools, Floats
+from pmbayes.base.errors import InputError, listing
 from pmbayes.io.draws.request import check_size, once
 from pmbayes.io.draws.rows import STATISTICS, Rows
-from pmbayes.io.draws.stored import Stored
+from pmbayes.io.draws.trace import Stored
 
 
 def gather(name: str, parts: Iterable[Rows]) -> Stored:

@@ -9,8 +9,8 @@ from pmbayes.io import files
 from pmbayes.io.draws.arrays import read_dict
 from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import Rows
-from pmbayes.io.draws.stored import Column
 from pmbayes.io.draws.text import Text
+from pmbayes.io.draws.trace import Column
 
 _ENTRY = re.compile(r"\s*(\S.*?)\s+(\d+)\s+(\d+)\s*")  # a name, with its first and last line
 _CHAIN = re.compile(r"(?!.*index\.)(?P<stem>(?P<run>.*?)(chain)?\d*)\.(txt|out)(\.(gz|bz2|xz))?")

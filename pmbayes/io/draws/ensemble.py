@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes.errors import listing
+from pmbayes.base.errors import listing
 from pmbayes.io import files
 from pmbayes.io.draws import arrays
 from pmbayes.io.draws.request import Request

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes.errors import listing
+from pmbayes.base.errors import listing
+from pmbayes.base.names import fold, unescaped
 from pmbayes.io import files
 from pmbayes.io.draws import trees
 from pmbayes.io.draws.arrays import check_chains, read_dict
 from pmbayes.io.draws.request import Request, role
 from pmbayes.io.draws.rows import FLAGS, STATISTICS, Mark, Rows
 from pmbayes.io.draws.variables import Variable, collect
-from pmbayes.names import fold, unescaped
 
 _DRAW_DIMS = ("draw", "sample", "draws", "samples", "iteration")
 _STATS = {  # roles that these names have in sample_stats only

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from pmbayes.base.names import fold, label
 from pmbayes.io.draws.request import Request, check_size
 from pmbayes.io.draws.rows import Candidate, Mark, Rows, chain_numbers
-from pmbayes.io.draws.stored import Column
+from pmbayes.io.draws.trace import Column
 from pmbayes.io.draws.wide import mark_places
 from pmbayes.io.table import InputTable
-from pmbayes.names import fold, label
 
 _VARIABLE = ("variable", "parameter", "param", "name")
 _NO_INDEX = ("", "NA", "nan", "<NA>", "None")

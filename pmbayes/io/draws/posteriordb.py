@@ -4,12 +4,12 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from pmbayes.errors import describe
+from pmbayes.base.errors import describe
+from pmbayes.base.limits import JSON_BYTES
 from pmbayes.io import packed
 from pmbayes.io.draws.arrays import read_dict
 from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import Rows
-from pmbayes.limits import JSON_BYTES
 
 
 def read(path: Path, request: Request) -> list[Rows]:

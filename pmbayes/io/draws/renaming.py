@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from pmbayes.errors import InputError, listing
+from pmbayes.base.errors import InputError, listing
+from pmbayes.base.names import fold
 from pmbayes.io.draws.request import Request, is_marked, once
 from pmbayes.io.draws.rows import Rows
-from pmbayes.io.draws.stored import Column, Stored
-from pmbayes.names import fold
+from pmbayes.io.draws.trace import Column, Stored
 
 UNNAMED = "x"
 Read = TypeVar("Read", Rows, Stored)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from pmbayes import limits
-from pmbayes.errors import InputError, describe
-from pmbayes.names import fold
+from pmbayes.base import limits
+from pmbayes.base.errors import InputError, describe
+from pmbayes.base.names import fold
 
 # Matched against a name without its letter case, dots, spaces and underscores.
 _ROLES = {

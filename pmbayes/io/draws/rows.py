@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pmbayes import limits
-from pmbayes.arrays import Floats, Ints
-from pmbayes.errors import InputError
-from pmbayes.io.draws.stored import Column, Stored
-from pmbayes.names import real
+from pmbayes.base import limits
+from pmbayes.base.arrays import Floats, Ints
+from pmbayes.base.errors import InputError
+from pmbayes.base.names import real
+from pmbayes.io.draws.trace import Column, Stored
 
 # Roles that are also fields of `Stored`.
 STATISTICS = ("diverging", "energy", "depth", "at_max_depth", "log_density", "log_approx")

@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
+from pmbayes.base.names import fold, real
 from pmbayes.io.draws import wide
 from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import Mark, Rows
 from pmbayes.io.draws.text import Text
-from pmbayes.names import fold, real
 
 _SETTING = re.compile(r"#\s*(\w+)\s*=\s*(\S*)")
 _RSTAN_METHODS = {

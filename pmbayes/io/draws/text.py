@@ -5,11 +5,11 @@ from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
 
+from pmbayes.base.names import fold
 from pmbayes.io import packed
 from pmbayes.io.draws.request import Request, role
 from pmbayes.io.header import TOP_ROWS, above_numbers, rejoined, split
 from pmbayes.io.table import InputTable, Row
-from pmbayes.names import fold
 
 _BLANK = ' \t\r\n,;"'
 _FEWEST_ROWS, _TOP_CHARACTERS = 10, 1_000_000  # of very long rows, a few show the header

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmbayes.arrays import Bools, Floats
+from pmbayes.base.arrays import Bools, Floats
 
 _U_TURN = 2.5  # step size times steps, below which none is near: a unit normal's takes π
 _MOST = 0.5  # of the trees

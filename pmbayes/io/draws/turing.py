@@ -1,7 +1,7 @@
 """Turing's tables, whose statistics stand among the variables with nothing to mark them."""
 
+from pmbayes.base.names import fold
 from pmbayes.io.draws.request import Request
-from pmbayes.names import fold
 
 # What AdvancedHMC records. No model is likely to have a variable of one of these names.
 _TELLING = {

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from pmbayes.base.names import coordinate
 from pmbayes.io.draws.request import Request, check_size
 from pmbayes.io.draws.rows import Candidate, Mark, Rows, chain_numbers
-from pmbayes.io.draws.stored import Column
-from pmbayes.names import coordinate
+from pmbayes.io.draws.trace import Column
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from collections.abc import Collection
 
 import numpy as np
 
+from pmbayes.base.names import label
 from pmbayes.io.draws.request import Request, check_size
 from pmbayes.io.draws.rows import Candidate, Mark, Rows, chain_numbers
-from pmbayes.io.draws.stored import Column
+from pmbayes.io.draws.trace import Column
 from pmbayes.io.table import InputTable
-from pmbayes.names import label
 
 _ONLY_AS_NUMBERS = ("draw", "iteration", "log_density", "log_p", "log_approx")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pmbayes.arrays import Bools
+from pmbayes.base.arrays import Bools
 from pmbayes.stats.probes import EVENT, Probe, Sample
 
 _VISITS = 4  # to one value, from which on it is worth a test

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from pmbayes.arrays import Bools, Floats, Ints, evenly
+from pmbayes.base.arrays import Bools, Floats, Ints, evenly
 from pmbayes.stats.probes import EVENT, Probe, Sample
 
 _LOOKED_AT = 300  # draws of the reference, in which a constraint must hold

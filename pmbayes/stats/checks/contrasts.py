@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 from pmbayes.stats.joint import Whitened, rows
 from pmbayes.stats.probes import QUANTITY, Probe, Sample
 

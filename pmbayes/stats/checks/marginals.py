@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 from pmbayes.stats.probes import QUANTITY, Probe, Sample
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pmbayes.arrays import Bools, Ints, evenly
+from pmbayes.base.arrays import Bools, Ints, evenly
 from pmbayes.stats.bridge import Proposal
 from pmbayes.stats.probes import EVENT, Probe, Sample
 from pmbayes.stats.territory import whereabouts

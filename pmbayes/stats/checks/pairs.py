@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pmbayes.arrays import Floats, Ints
+from pmbayes.base.arrays import Floats, Ints
 from pmbayes.stats.probes import SCORE, Probe, Sample
 from pmbayes.stats.ruler import GRID_CELLS
 

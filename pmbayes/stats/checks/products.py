@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pmbayes.arrays import Floats
+from pmbayes.base.arrays import Floats
 from pmbayes.stats.joint import correlation_gaps, features
 from pmbayes.stats.probes import SCORE, Probe, Sample
 

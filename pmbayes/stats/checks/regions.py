@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from pmbayes.arrays import Bools, Ints
+from pmbayes.base.arrays import Bools, Ints
 from pmbayes.stats.joint import WIDEST, blur, rows, whitening
 from pmbayes.stats.probes import EVENT, Probe, Sample
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pmbayes.arrays import Bools, Floats, Ints, evenly
+from pmbayes.base.arrays import Bools, Floats, Ints, evenly
 from pmbayes.stats import polynomials
 from pmbayes.stats.probes import EVENT, Probe, Sample
 

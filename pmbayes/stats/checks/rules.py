@@ -9,7 +9,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from pmbayes.arrays import Bools
+from pmbayes.base.arrays import Bools
 from pmbayes.stats.probes import EVENT, Probe, Sample
 from pmbayes.stats.ruler import GRID_CELLS
 

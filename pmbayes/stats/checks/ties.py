@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from pmbayes.arrays import Bools, Floats
+from pmbayes.base.arrays import Bools, Floats
 from pmbayes.stats.probes import EVENT, Probe, Sample
 
 _SHARES = (0.0005, 0.005, 0.03, 0.15, 0.4)  # of the reference's draws under each cut

@@ -1,0 +1,145 @@
+"""A density that is given as the user's own functions, which are checked and never trusted."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pmbayes.base import limits
+from pmbayes.base.arrays import Floats
+from pmbayes.base.errors import InputError, located
+from pmbayes.checking.density import METER, FlatDensity, spelled
+
+UNNAMED = "the density"
+_CHECKED = 5  # points at which the gradient is checked
+_STEPS = 10.0 ** np.arange(-2, -8, -1)  # of its differences, as the density's scale is not known
+_AGREE = 1e-4  # the relative error of a gradient that passes
+_CLEAR = 10  # times their own error, by which differences must contradict it
+_STEP = 1e-5  # of the differences that stand in for a missing gradient
+
+
+class Density(FlatDensity):
+    """A target made of functions of one unconstrained vector, which is the variable `x`.
+
+    Parameters
+    ----------
+    logp : a function from a batch (n, dim) to n log densities, up to a constant
+    dim : int
+    grad : a function from a batch to its gradients (n, dim), optional
+        It is checked against finite differences. Without it they stand in, at 2·dim points more.
+    exact : a function `(n, rng)` that gives n independent draws (n, dim), optional
+        They are the reference, once they are checked against `logp`. Without it, NUTS makes one.
+    name : str, optional
+    """
+
+    def __init__(
+        self,
+        logp: Callable[[Floats], Any],
+        dim: int,
+        grad: Callable[[Floats], Any] | None = None,
+        exact: Callable[[int, np.random.Generator], Any] | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.dim = limits.whole("dim", dim, 1, limits.MODEL_VARIABLES)
+        self.name, self.grad, self.exact = str(name or UNNAMED), grad, exact
+        self._logp, self._point_cost = logp, 0.03 * self.dim
+        rng = np.random.default_rng(0)
+        if exact is None:
+            self._witnesses = np.array([self.initial(rng) for _ in range(_CHECKED)])
+        else:
+            self._witnesses = self.exact_draws(_CHECKED, rng)
+        for point, value in zip(self._witnesses, self._values(self._witnesses), strict=True):
+            if value == -np.inf:
+                raise InputError(f"{self.name}: logp rules out an exact draw, {spelled(point)}")
+            if grad is not None:
+                self._check_gradient(point, value)
+
+    def exact_draws(self, count: int, rng: np.random.Generator) -> Floats:
+        """What `exact` gives, if that is `count` finite points."""
+        assert self.exact is not None
+        try:
+            draws = np.array(self.exact(count, rng), dtype=float)
+        except Exception as error:
+            raise InputError(f"{self.name}: exact raised {located(error)}") from error
+        if draws.shape != (count, self.dim) or not np.isfinite(draws).all():
+            wanted = f"finite numbers of shape {(count, self.dim)}"
+            raise InputError(f"{self.name}: exact must give {wanted}; it gave {draws.shape}")
+        return draws
+
+    def logp_if_defined(self, rows: Floats) -> Floats:
+        values = self._called("logp", self._logp, rows, rows.shape[:1])
+        return np.where(values < np.inf, values, -np.inf)
+
+    @property
+    def gradient_cost(self) -> float:
+        """Of one gradient as NUTS asks for it, in microseconds, roughly."""
+        return 30 + 0.1 * self.dim if self.grad else 100 + 2 * self.dim * self._point_cost
+
+    def _evaluate(self, rows: Floats, *, gradient: bool) -> tuple[Floats, Any]:
+        values = self._values(rows)
+        if not gradient:
+            return values, None
+        if self.grad is None:
+            METER.points += 2 * rows.size
+            estimates = [self._differences(row, _STEP * np.maximum(1, np.abs(row))) for row in rows]
+            return values, np.nan_to_num(estimates)
+        slopes = self._called("grad", self.grad, rows, rows.shape)
+        if np.isnan(slopes).any():
+            self._refuse("grad", self.grad, rows[np.isnan(slopes).any(axis=1) & (values > -np.inf)])
+        return values, slopes
+
+    def _values(self, rows: Floats) -> Floats:
+        values = self._called("logp", self._logp, rows, rows.shape[:1])
+        if not (fine := values < np.inf).all():
+            self._refuse("logp", self._logp, rows[~fine])
+            values[~fine] = -np.inf
+        return values
+
+    def _called(self, role: str, function: Any, rows: Floats, shape: tuple[int, ...]) -> Floats:
+        try:
+            with np.errstate(all="ignore"):
+                answer = np.array(function(rows.copy()), dtype=float)
+        except Exception as error:
+            where = f"for a batch {rows.shape} that starts with {spelled(rows[0])}"
+            raise InputError(f"{self.name}: {role} raised {located(error)}, {where}") from error
+        if answer.shape != shape:
+            raise InputError(
+                f"{self.name}: {role} gave shape {answer.shape}, not {shape}, for a batch "
+                f"{rows.shape} that starts with {spelled(rows[0])}. Work along the last axis"
+            )
+        return answer
+
+    def _refuse(self, role: str, function: Any, rows: Floats) -> None:
+        """A NaN is excused only by overflow, as at the end of a trajectory that diverges."""
+        for row in rows[np.isfinite(rows).all(axis=1)]:
+            try:
+                with np.errstate(all="ignore", over="raise", under="raise"):
+                    function(row[None].copy())
+            except FloatingPointError:
+                continue
+            advice = ". For a point that is ruled out, give -inf" if role == "logp" else ""
+            raise InputError(f"{self.name}: {role} is NaN or +inf at {spelled(row)}{advice}")
+
+    def _differences(self, point: Floats, steps: Floats | float) -> Floats:
+        """Central ones. They are NaN at the edge of the support."""
+        shifts = np.eye(self.dim) * steps
+        sides = self._values(np.vstack([point + shifts, point - shifts]))
+        above, below = np.split(np.where(np.isfinite(sides), sides, np.nan), 2)
+        return (above - below) / (2 * steps)
+
+    def _check_gradient(self, point: Floats, value: float) -> None:
+        """It is wrong if differences at two steps agree on another value, and none on its own."""
+        (slope,) = self._evaluate(point[None], gradient=True)[1]
+        differences = np.array([self._differences(point, step) for step in _STEPS])
+        precision = np.finfo(np.float32 if float(np.float32(value)) == value else float).eps
+        errors = np.abs(np.diff(differences, axis=0))
+        errors += precision * (1 + abs(value) + np.abs(slope * point).sum()) / _STEPS[1:, None]
+        gaps = np.abs(differences[1:] - slope)
+        is_wrong = (gaps > _CLEAR * errors).any(axis=0) & ~(gaps <= _AGREE * np.abs(slope)).any(0)
+        if is_wrong.any():
+            k = int(is_wrong.argmax())
+            raise InputError(
+                f"{self.name}: the gradient is wrong in coordinate {k}, x[{k}]: grad gives "
+                f"{slope[k]:.6g}, and finite differences of logp give "
+                f"{differences[1 + np.nanargmin(errors[:, k]), k]:.6g}, at {spelled(point)}"
+            )

@@ -1,0 +1,352 @@
+"""NUTS on a PyMC model: through nutpie, or beside PyMC's own steps for discrete variables."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pmbayes.backends.functions.allowance import Allowance
+from pmbayes.backends.pymc.flat import Flat
+from pmbayes.base import variables
+from pmbayes.base.arrays import Bools, Floats
+from pmbayes.base.compat import low_rank_option, quiet, start_chain
+from pmbayes.base.errors import InputError, SamplerError, describe
+from pmbayes.base.limits import cores
+from pmbayes.base.progress import muted
+from pmbayes.checking.engine import SCOUT_DEPTH, Engine, Settings, Start, Walk
+from pmbayes.checking.target import Target
+
+_PYTHON_COST = 8  # of a gradient in PyMC's own NUTS, against one in nutpie
+_TRIES = 20  # points of a box, among which one with a finite density is sought
+_HELD = 40  # steps for which discrete variables keep their start, while the others follow them
+
+
+def engine(target: Target) -> Engine:
+    """The target's model with its data. A `Program` compiles once."""
+    if target.kind == "density":
+        return _Functions(target)
+    discrete = target.nuts()[0].model.discrete_value_vars
+    return _Compound(target) if discrete else _Nutpie(target)
+
+
+class _PyMC(Engine):
+    """Its places are the unconstrained coordinates."""
+
+    name = "pymc"
+
+    def __init__(self, target: Target) -> None:
+        self._variables, self._searched = target.variables, not target.one_mode
+        self._program, self._data, self._expand = target.nuts()
+
+    @cached_property
+    def _flat(self) -> Flat:
+        import pymc as pm
+
+        pm.set_data(self._data, model=self._program.model)
+        return Flat(self._program)
+
+    def discrete(self, width: int) -> Bools:
+        return self._flat.discrete
+
+    def locate(self, rows: Floats, like: Floats) -> list[Floats]:
+        free = [variable.name for variable in self._program.model.free_RVs]
+        places = []
+        for row in rows:
+            filled = np.where(np.isnan(row), like, row)
+            values = {
+                variable.name: part for variable, part in variables.split(self._variables, filled)
+            }
+            given = {
+                variable.name
+                for variable, part in variables.split(self._variables, row)
+                if not np.isnan(part).any()
+            }
+            place = self._flat.start
+            if values.keys() >= set(free):
+                place = self._flat.unconstrained([values[name] for name in free])
+            # Only what is computed from the free variables is known, such as p under a prior.
+            places.append(place if given >= set(free) else self._flat.nearest(row, place))
+        return places
+
+    def from_prior(self, count: int, rng: np.random.Generator) -> list[Floats]:
+        import pymc as pm
+
+        try:
+            with quiet():
+                free = self._program.model.free_RVs
+                drawn = pm.draw(free, count + 1, random_seed=rng, mode="FAST_COMPILE")
+        except Exception:  # an improper prior, or one of the user's that has only a density
+            return []
+        return [self._flat.unconstrained(list(values)) for values in zip(*drawn, strict=True)][1:]
+
+    def _once_round(self, points: Floats, density: Floats) -> Floats:
+        """An angle's density repeats, and only one turn may count."""
+        return np.where((self._flat.wrapped(points) == points).all(axis=1), density, -np.inf)
+
+    def _place(self, start: Floats | float, rng: np.random.Generator) -> Floats | None:
+        """The point for a start, unless the density is not finite there."""
+        if isinstance(start, np.ndarray):
+            tries = start[None]
+        else:
+            tries = rng.uniform(-start, start, (_TRIES, len(self._flat.start)))
+            tries = np.where(self._flat.discrete, self._flat.start, tries)
+        return next(filter(self._can_start, self._flat.wrapped(tries)), None)
+
+    def _can_start(self, place: Floats) -> bool:
+        return bool(np.isfinite([*place, *self.log_density(place[None])]).all())
+
+
+class _Nutpie(_PyMC):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._compiled = self._compile(target)
+
+    def _compile(self, target: Target) -> Any:
+        with quiet():
+            import nutpie
+            import pandas
+
+        program = self._program
+        try:
+            compiled = program.once(
+                "nuts", lambda: nutpie.compile_pymc_model(program.model, var_names=program.names)
+            )
+        except Exception as error:
+            raise InputError(
+                f"{target.about.game} could not be compiled for NUTS: {describe(error)}"
+            ) from error
+        # Its labels are never used, and it refuses some, such as dates.
+        ranges = {
+            name: pandas.RangeIndex(len(labels)) for name, labels in (compiled.coords or {}).items()
+        }
+        return replace(compiled.with_data(**self._data), _coords=ranges)
+
+    def _with_gradient(self, place: Floats) -> tuple[float, Floats]:
+        return self._compiled.logp_func(place)
+
+    def _started_at(self, place: Floats) -> Any:
+        return replace(self._compiled, initial_point_func=lambda _: place.copy())
+
+    def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
+        points = points.reshape(-1, len(self._flat.start))
+        with quiet():
+            density = np.array([float(self._with_gradient(point)[0]) for point in points])
+        return self._once_round(points, density)
+
+    def _can_start(self, place: Floats) -> bool:
+        """nutpie needs a gradient that is neither infinite nor lost to underflow."""
+        with quiet():
+            density, gradient = self._with_gradient(place)
+            return bool(np.isfinite([density, *gradient**2, *gradient**-2.0]).all())
+
+    def walks(
+        self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
+    ) -> list[Walk]:
+        if all(start is None for start in starts):
+            with quiet():
+                return self._sample(self._compiled, len(starts), settings, seed)
+        rng = np.random.default_rng(seed)
+        places = [self._place(start, rng) for start in starts if start is not None]
+        depth = {"maxdepth": SCOUT_DEPTH} if quick else {}
+
+        def walk(place: Floats, own_seed: int) -> list[Walk]:
+            try:
+                return self._sample(self._started_at(place), 1, settings, own_seed, **depth)
+            except SamplerError:  # it ran into a gradient that is not finite
+                return []
+
+        usable = [place for place in places if place is not None]
+        with quiet(), muted() if quick else nullcontext(), ThreadPoolExecutor(cores()) as pool:
+            runs = pool.map(walk, usable, rng.integers(2**31, size=len(usable)).tolist())
+            return [walk for run in runs for walk in run]
+
+    def _sample(
+        self, compiled: Any, chains: int, settings: Settings, seed: int, **options: Any
+    ) -> list[Walk]:
+        import nutpie
+
+        # Not blocking: nutpie would answer Ctrl-C by returning the draws so far.
+        running = nutpie.sample(
+            compiled,
+            draws=settings.draws,
+            tune=settings.tune,
+            chains=chains,
+            target_accept=settings.target_accept,
+            seed=seed,
+            progress_bar=False,
+            blocking=False,
+            return_raw_trace=True,
+            store_unconstrained=True,
+            **low_rank_option(settings.low_rank),
+            **options,
+        )
+        try:
+            tables = running.wait().get_arrow_trace()
+        except KeyboardInterrupt:
+            running.cancel()
+            raise
+        except BaseException as error:  # a panic in nutpie's Rust is not an Exception
+            raise SamplerError(f"NUTS could not run: {describe(error)}") from error
+        return [self._walk(draws, stats, settings) for draws, stats in zip(*tables, strict=True)]
+
+    def _walk(self, draws: Any, stats: Any, settings: Settings) -> Walk:
+        """From nutpie's Arrow tables. Making ArviZ data of them would cost more than a scout."""
+        import pyarrow
+
+        def column(table: Any, name: str) -> Floats:
+            values = pyarrow.array(table.column(name)).slice(settings.tune)
+            values = values.flatten() if hasattr(values, "flatten") else values
+            return values.to_numpy(zero_copy_only=False).reshape(settings.draws, -1)
+
+        p = np.hstack([column(draws, name) for name in self._program.names]).astype(float)
+        place = column(stats, "unconstrained_draw")
+        place = self._flat.wrapped(place) if self._searched else place
+        return Walk(
+            p=self._expand(p),
+            place=place,
+            unconstrained=place,
+            log_density=column(stats, "logp")[:, 0],
+            energy=column(stats, "energy")[:, 0],
+            diverging=column(stats, "diverging")[:, 0] > 0,
+            gradients=int(column(stats, "n_steps").sum()),
+            warmup_gradients=sum(stats.column("n_steps").slice(0, settings.tune).to_pylist()),
+        )
+
+
+class _Functions(_Nutpie):
+    """nutpie on the Python functions of a `Density`."""
+
+    def _compile(self, target: Target) -> Any:
+        from nutpie.compiled_pyfunc import from_pyfunc
+
+        density = self._density = target.density()
+        self._refusals: list[InputError] = []
+        self._allowance = Allowance(target.about.game, target.subject.gradient_cost)
+        return from_pyfunc(
+            density.dim,
+            make_logp_fn=self._start_chain,
+            make_expand_fn=lambda *seeds: self._record,
+            expanded_dtypes=[np.dtype(float)],
+            expanded_shapes=[(density.dim,)],
+            expanded_names=["x"],
+            make_initial_point_fn=lambda seed: density.initial(np.random.default_rng(seed)),
+        )
+
+    def _with_gradient(self, place: Floats) -> tuple[float, Floats]:
+        value, gradient = self._density.logp_and_grad(place)
+        return float(value), gradient
+
+    def _start_chain(self) -> Callable[[Floats], tuple[float, Floats]]:
+        self._allowance.start_chain()
+        return self._step
+
+    def _step(self, place: Floats) -> tuple[float, Floats]:
+        """A gradient for a chain.
+
+        An exception would make nutpie print a panic. So after a refusal every point is ruled out,
+        which ends all chains at one step a draw, and `_sample` raises it.
+        """
+        if not self._refusals:
+            try:
+                value, gradient = self._with_gradient(place)
+                self._allowance.count_gradient(place, ruled_out=bool(value == -np.inf))
+            except InputError as error:
+                self._refusals.append(error)
+            else:
+                return value, gradient
+        return -np.inf, np.ones_like(place)
+
+    def _record(self, place: Floats) -> dict[str, Floats]:
+        self._allowance.count_draw()
+        return {"x": place.copy()}
+
+    def walks(
+        self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
+    ) -> list[Walk]:
+        # Scouts have starts of their own, and the `nuts` that is judged runs one chain at a time.
+        is_reference = len(starts) > 1 and all(start is None for start in starts)
+        self._allowance.plan(settings, must_be_healthy=is_reference)
+        return super().walks(starts, settings, seed, quick=quick)
+
+    def _started_at(self, place: Floats) -> Any:
+        return replace(self._compiled, _make_initial_points=lambda _: place.copy())
+
+    def _sample(self, *arguments: Any, **options: Any) -> list[Walk]:
+        try:
+            return super()._sample(*arguments, **options)
+        finally:
+            if self._refusals:
+                raise self._refusals[0] from None
+
+
+class _Compound(_PyMC):
+    """The steps that `pm.sample` would choose, driven from here so that they compile once."""
+
+    slow = True
+
+    def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
+        return self._once_round(points, self._flat.log_density(points))
+
+    def walks(
+        self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
+    ) -> list[Walk]:
+        rng = np.random.default_rng(seed)
+        places = [
+            self._dispersed(rng) if start is None else self._place(start, rng) for start in starts
+        ]
+        try:
+            with quiet():
+                return [self._walk(place, settings, rng) for place in places if place is not None]
+        except Exception as error:
+            raise SamplerError(f"PyMC could not run: {describe(error)}") from error
+
+    def _dispersed(self, rng: np.random.Generator) -> Floats:
+        """The initial point with jitter, and with discrete variables from their prior."""
+        flat = self._flat
+        jittered = flat.start + rng.uniform(-1, 1, len(flat.start))
+        for drawn in [*self.from_prior(_TRIES, rng), flat.start]:
+            if (place := self._place(np.where(flat.discrete, drawn, jittered), rng)) is not None:
+                return place
+        return flat.start
+
+    def _steps(self, target_accept: float) -> tuple[Any, Any]:
+        """NUTS for the continuous variables, if there are any; and all steps together."""
+        import pymc as pm
+        from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
+
+        with self._program.model as model:
+            smooth = model.continuous_value_vars
+            nuts = pm.NUTS(smooth, target_accept=target_accept) if smooth else None
+            steps = instantiate_steppers(model, *assign_step_methods(model, nuts))
+        return nuts, pm.CompoundStep(steps if isinstance(steps, list) else [steps])
+
+    def _walk(self, place: Floats, settings: Settings, rng: np.random.Generator) -> Walk:
+        flat, accept = self._flat, settings.target_accept
+        nuts, steps = self._program.once(f"steps {accept}", lambda: self._steps(accept))
+        start_chain(steps, rng.spawn(1)[0], settings.tune, settings.draws)
+        point, places, stats = flat.point(place), [], []
+        for _ in range(_HELD if nuts else 0):
+            point = nuts.step(point)[0]
+        for _ in range(settings.tune):
+            point = steps.step(point)[0]
+        steps.stop_tuning()
+        for _ in range(settings.draws):
+            point, reported = steps.step(point)
+            places.append(flat.joined(point))
+            if nuts:  # it comes first
+                stats.append([reported[0][key] for key in ("energy", "diverging", "tree_size")])
+        points = flat.wrapped(np.array(places))
+        energy, diverging, sizes = np.transpose(stats or [[0, 0, 1]] * len(points))
+        return Walk(
+            p=self._expand(flat.constrained(points)),
+            place=points,
+            unconstrained=points,
+            log_density=flat.log_density(points),
+            energy=energy if nuts else None,
+            diverging=diverging > 0,
+            gradients=_PYTHON_COST * int(sizes.sum()),
+        )

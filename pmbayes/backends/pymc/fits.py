@@ -1,0 +1,135 @@
+"""PyMC's approximations as samplers of any model. Each call is a fit of its own."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from pmbayes.backends.pymc.flat import Flat
+from pmbayes.backends.pymc.program import Program, compiled, plain
+from pmbayes.base.arrays import Floats
+from pmbayes.base.compat import quiet
+from pmbayes.base.errors import InputError, SamplerError
+from pmbayes.base.variables import join
+from pmbayes.checking.sampler import Draws
+from pmbayes.checking.target import Target
+
+STEPS = 10_000  # PyMC's default
+RATES = (0.03, 0.003, 0.0003)  # Adam's, for a third of the steps each
+
+
+def advi(target: Target, draws: int, rng: np.random.Generator, *, full_rank: bool = False) -> Draws:
+    """ADVI (Kucukelbir et al. 2017) from the model's initial point."""
+    import pymc as pm
+    import pytensor
+
+    def make() -> Any:
+        rate = pytensor.shared(RATES[0])
+        fit = (pm.FullRankADVI if full_rank else pm.ADVI)(model=program.model, random_seed=0)
+        # Without a score as its output, the step would use the same random numbers each time.
+        step = fit.objective.step_function(obj_optimizer=pm.adam(learning_rate=rate), score=True)
+        own = [one for one in step.get_shared() if one not in program.model.data_vars]
+        return fit.approx.groups[0], step, rate, [(one, one.get_value()) for one in own]
+
+    program = _continuous(target, "ADVI")
+    group, step, rate, start = program.once(f"advi {full_rank}", make)
+    with quiet():
+        for state, value in start:
+            state.set_value(rng.spawn(1)[0] if isinstance(value, np.random.Generator) else value)
+        for value in RATES:
+            rate.set_value(value)
+            for _ in range(STEPS // len(RATES)):
+                step()
+        mean, spread = (
+            one.eval(mode="FAST_COMPILE")
+            for one in (group.mean, group.L if full_rank else group.std)
+        )
+    order = np.concatenate(
+        [np.arange(len(mean))[group.ordering[one.name][1]] for one in program.model.value_vars]
+    )
+    factor = spread if full_rank else np.diag(spread)
+    method = "full rank" if full_rank else "mean field"
+    fit = _gaussian(program, mean[order], factor[order], draws, rng, method)
+    return replace(fit, gradients=STEPS // len(RATES) * len(RATES))
+
+
+def laplace(target: Target, draws: int, rng: np.random.Generator) -> Draws:
+    """The Gaussian at the mode of the unconstrained density, with its Jacobian, as Stan's is."""
+    program, density = _continuous(target, "laplace"), target.density()
+
+    def cost(point: Floats) -> tuple[float, Floats]:
+        value, gradient = density.logp_and_grad(point)
+        return -value, -gradient
+
+    with quiet():
+        found = optimize.minimize(cost, Flat(program).start, jac=True, method="BFGS")
+        mode, steps = found.x, 1e-4 * np.sqrt(np.abs(np.diag(found.hess_inv)))
+        changes = [cost(mode + step)[1] - cost(mode - step)[1] for step in np.diag(steps)]
+        curve = np.array(changes) / (2 * steps[:, None])
+    try:
+        factor = np.linalg.inv(np.linalg.cholesky((curve + curve.T) / 2)).T
+    except np.linalg.LinAlgError:
+        factor = np.full_like(curve, np.nan)
+    if not np.linalg.norm(found.jac @ factor) < 0.01:  # the Newton step that is left, in sd
+        raise SamplerError(
+            "laplace found no mode at which the density curves down in every direction"
+        )
+    return _gaussian(program, mode, factor, draws, rng, "unconstrained coordinates")
+
+
+def smc(target: Target, draws: int, rng: np.random.Generator) -> Draws:
+    """One run of `pm.sample_smc` at its defaults, with `draws` particles."""
+    import pymc as pm
+
+    program, _ = target.pymc()
+    with quiet():
+        run = pm.sample_smc(
+            draws,
+            model=program.model,
+            chains=1,
+            cores=1,
+            random_seed=int(rng.integers(2**31)),
+            progressbar=False,
+            compute_convergence_checks=False,
+        )
+    return Draws(join([run.posterior[name] for name in program.names])[0], method="particles")
+
+
+def _continuous(target: Target, who: str) -> Program:
+    import pymc as pm
+
+    program, data = target.pymc()
+    if discrete := program.model.discrete_value_vars:
+        raise InputError(f"{who} does not support the discrete variable {discrete[0].name}")
+    pm.set_data(data, model=program.model)
+    return program
+
+
+def _gaussian(
+    program: Program,
+    mean: Floats,
+    factor: Floats,
+    draws: int,
+    rng: np.random.Generator,
+    method: str,
+) -> Draws:
+    """Draws of mean + factor·z in the model's own variables, with their density there."""
+
+    def make() -> Any:
+        import pytensor.tensor as pt
+
+        model = program.model
+        values = model.replace_rvs_by_values([model[name] for name in program.names])
+        jacobian = model.logp(model.free_RVs) - model.logp(model.free_RVs, jacobian=False)
+        row = pt.concatenate([*(plain(value).ravel() for value in values), [jacobian]])
+        (joined,), point = Flat(program).of_one_vector([row])
+        return compiled([point], joined)
+
+    expand, normal = program.once("expand", make), rng.standard_normal((draws, len(mean)))
+    if not np.isfinite(factor @ mean).all():
+        raise SamplerError("the fit ran into NaN")
+    with quiet():
+        rows = np.array([expand(point) for point in mean + normal @ factor.T]).reshape(draws, -1)
+    density = -(normal**2).sum(axis=1) / 2 - np.linalg.slogdet(factor)[1] - rows[:, -1]
+    return Draws(rows[:, :-1], density, method=method)

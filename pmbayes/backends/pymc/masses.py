@@ -1,0 +1,59 @@
+"""Which of a PyMC model's observations have a probability mass, and which a density."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pmbayes.backends.pymc.program import compiled, plain
+from pmbayes.base.arrays import Bools, Floats
+from pmbayes.base.compat import quiet
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+_NUDGE = 500  # roundings of a value, by which it is moved
+_OFF_ZERO = 2e-8  # past the 1e-8 within which pm.DiracDelta takes a value for its own
+
+
+def of_observations(
+    model: "pm.Model", free: Sequence[np.ndarray], seen: Sequence[np.ndarray]
+) -> Bools:
+    """For each term of the log-likelihood, whether it is a mass. `free` is any allowed point.
+
+    A discrete variable has masses only. A continuous one has a mass where its log-likelihood jumps
+    on both sides of the observed value: at a bound of `pm.Censored`, or a hurdle's zero.
+    """
+    from pymc.logprob.basic import transformed_conditional_logp
+
+    variables = [*model.free_RVs, *model.observed_RVs]
+    inputs = [variable.type() for variable in variables]
+    with quiet():
+        terms = transformed_conditional_logp(
+            variables, rvs_to_values=dict(zip(variables, inputs, strict=True)), rvs_to_transforms={}
+        )
+        function = compiled(inputs, [*map(plain, terms[len(free) :])], mode="FAST_COMPILE")
+        seen = [np.asarray(x, one.dtype) for x, one in zip(seen, model.observed_RVs, strict=True)]
+        below, at, above = (function(*free, *(_moved(x, way) for x in seen)) for way in (-1, 0, 1))
+    flags = []
+    for values, lower, own, upper in zip(seen, below, at, above, strict=True):
+        if values.dtype.kind == "f" and values.shape == own.shape:
+            flags.append(_jumps(lower, own, upper, float(np.finfo(values.dtype).eps)))
+        else:
+            flags.append(np.full(own.shape, values.dtype.kind != "f"))
+    return np.concatenate(flags, axis=None)
+
+
+def _moved(values: np.ndarray, way: int) -> np.ndarray:
+    if values.dtype.kind != "f":
+        return values
+    step = np.where(values == 0, _OFF_ZERO, _NUDGE * np.finfo(values.dtype).eps * np.abs(values))
+    return np.asarray(values + way * step, values.dtype)
+
+
+def _jumps(below: Floats, at: Floats, above: Floats, precision: float) -> Bools:
+    """Where `at` is off both neighbours and the line between them, by more than rounding."""
+    noise = precision ** (1 / 3) + 1e5 * precision * np.abs(at)
+    with np.errstate(invalid="ignore"):
+        near = [np.abs(at - other) <= noise for other in (below, above, (below + above) / 2)]
+    return ~np.any(near, axis=0) & np.isfinite(at)

@@ -1,0 +1,208 @@
+"""Any Stan program as a target."""
+
+import hashlib
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from pmbayes.results.about import About
+
+from pmbayes.backends.stan.density import StanDensity
+from pmbayes.backends.stan.likelihood import LOG_LIK, Source
+from pmbayes.backends.stan.program import StanProgram, checked_data, read_output
+from pmbayes.base import limits, variables
+from pmbayes.base.arrays import Floats
+from pmbayes.base.errors import InputError, SamplerError
+from pmbayes.base.variables import Variable
+from pmbayes.checking import matching
+from pmbayes.checking.density import FlatDensity
+from pmbayes.checking.predictive import Likelihood
+from pmbayes.checking.target import Model, Observed, OutsideSupport
+from pmbayes.io.draws.trace import Column, Stored
+from pmbayes.stats.probes import Quantity
+
+_GENERATED = 2_000_000  # values of log_lik in one call, as CmdStan writes them as text
+_SCALES = {"log(y)": np.log, "log10(y)": np.log10, "log1p(y)": np.log1p, "sqrt(y)": np.sqrt}
+
+
+class StanTarget(Model):
+    """Its parameters, transformed parameters and generated quantities."""
+
+    kind, derived_names = "stan", ("the log density",)
+
+    def __init__(self, path: Path, data: Any, selected: Sequence[str], includes: list[str]) -> None:
+        data, identity = checked_data(data)
+        self._compile = partial(StanProgram.compile, path, data, includes)
+        self.subject = self._whole = self._compile()
+        self.about = About(path.name)
+        self.warnings = []
+        self._fingerprint = hashlib.sha256(self.subject.digest.encode() + identity).hexdigest()[:32]
+        self.work = 1 + len(identity) // 30  # a number takes some 10 bytes, and most are covariates
+        header = self._first_draw = self._header()
+        found = [
+            replace(one, free=self._in("parameters", one)) for one in matching.variables_in(header)
+        ]
+        self.variables = variables.held(found, selected)
+        self._log_lik = next((one for one in found if one.name == LOG_LIK), None)
+        generated = [one for one in found if self._in("generated quantities", one)]
+        unheld = sum(one.size for one in generated if one not in self.variables)
+        if unheld > limits.DERIVED and not any(one.name in selected for one in generated):
+            # CmdStan would write them all at every draw.
+            self.subject = self._compile(generated="")
+            self.variables = tuple(one for one in self.variables if one not in generated)
+        places = matching.match(header, variables.free(found)).places
+        self._order = np.argsort(places)  # Stan writes matrices by column
+        self._parameters = ",".join(column.header for column in header.columns[: len(places)])
+
+    @property
+    def fingerprint(self) -> str:
+        return self._fingerprint
+
+    @property
+    def identity(self) -> object:
+        return [self.fingerprint, Path(self.subject.model.exe_file).name]
+
+    def stan(self) -> StanProgram:
+        return self.subject
+
+    def observe(self, data: dict[str, Any]) -> None:
+        """Replace the data, with the same executable."""
+        self.subject = replace(self.subject, data=checked_data(data)[0])
+
+    def derived(self, p: Floats) -> list[Quantity]:
+        try:
+            density = self.subject.log_prob("constrained", self._as_csv(p))[:, 0]
+        except SamplerError as error:
+            said = str(error).partition(": ")[2]
+            if at := re.search(r"\(in line (\d+), column (\d+).*", said):  # Stan names no variable
+                rest = "\n".join(self.subject.source.split("\n")[int(at[1]) - 1 :])[int(at[2]) :]
+                said = said.replace(at[0], f'in "{" ".join(rest.partition(";")[0].split())}"')
+            raise OutsideSupport(f"Some draws are outside the model's support: {said}") from error
+        OutsideSupport.check(~np.isfinite(density), "are outside the model's support")
+        return [Quantity(self.derived_names[0], density.reshape(p.shape[:2]))]
+
+    def density_anywhere(self, rows: Floats) -> Floats:
+        return self.subject.log_prob_anywhere("constrained", rows, self._as_csv)[:, 0]
+
+    def density(self) -> FlatDensity:
+        held = [one for one in self.variables if not self._in("generated quantities", one)]
+        example = self.example()[variables.free_columns(self.variables)]
+        return StanDensity(self.subject, held, example)
+
+    def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
+        """CmdStan cannot constrain a point, but it writes those at which it starts its chains."""
+        words = ["sample", "algorithm=fixed_param", "num_warmup=0", "num_samples=1"]
+        words += [f"num_chains={count}", "adapt", "engaged=0", f"init={radius}"]
+        names = self._parameters.split(",")
+        with TemporaryDirectory() as folder, suppress(SamplerError):  # it may reject the whole box
+            self.subject.call(
+                [*words, "random", f"seed={rng.integers(2**31)}"], Path(folder, "x.csv")
+            )
+            tables = map(read_output, sorted(Path(folder).glob("x_*.csv")))
+            rows = np.array([[table[name][0] for name in names] for table in tables])
+            return rows[:, np.argsort(self._order)]
+        return np.empty((0, len(names)))
+
+    def pointwise(self, p: Floats) -> Floats:
+        return np.concatenate(list(self._log_liks(p))).reshape(*p.shape[:2], -1)
+
+    def observed(self, point: Floats) -> Observed:
+        """The data whose density goes into log_lik, if the source shows them; else each array."""
+        given = self.subject.data if isinstance(self.subject.data, dict) else {}
+        data = {key: np.ravel(x) for key, x in given.items() if np.asarray(x).dtype.kind in "iufb"}
+        source = Source(self._whole.source)
+        variates, kinds = source.variates(), source.kinds()
+        scale = ", ".join(sorted({one.scale for one in variates} - {"", *_SCALES}))
+        if variates:
+            with suppress(InputError):  # a name may be a local variable's
+                parts = []
+                for one in variates:
+                    known = data.get(one.name)
+                    values = next(self._generated(one.name, point))[0] if known is None else known
+                    parts.append(_SCALES.get(one.scale, np.asarray)(values))
+                bounds = [k for k, part in enumerate(parts) if len(part) == 1]
+                short = (self._log_lik.size if self._log_lik else 0) - sum(map(len, parts))
+                if short > 0 and len(bounds) == 1:  # all that are censored share that bound
+                    parts[bounds[0]] = np.repeat(parts[bounds[0]], short + 1)
+                return Observed([np.concatenate(parts).astype(float)], kinds, scale=scale)
+        self.warnings.append(
+            f"The source of {self.about.game} does not show which data log_lik is for. Check that "
+            "they are the other models' observations, on the same scale, and that all models give "
+            "them a mass or all a density."
+        )
+        return Observed([values.astype(float) for values in data.values()], kinds, scale=scale)
+
+    def unscored(self) -> str:
+        if self._log_lik is None or not (statement := Source(self._whole.source).unscored()):
+            return ""
+        return (
+            f'"{statement}" may hold observations that log_lik leaves out. Give each of them an '
+            "entry in log_lik, a censored one by its _lccdf or _lcdf. If it only shapes the prior, "
+            "end its line with the comment // prior"
+        )
+
+    def likelihood(self, p: Floats) -> Likelihood | None:
+        if self._log_lik is None or not self._log_lik.size:
+            return None
+        otherwise = "CmdStan's generate_quantities gives log_lik for these draws."
+        return Likelihood(LOG_LIK, self.pointwise, np.ones(self._log_lik.size, int), otherwise)
+
+    def _log_liks(self, p: Floats) -> Iterator[Floats]:
+        """log_lik, a row a draw, for so many draws at a time as fit."""
+        if self._log_lik is None:
+            raise InputError(
+                f"{self.about.game} has no log_lik: add each observation's log density to its "
+                "generated quantities under that name"
+            )
+        return self._generated(LOG_LIK, p, self._log_lik.size)
+
+    def _generated(self, name: str, p: Floats, size: int = 0) -> Iterator[Floats]:
+        """Any variable that generated quantities can see. Only data may leave out their `size`."""
+        program, rows = self._whole, p.reshape(-1, p.shape[-1])
+        if name not in program.blocks["generated quantities"]:  # CmdStan generates no other
+            length = size or f"num_elements({name})"
+            copy = f"array[{length}] real {name}_again = to_array_1d({name});"
+            program = self._compile(generated=f"\ngenerated quantities {{ {copy} }}\n")
+            name += "_again"
+        with TemporaryDirectory() as folder:
+            given, output = Path(folder, "draws.csv"), Path(folder, "out.csv")
+            for some in np.array_split(rows, min(len(rows), 1 + len(rows) * size // _GENERATED)):
+                given.write_text(self._as_csv(some), encoding="utf-8")
+                program.call(["generate_quantities", f"fitted_params={given}"], output)
+                table = read_output(output)
+                columns = [x for x in map(Column.parse, table) if x.variable == name]
+                columns.sort(key=lambda column: [int(k) for k in column.index])  # by row
+                yield np.column_stack([table[column.header] for column in columns])
+
+    def _as_csv(self, p: Floats) -> str:
+        """Draws of the free variables, as CmdStan reads them."""
+        text, rows = io.StringIO(), p.reshape(-1, p.shape[-1])[:, self._order]
+        np.savetxt(text, rows, "%.17g", ",", header=f"# \n{self._parameters}\n# ", comments="")
+        return text.getvalue()
+
+    def example(self) -> Floats:
+        return self._first_draw.values[0, 0, self.match(self._first_draw).places]
+
+    def _in(self, block: str, variable: Variable) -> bool:
+        return re.split(r"[.:\[]", variable.name)[0] in self.subject.blocks[block]
+
+    def _header(self) -> Stored:
+        """One draw, for its columns, whose shapes only a run on the data shows."""
+        single = {"chains": 1, "iter_warmup": 0, "iter_sampling": 1, "max_treedepth": 1}
+        options = {"adapt_engaged": False, "seed": 1, "show_progress": False}
+        try:
+            with self.subject.running("sample", **single, **options) as paths:
+                table = read_output(paths[0])
+        except SamplerError as error:
+            given = "with its data" if self.subject.data else "was given no data"
+            raise InputError(f"{self.about.game} {given}: {error}") from error
+        names = [name for name in table if not name.endswith("__")]
+        values = np.column_stack([table[name] for name in names])[None]
+        return Stored(self.about.game, tuple(map(Column.parse, names)), values)

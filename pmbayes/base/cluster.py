@@ -1,0 +1,135 @@
+"""Tasks on a Dask cluster, which runs a lost worker's tasks again."""
+
+import logging
+import pickle
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from importlib import metadata
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from pmbayes.base.errors import InputError, SamplerError
+from pmbayes.base.loading import own_digest, packed
+
+PATIENCE = 15  # seconds for a scheduler to answer, and for it to have a worker
+_KEPT = "With a checkpoint, as on the command line, the same run resumes from what it finished."
+
+
+class ClusterError(InputError):
+    """A fault of the cluster, which says nothing of a sampler."""
+
+
+def on_cluster(
+    work: Callable[[int], tuple[int, Any]],
+    indices: Sequence[int],
+    address: str,
+    say: Callable[[str], None],
+) -> Generator[tuple[int, Any], None, None]:
+    """What `work` returns for each index, which is that index and its result, as they finish."""
+    try:
+        from distributed import KilledWorker, as_completed
+    except ImportError:
+        raise ClusterError(
+            '--scheduler needs Dask: in your clone of pmbayes, run pip install ".[cluster]"'
+        ) from None
+    job = packed(work)
+    version = f"{metadata.version('pmbayes')}+{own_digest()}"
+    with _connected(address) as client:
+        try:
+            futures = client.map(_task(), indices, job=job, version=version, pure=False)
+            waiting = as_completed(futures, loop=client.loop)
+            for future in _watched(client, waiting, address, say):
+                if isinstance(result := future.result(), str):
+                    raise ClusterError(
+                        f"a worker of {address} has {result}, and this machine has pmbayes "
+                        f"{version}. Install the same on every worker. {_KEPT}"
+                    )
+                future.release()
+                yield result
+        except (OSError, CancelledError):
+            raise ClusterError(
+                f"the Dask scheduler at {address} stopped answering. {_KEPT}"
+            ) from None
+        except KilledWorker:
+            raise SamplerError(f"several workers died on the same task. {_KEPT}") from None
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    from distributed import Client
+
+    # They print tracebacks of what we say in one line. Dask gives the second a level of its own.
+    logs = map(logging.getLogger, ("distributed", "distributed.client"))
+    levels = {log: log.level for log in logs}
+    for log in levels:
+        log.setLevel(logging.CRITICAL)
+    try:
+        try:
+            client = Client(address, timeout=PATIENCE / 2, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise ClusterError(f"no Dask scheduler answers at {address} ({error})") from None
+        with client:
+            yield client
+    finally:
+        for log, level in levels.items():
+            log.setLevel(level)
+
+
+def _watched(client: Any, waiting: Any, address: str, say: Callable[[str], None]) -> Iterator[Any]:
+    """The futures as they finish, for as long as the scheduler answers and has a worker."""
+    asked = staffed = time.monotonic()
+    while not waiting.is_empty():
+        if waiting.has_ready():
+            yield next(waiting)
+            staffed = time.monotonic()
+            continue
+        time.sleep(0.01)
+        if time.monotonic() < asked + 1:
+            continue
+        if client.status != "running":
+            raise ConnectionError
+        workers = client.sync(client.scheduler.ncores, callback_timeout=PATIENCE)
+        asked = time.monotonic()
+        if workers:
+            staffed = asked
+        elif asked < staffed + PATIENCE:
+            say(f"Waiting for the scheduler at {address} to have a worker")
+        else:
+            raise ClusterError(
+                f"the Dask scheduler at {address} has had no workers for {PATIENCE} seconds. "
+                f"Start one with: dask worker {address}. {_KEPT}"
+            )
+
+
+def _task() -> Callable[..., Any]:
+    """A local function travels by value, so a worker can run it with any pmbayes, or none."""
+
+    def run(index: int, job: bytes, version: str) -> Any:
+        from importlib import import_module
+
+        try:
+            theirs = import_module("pmbayes")
+        except ImportError:
+            return "no pmbayes"
+        try:
+            from pmbayes.base.cluster import perform
+            from pmbayes.base.loading import own_digest as digest
+        except ImportError as error:
+            return f"another version of pmbayes, or a broken one ({error})"
+        own = f"{theirs.__version__}+{digest()}"
+        return perform(index, job) if own == version else f"another version, pmbayes {own}"
+
+    return run
+
+
+def perform(index: int, job: bytes) -> tuple[int, Any]:
+    """One task, on a worker."""
+    try:
+        work = pickle.loads(job)
+    except ImportError as error:
+        raise ClusterError(f"a worker cannot import what your code needs ({error})") from None
+    with threadpool_limits(1, "blas"):
+        return work(index)

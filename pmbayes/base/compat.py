@@ -1,0 +1,91 @@
+"""Every difference between PyMC 5 with ArviZ 0.23, and PyMC 6 with ArviZ 1."""
+
+import inspect
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module, metadata
+from typing import Any
+
+import numpy as np
+
+from pmbayes.base.arrays import Floats
+
+
+@contextmanager
+def quiet(*, errors: bool = False) -> Iterator[None]:
+    """Silence the libraries. What they would warn of, we check and report ourselves."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR if errors else logging.WARNING)
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)
+
+
+@cache
+def arviz() -> Any:
+    """ArviZ, imported without its notices."""
+    with quiet():
+        import arviz
+    return arviz
+
+
+@cache
+def _is_legacy() -> bool:
+    return metadata.version("arviz").startswith("0.")
+
+
+def _statistics() -> Any:
+    """ArviZ 1 has them in a package of their own, which loads without the plots."""
+    return arviz() if _is_legacy() else import_module("arviz_stats")
+
+
+def inference_data(groups: dict[str, Any]) -> Any:
+    """Datasets by group name, as the installed ArviZ takes them."""
+    import xarray
+
+    return arviz().InferenceData(**groups) if _is_legacy() else xarray.DataTree.from_dict(groups)
+
+
+def low_rank_option(wanted: bool) -> dict[str, Any]:
+    """The argument that asks nutpie for low-rank adaptation of the mass matrix."""
+    import nutpie
+
+    if "adaptation" in inspect.signature(nutpie.sample).parameters:
+        return {"adaptation": "low_rank" if wanted else "diag"}
+    return {"low_rank_modified_mass_matrix": wanted}
+
+
+def start_chain(steps: Any, rng: np.random.Generator, tune: int, draws: int) -> None:
+    """Make a `pm.CompoundStep` ready for a new chain, as `pm.sample` does."""
+    if hasattr(steps, "setup_chain"):
+        steps.setup_chain(rng, tune, draws)
+    else:
+        steps.set_rng(rng)
+    steps.reset_tuning()
+    for method in steps.methods:
+        for step in getattr(method, "methods", [method]):  # one for each variable
+            step.tune, step.iter_count = True, 0
+
+
+def include_paths(model: Any) -> list[str]:
+    """Those that a `CmdStanModel` was given. Newer versions of CmdStanPy keep them private."""
+    options = getattr(model, "_stanc_options", None) or getattr(model, "stanc_options", {})
+    paths = options.get("include-paths", [])
+    return paths.split(",") if isinstance(paths, str) else paths
+
+
+def psis_loo(log_likelihood: Floats, efficiency: float = 1.0) -> tuple[Floats, Floats]:
+    """Each column's leave-one-out log density and Pareto k-hat, from (chain, draw, column)."""
+    import xarray
+
+    group = xarray.Dataset({"y": (("chain", "draw", "column"), log_likelihood)})
+    with quiet():
+        data = inference_data({"posterior": group, "log_likelihood": group})
+        result = _statistics().loo(data, pointwise=True, reff=efficiency)
+    return np.asarray(result.loo_i if _is_legacy() else result.elpd_i), np.asarray(result.pareto_k)

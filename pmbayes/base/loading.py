@@ -1,0 +1,150 @@
+"""Loading code by name: the bundled models, and a user's `file.py:function`."""
+
+import hashlib
+import importlib
+import importlib.util
+import os
+import pickle
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pmbayes.base.errors import LIBRARIES, InputError, located
+from pmbayes.io.files import reading
+
+HARD = ("funnel", "banana", "eight-schools", "mixture", "ill-conditioned", "heavy-tails")
+_PREFIX = "pmbayes_user_"
+_PACKING = threading.Lock()  # cloudpickle has one registry for all threads
+
+
+def bundled(name: str) -> Any:
+    """A module of `pmbayes.models`. Loading it late keeps PyMC out of `import pmbayes`."""
+    return importlib.import_module(f"pmbayes.models.{name}")
+
+
+def bundled_path(name: str) -> Path:
+    """A data file or folder of `pmbayes.models`."""
+    return Path(importlib.import_module("pmbayes.models").__path__[0]) / name
+
+
+def names_a_file(spec: str) -> bool:
+    """Whether `spec` is meant as `file.py:function`."""
+    return ".py:" in spec or spec.endswith(".py")
+
+
+def builds_a_model(spec: str) -> bool:
+    """Whether `spec` is `file.py:function`, or the name of a hard problem."""
+    return names_a_file(spec) or spec.strip().lower() in HARD
+
+
+def names_a_model(text: str) -> bool:
+    """Whether `text` is `file.py:function`, a hard problem, or a Stan program or its folder."""
+    return builds_a_model(text) or text.lower().endswith(".stan") or is_stan_folder(text)
+
+
+def is_stan_folder(text: str) -> bool:
+    """Whether it is a folder laid out as posteriordb's."""
+    return bool(text) and os.path.isfile(os.path.join(text, "model.stan"))
+
+
+def user_function(spec: str) -> Callable[..., Any]:
+    """The function or class that `file.py:function` names."""
+    if spec.endswith(".py"):
+        raise InputError(f"{spec}: name the function too, as in {spec}:my_function")
+    file, _, name = spec.rpartition(":")
+    found = getattr(_user_module(file), name, None)
+    if found is None:
+        raise InputError(f'{file} defines no function "{name}"')
+    if not callable(found):
+        kind = type(found).__name__
+        raise InputError(f'{file}: "{name}" is no function, but of type {kind}. Name a function')
+    return found
+
+
+def name_of(spec: Any) -> str:
+    """The name under which a sampler, policy, prior or model is reported."""
+    if isinstance(spec, str):
+        return spec
+    if isinstance(spec, tuple):
+        return ":".join(map(name_of, spec))
+    return getattr(getattr(spec, "func", spec), "__name__", type(spec).__name__)
+
+
+def code_digest(spec: str) -> str:
+    """A digest of the file behind a loaded `file.py:function`, and the neighbours it imported."""
+    folder = Path(spec.rpartition(":")[0]).resolve().parent
+    modules = [one for one in list(sys.modules.values()) if isinstance(one, ModuleType)]
+    loaded = {vars(module).get("__file__") or "" for module in modules}
+    return "".join(_digest(file) for file in sorted(loaded) if Path(file).parent == folder)
+
+
+@cache
+def own_digest() -> str:
+    """A digest of pmbayes's own code, by which two machines know that they run the same."""
+    root = Path(__file__).parent
+    sources = sorted(file for file in root.rglob("*.py") if file.parent.name != "models")
+    text = "".join(file.read_text(encoding="utf-8") for file in sources)
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def _digest(file: str) -> str:
+    with reading(file) as path:
+        return hashlib.sha256(bytes(path.resolve()) + path.read_bytes()).hexdigest()[:16]
+
+
+def portable(spec: Any) -> Any:
+    """The function itself in place of `file.py:function`, for a machine that lacks the file."""
+    return user_function(spec) if isinstance(spec, str) and names_a_file(spec) else spec
+
+
+def packed(value: Any) -> bytes:
+    """A pickle for another process, which may be unable to import the user's scripts.
+
+    So their code goes along, unless it uses something that cannot be pickled.
+    """
+    import cloudpickle
+
+    with _PACKING:
+        known = cloudpickle.list_registry_pickle_by_value()
+        scripts = {x for x in list(sys.modules.values()) if _is_a_script(x)}
+        scripts = {x for x in scripts if x.__name__ in sys.modules and x.__name__ not in known}
+        for module in scripts:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            with suppress(pickle.PicklingError, TypeError):
+                return cloudpickle.dumps(value)
+        finally:
+            for module in scripts:
+                cloudpickle.unregister_pickle_by_value(module)
+        return cloudpickle.dumps(value)
+
+
+def _is_a_script(module: Any) -> bool:
+    file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+    if not isinstance(file, str) or file.startswith(LIBRARIES) or not file.endswith(".py"):
+        return False
+    return module.__name__.startswith(_PREFIX) or not Path(file).with_name("__init__.py").exists()
+
+
+def _user_module(file: str) -> ModuleType:
+    # A name of our own, so that a user's models.py or random.py shadows nothing.
+    name = _PREFIX + _digest(file)
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, Path(file).resolve())
+        if spec is None or spec.loader is None:
+            raise InputError(f"{file} is not a Python file")
+        folder = str(Path(file).resolve().parent)
+        if folder not in sys.path:
+            sys.path.append(folder)  # last: it may import its neighbours, but hides no library
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except (Exception, SystemExit) as error:
+            del sys.modules[name]
+            raise InputError(f"{file} failed to load: {located(error)}") from error
+    return sys.modules[name]

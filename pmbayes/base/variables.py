@@ -1,0 +1,144 @@
+"""Named variables, and how they lie side by side in the columns of an array of draws."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pmbayes.base import limits
+from pmbayes.base.arrays import Floats, Ints
+from pmbayes.base.errors import unknown
+from pmbayes.base.names import escaped
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A scalar or an array, whose last axis runs fastest.
+
+    Attributes
+    ----------
+    labels : for each axis, its entries as the user writes them: names, or indices from 0 or 1
+    dims : for each axis, its name
+    free : whether the sampler draws it, rather than computing it from others
+    """
+
+    name: str
+    labels: tuple[tuple[str, ...], ...] = ()
+    dims: tuple[str, ...] = ()
+    free: bool = True
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        return tuple(map(len, self.labels))
+
+    @property
+    def size(self) -> int:
+        """The number of scalars."""
+        return math.prod(self.shape)
+
+    @property
+    def names(self) -> list[str]:
+        """Each scalar's, such as "beta[1]"."""
+        indices = itertools.product(*self.labels)
+        return [f"{self.name}[{','.join(index)}]" if index else self.name for index in indices]
+
+
+def numbered(size: int) -> tuple[str, ...]:
+    """The labels of an axis that has none of its own: "0", "1", ..."""
+    return tuple(map(str, range(size)))
+
+
+def free(variables: Sequence[Variable]) -> list[Variable]:
+    """Those that the sampler draws."""
+    return [variable for variable in variables if variable.free]
+
+
+def width(variables: Sequence[Variable]) -> int:
+    """The number of columns."""
+    return sum(variable.size for variable in variables)
+
+
+def names(variables: Sequence[Variable]) -> list[str]:
+    """The name of each column."""
+    return [name for variable in variables for name in variable.names]
+
+
+def columns(variables: Sequence[Variable], chosen: Sequence[Variable]) -> Ints:
+    """The columns of `chosen`, among those of `variables`."""
+    wanted = {one.name for one in chosen}
+    sizes = [one.size for one in variables]
+    return np.flatnonzero(np.repeat([one.name in wanted for one in variables], sizes))
+
+
+def free_columns(variables: Sequence[Variable]) -> Ints:
+    """The columns of the free variables."""
+    return columns(variables, free(variables))
+
+
+def with_whole_simplexes(variables: Sequence[Variable], p: Floats) -> Floats:
+    """Draws of the free variables, in which shares that were rounded sum to 1 again."""
+    parts = []
+    for variable, values in split(free(variables), p):
+        if variable.shape and np.allclose(sums := values.sum(axis=-1, keepdims=True), 1, atol=1e-3):
+            values = values / sums
+        parts.append(values.reshape(*p.shape[:-1], -1))
+    return np.concatenate(parts, axis=-1)
+
+
+def split(variables: Sequence[Variable], p: np.ndarray) -> Iterator[tuple[Variable, np.ndarray]]:
+    """Each variable, with its part of draws (..., column) in its own shape."""
+    start = 0
+    for one in variables:
+        yield one, p[..., start : start + one.size].reshape(p.shape[:-1] + one.shape)
+        start += one.size
+
+
+def join(arrays: Sequence[Any]) -> Floats:
+    """The inverse of `split`, for arrays (chain, draw, ...)."""
+    return np.concatenate(
+        [np.reshape(np.asarray(one, dtype=float), (*one.shape[:2], -1)) for one in arrays], axis=-1
+    )
+
+
+def held(variables: Sequence[Variable], selected: Sequence[str]) -> tuple[Variable, ...]:
+    """What a model's reference keeps: the free and the selected, then the smallest of the rest."""
+    kept = {one.name for one in variables if one.free or one.name in selected}
+    size = sum(one.size for one in variables if one.name in kept)
+    limits.whole("the number of the model's scalar variables", size, 1, limits.MODEL_VARIABLES)
+    room = min(limits.DERIVED, limits.MODEL_VARIABLES - size)
+    for one in sorted(variables, key=lambda one: one.size):
+        if one.name not in kept and one.size <= room:
+            kept.add(one.name)
+            room -= one.size
+    return tuple(one for one in variables if one.name in kept and one.size)
+
+
+def check_known(selected: Sequence[str], variables: Sequence[Variable]) -> None:
+    """Refuse a `--var` that names no variable."""
+    known = [one.name for one in variables]
+    for name in selected:
+        if name not in known:
+            raise unknown("variable", name, known)
+
+
+def dataset(variables: Sequence[Variable], p: Floats, attributes: Mapping[str, Any]) -> Any:
+    """Draws (chain, draw, column) as a labelled `xarray.Dataset`."""
+    import xarray
+
+    coordinates: dict[str, Any] = {"chain": np.arange(p.shape[0]), "draw": np.arange(p.shape[1])}
+    arrays = {}
+    for one, values in split(variables, p):
+        dims = one.dims or tuple(f"{one.name}_dim_{k}" for k in range(len(one.shape)))
+        dims = tuple(map(escaped, dims))
+        for dim, labels in zip(dims, one.labels, strict=True):
+            numbers = dim != "outcome" and all(
+                label.isdecimal() and len(label) < 18 and str(int(label)) == label
+                for label in labels
+            )
+            coordinates[dim] = np.array(labels, dtype=int if numbers else object)
+        arrays[escaped(one.name)] = ("chain", "draw", *dims), values
+    return xarray.Dataset(arrays, coordinates, attributes)

@@ -1,0 +1,84 @@
+"""What the reference needs of PyMC or Stan: chains of NUTS from chosen starts, and the density."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from pmbayes.base.arrays import Bools, Floats
+
+# A `Walk.place`; or the half-width of a box around 0 in the unconstrained space, to start
+# anywhere in; or None, for the library's own choice.
+Start = Floats | float | None
+SCOUT_DEPTH = 6  # of a scout's trees: far from any mode, deeper ones only cost time
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How hard NUTS tries."""
+
+    draws: int = 15_000
+    tune: int = 1_500
+    target_accept: float = 0.95
+    chains: int = 4
+    low_rank: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Walk:
+    """One chain after its warm-up, with a row for each draw.
+
+    Attributes
+    ----------
+    p : the target's variables
+    place : the coordinates in which the engine takes a start
+    unconstrained : those in which it takes a density; None if it was not given a start
+    log_density : in those coordinates, so with their Jacobian
+    gradients, warmup_gradients : what it cost after the warm-up, and in it
+    """
+
+    p: Floats
+    place: Floats
+    unconstrained: Floats | None
+    log_density: Floats
+    energy: Floats | None
+    diverging: Bools
+    gradients: int
+    warmup_gradients: int = 0
+
+    @property
+    def points(self) -> Floats:
+        """The `unconstrained` draws of a walk that was given a start."""
+        assert self.unconstrained is not None
+        return self.unconstrained
+
+
+class Engine(Protocol):
+    """A compiled model with its data. `name` is "pymc" or "stan"."""
+
+    name: str
+    slow: bool = False  # whether its steps run in Python
+
+    def walks(
+        self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
+    ) -> list[Walk]:
+        """A chain from each start at which one can begin. If `quick`, they are scouts."""
+
+    def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
+        """At each row of unconstrained `points`. Unless `thorough`, any may be given up as −inf."""
+
+    def places(self, points: Floats, like: Walk) -> Floats:
+        """Starts at or near unconstrained `points`, which lie around the draws of `like`."""
+        return points
+
+    def discrete(self, width: int) -> Bools:
+        """Which of the `width` coordinates are whole numbers."""
+        return np.zeros(width, dtype=bool)
+
+    def locate(self, rows: Floats, like: Floats) -> list[Floats]:
+        """The places of `rows` of the target's variables. A NaN takes the value in `like`."""
+
+    def from_prior(self, count: int, rng: np.random.Generator) -> list[Floats]:
+        """The places of draws from the prior, if it can be drawn from."""
+        return []

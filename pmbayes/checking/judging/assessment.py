@@ -1,0 +1,173 @@
+"""One sampler before the judge: its verdict, and how far off and how fast it is."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from pmbayes.base import variables
+from pmbayes.base.arrays import Floats, Ints
+from pmbayes.base.errors import listing, trace
+from pmbayes.base.records import Filled, Hidden, Omitted, Record, unpack
+from pmbayes.checking.diagnosis import chains
+from pmbayes.checking.judging.decision import Case, Verdict, decide
+from pmbayes.checking.judging.judge import Judge
+from pmbayes.checking.reference.health import Problem
+from pmbayes.checking.sampling import Chains
+from pmbayes.io.draws.trace import Given
+from pmbayes.monitoring.regret import NoRegret, Regret
+from pmbayes.stats import distances
+from pmbayes.stats.chains import LEAST_LENGTH, joined
+from pmbayes.stats.convergence import ChainStatistics, distinct_draws
+from pmbayes.stats.distances import Distances
+from pmbayes.stats.verdict import Tolerance
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Assessment(Verdict, Record):
+    """What became of one sampler. Each of its JSON keys is an attribute too.
+
+    Attributes
+    ----------
+    verdict : "match", "differs" or "inconclusive"
+    reason : str
+    within_tolerance : bool or None
+        Whether all means and spreads are shown to be within the tolerances. None if not known.
+    p : (chain, draw, column) array, or None
+        Its draws, if it gave any that could be compared.
+    ess, ess_used : float or None
+        ArviZ's least bulk or tail ESS, with a repeated draw counted once; and the least that the
+        verdict used, after cuts for what ArviZ cannot see.
+    diagnosis : the problems that `diagnose` finds in its chains, or in an approximation's runs
+    missing, extra : the variables that only the reference has, and only the draws
+    extra_loss : float or None
+        The posterior expected loss of one round played on these draws, less that of one played
+        on the posterior's. Too little exploration makes it negative.
+    pareto_k, importance_ess : float or None
+        Of the ratios of the posterior to the sampler's own density, if it gave one.
+    """
+
+    exact: bool = False
+    approximation: bool = False
+    draws: Omitted[int | None] = None
+    divergences: int = 0
+    missing: list[str] = field(default_factory=list)
+    extra: list[str] = field(default_factory=list)
+    diagnosis: list[Problem] = field(default_factory=list)
+    ess: float | None = None
+    statistics: Filled[ChainStatistics | None] = None
+    distances: Filled[Distances | None] = None
+    prob_best: Omitted[Floats | None] = None
+    extra_loss: Omitted[float | None] = None
+    pareto_k: float | None = None
+    importance_ess: float | None = None
+    run: Filled[Chains | None] = None
+    ess_per_second: Omitted[float | None] = None
+    ess_per_gradient: Omitted[float | None] = None
+    own_density_verdict: Omitted[str | None] = None
+    own_density_reason: Omitted[str | None] = None
+    regret: Omitted[Regret | NoRegret | None] = None
+    file: str | None = None
+    p: Hidden[Floats | None] = None
+    columns: Hidden[Ints | None] = None  # of `p`, among the reference's
+    given: Hidden[Given | None] = None  # the draws with all their columns
+    fit: Hidden[tuple[str, Floats, Floats] | None] = (
+        None  # a measure of it: name, ours, the truth's
+    )
+    notes: Hidden[tuple[str, ...]] = ()
+    traceback: Hidden[str] = ""
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """All else that report.json holds for it."""
+        return {k: v for k, v in unpack(self).items() if k not in ("verdict", "reason", "file")}
+
+
+def failed(error: Exception) -> Assessment:
+    """Of a sampler that gave no draws. That is its verdict, and nobody else's loss."""
+    verdict = decide(Case(obstacle=f"No draws: {error}"), Tolerance())
+    return Assessment(**vars(verdict), traceback=trace(error))
+
+
+def of_run(judge: Judge, name: str, run: Chains, rng: np.random.Generator) -> Assessment:
+    """As `of_draws`, with the sampler's speed, and Pareto k-hat if it knows its own density."""
+    assessment, given = replace(of_draws(judge, name, run.given, rng), run=run), run.given
+    if (ess := assessment.ess) is not None:
+        assessment = replace(assessment, ess_per_second=ess / run.seconds)
+        if run.gradients:
+            assessment = replace(assessment, ess_per_gradient=ess / run.gradients)
+    free = variables.free(judge.target.variables)
+    if assessment.distances and run.log_density is not None and set(free) <= set(given.variables):
+        density = judge.target.log_density(given.p[..., variables.columns(given.variables, free)])
+        if density is not None:
+            pareto_k, ess = distances.importance(density - run.log_density)
+            return replace(assessment, pareto_k=pareto_k, importance_ess=ess)
+    return assessment
+
+
+def of_draws(judge: Judge, name: str, given: Given, rng: np.random.Generator) -> Assessment:
+    """Judge and measure draws."""
+    case, (columns, p) = judge.case(given, rng), judge.columns(given)
+    target, reference = judge.target, judge.reference
+    missing = [x.name for x in judge.chosen(target.variables) if x not in given.variables]
+    assessment = Assessment(
+        **vars(decide(case, judge.tolerance)),
+        draws=given.p[..., 0].size,
+        divergences=given.divergences,
+        missing=missing,
+        extra=given.extra,
+        importance_ess=given.importance_ess,
+        notes=(*given.notes, *(f"{name}: {note}" for note in _notes(judge, given, case, missing))),
+    )
+    if case.broken or not p.size or joined(p).shape[1] < LEAST_LENGTH:
+        return assessment
+    p = target.tidy(p)
+    distinct = case.evidence.draws.distinct if case.evidence else distinct_draws(p)
+    statistics = ChainStatistics.of(p, least_chains=2).at_most(distinct, p[..., 0].size)
+    sorted_by = target.order.names if target.order else ()
+    assessment = replace(
+        assessment,
+        p=p,
+        columns=columns,
+        given=given,
+        diagnosis=chains.problems(given, p, statistics, judge.names[columns].tolist(), sorted_by),
+        ess=statistics.ess,
+        statistics=statistics.among(columns, reference.p.shape[-1]),
+        prob_best=target.game.prob_best(p) if target.game else None,
+    )
+    if (evidence := case.evidence) and evidence.draws.sample.derived:
+        ours, true = evidence.draws.sample.derived[-1], evidence.reference.sample.derived[-1]
+        assessment = replace(assessment, fit=(true.name, ours.values, true.values))
+    if not reference.healthy:
+        return assessment
+    return _with_distances(judge, assessment, p, columns, statistics)
+
+
+def _with_distances(
+    judge: Judge, assessment: Assessment, p: Floats, columns: Ints, statistics: ChainStatistics
+) -> Assessment:
+    reference, game = judge.reference, judge.target.game
+    noise = 1 / np.fmin(statistics.ess_bulk, p[..., 0].size)
+    noise += 1 / np.fmin(reference.statistics.ess_bulk[columns], reference.p[..., 0].size)
+    chances = extra_loss = None
+    if game is not None:
+        chances = game.prob_best(p), game.prob_best(reference.p)
+        extra_loss = float((chances[0] - chances[1]) @ game.gaps(reference.statistics.mean))
+    measured = Distances.of(p, reference.p[..., columns], chances, noise)
+    return replace(assessment, distances=measured, extra_loss=extra_loss)
+
+
+def _notes(judge: Judge, given: Given, case: Case, missing: list[str]) -> list[str]:
+    """What was not judged."""
+    held = variables.columns(judge.target.variables, judge.chosen(given.variables))
+    unjudged = judge.names[held[judge.unjudged[held]]].tolist()
+    left_out = {
+        f"only the reference has {listing(missing)}": missing,
+        f"only its draws have {listing(given.extra)}": given.extra,
+        f"the reference lacks, or is not finite in, {listing(unjudged)}": unjudged,
+    }
+    notes = [f"{why}, which was not judged." for why, names in left_out.items() if names]
+    lacks_density = case.evidence and not case.evidence.draws.sample.derived
+    if lacks_density and judge.has_density(held[~judge.unjudged[held]]):
+        notes.append("The draws are too rounded for the log density, so it was not compared.")
+    return notes

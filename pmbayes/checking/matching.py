@@ -1,0 +1,202 @@
+"""Which stored column is which scalar. The set of a variable's columns decides, never one alone."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmbayes.base.errors import InputError, listing
+from pmbayes.base.names import Finder
+from pmbayes.base.variables import Variable, free, names, numbered, width
+from pmbayes.io.draws.trace import Column, Stored
+
+
+@dataclass(frozen=True)
+class Matched:
+    """The variables that were found, and the stored column of each of their scalars.
+
+    Attributes
+    ----------
+    other : list of int
+        As `places`, under the other reading where indices could be labels or places.
+    extra : list of str
+        The stored variables that are not among those looked for.
+    """
+
+    variables: tuple[Variable, ...]
+    places: list[int]
+    other: list[int]
+    extra: list[str]
+    notes: tuple[str, ...] = ()
+
+
+def match(stored: Stored, variables: Sequence[Variable]) -> Matched:
+    """Find `variables` by name, or by order if the columns have no names at all."""
+    if stored.columns and _is_unnamed(stored):
+        return _in_order(stored, variables)
+    groups = _grouped(stored.columns)
+    scalars = {
+        name: place
+        for place, one in enumerate(stored.columns)
+        for name in (one.header, one.spelled)
+    }
+    found, places, other = [], [], []
+    for one in variables:
+        if not one.shape and one.name in scalars:
+            first = second = [scalars[one.name]]
+        elif one.name in groups:
+            first, second = _locate(one, groups[one.name], stored)
+        else:
+            continue
+        found.append(one)
+        places += first
+        other += second
+    if not found:
+        raise InputError(
+            f"{stored.name}: no variable in common with the reference. It has "
+            f"{listing([*groups, *stored.skipped])}, and the reference has "
+            f"{listing(one.name for one in variables)}. Pair names with --rename THEIRS=OURS"
+        )
+    used = set(places)
+    extra = [name for name, group in groups.items() if not used.issuperset(group)]
+    return Matched(tuple(found), places, other, [*extra, *stored.skipped])
+
+
+def variables_in(stored: Stored) -> tuple[Variable, ...]:
+    """The variables that the columns make up. Those that fill no grid stand as scalars."""
+    if _is_unnamed(stored):
+        return (Variable("x", (numbered(len(stored.columns)),)),)
+    found = []
+    for name, group in _grouped(stored.columns).items():
+        members = [stored.columns[k] for k in group]
+        indices = [column.index for column in members]
+        axes = _axes(indices)
+        if len(set(map(len, indices))) == 1 and math.prod(map(len, axes)) == len(members):
+            labels = tuple(
+                tuple(sorted(axis, key=int) if _by_place(axis) and not members[0].dims else axis)
+                for axis in axes
+            )
+            found.append(Variable(name, labels, members[0].dims))
+        else:
+            found += [Variable(one.spelled) for one in members]
+    if len({one.name for one in found}) < len(found):
+        raise InputError(f"{stored.name}: two columns have the same name")
+    return tuple(found)
+
+
+def _is_unnamed(stored: Stored) -> bool:
+    return not any(column.header or column.variable for column in stored.columns)
+
+
+def _axes(indices: Sequence[tuple[str, ...]]) -> list[list[str]]:
+    """Each axis's distinct tokens, in the order in which they first appear."""
+    return [list(dict.fromkeys(axis)) for axis in zip(*indices, strict=False)]
+
+
+def _grouped(columns: Sequence[Column]) -> dict[str, list[int]]:
+    groups = defaultdict(list)
+    for place, column in enumerate(columns):
+        groups[column.variable].append(place)
+    return groups
+
+
+def by_order(stored: Stored, variables: Sequence[Variable]) -> tuple[str]:
+    """The warning for columns that were matched by their order alone."""
+    return (
+        f"{stored.name}: its columns are matched by position, not by name, to "
+        f"{listing(names(variables))}. If that order is wrong, name them, or use --rename.",
+    )
+
+
+def _in_order(stored: Stored, variables: Sequence[Variable]) -> Matched:
+    count = len(stored.columns)
+    for chosen in (variables, free(variables)):
+        if width(chosen) == count:
+            notes = by_order(stored, chosen) if count > 1 else ()
+            return Matched(tuple(chosen), [*range(count)], [*range(count)], [], notes)
+    raise InputError(
+        f"{stored.name}: {count:,} unnamed columns, but {listing(one.name for one in chosen)} "
+        f"need {width(chosen):,}. Name the columns, or give the axes in the order "
+        "(chain, draw, variable)"
+    )
+
+
+def _locate(variable: Variable, places: list[int], stored: Stored) -> tuple[list[int], list[int]]:
+    """Which of the stored columns at `places` holds each scalar, under both readings."""
+    group = [stored.columns[place] for place in places]
+    first, source = group[0], stored.name
+    if variable.size == len(group) == 1:
+        return places, places
+    indices = [column.index for column in group]
+    if len(variable.shape) == 1:  # a label may hold a comma
+        indices = [
+            (one.header.partition("[")[2][:-1],)
+            if len(one.index) > 1 and not one.dims and not _by_place(variable.labels[0])
+            else one.index
+            for one in group
+        ]
+    elif set(first.dims) == set(variable.dims) and len(set(first.dims)) == len(variable.shape):
+        indices = [
+            tuple(index[first.dims.index(dim)] for dim in variable.dims) for index in indices
+        ]
+    axes = _axes(indices)
+    shape = tuple(map(len, axes))
+    if shape != variable.shape or not len(set(indices)) == len(indices) == variable.size:
+        seen = listing(column.header for column in group)
+        raise InputError(
+            f"{source}: {variable.name} has {len(group):,} columns in the shape {shape}, but in "
+            f"the reference it has {variable.size:,} in the shape {variable.shape}. Found: {seen}"
+        )
+    readings = [
+        _axis(axis, labels, first, source)
+        for axis, labels in zip(axes, variable.labels, strict=True)
+    ]
+    both = []
+    for reading in zip(*readings, strict=True):
+        at = [
+            [where[token] for token in axis]
+            for where, axis in zip(reading, zip(*indices, strict=True), strict=True)
+        ]
+        both.append([places[k] for k in np.argsort(np.ravel_multi_index(at, shape))])
+    return both[0], both[1]
+
+
+def _axis(
+    tokens: list[str], labels: tuple[str, ...], column: Column, source: str
+) -> list[dict[str, int]]:
+    """Where each of one axis's tokens stands: the likelier reading, and the other."""
+    by_place, in_order = _by_place(tokens), {token: k for k, token in enumerate(tokens)}
+    if (
+        by_place
+        and column.dims
+        and by_place != in_order
+        and _by_place(labels) == {x: k for k, x in enumerate(labels)}
+    ):
+        return [by_place, in_order]  # the reference may be a bare array in the same order
+    if by_place and (column.dotted or set(tokens) != set(labels)):
+        return [by_place] * 2
+    finder = Finder(labels)
+    by_label = {token: k for token in tokens if (k := finder.find(token)) is not None}
+    if len(set(by_label.values())) == len(labels):
+        if column.dims and by_place == in_order:  # as xarray's default coordinates are
+            return [by_place, by_label]
+        return [by_label, by_label if column.dims else by_place or by_label]
+    unrelated = column.dims and not by_label and all(map(str.isdecimal, tokens))
+    if _by_place(labels) or unrelated:
+        return [in_order] * 2
+    raise InputError(
+        f"{source}: the labels of {column.variable} ({listing(tokens)}) are not the reference's "
+        f"({listing(labels)}), nor indices from 0 or 1"
+    )
+
+
+def _by_place(tokens: Sequence[str]) -> dict[str, int]:
+    """Each token's place, if together they count from 0 or from 1; otherwise nothing."""
+    if not all(map(str.isdecimal, tokens)):
+        return {}
+    numbers = [int(token) for token in tokens]
+    start = min(numbers)
+    whole = start <= 1 and sorted(numbers) == [*range(start, start + len(numbers))]
+    return {token: n - start for token, n in zip(tokens, numbers, strict=True)} if whole else {}

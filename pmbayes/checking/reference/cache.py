@@ -1,0 +1,88 @@
+"""Healthy references, remembered in the user's cache folder."""
+
+import hashlib
+import io
+import json
+import re
+import zlib
+from contextlib import suppress
+from dataclasses import asdict, fields
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+
+from pmbayes.base.arrays import Ints
+from pmbayes.base.errors import InputError
+from pmbayes.base.loading import bundled_path
+from pmbayes.base.names import digest
+from pmbayes.checking.reference import saved
+from pmbayes.checking.reference.run import Reference
+from pmbayes.io import files
+from pmbayes.stats.convergence import ChainStatistics
+
+BYTES = 1_000_000_000  # of all entries; those used longest ago go first
+_LIBRARIES = ("pymc", "pytensor", "nutpie", "numba", "numpy", "scipy", "arviz")
+_ARRAYS = ("p", "energy", "diverging", "labels")
+# A killed process may leave a draft, which has a prefix.
+_ENTRY = re.compile(r"(\.[0-9a-f]{8}\.)?reference-[0-9a-f]{32}\.npz")
+_CHECKSUM = 32  # bytes of SHA-256, which stand before the archive
+
+
+def entry(*depends_on: object) -> Path:
+    """The file for a reference that depends on these, and on the code that makes it."""
+    return files.cache_folder() / f"reference-{digest([_code(), *depends_on])}.npz"
+
+
+@cache
+def _code() -> list[object]:
+    package = Path(__file__).parent.parent
+    folders = (package / "reference", package / "targets", package / "stats", bundled_path(""))
+    sources = sorted(path for folder in folders for path in folder.glob("*.*"))
+    return [[zlib.crc32(path.read_bytes()) for path in sources], *map(metadata.version, _LIBRARIES)]
+
+
+def load(path: Path, gated: Ints | None = None) -> Reference | None:
+    """The entry, unless it is missing, or any byte of it has changed."""
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    checksum, archive = content[:_CHECKSUM], content[_CHECKSUM:]
+    if hashlib.sha256(archive).digest() != checksum:
+        return None
+    with np.load(io.BytesIO(archive)) as arrays:
+        about = json.loads(arrays["about"].item())
+        held = {key: arrays.get(key) for key in _ARRAYS}
+        reference = saved.restored(about, **held, gated=gated, reused=True)
+        known = {field.name: arrays[field.name] for field in fields(ChainStatistics)}
+    vars(reference)["statistics"] = ChainStatistics(**known)
+    with suppress(OSError):
+        path.touch()
+    return reference
+
+
+def store(path: Path, reference: Reference) -> None:
+    """Keep it if there is room. It appears whole or not at all, so processes need no lock."""
+    arrays = {
+        "about": files.to_json(saved.attributes(reference)),
+        **{key: getattr(reference, key) for key in _ARRAYS},
+        **asdict(reference.statistics),
+    }
+    archive = io.BytesIO()
+    np.savez(archive, **{key: array for key, array in arrays.items() if array is not None})
+    content = hashlib.sha256(archive.getbuffer()).digest() + archive.getbuffer()
+    with suppress(InputError):  # a full disk costs the next run time, and this one nothing
+        files.write({path: lambda draft: draft.write_bytes(content)})
+    entries = []
+    for file in path.parent.glob("*reference-*.npz"):
+        if not _ENTRY.fullmatch(file.name):  # the folder may be one that the user keeps files in
+            continue
+        with suppress(OSError):
+            entries.append((file.stat().st_mtime, file.stat().st_size, file))
+    total = 0
+    for _, size, file in sorted(entries, reverse=True):
+        if (total := total + size) > BYTES:
+            with suppress(OSError):
+                file.unlink()

@@ -1,0 +1,298 @@
+"""The standards that chains must meet, where they fall short, and what to do about it.
+
+A reference is held to posteriordb's. `judging/diagnosis.py` holds a user's own fit to another, with
+the same tests. Each test is written so that NaN fails it.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from pmbayes.base.arrays import Bools, Floats, Ints
+from pmbayes.base.errors import listing
+from pmbayes.base.records import Hidden
+from pmbayes.stats import disagreement, mixing, transients
+from pmbayes.stats.chains import LEAST_LENGTH, joined, untangled
+from pmbayes.stats.convergence import ChainStatistics, distinct_draws, steady_rhat
+from pmbayes.stats.transients import Stretch
+
+CHAINS, RHAT, ESS, EFMI = 4, 1.01, 10_000, 0.2
+GIVEN_ESS = 1_000  # for draws that we did not make, and so cannot make more of
+ONCE_SORTED = 1.02  # the R-hat under which an exchange of labels explains a disagreement
+APART = 1.1  # an R-hat from which on chains are in different places, and not merely short
+_SETTLED = 20  # the ESS within a chain, under which it may be apart only because it is slow
+_CHANCE = 0.002  # that a sound fit is faulted for its R-hat, or a variable blamed for divergences
+_NOISE = 1.5  # the factor by which the ESS within chains must pass the limit, to excuse a lower ESS
+_MARGIN = 1.3  # on the draws that are advised, as an ESS is itself uncertain
+_AS_TELLING = 0.9  # times the largest correlation, from which on a variable is named with the first
+_DOMINANT = 0.5  # a correlation with the energy
+_NAMED = 3  # variables in a message
+_REPARAMETRISE = "Reparametrise the model: a hierarchy may need its non-centred form"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One way in which chains fall short.
+
+    Attributes
+    ----------
+    text, remedy : what is wrong, and what to do
+    kind : "not_finite", "label_switching", "chains_apart", "log_density", "warm_up", "excursion",
+        "frozen", "rhat", "ess", "divergences", "efmi", "tree_depth" or "layout"; for an
+        approximation, "pareto_k", "approximation" or "runs_apart"; and for a reference, "modes"
+    variables : those at fault, the worst first
+    final : whether no longer run can cure it
+    """
+
+    text: str
+    remedy: str
+    kind: str = "modes"
+    variables: Sequence[str] = ()
+    final: Hidden[bool] = False
+
+
+def of_layout(p: Floats) -> Iterator[Problem]:
+    """Chains that are copies of each other, or are not the chains that were run."""
+    if p.shape[1] >= LEAST_LENGTH and np.isfinite(p).all():
+        what, _, remedy = untangled(p)[1].partition(". ")
+        if what:
+            yield Problem(what[0].lower() + what[1:], remedy.rstrip("."), "layout")
+
+
+def of_chains(
+    p: Floats,
+    statistics: ChainStatistics,
+    names: Sequence[str],
+    least_ess: float,
+    *,
+    allow_for_chance: bool = False,
+    sorted_by: Sequence[str] = (),
+) -> Iterator[Problem]:
+    """Of draws (chain, draw, column): whether the chains agree, and are worth enough."""
+    names = names or _numbered(p)
+    yield from of_values(np.isfinite(statistics.mean), names)
+    if not (varies := statistics.ess_bulk > 0).any():
+        remedy = "Nothing in it varies, so it holds no posterior"
+        yield Problem(f"R-hat nan, not within {RHAT}", remedy, "rhat")
+        return
+    rhat = np.where(varies, steady_rhat(p, statistics.rhat, RHAT), 1)
+    ess, p = np.minimum(statistics.ess_bulk, statistics.ess_tail), joined(p)
+    disagrees, slow = ~(rhat <= RHAT), ess < least_ess
+    within = np.full(len(rhat), np.inf)
+    for k in np.flatnonzero(disagrees | (slow & allow_for_chance)):
+        within[k] = disagreement.ess_within(p[..., k])
+    chance = _CHANCE / (2 * varies.sum())  # R-hat is the larger of two
+    beyond_chance = ~(rhat <= disagreement.rhat_by_chance(within, len(p), chance))
+    apart = beyond_chance & (rhat >= APART) & (within >= _SETTLED * len(p))
+    if allow_for_chance:
+        slow &= (np.minimum(within, distinct_draws(p)) < _NOISE * least_ess) | beyond_chance
+        disagrees &= beyond_chance | slow
+    slow &= ~(apart & allow_for_chance)
+    yield from _disagreements(p, names, np.where(disagrees, rhat, 1), apart, sorted_by)
+    if slow.any():
+        columns = worst_first(slow, -ess)
+        text, remedy = f"ESS {ess[columns[0]]:,.0f}, short of {least_ess:,.0f}", "Draw more"
+        if not apart.any():
+            length = _rounded_up(_MARGIN * p.shape[1] * least_ess / ess[columns[0]])
+            remedy = f"Draw about {length:,} per chain"
+        remedy += ", or reparametrise what mixes slowly"
+        yield naming(names, columns, text, plain_remedy(p[..., columns[0]]) or remedy, "ess")
+
+
+def _disagreements(
+    p: Floats, names: Sequence[str], rhat: Floats, apart: Bools, sorted_by: Sequence[str]
+) -> Iterator[Problem]:
+    def problem(columns: Bools, remedy: str, kind: str) -> Problem:
+        worst = worst_first(columns, rhat)
+        how = disagreement.which_chains(p[..., worst[0]], names[worst[0]])
+        text = f"R-hat {rhat[worst[0]]:.3f}, not within {RHAT}"
+        if kind != "label_switching":
+            remedy = plain_remedy(p[..., worst[0]]) or remedy
+        return naming(names, worst, text, remedy, kind, f": {how}")
+
+    left = ~(rhat <= RHAT)
+    roots = np.array([name.partition("[")[0] for name in names])
+    exchanged = [root for root in _exchanged(p, roots, rhat) if root not in sorted_by]
+    mirrored = np.zeros(len(names), bool)
+    if exchanged or sorted_by:
+        for k in np.flatnonzero(left & ~np.isin(roots, [*exchanged, *sorted_by])):
+            mirrored[k] = disagreement.rhat_once_mirrored(p[..., k]) < ONCE_SORTED
+    if exchanged:
+        count = (roots == exchanged[0]).sum()
+        carried = [root for root in dict.fromkeys(roots) if (roots == root).sum() == count]
+        listed = ",".join(dict.fromkeys([*sorted_by, *exchanged, *carried]))
+        how = f"sort by the whole list {listed}" if sorted_by else f"add --sort {listed}"
+        remedy = (
+            "The labels are exchanged: the chains agree once the components are sorted. If they "
+            f"mean nothing, order them in the model; or {how}"
+        )
+        yield problem(left & np.isin(roots, exchanged), remedy, "label_switching")
+    if mirrored.any():
+        share = names[worst_first(mirrored, rhat)[0]]
+        remedy = (
+            f"Where the labels are exchanged, {share} becomes 1 − {share}. Keep both weights as "
+            "one vector, which can be sorted with the components"
+        )
+        if not sorted_by:
+            remedy += ". diagnose itself turns it when it sorts them"
+        yield problem(mirrored, remedy, "label_switching")
+    left &= ~np.isin(roots, exchanged) & ~mirrored
+    if (left & apart).any():
+        remedy = (
+            "The chains are in different places, so more draws will not help. Identify the model, "
+            "or look for several modes"
+        )
+        yield problem(left & apart, remedy, "chains_apart")
+    if (left & ~apart).any():
+        yield problem(left & ~apart, "Run the chains for longer", "rhat")
+
+
+def of_values(finite: Bools, names: Sequence[str]) -> Iterator[Problem]:
+    """The columns that are not `finite` throughout."""
+    if len(broken := np.flatnonzero(~finite)):
+        remedy = "Find their cause in the model, or leave those variables out"
+        yield naming(names, broken, "draws that are NaN or infinite", remedy, "not_finite")
+
+
+def of_transients(
+    p: Floats, names: Sequence[str], known: Sequence[Problem] = (), *, named: bool = True
+) -> Iterator[Problem]:
+    """Warm-up that was left in, and excursions that no `known` exchange of labels explains.
+
+    Unless `named`, the columns are no variables, and the problems list none.
+    """
+    if p.shape[1] < LEAST_LENGTH:
+        return
+    names = names or _numbered(p)
+    switched = {name for x in known if x.kind == "label_switching" for name in x.variables}
+    starts, visits = dict[int, Stretch](), dict[int, Stretch]()
+    for k in np.flatnonzero(np.isfinite(p).all(axis=(0, 1))).tolist():
+        series = np.ascontiguousarray(p[..., k])
+        if start := transients.warm_up(series):
+            starts[k] = start
+        elif names[k] not in switched and (visit := transients.excursion(series)):
+            visits[k] = visit
+    for kind, found in (("warm_up", starts), ("excursion", visits)):
+        if not found:
+            continue
+        columns = sorted(found, key=lambda k: -found[k].harm)
+        worst, series, name = found[columns[0]], p[..., columns[0]], names[columns[0]]
+        if kind == "warm_up":
+            text, how = "warm-up that was left in", f"starts as far out as {worst.furthest:.3g}"
+            remedy = _discard(max(start.last for start in starts.values()) + 1)
+        else:
+            text = f"an excursion of chain {worst.chain + 1}"
+            how = (
+                f"goes as far as {worst.furthest:.3g} in draws {worst.first + 1:,} to "
+                f"{worst.last + 1:,}"
+            )
+            remedy = (
+                "One visit cannot show how much mass lies there. Look at those draws for another "
+                "mode or a numerical fault, and run more chains"
+            )
+        more = (
+            f": {name} {how}, which takes its mean and sd from {worst.usual[0]:.3g} and "
+            f"{worst.usual[1]:.3g} to {series.mean():.3g} and {series.std():.3g}"
+        )
+        yield naming(names, np.array(columns if named else [], int), text, remedy, kind, more)
+
+
+def explained_by(causes: Sequence[Problem], problems: Sequence[Problem]) -> list[Problem]:
+    """The `causes`, and those `problems` that are more than their effect on R-hat and ESS."""
+    covered = {name for cause in causes for name in cause.variables}
+    effects = [x for x in problems if x.kind in ("rhat", "ess") and x.variables]
+    effects = [x for x in effects if covered.issuperset(x.variables)]
+    return [*causes, *(x for x in problems if x not in effects)]
+
+
+def _discard(far: int) -> str:
+    """Twice the draws that are far away, since a chain takes a while more to settle."""
+    return f"The chains start far away. Discard their first {max(2 * far, 10):,} draws as warm-up"
+
+
+def plain_remedy(series: Floats) -> str:
+    """For a (chain, draw) series whose problem has a cause that a trace plot would show."""
+    if len(disagreement.stuck(series)):
+        return "That chain is stuck. Check its starting point and its step size"
+    if count := disagreement.warm_up(series):
+        return _discard(count)
+    return ""
+
+
+def _exchanged(p: Floats, roots: np.ndarray, rhat: Floats) -> list[str]:
+    """The variables whose chains disagree, but agree once each draw's entries are sorted."""
+    exchanged = []
+    for root in dict.fromkeys(roots[worst_first(rhat >= APART, rhat)]):
+        entries = (roots == root) & (rhat > RHAT)
+        if entries.sum() > 1 and disagreement.rhat_once_sorted(p[..., entries]) < ONCE_SORTED:
+            exchanged.append(str(root))
+    return exchanged
+
+
+def of_nuts(
+    p: Floats,
+    names: Sequence[str],
+    diverging: Bools,
+    energy: Floats | None,
+    least_efmi: float = EFMI,
+) -> Iterator[Problem]:
+    """What NUTS itself reports, with the variables that it goes with."""
+    if diverging.any():
+        yield _divergences(p, names, diverging)
+    if energy is not None and not (efmi := mixing.energy_fraction(energy).min()) >= least_efmi:
+        text, columns = f"E-FMI {efmi:.2f}, short of {least_efmi}", np.zeros(0, int)
+        if names and math.isfinite(efmi):
+            ties = np.abs(disagreement.correlations(p, mixing.scores(energy)))
+            columns = worst_first(ties > max(_DOMINANT, _AS_TELLING * ties.max()), ties)
+        yield naming(names, columns, text, _REPARAMETRISE, "efmi")
+
+
+def _divergences(p: Floats, names: Sequence[str], diverging: Bools) -> Problem:
+    """With the variables whose values tell best which draws diverged, if any does."""
+    text = f"{diverging.sum():,} divergent transition{'s' if diverging.sum() > 1 else ''}"
+    columns = np.zeros(0, int)
+    if names and not diverging.all():
+        # A chain that is stuck diverges again and again at one point, which says no more.
+        distinct = np.zeros(diverging.size, bool)
+        firsts = np.unique(p[diverging], axis=0, return_index=True)[1]
+        distinct[np.flatnonzero(diverging)[firsts]] = True
+        ties = np.abs(disagreement.correlations(p, distinct))
+        by_chance = -ndtri(_CHANCE / (2 * len(ties))) / diverging.size**0.5
+        columns = worst_first(ties > max(by_chance, _AS_TELLING * ties.max()), ties)
+    if not len(columns):
+        remedy = "Raise target_accept (Stan's adapt_delta). If they persist, reparametrise"
+        return Problem(text, remedy, "divergences")
+    there, usual = np.median(p[diverging][:, columns[0]]), np.median(p[..., columns[0]])
+    text += (
+        f", mostly where {names[columns[0]]} is {'high' if there > usual else 'low'} "
+        f"(its median is {there:.3g} there, and {usual:.3g} in all)"
+    )
+    return Problem(text, _REPARAMETRISE, "divergences", [names[k] for k in columns])
+
+
+def worst_first(chosen: Bools, badness: Floats) -> Ints:
+    """The `chosen` columns, in order of falling `badness`."""
+    order = np.argsort(-badness, kind="stable")
+    return order[chosen[order]]
+
+
+def naming(
+    names: Sequence[str], columns: Ints, text: str, remedy: str, kind: str, more: str = ""
+) -> Problem:
+    """A problem whose text names the first few of its `columns`, and then says `more`."""
+    at_fault = [names[k] for k in columns]
+    where = f", in {listing(at_fault, _NAMED)}" if at_fault else ""
+    return Problem(text + where + more, remedy, kind, at_fault)
+
+
+def _numbered(p: Floats) -> list[str]:
+    return [f"column {k + 1}" for k in range(p.shape[-1])]
+
+
+def _rounded_up(count: float) -> int:
+    """To two figures."""
+    unit = 10 ** max(int(math.log10(count)) - 1, 0)
+    return math.ceil(count / unit) * unit

@@ -1,0 +1,329 @@
+"""A reference, and the search for a healthy one."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pmbayes.backends.functions.allowance import NutsStoppedError
+from pmbayes.base.advice import without_flags
+from pmbayes.base.arrays import Bools, Floats, Ints, frozen
+from pmbayes.checking.engine import Settings, Walk
+from pmbayes.checking.reference import health
+from pmbayes.checking.reference.health import Problem
+from pmbayes.stats import territory
+from pmbayes.stats.convergence import ChainStatistics
+from pmbayes.stats.mixing import energy_fraction
+
+EXACT, GIVEN = "exact", "given"  # the engines that are not NUTS
+_REPORTED = (
+    *("healthy", "problems", "remedy", "engine", "source", "modes", "searched", "notes", "efmi"),
+    *("divergences", "settings", "attempts", "seconds", "ess_per_second", "reused", "diagnosis"),
+)
+_OF_NUTS = ("chains_apart", "ess", "divergences", "efmi")  # problems that another sampler may lack
+_OWN = " Or give a reference of your own with --reference FILE."
+_DENSE = 150  # columns
+_ATTEMPTS = 4
+_SHORT = 2_500  # draws a chain
+_WORK = 2e9  # of all attempts: gradient evaluations times their rough cost, some two minutes
+_MOST_DRAWS, _MOST_VALUES = 100_000, 5_000_000  # a chain: draws, and draws times outcomes
+_POORLY_TUNED = 1.05  # an R-hat that a longer warm-up may cure
+_OUT_OF_REACH = 3  # times the most draws, past which the ESS cannot have been so underrated
+
+
+@dataclass(frozen=True)
+class Search:
+    """What scouts found.
+
+    Attributes
+    ----------
+    weights, errors : each mode's share of the mass, and the standard error of its log mass
+    problems : why the modes cannot be trusted, if they cannot
+    notes : sentences for the report
+    overlaps : the share of each mode's draws that lie where it meets another
+    """
+
+    weights: tuple[float, ...] = (1.0,)
+    errors: tuple[float, ...] = (0.0,)
+    problems: tuple[Problem, ...] = ()
+    notes: tuple[str, ...] = ()
+    overlaps: tuple[float, ...] = (0.0,)
+
+    @property
+    def worth(self) -> float:
+        """The number of independent draws whose error covers the weights', for any quantity.
+
+        If mode k has mean mₖ, the weights add Σ wₖ²σₖ²(mₖ − m)² to the variance of the mean m.
+        That is at most the largest wₖσₖ² times the quantity's variance.
+        """
+        largest = max(w * error**2 for w, error in zip(self.weights, self.errors, strict=True))
+        return 1 / largest if largest else math.inf
+
+    @property
+    def weight_errors(self) -> Floats:
+        """The standard error of each weight, with the doubt about where its border lies."""
+        weights = np.array(self.weights)
+        slopes = np.diag(weights) - np.outer(weights, weights)  # by each log mass
+        return np.sqrt(slopes**2 @ np.square(self.errors) + (weights * self.overlaps) ** 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A mode's share of the mass, with the standard error, and its mean of each column."""
+
+    weight: float
+    weight_se: float
+    mean: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Draws of one posterior, with the checks that they passed or failed.
+
+    Attributes
+    ----------
+    p : (chain, draw, column) array, read-only
+    energy, diverging : (chain, draw) arrays
+    engine : "pymc", "stan", "exact" or "given"
+    seconds : float
+        Time spent sampling, tuning and searching, without compiling.
+    fingerprint, seal : str
+        Those of the posterior, so that a saved reference is never used for another.
+    gated : the columns that its health covers; by default all
+    reused : whether it came from the cache
+    names : of the columns
+    sorted_by : the variables whose components were put in order
+    search : None if no scouts were sent
+    labels : (chain, draw) array
+        With several modes, the one that each draw is from.
+    source : if it is the user's own, what it is
+    trusted : whether the user vouches that it is exact, so that no scouts check it
+    prob_best : for a game, each action's chance of being best
+    """
+
+    p: Floats
+    energy: Floats | None
+    diverging: Bools
+    engine: str
+    settings: Settings
+    seconds: float
+    gradients: int
+    attempts: int = 1
+    fingerprint: str = ""
+    gated: Ints | None = None
+    reused: bool = False
+    seal: str = ""
+    names: tuple[str, ...] = ()
+    sorted_by: tuple[str, ...] = ()
+    search: Search | None = None
+    labels: Ints | None = None
+    source: str = ""
+    trusted: bool = False
+    prob_best: Floats | None = None
+
+    def __post_init__(self) -> None:
+        frozen(self.p)
+
+    @classmethod
+    def of(cls, walks: Sequence[Walk], engine: str, settings: Settings) -> "Reference":
+        """From one run of NUTS."""
+        energies = [walk.energy for walk in walks if walk.energy is not None]
+        return cls(
+            p=np.array([walk.p for walk in walks]),
+            energy=np.array(energies) if energies else None,
+            diverging=np.array([walk.diverging for walk in walks]),
+            engine=engine,
+            settings=settings,
+            seconds=math.nan,
+            gradients=sum(walk.gradients for walk in walks),
+        )
+
+    @classmethod
+    def given(cls, p: Floats, diverging: Bools | None = None, engine: str = GIVEN) -> "Reference":
+        """From draws that are no single run of NUTS."""
+        settings = Settings(p.shape[1], 0, math.nan, len(p), False)
+        diverging = np.zeros(p.shape[:2], bool) if diverging is None else diverging
+        return cls(p, None, diverging, engine, settings, math.nan, 0)
+
+    @cached_property
+    def statistics(self) -> ChainStatistics:
+        """ArviZ's diagnostics for each column. Too few given chains are split for R-hat."""
+        return ChainStatistics.of(self.p, health.CHAINS if self.engine == GIVEN else 1)
+
+    @property
+    def gated_statistics(self) -> ChainStatistics:
+        """Those that its health rests on."""
+        return self.statistics if self.gated is None else self.statistics.only(self.gated)
+
+    @property
+    def efmi(self) -> float | None:
+        """The least E-FMI of the chains, if they come from NUTS."""
+        return None if self.energy is None else float(energy_fraction(self.energy).min())
+
+    @cached_property
+    def modes(self) -> list[Mode]:
+        """One for each mode, the heaviest first."""
+        if self.search is None or self.labels is None:
+            return [Mode(1.0, 0.0, self.statistics.mean)]
+        means = [self.p[self.labels == k].mean(axis=0) for k in range(len(self.search.weights))]
+        return list(map(Mode, self.search.weights, self.search.weight_errors.tolist(), means))
+
+    @cached_property
+    def whereabouts(self) -> list[str]:
+        """Words for where each of several modes lies."""
+        each = [self.p[self.labels == k] for k in range(len(self.modes))]
+        return [territory.whereabouts(self.names, draws, each) for draws in each]
+
+    @cached_property
+    def diagnosis(self) -> list[Problem]:
+        """The `problems`, each with its kind, variables and remedy, as `diagnose` gives them."""
+        gated = np.arange(self.p.shape[-1]) if self.gated is None else self.gated
+        p = self.p if len(gated) == self.p.shape[-1] else self.p[..., gated]
+        names = [self.names[k] for k in gated] if self.names else []
+        problems = list(self.search.problems) if self.search else []
+        if self.engine != GIVEN and len(p) < health.CHAINS:
+            text = f"{len(p)} chains, fewer than {health.CHAINS}"
+            problems.append(Problem(text, "Run more", "layout"))
+        problems += health.of_nuts(p, names, self.diverging, self.energy)
+        least = health.GIVEN_ESS if self.engine == GIVEN else health.ESS
+        found = list(
+            health.of_chains(p, self.gated_statistics, names, least, sorted_by=self.sorted_by)
+        )
+        if self.engine == GIVEN:
+            far = list(health.of_transients(p, names, found))
+            found = [*health.explained_by(far, found), *health.of_layout(p)]
+        problems += found
+        return list({problem.text: problem for problem in problems}.values())
+
+    @property
+    def problems(self) -> list[str]:
+        """What keeps this reference from being healthy."""
+        return [problem.text for problem in self.diagnosis]
+
+    @property
+    def remedy(self) -> str:
+        """What to do about the first of the `problems`."""
+        if not self.diagnosis:
+            return ""
+        first = self.diagnosis[0]
+        own = _OWN if first.kind in _OF_NUTS and self.engine != GIVEN else ""
+        given = {"--sort": self.sorted_by, "--reference": self.source}
+        return without_flags(f"{first.remedy}.{own}", [flag for flag in given if given[flag]])
+
+    @property
+    def healthy(self) -> bool:
+        """Whether verdicts may rest on it."""
+        return not self.diagnosis
+
+    @property
+    def searched(self) -> bool:
+        """Whether scouts looked for other modes."""
+        return self.search is not None
+
+    @property
+    def notes(self) -> list[str]:
+        """What they found, beyond the `modes`."""
+        return list(self.search.notes) if self.search else []
+
+    @property
+    def divergences(self) -> int:
+        """How many transitions diverged."""
+        return int(self.diverging.sum())
+
+    @property
+    def ess_per_second(self) -> float:
+        """Of the least bulk ESS."""
+        return float(np.fmin.reduce(self.gated_statistics.ess_bulk)) / self.seconds
+
+    def __getattr__(self, name: str) -> Any:
+        """`mean`, `rhat` and the rest of its `statistics`, which are JSON keys too."""
+        if name not in ChainStatistics.__dataclass_fields__:
+            raise AttributeError(f"Reference has no attribute {name!r}")
+        return getattr(self.statistics, name)
+
+    def json_keys(self) -> dict[str, Any]:
+        """What a report holds of it."""
+        keys = [*_REPORTED, *ChainStatistics.__dataclass_fields__]
+        if self.prob_best is not None:
+            keys.append("prob_best")
+        return {key: getattr(self, key) for key in keys}
+
+    def changed(self, **changes: Any) -> "Reference":
+        """A copy with the same draws, which keeps their `statistics`: those take seconds."""
+        copy = replace(self, **changes)
+        vars(copy)["statistics"] = self.statistics
+        return copy
+
+
+def until_healthy(
+    attempt: Callable[[Settings, int], Reference],
+    size: int,
+    rng: np.random.Generator,
+    say: Callable[[str], None] = lambda message: None,
+    *,
+    work: int = 0,
+    at_least: int = 0,
+    low_rank: bool = True,
+) -> Reference:
+    """Run NUTS, tuning harder or drawing more while that may help and the budget allows.
+
+    A draw has `size` columns, and a gradient takes in `work` more numbers. If `at_least` so
+    many draws are wanted, it starts with a short run, which shows how long a healthy one must be.
+    """
+    wanted = math.ceil(at_least / health.CHAINS)
+    most = max(min(_MOST_DRAWS, _MOST_VALUES // size), wanted)
+    # A game's outcomes are tied together. In a model of that size, a dense metric is not learnt.
+    settings = Settings(
+        draws=max(min(_SHORT if wanted else Settings.draws, most), wanted),
+        low_rank=low_rank and (size <= _DENSE or not work),
+    )
+    left = _WORK / _gradient_cost(size, work)
+    for number in range(1, _ATTEMPTS + 1):
+        try:
+            run = replace(attempt(settings, int(rng.integers(2**31))), attempts=number)
+        except NutsStoppedError:
+            if number == 1:
+                raise
+            break  # the last attempt stands, and says why it is unhealthy
+        if run.healthy or _hopeless(run, settings, most):
+            break
+        left, harder = left - run.gradients, _harder(run, settings, most)
+        slowdown = 1.5 if harder.target_accept > settings.target_accept else 1.0
+        if harder == settings or slowdown * run.gradients * harder.draws / settings.draws > left:
+            break
+        if number < _ATTEMPTS:
+            say(f"{'; '.join(run.problems)}: trying harder")
+        settings = harder
+    return run
+
+
+def _gradient_cost(size: int, work: int) -> float:
+    """In tens of nanoseconds, roughly: a model's grows with its data, a game's with its size²."""
+    return size + (100 + work / 10 if work else 20 + size**2 / 50)
+
+
+def _hopeless(run: Reference, settings: Settings, most: int) -> bool:
+    """Whether another attempt is sure to fail too. Chains that are badly tuned get a second one."""
+    if run.search and any(problem.final for problem in run.search.problems):
+        return True
+    reachable = _OUT_OF_REACH * run.gated_statistics.ess * most / settings.draws
+    return run.attempts > 1 and not reachable >= health.ESS
+
+
+def _harder(run: Reference, settings: Settings, most: int) -> Settings:
+    """The next attempt's settings."""
+    statistics, harder = run.gated_statistics, settings
+    poor_energy = not (run.efmi is None or run.efmi >= health.EFMI)
+    if run.diverging.any() or poor_energy or not statistics.rhat_of_varying < _POORLY_TUNED:
+        accept = round(1 - (1 - settings.target_accept) / 4, 4)
+        harder = replace(settings, target_accept=accept, tune=2 * settings.tune)
+    # More draws would only bring more divergences, so those are cured first.
+    if run.diverging.any() or not statistics.rhat_of_varying < health.APART:
+        return harder
+    if statistics.ess < health.ESS or harder == settings:
+        more = max(1.3 * health.ESS / max(1.0, statistics.ess), 1.5)
+        harder = replace(harder, draws=min(math.ceil(more * settings.draws), most))
+    return harder

@@ -1,0 +1,212 @@
+"""A reference as ArviZ's groups, back from a file of them, and the proof that it fits a target."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pmbayes.base import variables
+from pmbayes.base.arrays import Floats, Ints, evenly
+from pmbayes.base.errors import InputError, SamplerError, listing
+from pmbayes.base.names import digest, escaped
+from pmbayes.base.variables import Variable
+from pmbayes.checking import predictive
+from pmbayes.checking.engine import Settings
+from pmbayes.checking.reference.health import Problem
+from pmbayes.checking.reference.run import Reference, Search
+from pmbayes.checking.target import OutsideSupport, Target
+from pmbayes.io import draws, files, netcdf
+
+_PLAIN: dict[str, type] = {
+    "engine": str,
+    "seconds": float,
+    "gradients": int,
+    "attempts": int,
+    "fingerprint": str,
+    "seal": str,
+}
+# Values of log-likelihood, at 8 bytes each. A report has several files, and is sent on.
+_LIKELIHOOD, _LIKELIHOOD_IN_REPORT = 20_000_000, 10_000_000
+_WITNESSES = 8  # draws at which the log density is confirmed
+
+
+def groups(
+    target: Target, held: tuple[Variable, ...], p: Floats, *, thin: bool = False, **more: Any
+) -> dict[str, Any]:
+    """Draws of the `held` variables, with their likelihood and replicates where there are any.
+
+    With `thin`, those two are for only as many evenly spaced draws as `az.loo` needs. Where the
+    likelihood is left out, the posterior's attribute `log_likelihood` says why, and how to get it.
+    """
+    about = {
+        "pmbayes_format_version": files.FORMAT_VERSION,
+        "game": target.about.game,
+        "prior": target.about.prior,
+        "fingerprint": target.fingerprint,
+        **more,
+    }
+    known = {key: value for key, value in about.items() if isinstance(value, str | int | float)}
+    free = variables.free(target.variables)
+    by_name = {"posterior": variables.dataset(held, p, known)}
+    if set(free) <= set(held) and np.isfinite(ours := p[..., variables.columns(held, free)]).all():
+        step = predictive.longest_step(p) if thin else 1
+        some, most = ours[:, ::step], _LIKELIHOOD_IN_REPORT if thin else _LIKELIHOOD
+        found = target.groups(some, np.random.default_rng(0))
+        if likelihood := target.likelihood(some):
+            if why := likelihood.why_left_out(some, most):
+                by_name["posterior"].attrs["log_likelihood"] = why
+            else:
+                with suppress(SamplerError):  # Stan refuses draws outside its support
+                    found["log_likelihood"] = likelihood.group(some, most)
+        for name, group in found.items():
+            has_draws = "draw" in group.dims
+            by_name[name] = group.assign_coords(draw=step * group.draw) if has_draws else group
+    return by_name
+
+
+def reference_groups(target: Target, reference: Reference, *, thin: bool = False) -> dict[str, Any]:
+    """The reference, with all that its health depends on."""
+    import xarray
+
+    made = groups(target, target.variables, reference.p, thin=thin, **attributes(reference))
+    stats = {"energy": reference.energy, "diverging": reference.diverging, "mode": reference.labels}
+    along = {key: (("chain", "draw"), array) for key, array in stats.items() if array is not None}
+    coordinates = made["posterior"][["chain", "draw"]].coords
+    return made | {"sample_stats": xarray.Dataset(along, coordinates)}
+
+
+def attributes(reference: Reference) -> dict[str, Any]:
+    """All of a reference but its arrays, as numbers and text."""
+    more = {key: getattr(reference, key) for key in ("names", "sorted_by", "source", "trusted")}
+    return {
+        **{key: getattr(reference, key) for key in _PLAIN},
+        "settings": json.dumps(asdict(reference.settings)),
+        "origin": json.dumps(more),
+        "search": json.dumps(reference.search and asdict(reference.search)),
+    }
+
+
+def restored(about: Mapping[str, Any], **arrays: Any) -> Reference:
+    """The inverse of `attributes`. Earlier releases wrote no seal, origin or search."""
+    plain = {key: kind(about.get(key, "")) for key, kind in _PLAIN.items()}
+    origin = json.loads(about.get("origin", "{}"))
+    origin |= {key: tuple(origin.get(key, ())) for key in ("names", "sorted_by")}
+    settings = Settings(**json.loads(about["settings"]))
+    return Reference(settings=settings, search=_search(about), **plain, **origin, **arrays)
+
+
+def modes_in(source: Any) -> dict[str, Any]:
+    """The `search` and `labels` of a reference, if `source` is our file of several modes."""
+    path = source[0] if isinstance(source, list) and len(source) == 1 else source
+    if not is_ours(path):
+        return {}
+    with netcdf.opened(path) as tree:
+        if "mode" not in (tree["sample_stats"].data_vars if "sample_stats" in tree else {}):
+            return {}
+        labels = tree["sample_stats"]["mode"].values
+        return {"search": _search(tree["posterior"].attrs), "labels": labels}
+
+
+def _search(about: Mapping[str, Any]) -> Search | None:
+    if not (search := json.loads(about.get("search", "null"))):
+        return None
+    search["problems"] = [Problem(**problem) for problem in search["problems"]]
+    return Search(**{key: tuple(values) for key, values in search.items()})
+
+
+def is_ours(spec: Any) -> bool:
+    """Whether `spec` is the path of a reference that `validate` saved for a model or a game."""
+    if not isinstance(spec, str | os.PathLike) or not draws.is_netcdf(spec):
+        return False
+    with netcdf.opened(spec) as tree:
+        about = tree["posterior"].attrs if "posterior" in tree else {}
+    return "engine" in about and bool(about.get("fingerprint"))
+
+
+def read(path: Path, target: Target) -> Reference:
+    """A saved reference for `target`. Its health is judged again, never taken on trust."""
+    with netcdf.opened(path) as tree:
+        about = dict(tree["posterior"].attrs)
+    _check_made_for(target, about["fingerprint"], str(path))
+    stored = draws.read(path, names=[variable.name for variable in target.variables])
+    matched = target.match(stored)
+    if missing := [
+        variable.name for variable in target.variables if variable not in matched.variables
+    ]:
+        raise InputError(f"{path} does not hold {listing(missing)}; make the reference anew")
+    if stored.diverging is None:
+        raise InputError(f"{path}: its group sample_stats is missing")
+    p = stored.values[..., matched.places]
+    labels = modes_in(path).get("labels")
+    arrays = {"p": p, "energy": stored.energy, "diverging": stored.diverging, "labels": labels}
+    reference = restored(about, **arrays)
+    if not reference.seal and not target.one_mode:
+        _check_likelihood(path, target, p)
+    return replace(reference, names=tuple(variables.names(target.variables)))
+
+
+def seal(target: Target, reference: Reference) -> str:
+    """A digest of the model's signature, and of its log density at a few draws."""
+    if target.one_mode or target.stored is not None:  # the fingerprint says all
+        return ""
+    free = evenly(reference.p[0], _WITNESSES)[None, :, variables.free_columns(target.variables)]
+    try:
+        derived = target.derived(free) if np.isfinite(free).all() else []
+    except OutsideSupport:
+        derived = []
+    return digest(
+        [target.signature, [f"{x:.8g}" for quantity in derived[-1:] for x in quantity.values[0]]]
+    )
+
+
+def sealed(target: Target, reference: Reference) -> Reference:
+    """A new reference, marked as made for `target`."""
+    return reference.changed(
+        fingerprint=target.fingerprint,
+        seal=seal(target, reference),
+        names=tuple(variables.names(target.variables)),
+        sorted_by=target.order.names if target.order else (),
+    )
+
+
+def reused(target: Target, reference: Reference, gated: Ints, name: str) -> Reference:
+    """An earlier reference, if it is one of this very posterior, with the same columns."""
+    _check_made_for(target, reference.fingerprint, name)
+    names = tuple(variables.names(target.variables))
+    if reference.p.shape[-1] != len(names) or reference.names not in (names, ()):
+        raise InputError(f"{name} holds other variables; make it anew")
+    if reference.sorted_by != (target.order.names if target.order else ()):
+        raise InputError(f"{name} was made with another --sort; make it anew")
+    if reference.seal and reference.seal != seal(target, reference):
+        raise InputError(f"{name} was made for another posterior: its log density differs")
+    if reference.source:  # the user's own need not hold every variable
+        gated = gated[np.isfinite(reference.p[0, 0, gated])]
+    return reference.changed(gated=gated)
+
+
+def _check_made_for(target: Target, fingerprint: str, name: str) -> None:
+    if fingerprint != target.fingerprint or not fingerprint:
+        what = "game, counts or prior" if target.game else "model, data or version of PyMC"
+        raise InputError(f"{name} was made for another posterior: its {what} differ")
+
+
+def _check_likelihood(path: Path, target: Target, p: Floats) -> None:
+    """A file without a seal has one more witness of its model: the log-likelihood that it holds.
+
+    Its entries may be sums of observations, so only each draw's total is compared.
+    """
+    with netcdf.opened(path) as tree:
+        stored = tree["log_likelihood"].data_vars if "log_likelihood" in tree else {}
+        then = {name: array[0, :_WITNESSES].load() for name, array in stored.items()}
+    free = p[:1, :, variables.free_columns(target.variables)]
+    likelihood = target.likelihood(free) if then else None
+    if likelihood is None or (held := then.get(escaped(likelihood.name))) is None:
+        return
+    totals = likelihood.terms(free[:, held["draw"].values])[0] @ likelihood.counts
+    if not np.allclose(held.values.sum(axis=-1), totals, rtol=1e-6):
+        raise InputError(f"{path} was made for another posterior: its likelihood differs")

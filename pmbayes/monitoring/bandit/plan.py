@@ -1,0 +1,134 @@
+"""A simulation's arguments, checked before anything is played."""
+
+from typing import Any
+
+from pmbayes.base import limits
+from pmbayes.base.errors import InputError, require
+from pmbayes.base.loading import by_name, identity
+from pmbayes.base.names import digest
+from pmbayes.monitoring.bandit.belief import prior_of
+from pmbayes.monitoring.bandit.experiment import Setting
+from pmbayes.monitoring.bandit.policies import parts, resolve, spelled
+from pmbayes.monitoring.bandit.policies.base import Policy
+from pmbayes.monitoring.bandit.truths import Truths
+from pmbayes.monitoring.drawing import beyond_exact
+from pmbayes.monitoring.games import AnyGame, Game
+from pmbayes.monitoring.games.geometry import Geometry
+from pmbayes.monitoring.games.lower_bound import lower_bound as bound_at
+from pmbayes.monitoring.posteriors import AnyPosterior, Posterior, Prior
+
+
+class _Usual(int):
+    """A default that can be told from the same number when it is asked for."""
+
+
+USUAL_TRIALS = _Usual(100)
+
+
+class Plan:
+    """Takes the arguments of `simulate`. Running it adds each policy's error to `failures`."""
+
+    def __init__(
+        self,
+        game: AnyGame | Posterior,
+        truth: Any,
+        policies: Any,
+        horizon: int,
+        trials: int,
+        warmup: int | None,
+        prior: str | None,
+        lower_bound: bool,
+        budget: int | None,
+        seed: int,
+    ) -> None:
+        require(game, AnyGame | Posterior, "simulate", "a Game or a Posterior")
+        start = _start(game, prior)
+        self.game = start.game.playable if isinstance(start.game, Game) else start.game
+        horizon = limits.whole("horizon", horizon, 1, limits.HORIZON)
+        self.trials = limits.whole("trials", trials, 1, limits.TRIALS)
+        self._specs, self._budget = by_name(policies, "policy"), budget
+        self.warnings = [*game.warnings] if isinstance(game, Posterior) else []
+        if beyond_exact(start, seed):
+            self._specs = dict(_with_mcmc(name, spec) for name, spec in self._specs.items())
+            self.warnings.append(
+                "exact accepts too few proposals on these overlapping intervals, so truths are "
+                "drawn by NUTS, and the policies draw with mcmc. Neither is exact."
+            )
+        limits.whole("the number of policies", len(self._specs), 1, limits.POLICIES)
+        self.truths = Truths.of(truth, start, self.trials, seed)
+        rows = self.truths.rows
+        self.setting = Setting(start, rows, horizon, seed)
+        self.policies = {
+            name: resolve(spec, start, warmup, budget) for name, spec in self._specs.items()
+        }
+        self.warnings += _warnings(self.game, self.policies, horizon)
+        if trials is USUAL_TRIALS and len(rows) > 1:
+            self.trials = len(rows)
+        if self.trials % len(rows):
+            self.warnings.append(
+                f"{self.trials:,} trials do not divide evenly among the {len(rows):,} truths, so "
+                "some truths are used less often than others, or not at all."
+            )
+        self.failures: dict[str, str] = {}
+        self.lower_bound = None
+        if lower_bound:
+            if len(rows) > 1 or not isinstance(self.game, Game):
+                raise InputError("the lower bound needs a single truth and a finite game")
+            self.lower_bound = bound_at(self.game, rows[0])
+
+    def key(self, name: str) -> str:
+        """A digest of all that a policy's trials depend on, a user's code included."""
+        setting, start, rows = self.setting, self.setting.start, self.truths.rows.tolist()
+        truth = {"fixed": rows[0], "prior": "prior"}.get(self.truths.kind, rows)
+        numbers = [truth, setting.horizon, setting.seed, self.policies[name].warmup, self._budget]
+        kind, rest = parts(self._specs[name])
+        data = [start.fingerprint] if start.observations else []
+        code = spelled(kind, identity(rest))
+        return digest([start.game.to_dict(), str(start.prior), code, numbers, *data])
+
+
+def _start(game: AnyGame | Posterior, prior: str | None) -> AnyPosterior:
+    """The posterior from which every trial starts."""
+    if not isinstance(game, Posterior):
+        return prior_of(game, Prior.parse(prior, len(game.outcomes)))
+    parsed = Prior.parse(game.prior if prior is None else prior, len(game.game.outcomes))
+    return Posterior(game.game, game.counts, parsed)
+
+
+def _with_mcmc(name: str, spec: Any) -> tuple[str, Any]:
+    """The policy with mcmc in place of exact. It keeps a name that the user chose."""
+    kind, rest = parts(spec)
+    if not isinstance(rest, str) or rest.strip().lower() != "exact":
+        return name, spec
+    changed = spelled(kind, "mcmc")
+    return changed if name == spec else name, changed
+
+
+def _warnings(game: AnyGame, policies: dict[str, Policy], horizon: int) -> list[str]:
+    warnings = [
+        f"The warm-up of {name} takes the whole horizon; set a shorter --warmup."
+        for name, policy in policies.items()
+        if policy.warmup * len(game.actions) >= horizon
+    ]
+    if not isinstance(game, Game):
+        return warnings
+    thompson = any(policy.thompson for policy in policies.values())
+    if len(game.actions) > limits.GEOMETRY_ACTIONS:
+        unchecked = "The game has too many actions to check that Thompson sampling suits it."
+        return [*warnings, unchecked] if thompson else warnings
+    geometry = Geometry(game)
+    warnings += geometry.doubts()
+    if pair := geometry.globally_hidden():
+        first, second = (game.actions[i] for i in pair)
+        warnings.append(
+            f'The game is hopeless: no feedback tells "{first}" from "{second}", so every policy '
+            "may have linear regret."
+        )
+    elif thompson and (pair := geometry.thompson_trap()):
+        first, second = (game.actions[i] for i in pair)
+        warnings.append(
+            f'Thompson sampling may have linear regret here: playing the neighbours "{first}" and '
+            f'"{second}" does not show which is better, and it never plays another action only '
+            "to learn. The policies ids and horizon-ucb do."
+        )
+    return warnings

@@ -1,0 +1,113 @@
+"""Policies that need many draws. They weigh one set by each round's feedback until it is stale."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pmbayes.base.arrays import Floats, Ints
+from pmbayes.monitoring.bandit.board import OUTSIDE, ROUND, Board, pick, step
+from pmbayes.monitoring.bandit.policies.base import Generator, Policy
+from pmbayes.monitoring.games import Game
+from pmbayes.monitoring.games.decision import excess
+from pmbayes.monitoring.posteriors.posterior import on_simplex
+from pmbayes.monitoring.samplers.kernel import kernel, leaf, summing
+from pmbayes.monitoring.samplers.rejection import slice_size
+from pmbayes.monitoring.samplers.tspm import row_starts
+
+_LIFE = 10  # a set lasts a tenth of the observations so far, or 20
+PLANS = 64  # for `follow`, where a policy has no reason for another number
+
+
+class Cloud(NamedTuple):
+    """Weighted draws, ordered by their best action. Draws run along the last axis."""
+
+    starts: Ints  # of each action's rows of `chances`
+    bounds: Ints  # of the draws under which each action is best
+    p: Floats
+    chances: Floats  # of each row of the signal
+    regrets: Floats  # of each action
+    weights: Floats  # they sum to 1
+
+
+@summing
+def weighted(weights: Floats, values: Floats) -> float:
+    """Σ weights · values."""
+    total = 0.0
+    for k in range(len(weights)):
+        total += weights[k] * values[k]
+    return total
+
+
+@kernel
+def expected(weights: Floats, rows: Floats) -> Floats:
+    """The weighted mean of each row."""
+    return np.array([weighted(weights, row) for row in rows])
+
+
+@leaf
+def follow(
+    board: Board, cloud: Cloud, mix: Floats, plans: int, rng: Generator, world: Generator, end: int
+) -> bool:
+    """Play from `mix` until the weights may have changed it. False once their ESS has halved.
+
+    That is when the actions' plays have grown by one part in `plans`.
+    """
+    weights, change = cloud.weights, 0.0
+    while board.clock[ROUND] < end and change < 1:
+        action = pick(mix, rng)
+        chances = cloud.chances[step(board, action, world)]
+        scale = 1 / weighted(weights, chances)
+        for k in range(len(weights)):
+            weights[k] *= chances[k] * scale
+        change += plans / board.plays[action]
+    return weighted(weights, weights) * len(weights) < 2
+
+
+class Weighing(Policy):
+    """A subclass gives `play`, a kernel that calls `follow`, and for an `Agent`, `mixture`."""
+
+    draws = 2048
+
+    def __init__(self, game: Game) -> None:
+        self._loss, self._starts = excess(game.loss), row_starts(game.pairs)
+
+    def mixture(self, cloud: Cloud) -> Floats:
+        """Each action's chance of being played next."""
+        raise NotImplementedError
+
+    def play(self, board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
+        """Play up to round `end`, or return False where `follow` does."""
+        raise NotImplementedError
+
+    def begin(self, horizon: int) -> None:
+        self.horizon, self._expires = horizon, 0
+
+    def choose(self, rng: Generator, count: int) -> list[int]:
+        mixture = self.mixture(self.cloud(self.belief.draws(self.draws, rng)))
+        return [pick(mixture, rng) for _ in range(count)]
+
+    def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
+        played = int(board.clock[ROUND])
+        if played >= self._expires:
+            p = self.belief.draws(self.draws, rng)
+            seen = played + self.belief.start.observations
+            self._cloud, self._expires = self.cloud(p), played + max(20, seen // _LIFE)
+            self._outside = 0.0 if on_simplex(p) else np.mean([not on_simplex(draw) for draw in p])
+        end = min(until, self._expires, played + slice_size(self.draws * len(board.signal) / 10))
+        if not self.play(board, self._cloud, rng, world, end):
+            self._expires = 0
+        board.totals[OUTSIDE] += self._outside * (board.clock[ROUND] - played)
+
+    def cloud(self, p: Floats) -> Cloud:
+        """The draws `p`, with equal weights."""
+        best = (p @ self._loss.T).argmin(axis=1)
+        p = p[np.argsort(best.astype(np.int16), kind="stable")].T
+        losses = self._loss @ p
+        return Cloud(
+            self._starts,
+            np.append(0, np.bincount(best, minlength=len(losses)).cumsum()),
+            p,
+            (self.belief.game.signal @ p).clip(1e-100, 1),
+            losses - losses.min(axis=0),
+            np.full(len(best), 1 / len(best)),
+        )

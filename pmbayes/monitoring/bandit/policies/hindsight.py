@@ -1,0 +1,53 @@
+"""Zimmert and Lattimore's (2019) Thompson sampling, as §4 of the TSPM paper describes it.
+
+It plays each action with its chance of having the least total loss over all T rounds.
+"""
+
+import numpy as np
+
+from pmbayes.base.arrays import Floats
+from pmbayes.monitoring.bandit.board import ROUND, Board, best_action, pick
+from pmbayes.monitoring.bandit.policies.base import Generator
+from pmbayes.monitoring.bandit.policies.cloud import PLANS, Cloud, Weighing, follow
+from pmbayes.monitoring.samplers.kernel import kernel
+
+
+@kernel
+def outcomes(p: Floats, signal: Floats, seen: Floats, left: int, rng: Generator) -> Floats:
+    """A draw of each outcome's count, given p, how often each row was `seen`, and rounds `left`."""
+    counts = np.zeros(len(p))
+    for row in range(len(seen) + 1):
+        rounds, chances = (int(seen[row]), signal[row] * p) if row < len(seen) else (left, p)
+        for outcome, mass in enumerate(np.cumsum(chances[::-1])[::-1]):
+            if rounds and chances[outcome]:
+                drawn = rng.binomial(rounds, chances[outcome] / mass)
+                counts[outcome], rounds = counts[outcome] + drawn, rounds - drawn
+    return counts
+
+
+@kernel
+def _play(
+    board: Board, cloud: Cloud, run: tuple[Floats, int], rng: Generator, world: Generator, end: int
+) -> bool:
+    before, horizon = run
+    for played in range(board.clock[ROUND], end):
+        draw = cloud.p[:, pick(cloud.weights, rng)]
+        p = np.maximum(draw, 1e-100)  # a user's draw may be off the simplex
+        counts = outcomes(p, board.signal, board.sums - before, horizon - played, rng)
+        mixture = 1.0 * (np.arange(len(board.loss)) == best_action(board.loss, counts, rng))
+        if not follow(board, cloud, mixture, PLANS, rng, world, played + 1):
+            return False
+    return True
+
+
+class Hindsight(Weighing):
+    """Data from before the run inform p, but are none of its rounds."""
+
+    thompson = True
+
+    def begin(self, horizon: int) -> None:
+        super().begin(horizon)
+        self._before = self.belief.sums.copy()
+
+    def play(self, board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
+        return _play(board, cloud, (self._before, self.horizon), rng, world, end)

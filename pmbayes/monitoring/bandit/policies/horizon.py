@@ -1,0 +1,140 @@
+"""An upper confidence index that knows how many rounds are left, in the spirit of Lai (1987).
+
+An action is worth a play if it tells enough about a *rival*, itself or another, that may yet beat
+the greedy action. Its index is how much better the greedy action could be before that ends.
+
+What the greedy action shows is learnt at no cost. So that part of a rival's gap is no reason to
+explore: it has an index of its own, which exploring must exceed.
+"""
+
+import math
+
+import numpy as np
+
+from pmbayes.base.arrays import Floats
+from pmbayes.monitoring.bandit.board import ROUND, Board
+from pmbayes.monitoring.bandit.policies.base import Generator
+from pmbayes.monitoring.bandit.policies.cloud import Cloud, Weighing, expected, follow
+from pmbayes.monitoring.samplers.kernel import kernel, summing
+
+# No nearby values of these four do better on the games that docs/regret.md lists for tuning.
+_SCALE, _POWER = 0.45, 0.8  # of rounds left over plays so far, in what learning is worth
+_LEARNING = 0.2  # the share of the rounds left in which a gap must be learnt to be of use
+_SKEW = 0.4 / 6  # of the Cornish–Fisher term, whose full 1/6 overshoots on bounded gaps
+
+_PLANS = 16  # for `follow`: a quarter of the usual, since an index costs more than a mixture
+_FAR = 8  # standard deviations, beyond which a normal tail is worth nothing in any horizon
+_HALVINGS = 14  # of that range, which leave an index exact to 1/2000 of a standard deviation
+_ROUNDING = 1e-24  # the variance of a chance that is certain, or that follows from others
+
+
+@kernel
+def _index(
+    gap: float, cost: float, variance: float, skew: float, learnable: float, least: float
+) -> float:
+    """The λ at which cost + λ = worth · sd · exp(−(gap + λ)² / 2sd²), or `least` if that is more.
+
+    The right side is what a play saves later, as in Chernoff's sequential test of a normal mean.
+    `learnable` is the variance that one play removes from the gap, times the rounds left.
+    """
+    if not (variance > 0 and learnable > 0):
+        return least
+    share = 1 / (1 + variance / (_LEARNING * learnable))  # of the variance, that is learnt in time
+    worth = _SCALE * (learnable / (share * variance)) ** _POWER
+    stretch = math.exp(-_SKEW * skew * share * math.sqrt(2 * math.log1p(worth)))
+    sd = stretch * math.sqrt(share * variance)
+
+    def repays(index: float) -> bool:
+        return cost + index < worth * sd * math.exp(-(((gap + index) / sd) ** 2) / 2)
+
+    stride = _FAR * sd
+    for _ in range(_HALVINGS if repays(least) else 0):
+        stride /= 2
+        if repays(least + stride):
+            least += stride
+    return least
+
+
+@summing
+def _moment(weights: Floats, first: Floats, second: Floats) -> float:
+    total = 0.0
+    for k in range(len(weights)):
+        total += weights[k] * first[k] * second[k]
+    return total
+
+
+@kernel
+def variance_removed(cloud: Cloud, means: Floats, centred: Floats, action: int) -> float:
+    """From a quantity, by one play: Σ over symbols of its covariance with their chance² / mean."""
+    last = cloud.starts[action + 1] - 1
+    removed = total = 0.0
+    for row in range(cloud.starts[action], last):
+        covariance = _moment(cloud.weights, centred, cloud.chances[row])
+        removed += covariance**2 / (means[row] + _ROUNDING)
+        total += covariance
+    return removed + total**2 / (means[last] + _ROUNDING)  # an action's covariances sum to 0
+
+
+@kernel
+def _take_out(values: Floats, basis: Floats, weights: Floats) -> float:
+    """Leave in `values` their residual on an orthogonal `basis`. Returns the variance taken."""
+    taken = 0.0
+    for direction in basis:
+        covariance = _moment(weights, values, direction)
+        slope = covariance / (_moment(weights, direction, direction) + _ROUNDING)
+        for k in range(len(values)):
+            values[k] -= slope * direction[k]
+        taken += slope * covariance
+    return taken
+
+
+@kernel
+def _mixture(cloud: Cloud, left: int) -> Floats:
+    """All on the action with the highest index, when `left` rounds follow this one."""
+    weights = cloud.weights
+    regrets, means = expected(weights, cloud.regrets), expected(weights, cloud.chances)
+    chosen = greedy = int(regrets.argmin())
+    first, last = cloud.starts[greedy], cloud.starts[greedy + 1] - 1
+    free = cloud.chances[first:last].copy()
+    for row in range(len(free)):
+        free[row] -= means[first + row]
+        _take_out(free[row], free[:row], weights)
+    gaps, doubt, highest = regrets - regrets[greedy], np.empty(len(weights)), 0.0
+    for rival, gap in enumerate(gaps):
+        for k in range(len(doubt)):
+            doubt[k] = cloud.regrets[rival, k] - cloud.regrets[greedy, k] - gap
+        learnable = left * variance_removed(cloud, means, doubt, greedy)
+        bar = _index(0.0, 0.0, _take_out(doubt, free, weights), 0.0, learnable, 0.0)
+        variance = _moment(weights, doubt, doubt)
+        skew = _moment(weights, doubt, doubt * doubt) / variance**1.5
+        if _index(gap + bar, bar, variance, min(skew, 0), left * variance, highest) == highest:
+            continue  # not even an action that told all, for nothing, would lead
+        for action, cost in enumerate(gaps):
+            learnable = left * variance_removed(cloud, means, doubt, action)
+            index = _index(gap + bar, cost + bar, variance, skew, learnable, highest)
+            if index > highest:
+                chosen, highest = action, index
+    return 1.0 * (np.arange(len(gaps)) == chosen)
+
+
+@kernel
+def _play(
+    board: Board, cloud: Cloud, horizon: int, rng: Generator, world: Generator, end: int
+) -> bool:
+    while board.clock[ROUND] < end:
+        mixture = _mixture(cloud, horizon - board.clock[ROUND] - 1)
+        if not follow(board, cloud, mixture, _PLANS, rng, world, end):
+            return False
+    return True
+
+
+class HorizonUcb(Weighing):
+    """For any finite game."""
+
+    draws = 1024  # it takes three moments from them, where `ids` needs their tails
+
+    def mixture(self, cloud: Cloud) -> Floats:
+        return _mixture(cloud, self.horizon - 1)
+
+    def play(self, board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
+        return _play(board, cloud, self.horizon, rng, world, end)

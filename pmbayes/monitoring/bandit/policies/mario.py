@@ -1,0 +1,101 @@
+"""Mario sampling (Lattimore and Szepesvári 2019), for easy games.
+
+Thompson sampling's chances flow down a tree toward the greedy action, until no action is played
+less than one beyond it. Then every comparison that is in doubt gets enough feedback.
+"""
+
+import numpy as np
+
+from pmbayes.base.arrays import Floats, Ints
+from pmbayes.base.errors import InputError
+from pmbayes.monitoring.bandit.board import ROUND, Board
+from pmbayes.monitoring.bandit.policies.base import Generator
+from pmbayes.monitoring.bandit.policies.cloud import PLANS, Cloud, Weighing, expected, follow
+from pmbayes.monitoring.games import Game
+from pmbayes.monitoring.games.geometry import Geometry
+from pmbayes.monitoring.samplers.kernel import kernel
+
+
+@kernel
+def parents(regrets: Floats, pairs: Ints, ways: Ints) -> Ints:
+    """Each action's next step toward the greedy one, or −1. `ways` leads from i to j of `pairs`."""
+    chosen, toward = np.full(len(regrets), -1), np.full(len(regrets), -1)
+    for k in range(len(pairs)):
+        i, j = pairs[k]
+        least = regrets[i if chosen[i] < 0 else pairs[chosen[i], 1]]
+        if regrets[j] < least:
+            chosen[i] = k
+    for k in chosen[chosen >= 0]:
+        for place in range(ways.shape[1] - 1):
+            if ways[k, place + 1] >= 0:
+                toward[ways[k, place]] = ways[k, place + 1]
+    return toward
+
+
+@kernel
+def transfer(mass: Floats, parent: Ints) -> None:
+    """From the deepest up, average each action with its largest descendants that exceed it."""
+    below = np.zeros((len(mass), len(mass)), np.bool_)
+    for action in range(len(mass)):
+        above = parent[action]
+        while above >= 0:
+            below[above, action], above = True, parent[above]
+    for action in np.argsort(-below.sum(axis=0)):
+        others = np.flatnonzero(below[action])
+        others, level, count = others[np.argsort(-mass[others])], mass[action], 0
+        while count < len(others) and mass[others[count]] > level:
+            level += (mass[others[count]] - level) / (count + 2)
+            count += 1
+        mass[action], mass[others[:count]] = level, level
+
+
+@kernel
+def _mixture(cloud: Cloud, pairs: Ints, ways: Ints) -> Floats:
+    mass = np.empty(len(cloud.regrets))
+    for action in range(len(mass)):
+        mass[action] = cloud.weights[cloud.bounds[action] : cloud.bounds[action + 1]].sum()
+    transfer(mass, parents(expected(cloud.weights, cloud.regrets), pairs, ways))
+    return mass
+
+
+@kernel
+def _play(
+    board: Board, cloud: Cloud, pairs: Ints, ways: Ints, rng: Generator, world: Generator, end: int
+) -> bool:
+    while board.clock[ROUND] < end:
+        if not follow(board, cloud, _mixture(cloud, pairs, ways), PLANS, rng, world, end):
+            return False
+    return True
+
+
+class Mario(Weighing):
+    """The way between two neighbours passes through the rest of their neighbourhood, in order."""
+
+    def __init__(self, game: Game) -> None:
+        super().__init__(game)
+        geometry = Geometry(game)
+        kind, pair = geometry.classify()
+        if pair:
+            first, second = (game.actions[i] for i in pair)
+            raise InputError(
+                f'mario plays easy games only. This one is {kind}, by the pair "{first}" and '
+                f'"{second}"' + ("; use ids" if kind == "hard" else "")
+            )
+        # A draw counts for the first of equal actions, and the others follow it on every way.
+        copies = {i for group in geometry.duplicates for i in group[1:]}
+        ways = {}
+        for (a, b), near in geometry.neighbours.items():
+            for i, j in ((a, b), (b, a)) if not {a, b} & copies else ():
+                direction = game.loss[j] - game.loss[i]
+                along = (game.loss[near] - game.loss[i]) @ direction / (direction @ direction)
+                ways[i, j] = np.take(near, np.argsort(along.round(9), kind="stable"))
+        self.pairs = np.array(list(ways), dtype=np.int64).reshape(-1, 2)
+        self.ways = np.full((len(ways), len(game.actions)), -1)
+        for row, way in zip(self.ways, ways.values(), strict=True):
+            row[: len(way)] = way
+
+    def mixture(self, cloud: Cloud) -> Floats:
+        return _mixture(cloud, self.pairs, self.ways)
+
+    def play(self, board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
+        return _play(board, cloud, self.pairs, self.ways, rng, world, end)

@@ -1,0 +1,19 @@
+"""Random play: the baseline that learns nothing."""
+
+from pmbayes.monitoring.bandit.board import ROUND, Board, step
+from pmbayes.monitoring.bandit.policies.base import Generator, Policy
+from pmbayes.monitoring.samplers.kernel import leaf
+from pmbayes.monitoring.samplers.rejection import slice_size
+
+
+@leaf
+def _play(board: Board, rng: Generator, world: Generator, until: int) -> None:
+    while board.clock[ROUND] < until:
+        step(board, int(len(board.loss) * rng.random()), world)
+
+
+class Uniform(Policy):
+    """Every action with the same chance."""
+
+    def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
+        _play(board, rng, world, min(until, board.clock[ROUND] + slice_size(50)))

@@ -1,0 +1,102 @@
+"""`audit`: validate samplers on the posteriors that one bandit run passes through."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pmbayes.results.about import About
+
+from pmbayes.base import limits
+from pmbayes.base.advice import OF_VALIDATE, without_flags
+from pmbayes.base.arrays import Floats
+from pmbayes.base.errors import require
+from pmbayes.base.loading import by_name
+from pmbayes.base.progress import Progress, silent
+from pmbayes.checking.validation import Options, assess
+from pmbayes.monitoring.bandit import experiment, policies
+from pmbayes.monitoring.bandit.belief import prior_of
+from pmbayes.monitoring.games import AnyGame
+from pmbayes.monitoring.posteriors import Prior
+from pmbayes.monitoring.samplers import registry
+from pmbayes.results import Result
+from pmbayes.results.calls import recorded
+from pmbayes.stats.verdict import DIFFERS, exit_status
+from pmbayes.workflows.resolve import as_target
+
+_LACKED = (*OF_VALIDATE, "--budget")
+_KEPT = (
+    *("verdict", "reason", "approximation", "pareto_k", "acceptance"),
+    *("wasserstein", "wasserstein_if_correct", "total_variation", "total_variation_if_correct"),
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Audit(Result):
+    """What `audit` returns.
+
+    Attributes
+    ----------
+    rounds : the checkpoints
+    samplers : dict from each name to a list, one a checkpoint, of its `verdict`, `reason`,
+        `wasserstein`, `total_variation`, `pareto_k` and `acceptance`
+    """
+
+    truth: Floats
+    policy: str
+    rounds: list[int]
+    samplers: dict[str, list[dict[str, Any]]]
+
+    @property
+    def exit_status(self) -> int:
+        """1 if a sampler differs unexpectedly anywhere, 3 if an answer is missing anywhere."""
+        rows = (row for along in self.samplers.values() for row in along)
+        return exit_status(
+            (row["verdict"], row["approximation"] and row["verdict"] == DIFFERS) for row in rows
+        )
+
+
+@recorded
+def audit(
+    game: AnyGame,
+    truth: ArrayLike | None = None,
+    samplers: Any = ("gaussian", "exact"),
+    *,
+    policy: Any = "exact",
+    horizon: int = 10_000,
+    checkpoints: int = 5,
+    prior: str | None = None,
+    seed: int | None = None,
+    progress: Progress = silent,
+) -> Audit:
+    """Play one run of `policy`, and validate `samplers` at rounds spread evenly in logs."""
+    require(game, AnyGame, "audit", "a Game")
+    seed, horizon = limits.seed(seed), limits.whole("horizon", horizon, 1, limits.HORIZON)
+    count = limits.whole("checkpoints", checkpoints, 1, 100)
+    rounds = sorted(
+        {round(t) for t in np.geomspace(horizon, min(100, max(horizon / 10, 1)), count)}
+    )
+    belief = Prior.parse(prior, len(game.outcomes))
+    setting = experiment.Setting(
+        prior_of(game, belief), game.check_truth(truth)[None], horizon, seed
+    )
+    specs = by_name(samplers, "sampler")
+    ready = [replace(registry.for_game(spec, game), name=name) for name, spec in specs.items()]
+    trial = setting.trial(policies.resolve(policy, setting.start, None), 0)
+    along: dict[str, list[dict[str, Any]]] = {name: [] for name in specs}
+    for done, until in enumerate(rounds):
+        progress("Auditing", done, len(rounds))
+        trial.play(until)
+        target = as_target(trial.belief.posterior())
+        for name, assessed in assess(target, ready, {}, Options(seed + until), silent)[1].items():
+            row = {key: getattr(assessed, key) for key in _KEPT}
+            along[name].append(row | {"reason": without_flags(assessed.reason, _LACKED)})
+    progress("Auditing", len(rounds), len(rounds))
+    return Audit(
+        about=About.of(game, belief),
+        seed=seed,
+        truth=setting.truths[0],
+        policy=trial.policy.name,
+        rounds=rounds,
+        samplers=along,
+    )

@@ -1,0 +1,31 @@
+"""Games: the two classes and the catalogue."""
+
+from pmbayes.monitoring.games.catalogue import (
+    apple_tasting,
+    bernoulli_bandit,
+    dp_easy,
+    dp_hard,
+    duelling_bandit,
+    full_information,
+    label_efficient,
+    linear_bandit,
+    pricing,
+)
+from pmbayes.monitoring.games.game import Game
+from pmbayes.monitoring.games.linear import LinearGame
+
+AnyGame = Game | LinearGame
+
+__all__ = [
+    "Game",
+    "LinearGame",
+    "apple_tasting",
+    "bernoulli_bandit",
+    "dp_easy",
+    "dp_hard",
+    "duelling_bandit",
+    "full_information",
+    "label_efficient",
+    "linear_bandit",
+    "pricing",
+]

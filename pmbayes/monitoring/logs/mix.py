@@ -1,0 +1,91 @@
+"""The mix of prices across the values of a column: whether it and demand change with them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from pmbayes.base.arrays import Floats, Ints
+from pmbayes.monitoring.logs.rows import firsts, joint
+
+_RUNS = 6  # of neighbouring values, in which a drift shows that is lost among thin days
+
+
+@dataclass(frozen=True, eq=False)
+class Mix:
+    """The `count` of first offers in each cell of stratum, value, price and whether it sold."""
+
+    stratum: Ints
+    value: Ints
+    price: Ints
+    sold: Ints
+    count: Floats
+
+    @classmethod
+    def of(cls, stratum: Ints, value: Ints, price: Ints, sold: Ints, count: Floats) -> "Mix":
+        """From rows that may share a cell. Empty cells are left out."""
+        cells = joint(stratum, value, price, sold)
+        totals = np.bincount(cells, count)
+        kept = firsts(cells)[totals > 0]
+        return cls(stratum[kept], value[kept], price[kept], sold[kept], totals[totals > 0])
+
+    @property
+    def prices_per_value(self) -> Ints:
+        """How many prices were offered at each value."""
+        return np.bincount(self.value[firsts(joint(self.value, self.price))])
+
+    @property
+    def side_by_side(self) -> float:
+        """The share of the offers whose value has several prices."""
+        return float(self.count[self.prices_per_value[self.value] > 1].sum() / self.count.sum())
+
+    @property
+    def records_the_sale(self) -> bool:
+        """Whether at most one value has both sales and refusals, as with an amount paid."""
+        return bool((np.bincount(self.value[firsts(joint(self.value, self.sold))]) > 1).sum() < 2)
+
+    def p_values(self, ranks: list[Ints]) -> tuple[float, float]:
+        """Of a constant mix of prices, and of constant demand at each price, within the strata.
+
+        Each of `ranks` puts the values in an order, in which they are also tested in a few runs.
+        The mix must change among buyers or refusers too, or the column may only echo the sale.
+        """
+        views = [self.value]
+        views += [rank[self.value] * _RUNS // len(rank) for rank in ranks if len(rank) > _RUNS]
+
+        def least(other: Ints, given: Ints) -> float:
+            return len(views) * min(self._p_value(view, other, given) for view in views)
+
+        same_mix = least(self.price, self.stratum)
+        echo = least(self.price, joint(self.stratum, self.sold))
+        return max(same_mix, echo), least(self.sold, joint(self.stratum, self.price))
+
+    def swing(self) -> float:
+        """The sd of demand between values, relative to its mean and beyond what chance gives."""
+        given = joint(self.stratum, self.price)
+        statistic, freedom = dependence(self.value, self.sold, given, self.count)
+        sales, offers = np.bincount(given, self.count * self.sold), np.bincount(given, self.count)
+        information = (sales * offers / (offers - sales).clip(1)).sum()
+        return float(np.sqrt(max(statistic.sum() - freedom.sum(), 0) / max(information, 1)))
+
+    def _p_value(self, first: Ints, second: Ints, given: Ints) -> float:
+        statistic, freedom = (part.sum() for part in dependence(first, second, given, self.count))
+        return float(chdtrc(freedom, statistic)) if freedom else 1.0
+
+
+def dependence(first: Ints, second: Ints, table: Ints, count: Floats) -> tuple[Floats, Floats]:
+    """For each table, a χ² statistic of independence and its degrees of freedom.
+
+    It is the lesser of Pearson's, which one rare sale inflates, and the deviance, which many
+    small counts do. Every `count` must be above 0.
+    """
+    cells = joint(table, first, second)
+    kept, seen = firsts(cells), np.bincount(cells, count)
+    table = table[kept]
+    total = np.bincount(table, seen).clip(1)
+    rows, columns = joint(table, first[kept]), joint(table, second[kept])
+    expected = np.bincount(rows, seen)[rows] * np.bincount(columns, seen)[columns] / total[table]
+    pearson = (np.bincount(table, seen**2 / expected) - total) * (1 - 1 / total)
+    deviance = 2 * np.bincount(table, seen * np.log(seen / expected))
+    height, width = (np.bincount(table[firsts(side)]).clip(1) for side in (rows, columns))
+    return np.minimum(pearson, deviance).clip(0), (height - 1.0) * (width - 1.0)

@@ -1,0 +1,303 @@
+"""The posterior of a finite or linear game as a target."""
+
+import copy
+import re
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pmbayes.results.about import About
+
+from pmbayes.backends.pymc.program import Program
+from pmbayes.backends.stan.program import StanProgram
+from pmbayes.base.arrays import Floats
+from pmbayes.base.compat import quiet
+from pmbayes.base.errors import InputError, listing
+from pmbayes.base.loading import bundled, bundled_path
+from pmbayes.base.names import Finder, digest
+from pmbayes.base.variables import Variable
+from pmbayes.checking import matching, predictive
+from pmbayes.checking.density import FlatDensity
+from pmbayes.checking.predictive import Likelihood
+from pmbayes.checking.target import OutsideSupport, Target
+from pmbayes.io.draws.trace import Column, Stored
+from pmbayes.monitoring.games import AnyGame
+from pmbayes.monitoring.posteriors import AnyPosterior, LinearPosterior, Posterior, tree
+from pmbayes.monitoring.posteriors.densities import LinearDensity, SimplexDensity
+from pmbayes.monitoring.posteriors.posterior import SUM_TOLERANCE, on_simplex
+from pmbayes.monitoring.posteriors.priors import OwnPrior
+from pmbayes.stats.probes import Quantity
+
+_INDEXED = re.compile(r"p\[(.+)\]|p[._](.+)|[pvx](\d.*)", re.IGNORECASE)  # R writes V1 and X30
+_PROGRAMS: OrderedDict[str, Program] = OrderedDict()  # the latest few, by all that they depend on
+_FEW = 20  # outcomes, past which a light prior's ties change too often for a metric to learn them
+
+
+class _AnyGameTarget(Target):
+    """One variable p. It holds a copy, so that a later change to the posterior alters no result."""
+
+    game: AnyGame
+    subject: Any
+
+    def __init__(self, posterior: AnyPosterior, model: str) -> None:
+        self.subject, self.game, self._model = copy.copy(posterior), posterior.game, model
+        self.about = About.after(posterior)
+        self.variables = (Variable("p", (self.game.outcomes,), ("outcome",)),)
+        self.warnings = list(posterior.warnings)
+        self.one_mode = not isinstance(posterior.prior, OwnPrior)
+        losses = (f"the expected loss of action {name}" for name in self.game.actions)
+        self.derived_names = [*losses, "the log-likelihood"]
+
+    @property
+    def fingerprint(self) -> str:
+        return self.subject.fingerprint
+
+    def match(self, stored: Stored) -> matching.Matched:
+        if columns := _as_outcomes(stored, self.game.outcomes):
+            return super().match(replace(stored, columns=columns))
+        places, notes = [*range(len(stored.columns))], matching.by_order(stored, self.variables)
+        return matching.Matched(self.variables, places, places, list(stored.skipped), notes)
+
+    def derived(self, p: Floats) -> list[Quantity]:
+        """Each action's expected loss, and the log-likelihood."""
+        fit, game = self.subject.log_likelihood(p), self.game
+        OutsideSupport.check(np.isinf(fit), "give probability 0 to something that the log shows")
+        values = [*np.moveaxis(game.expected_loss(p), -1, 0).copy(), fit]
+        sizes = np.append(np.abs(game.loss).max(axis=1), self.subject.observations)
+        return list(map(Quantity, self.derived_names, values, 1e-14 * sizes))
+
+    def events(self, p: Floats) -> list[Quantity]:
+        """Whether each action is the best."""
+        best = zip(self.game.actions, np.moveaxis(self.game.best(p), -1, 0), strict=True)
+        return [Quantity(f"the chance that action {name} is best", one) for name, one in best]
+
+    def log_density(self, p: Floats) -> Floats | None:
+        known = getattr(self.subject.prior, "has_density", True)
+        return self.subject.log_density(p) if known else None
+
+    def pymc(self) -> tuple[Program, dict[str, Any]]:
+        game = self.game
+        key = [game.outcomes, game.pairs.tolist(), game.signal.tobytes().hex()]
+        program = _program(self._model, key, game, "p")
+        return program, bundled(self._model).data(self.subject)
+
+
+class LinearTarget(_AnyGameTarget):
+    """Of a linear game. Only each row's mean is kept, so those are its observed data."""
+
+    kind = "linear"
+
+    def __init__(self, posterior: LinearPosterior) -> None:
+        super().__init__(posterior, "linear")
+
+    def density(self) -> FlatDensity:
+        return LinearDensity(self.subject)
+
+    def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
+        seen = self.subject.plays > 0
+        if not seen.any():
+            return {}
+        rows, sd = self.game.signal[seen], self.subject.plays[seen] ** -0.5
+        means = self.subject.sums[seen] * sd**2
+        labels = tuple(f"{self.game.actions[i]}: {row + 1}" for i, row in self.game.pairs[seen])
+        observed = [Variable("mean", (labels,), ("row",))]
+        return predictive.replicates(observed, means, p, lambda some: rng.normal(some @ rows.T, sd))
+
+    def likelihood(self, p: Floats) -> Likelihood | None:
+        plays = self.subject.plays
+        if not (seen := plays > 0).any():
+            return None
+        rows, shown = self.game.signal[seen], self.subject.sums[seen]
+        return Likelihood(
+            "mean",
+            lambda some: -((some @ rows.T - shown) ** 2 + np.log(2 * np.pi)) / 2,
+            np.ones(len(rows), int),
+            "Each number in your log is normal with sd 1 around its row of game.signal times p.",
+            "a LinearPosterior keeps only the sums of its observations" if plays.max() > 1 else "",
+        )
+
+
+class GameTarget(_AnyGameTarget):
+    """Of a finite game. The `model` "gaussian" is the density of the paper's proposal instead."""
+
+    kind = "game"
+
+    def __init__(self, posterior: Posterior, model: str = "multinomial") -> None:
+        super().__init__(posterior, model)
+        light = posterior.prior.family == "dirichlet" and tree.stretch(posterior)
+        self.low_rank = not light or len(posterior.game.outcomes) <= _FEW
+
+    def density(self) -> FlatDensity:
+        return SimplexDensity(self.subject)
+
+    def check_support(self, p: Floats, slack: float) -> None:
+        OutsideSupport.check(
+            (p < -1e-12 - slack).any(axis=-1),
+            f"are off the simplex, with entries as low as {p.min():.3g}",
+        )
+        error = np.abs(p.sum(axis=-1) - 1)
+        OutsideSupport.check(
+            error > SUM_TOLERANCE + slack,
+            f"are off the simplex, with sums up to {error.max():.3g} from 1",
+        )
+
+    def tidy(self, p: Floats) -> Floats:
+        p = np.maximum(p, 1e-300 * (p.sum(axis=-1, keepdims=True) <= 0))
+        return p / p.sum(axis=-1, keepdims=True)
+
+    def likelihood(self, p: Floats) -> Likelihood | None:
+        game, counts = self.subject.game, self.subject.pair_counts
+        telling = (counts > 0) & ~game.signal.all(axis=1)
+        if not telling.any() or not on_simplex(p):
+            return None
+        rows, note = game.signal[telling].T, "The observations stand by action, then by symbol."
+        if certain := counts[~telling].sum():  # ArviZ's PSIS fails on a constant
+            note += f" Left out: {certain:,.0f} that were certain, and add 0 to the elpd."
+        return Likelihood(
+            "counts",
+            lambda some: np.log((some @ rows).clip(1e-300)),
+            counts[telling].astype(np.int64),
+            "pmbayes.compare leaves out single observations of a log of any size.",
+            note=note,
+        )
+
+    def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
+        game, counts = self.subject.game, self.subject.pair_counts
+        # Where `past` answers chose the question that was asked, none can be replayed.
+        if game.past or self.likelihood(p) is None:
+            return {}
+        plays = self.subject.counts.sum(axis=1)
+        played = plays[game.pairs[:, 0]] > 0
+
+        def replicate(some: Floats) -> Floats:
+            chances = self.tidy(some) @ game.signal.T
+            actions = np.split(chances, np.flatnonzero(np.diff(game.pairs[:, 0])) + 1, axis=-1)
+            drawn = [
+                rng.multinomial(n, self.tidy(one))
+                for n, one in zip(plays, actions, strict=True)
+                if n
+            ]
+            return np.concatenate(drawn, axis=-1)
+
+        labels = tuple(f"{game.actions[i]}: {game.symbols[y]}" for i, y in game.pairs[played])
+        observed = [Variable("counts", (labels,), ("pair",))]
+        return predictive.replicates(observed, counts[played].astype(np.int64), p, replicate)
+
+    def pymc(self) -> tuple[Program, dict[str, Any]]:
+        prior = self.subject.prior
+        if isinstance(prior, OwnPrior):
+            return prior.program, {"counts": self.subject.pair_counts}
+        return super().pymc()
+
+    def nuts(self) -> tuple[Program, dict[str, Any], Callable[[Floats], Floats]]:
+        if isinstance(self.subject.prior, OwnPrior):
+            return super().nuts()
+        size = len(self.game.outcomes)
+        program = _program("tree", size, size, "x")
+        data = bundled("tree").data(self.subject, proposal=self._model == "gaussian")
+        return (
+            program,
+            data,
+            partial(tree.leaves, tree.paths(self.subject), tree.stretch(self.subject)),
+        )
+
+    @property
+    def signature(self) -> str:
+        prior = self.subject.prior
+        return prior.signature if isinstance(prior, OwnPrior) else ""
+
+    @property
+    def identity(self) -> object:
+        prior, game = self.subject.prior, self.subject.game
+        if isinstance(prior, OwnPrior) and not prior.program.transparent:
+            return None
+        fingerprint = self.fingerprint + self.signature
+        return [self._model, fingerprint, game.feedback.tolist(), self.subject.counts.tolist()]
+
+    def stan(self) -> StanProgram:
+        game, prior = self.subject.game, self.subject.prior
+        if isinstance(prior, OwnPrior):
+            raise InputError(f"the Stan reference cannot serve prior {prior}, a PyMC model")
+        data = {
+            "N": len(game.actions),
+            "M": len(game.outcomes),
+            "A": len(game.symbols),
+            "H": game.feedback + 1,
+            "counts": self.subject.counts.astype(float),
+            "alpha": prior.alpha,
+            "lambda": prior.precision,
+            "paths": tree.paths(self.subject).T,
+            "stretch": int(tree.stretch(self.subject)),
+        }
+        return StanProgram.compile(bundled_path("multinomial.stan"), data)
+
+
+def _program(model: str, key: object, argument: object, variable: str) -> Program:
+    """A bundled model, built from `argument` unless one with the same `key` is remembered."""
+    name = digest([model, key])
+    with quiet():
+        found = _PROGRAMS.pop(name, None) or Program(bundled(model).build(argument), [variable])
+    _PROGRAMS[name] = found
+    if len(_PROGRAMS) > 16:
+        _PROGRAMS.popitem(last=False)
+    return found
+
+
+def _as_outcomes(stored: Stored, outcomes: tuple[str, ...]) -> tuple[Column, ...]:
+    """The columns, with those of p named as such, or none if only their order tells them apart.
+
+    People also write p_low, V1, or just low.
+    """
+    columns = stored.columns
+    if any(one.dims for one in columns):
+        alone = len({one.variable for one in columns}) == 1 and stored.name == "the draws"
+        return tuple(
+            replace(one, variable="p") if alone or not one.variable else one for one in columns
+        )
+    finder, size = Finder(outcomes), len(outcomes)
+    inner = [
+        found[found.lastindex or 0] if (found := _INDEXED.fullmatch(one.header.rstrip("."))) else ""
+        for one in columns
+    ]
+    bracketed = any(one.header.endswith(("]", ".")) and not one.dotted for one in columns)
+    numbered = [text * text.isdecimal() for text in inner]
+    counts_up = sorted(int(text) for text in numbered if text) in (
+        [*range(size)],
+        [*range(1, size + 1)],
+    )
+    spellings = [numbered * counts_up, [one.header for one in columns], inner]
+    for spelling in spellings:
+        kept = [
+            text if text and (spelling is spellings[0] or finder.find(text) is not None) else ""
+            for text in spelling
+        ]
+        if sum(map(bool, kept)) == size:
+            if spelling is not spellings[0]:
+                kept = [text and outcomes[finder.find(text) or 0] for text in kept]
+            # p.1 is a place even if an outcome is named 1.
+            dotted = spelling is spellings[0] and not bracketed
+            return tuple(
+                Column(one.header, "p", (text,), dotted=dotted)
+                if text
+                else replace(one, variable=one.header)
+                for one, text in zip(columns, kept, strict=True)
+            )
+    # Unnamed columns stand in the game's order, but a misspelt name might hide another order.
+    misplaced = any(
+        finder.find(text or one.header) not in (None, j)
+        for j, (one, text) in enumerate(zip(columns, inner, strict=True))
+    )
+    if len(columns) != size or (misplaced and not all(one.header.isdecimal() for one in columns)):
+        seen = (
+            listing(one.header for one in columns)
+            if columns[0].header
+            else f"{len(columns):,} unnamed columns. Are the axes (chain, draw, outcome)?"
+        )
+        raise InputError(
+            f"{stored.name}: expected a column for each outcome ({listing(outcomes)}), or p.1 to "
+            f"p.{size}; found {seen}"
+        )
+    return ()

@@ -1,0 +1,279 @@
+"""`compare`: which model predicts the observations best?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
+
+from pmbayes.base import limits
+from pmbayes.base.arrays import Floats
+from pmbayes.base.compat import inference_data, quiet
+from pmbayes.base.errors import InputError, listing, unknown
+from pmbayes.base.loading import bundled, by_name, name_of, names_a_file
+from pmbayes.base.progress import Progress, silent
+from pmbayes.base.records import Hidden
+from pmbayes.checking.loo import fits, observations
+from pmbayes.checking.loo.fits import Fit
+from pmbayes.checking.reference import saved
+from pmbayes.monitoring.posteriors import Posterior
+from pmbayes.monitoring.posteriors.priors import OwnPrior
+from pmbayes.monitoring.pricing.support import Choice
+from pmbayes.results import Result
+from pmbayes.results.about import About
+from pmbayes.results.calls import recorded
+from pmbayes.stats import loo
+from pmbayes.workflows.resolve import as_model, is_a_model
+
+_VALUATIONS = ("lognormal", "loglogistic")
+_NAMES = ("multinomial", "multinomial:PRIOR", *_VALUATIONS, "file.py:function")
+# A difference in elpd, under which its standard error is unreliable (Sivula et al. 2020).
+_CLOSE = 4
+
+
+class ModelResult(TypedDict):
+    """One model's place in a comparison. `rank` is 0 for the best, as in ArviZ."""
+
+    elpd: float
+    elpd_se: float
+    p_loo: float
+    weight: float
+    rank: int
+    elpd_diff: float
+    diff_se: float
+    max_pareto_k: float
+    best_action: NotRequired[str]
+    prob_best: NotRequired[list[float]]
+    mean: list[float]
+    method: str
+    problems: list[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Comparison(Result):
+    """What `compare` returns.
+
+    Attributes
+    ----------
+    models : dict from each name to its `elpd`, `elpd_se`, `p_loo`, stacking `weight`, `rank`, ...
+    best : str or None
+        The model that ranks first, or None if the ranking cannot be trusted.
+    reason : str
+        Which of those it is, and why.
+    """
+
+    models: dict[str, ModelResult]
+    best: str | None
+    reason: str
+    fitted: Hidden[dict[str, Fit]]
+
+    @property
+    def exit_status(self) -> int:
+        """3 if the ranking cannot be trusted."""
+        return 3 if self.best is None else 0
+
+    def frequencies(self) -> tuple[list[str], Floats, dict[str, Floats]]:
+        """The pairs that tell something, how often each was seen, and what each model predicts."""
+        posterior = next(iter(self.fitted.values())).target.subject
+        game, (seen, plays) = posterior.game, fits.observed(posterior)
+        # Of two symbols, the one that the last outcome shows says it all.
+        telling = (game.shows.sum(axis=1)[game.pairs[:, 0]] > 2) | (game.signal[:, -1] > 0)
+        shown = (plays > 0) & telling & ~game.signal.all(axis=1)
+        return (
+            [f"{game.actions[i]}: {game.symbols[y]}" for i, y in game.pairs[shown]],
+            seen[shown] / plays[shown],
+            {name: np.array(fit.predicted)[:, shown] for name, fit in self.fitted.items()},
+        )
+
+    @property
+    def fits(self) -> dict[str, Any]:
+        """Each model's draws as ArviZ data, which `az.loo` and `az.compare` take."""
+        return {
+            name: inference_data(
+                saved.groups(fit.target, fit.target.variables, fit.p, method=fit.method)
+            )
+            for name, fit in self.fitted.items()
+        }
+
+
+@recorded
+def compare(
+    posterior: Any,
+    models: Any = None,
+    *,
+    seed: int | None = None,
+    progress: Progress = silent,
+    data: Any = None,
+) -> Comparison:
+    """Rank models of the same observations by PSIS-LOO (Vehtari, Gelman and Gabry 2017).
+
+    Parameters
+    ----------
+    posterior : a list or dict of PyMC models and Stan programs; or a game's `Posterior`
+        Each model is as for `equivalent`. A Stan program must generate `log_lik`. They must
+        score the same observations alike: all as masses or all as densities, none in a `Potential`.
+    models : for a `Posterior`, a list or dict of names, and functions `(game) -> pm.Model` of `p`
+        Names are `multinomial` (under the posterior's prior), `multinomial:PRIOR`, `lognormal`,
+        `loglogistic` and `file.py:function`. By default the multinomial, with both valuation
+        models if the game has positive edges, and otherwise with `multinomial:dirichlet:2`.
+    data : a dict or a file, for the Stan programs that come without any
+    """
+    seed = limits.seed(seed)
+    if isinstance(posterior, Posterior):
+        posterior.require_one_reading(falling=True)
+        fitted = _of_one_log(posterior, models, seed, progress)
+        counts, warnings = posterior.pair_counts, list(posterior.warnings)
+        about = replace(About.after(posterior), actions=posterior.game.playable.actions)
+    else:
+        specs = _named(posterior if models is None else [posterior, models])
+        progress("Compiling the models", 0, 0)
+        targets = {name: as_model(spec, data) for name, spec in specs.items()}
+        count = observations.shared(targets)
+        fitted = {name: fits.of_model(targets[name], name, count, seed, progress) for name in specs}
+        counts, warnings = np.ones(count), [x for own in targets.values() for x in own.warnings]
+        about = About(listing(specs), observations=count)
+    scored = _scored(fitted, counts)
+    warnings += _cautions(fitted, scored, counts)
+    best, reason = _best(fitted, counts)
+    return Comparison(
+        about=about,
+        seed=seed,
+        warnings=warnings,
+        models=scored,
+        best=best,
+        reason=reason,
+        fitted=fitted,
+    )
+
+
+def _named(models: Any) -> dict[str, Any]:
+    """Under their files or names, and with their places where those repeat."""
+    if isinstance(models, list | tuple):
+        subjects = [spec[0] if isinstance(spec, tuple) else spec for spec in models]
+        names = [_name(getattr(subject, "stan_file", subject)) for subject in subjects]
+        names = [f"{x} {k}" if names.count(x) > 1 else x for k, x in enumerate(names, 1)]
+        models = dict(zip(names, models, strict=True))
+    if not hasattr(models, "items"):
+        raise InputError(
+            f"compare takes a Posterior or several models, not a {type(models).__name__}"
+        )
+    limits.whole("the number of models", len(models), 2, limits.POLICIES)
+    return by_name(models, "model")
+
+
+def _name(subject: Any) -> str:
+    if hasattr(subject, "named_vars"):
+        return subject.name or "model"
+    return str(subject) if is_a_model(subject) else name_of(subject)
+
+
+def _of_one_log(posterior: Posterior, models: Any, seed: int, progress: Progress) -> dict[str, Fit]:
+    game = posterior.game
+    if not posterior.pair_counts[~game.signal.all(axis=1)].any():
+        raise InputError("compare needs a log with informative observations")
+    has_positive_edges = game.edges is not None and game.edges[0] > 0
+    rivals = _VALUATIONS if has_positive_edges else ["multinomial:dirichlet:2"]
+    specs = by_name(["multinomial", *rivals] if models is None else models, "model")
+    limits.whole("the number of models", len(specs), 1, limits.POLICIES)
+    ready = {
+        name: Posterior(game, posterior.counts, _prior(spec, name, posterior))
+        for name, spec in specs.items()
+    }
+    for model in ready.values():
+        model.read = posterior.read
+    return {name: fits.of_game(model, name, seed, progress) for name, model in ready.items()}
+
+
+def _prior(spec: Any, name: str, posterior: Posterior) -> Any:
+    """Models of one log differ only in their prior on p."""
+    if callable(spec) or names_a_file(str(spec)):
+        return OwnPrior.of(posterior.game, spec, name)
+    kind, _, rest = str(spec).strip().lower().partition(":")
+    if kind == "multinomial":
+        return str(spec).partition(":")[2] or posterior.prior
+    if kind in ("gaussian", "dirichlet"):
+        return spec
+    if (family := kind.replace("-", "")) in _VALUATIONS and not rest:
+        with quiet():
+            return OwnPrior.of(posterior.game, getattr(bundled("valuations"), family), name)
+    raise unknown("model", str(spec), _NAMES)
+
+
+def _scored(fitted: dict[str, Fit], counts: Floats) -> dict[str, ModelResult]:
+    order = sorted(fitted, key=lambda name: -counts @ fitted[name].elpd)
+    weights = loo.stacking(np.array([fit.elpd for fit in fitted.values()]), counts)
+    scored = {}
+    for (name, fit), weight in zip(fitted.items(), weights, strict=True):
+        elpd, error = loo.total(fit.elpd, counts)
+        difference, spread = loo.total(fit.elpd - fitted[order[0]].elpd, counts)
+        mean = fit.p.mean(axis=(0, 1))
+        scored[name] = ModelResult(
+            elpd=elpd,
+            elpd_se=error,
+            p_loo=float(counts @ fit.in_sample - elpd),
+            weight=float(weight),
+            rank=order.index(name),
+            elpd_diff=difference,
+            diff_se=spread,
+            max_pareto_k=float(np.fmax.reduce(fit.pareto_k)),
+            mean=mean.tolist(),
+            method=fit.method,
+            problems=fit.problems,
+        )
+        if fit.target.game is not None:
+            game = fit.target.subject.game
+            if (best := Choice.of(fit.target.subject, mean[None]).best) is not None:
+                scored[name]["best_action"] = game.actions[best]
+            scored[name]["prob_best"] = game.playable.prob_best(fit.p).tolist()
+    return scored
+
+
+def _best(fitted: dict[str, Fit], counts: Floats) -> tuple[str | None, str]:
+    """The model that ranks first, unless a poor estimate may be why; and a sentence that says so.
+
+    Where Pareto k is high, PSIS flatters a model. So the leader must keep its lead when each such
+    observation counts at its lowest log-likelihood among the draws.
+    """
+    if unhealthy := [name for name, fit in fitted.items() if fit.problems]:
+        return None, (
+            f"No model is ranked first, since the NUTS run of {listing(unhealthy)} is unhealthy. "
+            "Reparametrise it, or leave it out."
+        )
+    first, *rest = sorted(fitted, key=lambda name: -counts @ fitted[name].elpd)
+    leader = fitted[first]
+    unreliable = leader.pareto_k > loo.PARETO_K
+    at_worst = counts @ np.where(unreliable, leader.least, leader.elpd)
+    if rest and at_worst < counts @ fitted[rest[0]].elpd:
+        return None, (
+            f"No model is ranked first: {first} leads {rest[0]} only through "
+            f"{counts[unreliable].sum():,.0f} observations whose Pareto k-hat is over "
+            f"{loo.PARETO_K}. Integrate out any parameter that one observation has to itself, or "
+            "refit without each of those observations."
+        )
+    return first, f"Ranked first: {first}."
+
+
+def _cautions(
+    fitted: dict[str, Fit], scored: dict[str, ModelResult], counts: Floats
+) -> Iterator[str]:
+    for name, fit in fitted.items():
+        if doubtful := counts[fit.pareto_k > loo.PARETO_K].sum():
+            yield (
+                f"{name}: Pareto k-hat is over {loo.PARETO_K} for {doubtful:,.0f} observations, so "
+                "its elpd is unreliable."
+            )
+        if fit.failure:
+            yield (
+                f"{name}: PSIS failed ({fit.failure}), so raw importance weights were used where "
+                "it did."
+            )
+        if fit.problems:
+            yield f"{name}: its NUTS run is unhealthy ({'; '.join(fit.problems)})."
+    best, *rest = sorted(scored, key=lambda name: scored[name]["rank"])
+    close = [x for x in rest if -scored[x]["elpd_diff"] < max(_CLOSE, 2 * scored[x]["diff_se"])]
+    if close:
+        evidence = "The log does" if fitted[best].target.game else "The data do"
+        yield (
+            f"{evidence} not separate {best} from {', '.join(close)}: the difference in elpd is "
+            f"under {_CLOSE}, or within two standard errors."
+        )

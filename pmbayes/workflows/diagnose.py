@@ -1,0 +1,190 @@
+"""`diagnose`: what is wrong with one fit, as far as its own draws can show?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pmbayes.base import variables
+from pmbayes.base.arrays import Floats
+from pmbayes.base.errors import InputError, listing
+from pmbayes.base.names import Renames, listed
+from pmbayes.base.progress import Progress, silent
+from pmbayes.base.records import Hidden, Merged
+from pmbayes.checking.diagnosis import approximate, chains
+from pmbayes.checking.diagnosis.approximate import Importance
+from pmbayes.checking.diagnosis.chains import NotChecked
+from pmbayes.checking.draws_target import DrawsTarget
+from pmbayes.checking.labels import Order
+from pmbayes.checking.reference import health
+from pmbayes.checking.reference.health import Problem
+from pmbayes.io import draws as readers
+from pmbayes.io.draws.trace import Given
+from pmbayes.results import Result
+from pmbayes.results.about import About
+from pmbayes.results.calls import recorded
+from pmbayes.stats import mixing
+from pmbayes.stats.chains import joined
+from pmbayes.stats.convergence import ChainStatistics, distinct_draws
+
+_LEAST_LENGTH = 2 * mixing.LEAST_DRAWS  # of a chain, which is split in two if it is alone
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Diagnosis(Result):
+    """What `diagnose` returns.
+
+    Attributes
+    ----------
+    healthy : bool
+        Whether there are no `problems`. That does not prove the draws right.
+    problems : each with its `kind`, the `variables` at fault, a `text` and a `remedy`
+    not_checked : the checks that the draws do not allow, each with its `kind` and a `reason`
+    constant : the variables that never move
+    approximation : str or None
+        The method, if the fit is approximate. `chains` then counts its runs, and R-hat and ESS
+        are NaN.
+    pareto_k, importance_ess : float or None
+        Those of an approximation's worst run, from the densities that it recorded.
+    variables : the name of each entry of `mean`, `sd`, `mcse`, `rhat`, `ess_bulk` and `ess_tail`
+    draws : int
+        In each of the `chains`.
+    divergences, efmi, at_max_depth : None where the sampler did not record them
+        How many transitions diverged, each chain's E-FMI, and how many trees were cut short.
+    """
+
+    healthy: bool
+    problems: list[Problem]
+    not_checked: list[NotChecked]
+    constant: list[str]
+    approximation: str | None
+    pareto_k: float | None
+    importance_ess: float | None
+    chains: int
+    draws: int
+    divergences: int | None
+    efmi: Floats | None
+    at_max_depth: int | None
+    variables: list[str]
+    statistics: Merged[ChainStatistics]
+    p: Hidden[Floats]
+    steps: Hidden[Mapping[str, np.ndarray]]
+    runs: Hidden[list[Importance]]
+
+    @property
+    def exit_status(self) -> int:
+        """3 if it is unhealthy."""
+        return 0 if self.healthy else 3
+
+    def worst_first(self) -> list[int]:
+        """The columns that vary: each problem's worst in turn, and then from the least ESS."""
+        place = {name: k for k, name in enumerate(self.variables)}
+        turns = sorted(
+            (turn, number, place[name])
+            for number, problem in enumerate(self.problems)
+            for turn, name in enumerate(problem.variables)
+        )
+        ess = np.minimum(self.statistics.ess_bulk, self.statistics.ess_tail)
+        order = dict.fromkeys([*(k for *_, k in turns), *np.argsort(ess).tolist()])
+        still = {place[name] for name in self.constant}
+        return [k for k in order if k not in still and np.isfinite(self.statistics.mean[k])]
+
+
+@recorded
+def diagnose(
+    draws: Any,
+    *,
+    var: str | Sequence[str] = (),
+    sort: str | Sequence[str] = (),
+    rename: Renames = None,
+    progress: Progress = silent,
+) -> Diagnosis:
+    """Say what is wrong with one fit, in which variables, and what to do. It needs no model.
+
+    Parameters
+    ----------
+    draws : ArviZ data, a dict of arrays (chain, draw, ...), a file, or a list of chains' files
+    var, sort, rename : as for `validate`
+    """
+    sorted_by = listed(sort, split=True)
+    selected = [*listed(var), *sorted_by] if var else []
+    progress("Reading the draws", 0, 0)
+    stored = readers.read(
+        draws, names=selected, wanted=lambda name: not selected or name in selected, rename=rename
+    )
+    target = DrawsTarget(replace(stored, log_weights=None, approximation=""), selected)
+    given = Given.read(stored, target, np.random.default_rng(0))  # it only resamples by weights
+    notes, names = list(stored.notes), variables.names(given.variables)
+    if sorted_by:
+        p, shares = Order.of(sorted_by, target.variables).with_shares(given.variables, given.p)
+        given = replace(given, p=p)
+        notes += [
+            f"{name} is taken as the first component's weight: it becomes 1 − {name} in the draws "
+            "whose components changed places."
+            for name in shares
+        ]
+    p, steps = given.p, dict(given.steps)
+    if joined(p).shape[1] < _LEAST_LENGTH:
+        raise InputError(f"{stored.name}: chains of {p.shape[1]} draws are too short to diagnose")
+    progress("Working out R-hat and ESS", 0, 0)
+    statistics = ChainStatistics.of(p, least_chains=2)
+    if given.importance_ess is not None:
+        most = min(distinct_draws(p), given.importance_ess)
+        statistics = statistics.at_most(most, p[..., 0].size)
+    constant = np.isfinite(statistics.mean) & np.isnan(statistics.ess_bulk)
+    problems = [
+        *approximate.unchecked(given),
+        *chains.problems(given, p, statistics, names, sorted_by),
+        *chains.frozen(given, constant, names),
+    ]
+    if given.approximation:
+        unknown = np.full(len(names), np.nan)
+        statistics = ChainStatistics(statistics.mean, statistics.sd, *[unknown] * 4)
+    if (cut_short := chains.at_max_depth(steps)) is not None:
+        steps["at_max_depth"] = cut_short
+    runs, still = approximate.importance(given), [names[k] for k in np.flatnonzero(constant)]
+    return Diagnosis(
+        about=About(stored.name),
+        warnings=[*notes, *_cautions(given, statistics, problems, still)],
+        healthy=not problems,
+        problems=problems,
+        not_checked=list(chains.not_checked(given, names)),
+        constant=still,
+        approximation=given.approximation or None,
+        pareto_k=max((x.pareto_k for x in runs if not np.isnan(x.pareto_k)), default=None),
+        importance_ess=min((x.ess for x in runs), default=given.importance_ess),
+        chains=len(p),
+        draws=p.shape[1],
+        divergences=int(steps["diverging"].sum()) if "diverging" in steps else None,
+        efmi=mixing.energy_fraction(steps["energy"]) if "energy" in steps else None,
+        at_max_depth=None if cut_short is None else int(cut_short.sum()),
+        variables=names,
+        statistics=statistics,
+        p=p,
+        steps=steps,
+        runs=runs,
+    )
+
+
+def _cautions(
+    given: Given, statistics: ChainStatistics, problems: list[Problem], constant: list[str]
+) -> list[str]:
+    cautions = []
+    if constant:
+        cautions.append(
+            f"The draws never move in {listing(constant)}. That is right for a constant of the "
+            "model or a rare event, and wrong for any other parameter."
+        )
+    if given.importance_ess is not None:
+        cautions.append(f"The draws were resampled by weights (ESS {given.importance_ess:,.0f}).")
+    elif len(given.p) == 1 and not given.approximation:
+        cautions.append("One chain cannot show whether others would agree with it. Run four.")
+    least = np.minimum(statistics.ess_bulk, statistics.ess_tail)
+    over = ((statistics.rhat > health.RHAT) | (least < chains.ESS)).sum()
+    if over and not problems:
+        cautions.append(
+            f"In {over:,} of {len(least):,} variables, R-hat is over {health.RHAT} or the ESS is "
+            f"under {chains.ESS}, but by no more than chance gives in a fit of this size."
+        )
+    return cautions

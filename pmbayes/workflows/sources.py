@@ -1,0 +1,85 @@
+"""What a caller means by `draws_from`: one sampler's draws, or several under their names."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pmbayes.base import variables
+from pmbayes.base.errors import InputError
+from pmbayes.base.loading import by_name
+from pmbayes.base.names import Renames
+from pmbayes.base.variables import Variable
+from pmbayes.checking import matching
+from pmbayes.checking.draws_target import DrawsTarget
+from pmbayes.checking.target import Target
+from pmbayes.io import draws as readers
+from pmbayes.io.draws.arrays import is_nested
+from pmbayes.io.draws.request import Unsettled, role
+
+
+def reference_target(
+    reference: object, judged: object, selected: Sequence[str], rename: Renames
+) -> DrawsTarget:
+    """The reference of `judge`. What it leaves open, some `judged` draws may settle."""
+    try:
+        return DrawsTarget(reference, selected, rename)
+    except Unsettled as doubt:
+        several = list(judged.values()) if isinstance(judged, Mapping) else judged
+        for source in [judged, *(several if isinstance(several, list | tuple) else ())]:
+            if other := _variables_of(source, doubt.names, rename):
+                return DrawsTarget(reference, selected, rename, other)
+        raise
+
+
+def _variables_of(source: object, names: Sequence[str], rename: Renames) -> tuple[Variable, ...]:
+    """Those of `names` that `source` holds, if it can be read with no help."""
+    try:
+        stored = readers.read(source, wanted=names.__contains__, rename=rename, strict=False)
+    except InputError:
+        return ()
+    found = matching.variables_in(stored) if stored.columns else ()
+    return tuple(one for one in found if one.name in names)
+
+
+def named_sources(sources: Any, target: Target) -> dict[str, Any]:
+    """Each sampler's draws. A dict of arrays under the variables' own names is one sampler's."""
+    if sources is None:
+        return {}
+    labelled = is_nested(sources) or any(hasattr(sources, key) for key in ("posterior", "dims"))
+    if isinstance(sources, Mapping) and not labelled and _names_samplers(sources, target):
+        return by_name(sources, "sampler")
+    listed = sources if isinstance(sources, list | tuple) else [sources]
+    unnamed = ["draws"] if len(listed) == 1 else [f"draws {k + 1}" for k in range(len(listed))]
+    names = [
+        readers.stem(source) if isinstance(source, str | os.PathLike) else name
+        for source, name in zip(listed, unnamed, strict=True)
+    ]
+    return dict(zip(by_name(names, "sampler"), listed, strict=True))
+
+
+def _names_samplers(sources: Mapping[Any, Any], target: Target) -> bool:
+    arrays = {str(key): source for key, source in sources.items() if _is_array(source)}
+    roots = {key.partition("[")[0].partition(".")[0] for key in arrays} | set(arrays)
+    if roots & {name.partition("[")[0] for name in target.rename}:
+        return False
+    # For a game, a lone key is a sampler's name even if it is "p": released programs rely on that.
+    if target.game is not None and (len(sources) == 1 or not any(map(role, arrays))):
+        return not all(getattr(source, "ndim", 0) == 1 for source in sources.values())
+    if roots & {variable.name for variable in target.variables}:
+        return False
+    width = variables.width(target.variables)
+    return not any(
+        isinstance(source, np.ndarray)
+        and (source.ndim == 1 or source.shape[-1] > width)
+        and not target.game
+        for source in arrays.values()
+    )
+
+
+def _is_array(value: Any) -> bool:
+    plain = isinstance(value, list) and not any(
+        isinstance(entry, str | os.PathLike) for entry in value
+    )
+    return plain or (hasattr(value, "ndim") and not hasattr(value, "columns"))

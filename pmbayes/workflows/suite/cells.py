@@ -1,0 +1,204 @@
+"""The cells of a suite: one run of one sampler on one problem, in a process that may be lost."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from typing import Any
+
+from pmbayes.base.seeds import stream
+
+from pmbayes.base import limits, variables
+from pmbayes.base.advice import without_flags
+from pmbayes.base.errors import InputError, SamplerError
+from pmbayes.base.names import digest
+from pmbayes.base.records import unpack
+from pmbayes.base.workers import Here, Lost, Worker
+from pmbayes.checking import nuts
+from pmbayes.checking.judging import assessment
+from pmbayes.checking.judging.judge import Judge
+from pmbayes.checking.reference.obtain import obtain
+from pmbayes.checking.reference.outliers import followed
+from pmbayes.checking.reference.own import published_variables
+from pmbayes.checking.validation import Options, drawn
+from pmbayes.io import files
+from pmbayes.stats import distances
+from pmbayes.stats.verdict import INCONCLUSIVE
+from pmbayes.workflows.resolve import as_target
+
+# A suite's --reference takes no reference of the user's own, but it does take "pymc".
+_LACKED = ("--var", "--sort", "--rename", "--budget", "--reference FILE")
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One run. The fields are those of `validate`; what is not known is None.
+
+    Attributes
+    ----------
+    draws, repeat : the draws a chain, and the run's number from 0
+    gradients, seconds : of all chains
+    squared_bias : float or None
+        The largest squared error of a variable's second moment, over the variance of its square.
+    squared_bias_floor : what as many independent draws would give, on average
+    found_mode : whether its draws led to a mode that the reference lacked
+    """
+
+    problem: str
+    sampler: str
+    verdict: str
+    reason: str
+    within_tolerance: bool | None = None
+    approximation: bool = False
+    wasserstein: float | None = None
+    wasserstein_if_correct: float | None = None
+    mmd: float | None = None
+    mmd_if_correct: float | None = None
+    total_variation: float | None = None
+    total_variation_if_correct: float | None = None
+    ess: float | None = None
+    ess_used: float | None = None
+    ess_per_second: float | None = None
+    reference_healthy: bool | None = None
+    reference_reused: bool | None = None
+    draws: int = 0
+    repeat: int = 0
+    gradients: int | None = None
+    seconds: float | None = None
+    ess_per_gradient: float | None = None
+    squared_bias: float | None = None
+    squared_bias_floor: float | None = None
+    found_mode: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """A cell that is still to be made. A checkpoint knows its sampler's code by `identity`."""
+
+    sampler: str
+    spec: Any
+    identity: str | None
+    draws: int
+    repeat: int
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Runs on one problem, which share its reference. `finished` are a checkpoint's rows."""
+
+    problem: str
+    subject: Any
+    data: Any
+    runs: Sequence[Run]
+    options: Options
+    timeout: float | None
+    finished: Mapping[str, dict[str, Any]]
+
+    def cells(self, worker: Worker | Here) -> Iterator[tuple[str | None, Cell]]:
+        """Each with a key for all that it depends on, if it is worth keeping."""
+        worker.hold(partial(Bench, self.subject, self.data, self.options))
+        identity = None
+        broken: Exception | None = None  # a failure of the problem itself, which all runs share
+        try:
+            identity = any(run.identity for run in self.runs) and worker.call("identity")
+        except (InputError, SamplerError) as error:
+            broken = error
+        for run in self.runs:
+            key = self._key(run, identity) if identity else None
+            row, failure = self.finished.get(key or ""), broken
+            try:
+                if row is None and not broken:
+                    worker.call("choose", run)
+                    failure = broken = _failure(worker, "prepare")
+                if row is None and not broken:
+                    worker.call("draw", timeout=self.timeout)
+                    row = worker.call("judged")
+            except (InputError, SamplerError) as error:
+                failure = error
+            if row is None:
+                key, row = None, {"verdict": INCONCLUSIVE, "reason": f"No draws: {failure}"}
+            row = {"problem": self.problem, "sampler": run.sampler, **row}
+            reason = without_flags(row["reason"], _LACKED)
+            yield key, replace(Cell(**row), reason=reason, draws=run.draws, repeat=run.repeat)
+
+    def _key(self, run: Run, identity: object) -> str:
+        """A first repeat has the key of a suite without repeats, so stored cells stay known."""
+        options = {key: getattr(self.options, key) for key in ("chains", "reference", "seed")}
+        # Stored cells call the default reference "pymc", which given outright means NUTS.
+        options["reference"] = {None: "pymc", "pymc": "nuts"}.get(
+            given := options["reference"], given
+        )
+        options = {"draws": run.draws, **options, **vars(self.options.tolerance)}
+        repeat = [run.repeat] if run.repeat else []
+        return digest([self.problem, identity, run.sampler, run.identity, options, *repeat])
+
+
+def _failure(worker: Worker | Here, method: str) -> Exception | None:
+    try:
+        worker.call(method)
+    except Lost as error:
+        return Lost(f"while the reference was made, {error}")
+    except (InputError, SamplerError) as error:
+        return error
+    return None
+
+
+class Bench:
+    """A problem in its worker. A run takes several calls, so that only the drawing is timed out."""
+
+    def __init__(self, subject: Any, data: Any, options: Options) -> None:
+        self._target = target = as_target(subject, data)
+        self._options = replace(options, selected=published_variables(target, options.reference))
+
+    def identity(self) -> object:
+        """What a checkpoint knows the problem by."""
+        target = self._target
+        known = target.fingerprint if target.kind == "density" else target.identity
+        return [known, digest(target.published.read_bytes().hex())] if target.published else known
+
+    def choose(self, run: Run) -> None:
+        """Load the next run's sampler. The first repeat has the suite's own seed."""
+        target, options = self._target, self._options
+        self._sampler = replace(nuts.resolve(run.spec, target), name=run.sampler)
+        width = max(variables.width(target.variables), len(target.about.actions))
+        limits.draws(run.draws, options.chains * width, most=limits.JUDGED_VALUES)
+        seed = int(stream(options.seed, f"repeat {run.repeat}").integers(2**63))
+        self._run = replace(options, draws=run.draws, seed=seed if run.repeat else options.seed)
+
+    def prepare(self) -> bool:
+        """Make the reference, once. Returns whether it is healthy."""
+        return self._judge.reference.healthy
+
+    def draw(self) -> None:
+        """Run the sampler."""
+        self._chains = drawn(self._target, self._sampler, self._run)
+
+    def judged(self) -> dict[str, Any]:
+        """The run's fields of a `Cell`."""
+        judge, name, seed = self._judge, self._sampler.name, self._run.seed
+        usual, rng = judge.reference, stream(seed, "the judged draws' scouts")
+        reference = followed(self._target, usual, {name: self._chains.given}, rng, lambda _: None)
+        if reference is not usual:
+            judge = Judge(self._target, reference, judge.tolerance, judge.selected)
+        assessed = assessment.of_run(judge, name, self._chains, stream(seed, f"judge {name}"))
+        row = unpack(assessed) | {
+            "approximation": self._sampler.approximation,
+            "reference_healthy": reference.healthy,
+            "reference_reused": reference.reused,
+            "found_mode": reference.p is not usual.p or reference.healthy != usual.healthy,
+        }
+        if assessed.distances and assessed.p is not None and assessed.columns is not None:
+            row["squared_bias"], row["squared_bias_floor"] = distances.squared_bias(
+                assessed.p, reference.p[..., assessed.columns], reference.gated_statistics.ess
+            )
+        kept = [field.name for field in fields(Cell) if field.name in row]
+        plain = files.plain({name: row[name] for name in kept})
+        return {name: plain[name] for name in kept}
+
+    @cached_property
+    def _judge(self) -> Judge:
+        target, options = self._target, self._options
+        rng, selected = stream(options.seed, "the reference"), options.selected
+        reference = obtain(
+            target, options.reference, rng, selected=selected, remember=options.cache
+        )
+        return Judge(target, reference, options.tolerance, selected)

@@ -1,0 +1,192 @@
+"""The report on a suite, and its table in LaTeX."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+
+from pmbayes.io.files import FORMAT_VERSION
+from pmbayes.report import style
+from pmbayes.report.layout import Document, Section, Table, beside, number
+from pmbayes.report.terminal import printable
+from pmbayes.workflows.suite import budgets
+from pmbayes.workflows.suite.cells import Cell
+from pmbayes.workflows.suite.run import Suite
+
+_TONES = {"match": "#cdeadb", "differs": "#f6cfc4", "inconclusive": "#f7eab8"}
+_WORST = ("differs", "inconclusive", "match")
+_LATEX = {
+    **{sign: "\\" + sign for sign in "&%$#_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[]*"},  # after a row's end they would be its options
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "–": "--",
+}
+
+
+def document(result: Suite) -> Document:
+    """The grid, then what each error buys."""
+    cells, tolerance = _cells(result), result.tolerance
+    grid = [[x, *(_verdicts(result, one, x) for one in result.samplers)] for x in result.problems]
+    rows = [
+        [
+            one.problem,
+            one.sampler,
+            one.verdict,
+            beside(one.wasserstein, one.wasserstein_if_correct),
+            beside(one.mmd, one.mmd_if_correct),
+            number(one.ess_per_second),
+        ]
+        for one in cells.values()
+    ]
+    reasons = [[x.problem, x.sampler, x.reason] for x in cells.values() if x.verdict != "match"]
+    shown = ""
+    if _is_repeated(result):
+        shown = f" Shown is the worst repeat at {result.draws[-1]:,} draws; suite.csv has them all."
+    open_ = [one for one in result.results if one.verdict == "inconclusive"]
+    reused = len({one.problem for one in result.results if one.reference_reused})
+    sections = [
+        Section(
+            "Verdicts",
+            f"A match rules out a shift of {tolerance.shift:g} sd and a spread "
+            f"{100 * tolerance.spread:g}% off.{shown}",
+            "verdicts",
+        ),
+        *(budgets.sections(result) if _is_repeated(result) else ()),
+        Section(
+            "Error against cost",
+            "One point per problem, filled for a match. The error is the largest Wasserstein "
+            "distance among the marginals, in posterior sd; in brackets is what a correct "
+            "sampler would give. Problems that run side by side slow each other: for timings to "
+            f"quote, use --jobs 1.{shown}",
+            "cost",
+            Table(["problem", "sampler", "verdict", "Wasserstein", "MMD", "ESS/s"], rows, 3),
+        ),
+        Section(
+            "Reasons",
+            f"For every verdict other than match.{shown}",
+            table=Table(["problem", "sampler", "reason"], reasons, 3) if reasons else None,
+        ),
+    ]
+    return Document(
+        "Samplers by problems",
+        f"samplers: {len(result.samplers)} · problems: {len(result.problems)}"
+        + (f" · repeats: {result.repeats} · shown: {result.draws[-1]:,} draws" if shown else "")
+        + (f" · references reused from the cache: {reused}" if reused else ""),
+        [
+            f"{len(open_)} of {len(result.results)} runs were inconclusive. One is {x.sampler} on "
+            f"{x.problem}, with {x.draws:,} draws per chain. {x.reason}"
+            for x in sorted(open_, key=lambda cell: -cell.draws)[:1]
+        ],
+        brief=Table(["problem", *result.samplers], grid, 1 + len(result.samplers)),
+        sections=sections,
+    )
+
+
+def figures(result: Suite) -> dict[str, Figure]:
+    """The grid, and error against cost if any cell has both."""
+    cells, count = _cells(result), len(result.samplers)
+    grid, (axes,) = style.grid(
+        1, 1, 0.35 * count + 0.7, min(style.WIDTH, 2.5 + 1.2 * len(result.problems))
+    )
+    for y, sampler in enumerate(result.samplers):
+        for x, problem in enumerate(result.problems):
+            verdict = cells[sampler, problem].verdict
+            axes.bar(x, 1, 1, y - 0.5, color=_TONES[verdict], edgecolor="white")
+            if len(result.problems) <= 14:
+                word = verdict.replace("inconclusive", "inconcl.")
+                axes.text(x, y, word, ha="center", va="center", fontsize=8)
+    style.name_ticks(axes, result.problems)
+    axes.set_yticks(range(count), [style.short(name) for name in result.samplers])
+    axes.set(xlim=(-0.5, len(result.problems) - 0.5), ylim=(count - 0.5, -0.5), frame_on=False)
+    axes.tick_params(length=0)
+
+    cost, (axes,) = style.grid(1, 1, 3.2)
+    handles = {}
+    for name, tone in style.colours(result.samplers).items():
+        own = [cells[name, problem] for problem in result.problems]
+        if points := [
+            (1e6 / x.ess_per_second, x.wasserstein, x.verdict)
+            for x in own
+            if x.ess_per_second and x.wasserstein
+        ]:
+            times, errors, verdicts = zip(*points, strict=True)
+            fills = [tone if verdict == "match" else "none" for verdict in verdicts]
+            handles[name] = axes.scatter(times, errors, facecolors=fills, edgecolors=tone)
+    drawn = {"verdicts": grid, **(budgets.figures(result) if _is_repeated(result) else {})}
+    if not handles:
+        return drawn
+    for which in "xy":
+        style.log_axis(axes, which)
+    axes.set(xlabel="µs per effective draw", ylabel="Wasserstein distance, in sd")
+    style.legend(cost, handles)
+    return drawn | {"cost": cost}
+
+
+def latex(result: Suite) -> dict[str, str]:
+    """Tabulars that need no package, by the names of their files."""
+    if _is_repeated(result):
+        return {
+            file: _tabular(budgets.table(result, measure), budgets.CAPTIONS[measure], marked=True)
+            for file, measure in (("suite.tex", "squared_bias"), ("ess.tex", "ess_per_gradient"))
+        }
+    cells = _cells(result)
+
+    def entry(cell: Cell) -> str:
+        return cell.verdict + ("" if cell.wasserstein is None else f" ({cell.wasserstein:.2f})")
+
+    rows = [[one, *(entry(cells[one, x]) for x in result.problems)] for one in result.samplers]
+    table = Table(["sampler", *result.problems], rows)
+    return {"suite.tex": _tabular(table, "In brackets: the Wasserstein distance, in sd.")}
+
+
+def _tabular(table: Table, caption: str, *, marked: bool = False) -> str:
+    """If the numbers are `marked`, the best are set in bold."""
+
+    def line(row: Sequence[str], names: int) -> str:
+        cells = [printable(text).translate(str.maketrans(_LATEX)) for text in row]
+        for k in range(names, len(row)):
+            if marked and row[k].endswith(budgets.BEST):
+                cells[k] = rf"\textbf{{{cells[k].removesuffix(budgets.BEST)}}}"
+        return " & ".join(cells) + r" \\"
+
+    width, comment = len(table.header), caption.replace(budgets.BEST, " bold").replace("±", "+/-")
+    lines = [
+        f"% pmbayes format version {FORMAT_VERSION}. {comment}",
+        rf"\begin{{tabular}}{{{'l' * width}}}",
+        *(r"\hline", line(table.header, width), r"\hline"),
+        *(line(row, table.names) for row in table.rows),
+        *(r"\hline", r"\end{tabular}"),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _is_repeated(result: Suite) -> bool:
+    return result.repeats * len(result.draws) > 1
+
+
+def _verdicts(result: Suite, sampler: str, problem: str) -> str:
+    """At the most draws: the verdict, or how many repeats had each."""
+    place = sampler, problem, result.draws[-1]
+    counts = Counter(x.verdict for x in result.results if (x.sampler, x.problem, x.draws) == place)
+    return ", ".join(f"{n} {word}" if len(counts) > 1 else word for word, n in counts.most_common())
+
+
+def _cells(result: Suite) -> dict[tuple[str, str], Cell]:
+    """Of each sampler and problem at the most draws: the worst verdict, then the largest error."""
+
+    def worst_first(cell: Cell) -> tuple[int, float]:
+        error = math.inf if cell.wasserstein is None else cell.wasserstein
+        return _WORST.index(cell.verdict), -error
+
+    cells: dict[tuple[str, str], list[Cell]] = {}
+    for cell in result.results:
+        if cell.draws == result.draws[-1]:
+            cells.setdefault((cell.sampler, cell.problem), []).append(cell)
+    return {key: min(repeats, key=worst_first) for key, repeats in cells.items()}
