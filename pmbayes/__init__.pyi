@@ -25,4 +25,5 @@ from .workflows.diagnose import Diagnosis as Diagnosis, diagnose as diagnose
 from .workflows.equivalent import Equivalence as Equivalence, equivalent as equivalent
 from .workflows.resolve import density as density
 from .workflows.suite.run import Suite as Suite, suite as suite
-from .workflows.validate import Validation as Validation, judge as judge, validate as validate
+from .workflows.validate import judge as judge, validate as validate
+from .workflows.validation import Validation as Validation

@@ -5,17 +5,24 @@ from typing import Any
 from pmbayes.base import limits
 from pmbayes.base.seeds import stream
 from pmbayes.checking import invariance
+from pmbayes.checking.sampler import SamplerSpec
 from pmbayes.io import draws
 from pmbayes.stats.verdict import MATCH
 from pmbayes.workflows.equivalent import Equivalence, equivalent
-from pmbayes.workflows.resolve import as_target
-from pmbayes.workflows.validate import Validation, validate
+from pmbayes.workflows.resolve import ModelLike, PosteriorLike, as_target, with_density
+from pmbayes.workflows.validate import validate
+from pmbayes.workflows.validation import Validation
 
 __all__ = ["assert_equivalent", "assert_invariant", "assert_matches_posterior"]
 
 
 def assert_matches_posterior(
-    sampler: Any, posterior: Any, *, seed: int = 1, within_tolerance: bool = False, **options: Any
+    sampler: SamplerSpec | draws.Source,
+    posterior: "PosteriorLike | draws.Source",
+    *,
+    seed: int = 1,
+    within_tolerance: bool = False,
+    **options: Any,
 ) -> Validation:
     """Fail, with the reason, unless the verdict is `match`. `inconclusive` fails too.
 
@@ -38,7 +45,7 @@ def assert_matches_posterior(
     return report
 
 
-def assert_equivalent(a: Any, b: Any, *, seed: int = 1, **options: Any) -> Equivalence:
+def assert_equivalent(a: ModelLike, b: ModelLike, *, seed: int = 1, **options: Any) -> Equivalence:
     """Fail, with the reason, unless two models define the same posterior.
 
     The arguments are those of `equivalent`. `inconclusive` fails too.
@@ -50,7 +57,9 @@ def assert_equivalent(a: Any, b: Any, *, seed: int = 1, **options: Any) -> Equiv
     return result
 
 
-def assert_invariant(kernel: invariance.Kernel, subject: Any, seed: int | None = None) -> None:
+def assert_invariant(
+    kernel: invariance.Kernel, subject: PosteriorLike, seed: int | None = None
+) -> None:
     """Fail, with the reason, if a transition kernel does not keep the posterior, or stands still.
 
     `kernel(density, x, rng)` returns the batch `x`, of shape (n, dim), after one step. `density` is
@@ -60,5 +69,7 @@ def assert_invariant(kernel: invariance.Kernel, subject: Any, seed: int | None =
     """
     __tracebackhide__ = True
     seed = limits.seed(seed)
-    if fault := invariance.fault(kernel, as_target(subject), stream(seed, "invariance")):
+    if fault := invariance.fault(
+        kernel, with_density(as_target(subject)), stream(seed, "invariance")
+    ):
         raise AssertionError(f"{fault} (seed={seed})")

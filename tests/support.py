@@ -18,7 +18,7 @@ from scipy.special import softmax
 import pmbayes as pb
 from pmbayes.checking.judging.judge import Judge
 from pmbayes.checking.reference.run import Reference, Settings
-from pmbayes.io.draws.trace import Given
+from pmbayes.io.draws.trace import Trace
 from pmbayes.stats.ess import effective_size
 from pmbayes.stats.verdict import Tolerance
 from pmbayes.workflows.resolve import as_target
@@ -108,7 +108,7 @@ def judge_for(posterior, reference, tolerance=None):
         calm = np.zeros(reference.shape[:2], bool)
         reference = Reference(reference, None, calm, "exact", Settings(), 1.0, 0)
     judge = Judge(target, reference, tolerance or Tolerance())
-    return lambda p, random: judge.verdict(Given(target.variables, p), random)
+    return lambda p, random: judge.verdict(Trace.of(target.variables, p), random)
 
 
 def published(name):

@@ -8,14 +8,14 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from pmbayes.base.seeds import stream
 from threadpoolctl import threadpool_limits
 
 from pmbayes.backends.pymc import engine
+from pmbayes.base.seeds import stream
 from pmbayes.checking.engine import Settings
 from pmbayes.checking.judging.judge import Judge
+from pmbayes.checking.reading import matched, read_for
 from pmbayes.checking.reference.run import Reference
-from pmbayes.io.draws.trace import Given
 from pmbayes.monitoring.samplers import exact, mcmc
 from pmbayes.stats.verdict import Tolerance
 from pmbayes.workflows.resolve import as_target
@@ -52,7 +52,7 @@ def nuts_on_a_model() -> Any:
 
 def nuts(engine: Any, rng: Rng) -> Any:
     """nutpie at its usual target acceptance."""
-    walks = engine.walks(
+    walks = engine.run(
         [None] * 4, Settings(1_000, 400, 0.8, low_rank=False), int(rng.integers(2**31))
     )
     return np.array([walk.p for walk in walks])
@@ -152,7 +152,9 @@ def verdicts(kind: str, number: int, runs: int = RUNS) -> list[str]:
     p = reference(rng)
     target = as_target(posterior or {"x": p})
     judge = Judge(target, Reference.given(p), Tolerance())
-    decided = [judge.verdict(Given.read(source(rng), target, rng), rng) for _ in range(runs)]
+    decided = [
+        judge.verdict(matched(target, read_for(target, source(rng)), rng), rng) for _ in range(runs)
+    ]
     for verdict in decided:
         if verdict.verdict == "differs":
             print(f"{kind}: {verdict.reason}", flush=True)

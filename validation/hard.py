@@ -4,11 +4,11 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-from pmbayes.backends.names import HARD
 from scipy import stats
 from scipy.special import softmax
 
 import pmbayes as pb
+from pmbayes.backends.names import HARD
 from validation import common
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pmbayes.checking.draws_target import DrawsTarget
 
 import pmbayes as pb
+from pmbayes.checking.draws_target import DrawsTarget
 from pmbayes.workflows.resolve import as_target
 from validation import common
 

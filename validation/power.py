@@ -6,14 +6,15 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-from pmbayes.base.seeds import stream
 from rich.progress import track
 from threadpoolctl import threadpool_limits
 
 import pmbayes as pb
+from pmbayes.base.seeds import stream
 from pmbayes.checking.judging.judge import Judge
+from pmbayes.checking.reading import matched, read_for
 from pmbayes.checking.reference.obtain import obtain
-from pmbayes.io.draws.trace import Given
+from pmbayes.io.draws.trace import Trace
 from pmbayes.monitoring.targets import GameTarget
 from pmbayes.stats.verdict import Tolerance
 from pmbayes.workflows.resolve import as_target
@@ -47,7 +48,7 @@ def verdicts(name: str, run: int) -> list[tuple[str, str]]:
         for label, runs in plan.items():
             for rng in stream(run, name + engine + label).spawn(runs):
                 p = np.array([sources[label](5_000, own) for own in rng.spawn(4)])
-                verdict = judge.verdict(Given(target.variables, p), rng).verdict
+                verdict = judge.verdict(Trace.of(target.variables, p), rng).verdict
                 found.append((label + EXACT * (engine == "exact"), verdict))
     return found
 
@@ -67,7 +68,11 @@ def blind_spot(number: int) -> list[tuple[str, str]]:
         target = as_target(source(rng, False))
         judge = Judge(target, obtain(target, "pymc", rng), Tolerance())
         for _ in range(SPOT_RUNS // 2):
-            decided.append(judge.verdict(Given.read(source(rng, True), target, rng), rng).verdict)
+            decided.append(
+                judge.verdict(
+                    matched(target, read_for(target, source(rng, True)), rng), rng
+                ).verdict
+            )
     return [(f"`{source.__name__}`", verdict) for verdict in decided]
 
 

@@ -10,18 +10,18 @@ from pathlib import Path
 import numpy as np
 
 from pmbayes.base import variables
-from pmbayes.checking.reference.pilots import Scouts
-from pmbayes.checking.reference.search import Nuts
+from pmbayes.checking.reference.pilots import PilotSearch
+from pmbayes.checking.reference.search import ModeSearch
 from pmbayes.workflows.resolve import as_target
 from validation import common
 
 
-class Timed(Nuts):
+class Timed(ModeSearch):
     """Notes when its search begins and ends."""
 
     began = ended = 0.0
 
-    def new_scouts(self, low_rank: bool) -> Scouts:
+    def new_scouts(self, low_rank: bool) -> PilotSearch:
         self.began = time.perf_counter()
         return super().new_scouts(low_rank)
 
@@ -34,8 +34,8 @@ class Timed(Nuts):
 def row(folder: Path) -> list[object]:
     """Compiling is left out of both times."""
     target = as_target(folder / "model.stan", folder / "data.json")
-    gated = variables.free_columns(target.variables)
-    nuts = Timed(target, "stan", gated, np.random.default_rng(1), lambda message: None)
+    monitored = variables.free_columns(target.variables)
+    nuts = Timed(target, "stan", monitored, np.random.default_rng(1), lambda message: None)
     start, reference = time.perf_counter(), nuts.reference()
     search = nuts.ended - nuts.began
     rest = time.perf_counter() - start - search

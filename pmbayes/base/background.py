@@ -15,7 +15,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from pmbayes.base.errors import SamplerError
-from pmbayes.base.progress import Say
+from pmbayes.base.progress import Announce
 from pmbayes.base.workers import Lost, Worker, tell
 
 Answer = TypeVar("Answer")
@@ -25,16 +25,16 @@ _GLANCE = 0.01  # seconds between looks at a job
 _GARBAGE = 50_000  # new objects between collections. At Python's 2,000, compiling takes 1 s more.
 
 
-def aside(
-    job: Callable[..., Answer], say: Say | None = None, *, urgent: bool = False
+def in_background(
+    job: Callable[..., Answer], announce: Announce | None = None, *, urgent: bool = False
 ) -> Awaited[Answer]:
-    """Start `job` in the second process. If none is open, do it when awaited, or now if `urgent`.
+    """Start `job` in the second process. With none, do it when awaited, or now if `urgent`.
 
-    If there is a `say`, the job gets one as a keyword. What it says is heard while it is awaited.
+    If there is an `announce`, the job gets one too, whose calls arrive while it is awaited.
     """
     if second := _OPEN.get():
-        return second.start(job, say)
-    job = partial(job, say=say) if say else job
+        return second.start(job, announce)
+    job = partial(job, announce=announce) if announce else job
     if not urgent:
         return job
     answer = job()
@@ -61,22 +61,24 @@ class _Second:
         self._worker.hold(_Jobs)
         self._sender.submit(self._worker.call, "load", module)
 
-    def start(self, job: Callable[..., Answer], say: Say | None) -> Awaited[Answer]:
+    def start(self, job: Callable[..., Answer], announce: Announce | None) -> Awaited[Answer]:
         said: SimpleQueue[str] = SimpleQueue()
-        job = partial(job, say=tell) if say else job
+        job = partial(job, announce=tell) if announce else job
         started = self._sender.submit(self._worker.call, "do", job, hear=said.put)
-        return partial(self._wait, started, said, say)
+        return partial(self._wait, started, said, announce)
 
     def close(self) -> None:
         self._worker.close()
         self._sender.shutdown(cancel_futures=True)
 
-    def _wait(self, started: Future[Answer], said: SimpleQueue[str], say: Say | None) -> Answer:
+    def _wait(
+        self, started: Future[Answer], said: SimpleQueue[str], announce: Announce | None
+    ) -> Answer:
         while not (started.done() and said.empty()):
             with suppress(Empty):
                 task = said.get(timeout=_GLANCE)
-                assert say is not None
-                say(task)
+                assert announce is not None
+                announce(task)
         try:
             return started.result()
         except Lost as error:

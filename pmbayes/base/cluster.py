@@ -3,17 +3,18 @@
 import logging
 import pickle
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib import metadata
-from typing import Any
+from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from pmbayes.base.errors import InputError, SamplerError
 from pmbayes.base.loading import own_digest, packed
 
+Answer = TypeVar("Answer")
 PATIENCE = 15  # seconds for a scheduler to answer, and for it to have a worker
 _KEPT = "With a checkpoint, as on the command line, the same run resumes from what it finished."
 
@@ -23,12 +24,9 @@ class ClusterError(InputError):
 
 
 def on_cluster(
-    work: Callable[[int], tuple[int, Any]],
-    indices: Sequence[int],
-    address: str,
-    say: Callable[[str], None],
-) -> Generator[tuple[int, Any], None, None]:
-    """What `work` returns for each index, which is that index and its result, as they finish."""
+    work: Callable[[int], list[Answer]], count: int, address: str, announce: Callable[[str], None]
+) -> Generator[list[Answer], None, None]:
+    """What `work` returns for each index under `count`, as they finish."""
     try:
         from distributed import KilledWorker, as_completed
     except ImportError:
@@ -39,9 +37,9 @@ def on_cluster(
     version = f"{metadata.version('pmbayes')}+{own_digest()}"
     with _connected(address) as client:
         try:
-            futures = client.map(_task(), indices, job=job, version=version, pure=False)
+            futures = client.map(_task(), range(count), job=job, version=version, pure=False)
             waiting = as_completed(futures, loop=client.loop)
-            for future in _watched(client, waiting, address, say):
+            for future in _watched(client, waiting, address, announce):
                 if isinstance(result := future.result(), str):
                     raise ClusterError(
                         f"a worker of {address} has {result}, and this machine has pmbayes "
@@ -78,7 +76,9 @@ def _connected(address: str) -> Iterator[Any]:
             log.setLevel(level)
 
 
-def _watched(client: Any, waiting: Any, address: str, say: Callable[[str], None]) -> Iterator[Any]:
+def _watched(
+    client: Any, waiting: Any, address: str, announce: Callable[[str], None]
+) -> Iterator[Any]:
     """The futures as they finish, for as long as the scheduler answers and has a worker."""
     asked = staffed = time.monotonic()
     while not waiting.is_empty():
@@ -96,7 +96,7 @@ def _watched(client: Any, waiting: Any, address: str, say: Callable[[str], None]
         if workers:
             staffed = asked
         elif asked < staffed + PATIENCE:
-            say(f"Waiting for the scheduler at {address} to have a worker")
+            announce(f"Waiting for the scheduler at {address} to have a worker")
         else:
             raise ClusterError(
                 f"the Dask scheduler at {address} has had no workers for {PATIENCE} seconds. "
@@ -125,7 +125,7 @@ def _task() -> Callable[..., Any]:
     return run
 
 
-def perform(index: int, job: bytes) -> tuple[int, Any]:
+def perform(index: int, job: bytes) -> list[object]:
     """One task, on a worker."""
     try:
         work = pickle.loads(job)

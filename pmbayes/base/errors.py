@@ -7,9 +7,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
+from types import UnionType
 
+PACKAGE = Path(__file__).parents[1]
+# The starts of the file names of all code that is not the user's.
 LIBRARIES = (
-    str(Path(__file__).parent) + "/",
+    f"{PACKAGE}/",
     "<",
     *map(sysconfig.get_path, ("purelib", "platlib", "stdlib")),
 )
@@ -69,6 +72,12 @@ def describe(error: BaseException) -> str:
     return textwrap.shorten(f"{type(error).__name__}: {error}"[:2000], 400, placeholder=" ...")
 
 
-def trace(error: BaseException) -> str:
+def traceback_of(error: BaseException) -> str:
     """The traceback of what lay behind one of our errors."""
     return "".join(traceback.format_exception(error.__cause__ or error))
+
+
+def require(value: object, kind: type | UnionType, function: str, what: str) -> None:
+    """Refuse a first argument of the wrong kind."""
+    if not isinstance(value, kind):
+        raise InputError(f"{function} takes {what}, not a {type(value).__name__}")

@@ -3,21 +3,19 @@
 import hashlib
 import importlib
 import importlib.util
-import os
 import pickle
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pmbayes.base.errors import LIBRARIES, InputError, located
-from pmbayes.io.files import reading
+from pmbayes.base.errors import LIBRARIES, PACKAGE, InputError, located
+from pmbayes.base.inputs import reading
 
-HARD = ("funnel", "banana", "eight-schools", "mixture", "ill-conditioned", "heavy-tails")
 _PREFIX = "pmbayes_user_"
 _PACKING = threading.Lock()  # cloudpickle has one registry for all threads
 
@@ -35,21 +33,6 @@ def bundled_path(name: str) -> Path:
 def names_a_file(spec: str) -> bool:
     """Whether `spec` is meant as `file.py:function`."""
     return ".py:" in spec or spec.endswith(".py")
-
-
-def builds_a_model(spec: str) -> bool:
-    """Whether `spec` is `file.py:function`, or the name of a hard problem."""
-    return names_a_file(spec) or spec.strip().lower() in HARD
-
-
-def names_a_model(text: str) -> bool:
-    """Whether `text` is `file.py:function`, a hard problem, or a Stan program or its folder."""
-    return builds_a_model(text) or text.lower().endswith(".stan") or is_stan_folder(text)
-
-
-def is_stan_folder(text: str) -> bool:
-    """Whether it is a folder laid out as posteriordb's."""
-    return bool(text) and os.path.isfile(os.path.join(text, "model.stan"))
 
 
 def user_function(spec: str) -> Callable[..., Any]:
@@ -81,15 +64,6 @@ def code_digest(spec: str) -> str:
     modules = [one for one in list(sys.modules.values()) if isinstance(one, ModuleType)]
     loaded = {vars(module).get("__file__") or "" for module in modules}
     return "".join(_digest(file) for file in sorted(loaded) if Path(file).parent == folder)
-
-
-@cache
-def own_digest() -> str:
-    """A digest of pmbayes's own code, by which two machines know that they run the same."""
-    root = Path(__file__).parent
-    sources = sorted(file for file in root.rglob("*.py") if file.parent.name != "models")
-    text = "".join(file.read_text(encoding="utf-8") for file in sources)
-    return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def _digest(file: str) -> str:
@@ -148,3 +122,45 @@ def _user_module(file: str) -> ModuleType:
             del sys.modules[name]
             raise InputError(f"{file} failed to load: {located(error)}") from error
     return sys.modules[name]
+
+
+def by_name(specs: Any, kind: str) -> dict[str, Any]:
+    """One spec, a list of them, or a mapping from names to them, as a mapping."""
+    if hasattr(specs, "items"):
+        pairs = [(str(name), spec) for name, spec in specs.items()]
+    else:
+        listed = specs if isinstance(specs, Iterable) and not isinstance(specs, str) else [specs]
+        pairs = [(name_of(spec), spec) for spec in listed]
+    names = [name for name, _ in pairs]
+    for name in names:
+        if not name.strip():
+            raise InputError(f"a {kind} has an empty name")
+        if names.count(name) > 1:
+            raise InputError(f'{kind} "{name}" is given twice; each needs a name of its own')
+    return dict(pairs)
+
+
+def identity(spec: Any) -> str:
+    """Text by which a checkpoint knows a sampler or policy again. It changes with a user's code."""
+    if isinstance(spec, str):
+        return spec + (code_digest(spec) if names_a_file(spec) else "")
+    import cloudpickle
+
+    try:
+        return cloudpickle.dumps(spec).hex()
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(f"a checkpoint cannot recognise {name_of(spec)} again: {error}") from None
+
+
+def own_sources() -> list[Path]:
+    """Every file of pmbayes's code, its bundled models included, in the same order everywhere."""
+    models = bundled_path("")
+    library = [file for file in PACKAGE.rglob("*.py") if models not in file.parents]
+    return [*sorted(library), *sorted(models.glob("*.py")), *sorted(models.glob("*.stan"))]
+
+
+@cache
+def own_digest() -> str:
+    """A digest of `own_sources`. Cached references and a cluster's workers must have the same."""
+    text = "".join(file.read_text(encoding="utf-8") for file in own_sources())
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -18,7 +18,7 @@ from pmbayes.base.errors import InputError, SamplerError, located
 from pmbayes.base.loading import packed
 
 # Unlike `multiprocessing`, this needs no main guard, and can start inside a Dask worker.
-_START = "import sys; sys.path[:] = sys.argv[1:]; from pmbayes.workers import serve; serve()"
+_START = "import sys; sys.path[:] = sys.argv[1:]; from pmbayes.base.workers import serve; serve()"
 # Its input ends when we close it or die, however we die. It then kills its whole process group.
 _WATCHDOG = ["sh", "-c", "read line; kill -s KILL 0"]
 _GLANCE = 0.2  # seconds between looks at the process and the clock

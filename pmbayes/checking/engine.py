@@ -1,4 +1,4 @@
-"""What the reference needs of PyMC or Stan: chains of NUTS from chosen starts, and the density."""
+"""What a reference needs of a back end: chains of NUTS from chosen starts, and the density."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from pmbayes.base.arrays import Bools, Floats
+from pmbayes.base.errors import InputError
 
-# A `Walk.place`; or the half-width of a box around 0 in the unconstrained space, to start
+# A `Chain.place`; or the half-width of a box around 0 in the unconstrained space, to start
 # anywhere in; or None, for the library's own choice.
 Start = Floats | float | None
 SCOUT_DEPTH = 6  # of a scout's trees: far from any mode, deeper ones only cost time
@@ -26,7 +27,7 @@ class Settings:
 
 
 @dataclass(frozen=True, eq=False)
-class Walk:
+class Chain:
     """One chain after its warm-up, with a row for each draw.
 
     Attributes
@@ -35,7 +36,7 @@ class Walk:
     place : the coordinates in which the engine takes a start
     unconstrained : those in which it takes a density; None if it was not given a start
     log_density : in those coordinates, so with their Jacobian
-    gradients, warmup_gradients : what it cost after the warm-up, and in it
+    gradients, warmup_gradients : what it cost after the warm-up, and in it if that was counted
     """
 
     p: Floats
@@ -45,7 +46,7 @@ class Walk:
     energy: Floats | None
     diverging: Bools
     gradients: int
-    warmup_gradients: int = 0
+    warmup_gradients: int | None = None
 
     @property
     def points(self) -> Floats:
@@ -55,20 +56,20 @@ class Walk:
 
 
 class Engine(Protocol):
-    """A compiled model with its data. `name` is "pymc" or "stan"."""
+    """A compiled model with its data. `name` is its library's."""
 
     name: str
     slow: bool = False  # whether its steps run in Python
 
-    def walks(
+    def run(
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
-    ) -> list[Walk]:
+    ) -> list[Chain]:
         """A chain from each start at which one can begin. If `quick`, they are scouts."""
 
     def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
         """At each row of unconstrained `points`. Unless `thorough`, any may be given up as −inf."""
 
-    def places(self, points: Floats, like: Walk) -> Floats:
+    def places(self, points: Floats, like: Chain) -> Floats:
         """Starts at or near unconstrained `points`, which lie around the draws of `like`."""
         return points
 
@@ -82,3 +83,7 @@ class Engine(Protocol):
     def from_prior(self, count: int, rng: np.random.Generator) -> list[Floats]:
         """The places of draws from the prior, if it can be drawn from."""
         return []
+
+
+class NutsStoppedError(InputError):
+    """NUTS was stopped, since it could not finish within its budget or give a healthy run."""

@@ -15,9 +15,9 @@ from pmbayes.base.errors import InputError, listing
 from pmbayes.checking.density import METER, FlatDensity, spelled
 from pmbayes.checking.reference import exactness
 from pmbayes.checking.reference.obtain import obtain
-from pmbayes.checking.sampling import Chains
-from pmbayes.checking.target import Target
-from pmbayes.monitoring.samplers import registry
+from pmbayes.checking.sampler import EXACT
+from pmbayes.checking.sampling import run_sampler
+from pmbayes.checking.target import HasDensity, may_have_modes
 from pmbayes.stats import changes
 
 Kernel = Callable[[FlatDensity, Floats, np.random.Generator], Any]
@@ -28,7 +28,7 @@ _MOST_VALUES, _MICROSECONDS = 600_000, 1e6  # points times dimensions, and the d
 _MOVING = 0.01  # the share of the points that must move
 
 
-def fault(kernel: Kernel, target: Target, rng: np.random.Generator) -> str:
+def fault(kernel: Kernel, target: HasDensity, rng: np.random.Generator) -> str:
     """Words for what the kernel does wrong, or none."""
     density, draw = target.density(), _source(target, rng)
     density.logp(pilot := density.unconstrain(draw(_PILOT)))
@@ -55,19 +55,20 @@ def fault(kernel: Kernel, target: Target, rng: np.random.Generator) -> str:
     return said and f"It does not keep the posterior: over {len(x):,} draws of it, {said}."
 
 
-def _source(target: Target, rng: np.random.Generator) -> Callable[[int], Floats]:
+def _source(target: HasDensity, rng: np.random.Generator) -> Callable[[int], Floats]:
     """Gives rows of the free variables: so many exact ones, or up to as many of a reference's."""
     free = variables.free_columns(target.variables)
-    if target.exact or (target.game and target.one_mode):
-        exactness.check_density(target)
-        exact = registry.resolve("exact", target)
-        return lambda count: Chains.run(exact, target, 1, count, rng).given.p[0][:, free]
+    exact = target.builtin_sampler(EXACT)
+    # Exact draws serve if they are the target's own reference, or if it is known to have one mode.
+    if exact and (target.default_reference == EXACT or not may_have_modes(target)):
+        exactness.check_builtin(target, exact)
+        return lambda count: run_sampler(exact, target, 1, count, rng).draws[0][:, free]
     reference = obtain(target, "pymc", rng)
     if not reference.healthy:
         problems = "; ".join(reference.problems)
         raise AssertionError(f"The kernel cannot be tested: the reference has {problems}.")
     rows = reference.p[..., free].reshape(-1, len(free))
-    rows = rows[:: math.ceil(len(rows) / reference.gated_statistics.ess)]
+    rows = rows[:: math.ceil(len(rows) / reference.monitored_statistics.ess)]
     return lambda count: rows[:: math.ceil(len(rows) / count)]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from pmbayes.base.errors import InputError, listing
 from pmbayes.base.names import Finder
 from pmbayes.base.variables import Variable, free, names, numbered, width
-from pmbayes.io.draws.trace import Column, Stored
+from pmbayes.io.draws.trace import Column, Trace
 
 
 @dataclass(frozen=True)
@@ -32,22 +32,20 @@ class Matched:
     notes: tuple[str, ...] = ()
 
 
-def match(stored: Stored, variables: Sequence[Variable]) -> Matched:
+def match(trace: Trace, variables: Sequence[Variable]) -> Matched:
     """Find `variables` by name, or by order if the columns have no names at all."""
-    if stored.columns and _is_unnamed(stored):
-        return _in_order(stored, variables)
-    groups = _grouped(stored.columns)
+    if trace.columns and _is_unnamed(trace):
+        return _in_order(trace, variables)
+    groups = _grouped(trace.columns)
     scalars = {
-        name: place
-        for place, one in enumerate(stored.columns)
-        for name in (one.header, one.spelled)
+        name: place for place, one in enumerate(trace.columns) for name in (one.header, one.spelled)
     }
     found, places, other = [], [], []
     for one in variables:
         if not one.shape and one.name in scalars:
             first = second = [scalars[one.name]]
         elif one.name in groups:
-            first, second = _locate(one, groups[one.name], stored)
+            first, second = _locate(one, groups[one.name], trace)
         else:
             continue
         found.append(one)
@@ -55,22 +53,22 @@ def match(stored: Stored, variables: Sequence[Variable]) -> Matched:
         other += second
     if not found:
         raise InputError(
-            f"{stored.name}: no variable in common with the reference. It has "
-            f"{listing([*groups, *stored.skipped])}, and the reference has "
+            f"{trace.name}: no variable in common with the reference. It has "
+            f"{listing([*groups, *trace.skipped])}, and the reference has "
             f"{listing(one.name for one in variables)}. Pair names with --rename THEIRS=OURS"
         )
     used = set(places)
     extra = [name for name, group in groups.items() if not used.issuperset(group)]
-    return Matched(tuple(found), places, other, [*extra, *stored.skipped])
+    return Matched(tuple(found), places, other, [*extra, *trace.skipped])
 
 
-def variables_in(stored: Stored) -> tuple[Variable, ...]:
+def variables_in(trace: Trace) -> tuple[Variable, ...]:
     """The variables that the columns make up. Those that fill no grid stand as scalars."""
-    if _is_unnamed(stored):
-        return (Variable("x", (numbered(len(stored.columns)),)),)
+    if _is_unnamed(trace):
+        return (Variable("x", (numbered(len(trace.columns)),)),)
     found = []
-    for name, group in _grouped(stored.columns).items():
-        members = [stored.columns[k] for k in group]
+    for name, group in _grouped(trace.columns).items():
+        members = [trace.columns[k] for k in group]
         indices = [column.index for column in members]
         axes = _axes(indices)
         if len(set(map(len, indices))) == 1 and math.prod(map(len, axes)) == len(members):
@@ -82,12 +80,12 @@ def variables_in(stored: Stored) -> tuple[Variable, ...]:
         else:
             found += [Variable(one.spelled) for one in members]
     if len({one.name for one in found}) < len(found):
-        raise InputError(f"{stored.name}: two columns have the same name")
+        raise InputError(f"{trace.name}: two columns have the same name")
     return tuple(found)
 
 
-def _is_unnamed(stored: Stored) -> bool:
-    return not any(column.header or column.variable for column in stored.columns)
+def _is_unnamed(trace: Trace) -> bool:
+    return not any(column.header or column.variable for column in trace.columns)
 
 
 def _axes(indices: Sequence[tuple[str, ...]]) -> list[list[str]]:
@@ -102,31 +100,31 @@ def _grouped(columns: Sequence[Column]) -> dict[str, list[int]]:
     return groups
 
 
-def by_order(stored: Stored, variables: Sequence[Variable]) -> tuple[str]:
+def by_order(trace: Trace, variables: Sequence[Variable]) -> tuple[str]:
     """The warning for columns that were matched by their order alone."""
     return (
-        f"{stored.name}: its columns are matched by position, not by name, to "
+        f"{trace.name}: its columns are matched by position, not by name, to "
         f"{listing(names(variables))}. If that order is wrong, name them, or use --rename.",
     )
 
 
-def _in_order(stored: Stored, variables: Sequence[Variable]) -> Matched:
-    count = len(stored.columns)
+def _in_order(trace: Trace, variables: Sequence[Variable]) -> Matched:
+    count = len(trace.columns)
     for chosen in (variables, free(variables)):
         if width(chosen) == count:
-            notes = by_order(stored, chosen) if count > 1 else ()
+            notes = by_order(trace, chosen) if count > 1 else ()
             return Matched(tuple(chosen), [*range(count)], [*range(count)], [], notes)
     raise InputError(
-        f"{stored.name}: {count:,} unnamed columns, but {listing(one.name for one in chosen)} "
+        f"{trace.name}: {count:,} unnamed columns, but {listing(one.name for one in chosen)} "
         f"need {width(chosen):,}. Name the columns, or give the axes in the order "
         "(chain, draw, variable)"
     )
 
 
-def _locate(variable: Variable, places: list[int], stored: Stored) -> tuple[list[int], list[int]]:
+def _locate(variable: Variable, places: list[int], trace: Trace) -> tuple[list[int], list[int]]:
     """Which of the stored columns at `places` holds each scalar, under both readings."""
-    group = [stored.columns[place] for place in places]
-    first, source = group[0], stored.name
+    group = [trace.columns[place] for place in places]
+    first, source = group[0], trace.name
     if variable.size == len(group) == 1:
         return places, places
     indices = [column.index for column in group]

@@ -1,39 +1,29 @@
-"""NUTS as a sampler to be judged, beside those of the registry."""
-
-from collections.abc import Iterable
-from functools import partial
-from typing import Any
+"""Single runs of NUTS, whatever their health: to be judged, or to find where a posterior lies."""
 
 import numpy as np
 
-from pmbayes.checking.engine import Settings
-from pmbayes.checking.reference.search import ENGINES
-from pmbayes.checking.sampler import Draws, Sampler
-from pmbayes.checking.target import Target
-from pmbayes.io.draws.trace import Given
-from pmbayes.monitoring.samplers import registry
-from pmbayes.workflows.resolve import as_target
+from pmbayes.checking.engine import Chain, Settings
+from pmbayes.checking.sampler import Draws
+from pmbayes.checking.target import HasNuts
+from pmbayes.io.draws import Trace
 
-NUTS = "nuts"
+LIBRARIES = {"pymc": "PyMC", "stan": "Stan"}  # as --reference names them, and as messages do
 
 
-def resolve(
-    spec: Any, target: Target, budget: int | None = None, also: Iterable[str] = ()
-) -> Sampler:
-    """As `registry.resolve`, which lies below the engines and so cannot offer NUTS."""
-    if isinstance(spec, str) and spec.strip().lower() == NUTS and target.stored is None:
-        return Sampler(spec, partial(_at_defaults, target), NUTS)
-    return registry.resolve(spec, target, budget, [*also, NUTS])
+def run(
+    target: HasNuts, settings: Settings, rng: np.random.Generator, library: str | None = None
+) -> list[Chain]:
+    """Chains from the library's own starting points."""
+    engine = target.engine(library or target.library)
+    return engine.run([None] * settings.chains, settings, int(rng.integers(2**31)))
 
 
-def _at_defaults(target: Target, subject: Any, draws: int, rng: np.random.Generator) -> Draws:
+def at_defaults(target: HasNuts, draws: int, rng: np.random.Generator) -> Draws:
     """One chain, at the settings that PyMC and Stan share. Its gradients include the warm-up's."""
     settings = Settings(draws, tune=1_000, target_accept=0.8, chains=1, low_rank=False)
-    target = as_target(subject) if target.game else target  # a calibration changes the counts
-    engine = ENGINES["stan" if target.kind == "stan" else "pymc"](target)
-    (walk,) = engine.walks([None], settings, int(rng.integers(2**31)))
-    steps = {"diverging": walk.diverging, "energy": walk.energy}
-    recorded = {key: values[None] for key, values in steps.items() if values is not None}
-    given: Any = Given(target.variables, walk.p[None], steps=recorded)
-    gradients = None if engine.slow else walk.gradients + walk.warmup_gradients
-    return Draws(given, method=f"{engine.name}'s NUTS", gradients=gradients)
+    (chain,) = run(target, settings, rng)
+    recorded = {"diverging": chain.diverging, "energy": chain.energy}
+    stats = {key: values[None] for key, values in recorded.items() if values is not None}
+    trace = Trace("nuts", chain.p[None], variables=target.variables, stats=stats)
+    gradients = None if chain.warmup_gradients is None else chain.gradients + chain.warmup_gradients
+    return Draws(trace, method=f"{target.library}'s NUTS", gradients=gradients)  # type: ignore[arg-type]

@@ -1,18 +1,20 @@
 """The sampler contract: a function `(posterior, draws, rng)` that returns one chain."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, SamplerError, raised
+from pmbayes.base.loading import names_a_file, user_function
 from pmbayes.stats.chains import resampled
 
-_PARTICLES = 1000
+if TYPE_CHECKING:
+    from pmbayes.checking.target import Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,19 +52,51 @@ class Draws:
 
 
 SamplerFunction = Callable[[Any, int, np.random.Generator], ArrayLike | Draws]
+SamplerSpec = str | SamplerFunction
+Samplers = SamplerSpec | Sequence[SamplerSpec] | Mapping[str, SamplerSpec]
+EXACT = "exact"
+
+
+@dataclass(frozen=True)
+class OwnDensity:
+    """The density that an approximate sampler claims to draw from, which it is also judged on.
+
+    `target` makes that density's target from what the sampler was handed. `name` is also a seed.
+    """
+
+    name: str
+    target: "Callable[[Any], Target]"
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """A sampler function and what the kit knows about it."""
+    """A sampler function, and what is known about it.
+
+    Attributes
+    ----------
+    kind : "user", or the built-in's name without its argument
+    unproven : whether only the user says that it is `exact`, so that this must be checked
+    approximation : whether it is built in and known to be inexact, so that `differs` is expected
+    particles : whether more draws bring that approximation closer, as they do for SMC
+    independent : whether its draws are known to be, given its fit
+    reference_length : the draws a chain, if it serves as the reference
+    """
 
     name: str
     function: SamplerFunction
-    kind: str = "user"  # or the built-in's name, without its argument
+    kind: str = "user"
     exact: bool = False
-    approximation: bool = False  # built in and known to be inexact, so `differs` is a finding
-    threshold: float | None = None  # the paper's R
-    independent: bool = False  # its draws are known to be, given its fit
+    unproven: bool = False
+    approximation: bool = False
+    particles: bool = False
+    independent: bool = False
+    reference_length: int = 25_000
+    own_density: OwnDensity | None = None
+
+    @property
+    def code(self) -> object:
+        """Its function, without any settings that are bound to it."""
+        return getattr(self.function, "func", self.function)
 
     def call(self, subject: Any, draws: int, rng: np.random.Generator) -> Draws:
         """Whatever the function gives."""
@@ -73,11 +107,6 @@ class Sampler:
                 raise
             raise raised(self.name, error) from error
         return result if isinstance(result, Draws) else Draws(result)  # type: ignore[arg-type]
-
-    def run(self, posterior: Any, draws: int, rng: np.random.Generator) -> Draws:
-        """One chain for the posterior of a game."""
-        shape = draws, len(posterior.game.outcomes)
-        return self.checked(self.call(posterior, draws, rng), shape, rng)
 
     def checked(self, chain: Draws, shape: tuple[int, int], rng: np.random.Generator) -> Draws:
         """A chain of the right shape, resampled if it is weighted. Its values are not checked."""
@@ -103,16 +132,6 @@ class Sampler:
             density = self._array("log densities", chain.log_density, (draws,))
         return replace(chain, p=p, log_density=density)
 
-    def to_act_on(self, posterior: Any, count: int, rng: np.random.Generator) -> Floats:
-        """Finite draws. A few weighted draws mean nothing, so those come from a larger batch."""
-        chain = self.run(posterior, count, rng)
-        if chain.weights is not None and count < _PARTICLES:
-            chain = self.run(posterior, _PARTICLES, rng)
-        p = chain.p if chain.weights is None else rng.permutation(chain.p)
-        if not np.isfinite(p[:count]).all():
-            raise SamplerError(f"{self.name} gave a draw that is not finite")
-        return np.ascontiguousarray(p[:count])
-
     def _array(self, what: str, values: Any, shape: tuple[int, ...]) -> Floats:
         try:
             # A user's function may reuse its buffer for the next chain.
@@ -122,3 +141,12 @@ class Sampler:
         if array.shape != shape:
             raise SamplerError(f"{self.name} gave {what} of shape {array.shape}, not {shape}")
         return array
+
+
+def users_function(spec: object) -> SamplerFunction | None:
+    """The function that `spec` is, or names as `file.py:function`; None for a built-in's name."""
+    if callable(spec):
+        return spec
+    if not isinstance(spec, str):
+        raise InputError(f"a sampler is a name or a function, not {spec!r}")
+    return user_function(spec) if names_a_file(spec) else None

@@ -1,123 +1,171 @@
-"""Running a sampler for several chains, and what that cost."""
+"""Finding the sampler that a name means, running it for several chains, and what that cost."""
 
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pmbayes.base import variables
-from pmbayes.base.arrays import Floats
-from pmbayes.base.errors import InputError, SamplerError
-from pmbayes.base.records import Hidden
+from pmbayes.base.errors import InputError, SamplerError, unknown
+from pmbayes.base.loading import name_of
+from pmbayes.checking import nuts
 from pmbayes.checking.density import METER
-from pmbayes.checking.sampler import Draws, Sampler
-from pmbayes.checking.target import Target
-from pmbayes.io.draws.trace import Given
+from pmbayes.checking.reading import matched, read_for
+from pmbayes.checking.sampler import Draws, Sampler, SamplerFunction, SamplerSpec, users_function
+from pmbayes.checking.target import HasNuts, Target
+from pmbayes.io.draws.trace import Cost, Rejections, Trace
 from pmbayes.stats.chains import kish
-from pmbayes.workflows.resolve import serving
+
+NUTS = "nuts"
+_BEING_SAMPLED: dict[int, Target] = {}  # by the id of their subjects
 
 
-@dataclass(frozen=True)
-class Rejections:
-    """Proposals that were refused, by why."""
+def sampler_for(
+    spec: SamplerSpec, target: Target, budget: int | None = None, also: Iterable[str] = ()
+) -> Sampler:
+    """The sampler that `spec` names. `also` lists other names that the caller would accept."""
+    if function := users_function(spec):
+        return Sampler(name_of(spec), function)
+    name, choices = str(spec).strip().lower(), [*target.sampler_names, *also]
+    if isinstance(target, HasNuts):
+        if name == NUTS:
+            return Sampler(str(spec), on_target(nuts.at_defaults), NUTS)
+        choices.append(NUTS)
+    if sampler := target.builtin_sampler(name, budget):
+        return replace(sampler, name=str(spec))
+    raise unknown("sampler", str(spec), [*choices, "file.py:function"])
 
-    outside_simplex: int
-    ratio_test: int
+
+def on_target(fit: Callable[[Any, int, np.random.Generator], Draws]) -> SamplerFunction:
+    """A sampler function from one that takes the target itself, and not only its subject."""
+    return lambda subject, draws, rng: fit(being_sampled(subject), draws, rng)
 
 
-@dataclass(frozen=True, eq=False)
-class Chains:
-    """A sampler's draws. What it did not tell is None.
+def approximation(
+    name: str,
+    fit: Callable[[Any, int, np.random.Generator], Draws],
+    *,
+    independent: bool = True,
+    particles: bool = False,
+) -> Sampler:
+    """A back end's built-in approximation. Each call of `fit(target, draws, rng)` fits anew."""
+    return Sampler(
+        name,
+        on_target(fit),
+        name,
+        approximation=True,
+        particles=particles,
+        independent=independent,
+    )
 
-    Attributes
-    ----------
-    seconds : float
-        For all chains, at the pace of those after the first, which alone pays for any compiling.
-    gradients : int or None
-        Of all chains: as the sampler reported them, or else the points that it evaluated.
-    """
 
-    given: Hidden[Given]
-    log_density: Hidden[Floats | None]
-    method: str
-    draws: int
-    proposals: int | None
-    acceptance: float | None
-    rejections: Rejections | None
-    seconds: float
-    first_call_seconds: float
-    gradients: int | None
+def being_sampled(subject: object) -> Target | None:
+    """The target of this subject, while a sampler runs on it. It holds what has been compiled."""
+    return _BEING_SAMPLED.get(id(subject))
 
-    @classmethod
-    def run(
-        cls, sampler: Sampler, target: Target, chains: int, draws: int, rng: np.random.Generator
-    ) -> "Chains":
-        """Call the sampler once a chain, each time with an independent generator."""
-        parts, read, times = [], [], []
-        for own in rng.spawn(chains):
-            start, before = time.perf_counter(), METER.points
-            with serving(target):
-                raw = sampler.call(target.subject, draws, own)
-            times.append(time.perf_counter() - start)
-            if raw.gradients is None:
-                raw = replace(raw, gradients=METER.points - before)
-            part, given = _read(sampler, target, raw, draws, own)
-            parts.append(part)
-            read.append(given)
-        if len({(one.variables, one.p.shape[1]) for one in read}) > 1:
-            raise SamplerError(
-                f"{sampler.name} must give the same variables and number of draws in every call"
-            )
-        sizes = [one.importance_ess for one in read]
-        p = read[0].p if chains == 1 else np.concatenate([one.p for one in read])
-        densities, count = [part.log_density for part in parts], p[..., 0].size
-        proposals = rejections = None
-        if all(part.proposals for part in parts):
-            proposals = sum(int(part.proposals or 0) for part in parts)
-            if parts[0].outside is not None:
-                outside = sum(int(part.outside or 0) for part in parts)
-                rejections = Rejections(outside, proposals - outside - count)
-        recorded = [key for key in read[0].steps if all(key in given.steps for given in read)]
-        steps = {key: np.concatenate([given.steps[key] for given in read]) for key in recorded}
-        given = replace(read[0], p=p, importance_ess=sum(filter(None, sizes)) or None, steps=steps)
-        if sampler.approximation and sampler.kind != "smc":  # more particles do bring SMC closer
-            given = replace(given, approximation=sampler.kind)
-        return cls(
-            given,
-            None if any(one is None for one in densities) else np.array(densities),
-            str(parts[0].method),
-            count,
-            proposals,
-            count / proposals if proposals else None,
-            rejections,
-            chains * float(np.mean(times[1:] or times)),
-            times[0],
-            sum(int(part.gradients or 0) for part in parts) or None,
+
+def run_sampler(
+    sampler: Sampler,
+    target: Target,
+    chains: int,
+    draws: int,
+    rng: np.random.Generator,
+    rename: Mapping[str, str] | None = None,
+) -> Trace:
+    """Call the sampler once for each chain, each time with an independent generator."""
+    calls, traces, seconds = [], [], []
+    for own_rng in rng.spawn(chains):
+        start, points_before = time.perf_counter(), METER.points
+        with _sampling(target):
+            returned = sampler.call(target.subject, draws, own_rng)
+        seconds.append(time.perf_counter() - start)
+        if returned.gradients is None:
+            returned = replace(returned, gradients=METER.points - points_before)
+        call, trace = _read(sampler, target, returned, draws, own_rng, rename)
+        calls.append(call)
+        traces.append(trace)
+    if len({(trace.variables, trace.draws.shape[1]) for trace in traces}) > 1:
+        raise SamplerError(
+            f"{sampler.name} must give the same variables and number of draws in every call"
         )
+    first = traces[0]
+    p = first.draws if chains == 1 else np.concatenate([trace.draws for trace in traces])
+    shared = [key for key in first.stats if all(key in trace.stats for trace in traces)]
+    stats = {key: np.concatenate([trace.stats[key] for trace in traces]) for key in shared}
+    if all(call.log_density is not None for call in calls):
+        stats["own_log_density"] = np.array([call.log_density for call in calls])
+    is_fit = sampler.approximation and not sampler.particles
+    return replace(
+        first,
+        name=sampler.name,
+        draws=p,
+        stats=stats,
+        importance_ess=sum(trace.importance_ess or 0 for trace in traces) or None,
+        approximation=sampler.kind if is_fit else first.approximation,
+        exact=sampler.exact,
+        independent=sampler.independent,
+        cost=_cost(calls, p[..., 0].size, seconds),
+    )
+
+
+@contextmanager
+def _sampling(target: Target) -> Iterator[None]:
+    _BEING_SAMPLED[id(target.subject)] = target
+    try:
+        yield
+    finally:
+        _BEING_SAMPLED.pop(id(target.subject), None)
+
+
+def _cost(calls: list[Draws], draws: int, seconds: list[float]) -> Cost:
+    proposals = rejections = None
+    if all(call.proposals for call in calls):
+        proposals = sum(int(call.proposals or 0) for call in calls)
+        if calls[0].outside is not None:
+            outside = sum(int(call.outside or 0) for call in calls)
+            rejections = Rejections(outside, proposals - outside - draws)
+    return Cost(
+        method=str(calls[0].method),
+        draws=draws,
+        proposals=proposals,
+        acceptance=draws / proposals if proposals else None,
+        rejections=rejections,
+        seconds=len(calls) * float(np.mean(seconds[1:] or seconds)),
+        first_call_seconds=seconds[0],
+        gradients=sum(int(call.gradients or 0) for call in calls) or None,
+    )
 
 
 def _read(
-    sampler: Sampler, target: Target, raw: Draws, draws: int, rng: np.random.Generator
-) -> tuple[Draws, Given]:
-    """One call's result, which is an array of the free variables or of all, or is labelled."""
-    source: Any = raw.p
-    if isinstance(source, Given):
-        return raw, source
-    free = tuple(variables.free(target.variables))
-    named = any(hasattr(source, key) for key in ("posterior", "data_vars", "stan_variables"))
-    if isinstance(source, dict) or named or (target.game is None and hasattr(source, "columns")):
+    sampler: Sampler,
+    target: Target,
+    returned: Draws,
+    draws: int,
+    rng: np.random.Generator,
+    rename: Mapping[str, str] | None,
+) -> tuple[Draws, Trace]:
+    """One call's result, checked and as a trace. It is labelled, or is a bare array."""
+    source: Any = returned.p
+    if isinstance(source, Trace):
+        return returned, source
+    is_fit = any(hasattr(source, key) for key in ("posterior", "data_vars", "stan_variables"))
+    is_table = hasattr(source, "columns") and not target.column_aliases
+    if isinstance(source, dict) or is_fit or is_table:
         try:
             if isinstance(source, dict):
                 source = {name: np.asarray(values)[None] for name, values in source.items()}
-            given = Given.read(source, target, rng)
+            trace = matched(target, read_for(target, source, rename), rng)
         except (InputError, ValueError) as error:
             raise SamplerError(f"{sampler.name} gave draws that cannot be used: {error}") from None
-        if len(given.p) > 1 or given.importance_ess:
-            return Draws(given.p, method=raw.method, gradients=raw.gradients), given
-        raw, draws = replace(raw, p=given.p[0]), given.p.shape[1]
-    else:
-        given = Given(free if sampler.kind == "user" else target.variables, source)
-    part = sampler.checked(raw, (draws, variables.width(given.variables)), rng)
-    ess = None if part.weights is None else kish(np.asarray(part.weights, dtype=float))
-    return part, replace(given, p=part.p[None], importance_ess=ess)
+        if len(trace.draws) > 1 or trace.importance_ess:
+            return Draws(trace.draws, method=returned.method, gradients=returned.gradients), trace
+        returned, draws = replace(returned, p=trace.draws[0]), trace.draws.shape[1]
+    else:  # a user's array has only the free variables
+        is_users = sampler.kind == "user"
+        trace = Trace.of(variables.free(target.variables) if is_users else target.variables, source)
+    call = sampler.checked(returned, (draws, variables.width(trace.variables)), rng)
+    ess = None if call.weights is None else kish(np.asarray(call.weights, dtype=float))
+    return call, replace(trace, draws=call.p[None], importance_ess=ess)

@@ -1,27 +1,31 @@
-"""What the judge needs to know of a posterior, whatever kind it is."""
+"""What the checking core knows of a posterior.
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+Every posterior is a `Target`. What only some can do is a subclass that a back end mixes in, and
+the core asks for it with `isinstance`. Draws are arrays (chain, draw, column), and a method that
+takes them needs the columns of the free variables, and no others.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pmbayes.backends.pymc.program import Program
-from pmbayes.backends.stan.program import StanProgram
 from pmbayes.base.arrays import Bools, Floats
-from pmbayes.base.errors import InputError
-from pmbayes.base.records import Merged, Omitted, Record
-from pmbayes.base.variables import Variable
+from pmbayes.base.variables import Variable, names
 from pmbayes.checking import matching
 from pmbayes.checking.density import FlatDensity
-from pmbayes.checking.labels import Order
+from pmbayes.checking.engine import Engine
 from pmbayes.checking.predictive import Likelihood
-from pmbayes.io.draws.trace import Stored
-from pmbayes.monitoring.games import AnyGame
-from pmbayes.monitoring.logs.intervals import Read
-from pmbayes.monitoring.posteriors import AnyPosterior
+from pmbayes.checking.sampler import Sampler
+from pmbayes.io.draws import Trace
+from pmbayes.results.about import About
 from pmbayes.stats.probes import Quantity
+
+if TYPE_CHECKING:
+    import xarray
 
 
 class OutsideSupport(Exception):
@@ -34,135 +38,163 @@ class OutsideSupport(Exception):
             raise cls(f"{bad.sum():,} of {bad.size:,} draws {what}.")
 
 
-@dataclass(frozen=True)
-class About(Record):
-    """What a result is about. For a model, `game` is its name and it has no actions or outcomes."""
-
-    game: str
-    source: str = ""
-    actions: tuple[str, ...] = ()
-    outcomes: tuple[str, ...] = ()
-    prior: Omitted[str | None] = None
-    observations: Omitted[int | None] = None
-    read: Merged[Read | None] = None
-
-    @classmethod
-    def of(cls, game: AnyGame, prior: object = None, observations: int | None = None) -> "About":
-        """Of a game, with its prior and the size of its log if it has them."""
-        named = None if prior is None else str(prior)
-        return cls(game.name, game.source, game.actions, game.outcomes, named, observations)
-
-    @classmethod
-    def after(cls, posterior: AnyPosterior) -> "About":
-        """Of a posterior."""
-        about = cls.of(posterior.game, posterior.prior, posterior.observations)
-        return replace(about, read=getattr(posterior, "read", None))
-
-
-class Target(Protocol):
-    """A posterior. Draws are arrays (chain, draw, column), with the columns of `variables`.
-
-    The methods that take draws need those of the free variables, and no others.
+class Target:
+    """A posterior whose draws can be judged.
 
     Attributes
     ----------
-    kind : "game", "linear", "pymc", "stan", "density" or "draws"
-        It names the built-in samplers that serve the target.
     subject : what a user's sampler is handed
-    game : the game, if there is one
-    stored, source : the reference draws, if they are all that is known, and where they came from
-    exact, published : a function `(count, rng)` of exact draws, or a file of published ones
-        Where there is either, it is the usual reference.
-    work : about how many numbers a gradient takes in, beyond the variables
-    low_rank : whether NUTS may learn more of its metric than the diagonal
-    one_mode : whether it is known to have no other, so that no scouts are needed
-    order : how the components of each draw are sorted, if they are
-    rename : other programs' names for its variables, each with its own
+    warnings : what a reader of any result on it should know
+    samplers : the built-in ones by name. One named "exact" can serve as the reference.
+    usual_samplers : the names of those that are judged if the user names none
+    default_reference : "exact", a file of published draws, or the draws themselves; None for NUTS
+    quantity_names : those of its `test_quantities`
+    column_aliases : other headers under which users write its scalars, in order
     """
 
-    kind: str
-    subject: Any
-    about: About
-    variables: tuple[Variable, ...]
-    warnings: list[str]
-    game: AnyGame | None = None
-    stored: Stored | None = None
-    source: Any = None
-    exact: Callable[[int, np.random.Generator], Any] | None = None
-    published: Path | None = None
-    work: int = 0
-    low_rank: bool = True
-    one_mode: bool = False
-    order: Order | None = None
-    rename: Mapping[str, str] = {}
-    derived_names: Sequence[str] = ()
+    samplers: Mapping[str, Sampler] = {}
+    usual_samplers: Sequence[str] = ()
+    default_reference: str | Path | Trace | None = None
+    quantity_names: Sequence[str] = ()
+    column_aliases: Sequence[str] = ()
+
+    def __init__(self, name: str, subject: object, variables: Sequence[Variable]) -> None:
+        self.about, self.subject, self.variables = About(name), subject, tuple(variables)
+        self.warnings: list[str] = []
 
     @property
-    def fingerprint(self) -> str:
-        """A digest of all that the posterior depends on."""
+    def name(self) -> str:
+        """What messages call it."""
+        return self.about.game
+
+    @property
+    def width(self) -> int:
+        """The most numbers that are held for one draw, by which sizes are limited."""
+        return max(len(names(self.variables)), len(self.about.actions))
+
+    @property
+    def sampler_names(self) -> Sequence[str]:
+        """The names that `builtin_sampler` takes, for a message."""
+        return list(self.samplers)
+
+    def builtin_sampler(self, name: str, budget: int | None = None) -> Sampler | None:
+        """One of `samplers`. A rejection sampler may spend `budget` proposals on a chain."""
+        return self.samplers.get(name)
+
+    def match(self, trace: Trace) -> matching.Matched:
+        """Where the variables stand among the columns of draws that were read."""
+        return matching.match(trace, self.variables)
+
+    def check_support(self, p: Floats, slack: float) -> None:
+        """Raise `OutsideSupport` for what is plain at sight. Sums may be `slack` off."""
+
+    def project(self, p: Floats) -> Floats:
+        """The draws projected onto the support, which undoes what rounding did to a constraint."""
+        return p
+
+    def test_quantities(self, p: Floats) -> list[Quantity]:
+        """Continuous functions of the draws that are judged too, with a measure of fit last.
+
+        It may raise `OutsideSupport`.
+        """
+        return []
+
+
+class HasDensity(Target, ABC):
+    """A target whose log density can be evaluated.
+
+    Attributes
+    ----------
+    has_fast_density : whether `density` takes some 100,000 points in a second or two
+    """
+
+    has_fast_density = False
+
+    @abstractmethod
+    def density(self) -> FlatDensity:
+        """The posterior as a function of one unconstrained vector."""
+
+    def log_density(self, p: Floats) -> Floats | None:
+        """The unnormalised log posterior of the variables themselves, if it is known."""
+        return None
+
+
+class HasNuts(Target, ABC):
+    """A target on which NUTS can run.
+
+    Attributes
+    ----------
+    library : the one whose NUTS runs, unless the user asks for Stan's
+    data_size : about how many numbers a gradient takes in, beyond the variables
+    low_rank : whether NUTS may learn more of its metric than the diagonal
+    one_mode : whether it is known to have no other, so that none is searched for
+    """
+
+    library = "pymc"
+    data_size = 0
+    low_rank = True
+    one_mode = False
+
+    @abstractmethod
+    def engine(self, library: str) -> Engine:
+        """That library's NUTS on it. Raises `InputError` if the library cannot serve."""
+
+    def compiler(self, library: str) -> str:
+        """What tells apart two builds of that engine, if the libraries' versions do not."""
         return ""
+
+
+class HasLikelihood(Target, ABC):
+    """A target with observations, whose saved draws can serve `az.loo` and predictive plots."""
+
+    @abstractmethod
+    def likelihood(self, p: Floats) -> Likelihood | None:
+        """The log-likelihood of each observation, if there are any and it serves draws like `p`."""
+
+    def replicates(self, p: Floats, rng: np.random.Generator) -> "dict[str, xarray.Dataset]":
+        """ArviZ's groups posterior_predictive and observed_data, where they can be made."""
+        return {}
+
+
+class HasIdentity(Target, ABC):
+    """A target that can be known again, so that its references can be saved and reused.
+
+    Files store all three digests, so what goes into them must never change.
+
+    Attributes
+    ----------
+    fingerprint : a digest of all that the posterior depends on
+    cacheable : whether an equal `identity` is proof enough to reuse a reference unasked
+    """
+
+    fingerprint: str
+    cacheable = True
 
     @property
     def signature(self) -> str:
-        """A digest of what the `fingerprint` does not see, which must stay as it was released."""
+        """A digest of what the `fingerprint` does not see."""
         return ""
 
     @property
     def identity(self) -> object:
         """All that the draws of a reference depend on, or None if that cannot be told."""
-        return self.fingerprint or None
+        return self.fingerprint
 
-    def match(self, stored: Stored) -> matching.Matched:
-        """Where the variables stand among stored columns."""
-        return matching.match(stored, self.variables)
 
-    def check_support(self, p: Floats, slack: float) -> None:
-        """Raise `OutsideSupport` for what is plain at sight. Sums may be `slack` off."""
-        return None
+class HasDecisions(Target, ABC):
+    """A target whose draws choose among the actions in `about`."""
 
-    def tidy(self, p: Floats) -> Floats:
-        """Draws in the support, with what rounding did to a constraint undone."""
-        return p
+    @abstractmethod
+    def best_actions(self, p: Floats) -> list[Quantity]:
+        """For each action, whether it is the best under each draw. These are judged too."""
 
-    def derived(self, p: Floats) -> list[Quantity]:
-        """Continuous functions of the draws, a measure of fit last. May raise `OutsideSupport`."""
-        return []
+    @abstractmethod
+    def prob_best(self, p: Floats) -> Floats:
+        """Each action's chance of being best."""
 
-    def events(self, p: Floats) -> list[Quantity]:
-        """Discrete functions of the draws, each from 0 to 1."""
-        return []
-
-    def log_density(self, p: Floats) -> Floats | None:
-        """The unnormalised log posterior, if it can be computed."""
-        return None
-
-    def density(self) -> FlatDensity:
-        """The posterior as a function of one unconstrained vector."""
-        raise InputError(f"{self.about.game} has no density: it is known only by its draws")
-
-    def example(self) -> Floats:
-        """Some point of the support, as a row of the variables, with no two values alike."""
-        raise InputError("--sort serves a model, or two sets of draws")
-
-    def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
-        """ArviZ's posterior_predictive and observed_data, where there are any."""
-        return {}
-
-    def likelihood(self, p: Floats) -> Likelihood | None:
-        """The log-likelihood of each observation, if there are any and it serves draws like `p`."""
-        return None
-
-    def pymc(self) -> tuple[Program, dict[str, Any]]:
-        """The PyMC model, and the values of its `pm.Data`."""
-        raise InputError(f"{self.about.game} has no PyMC model")
-
-    def nuts(self) -> tuple[Program, dict[str, Any], Callable[[Floats], Floats]]:
-        """As `pymc`, in the form that suits NUTS, with the way from its draws to the variables."""
-        return *self.pymc(), np.asarray
-
-    def stan(self) -> StanProgram:
-        """The Stan program with its data."""
-        raise InputError(f"{self.about.game} has no Stan program")
+    @abstractmethod
+    def excess_loss(self, mean: Floats) -> Floats:
+        """Each action's expected loss at this posterior mean, less the best one's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,23 +215,53 @@ class Observed:
     scale: str = ""
 
 
-class Model(Target, Protocol):
-    """A PyMC model or a Stan program, which can be compared with another."""
+class Model(HasDensity, HasNuts, HasLikelihood, ABC):
+    """A target that is written as a program, and so can be compared with another."""
 
+    has_discrete_variables = False
+
+    @abstractmethod
+    def example(self) -> Floats:
+        """Some point of the support, as a row of the variables, with no two values alike."""
+
+    @abstractmethod
     def density_anywhere(self, rows: Floats) -> Floats:
         """The log density, without Jacobians, at any `rows` of its free variables.
 
         It is NaN outside the declared constraints, and −inf at any other point that is rejected.
         """
 
+    def density_omits(self) -> str:
+        """A clause on what `density_anywhere` leaves out of the model, if anything."""
+        return ""
+
+    @abstractmethod
     def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
         """Rows of the free variables, from a box around 0 in the unconstrained space."""
 
+    @abstractmethod
     def pointwise(self, p: Floats) -> Floats:
         """The (chain, draw, observation) log-likelihood."""
 
+    @abstractmethod
     def observed(self, point: Floats) -> Observed:
         """What `pointwise` is of. `point` is any row of the free variables that it allows."""
 
+    @abstractmethod
     def unscored(self) -> str:
         """A sentence on what may hold observations that `pointwise` lacks, with the way on."""
+
+
+def may_have_modes(target: Target) -> bool:
+    """Whether modes are searched for, which takes NUTS."""
+    return isinstance(target, HasNuts) and not target.one_mode
+
+
+def fingerprint(target: Target) -> str:
+    """The target's fingerprint; empty if it has none."""
+    return target.fingerprint if isinstance(target, HasIdentity) else ""
+
+
+def own_draws(target: Target) -> Trace | None:
+    """The draws by which the target is known, if they are all that is known of it."""
+    return target.default_reference if isinstance(target.default_reference, Trace) else None

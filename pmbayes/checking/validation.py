@@ -1,29 +1,23 @@
-"""From samplers and draws to their assessments: the one path of `validate`, `suite` and `audit`."""
+"""The one path from samplers and draws to verdicts, for `validate`, `suite` and `audit`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
 
-from pmbayes.base.seeds import stream
-
-from pmbayes.base.background import aside
+from pmbayes.base.background import in_background
 from pmbayes.base.errors import InputError, SamplerError
-from pmbayes.base.loading import names_a_file, user_function
-from pmbayes.base.progress import Progress, Say, saying
+from pmbayes.base.progress import Announce, Progress, announcer, silent
+from pmbayes.base.seeds import stream
 from pmbayes.checking.judging import assessment
 from pmbayes.checking.judging.assessment import Assessment
 from pmbayes.checking.judging.judge import Judge
-from pmbayes.checking.reference.obtain import obtain
+from pmbayes.checking.reference.obtain import ReferenceSpec, obtain
 from pmbayes.checking.reference.outliers import followed
-from pmbayes.checking.reference.run import EXACT
-from pmbayes.checking.sampler import Sampler
-from pmbayes.checking.sampling import Chains
+from pmbayes.checking.sampler import EXACT, OwnDensity, Sampler
+from pmbayes.checking.sampling import run_sampler
+from pmbayes.checking.selection import EVERYTHING, Selection
 from pmbayes.checking.target import Target
-from pmbayes.io.draws.trace import Given
-from pmbayes.monitoring.posteriors import Posterior
-from pmbayes.monitoring.samplers import registry
-from pmbayes.monitoring.targets import GameTarget
+from pmbayes.io.draws import Trace
 from pmbayes.stats.verdict import INCONCLUSIVE, Tolerance
 
 
@@ -32,86 +26,106 @@ class Options:
     """How to judge, once `validate` has checked its arguments of the same names."""
 
     seed: int
-    reference: Any = None
-    selected: Sequence[str] = ()
+    reference: ReferenceSpec = None
+    selection: Selection = EVERYTHING
     draws: int = 5_000
     chains: int = 4
     tolerance: Tolerance = field(default_factory=Tolerance)
     cache: bool = False
 
 
-def assess(
-    target: Target,
-    samplers: Sequence[Sampler],
-    given: Mapping[str, Given],
-    options: Options,
-    progress: Progress,
-) -> tuple[Judge, dict[str, Assessment]]:
-    """Make the reference, run the samplers, let scouts follow all their draws, and judge them."""
-    say, seed = saying(progress), options.seed
-    make = partial(obtain, target, options.reference, stream(seed, "the reference"))
-    made = aside(partial(make, selected=options.selected, remember=options.cache), say, urgent=True)
-    runs, failures = {}, {}
-    for sampler in samplers:
-        say(f"Drawing from {sampler.name}")
-        try:
-            runs[sampler.name] = drawn(target, sampler, options)
-        except (SamplerError, InputError) as error:
-            failures[sampler.name] = assessment.failed(error)
-    every = {name: run.given for name, run in runs.items()} | dict(given)
-    reference = followed(target, made(), every, stream(seed, "the judged draws' scouts"), say)
-    proposals = [sampler.name for sampler in samplers if sampler.threshold == 0]
-    own_verdicts = {
-        name: aside(partial(_against_own_density, target.subject, name, every[name], options), say)
-        for name in proposals
-        if name in runs and reference.engine != EXACT
-    }
-    judge, assessed = Judge(target, reference, options.tolerance, options.selected, progress), {}
-    for sampler in samplers:
-        say(f"Judging {(name := sampler.name)}")
-        rng = stream(seed, f"judge {name}")
-        own = failures.get(name) or assessment.of_run(judge, name, runs[name], rng)
-        assessed[name] = replace(own, exact=sampler.exact, approximation=sampler.approximation)
-    for name, draws in given.items():
-        say(f"Judging {name}")
-        assessed[name] = assessment.of_draws(judge, name, draws, stream(seed, f"judge {name}"))
-    for name in proposals:
-        if name in own_verdicts:
-            verdict, reason = own_verdicts[name]()
-        else:
-            verdict = INCONCLUSIVE
-            reason = failures[name].reason if name in failures else "That needs a NUTS reference."
-        own = replace(assessed[name], own_density_verdict=verdict, own_density_reason=reason)
-        assessed[name] = own
-    return judge, assessed
+class Validator:
+    """Makes a target's reference at once, in the background if it can, and judges draws on it."""
+
+    def __init__(self, target: Target, options: Options, progress: Progress = silent) -> None:
+        self.target, self.options, self._progress = target, options, progress
+        self._announce = announcer(progress)
+        rng = stream(options.seed, "the reference")
+        make = partial(obtain, target, options.reference, rng)
+        make = partial(make, selection=options.selection, remember=options.cache)
+        self._reference = in_background(make, self._announce, urgent=True)
+
+    @cached_property
+    def judge(self) -> Judge:
+        """The judge of the reference as it was first made. It waits for that."""
+        options = self.options
+        return Judge(
+            self.target, self._reference(), options.tolerance, options.selection, self._progress
+        )
+
+    def validate(
+        self, samplers: Sequence[Sampler], given: Mapping[str, Trace] | None = None
+    ) -> tuple[Judge, dict[str, Assessment]]:
+        """Run the samplers, and judge their draws and those `given`, each under its name."""
+        traces, assessed = {}, {}
+        for sampler in samplers:
+            try:
+                traces[sampler.name] = self.draw(sampler, self.options.draws, self.options.seed)
+            except (SamplerError, InputError) as error:
+                assessed[sampler.name] = assessment.failed(error)
+        second_verdicts = {
+            x.name: in_background(
+                partial(_against, x.own_density, self.target.subject, traces[x.name], self.options),
+                self._announce,
+            )
+            for x in samplers
+            if x.own_density and x.name in traces and self.judge.reference.engine != EXACT
+        }
+        judge, judged = self.assess({**traces, **(given or {})}, self.options.seed)
+        assessed |= judged
+        for sampler in samplers:
+            own = replace(
+                assessed[sampler.name], exact=sampler.exact, approximation=sampler.approximation
+            )
+            if sampler.own_density:
+                why_not = "That needs a NUTS reference." if sampler.name in traces else own.reason
+                awaited = second_verdicts.get(sampler.name)
+                verdict, reason = awaited() if awaited else (INCONCLUSIVE, why_not)
+                own = replace(own, own_density_verdict=verdict, own_density_reason=reason)
+            assessed[sampler.name] = own
+        in_order = [*(sampler.name for sampler in samplers), *(given or ())]
+        return judge, {name: assessed[name] for name in in_order}
+
+    def draw(self, sampler: Sampler, draws: int, seed: int) -> Trace:
+        """A sampler's chains, ready for the judge."""
+        self._announce(f"Drawing from {sampler.name}")
+        target, selection, reference = self.target, self.options.selection, self.options.reference
+        rng = stream(seed, sampler.name)
+        trace = run_sampler(sampler, target, self.options.chains, draws, rng, selection.rename)
+        exact = target.builtin_sampler(EXACT)
+        return replace(
+            trace,
+            draws=selection.in_order(trace.variables, trace.draws),
+            by_exact=exact is not None and sampler.code is exact.code,
+            by_reference=isinstance(reference, Sampler) and sampler.function is reference.function,
+        )
+
+    def assess(self, traces: Mapping[str, Trace], seed: int) -> tuple[Judge, dict[str, Assessment]]:
+        """Judge each trace. The judge is a new one if they lead to a mode that the first lacked."""
+        judge, selection = self.judge, self.options.selection
+        rng = stream(seed, "the judged draws' scouts")  # the name is a seed, and so stays
+        reference = followed(self.target, judge.reference, traces, selection, rng, self._announce)
+        if reference is not judge.reference:
+            judge = Judge(self.target, reference, judge.tolerance, selection, self._progress)
+        assessed = {}
+        for name, trace in traces.items():
+            self._announce(f"Judging {name}")
+            assessed[name] = assessment.of(judge, name, trace, stream(seed, f"judge {name}"))
+        return judge, assessed
 
 
-def drawn(target: Target, sampler: Sampler, options: Options) -> Chains:
-    """A sampler's chains, ready for the judge."""
-    run = Chains.run(
-        sampler, target, options.chains, options.draws, stream(options.seed, sampler.name)
-    )
-    by_exact = sampler.kind == EXACT or (target.game is not None and registry.is_exact(sampler))
-    given = replace(run.given, independent=sampler.independent, by_exact=by_exact)
-    reference = options.reference
-    if isinstance(reference, str) and names_a_file(reference):
-        reference = user_function(reference)
-    given = replace(given, by_reference=sampler.function is reference)
-    return replace(run, given=given.in_order(target.order))
-
-
-def _against_own_density(
-    posterior: Posterior, name: str, given: Given, options: Options, say: Say
+def _against(
+    density: OwnDensity, subject: object, trace: Trace, options: Options, announce: Announce
 ) -> tuple[str, str]:
-    """Whether the Gaussian proposal draws from the density that it claims, and the reason."""
-    target = GameTarget(posterior, "gaussian")
+    """Whether an approximation draws from the density that it claims, and the reason."""
+    target = density.target(subject)
     reference = obtain(
         target,
-        "pymc",
-        stream(options.seed, "the Gaussian proposal's density"),
-        lambda task: say(f"{task}, for the Gaussian proposal"),
+        None,
+        stream(options.seed, f"{density.name}'s density"),
+        lambda task: announce(f"{task}, for {density.name}"),
         remember=options.cache,
     )
-    rng = stream(options.seed, f"judge own {name}")
-    own = Judge(target, reference, options.tolerance).verdict(given, rng)
+    rng = stream(options.seed, f"judge own {trace.name}")
+    own = Judge(target, reference, options.tolerance).verdict(trace, rng)
     return own.verdict, own.reason

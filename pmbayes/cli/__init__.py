@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from pmbayes.base.advice import without_flags
-from pmbayes.base.errors import InputError, SamplerError, describe, trace
+from pmbayes.base.errors import InputError, SamplerError, describe, traceback_of
 from pmbayes.cli.commands import pmbayes
 from pmbayes.cli.output import lacked_flags
 
@@ -30,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail(error.format_message(), 2)
     except (InputError, OSError, SamplerError) as error:
         if "--traceback" in words:
-            click.echo(trace(error), err=True, nl=False)
+            click.echo(traceback_of(error), err=True, nl=False)
         message = without_flags(str(error), lacked_flags(pmbayes, parsed[0]))
         _fail(message, 2 if isinstance(error, InputError | OSError) else 3)
     except (click.Abort, KeyboardInterrupt):

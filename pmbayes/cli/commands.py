@@ -4,6 +4,7 @@ import atexit
 import gc
 import glob
 import sys
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import click
 
 import pmbayes as pb
-from pmbayes.backends.names import names_a_model
+from pmbayes.backends.names import STAN_DATA, names_a_model
 from pmbayes.base.background import second_process
 from pmbayes.base.limits import cores
 from pmbayes.base.loading import names_a_file
@@ -19,6 +20,7 @@ from pmbayes.cli import options
 from pmbayes.cli.destination import draws_file, judged_files, report_folder
 from pmbayes.cli.options import number, several
 from pmbayes.cli.output import check_folder, finish, working
+from pmbayes.io import suffixes
 
 _DEFAULT_REFERENCE = "By default a problem's exact or published draws, or else NUTS, which is pymc."
 _SAMPLERS = "exact, tspm, tspm:R, gaussian, mcmc, laplace, advi or file.py:function."
@@ -167,7 +169,7 @@ def _both_cores(given: dict[str, Any]) -> AbstractContextManager[None]:
     if not any(map(names_a_file, given["samplers"])):
         # It saves half a second at exit, but would not flush a file that a user's code left open.
         atexit.register(gc.freeze)
-    return second_process("pmbayes.jobs.validate")
+    return second_process("pmbayes.workflows.validate")
 
 
 @pmbayes.command()
@@ -204,8 +206,6 @@ def equivalent(models: tuple[str, ...], out: Path, as_json: bool, **given: Any) 
 
     A MODEL is model.py:function, which returns a pm.Model, or model.stan with its DATA.
     """
-    from pmbayes.workflows.resolve import with_their_data
-
     if len(paired := with_their_data(models)) != 2:
         raise click.UsageError(f"equivalent takes two models, not {len(paired)}")
     out = report_folder(out)
@@ -264,7 +264,7 @@ def suite(
     if given["repeats"] * len(given["draws"]) > 1:
         tables += ["summary.csv", "ess.tex"]
     out = report_folder(out, *tables, checkpoint="unfinished.json")
-    given |= {"checkpoint": out / "unfinished.json", **_unless_empty(samplers)}
+    given |= {"checkpoint": out / "unfinished.json", "samplers": samplers or None}
     with working(out) as progress:
         result = pb.suite(problems or None, progress=progress, **given)
     return finish(result, out, as_json, given["checkpoint"])
@@ -383,8 +383,7 @@ def calibrate(game: str, samplers: tuple[str, ...], out: Path, as_json: bool, **
     """Run simulation-based calibration, on GAME, model.py:function, or model.stan with DATA."""
     out = report_folder(out, "ranks.nc")
     with working(out) as progress:
-        subject = game if names_a_model(game) else _game(game)
-        result = pb.calibrate(subject, progress=progress, **_unless_empty(samplers), **given)
+        result = pb.calibrate(game, samplers or None, progress=progress, **given)
     return finish(result, out, as_json)
 
 
@@ -420,8 +419,6 @@ def compare(
     In place of GAME and LOG may stand any models: model.py:function, which returns a pm.Model, or
     model.stan with its data file. A Stan program must generate log_lik.
     """
-    from pmbayes.workflows.resolve import with_their_data
-
     out = report_folder(out)
     with working(out) as progress:
         if names_a_model(given["game"]):
@@ -447,3 +444,29 @@ def analyze(game: str, truth: list[float] | None, out: Path | None, as_json: boo
     with working(out):
         result = pb.analyze(_game(game), truth)
     return finish(result, out, as_json)
+
+
+def with_their_data(words: Sequence[str]) -> list[Any]:
+    """The models on a command line, each Stan program with the file of data that follows it.
+
+    A program that is followed by none takes the only one that is given.
+    """
+    pairs: list[tuple[str, str | None]] = []
+    for word in words:
+        if names_a_model(word):
+            pairs.append((word, None))
+        elif not word.lower().endswith(STAN_DATA):
+            hint = "; judge compares draws" if suffixes.has(word, suffixes.DRAWS) else ""
+            raise click.UsageError(
+                f"{word} is not model.py:function, model.stan or data.json{hint}"
+            )
+        elif pairs and pairs[-1][1] is None and pairs[-1][0].lower().endswith(".stan"):
+            pairs[-1] = pairs[-1][0], word
+        else:
+            raise click.UsageError(f"{word} must follow the Stan program whose data it holds")
+    given = {data for _, data in pairs if data}
+    shared = given.pop() if len(given) == 1 else None
+    return [
+        (model, data or shared) if model.lower().endswith(".stan") else model
+        for model, data in pairs
+    ]

@@ -89,7 +89,7 @@ def finish(result: Any, out: Path | None, as_json: bool, checkpoint: Path | None
     warnings = [without_flags(warning, lacked) for warning in result.warnings]
     result = replace(result, command=shlex.join(words), inputs=inputs, warnings=warnings)
     written = None
-    if out is not None and result.verb == "sample" and out.suffix.lower() == ".nc":
+    if out is not None and hasattr(result, "save_draws") and out.suffix.lower() == ".nc":
         result.save_draws(out)
         written = f"Draws: {out}"
     elif out is not None:
@@ -106,7 +106,7 @@ def finish(result: Any, out: Path | None, as_json: bool, checkpoint: Path | None
         click.echo(terminal.printable(written), err=as_json)
     if checkpoint is not None:
         checkpoint.unlink(missing_ok=True)
-    return getattr(result, "exit_status", 0)
+    return result.exit_status
 
 
 def _saved(result: "Result", out: Path, figures: Sequence[str]) -> Path:

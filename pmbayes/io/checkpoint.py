@@ -1,24 +1,20 @@
-"""Finished trials or cells on disk, so that a run that was stopped resumes to the same numbers."""
+"""Finished trials on disk, so that a simulation that was stopped resumes to the same numbers."""
 
-import json
-import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError
-from pmbayes.base.names import digest
-from pmbayes.io import files
+from pmbayes.base.inputs import PathLike
+from pmbayes.io import cells, files
 from pmbayes.io.folders import Clash
 
 _TABLE = "trials (key, trial, curves, PRIMARY KEY (key, trial))"
 _ADVICE = "name another file"
-_OPENING = re.compile(rb'\{\s*"format_version": 1,\s*"cells"')  # of a suite's file
 
 
 class Checkpoint:
@@ -39,7 +35,7 @@ class Checkpoint:
 
 
 @contextmanager
-def opened(path: files.PathLike | None) -> Iterator[Checkpoint]:
+def opened(path: PathLike | None) -> Iterator[Checkpoint]:
     """The checkpoint at `path`, made if need be; one in memory if there is no path."""
     if path is not None:
         files.check_writable(Path(path).parent)
@@ -67,7 +63,7 @@ def check(path: Path) -> None:
     if path.is_symlink() or path.is_dir():
         raise Clash(f"{path} is not a pmbayes checkpoint")
     if path.suffix == ".json":
-        _cells(path)
+        cells.read(path)
     else:
         _check_trials(path)
 
@@ -87,45 +83,3 @@ def _check_trials(path: Path) -> None:
     if schema != [(f"CREATE TABLE {_TABLE}",)]:
         raise Clash(f"{path}: not a whole pmbayes checkpoint, so it is left as it is", _ADVICE)
     files.check_version(version, path)
-
-
-class Cells:
-    """A suite's finished `rows` in JSON, each under a key for all that it depends on.
-
-    A row that fails its checksum is left out, and so is all of a file that was cut short.
-    """
-
-    def __init__(self, path: files.PathLike | None) -> None:
-        self._path, self.rows = path, dict[str, dict[str, Any]]()
-        if path is None:
-            return
-        files.check_writable(Path(path).parent)
-        self.rows = _cells(Path(path))
-
-    def add(self, rows: dict[str, dict[str, Any]]) -> None:
-        """Store more."""
-        self.rows |= rows
-        if self._path is not None:
-            cells = files.plain({"cells": self.rows})["cells"]
-            checksums = {key: digest(row) for key, row in cells.items()}
-            files.write({Path(self._path): files.to_json({"cells": cells, "checksums": checksums})})
-
-
-def _cells(path: Path) -> dict[str, dict[str, Any]]:
-    """The sound rows of a suite's checkpoint. Any other file is refused."""
-    if not path.exists():
-        return {}
-    with files.reading(path):
-        content = path.read_bytes()
-    try:
-        saved = json.loads(content)
-        version, rows = saved["format_version"], dict(saved["cells"])
-        checksums = saved.get("checksums", {key: digest(row) for key, row in rows.items()})
-    except (ValueError, LookupError, TypeError, AttributeError):
-        if _OPENING.match(content):
-            return {}
-        raise Clash(f"{path}: not a suite's checkpoint", _ADVICE) from None
-    files.check_version(version, path)
-    if not set(saved) <= {"format_version", "cells", "checksums"}:
-        raise Clash(f"{path}: not a suite's checkpoint", _ADVICE)
-    return {key: row for key, row in rows.items() if dict(checksums).get(key) == digest(row)}

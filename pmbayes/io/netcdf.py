@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pmbayes.base.errors import InputError, describe
+from pmbayes.base.inputs import PathLike, reading
 from pmbayes.io import files, paths
 
 
@@ -29,17 +30,17 @@ def image(groups: dict[str, Any]) -> bytes:
 
 
 @contextmanager
-def opened(path: files.PathLike) -> Iterator[Any]:
+def opened(path: PathLike) -> Iterator[Any]:
     """The file as an `xarray.DataTree`, whose values are read only when asked for."""
     import xarray
 
-    with files.reading(path) as file:
+    with reading(path) as file:
         file.stat()
     try:
         tree = xarray.open_datatree(file, engine="h5netcdf")
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: truncated, or not a netCDF-4 file ({describe(error)})") from None
-    with tree, files.reading(path):
+    with tree, reading(path):
         for node in tree.subtree:
             files.check_version(
                 node.attrs.get("pmbayes_format_version", files.FORMAT_VERSION), path

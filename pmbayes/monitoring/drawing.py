@@ -1,71 +1,66 @@
 """Draws from the posterior of a game, for use and not for judging."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-from pmbayes.base.seeds import stream
 
 from pmbayes.base import limits
 from pmbayes.base.errors import BudgetError, SamplerError, require
-from pmbayes.base.records import Hidden, Merged, unpack
+from pmbayes.base.records import unpack
+from pmbayes.base.seeds import stream
 from pmbayes.checking.reference import saved
 from pmbayes.checking.reference.obtain import obtain
-from pmbayes.checking.sampler import Draws, Sampler
-from pmbayes.checking.sampling import Chains
+from pmbayes.checking.sampler import Draws, Sampler, SamplerSpec
+from pmbayes.checking.sampling import run_sampler
 from pmbayes.checking.target import Target
+from pmbayes.io.draws import Trace
 from pmbayes.monitoring.games import Game
 from pmbayes.monitoring.posteriors import AnyPosterior
 from pmbayes.monitoring.samplers import registry
-from pmbayes.workflows.resolve import as_target
+from pmbayes.monitoring.targets import target_of
 
-
-@dataclass(frozen=True, eq=False)
-class Drawn:
-    """One sampler's chains."""
-
-    sampler: str
-    exact: bool
-    chains: Merged[Chains]
-    target: Hidden[Target]
-    seed: Hidden[int]
-    warnings: Hidden[list[str]]
-
-    def groups(self) -> dict[str, Any]:
-        """The draws as ArviZ's groups, with how they were made."""
-        about = {
-            **unpack(self),
-            "exact": int(self.exact),
-            "seed": self.seed,
-            "warnings": " ".join(self.warnings) or None,
-        }
-        return saved.groups(self.target, self.target.variables, self.chains.given.p, **about)
+if TYPE_CHECKING:
+    import xarray
 
 
 def draw(
-    posterior: AnyPosterior, spec: Any, draws: int, chains: int, seed: int, budget: int | None
-) -> Drawn:
-    """Run a sampler. Where `exact` cannot serve, NUTS stands in, with a warning."""
+    posterior: AnyPosterior,
+    spec: SamplerSpec,
+    draws: int,
+    chains: int,
+    seed: int,
+    budget: int | None,
+) -> Trace:
+    """Run a sampler. Where `exact` cannot serve, NUTS stands in, and the trace's notes say so."""
     require(posterior, AnyPosterior, "sampling", "a Posterior")
     chains = limits.whole("chains", chains, 1, limits.CHAINS)
-    draws, target = limits.draws(draws, chains * len(posterior.game.outcomes)), as_target(posterior)
-    sampler, warnings = registry.resolve(spec, target, budget), []
+    draws, target = limits.draws(draws, chains * len(posterior.game.outcomes)), target_of(posterior)
+    sampler: Sampler = registry.for_game(spec, posterior.game, budget)
+    notes = []
     if sampler.kind == "exact" and posterior.prior.family == "custom":
         sampler = _nuts(target, chains, draws, stream(seed, "nuts"))
-        warnings.append(
+        notes.append(
             f"exact cannot serve prior {posterior.prior}, so the draws come from NUTS and "
             "are not exact."
         )
     elif sampler.kind == "exact" and budget is None and beyond_exact(posterior, seed):
         sampler = _nuts(target, chains, draws, stream(seed, "nuts"))
-        warnings.append(
+        notes.append(
             "exact cannot reach these overlapping intervals, so the draws come from NUTS and are "
             "not exact. They passed the reference's checks of health."
         )
     elif not sampler.exact:
-        warnings.append(f"Draws from {sampler.name} are not exact; check them with validate.")
-    run = Chains.run(sampler, target, chains, draws, stream(seed, sampler.name))
-    return Drawn(sampler.name, sampler.exact, run, target, seed, warnings)
+        notes.append(f"Draws from {sampler.name} are not exact; check them with validate.")
+    trace = run_sampler(sampler, target, chains, draws, stream(seed, sampler.name))
+    return replace(trace, notes=tuple(notes))
+
+
+def groups(target: Target, trace: Trace, seed: int | None) -> "dict[str, xarray.Dataset]":
+    """The draws as ArviZ's groups, with how they were made."""
+    about = {"sampler": trace.name, "exact": int(trace.exact), **unpack(trace.cost)}
+    about |= {"seed": seed, "warnings": " ".join(trace.notes) or None}
+    return saved.groups(target, target.variables, trace.draws, **about)
 
 
 def beyond_exact(posterior: AnyPosterior, seed: int) -> bool:

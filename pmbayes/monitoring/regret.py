@@ -1,12 +1,16 @@
 """What a sampler's error costs when it plays."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, SamplerError
+from pmbayes.base.progress import Progress
+from pmbayes.checking.sampler import SamplerSpec
+from pmbayes.monitoring.commands.simulate import Simulation, simulate
+from pmbayes.monitoring.posteriors import AnyPosterior
+from pmbayes.report.layout import number, with_error
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,16 @@ class Regret:
     excess_se: float
     note: str
 
+    def sentence(self) -> str:
+        """What a report says of it."""
+        return (
+            f"Cost in regret over {self.horizon:,} rounds: {number(self.regret)} against "
+            f"{number(self.exact_regret)} on exact draws, a difference of "
+            f"{with_error(self.excess, self.excess_se, '+,.1f')} ({self.trials:,} paired trials "
+            f"from no data, warm-up {self.warmup} for both, the posterior mean as the truth). "
+            f"{self.note}"
+        ).strip()
+
 
 @dataclass(frozen=True)
 class NoRegret:
@@ -29,15 +43,38 @@ class NoRegret:
 
     error: str
 
+    def sentence(self) -> str:
+        """What a report says of it."""
+        return f"Its regret is not known: {self.error}"
 
-def costs(simulate: Callable[..., Any], specs: dict[str, Any]) -> dict[str, Regret | NoRegret]:
-    """Each sampler as a policy, in a `simulate` that lacks only its `policies` and `warmup`.
+
+def costs(
+    posterior: AnyPosterior,
+    truth: Floats,
+    specs: Mapping[str, SamplerSpec],
+    *,
+    horizon: int,
+    trials: int,
+    seed: int,
+    progress: Progress,
+) -> dict[str, Regret | NoRegret]:
+    """Play each sampler as a policy in the posterior's game, from no data.
 
     Exact draws play the same trials after the same warm-up, so only the draws differ.
     """
 
-    def play(name: str, spec: Any, warmup: int | None) -> tuple[Floats, Any]:
-        result = simulate(policies={name: spec}, warmup=warmup)
+    def play(name: str, spec: SamplerSpec, warmup: int | None) -> tuple[Floats, Simulation]:
+        result = simulate(
+            posterior.game,
+            truth,
+            {name: spec},
+            horizon=horizon,
+            trials=trials,
+            warmup=warmup,
+            prior=posterior.prior,
+            seed=seed,
+            progress=progress,
+        )
         return result.data["regret"].values[0, :, -1], result
 
     baseline = cache(lambda warmup: play("exact", "exact", warmup))

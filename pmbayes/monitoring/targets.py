@@ -3,15 +3,16 @@
 import copy
 import re
 from collections import OrderedDict
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from pmbayes.results.about import About
 
+from pmbayes.backends.pymc.engine import engine_for
+from pmbayes.backends.pymc.fits import HasPyMCModel
 from pmbayes.backends.pymc.program import Program
+from pmbayes.backends.stan.engine import StanEngine
 from pmbayes.backends.stan.program import StanProgram
 from pmbayes.base.arrays import Floats
 from pmbayes.base.compat import quiet
@@ -21,14 +22,17 @@ from pmbayes.base.names import Finder, digest
 from pmbayes.base.variables import Variable
 from pmbayes.checking import matching, predictive
 from pmbayes.checking.density import FlatDensity
+from pmbayes.checking.engine import Engine
 from pmbayes.checking.predictive import Likelihood
-from pmbayes.checking.target import OutsideSupport, Target
-from pmbayes.io.draws.trace import Column, Stored
-from pmbayes.monitoring.games import AnyGame
+from pmbayes.checking.sampler import OwnDensity, Sampler
+from pmbayes.checking.target import HasDecisions, HasIdentity, HasLikelihood, OutsideSupport
+from pmbayes.io.draws.trace import Column, Trace
+from pmbayes.monitoring.about import AboutGame
 from pmbayes.monitoring.posteriors import AnyPosterior, LinearPosterior, Posterior, tree
 from pmbayes.monitoring.posteriors.densities import LinearDensity, SimplexDensity
 from pmbayes.monitoring.posteriors.posterior import SUM_TOLERANCE, on_simplex
 from pmbayes.monitoring.posteriors.priors import OwnPrior
+from pmbayes.monitoring.samplers import registry
 from pmbayes.stats.probes import Quantity
 
 _INDEXED = re.compile(r"p\[(.+)\]|p[._](.+)|[pvx](\d.*)", re.IGNORECASE)  # R writes V1 and X30
@@ -36,49 +40,62 @@ _PROGRAMS: OrderedDict[str, Program] = OrderedDict()  # the latest few, by all t
 _FEW = 20  # outcomes, past which a light prior's ties change too often for a metric to learn them
 
 
-class _AnyGameTarget(Target):
+class _AnyGameTarget(HasPyMCModel, HasLikelihood, HasIdentity, HasDecisions):
     """One variable p. It holds a copy, so that a later change to the posterior alters no result."""
 
-    game: AnyGame
+    about: AboutGame
     subject: Any
 
     def __init__(self, posterior: AnyPosterior, model: str) -> None:
-        self.subject, self.game, self._model = copy.copy(posterior), posterior.game, model
-        self.about = About.after(posterior)
-        self.variables = (Variable("p", (self.game.outcomes,), ("outcome",)),)
-        self.warnings = list(posterior.warnings)
+        self.game, self._model = posterior.game, model
+        p = Variable("p", (self.game.outcomes,), ("outcome",))
+        super().__init__(self.game.name, copy.copy(posterior), [p])
+        self.about, self.warnings = AboutGame.after(posterior), list(posterior.warnings)
+        self.column_aliases = self.game.outcomes
         self.one_mode = not isinstance(posterior.prior, OwnPrior)
         losses = (f"the expected loss of action {name}" for name in self.game.actions)
-        self.derived_names = [*losses, "the log-likelihood"]
+        self.quantity_names = [*losses, "the log-likelihood"]
 
     @property
-    def fingerprint(self) -> str:
+    def fingerprint(self) -> str:  # type: ignore[override]
         return self.subject.fingerprint
 
-    def match(self, stored: Stored) -> matching.Matched:
-        if columns := _as_outcomes(stored, self.game.outcomes):
-            return super().match(replace(stored, columns=columns))
-        places, notes = [*range(len(stored.columns))], matching.by_order(stored, self.variables)
-        return matching.Matched(self.variables, places, places, list(stored.skipped), notes)
+    def builtin_sampler(self, name: str, budget: int | None = None) -> Sampler | None:
+        sampler = registry.builtin(name, self.game, budget)
+        if sampler is not None and sampler.threshold == 0:
+            proposal = OwnDensity("the Gaussian proposal", partial(GameTarget, model="gaussian"))
+            return replace(sampler, own_density=proposal)
+        return sampler
 
-    def derived(self, p: Floats) -> list[Quantity]:
+    def match(self, trace: Trace) -> matching.Matched:
+        if columns := _as_outcomes(trace, self.game.outcomes):
+            return super().match(replace(trace, columns=columns))
+        places, notes = [*range(len(trace.columns))], matching.by_order(trace, self.variables)
+        return matching.Matched(self.variables, places, places, list(trace.skipped), notes)
+
+    def test_quantities(self, p: Floats) -> list[Quantity]:
         """Each action's expected loss, and the log-likelihood."""
         fit, game = self.subject.log_likelihood(p), self.game
         OutsideSupport.check(np.isinf(fit), "give probability 0 to something that the log shows")
         values = [*np.moveaxis(game.expected_loss(p), -1, 0).copy(), fit]
         sizes = np.append(np.abs(game.loss).max(axis=1), self.subject.observations)
-        return list(map(Quantity, self.derived_names, values, 1e-14 * sizes))
+        return list(map(Quantity, self.quantity_names, values, 1e-14 * sizes))
 
-    def events(self, p: Floats) -> list[Quantity]:
-        """Whether each action is the best."""
+    def best_actions(self, p: Floats) -> list[Quantity]:
         best = zip(self.game.actions, np.moveaxis(self.game.best(p), -1, 0), strict=True)
         return [Quantity(f"the chance that action {name} is best", one) for name, one in best]
+
+    def prob_best(self, p: Floats) -> Floats:
+        return self.game.prob_best(p)
+
+    def excess_loss(self, mean: Floats) -> Floats:
+        return self.game.gaps(mean)
 
     def log_density(self, p: Floats) -> Floats | None:
         known = getattr(self.subject.prior, "has_density", True)
         return self.subject.log_density(p) if known else None
 
-    def pymc(self) -> tuple[Program, dict[str, Any]]:
+    def pymc_model(self) -> tuple[Program, dict[str, Any]]:
         game = self.game
         key = [game.outcomes, game.pairs.tolist(), game.signal.tobytes().hex()]
         program = _program(self._model, key, game, "p")
@@ -88,7 +105,7 @@ class _AnyGameTarget(Target):
 class LinearTarget(_AnyGameTarget):
     """Of a linear game. Only each row's mean is kept, so those are its observed data."""
 
-    kind = "linear"
+    sampler_names, usual_samplers = registry.LINEAR_NAMES, ("gaussian",)
 
     def __init__(self, posterior: LinearPosterior) -> None:
         super().__init__(posterior, "linear")
@@ -96,7 +113,7 @@ class LinearTarget(_AnyGameTarget):
     def density(self) -> FlatDensity:
         return LinearDensity(self.subject)
 
-    def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
+    def replicates(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
         seen = self.subject.plays > 0
         if not seen.any():
             return {}
@@ -123,10 +140,11 @@ class LinearTarget(_AnyGameTarget):
 class GameTarget(_AnyGameTarget):
     """Of a finite game. The `model` "gaussian" is the density of the paper's proposal instead."""
 
-    kind = "game"
+    sampler_names = registry.NAMES
 
     def __init__(self, posterior: Posterior, model: str = "multinomial") -> None:
         super().__init__(posterior, model)
+        self.usual_samplers = ("tspm", "gaussian", "exact", *([] if self.one_mode else ["advi"]))
         light = posterior.prior.family == "dirichlet" and tree.stretch(posterior)
         self.low_rank = not light or len(posterior.game.outcomes) <= _FEW
 
@@ -144,7 +162,7 @@ class GameTarget(_AnyGameTarget):
             f"are off the simplex, with sums up to {error.max():.3g} from 1",
         )
 
-    def tidy(self, p: Floats) -> Floats:
+    def project(self, p: Floats) -> Floats:
         p = np.maximum(p, 1e-300 * (p.sum(axis=-1, keepdims=True) <= 0))
         return p / p.sum(axis=-1, keepdims=True)
 
@@ -164,7 +182,7 @@ class GameTarget(_AnyGameTarget):
             note=note,
         )
 
-    def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
+    def replicates(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
         game, counts = self.subject.game, self.subject.pair_counts
         # Where `past` answers chose the question that was asked, none can be replayed.
         if game.past or self.likelihood(p) is None:
@@ -173,10 +191,10 @@ class GameTarget(_AnyGameTarget):
         played = plays[game.pairs[:, 0]] > 0
 
         def replicate(some: Floats) -> Floats:
-            chances = self.tidy(some) @ game.signal.T
+            chances = self.project(some) @ game.signal.T
             actions = np.split(chances, np.flatnonzero(np.diff(game.pairs[:, 0])) + 1, axis=-1)
             drawn = [
-                rng.multinomial(n, self.tidy(one))
+                rng.multinomial(n, self.project(one))
                 for n, one in zip(plays, actions, strict=True)
                 if n
             ]
@@ -186,23 +204,26 @@ class GameTarget(_AnyGameTarget):
         observed = [Variable("counts", (labels,), ("pair",))]
         return predictive.replicates(observed, counts[played].astype(np.int64), p, replicate)
 
-    def pymc(self) -> tuple[Program, dict[str, Any]]:
+    def pymc_model(self) -> tuple[Program, dict[str, Any]]:
         prior = self.subject.prior
         if isinstance(prior, OwnPrior):
             return prior.program, {"counts": self.subject.pair_counts}
-        return super().pymc()
+        return super().pymc_model()
 
-    def nuts(self) -> tuple[Program, dict[str, Any], Callable[[Floats], Floats]]:
+    def engine(self, library: str) -> Engine:
+        return StanEngine(self, self._stan()) if library == "stan" else self.pymc_engine()
+
+    def compiler(self, library: str) -> str:
+        return str(self._stan().model.exe_file) if library == "stan" else ""
+
+    def pymc_engine(self) -> Engine:
+        """NUTS runs on a tree of Betas, unless the prior is the user's own."""
         if isinstance(self.subject.prior, OwnPrior):
-            return super().nuts()
+            return super().pymc_engine()
         size = len(self.game.outcomes)
-        program = _program("tree", size, size, "x")
         data = bundled("tree").data(self.subject, proposal=self._model == "gaussian")
-        return (
-            program,
-            data,
-            partial(tree.leaves, tree.paths(self.subject), tree.stretch(self.subject)),
-        )
+        to_p = partial(tree.leaves, tree.paths(self.subject), tree.stretch(self.subject))
+        return engine_for(self, _program("tree", size, size, "x"), data, to_p)
 
     @property
     def signature(self) -> str:
@@ -217,7 +238,7 @@ class GameTarget(_AnyGameTarget):
         fingerprint = self.fingerprint + self.signature
         return [self._model, fingerprint, game.feedback.tolist(), self.subject.counts.tolist()]
 
-    def stan(self) -> StanProgram:
+    def _stan(self) -> StanProgram:
         game, prior = self.subject.game, self.subject.prior
         if isinstance(prior, OwnPrior):
             raise InputError(f"the Stan reference cannot serve prior {prior}, a PyMC model")
@@ -235,6 +256,11 @@ class GameTarget(_AnyGameTarget):
         return StanProgram.compile(bundled_path("multinomial.stan"), data)
 
 
+def target_of(posterior: AnyPosterior) -> GameTarget | LinearTarget:
+    """A game's posterior as the checking core sees it."""
+    return GameTarget(posterior) if isinstance(posterior, Posterior) else LinearTarget(posterior)
+
+
 def _program(model: str, key: object, argument: object, variable: str) -> Program:
     """A bundled model, built from `argument` unless one with the same `key` is remembered."""
     name = digest([model, key])
@@ -246,14 +272,14 @@ def _program(model: str, key: object, argument: object, variable: str) -> Progra
     return found
 
 
-def _as_outcomes(stored: Stored, outcomes: tuple[str, ...]) -> tuple[Column, ...]:
+def _as_outcomes(trace: Trace, outcomes: tuple[str, ...]) -> tuple[Column, ...]:
     """The columns, with those of p named as such, or none if only their order tells them apart.
 
     People also write p_low, V1, or just low.
     """
-    columns = stored.columns
+    columns = trace.columns
     if any(one.dims for one in columns):
-        alone = len({one.variable for one in columns}) == 1 and stored.name == "the draws"
+        alone = len({one.variable for one in columns}) == 1 and trace.name == "the draws"
         return tuple(
             replace(one, variable="p") if alone or not one.variable else one for one in columns
         )
@@ -297,7 +323,7 @@ def _as_outcomes(stored: Stored, outcomes: tuple[str, ...]) -> tuple[Column, ...
             else f"{len(columns):,} unnamed columns. Are the axes (chain, draw, outcome)?"
         )
         raise InputError(
-            f"{stored.name}: expected a column for each outcome ({listing(outcomes)}), or p.1 to "
+            f"{trace.name}: expected a column for each outcome ({listing(outcomes)}), or p.1 to "
             f"p.{size}; found {seen}"
         )
     return ()

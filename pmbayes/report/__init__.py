@@ -1,1 +1,1 @@
-"""Figures, pages and terminal tables. They read results, and compute no statistics."""
+"""Documents, and how a page and the terminal show them."""

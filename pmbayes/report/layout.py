@@ -3,11 +3,6 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:  # the terminal prints errors too, and should not load SciPy for that
-    from pmbayes.monitoring.logs.intervals import Read
-    from pmbayes.results.about import About
 
 NOTHING = "–"
 TRACES = (
@@ -94,25 +89,3 @@ def beside(value: float | None, if_correct: float | None, form: str = ".3f") -> 
 def sentences(*phrases: str) -> list[str]:
     """Each with a capital and a full stop."""
     return [f"{phrase[0].upper()}{phrase[1:]}." for phrase in phrases]
-
-
-def read(log: "Read") -> str:
-    """What was found in a price log."""
-    skipped = f", {log.skipped:,} unanswered and skipped" if log.skipped else ""
-    worth = f" (effectively {log.effective_people:,})" if log.effective_people else ""
-    people = f"{log.people:,} people{worth}"
-    return f'layout "{log.layout}": {people}, {log.total_sales:,} sales{skipped}'
-
-
-def about(subject: "About", *more: str) -> str:
-    """One line on the game, and the log and prior if there are any."""
-    size = f"{len(subject.actions)} actions, {len(subject.outcomes)} outcomes"
-    parts = [size] if subject.actions else []
-    if subject.read is not None:
-        parts.append(read(subject.read))
-        parts += [adjustment.phrase for adjustment in subject.read.adjusted or ()]
-    elif subject.observations is not None:
-        parts.append(f"{subject.observations:,} observations")
-    if subject.prior is not None:
-        parts.append(f"prior {subject.prior}")
-    return " · ".join([*parts, *more])

@@ -13,20 +13,16 @@ from pmbayes.io.files import FORMAT_VERSION
 from pmbayes.io.folders import MAKER
 from pmbayes.report.layout import Document
 from pmbayes.report.style import styled
-from pmbayes.results import Result
 
 FORMATS = ("pdf", "svg")
 
 
-def render(
-    document: Document, result: Result, versions: dict[str, str], figures: dict[str, Figure]
-) -> str:
-    """The page for a result."""
+def render(document: Document, result: object, figures: dict[str, Figure]) -> str:
+    """The page for a result, of which the template reads the warnings and how to reproduce it."""
     images = {name: _image(figure) for name, figure in figures.items()}
     return _template().render(
         document=document,
         result=result,
-        versions=versions,
         format_version=FORMAT_VERSION,
         images=images,
     )

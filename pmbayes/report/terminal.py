@@ -21,11 +21,11 @@ def printable(text: str) -> str:
 def show(console: Console, document: Document, warnings: list[str]) -> None:
     """Print a result."""
 
-    def say(text: str, style: str = "") -> None:
+    def show_line(text: str, style: str = "") -> None:
         console.print(Text(printable(text), style))
 
-    say(document.title, "bold")
-    say(document.about, "dim")
+    show_line(document.title, "bold")
+    show_line(document.about, "dim")
     if brief := document.brief:
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
         for place, name in enumerate(brief.header):
@@ -36,14 +36,14 @@ def show(console: Console, document: Document, warnings: list[str]) -> None:
             table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
         console.print(table)
     if document.key:
-        say(document.key, "dim")
+        show_line(document.key, "dim")
     for card in document.cards:
         if card.verdict != "match" or document.explains_match:
-            say(f"{card.name} ({card.verdict}): {' '.join(card.lines)}")
+            show_line(f"{card.name} ({card.verdict}): {' '.join(card.lines)}")
     for line in document.lead:
-        say(line)
+        show_line(line)
     for warning in warnings:
-        say(f"Warning: {warning}", "yellow")
+        show_line(f"Warning: {warning}", "yellow")
 
 
 def as_text(document: Document, warnings: list[str]) -> str:

@@ -6,11 +6,12 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib import import_module, metadata
+from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 from pmbayes.base.errors import unknown
+from pmbayes.base.inputs import PathLike
 from pmbayes.base.records import Hidden, Merged, Record, unpack
 from pmbayes.io import files, folders, paths
 from pmbayes.report.layout import Document
@@ -22,9 +23,19 @@ if TYPE_CHECKING:
 _LIBRARIES = ("pmbayes", "pymc", "nutpie", "arviz", "numpy", "scipy", "numba")
 
 
+class Report(Protocol):
+    """A module with the words and the figures of one kind of result."""
+
+    def document(self, result: Any, /) -> Document:
+        """What the page and the terminal say."""
+
+    def figures(self, result: Any, /) -> "dict[str, Figure]":
+        """The figures that the document's sections name."""
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result(Record):
-    """The base of what every verb returns. Each of its JSON keys is an attribute too.
+    """The base of what every command's function returns. Each of its JSON keys is an attribute too.
 
     Attributes
     ----------
@@ -47,15 +58,15 @@ class Result(Record):
     format_version: ClassVar[int] = files.FORMAT_VERSION
 
     @property
-    def verb(self) -> str:
-        """The name of its modules in `pmbayes.jobs` and `pmbayes.report`."""
-        return type(self).__module__.rpartition(".")[2]
-
-    @property
     def versions(self) -> dict[str, str]:
         """Of Python, pmbayes and its libraries."""
         libraries = {name: metadata.version(name) for name in _LIBRARIES}
         return {"python": platform.python_version(), **libraries}
+
+    @property
+    def exit_status(self) -> int:
+        """What the command exits with."""
+        return 0
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints and report.json holds. Absolute paths are shortened."""
@@ -66,14 +77,14 @@ class Result(Record):
         """The report, as one page that needs no other file and no network."""
         return self._page(self.figures())
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self) -> "dict[str, Figure]":
         """The report's Matplotlib figures by name, to restyle or save for a paper."""
         from pmbayes.report.style import styled
 
         with styled():
             return self._report().figures(self._shareable())
 
-    def save(self, folder: files.PathLike, figures: str | Sequence[str] = ()) -> Path:
+    def save(self, folder: PathLike, figures: str | Sequence[str] = ()) -> Path:
         """Write report.html, report.json and any data beside them. Returns the report's path.
 
         `figures` names formats, "pdf" or "svg", in which to write each figure too. The draws and
@@ -119,11 +130,11 @@ class Result(Record):
         from pmbayes.report.page import render
 
         result = self._shareable()
-        return render(paths.without_absolute(result._document()), result, self.versions, figures)
+        return render(paths.without_absolute(result._document()), result, figures)
 
-    def _report(self) -> Any:
-        """Its module of words and figures, which loads Matplotlib, and so only when needed."""
-        return import_module(f"pmbayes.report.{self.verb}")
+    def _report(self) -> Report:
+        """Its words and figures. A subclass imports them only here, as they load Matplotlib."""
+        raise NotImplementedError
 
     def _document(self) -> Document:
         return self._report().document(self)

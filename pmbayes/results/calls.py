@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from pmbayes.io import files
+from pmbayes.base.inputs import noting_reads
 from pmbayes.results import Result
 
 _Arguments = ParamSpec("_Arguments")
@@ -20,7 +20,7 @@ def recorded(verb: Callable[_Arguments, _Made]) -> Callable[_Arguments, _Made]:
 
     @wraps(verb)
     def recording(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Made:
-        with files.noting_reads() as read:
+        with noting_reads() as read:
             result = verb(*args, **kwargs)
         names = inspect.signature(verb).parameters
         words = [_argument(value, name) for name, value in zip(names, args, strict=False)]

@@ -27,7 +27,7 @@ class Panel:
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class TracePlot:
     """One quantity's thinned chains, and each chain's ranks as a ratio to the even share."""
 
     name: str
@@ -42,7 +42,7 @@ class Pictures:
 
     panels: list[Panel]
     points: dict[str, dict[str, Floats]]  # by side, then by quantity
-    traces: dict[str, list[Trace]]
+    traces: dict[str, list[TracePlot]]
 
 
 @lru_cache
@@ -110,10 +110,10 @@ def _some(chains: Floats, size: int) -> Floats:
     return chains.ravel()[np.unique(np.linspace(0, chains.size - 1, size).astype(int))]
 
 
-def trace(name: str, chains: Floats) -> Trace:
+def trace(name: str, chains: Floats) -> TracePlot:
     """Of the first few chains of a (chain, draw) series."""
     chains, stride = chains[:_CHAINS], max(1, chains.shape[1] // 400)
     _, which, ties = np.unique(chains, return_inverse=True, return_counts=True)
     ranks = (ties.cumsum() - (ties - 1) / 2)[which].reshape(chains.shape) / chains.size
     shares = np.array([np.histogram(chain, 20, (0, 1), density=True)[0] for chain in ranks])
-    return Trace(name, np.arange(0.0, chains.shape[1], stride), chains[:, ::stride], shares)
+    return TracePlot(name, np.arange(0.0, chains.shape[1], stride), chains[:, ::stride], shares)

@@ -1,1 +1,1 @@
-"""One file a verb: it checks its arguments, calls the layers, and returns a frozen dataclass."""
+"""One module for each command that serves every kind of posterior, with its result."""

@@ -1,44 +1,45 @@
 """`calibrate`: simulation-based calibration of samplers, on a game or a model."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pmbayes.backends.names import builds_a_model
-from pmbayes.backends.pymc.program import built
+from pmbayes.backends.stan.program import StanData
 from pmbayes.base import limits, variables
 from pmbayes.base.advice import OF_VALIDATE, without_flags
 from pmbayes.base.arrays import Floats
-from pmbayes.base.cluster import ClusterError, on_cluster
-from pmbayes.base.errors import InputError, SamplerError, trace
-from pmbayes.base.loading import by_name, name_of, portable
-from pmbayes.base.progress import Progress, saying, silent
+from pmbayes.base.cluster import ClusterError
+from pmbayes.base.errors import InputError, SamplerError, traceback_of
+from pmbayes.base.loading import by_name, portable
+from pmbayes.base.progress import Progress, silent
 from pmbayes.base.records import Hidden
 from pmbayes.base.seeds import stream
-from pmbayes.checking import calibration, nuts
+from pmbayes.base.tasks import run_tasks
+from pmbayes.checking import nuts
+from pmbayes.checking.calibration import Simulator
 from pmbayes.checking.engine import Settings
-from pmbayes.checking.reference.search import ENGINES
-from pmbayes.checking.sampler import Draws, Sampler
-from pmbayes.checking.target import OutsideSupport, Target
+from pmbayes.checking.sampler import Draws, Sampler, Samplers, SamplerSpec
+from pmbayes.checking.sampling import on_target, sampler_for
+from pmbayes.checking.target import HasNuts, OutsideSupport, Target
 from pmbayes.io import files, netcdf
-from pmbayes.monitoring.games import Game
-from pmbayes.monitoring.posteriors import Posterior
-from pmbayes.results import Result
-from pmbayes.results.about import About
+from pmbayes.results import Report, Result
 from pmbayes.results.calls import recorded
 from pmbayes.stats.ranks import Calibrated, judge_ranks
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance, exit_status
-from pmbayes.workflows.resolve import as_target, is_a_model, is_stan, name_of_model
+from pmbayes.workflows.resolve import ModelLike, as_simulator
 
-Places = dict[str, Floats]
-_USUAL = ("exact",)
+if TYPE_CHECKING:
+    from pmbayes.monitoring.games import Game
+    from pmbayes.monitoring.posteriors import PriorSpec
+
+Ranks = dict[str, Floats]
 _TASK = 50  # simulations in a task of a cluster, each of which compiles anew
-_COMPILING = threading.Lock()  # PyTensor is not safe among the threads of one Dask worker
+_COMPILING = threading.RLock()  # PyTensor is not safe among the threads of one Dask worker
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -94,21 +95,26 @@ class Calibration(Result):
     def _attachments(self) -> dict[str, files.Content]:
         return {"ranks.nc": partial(netcdf.write, groups={"/": self.data})}
 
+    def _report(self) -> Report:
+        from pmbayes.workflows.reports import calibrate
+
+        return calibrate
+
 
 @recorded
 def calibrate(
-    game: Any,
-    samplers: Any = _USUAL,
+    game: "Game | ModelLike",
+    samplers: Samplers | None = None,
     *,
     simulations: int = 1_000,
-    prior: Any = None,
+    prior: "PriorSpec" = None,
     plays: int = 20,
     rounds: int = 50,
     tolerance: float = 0.2,
     seed: int | None = None,
     progress: Progress = silent,
-    data: Any = None,
-    simulator: Any = None,
+    data: StanData = None,
+    simulator: str | Callable[..., object] | None = None,
     scheduler: str | None = None,
 ) -> Calibration:
     """Check that a truth drawn from the prior ranks uniformly among each sampler's draws.
@@ -136,48 +142,33 @@ def calibrate(
     plays = limits.whole("plays", plays, 1, 10**9)
     rounds = limits.whole("rounds", rounds, 2, limits.HORIZON)
     Tolerance(tolerance, tolerance)
-    if not is_stan(game) and (data is not None or simulator is not None):
-        raise InputError("only a Stan program takes data and a simulator; others draw their own")
-    if prior is not None and not isinstance(game, Game):
-        raise InputError("a model has its own prior")
     setting = _Setting(game, prior, data, simulator, count, plays, rounds, seed)
     plan = setting.plan()
-    about, usual = plan.target.about, plan.target.kind
-    if isinstance(game, Game):
-        about = About.of(game, plan.target.subject.prior)
-        usual = "exact" if plan.target.one_mode else "pymc"
-    specs = by_name([usual] if samplers is _USUAL else samplers, "sampler")
-    ready = {name: _resolve(name, spec, plan.target) for name, spec in specs.items()}
+    specs = by_name([plan.usual_sampler] if samplers is None else samplers, "sampler")
+    ready = {name: _sampler(name, spec, plan.target) for name, spec in specs.items()}
     free = variables.names(variables.free(plan.target.variables))
-    names, verdicts, warnings = [*free, *plan.target.derived_names], {}, []
+    names, verdicts, warnings = [*free, *plan.target.quantity_names], {}, []
     limits.whole("simulations times quantities", count * len(names), 1, limits.JUDGED_VALUES)
     for name, sampler in ready.items():
-        places: list[Places] = []
-        if scheduler is None:
-            running = setting.places(plan, specs[name], sampler, range(count))
-        else:
-            running = _on_cluster(setting, name, specs[name], scheduler, progress)
         try:
             progress(f"Calibrating {name}", 0, count)
-            for place in running:
-                places.append(place)
-                progress(f"Calibrating {name}", len(places), count)
-            by_design = {key: np.array([place[key] for place in places]) for key in places[0]}
-            verdicts[name] = judge_ranks(by_design, names, tolerance, [calibration.PLAYED])
+            ranks: list[Ranks] = []
+            for simulated in _in_order(setting, plan, name, specs[name], scheduler, progress):
+                ranks.append(simulated)
+                progress(f"Calibrating {name}", len(ranks), count)
+            by_design = {key: np.array([one[key] for one in ranks]) for key in ranks[0]}
+            verdicts[name] = judge_ranks(by_design, names, tolerance, plan.reversed_designs)
         except ClusterError:
             raise
         except OutsideSupport as error:
             verdicts[name] = Calibrated(DIFFERS, str(error))
         except (SamplerError, InputError) as error:  # dropping that simulation would bias the ranks
             reason = without_flags(f"No draws: {error}", (*OF_VALIDATE, "--budget"))
-            verdicts[name] = Calibrated(INCONCLUSIVE, reason, traceback=trace(error))
-        if verdicts[name].verdict == DIFFERS and sampler.kind == "user" and not plan.target.game:
-            warnings.append(
-                f"The data change in every simulation. If {name} does not read them from the model "
-                "that it is handed, that alone makes it differ."
-            )
+            verdicts[name] = Calibrated(INCONCLUSIVE, reason, traceback=traceback_of(error))
+        if verdicts[name].verdict == DIFFERS and sampler.kind == "user" and plan.caution:
+            warnings.append(plan.caution.format(name=name))
     return Calibration(
-        about=about,
+        about=plan.target.about,
         seed=seed,
         warnings=warnings,
         simulations=count,
@@ -197,83 +188,71 @@ class _Setting:
 
     subject: Any
     prior: Any
-    data: Any
+    data: StanData
     simulator: Any
     count: int
     plays: int
     rounds: int
     seed: int
 
-    def plan(self) -> calibration.Designs:
-        rng = stream(self.seed, "truths")
-        if not isinstance(self.subject, Game):
-            return _model_designs(self.subject, self.data, self.simulator, self.count, rng)
-        empty = Posterior(self.subject, None, self.prior)
-        return calibration.GameDesigns(empty, self.count, self.plays, self.rounds, rng)
+    def plan(self) -> Simulator:
+        others = ("prior", "data", "simulator", "plays", "rounds")
+        options = {key: getattr(self, key) for key in others}
+        return as_simulator(self.subject, self.count, stream(self.seed, "truths"), **options)
 
-    def places(
-        self, plan: calibration.Designs, spec: Any, sampler: Sampler, indices: range
-    ) -> Iterator[Places]:
-        for index in indices:
-            child = np.random.SeedSequence(self.seed, spawn_key=(index,))
-            yield dict(plan.simulate(index, spec, sampler, child))
+    def simulate(
+        self, plan: Simulator | None, name: str, spec: SamplerSpec, indices: range
+    ) -> Iterator[tuple[int, Ranks | Exception]]:
+        """Each simulation's index with its ranks, up to the first that fails, with its error.
 
-    def task(self, name: str, spec: Any, first: int) -> tuple[int, list[Places] | Exception]:
-        """Some simulations on a Dask worker, or the first failure among them."""
+        A Dask worker is sent no `plan`, and makes its own.
+        """
         with _COMPILING:
-            plan, indices = self.plan(), range(first, min(first + _TASK, self.count))
-            try:
-                sampler = _resolve(name, spec, plan.target)
-                return first, list(self.places(plan, spec, sampler, indices))
-            except (OutsideSupport, SamplerError, InputError) as error:
-                return first, error
+            plan = plan or self.plan()
+            sampler = _sampler(name, spec, plan.target)
+            for index in indices:
+                seed = np.random.SeedSequence(self.seed, spawn_key=(index,))
+                try:
+                    yield index, dict(plan.simulate(index, spec, sampler, seed))
+                except (OutsideSupport, SamplerError, InputError) as error:
+                    yield index, error
+                    return
 
 
-def _on_cluster(
-    setting: _Setting, name: str, spec: Any, scheduler: str, progress: Progress
-) -> Iterator[Places]:
-    """In their order, so that the first failure is that of one machine."""
-    sent = {key: portable(getattr(setting, key)) for key in ("subject", "prior", "simulator")}
-    work = partial(replace(setting, **sent).task, name, portable(spec))
-    firsts, arrived = range(0, setting.count, _TASK), dict[int, Any]()
-    with closing(on_cluster(work, firsts, scheduler, saying(progress))) as running:
-        for first in firsts:
-            while first not in arrived:
+def _in_order(
+    setting: _Setting,
+    plan: Simulator,
+    name: str,
+    spec: SamplerSpec,
+    scheduler: str | None,
+    progress: Progress,
+) -> Iterator[Ranks]:
+    """The simulations by their index, so that a cluster fails where one machine would."""
+    every = range(setting.count)
+    work = partial(setting.simulate, plan, name, spec)
+    if scheduler is not None:
+        sent = {key: portable(getattr(setting, key)) for key in ("subject", "prior", "simulator")}
+        work = partial(replace(setting, **sent).simulate, None, name, portable(spec))
+    tasks, arrived = [every[first : first + _TASK] for first in every[::_TASK]], dict[int, Any]()
+    with closing(run_tasks(work, tasks, scheduler=scheduler, progress=progress)) as running:
+        for index in every:
+            while index not in arrived:
                 arrived.update([next(running)])
-            if isinstance(some := arrived.pop(first), Exception):
-                raise some
-            yield from some
+            if isinstance(ranks := arrived.pop(index), Exception):
+                raise ranks
+            yield ranks
 
 
-def _model_designs(
-    subject: Any, data: Any, simulator: Any, count: int, rng: np.random.Generator
-) -> calibration.Designs:
-    if is_stan(subject):
-        if simulator is None:
-            raise InputError(
-                "a Stan program cannot simulate its own data: add --simulator file.py:function, "
-                "which takes (data, rng) and returns (parameters, data)"
-            )
-        return calibration.StanDesigns(subject, data, simulator, rng)
-    if is_a_model(subject):
-        return calibration.ModelDesigns(subject, name_of_model(subject), count, rng)
-    if callable(subject) or builds_a_model(str(subject)):
-        return calibration.ModelDesigns(
-            built(subject, name_of(subject)), name_of(subject), count, rng
-        )
-    raise InputError(f"calibrate takes a Game or a model, not a {type(subject).__name__}")
+def _sampler(name: str, spec: SamplerSpec, target: Target) -> Sampler:
+    """As for `validate`, or the NUTS of the library that `spec` names."""
+    library = spec.strip().lower() if isinstance(spec, str) else ""
+    if library not in nuts.LIBRARIES or not isinstance(target, HasNuts):
+        return replace(sampler_for(spec, target, also=nuts.LIBRARIES), name=name)
+    target.engine(library)  # compile now, or say that Stan is missing
+    return Sampler(name, on_target(partial(_thinned_nuts, library)), library)
 
 
-def _resolve(name: str, spec: Any, target: Target) -> Sampler:
-    kind = spec.strip().lower() if isinstance(spec, str) else ""
-    if kind not in ENGINES:
-        return replace(nuts.resolve(spec, target, also=ENGINES), name=name)
-    ENGINES[kind](target)  # compile now, or say that Stan is missing
-    return Sampler(name, partial(_nuts, kind, target), kind)
-
-
-def _nuts(engine: str, target: Target, subject: Any, draws: int, rng: np.random.Generator) -> Draws:
-    settings = Settings(draws=2 * draws, tune=300, chains=1, low_rank=target.kind != "stan")
-    nuts = ENGINES[engine](as_target(subject) if target.game else target)
-    (walk,) = nuts.walks([None], settings, int(rng.integers(2**31)))
-    return Draws(walk.p[::2])
+def _thinned_nuts(library: str, target: HasNuts, draws: int, rng: np.random.Generator) -> Draws:
+    settings = Settings(draws=2 * draws, tune=300, chains=1, low_rank=target.library != "stan")
+    (chain,) = nuts.run(target, settings, rng, library)
+    return Draws(chain.p[::2])

@@ -1,32 +1,32 @@
 """`compare`: which model predicts the observations best?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
+from pmbayes.backends.stan.program import StanData
 from pmbayes.base import limits
 from pmbayes.base.arrays import Floats
-from pmbayes.base.compat import inference_data, quiet
-from pmbayes.base.errors import InputError, listing, unknown
-from pmbayes.base.loading import bundled, by_name, name_of, names_a_file
+from pmbayes.base.compat import inference_data
+from pmbayes.base.errors import InputError, listing
+from pmbayes.base.loading import by_name
 from pmbayes.base.progress import Progress, silent
 from pmbayes.base.records import Hidden
 from pmbayes.checking.loo import fits, observations
 from pmbayes.checking.loo.fits import Fit
 from pmbayes.checking.reference import saved
-from pmbayes.monitoring.posteriors import Posterior
-from pmbayes.monitoring.posteriors.priors import OwnPrior
-from pmbayes.monitoring.pricing.support import Choice
-from pmbayes.results import Result
+from pmbayes.monitoring import comparison
+from pmbayes.monitoring.about import AboutGame
+from pmbayes.monitoring.posteriors import Posterior, PriorSpec
+from pmbayes.results import Report, Result
 from pmbayes.results.about import About
 from pmbayes.results.calls import recorded
 from pmbayes.stats import loo
-from pmbayes.workflows.resolve import as_model, is_a_model
+from pmbayes.workflows import resolve
+from pmbayes.workflows.resolve import ModelLike
 
-_VALUATIONS = ("lognormal", "loglogistic")
-_NAMES = ("multinomial", "multinomial:PRIOR", *_VALUATIONS, "file.py:function")
 # A difference in elpd, under which its standard error is unreliable (Sivula et al. 2020).
 _CLOSE = 4
 
@@ -72,19 +72,6 @@ class Comparison(Result):
         """3 if the ranking cannot be trusted."""
         return 3 if self.best is None else 0
 
-    def frequencies(self) -> tuple[list[str], Floats, dict[str, Floats]]:
-        """The pairs that tell something, how often each was seen, and what each model predicts."""
-        posterior = next(iter(self.fitted.values())).target.subject
-        game, (seen, plays) = posterior.game, fits.observed(posterior)
-        # Of two symbols, the one that the last outcome shows says it all.
-        telling = (game.shows.sum(axis=1)[game.pairs[:, 0]] > 2) | (game.signal[:, -1] > 0)
-        shown = (plays > 0) & telling & ~game.signal.all(axis=1)
-        return (
-            [f"{game.actions[i]}: {game.symbols[y]}" for i, y in game.pairs[shown]],
-            seen[shown] / plays[shown],
-            {name: np.array(fit.predicted)[:, shown] for name, fit in self.fitted.items()},
-        )
-
     @property
     def fits(self) -> dict[str, Any]:
         """Each model's draws as ArviZ data, which `az.loo` and `az.compare` take."""
@@ -95,15 +82,20 @@ class Comparison(Result):
             for name, fit in self.fitted.items()
         }
 
+    def _report(self) -> Report:
+        from pmbayes.workflows.reports import compare
+
+        return compare
+
 
 @recorded
 def compare(
-    posterior: Any,
-    models: Any = None,
+    posterior: Posterior | Sequence[ModelLike] | Mapping[str, ModelLike],
+    models: Sequence[PriorSpec] | Mapping[str, PriorSpec] | None = None,
     *,
     seed: int | None = None,
     progress: Progress = silent,
-    data: Any = None,
+    data: StanData = None,
 ) -> Comparison:
     """Rank models of the same observations by PSIS-LOO (Vehtari, Gelman and Gabry 2017).
 
@@ -119,20 +111,23 @@ def compare(
     data : a dict or a file, for the Stan programs that come without any
     """
     seed = limits.seed(seed)
-    if isinstance(posterior, Posterior):
+    if resolve.is_posterior(posterior):
         posterior.require_one_reading(falling=True)
-        fitted = _of_one_log(posterior, models, seed, progress)
+        fitted = comparison.fit_models(posterior, models, seed, progress)
         counts, warnings = posterior.pair_counts, list(posterior.warnings)
-        about = replace(About.after(posterior), actions=posterior.game.playable.actions)
+        about: About = replace(AboutGame.after(posterior), actions=posterior.game.playable.actions)
+        scored = _scored(fitted, counts)
+        for name, fit in fitted.items():
+            scored[name].update(comparison.choices(fit))  # type: ignore[typeddict-item]
     else:
         specs = _named(posterior if models is None else [posterior, models])
         progress("Compiling the models", 0, 0)
-        targets = {name: as_model(spec, data) for name, spec in specs.items()}
+        targets = {name: resolve.as_model(spec, data) for name, spec in specs.items()}
         count = observations.shared(targets)
         fitted = {name: fits.of_model(targets[name], name, count, seed, progress) for name in specs}
         counts, warnings = np.ones(count), [x for own in targets.values() for x in own.warnings]
         about = About(listing(specs), observations=count)
-    scored = _scored(fitted, counts)
+        scored = _scored(fitted, counts)
     warnings += _cautions(fitted, scored, counts)
     best, reason = _best(fitted, counts)
     return Comparison(
@@ -149,8 +144,7 @@ def compare(
 def _named(models: Any) -> dict[str, Any]:
     """Under their files or names, and with their places where those repeat."""
     if isinstance(models, list | tuple):
-        subjects = [spec[0] if isinstance(spec, tuple) else spec for spec in models]
-        names = [_name(getattr(subject, "stan_file", subject)) for subject in subjects]
+        names = [resolve.own_name(spec) or "model" for spec in models]
         names = [f"{x} {k}" if names.count(x) > 1 else x for k, x in enumerate(names, 1)]
         models = dict(zip(names, models, strict=True))
     if not hasattr(models, "items"):
@@ -159,44 +153,6 @@ def _named(models: Any) -> dict[str, Any]:
         )
     limits.whole("the number of models", len(models), 2, limits.POLICIES)
     return by_name(models, "model")
-
-
-def _name(subject: Any) -> str:
-    if hasattr(subject, "named_vars"):
-        return subject.name or "model"
-    return str(subject) if is_a_model(subject) else name_of(subject)
-
-
-def _of_one_log(posterior: Posterior, models: Any, seed: int, progress: Progress) -> dict[str, Fit]:
-    game = posterior.game
-    if not posterior.pair_counts[~game.signal.all(axis=1)].any():
-        raise InputError("compare needs a log with informative observations")
-    has_positive_edges = game.edges is not None and game.edges[0] > 0
-    rivals = _VALUATIONS if has_positive_edges else ["multinomial:dirichlet:2"]
-    specs = by_name(["multinomial", *rivals] if models is None else models, "model")
-    limits.whole("the number of models", len(specs), 1, limits.POLICIES)
-    ready = {
-        name: Posterior(game, posterior.counts, _prior(spec, name, posterior))
-        for name, spec in specs.items()
-    }
-    for model in ready.values():
-        model.read = posterior.read
-    return {name: fits.of_game(model, name, seed, progress) for name, model in ready.items()}
-
-
-def _prior(spec: Any, name: str, posterior: Posterior) -> Any:
-    """Models of one log differ only in their prior on p."""
-    if callable(spec) or names_a_file(str(spec)):
-        return OwnPrior.of(posterior.game, spec, name)
-    kind, _, rest = str(spec).strip().lower().partition(":")
-    if kind == "multinomial":
-        return str(spec).partition(":")[2] or posterior.prior
-    if kind in ("gaussian", "dirichlet"):
-        return spec
-    if (family := kind.replace("-", "")) in _VALUATIONS and not rest:
-        with quiet():
-            return OwnPrior.of(posterior.game, getattr(bundled("valuations"), family), name)
-    raise unknown("model", str(spec), _NAMES)
 
 
 def _scored(fitted: dict[str, Fit], counts: Floats) -> dict[str, ModelResult]:
@@ -220,11 +176,6 @@ def _scored(fitted: dict[str, Fit], counts: Floats) -> dict[str, ModelResult]:
             method=fit.method,
             problems=fit.problems,
         )
-        if fit.target.game is not None:
-            game = fit.target.subject.game
-            if (best := Choice.of(fit.target.subject, mean[None]).best) is not None:
-                scored[name]["best_action"] = game.actions[best]
-            scored[name]["prob_best"] = game.playable.prob_best(fit.p).tolist()
     return scored
 
 
@@ -272,7 +223,7 @@ def _cautions(
     best, *rest = sorted(scored, key=lambda name: scored[name]["rank"])
     close = [x for x in rest if -scored[x]["elpd_diff"] < max(_CLOSE, 2 * scored[x]["diff_se"])]
     if close:
-        evidence = "The log does" if fitted[best].target.game else "The data do"
+        evidence = "The log does" if fitted[best].target.about.actions else "The data do"
         yield (
             f"{evidence} not separate {best} from {', '.join(close)}: the difference in elpd is "
             f"under {_CLOSE}, or within two standard errors."

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -17,11 +16,12 @@ from pmbayes.checking.diagnosis.approximate import Importance
 from pmbayes.checking.diagnosis.chains import NotChecked
 from pmbayes.checking.draws_target import DrawsTarget
 from pmbayes.checking.labels import Order
+from pmbayes.checking.reading import matched
 from pmbayes.checking.reference import health
 from pmbayes.checking.reference.health import Problem
 from pmbayes.io import draws as readers
-from pmbayes.io.draws.trace import Given
-from pmbayes.results import Result
+from pmbayes.io.draws.trace import Trace
+from pmbayes.results import Report, Result
 from pmbayes.results.about import About
 from pmbayes.results.calls import recorded
 from pmbayes.stats import mixing
@@ -90,10 +90,15 @@ class Diagnosis(Result):
         still = {place[name] for name in self.constant}
         return [k for k in order if k not in still and np.isfinite(self.statistics.mean[k])]
 
+    def _report(self) -> Report:
+        from pmbayes.workflows.reports import diagnose
+
+        return diagnose
+
 
 @recorded
 def diagnose(
-    draws: Any,
+    draws: readers.Source,
     *,
     var: str | Sequence[str] = (),
     sort: str | Sequence[str] = (),
@@ -110,50 +115,50 @@ def diagnose(
     sorted_by = listed(sort, split=True)
     selected = [*listed(var), *sorted_by] if var else []
     progress("Reading the draws", 0, 0)
-    stored = readers.read(
+    read = readers.read(
         draws, names=selected, wanted=lambda name: not selected or name in selected, rename=rename
     )
-    target = DrawsTarget(replace(stored, log_weights=None, approximation=""), selected)
-    given = Given.read(stored, target, np.random.default_rng(0))  # it only resamples by weights
-    notes, names = list(stored.notes), variables.names(given.variables)
+    target = DrawsTarget(replace(read, stats={}, approximation=""), selected)
+    trace = matched(target, read, np.random.default_rng(0))  # it only resamples by weights
+    notes, names = list(read.notes), variables.names(trace.variables)
     if sorted_by:
-        p, shares = Order.of(sorted_by, target.variables).with_shares(given.variables, given.p)
-        given = replace(given, p=p)
+        p, shares = Order.of(sorted_by, target.variables).with_shares(trace.variables, trace.draws)
+        trace = replace(trace, draws=p)
         notes += [
             f"{name} is taken as the first component's weight: it becomes 1 − {name} in the draws "
             "whose components changed places."
             for name in shares
         ]
-    p, steps = given.p, dict(given.steps)
+    p, steps = trace.draws, dict(trace.stats)
     if joined(p).shape[1] < _LEAST_LENGTH:
-        raise InputError(f"{stored.name}: chains of {p.shape[1]} draws are too short to diagnose")
+        raise InputError(f"{read.name}: chains of {p.shape[1]} draws are too short to diagnose")
     progress("Working out R-hat and ESS", 0, 0)
     statistics = ChainStatistics.of(p, least_chains=2)
-    if given.importance_ess is not None:
-        most = min(distinct_draws(p), given.importance_ess)
+    if trace.importance_ess is not None:
+        most = min(distinct_draws(p), trace.importance_ess)
         statistics = statistics.at_most(most, p[..., 0].size)
     constant = np.isfinite(statistics.mean) & np.isnan(statistics.ess_bulk)
     problems = [
-        *approximate.unchecked(given),
-        *chains.problems(given, p, statistics, names, sorted_by),
-        *chains.frozen(given, constant, names),
+        *approximate.unchecked(trace),
+        *chains.problems(trace, p, statistics, names, sorted_by),
+        *chains.frozen(trace, constant, names),
     ]
-    if given.approximation:
+    if trace.approximation:
         unknown = np.full(len(names), np.nan)
         statistics = ChainStatistics(statistics.mean, statistics.sd, *[unknown] * 4)
     if (cut_short := chains.at_max_depth(steps)) is not None:
         steps["at_max_depth"] = cut_short
-    runs, still = approximate.importance(given), [names[k] for k in np.flatnonzero(constant)]
+    runs, still = approximate.importance(trace), [names[k] for k in np.flatnonzero(constant)]
     return Diagnosis(
-        about=About(stored.name),
-        warnings=[*notes, *_cautions(given, statistics, problems, still)],
+        about=About(read.name),
+        warnings=[*notes, *_cautions(trace, statistics, problems, still)],
         healthy=not problems,
         problems=problems,
-        not_checked=list(chains.not_checked(given, names)),
+        not_checked=list(chains.not_checked(trace, names)),
         constant=still,
-        approximation=given.approximation or None,
+        approximation=trace.approximation or None,
         pareto_k=max((x.pareto_k for x in runs if not np.isnan(x.pareto_k)), default=None),
-        importance_ess=min((x.ess for x in runs), default=given.importance_ess),
+        importance_ess=min((x.ess for x in runs), default=trace.importance_ess),
         chains=len(p),
         draws=p.shape[1],
         divergences=int(steps["diverging"].sum()) if "diverging" in steps else None,
@@ -168,7 +173,7 @@ def diagnose(
 
 
 def _cautions(
-    given: Given, statistics: ChainStatistics, problems: list[Problem], constant: list[str]
+    trace: Trace, statistics: ChainStatistics, problems: list[Problem], constant: list[str]
 ) -> list[str]:
     cautions = []
     if constant:
@@ -176,9 +181,9 @@ def _cautions(
             f"The draws never move in {listing(constant)}. That is right for a constant of the "
             "model or a rare event, and wrong for any other parameter."
         )
-    if given.importance_ess is not None:
-        cautions.append(f"The draws were resampled by weights (ESS {given.importance_ess:,.0f}).")
-    elif len(given.p) == 1 and not given.approximation:
+    if trace.importance_ess is not None:
+        cautions.append(f"The draws were resampled by weights (ESS {trace.importance_ess:,.0f}).")
+    elif len(trace.draws) == 1 and not trace.approximation:
         cautions.append("One chain cannot show whether others would agree with it. Run four.")
     least = np.minimum(statistics.ess_bulk, statistics.ess_tail)
     over = ((statistics.rhat > health.RHAT) | (least < chains.ESS)).sum()

@@ -1,18 +1,18 @@
 """`equivalent`: do two models define the same posterior?"""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from pmbayes.backends.stan.program import StanData
 from pmbayes.base import limits, variables
 from pmbayes.base.advice import OF_VALIDATE, without_flags
 from pmbayes.base.errors import InputError, SamplerError, listing
-from pmbayes.base.names import renames
-from pmbayes.base.progress import Progress, saying, silent
+from pmbayes.base.names import Renames, renames
+from pmbayes.base.progress import Progress, announcer, silent
 from pmbayes.base.records import Hidden
 from pmbayes.base.seeds import stream
 from pmbayes.base.variables import Variable
@@ -24,19 +24,20 @@ from pmbayes.checking.equivalence.hints import hint
 from pmbayes.checking.equivalence.pairing import Side
 from pmbayes.checking.equivalence.points import ALL
 from pmbayes.checking.reference.obtain import obtain
+from pmbayes.checking.selection import Selection
 from pmbayes.checking.target import Model
-from pmbayes.results import Result
+from pmbayes.results import Report, Result
 from pmbayes.results.about import About
 from pmbayes.results.calls import recorded
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH, exit_status
-from pmbayes.workflows.resolve import as_model
-from pmbayes.workflows.validate import Validation, validate
+from pmbayes.workflows.resolve import ModelLike, as_model
+from pmbayes.workflows.validate import validate
+from pmbayes.workflows.validation import Validation
 
 DENSITIES, REFERENCES = "log densities", "references"
 _SHORT = Settings(draws=100, tune=100, target_accept=0.8, chains=1, low_rank=False)
 _SMALL = 0.01  # a range of the difference over the posterior, such as an ODE solver leaves
 _SOLVER = "If a model solves an ODE or an equation numerically, raise --tolerance."
-_OWN_JACOBIAN = re.compile(r"\bjacobian\s*\+=")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -74,14 +75,19 @@ class Equivalence(Result):
         """1 if they differ, 3 if there is no answer."""
         return exit_status([(self.verdict, False)])
 
+    def _report(self) -> Report:
+        from pmbayes.workflows.reports import equivalent
+
+        return equivalent
+
 
 @recorded
 def equivalent(
-    a: Any,
-    b: Any,
+    a: ModelLike,
+    b: ModelLike,
     *,
-    data: Any = None,
-    rename: Any = None,
+    data: StanData = None,
+    rename: Renames = None,
     tolerance: float = 1e-6,
     seed: int | None = None,
     progress: Progress = silent,
@@ -105,10 +111,10 @@ def equivalent(
     seed, given = limits.seed(seed), renames(rename)
     progress("Compiling the models", 0, 0)
     first, second = as_model(a, data), as_model(b, data)
-    if first.about.game == second.about.game:
+    if first.name == second.name:
         first.about, second.about = (About(f"the {x} model") for x in ("first", "second"))
     paired = pairing.checked_renames(given, first, second)
-    names = [first.about.game, second.about.game]
+    names = [first.name, second.name]
     common = pairing.sides(first, second, paired)
     if misshapen := _misshapen(first, second, paired):
         reason = f"The shapes differ: {listing(misshapen.values(), separator='; ')}."
@@ -129,7 +135,7 @@ def _misshapen(first: Model, second: Model, paired: Mapping[str, str]) -> dict[s
     ours, theirs = variables.free(first.variables), variables.free(second.variables)
     shapes = {paired.get(x.name, x.name): pairing.extent(x) for x in theirs}
     return {
-        x.name: f"{x.name} is {shape} in {first.about.game}, and {other} in {second.about.game}"
+        x.name: f"{x.name} is {shape} in {first.name}, and {other} in {second.name}"
         for x in ours
         if (other := shapes.get(x.name, shape := pairing.extent(x))) != shape
         and (len(other) == len(shape) or not other or not shape)
@@ -139,19 +145,17 @@ def _misshapen(first: Model, second: Model, paired: Mapping[str, str]) -> dict[s
 def _why_not_densities(first: Model, second: Model, *, has_same_variables: bool) -> str:
     if not has_same_variables:
         return "The free variables differ"
-    discrete = []
-    for side in (first, second):
-        if side.kind == "stan" and _OWN_JACOBIAN.search(side.stan().source):
-            return f"Stan leaves the jacobian statements of {side.about.game} out of its density"
-        discrete.append(len(side.subject.discrete_value_vars) if side.kind == "pymc" else 0)
-    return "Only one model's variables are discrete" if min(discrete) == 0 < max(discrete) else ""
+    if first.has_discrete_variables != second.has_discrete_variables:
+        return "Only one model's variables are discrete"
+    return first.density_omits() or second.density_omits()
 
 
 def _by_densities(
     held: list[Variable], sides: tuple[Side, Side], tolerance: float, seed: int, progress: Progress
 ) -> dict[str, Any]:
     progress("Finding the posterior", 0, 0)
-    stan_first = sorted(sides, key=lambda side: side.target.kind != "stan")  # it is compiled now
+    # A Stan program is compiled by now, and a PyMC model is not.
+    stan_first = sorted(sides, key=lambda side: side.target.library != "stan")
     try:
         (near,) = stan_first[0].run(_SHORT, stream(seed, "near"))
     except SamplerError:
@@ -185,7 +189,7 @@ def _by_densities(
 def _faults(
     difference: Difference, sides: tuple[Side, Side], span: float, rng: np.random.Generator
 ) -> dict[str, Any]:
-    held, models = difference.space.variables, [side.target.about.game for side in sides]
+    held, models = difference.space.variables, [side.target.name for side in sides]
     scalars = variables.names(held)
     named = {k: held[k].name for k in difference.changes | difference.edges if k != ALL}
     hints = {
@@ -242,13 +246,13 @@ def _by_references(
         x for x, at in variables.split(second.variables, used) if x.free and not at.all()
     ]
     apart = (
-        f"only {first.about.game} has {listing(x.name for x in only_ours)}, and only "
-        f"{second.about.game} has {listing(x.name for x in only_theirs)}"
+        f"only {first.name} has {listing(x.name for x in only_ours)}, and only "
+        f"{second.name} has {listing(x.name for x in only_theirs)}"
     )
     if not shared:
         raise InputError(f"the models share no variable: {apart}. Pair them with --rename A=B")
-    say, name = saying(progress), second.about.game
-    theirs = obtain(second, None, stream(seed, "second"), say)
+    announce, name = announcer(progress), second.name
+    theirs = obtain(second, None, stream(seed, "second"), announce)
     answer: dict[str, Any] = {"method": REFERENCES, "verdict": INCONCLUSIVE}
     lead = f"{why}, so references were compared in {listing(shared)}: a statistical verdict."
     if not theirs.healthy:
@@ -256,7 +260,7 @@ def _by_references(
         return answer | {
             "reason": f"{lead} The reference of {name} is unhealthy: {problems}. {theirs.remedy}"
         }
-    reference = obtain(first, None, stream(seed, "first"), say, list(shared))
+    reference = obtain(first, None, stream(seed, "first"), announce, Selection(list(shared)))
     if theirs.search and math.isfinite(theirs.search.worth) and reference.search:
         # Both weigh their modes, and the judge allows for the errors of one.
         errors = tuple(math.hypot(x, max(theirs.search.errors)) for x in reference.search.errors)

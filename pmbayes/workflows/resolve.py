@@ -1,110 +1,174 @@
-"""From whatever a user passes as a posterior to its target. No other code tells the kinds apart."""
+"""From whatever a user passes to a target. No other code tells the kinds of posterior apart.
 
+The paper's package is imported only for its own objects and names, so judging draws never loads it.
+"""
+
+import inspect
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
 
-from pmbayes.backends.functions.density import Density
+from pmbayes.backends.functions.density import UNNAMED, Density
 from pmbayes.backends.functions.target import DensityTarget
 from pmbayes.backends.names import builds_a_model, is_stan_folder, names_a_model
+from pmbayes.backends.pymc import fits as pymc_fits
 from pmbayes.backends.pymc.program import built
+from pmbayes.backends.pymc.simulator import ModelSimulator
 from pmbayes.backends.pymc.target import ModelTarget
+from pmbayes.backends.stan import fits as stan_fits
+from pmbayes.backends.stan.program import StanData
+from pmbayes.backends.stan.simulator import StanSimulator
 from pmbayes.backends.stan.target import StanTarget
-from pmbayes.base import variables
+from pmbayes.base.arrays import Floats
 from pmbayes.base.compat import include_paths
-from pmbayes.base.errors import InputError, listing
-from pmbayes.base.loading import name_of
+from pmbayes.base.errors import InputError, unknown
+from pmbayes.base.inputs import PathLike
+from pmbayes.base.loading import name_of, names_a_file, user_function
 from pmbayes.base.names import Renames
+from pmbayes.checking.calibration import Simulator
 from pmbayes.checking.density import FlatDensity
 from pmbayes.checking.draws_target import DrawsTarget
-from pmbayes.checking.labels import Order
-from pmbayes.checking.target import Model, OutsideSupport, Target
+from pmbayes.checking.nuts import LIBRARIES
+from pmbayes.checking.reference import own
+from pmbayes.checking.reference.obtain import ReferenceSpec
+from pmbayes.checking.sampler import EXACT, Sampler, SamplerSpec, users_function
+from pmbayes.checking.sampling import NUTS, being_sampled
+from pmbayes.checking.selection import Selection
+from pmbayes.checking.target import HasDensity, Model, Target
 from pmbayes.io import draws, suffixes
-from pmbayes.monitoring.games import AnyGame
-from pmbayes.monitoring.posteriors import LinearPosterior, Posterior
-from pmbayes.monitoring.targets import GameTarget, LinearTarget
 from pmbayes.results.about import About
 
-_SERVED: dict[int, Target] = {}  # those whose samplers are running, by the id of their subject
+if TYPE_CHECKING:
+    import pymc as pm
+    from cmdstanpy import CmdStanModel
 
+    from pmbayes.monitoring.games import Game
+    from pmbayes.monitoring.posteriors import AnyPosterior, Posterior, PriorSpec
 
-def name_of_model(model: Any) -> str:
-    """Of a `pm.Model`. A bundled one carries its problem's."""
-    return model.name or getattr(model, "pmbayes_name", "the PyMC model")
-
-
-def is_stan(subject: Any) -> bool:
-    """Whether it is a Stan program's path, or a `CmdStanModel`."""
-    path = getattr(subject, "stan_file", subject)
-    return isinstance(path, str | os.PathLike) and os.fspath(path).lower().endswith(".stan")
-
-
-def is_a_model(subject: Any) -> bool:
-    """Whether it is a PyMC model or a Stan program."""
-    return is_stan(subject) or isinstance(getattr(subject, "named_vars", None), dict)
+# A PyMC model or a function that builds one; a Stan program, alone or with its data; or a name.
+ModelLike: TypeAlias = (
+    "pm.Model | Callable[..., pm.Model] | CmdStanModel | PathLike | tuple[PathLike, StanData]"
+)
+# Also a game with or without its log, a game's posterior, a `Density`, or a back end's own target.
+PosteriorLike: TypeAlias = (
+    "ModelLike | Game | tuple[Game | str, PathLike] | AnyPosterior | Density | Target"
+)
 
 
 def as_target(
-    subject: Any, data: Any = None, selected: Sequence[str] = (), rename: Renames = None
+    subject: "PosteriorLike | draws.Source",
+    data: StanData = None,
+    selected: Sequence[str] = (),
+    rename: Renames = None,
 ) -> Target:
-    """A game's posterior, a PyMC model or its function, a Stan program with `data`, or draws.
-
-    A model holds the `selected` variables however large.
-    """
-    if Target in type(subject).__mro__:
+    """The target for a posterior or for draws. A model keeps `selected` variables of any size."""
+    if isinstance(subject, Target):
         return subject
-    includes = include_paths(subject)
-    subject = getattr(subject, "stan_file", subject)  # a CmdStanModel
-    text = os.fspath(subject) if isinstance(subject, str | os.PathLike) else ""
+    subject, data = with_log(*with_data(subject, data))
+    text = _text(subject)
     no_data = {*suffixes.BINARY, ".csv", ".csv.gz"} - {".rdata"}  # R dumps have that suffix too
     suffixes.refuse_draws(data, "Stan data in JSON", tuple(no_data))
-    if text.lower().endswith(".stan"):
-        return StanTarget(Path(text), data, selected, includes)
+    if is_stan(subject):
+        return StanTarget(Path(_stan_file(subject)), data, selected, include_paths(subject))
     if is_stan_folder(text) and not builds_a_model(text):
-        return _of_folder(Path(text), data, selected)
+        return _of_stan_folder(Path(text), data, selected)
     if data is not None:
         raise InputError("only a Stan program takes a file of data")
     if isinstance(subject, Density):
         return DensityTarget(subject)
-    if isinstance(subject, Posterior | LinearPosterior):
-        return GameTarget(subject) if isinstance(subject, Posterior) else LinearTarget(subject)
-    if is_a_model(subject):
-        return ModelTarget(subject, name_of_model(subject), selected)
+    if _is_the_papers(subject):
+        return _of_game(subject)
+    if _is_pymc(subject):
+        return ModelTarget(subject, _name_of_pymc(subject), selected)
     if callable(subject) or builds_a_model(text):
         made = built(subject, name := name_of(subject), also=Density)
         return as_target(made) if isinstance(made, Density) else ModelTarget(made, name, selected)
-    if isinstance(subject, AnyGame | None) or (text and not draws.is_file(text)):
-        what = f'"{text}"' if text else f"a {type(subject).__name__}"
-        raise InputError(f"expected a Posterior, a PyMC model, a Stan program or draws, not {what}")
+    if subject is None:
+        raise InputError("expected a Posterior, a PyMC model, a Stan program or draws, not None")
     return DrawsTarget(subject, selected, rename)
 
 
-def _of_folder(folder: Path, data: Any, selected: Sequence[str]) -> Target:
-    """As posteriordb lays one out: model.stan, with any data.json and published draws."""
-    if data is not None:
-        raise InputError(f"{folder} holds its own data; to use other data, pass its model.stan")
-    data = next(folder.glob("data.json"), None)
-    target = StanTarget(folder / "model.stan", data, selected, [])
-    target.about = About(folder.resolve().name)
-    target.published = min(folder.glob("draws.json*"), default=None)
+def as_model(spec: ModelLike, data: StanData = None) -> Model:
+    """A PyMC model or a Stan program. One that comes without data of its own takes `data`."""
+    if isinstance(spec, Model):
+        return spec
+    subject, own_data = with_data(spec)
+    if not (_is_a_model(subject) or callable(subject) or names_a_model(text := _text(subject))):
+        what = f'"{text}"' if text else f"a {type(subject).__name__}"
+        hint = "; judge compares draws" if draws.is_file(text) else ""
+        raise InputError(f"expected a PyMC model or a Stan program, not {what}{hint}")
+    target = as_target(subject, data if own_data is None and is_stan(subject) else own_data)
+    if not isinstance(target, Model):
+        raise InputError(f"{name_of(subject)} must return a pm.Model here, not a Density")
     return target
 
 
-@contextmanager
-def serving(target: Target) -> Iterator[None]:
-    """Meanwhile, `density` of its subject uses what the target has compiled."""
-    _SERVED[id(target.subject)] = target
-    try:
-        yield
-    finally:
-        _SERVED.pop(id(target.subject), None)
+def as_reference(spec: Any, target: Target, selection: Selection) -> ReferenceSpec:
+    """The `reference` of `validate`, with a function as a sampler and a model as a target."""
+    if hasattr(spec, "rvs"):
+        spec = _sampler_of(spec)
+    text, (model, data) = _text(spec), with_data(spec)
+    function = user_function(text) if names_a_file(text) else spec
+    if callable(function) and not _is_a_model(model) and _takes_three_arguments(function):
+        return Sampler(name_of(spec), function)
+    if _is_a_model(model) or callable(function):
+        if data is None and is_stan(model) and isinstance(target, StanTarget):
+            data = target.subject.data
+        return as_target(model, data, own.variables_needed(target, selection))
+    builtin = [*LIBRARIES, EXACT]
+    if text and not (text.lower() in builtin or draws.is_file(text) or Path(text).exists()):
+        raise unknown("reference", text, [*builtin, "FILE", "file.py:function"])
+    return spec
 
 
-def density(subject: Any, data: Any = None) -> FlatDensity:
+def as_simulator(
+    subject: "ModelLike | Game",
+    count: int,
+    rng: np.random.Generator,
+    *,
+    prior: "PriorSpec",
+    data: StanData,
+    simulator: str | Callable[..., object] | None,
+    plays: int,
+    rounds: int,
+) -> Simulator:
+    """What makes `count` simulations for `calibrate`, whose arguments these are."""
+    if isinstance(subject, str) and not names_a_model(subject):
+        from pmbayes.monitoring.problems import find_game
+
+        subject = find_game(subject)
+    if not is_stan(subject) and (data is not None or simulator is not None):
+        raise InputError("only a Stan program takes data and a simulator; others draw their own")
+    if _is_the_papers(subject):
+        from pmbayes.monitoring.games import Game
+        from pmbayes.monitoring.posteriors import Posterior
+        from pmbayes.monitoring.simulator import GameSimulator
+
+        if isinstance(subject, Game):
+            return GameSimulator(Posterior(subject, None, prior), count, plays, rounds, rng)
+    if prior is not None:
+        raise InputError("a model has its own prior")
+    if is_stan(subject):
+        if simulator is None:
+            raise InputError(
+                "a Stan program cannot simulate its own data: add --simulator file.py:function, "
+                "which takes (data, rng) and returns (parameters, data)"
+            )
+        path, includes = Path(_stan_file(subject)), include_paths(subject)
+        return StanSimulator(
+            lambda drawn: StanTarget(path, drawn, (), includes), data, simulator, rng
+        )
+    if _is_pymc(subject):
+        return ModelSimulator(subject, _name_of_pymc(subject), count, rng)
+    if callable(subject) or builds_a_model(str(subject)):
+        return ModelSimulator(built(subject, name_of(subject)), name_of(subject), count, rng)
+    raise InputError(f"calibrate takes a Game or a model, not a {type(subject).__name__}")
+
+
+def density(subject: PosteriorLike, data: StanData = None) -> FlatDensity:
     """The flat, unconstrained view of a posterior, so that one sampler runs on every kind.
 
     It has `dim`, `logp(x)`, `logp_and_grad(x)`, `initial(rng)`, `constrain(x)` and
@@ -119,44 +183,150 @@ def density(subject: Any, data: Any = None) -> FlatDensity:
     """
     if isinstance(subject, FlatDensity):
         return subject
-    return (_SERVED.get(id(subject)) or as_target(subject, data)).density()
+    return with_density(being_sampled(subject) or as_target(subject, data)).density()
 
 
-def order_for(target: Target, names: Sequence[str]) -> Order:
-    """The order that `--sort` asks for, if the model's density stays the same under it."""
-    orders = [Order.of(names, target.variables, square=square) for square in (True, False)]
-    if target.stored is not None:
-        return orders[0]
-    point, free = target.example(), variables.free_columns(target.variables)
-    same = np.arange(len(orders[0].ranks(target.variables, point)))
-    exchanges = np.array([same, np.roll(same, 1), [1, 0, *same[2:]]])  # these generate all others
-    for order in orders:
-        points = order.apply(target.variables, np.tile(point, (3, 1)), exchanges)
-        with suppress(OutsideSupport):
-            derived = target.derived(points[None, :, free])
-            if not derived or np.allclose(derived[-1].values, derived[-1].values[0, 0], 1e-9, 1e-6):
-                return order
-    raise InputError(
-        f"--sort: the model's density changes when the components of {listing(names)} are "
-        "exchanged. Name every variable that has a value for each component; if their priors "
-        "differ, the labels have a meaning"
-    )
-
-
-def as_model(spec: Any, data: Any = None) -> Model:
-    """A PyMC model or its function, a Stan program, or a pair of one and its data.
-
-    A Stan program that comes without data takes `data`.
-    """
-    if Model in type(spec).__mro__:
-        return spec
-    subject, own = spec if isinstance(spec, tuple) and len(spec) == 2 else (spec, None)
-    text = os.fspath(subject) if isinstance(subject, str | os.PathLike) else ""
-    if not (is_a_model(subject) or callable(subject) or names_a_model(text)):
-        what = f'"{text}"' if text else f"a {type(subject).__name__}"
-        hint = "; judge compares draws" if draws.is_file(text) else ""
-        raise InputError(f"expected a PyMC model or a Stan program, not {what}{hint}")
-    target = as_target(subject, data if own is None and is_stan(subject) else own)
-    if not isinstance(target, ModelTarget | StanTarget):
-        raise InputError(f"{name_of(subject)} must return a pm.Model here, not a Density")
+def with_density(target: Target) -> HasDensity:
+    """The same target, unless it has no density."""
+    if not isinstance(target, HasDensity):
+        raise InputError(f"{target.name} has no density: it is known only by its draws")
     return target
+
+
+def with_data(spec: Any, data: Any = None) -> tuple[Any, Any]:
+    """The two parts of a pair such as (Stan file, data) or (game, log); else `spec` and `data`."""
+    is_pair = isinstance(spec, tuple) and len(spec) == 2
+    if is_pair and (_is_a_model(spec[0]) or callable(spec[0]) or _is_a_game(spec[0])):
+        return spec[0], spec[1]
+    return spec, data
+
+
+def with_log(subject: Any, log: Any, prior: "PriorSpec" = None) -> tuple[Any, Any]:
+    """A game or its name as its posterior, with no data left over. All else stays as it is."""
+    if not _is_a_game(subject):
+        return subject, log
+    from pmbayes.monitoring.posteriors import Posterior
+    from pmbayes.monitoring.problems import find_posterior
+
+    if text := _text(subject):
+        return find_posterior(text, log, prior), None
+    empty = Posterior(subject, None, prior)
+    return empty if log is None else Posterior.from_log(subject, log, empty.prior), None
+
+
+def is_posterior(subject: object) -> "TypeGuard[Posterior]":
+    """Whether it is the posterior of a finite game."""
+    if not _is_the_papers(subject):
+        return False
+    from pmbayes.monitoring.posteriors import Posterior
+
+    return isinstance(subject, Posterior)
+
+
+def is_stan(subject: object) -> bool:
+    """Whether it is a Stan program's path, or a `CmdStanModel`."""
+    return _stan_file(subject).lower().endswith(".stan")
+
+
+def own_name(spec: object) -> str:
+    """The name that a posterior goes by before it is built; empty if it has none."""
+    subject, _ = with_data(spec)
+    if isinstance(subject, Density):
+        return "" if subject.name == UNNAMED else subject.name
+    if _is_pymc(subject):
+        return subject.name
+    return _stan_file(subject) or (name_of(subject) if callable(subject) else "")
+
+
+def check_sampler(spec: SamplerSpec, problems: Sequence[object]) -> None:
+    """Refuse what is a sampler for no posterior at all, before a suite starts on its `problems`."""
+    from pmbayes.monitoring.samplers import registry
+
+    if users_function(spec):
+        return
+    names = [*registry.NAMES, NUTS, *pymc_fits.SAMPLERS, *stan_fits.SAMPLERS]
+    names += [name for one in problems if isinstance(one, Target) for name in one.sampler_names]
+    if (kind := str(spec).strip().lower()).startswith("tspm:"):
+        registry.threshold_of(kind)
+    elif kind not in names:
+        raise unknown("sampler", str(spec), [*dict.fromkeys(names), "file.py:function"])
+
+
+def _text(subject: object) -> str:
+    return os.fspath(subject) if isinstance(subject, str | os.PathLike) else ""
+
+
+def _stan_file(subject: object) -> str:
+    return _text(getattr(subject, "stan_file", subject))
+
+
+def _is_pymc(subject: object) -> "TypeGuard[pm.Model]":
+    return isinstance(getattr(subject, "named_vars", None), Mapping)
+
+
+def _is_a_model(subject: object) -> bool:
+    return is_stan(subject) or _is_pymc(subject)
+
+
+def _is_the_papers(subject: object) -> bool:
+    """Whether it is a game or a posterior, told without importing their classes."""
+    return any(one.__module__.startswith("pmbayes.monitoring.") for one in type(subject).__mro__)
+
+
+def _is_a_game(subject: object) -> bool:
+    """Whether it is a finite game, or a text that can only be meant as one."""
+    if text := _text(subject):
+        return not (names_a_model(text) or draws.is_file(text))
+    return _is_the_papers(subject) and hasattr(subject, "feedback")
+
+
+def _of_game(subject: object) -> Target:
+    from pmbayes.monitoring.posteriors import AnyPosterior, Posterior
+    from pmbayes.monitoring.targets import target_of
+
+    if not isinstance(subject, AnyPosterior):
+        kind = type(subject).__name__
+        raise InputError(
+            f"expected a Posterior, a PyMC model, a Stan program or draws, not a {kind}"
+        )
+    if isinstance(subject, Posterior):
+        subject.require_one_reading()
+    return target_of(subject)
+
+
+def _of_stan_folder(folder: Path, data: StanData, selected: Sequence[str]) -> Target:
+    """As posteriordb lays one out: model.stan, with any data.json and published draws."""
+    if data is not None:
+        raise InputError(f"{folder} holds its own data; to use other data, pass its model.stan")
+    target = StanTarget(folder / "model.stan", next(folder.glob("data.json"), None), selected, [])
+    target.about = About(folder.resolve().name)
+    target.default_reference = min(folder.glob("draws.json*"), default=None)
+    return target
+
+
+def _name_of_pymc(model: "pm.Model") -> str:
+    """A bundled model carries its problem's name."""
+    return model.name or getattr(model, "pmbayes_name", "the PyMC model")
+
+
+def _takes_three_arguments(function: Callable[..., object]) -> bool:
+    """A sampler takes `(model, draws, rng)`, where a function that builds a model takes none."""
+    try:
+        inspect.signature(function).bind(None, None, None)
+    except TypeError:
+        return False
+    return True
+
+
+def _sampler_of(distribution: Any) -> Callable[[Any, int, np.random.Generator], Floats]:
+    """A frozen SciPy distribution of the free variables, in the model's order, as a sampler."""
+
+    def sample(subject: Any, count: int, rng: np.random.Generator) -> Floats:
+        if hasattr(distribution, "dist"):  # of one variable, but its parameters may be arrays
+            shape = (count, *np.shape(distribution.median()))
+            return distribution.rvs(size=shape, random_state=rng).reshape(count, -1)
+        return np.reshape(distribution.rvs(size=count, random_state=rng), (count, -1))
+
+    sample.__name__ = f"SciPy's {name_of(getattr(distribution, 'dist', distribution))}"
+    sample.__name__ = sample.__name__.removesuffix("_gen").removesuffix("_frozen")
+    return sample

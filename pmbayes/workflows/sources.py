@@ -15,6 +15,7 @@ from pmbayes.checking import matching
 from pmbayes.checking.draws_target import DrawsTarget
 from pmbayes.checking.target import Target
 from pmbayes.io import draws as readers
+from pmbayes.io.draws import Source
 from pmbayes.io.draws.arrays import is_nested
 from pmbayes.io.draws.request import Unsettled, role
 
@@ -36,19 +37,19 @@ def reference_target(
 def _variables_of(source: object, names: Sequence[str], rename: Renames) -> tuple[Variable, ...]:
     """Those of `names` that `source` holds, if it can be read with no help."""
     try:
-        stored = readers.read(source, wanted=names.__contains__, rename=rename, strict=False)
+        trace = readers.read(source, wanted=names.__contains__, rename=rename, strict=False)
     except InputError:
         return ()
-    found = matching.variables_in(stored) if stored.columns else ()
+    found = matching.variables_in(trace) if trace.columns else ()
     return tuple(one for one in found if one.name in names)
 
 
-def named_sources(sources: Any, target: Target) -> dict[str, Any]:
+def named_sources(sources: Source, target: Target, rename: Mapping[str, str]) -> dict[str, Source]:
     """Each sampler's draws. A dict of arrays under the variables' own names is one sampler's."""
     if sources is None:
         return {}
     labelled = is_nested(sources) or any(hasattr(sources, key) for key in ("posterior", "dims"))
-    if isinstance(sources, Mapping) and not labelled and _names_samplers(sources, target):
+    if isinstance(sources, Mapping) and not labelled and _names_samplers(sources, target, rename):
         return by_name(sources, "sampler")
     listed = sources if isinstance(sources, list | tuple) else [sources]
     unnamed = ["draws"] if len(listed) == 1 else [f"draws {k + 1}" for k in range(len(listed))]
@@ -59,21 +60,20 @@ def named_sources(sources: Any, target: Target) -> dict[str, Any]:
     return dict(zip(by_name(names, "sampler"), listed, strict=True))
 
 
-def _names_samplers(sources: Mapping[Any, Any], target: Target) -> bool:
+def _names_samplers(sources: Mapping[Any, Any], target: Target, rename: Mapping[str, str]) -> bool:
     arrays = {str(key): source for key, source in sources.items() if _is_array(source)}
     roots = {key.partition("[")[0].partition(".")[0] for key in arrays} | set(arrays)
-    if roots & {name.partition("[")[0] for name in target.rename}:
+    if roots & {name.partition("[")[0] for name in rename}:
         return False
-    # For a game, a lone key is a sampler's name even if it is "p": released programs rely on that.
-    if target.game is not None and (len(sources) == 1 or not any(map(role, arrays))):
-        return not all(getattr(source, "ndim", 0) == 1 for source in sources.values())
     if roots & {variable.name for variable in target.variables}:
         return False
+    if target.column_aliases and not any(map(role, arrays)):  # columns may go by other names
+        return not all(getattr(source, "ndim", 0) == 1 for source in sources.values())
     width = variables.width(target.variables)
     return not any(
         isinstance(source, np.ndarray)
         and (source.ndim == 1 or source.shape[-1] > width)
-        and not target.game
+        and not target.column_aliases
         for source in arrays.values()
     )
 

@@ -1,167 +1,47 @@
 """`validate` and `judge`: do these samplers, or these draws, come from this posterior?"""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from pmbayes.backends.stan.program import StanData
 from pmbayes.base import limits, variables
-from pmbayes.base.arrays import Floats
-from pmbayes.base.background import aside
-from pmbayes.base.compat import inference_data
 from pmbayes.base.errors import InputError, listing, unknown
 from pmbayes.base.loading import by_name
 from pmbayes.base.names import Renames, listed, renames
 from pmbayes.base.progress import Progress, silent
-from pmbayes.base.records import Hidden
 from pmbayes.base.seeds import stream
-from pmbayes.checking import nuts
-from pmbayes.checking.judging.assessment import Assessment
+from pmbayes.checking.judging.assessment import Assessment, Consequence
 from pmbayes.checking.judging.judge import Judge
-from pmbayes.checking.reference import saved
+from pmbayes.checking.nuts import LIBRARIES
+from pmbayes.checking.reading import matched, read_for
+from pmbayes.checking.reference.obtain import ReferenceSpec
 from pmbayes.checking.reference.own import published_variables, renames_for
-from pmbayes.checking.reference.run import EXACT, Reference
-from pmbayes.checking.reference.search import ENGINES
-from pmbayes.checking.sampler import Sampler
-from pmbayes.checking.target import Target
-from pmbayes.checking.validation import Options, assess
-from pmbayes.io import draws as readers, files, folders, netcdf
-from pmbayes.io.draws import Column, renaming
-from pmbayes.io.draws.trace import Given
-from pmbayes.monitoring import regret
-from pmbayes.monitoring.posteriors import Posterior
-from pmbayes.results import Result
+from pmbayes.checking.sampler import EXACT, Sampler, Samplers, SamplerSpec
+from pmbayes.checking.sampling import sampler_for
+from pmbayes.checking.selection import Selection, order_for
+from pmbayes.checking.target import HasDecisions, Target, own_draws
+from pmbayes.checking.validation import Options, Validator
+from pmbayes.io import draws as readers, folders
+from pmbayes.io.draws import Column, Source, renaming
+from pmbayes.io.draws.trace import Trace
 from pmbayes.results.calls import recorded
-from pmbayes.stats import pictures
-from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance, exit_status
-from pmbayes.workflows.resolve import as_target, order_for
+from pmbayes.stats.verdict import Tolerance
+from pmbayes.workflows.resolve import ModelLike, PosteriorLike, as_reference, as_target
 from pmbayes.workflows.sources import named_sources, reference_target
-
-_USUAL = {
-    "game": ("tspm", "gaussian", "exact"),
-    "linear": ("gaussian",),
-    "pymc": ("advi", "laplace"),
-    "stan": ("advi", "laplace"),
-    "density": ("nuts", "laplace"),
-}
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Validation(Result):
-    """What `validate` and `judge` return.
-
-    Attributes
-    ----------
-    reference : has `healthy`, `problems` and the draws `p`; pass it to `validate` to reuse it
-    samplers : dict from each name to its `verdict`, `reason` and draws `p`
-    variables : the name of each column of the reference's `p`
-    """
-
-    variables: list[str]
-    reference: Reference
-    tolerance: Tolerance
-    samplers: dict[str, Assessment]
-    target: Hidden[Target]
-    named: Hidden[frozenset[str]]
-
-    @property
-    def posterior(self) -> Any:
-        """What the samplers were handed."""
-        return self.target.subject
-
-    @property
-    def reference_(self) -> Reference:
-        """Another name for `reference`."""
-        return self.reference
-
-    @property
-    def reference_name(self) -> str:
-        """What reports call the reference, which is never what they call a sampler."""
-        return "the reference" if "reference" in self.samplers else "reference"
-
-    @property
-    def exit_status(self) -> int:
-        """1 if a sampler differs unexpectedly, 3 if an answer that was asked for is missing."""
-        verdicts = [
-            (own.verdict, own.approximation if own.verdict == DIFFERS else name not in self.named)
-            for name, own in self.samplers.items()
-        ]
-        return exit_status([*verdicts, (INCONCLUSIVE, self.reference.healthy)])
-
-    def worst_first(self) -> list[int]:
-        """The columns that vary, from that on which the samplers are most wrong."""
-        true, place = self.reference.statistics, {name: k for k, name in enumerate(self.variables)}
-        oddness = np.zeros(len(place))
-        for assessed in self.samplers.values():
-            if (own := assessed.statistics) is not None:
-                with np.errstate(all="ignore"):
-                    gap = np.abs(own.mean - true.mean) / true.sd + np.abs(own.sd / true.sd - 1)
-                oddness += np.nan_to_num(1 + gap / (1 + gap))
-                # The variables that findings name come before all others, the plainest first.
-                named = dict.fromkeys(name for x in assessed.findings for name in x.variables)
-                oddness[[place[name] for name in named]] += 2 + 4 / np.arange(1, len(named) + 1)
-        return [int(k) for k in np.argsort(-oddness, kind="stable") if true.ess_bulk[k] > 0]
-
-    def pictures(self) -> pictures.Pictures:
-        """The numbers behind the figures. Where only some variables fit, they are the worst."""
-        worst, key, truth = self.worst_first(), pictures.REFERENCE, self.reference
-        shown = sorted(worst) if len(worst) <= pictures.PANELS else worst[: pictures.PANELS]
-        series: dict[str, dict[str, Floats]] = {
-            self.variables[k]: {key: truth.p[..., k]} for k in shown
-        }
-        ess = {key: min(np.nan_to_num(truth.statistics.ess, nan=1), truth.p[..., 0].size)}
-        for name, assessed in self.samplers.items():
-            if assessed.p is None or assessed.columns is None:
-                continue
-            ess[name] = max(np.nan_to_num(assessed.ess_used or assessed.ess or 1), 1)
-            for place in np.flatnonzero(np.isin(assessed.columns, shown)):
-                series[self.variables[assessed.columns[place]]][name] = assessed.p[..., place]
-            if assessed.fit is not None:
-                measure, ours, true = assessed.fit
-                if true.std() > 1e-12 * abs(true.mean()):
-                    series.setdefault(measure.removeprefix("the "), {key: true})[name] = ours
-        paired = [self.variables[k] for k in (shown if len(shown) <= 4 else worst[:6])]
-        return pictures.draw(series, paired, ess)
-
-    def to_arviz(self, sampler: str | None = None) -> Any:
-        """The reference's draws, or a sampler's, as ArviZ data that `az.loo` and its plots take."""
-        return inference_data(self._groups(sampler)())
-
-    def _groups(self, name: str | None) -> Callable[..., dict[str, Any]]:
-        """What makes them, and holds no more of this result than they need."""
-        if name is None:
-            return partial(saved.reference_groups, self.target, self.reference)
-        if name not in self.samplers:
-            raise unknown("sampler", name, self.samplers)
-        assessed, every = self.samplers[name], self.target.variables
-        if assessed.p is None or assessed.columns is None:
-            raise InputError(f"{name} gave no draws that could be compared")
-        judged = np.isin(np.arange(len(self.variables)), assessed.columns)
-        held = tuple(x for x, mask in variables.split(every, judged) if mask.all())
-        p = assessed.p[..., np.isin(assessed.columns, variables.columns(every, held))]
-        return partial(saved.groups, self.target, held, p, sampler=name)
-
-    def _attachments(self) -> dict[str, files.Content]:
-        def written(name: str | None) -> files.Content:
-            image = aside(partial(_thinned_image, self._groups(name)))
-            return lambda path: path.write_bytes(image())
-
-        drawn = {own.file: name for name, own in self.samplers.items() if own.file}
-        return {file: written(name) for file, name in {"reference.nc": None, **drawn}.items()}
+from pmbayes.workflows.validation import Validation
 
 
 @recorded
 def validate(
-    posterior: Any,
-    samplers: Any = None,
+    posterior: PosteriorLike,
+    samplers: Samplers | None = None,
     *,
-    data: Any = None,
-    draws_from: Any = None,
+    data: StanData = None,
+    draws_from: Source | Sequence[Source] | Mapping[str, Source] = None,
     var: str | Sequence[str] = (),
     sort: str | Sequence[str] = (),
-    reference: Any = None,
+    reference: "ReferenceSpec | SamplerSpec | ModelLike" = None,
     draws: int = 5_000,
     chains: int = 4,
     shift: float = 0.1,
@@ -179,7 +59,8 @@ def validate(
     Parameters
     ----------
     posterior : a `Posterior`, a `pm.Model` or a function that returns one, or a Stan file
-        Or a `Density`, the name of a hard problem, or a folder laid out as posteriordb's.
+        Or a `Density`, or anything else that `suite` takes: a bundled problem's name, a game, a
+        pair (game, log) or (Stan file, data), or a folder that holds such a pair.
     samplers : a list of names and functions `(posterior, draws, rng)`, or a dict of them
         Unless `draws_from` is given, `tspm`, `gaussian` and `exact` by default, and for a model
         `advi` and `laplace`.
@@ -209,55 +90,50 @@ def validate(
     rename : a dict from names in draws made elsewhere to the posterior's, optional
         Of whole variables, as in `{"beta": "b"}`, or of columns, as in `{"b_x": "b[2]"}`.
     """
+    cache = cache and seed is not None  # no later call could ask for the same reference
+    seed, tolerance = limits.seed(seed), Tolerance(shift, spread)
+    chains = limits.whole("chains", chains, 1, limits.CHAINS)
     selected, sorted_by = listed(var), listed(sort, split=True)
-    options = Options(
-        seed=limits.seed(seed),
-        reference=reference,
-        selected=selected,
-        chains=limits.whole("chains", chains, 1, limits.CHAINS),
-        tolerance=Tolerance(shift, spread),
-        cache=cache and seed is not None,  # no later call could ask for the same reference
-    )
-    if isinstance(posterior, Posterior):
-        posterior.require_one_reading()
     target = as_target(posterior, data, [*selected, *sorted_by], rename)
     variables.check_known(selected, target.variables)
-    options = replace(options, selected=selected or published_variables(target, reference))
-    if sorted_by:
-        target.order = order_for(target, sorted_by)
+    selection = Selection(
+        selected or published_variables(target, reference),
+        order_for(target, sorted_by) if sorted_by else None,
+        _renames(rename, target),
+    )
     if regret_horizon is not None:
-        if target.game is None:
+        if not isinstance(target, HasDecisions):
             raise InputError("regret needs a game, and this posterior has none")
         limits.whole("the regret horizon", regret_horizon, 1, limits.HORIZON)
         limits.whole("regret trials", regret_trials, 2, limits.TRIALS)
-    target.rename = _renames(rename, target)
-    sources, named = named_sources(draws_from, target), by_name(samplers or [], "sampler")
+    sources = named_sources(draws_from, target, selection.rename)
+    named = by_name(samplers or [], "sampler")
     by_name([*named, *sources], "sampler")  # no name may stand twice
-    specs = named if named or sources else by_name(_usual(target), "sampler")
+    specs = named if named or sources else by_name(target.usual_samplers, "sampler")
     if specs:
-        width = max(len(variables.names(target.variables)), len(target.about.actions))
-        draws = limits.draws(draws, options.chains * width, most=limits.JUDGED_VALUES)
+        draws = limits.draws(draws, chains * target.width, most=limits.JUDGED_VALUES)
     elif not sources:
         raise InputError("there is nothing to judge: give draws, or a sampler function")
-    ready = [replace(nuts.resolve(spec, target, budget), name=name) for name, spec in specs.items()]
+    ready = [replace(sampler_for(spec, target, budget), name=name) for name, spec in specs.items()]
+    reference = as_reference(reference, target, selection)
+    options = Options(seed, reference, selection, draws, chains, tolerance, cache)
     given = _read(sources, target, options, ready)
-    judge, assessed = assess(target, ready, given, replace(options, draws=draws), progress)
+    judge, assessed = Validator(target, options, progress).validate(ready, given)
     if regret_horizon is not None:
         playing = {name: spec for name, spec in specs.items() if assessed[name].p is not None}
-        lengths = {"horizon": regret_horizon, "trials": regret_trials}
-        game = _game_to_play(judge, seed=options.seed, progress=progress, **lengths)
-        for name, cost in regret.costs(game, playing).items():
-            assessed[name] = replace(assessed[name], regret=cost)
+        costs = _regrets(judge, playing, regret_horizon, regret_trials, seed, progress)
+        assessed |= {name: replace(assessed[name], regret=cost) for name, cost in costs.items()}
     notes = [note for own in assessed.values() for note in own.notes]
+    made = judge.reference
+    if isinstance(target, HasDecisions):
+        made = made.changed(prob_best=target.prob_best(made.p))
     return Validation(
         about=target.about,
-        seed=options.seed,
+        seed=seed,
         warnings=[*target.warnings, *_cautions(judge), *notes],
         variables=judge.names.tolist(),
-        reference=judge.reference.changed(
-            prob_best=target.game and target.game.prob_best(judge.reference.p)
-        ),
-        tolerance=options.tolerance,
+        reference=made,
+        tolerance=tolerance,
         samplers=_with_files(assessed),
         target=target,
         named=frozenset([*named, *given]),
@@ -266,8 +142,8 @@ def validate(
 
 @recorded
 def judge(
-    reference: Any,
-    draws: Any,
+    reference: Source,
+    draws: Source | Sequence[Source] | Mapping[str, Source],
     *,
     var: str | Sequence[str] = (),
     sort: str | Sequence[str] = (),
@@ -293,14 +169,10 @@ def judge(
     )
 
 
-def _thinned_image(groups: Callable[..., dict[str, Any]]) -> bytes:
-    return netcdf.image(groups(thin=True))
-
-
 def _renames(spec: Renames, target: Target) -> dict[str, str]:
     """The pairs of names, each of which must lead to a variable, an outcome or bookkeeping."""
-    known = [*(variable.name for variable in target.variables), *target.about.outcomes]
-    known += target.stored.skipped if target.stored else ()  # left out by --var
+    known = [*(variable.name for variable in target.variables), *target.column_aliases]
+    known += own.skipped if (own := own_draws(target)) else ()  # left out by --var
     rename = renames(spec)
     known += [ours for theirs, ours in rename.items() if ours == theirs]  # it is a variable
     known += renaming.bookkeeping(rename).values()
@@ -311,34 +183,43 @@ def _renames(spec: Renames, target: Target) -> dict[str, str]:
 
 
 def _read(
-    sources: dict[str, Any], target: Target, options: Options, samplers: Sequence[Sampler]
-) -> dict[str, Given]:
+    sources: dict[str, Source], target: Target, options: Options, samplers: Sequence[Sampler]
+) -> dict[str, Trace]:
     """The draws of each source. A rename that none uses is refused, unless later draws may."""
-    needed = [*options.selected, *(target.order.names if target.order else ())]
-    wanted = Given.wanted(target, needed if options.selected else ())
-    stored = {name: readers.read(source, **wanted) for name, source in sources.items()}
+    selection, rename = options.selection, options.selection.rename
+    only = [*selection.names, *selection.sorted_by] if selection.names else []
+    read = {name: read_for(target, source, rename, only) for name, source in sources.items()}
     if not any(sampler.kind == "user" for sampler in samplers):
         spec = options.reference
-        is_builtin = spec is None or (isinstance(spec, str) and spec.lower() in (*ENGINES, EXACT))
-        in_reference = [] if is_builtin else [*renames_for(target)]
-        in_reference += target.stored.renamed if target.stored else ()
-        in_reference += [theirs for theirs, ours in target.rename.items() if theirs == ours]
-        due = [theirs for theirs in target.rename if theirs not in in_reference]
-        renaming.check_used(due, stored.values())
-    given = {}
+        is_builtin = spec is None or (isinstance(spec, str) and spec.lower() in (*LIBRARIES, EXACT))
+        used_elsewhere = [] if is_builtin else [*renames_for(target, rename)]
+        used_elsewhere += own.renamed if (own := own_draws(target)) else ()
+        used_elsewhere += [theirs for theirs, ours in rename.items() if theirs == ours]
+        renaming.check_used([x for x in rename if x not in used_elsewhere], read.values())
+    traces = {}
     for name, source in sources.items():
-        own = Given.read(stored.pop(name), target, stream(options.seed, f"resample {name}"))
-        by_exact = target.game is not None and readers.made_by(source) == EXACT
-        given[name] = replace(own, by_exact=by_exact).in_order(target.order)
-    return given
+        trace = matched(target, read.pop(name), stream(options.seed, f"resample {name}"))
+        draws = selection.in_order(trace.variables, trace.draws)
+        traces[name] = replace(trace, draws=draws, by_exact=readers.made_by(source) == EXACT)
+    return traces
 
 
-def _game_to_play(judge: Judge, **options: Any) -> Callable[..., Any]:
-    """From no data, with the posterior mean as the truth."""
-    from pmbayes.monitoring.commands.simulate import simulate  # it loads the bandit loop
+def _regrets(
+    judge: Judge,
+    specs: Mapping[str, SamplerSpec],
+    horizon: int,
+    trials: int,
+    seed: int,
+    progress: Progress,
+) -> Mapping[str, Consequence]:
+    """What each sampler's error costs in play, with the posterior mean as the truth."""
+    from pmbayes.monitoring import regret  # it loads the bandit loop
 
-    posterior, truth = judge.target.subject, judge.reference.statistics.mean
-    return partial(simulate, posterior.game, truth, prior=posterior.prior, **options)
+    posterior: Any = judge.target.subject
+    truth = judge.reference.statistics.mean
+    return regret.costs(
+        posterior, truth, specs, horizon=horizon, trials=trials, seed=seed, progress=progress
+    )
 
 
 def _with_files(assessed: dict[str, Assessment]) -> dict[str, Assessment]:
@@ -351,19 +232,10 @@ def _with_files(assessed: dict[str, Assessment]) -> dict[str, Assessment]:
 
 def _cautions(judge: Judge) -> Iterator[str]:
     """What a reader must know of the reference, beyond its health."""
-    target = judge.target
-    unsorted = [
-        variable.name
-        for variable in target.variables
-        if variable not in judge.chosen(target.variables)
-    ]
-    if target.order is not None and unsorted and not judge.selected:
+    every, selection = judge.target.variables, judge.selection
+    unsorted = [variable.name for variable in every if variable not in selection.judged(every)]
+    if selection.order and unsorted and not selection.names:
         yield (
             f"{listing(unsorted)} may depend on the order of the components, and was not judged. "
             "Name it in --sort or --var to judge it."
         )
-
-
-def _usual(target: Target) -> tuple[str, ...]:
-    own_prior = target.kind == "game" and target.subject.prior.family == "custom"
-    return _USUAL.get(target.kind, ()) + ("advi",) * own_prior

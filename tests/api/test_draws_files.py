@@ -4,7 +4,7 @@ import pytest
 import xarray
 
 import pmbayes as pb
-from pmbayes.io.draws.trace import Given
+from pmbayes.io.draws.trace import Trace
 from pmbayes.workflows.resolve import as_target
 from pmbayes.workflows.sources import named_sources
 from tests.support import rng
@@ -18,7 +18,7 @@ FLAT = P.reshape(-1, 3)
 
 def read_draws(source, outcomes):
     game = pb.Game(np.eye(3), np.eye(3, dtype=int), outcomes=outcomes)
-    return Given.read(source, as_target(pb.Posterior(game)), rng()).p
+    return Trace.read(source, as_target(pb.Posterior(game)), rng()).p
 
 
 def table(names, order=(0, 1, 2), **options):

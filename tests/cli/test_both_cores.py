@@ -12,7 +12,7 @@ import pytest
 import xarray
 
 import pmbayes as pb
-from pmbayes.base.background import aside, second_process
+from pmbayes.base.background import in_background, second_process
 from pmbayes.base.limits import cores
 from pmbayes.base.threads import side_by_side
 from tests.support import has_ended, python, start, wait_for
@@ -43,8 +43,8 @@ def without_times(value):
     return {key: without_times(one) for key, one in value.items() if "second" not in key}
 
 
-def process_id(say):
-    say("Looking it up")
+def process_id(announce):
+    announce("Looking it up")
     return os.getpid()
 
 
@@ -95,12 +95,12 @@ def test_what_a_sampler_wrote_to_an_open_file_is_kept(tmp_path):
 def test_the_second_process_passes_on_progress_errors_and_its_own_death():
     said = []
     with second_process("json"):
-        assert aside(process_id, said.append)() != os.getpid()
+        assert in_background(process_id, said.append)() != os.getpid()
         with pytest.raises(pb.InputError, match="no such column"):
-            aside(refuse)()
+            in_background(refuse)()
         with pytest.raises(pb.SamplerError, match=r"second core was lost.*status 7"):
-            aside(partial(os._exit, 7))()
-    assert aside(process_id, said.append)() == os.getpid()
+            in_background(partial(os._exit, 7))()
+    assert in_background(process_id, said.append)() == os.getpid()
     assert said == ["Looking it up"] * 2
 
 

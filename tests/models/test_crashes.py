@@ -21,7 +21,7 @@ from pmbayes.backends.stan.program import checked_data
 from pmbayes.base.loading import user_function
 from pmbayes.checking.target import OutsideSupport
 from pmbayes.io import netcdf
-from pmbayes.io.draws.trace import Given
+from pmbayes.io.draws.trace import Trace
 from pmbayes.workflows.resolve import as_target
 from tests.models.test_stan_programs import PROGRAM
 from tests.support import ROOT, Z, needs_stan, python, rng
@@ -86,7 +86,7 @@ def test_odd_coords_and_an_empty_observation_are_saved_and_read_again(tmp_path):
     assert "by_cell[(a, 2024-01-02)]" in report.samplers["shifted"].reason
     report.save(tmp_path)
     assert "by_band[(0, 1]]" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    saved = Given.read(tmp_path / "reference.nc", as_target(model), rng())
+    saved = Trace.read(tmp_path / "reference.nc", as_target(model), rng())
     assert np.array_equal(saved.p, report.reference.p)
 
 
@@ -118,7 +118,7 @@ def test_a_big_sparse_constant_is_never_dense():
     tracemalloc.start()
     try:
         target = as_target(model)
-        assert target.identity and target.derived(np.zeros((1, 2, 500)))
+        assert target.identity and target.test_quantities(np.zeros((1, 2, 500)))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -138,9 +138,9 @@ def test_a_draw_outside_the_support_is_named_with_its_range(file, sampler, words
     for name in ("exact", sampler):
         drawn = user_function(f"{INPUTS / file}:{name}")(target.subject, 20, rng())
         rows.append(np.column_stack([drawn[free.name] for free in target.subject.free_RVs]))
-    assert target.derived(rows[0][None])
+    assert target.test_quantities(rows[0][None])
     with pytest.raises(OutsideSupport, match=words):
-        target.derived(rows[1][None])
+        target.test_quantities(rows[1][None])
 
 
 def test_other_ways_to_leave_the_support():
@@ -158,7 +158,7 @@ def test_other_ways_to_leave_the_support():
         ([0.1, 0.05, 0.5, 0.5], "the data or a Potential rule out that top is 0.1"),
     ]:
         with pytest.raises(OutsideSupport, match=f"outside the model's support: {words}"):
-            target.derived(np.array([[draw]]))
+            target.test_quantities(np.array([[draw]]))
 
 
 def test_stan_data_may_hold_tables_and_complex_numbers():

@@ -27,8 +27,8 @@ COUNTS = np.array([[5, 0], [9, 3], [1, 7]])
 def get(tmp_path, monkeypatch):
     """`obtain` with an empty cache, and with noise in place of NUTS."""
 
-    def nuts(target, name, gated, random, say, at_least):
-        p, energy = random.normal(size=(4, 4000, len(gated))), random.normal(size=(4, 4000))
+    def nuts(target, name, monitored, random, announce, at_least):
+        p, energy = random.normal(size=(4, 4000, len(monitored))), random.normal(size=(4, 4000))
         return Reference(p, energy, (energy > 3) & get.diverges, name, Settings(), 1.0, 10)
 
     def get(subject=None, seed=1, remember=True):

@@ -96,7 +96,7 @@ def test_pymc_given_outright_is_nuts():
     assert (advised.reference.engine, advised.samplers["exact"].verdict) == ("pymc", "match")
 
 
-def walks(density):
+def run(density):
     return ENGINES["pymc"](as_target(density)).walks([None] * 2, Settings(500, 200, 0.8, 2), 1)
 
 

@@ -73,7 +73,7 @@ def test_the_error_of_the_weights_is_carried_into_every_test(report):
 
 @pytest.mark.slow
 def test_judged_draws_lead_to_a_mode_that_dispersed_scouts_miss(monkeypatch):
-    monkeypatch.setattr(pilots.Scouts, "disperse", lambda self: None)
+    monkeypatch.setattr(pilots.PilotSearch, "disperse", lambda self: None)
     problem = multimodal.mixture([0.7, 0.3], [[0, 0, 0], [9, -40, 2]], [1, 0.3])
 
     def strayed(model, draws, rng):

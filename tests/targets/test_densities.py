@@ -3,11 +3,11 @@
 import numpy as np
 import pymc as pm
 import pytest
-from pmbayes.backends.names import HARD
 from scipy import stats
 from scipy.special import softmax
 
 import pmbayes as pb
+from pmbayes.backends.names import HARD
 from pmbayes.base import variables
 from pmbayes.testing import assert_invariant
 from pmbayes.workflows.resolve import as_target

@@ -7,7 +7,7 @@ from scipy import signal
 import pmbayes as pb
 from pmbayes.checking.judging.judge import Judge
 from pmbayes.checking.reference.run import Reference
-from pmbayes.io.draws.trace import Given
+from pmbayes.io.draws.trace import Trace
 from pmbayes.stats.verdict import Tolerance
 from pmbayes.workflows.resolve import as_target
 from tests.support import rng
@@ -21,7 +21,7 @@ ONE_WAY = np.array([2.8, 3.5, 6.5, 5])[:, None, None] * [1, 0, 0]
 def judged(p, reference=REFERENCE, **known):
     target = as_target({"x": reference})
     judge = Judge(target, Reference.given(reference), Tolerance())
-    return judge.verdict(Given(target.variables, p, **known), rng())
+    return judge.verdict(Trace.of(target.variables, p, **known), rng())
 
 
 @pytest.mark.parametrize(

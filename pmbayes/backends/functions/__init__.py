@@ -1,1 +1,1 @@
-"""A posterior as a sampler's author wants it: a log density of one unconstrained vector."""
+"""Posteriors given as plain Python functions: `Density`."""

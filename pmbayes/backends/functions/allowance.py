@@ -5,18 +5,13 @@ from dataclasses import dataclass
 from threading import get_ident
 
 from pmbayes.base.arrays import Floats
-from pmbayes.base.errors import InputError
 from pmbayes.checking.density import spelled
-from pmbayes.checking.engine import Settings
+from pmbayes.checking.engine import NutsStoppedError, Settings
 
 _MICROSECONDS = 3e8  # of all runs on one density: some five minutes
 _HEAD_START = 0.2  # of a chain's share, that it may use ahead of its draws, as warm-up is dear
 _EDGES = 100  # ruled-out points that a chain meets after warm-up: far more than tuning could cure
 _OR_EXACT = "Or give exact draws as the reference, with Density(..., exact=)"
-
-
-class NutsStoppedError(InputError):
-    """NUTS was stopped, since it could not finish within its budget or give a healthy run."""
 
 
 @dataclass

@@ -4,41 +4,43 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from pmbayes.results.about import About
 
 from pmbayes.backends.functions.density import Density
+from pmbayes.backends.functions.engine import DensityEngine
+from pmbayes.backends.pymc.fits import SAMPLERS, HasPyMCModel
 from pmbayes.backends.pymc.program import Program
 from pmbayes.base.arrays import Floats
 from pmbayes.base.loading import bundled
 from pmbayes.base.names import digest
 from pmbayes.base.variables import Variable, numbered
 from pmbayes.checking.density import FlatDensity, spelled
-from pmbayes.checking.target import OutsideSupport, Target
+from pmbayes.checking.engine import Engine
+from pmbayes.checking.sampler import EXACT, Sampler
+from pmbayes.checking.target import HasIdentity, OutsideSupport
 from pmbayes.stats.probes import Quantity
 
 _BATCH = 5_000  # points in one call of the user's function
+_EXACT = Sampler(EXACT, Density.exact_draws, EXACT, exact=True, unproven=True)
 
 
-class DensityTarget(Target):
+class DensityTarget(HasPyMCModel, HasIdentity):
     """One variable x. Its reference is never cached, as the functions may change unseen."""
 
-    kind, derived_names = "density", ("the log density",)
+    subject: Density
+    samplers, usual_samplers = SAMPLERS, ("nuts", "laplace")
+    quantity_names = ("the log density",)
+    has_fast_density, cacheable = True, False
 
     def __init__(self, density: Density) -> None:
-        self.subject, self.about, self.warnings = density, About(density.name), []
-        self.variables = (Variable("x", (numbered(density.dim),)),)
-        self.work = density.dim
+        super().__init__(density.name, density, [Variable("x", (numbered(density.dim),))])
+        self.data_size = density.dim
         if density.exact is not None:
-            self.exact = density.exact_draws
+            self.samplers, self.default_reference = SAMPLERS | {EXACT: _EXACT}, EXACT
 
     @cached_property
-    def fingerprint(self) -> str:
+    def fingerprint(self) -> str:  # type: ignore[override]
         points = self.subject._witnesses
         return digest([f"{x:.8g}" for x in np.append(points, self.log_density(points))])
-
-    @property
-    def identity(self) -> object:
-        return None
 
     def density(self) -> FlatDensity:
         return self.subject
@@ -48,14 +50,17 @@ class DensityTarget(Target):
         batches = np.array_split(rows, 1 + len(rows) // _BATCH)
         return np.concatenate([self.subject.logp(some) for some in batches]).reshape(p.shape[:-1])
 
-    def derived(self, p: Floats) -> list[Quantity]:
+    def test_quantities(self, p: Floats) -> list[Quantity]:
         values = self.log_density(p)
         if (outside := np.isinf(values)).any():
             OutsideSupport.check(outside, f"are ruled out, such as {spelled(p[outside][0])}")
-        return [Quantity(self.derived_names[0], values)]
+        return [Quantity(self.quantity_names[0], values)]
 
-    def pymc(self) -> tuple[Program, dict[str, Any]]:
+    def pymc_model(self) -> tuple[Program, dict[str, Any]]:
         return self._program, {}
+
+    def pymc_engine(self) -> Engine:
+        return DensityEngine(self, self._program, self.subject)
 
     @cached_property
     def _program(self) -> Program:

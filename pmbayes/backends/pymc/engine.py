@@ -1,6 +1,6 @@
 """NUTS on a PyMC model: through nutpie, or beside PyMC's own steps for discrete variables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
@@ -9,28 +9,34 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes.backends.functions.allowance import Allowance
 from pmbayes.backends.pymc.flat import Flat
+from pmbayes.backends.pymc.program import Program
 from pmbayes.base import variables
 from pmbayes.base.arrays import Bools, Floats
 from pmbayes.base.compat import low_rank_option, quiet, start_chain
 from pmbayes.base.errors import InputError, SamplerError, describe
 from pmbayes.base.limits import cores
 from pmbayes.base.progress import muted
-from pmbayes.checking.engine import SCOUT_DEPTH, Engine, Settings, Start, Walk
-from pmbayes.checking.target import Target
+from pmbayes.checking.engine import SCOUT_DEPTH, Chain, Engine, Settings, Start
+from pmbayes.checking.target import HasNuts
 
 _PYTHON_COST = 8  # of a gradient in PyMC's own NUTS, against one in nutpie
 _TRIES = 20  # points of a box, among which one with a finite density is sought
 _HELD = 40  # steps for which discrete variables keep their start, while the others follow them
 
 
-def engine(target: Target) -> Engine:
-    """The target's model with its data. A `Program` compiles once."""
-    if target.kind == "density":
-        return _Functions(target)
-    discrete = target.nuts()[0].model.discrete_value_vars
-    return _Compound(target) if discrete else _Nutpie(target)
+def engine_for(
+    target: HasNuts,
+    program: Program,
+    data: Mapping[str, object],
+    expand: Callable[[Floats], Floats] = np.asarray,
+) -> Engine:
+    """NUTS on a model, with these values of its `pm.Data`. A `Program` compiles once.
+
+    `expand` turns draws of the program's variables into the target's.
+    """
+    kind = _Compound if program.model.discrete_value_vars else Nutpie
+    return kind(target, program, data, expand)
 
 
 class _PyMC(Engine):
@@ -38,9 +44,19 @@ class _PyMC(Engine):
 
     name = "pymc"
 
-    def __init__(self, target: Target) -> None:
+    def __init__(
+        self,
+        target: HasNuts,
+        program: Program,
+        data: Mapping[str, object],
+        expand: Callable[[Floats], Floats] = np.asarray,
+    ) -> None:
         self._variables, self._searched = target.variables, not target.one_mode
-        self._program, self._data, self._expand = target.nuts()
+        self._program, self._data, self._expand = program, data, expand
+        self._prepare(target.name)
+
+    def _prepare(self, name: str) -> None:
+        """Compile whatever must not count as time spent sampling."""
 
     @cached_property
     def _flat(self) -> Flat:
@@ -100,12 +116,10 @@ class _PyMC(Engine):
         return bool(np.isfinite([*place, *self.log_density(place[None])]).all())
 
 
-class _Nutpie(_PyMC):
-    def __init__(self, target: Target) -> None:
-        super().__init__(target)
-        self._compiled = self._compile(target)
+class Nutpie(_PyMC):
+    """nutpie's NUTS, for a model whose variables are all continuous."""
 
-    def _compile(self, target: Target) -> Any:
+    def _prepare(self, name: str) -> None:
         with quiet():
             import nutpie
             import pandas
@@ -116,14 +130,12 @@ class _Nutpie(_PyMC):
                 "nuts", lambda: nutpie.compile_pymc_model(program.model, var_names=program.names)
             )
         except Exception as error:
-            raise InputError(
-                f"{target.about.game} could not be compiled for NUTS: {describe(error)}"
-            ) from error
+            raise InputError(f"{name} could not be compiled for NUTS: {describe(error)}") from error
         # Its labels are never used, and it refuses some, such as dates.
         ranges = {
-            name: pandas.RangeIndex(len(labels)) for name, labels in (compiled.coords or {}).items()
+            dim: pandas.RangeIndex(len(labels)) for dim, labels in (compiled.coords or {}).items()
         }
-        return replace(compiled.with_data(**self._data), _coords=ranges)
+        self._compiled = replace(compiled.with_data(**self._data), _coords=ranges)
 
     def _with_gradient(self, place: Floats) -> tuple[float, Floats]:
         return self._compiled.logp_func(place)
@@ -143,9 +155,9 @@ class _Nutpie(_PyMC):
             density, gradient = self._with_gradient(place)
             return bool(np.isfinite([density, *gradient**2, *gradient**-2.0]).all())
 
-    def walks(
+    def run(
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
-    ) -> list[Walk]:
+    ) -> list[Chain]:
         if all(start is None for start in starts):
             with quiet():
                 return self._sample(self._compiled, len(starts), settings, seed)
@@ -153,7 +165,7 @@ class _Nutpie(_PyMC):
         places = [self._place(start, rng) for start in starts if start is not None]
         depth = {"maxdepth": SCOUT_DEPTH} if quick else {}
 
-        def walk(place: Floats, own_seed: int) -> list[Walk]:
+        def walk(place: Floats, own_seed: int) -> list[Chain]:
             try:
                 return self._sample(self._started_at(place), 1, settings, own_seed, **depth)
             except SamplerError:  # it ran into a gradient that is not finite
@@ -166,7 +178,7 @@ class _Nutpie(_PyMC):
 
     def _sample(
         self, compiled: Any, chains: int, settings: Settings, seed: int, **options: Any
-    ) -> list[Walk]:
+    ) -> list[Chain]:
         import nutpie
 
         # Not blocking: nutpie would answer Ctrl-C by returning the draws so far.
@@ -193,7 +205,7 @@ class _Nutpie(_PyMC):
             raise SamplerError(f"NUTS could not run: {describe(error)}") from error
         return [self._walk(draws, stats, settings) for draws, stats in zip(*tables, strict=True)]
 
-    def _walk(self, draws: Any, stats: Any, settings: Settings) -> Walk:
+    def _walk(self, draws: Any, stats: Any, settings: Settings) -> Chain:
         """From nutpie's Arrow tables. Making ArviZ data of them would cost more than a scout."""
         import pyarrow
 
@@ -205,7 +217,7 @@ class _Nutpie(_PyMC):
         p = np.hstack([column(draws, name) for name in self._program.names]).astype(float)
         place = column(stats, "unconstrained_draw")
         place = self._flat.wrapped(place) if self._searched else place
-        return Walk(
+        return Chain(
             p=self._expand(p),
             place=place,
             unconstrained=place,
@@ -217,72 +229,6 @@ class _Nutpie(_PyMC):
         )
 
 
-class _Functions(_Nutpie):
-    """nutpie on the Python functions of a `Density`."""
-
-    def _compile(self, target: Target) -> Any:
-        from nutpie.compiled_pyfunc import from_pyfunc
-
-        density = self._density = target.density()
-        self._refusals: list[InputError] = []
-        self._allowance = Allowance(target.about.game, target.subject.gradient_cost)
-        return from_pyfunc(
-            density.dim,
-            make_logp_fn=self._start_chain,
-            make_expand_fn=lambda *seeds: self._record,
-            expanded_dtypes=[np.dtype(float)],
-            expanded_shapes=[(density.dim,)],
-            expanded_names=["x"],
-            make_initial_point_fn=lambda seed: density.initial(np.random.default_rng(seed)),
-        )
-
-    def _with_gradient(self, place: Floats) -> tuple[float, Floats]:
-        value, gradient = self._density.logp_and_grad(place)
-        return float(value), gradient
-
-    def _start_chain(self) -> Callable[[Floats], tuple[float, Floats]]:
-        self._allowance.start_chain()
-        return self._step
-
-    def _step(self, place: Floats) -> tuple[float, Floats]:
-        """A gradient for a chain.
-
-        An exception would make nutpie print a panic. So after a refusal every point is ruled out,
-        which ends all chains at one step a draw, and `_sample` raises it.
-        """
-        if not self._refusals:
-            try:
-                value, gradient = self._with_gradient(place)
-                self._allowance.count_gradient(place, ruled_out=bool(value == -np.inf))
-            except InputError as error:
-                self._refusals.append(error)
-            else:
-                return value, gradient
-        return -np.inf, np.ones_like(place)
-
-    def _record(self, place: Floats) -> dict[str, Floats]:
-        self._allowance.count_draw()
-        return {"x": place.copy()}
-
-    def walks(
-        self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
-    ) -> list[Walk]:
-        # Scouts have starts of their own, and the `nuts` that is judged runs one chain at a time.
-        is_reference = len(starts) > 1 and all(start is None for start in starts)
-        self._allowance.plan(settings, must_be_healthy=is_reference)
-        return super().walks(starts, settings, seed, quick=quick)
-
-    def _started_at(self, place: Floats) -> Any:
-        return replace(self._compiled, _make_initial_points=lambda _: place.copy())
-
-    def _sample(self, *arguments: Any, **options: Any) -> list[Walk]:
-        try:
-            return super()._sample(*arguments, **options)
-        finally:
-            if self._refusals:
-                raise self._refusals[0] from None
-
-
 class _Compound(_PyMC):
     """The steps that `pm.sample` would choose, driven from here so that they compile once."""
 
@@ -291,9 +237,9 @@ class _Compound(_PyMC):
     def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
         return self._once_round(points, self._flat.log_density(points))
 
-    def walks(
+    def run(
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
-    ) -> list[Walk]:
+    ) -> list[Chain]:
         rng = np.random.default_rng(seed)
         places = [
             self._dispersed(rng) if start is None else self._place(start, rng) for start in starts
@@ -324,7 +270,7 @@ class _Compound(_PyMC):
             steps = instantiate_steppers(model, *assign_step_methods(model, nuts))
         return nuts, pm.CompoundStep(steps if isinstance(steps, list) else [steps])
 
-    def _walk(self, place: Floats, settings: Settings, rng: np.random.Generator) -> Walk:
+    def _walk(self, place: Floats, settings: Settings, rng: np.random.Generator) -> Chain:
         flat, accept = self._flat, settings.target_accept
         nuts, steps = self._program.once(f"steps {accept}", lambda: self._steps(accept))
         start_chain(steps, rng.spawn(1)[0], settings.tune, settings.draws)
@@ -341,7 +287,7 @@ class _Compound(_PyMC):
                 stats.append([reported[0][key] for key in ("energy", "diverging", "tree_size")])
         points = flat.wrapped(np.array(places))
         energy, diverging, sizes = np.transpose(stats or [[0, 0, 1]] * len(points))
-        return Walk(
+        return Chain(
             p=self._expand(flat.constrained(points)),
             place=points,
             unconstrained=points,

@@ -1,25 +1,51 @@
 """PyMC's approximations as samplers of any model. Each call is a fit of its own."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import optimize
 
+from pmbayes.backends.pymc.engine import engine_for
 from pmbayes.backends.pymc.flat import Flat
 from pmbayes.backends.pymc.program import Program, compiled, plain
 from pmbayes.base.arrays import Floats
 from pmbayes.base.compat import quiet
 from pmbayes.base.errors import InputError, SamplerError
 from pmbayes.base.variables import join
+from pmbayes.checking.engine import Engine
+from pmbayes.checking.nuts import LIBRARIES
 from pmbayes.checking.sampler import Draws
-from pmbayes.checking.target import Target
+from pmbayes.checking.sampling import approximation
+from pmbayes.checking.target import HasDensity, HasNuts
 
 STEPS = 10_000  # PyMC's default
 RATES = (0.03, 0.003, 0.0003)  # Adam's, for a third of the steps each
 
 
-def advi(target: Target, draws: int, rng: np.random.Generator, *, full_rank: bool = False) -> Draws:
+class HasPyMCModel(HasDensity, HasNuts, ABC):
+    """A target that is, or can be written as, a PyMC model. PyMC's approximations can fit it."""
+
+    @abstractmethod
+    def pymc_model(self) -> tuple[Program, Mapping[str, object]]:
+        """The model, and the values of its `pm.Data`."""
+
+    def engine(self, library: str) -> Engine:
+        if library != "pymc":
+            raise InputError(f"{self.name} has no {LIBRARIES[library]} program")
+        return self.pymc_engine()
+
+    def pymc_engine(self) -> Engine:
+        """PyMC's NUTS on it."""
+        return engine_for(self, *self.pymc_model())
+
+
+def advi(
+    target: HasPyMCModel, draws: int, rng: np.random.Generator, *, full_rank: bool = False
+) -> Draws:
     """ADVI (Kucukelbir et al. 2017) from the model's initial point."""
     import pymc as pm
     import pytensor
@@ -54,7 +80,7 @@ def advi(target: Target, draws: int, rng: np.random.Generator, *, full_rank: boo
     return replace(fit, gradients=STEPS // len(RATES) * len(RATES))
 
 
-def laplace(target: Target, draws: int, rng: np.random.Generator) -> Draws:
+def laplace(target: HasPyMCModel, draws: int, rng: np.random.Generator) -> Draws:
     """The Gaussian at the mode of the unconstrained density, with its Jacobian, as Stan's is."""
     program, density = _continuous(target, "laplace"), target.density()
 
@@ -78,11 +104,11 @@ def laplace(target: Target, draws: int, rng: np.random.Generator) -> Draws:
     return _gaussian(program, mode, factor, draws, rng, "unconstrained coordinates")
 
 
-def smc(target: Target, draws: int, rng: np.random.Generator) -> Draws:
+def smc(target: HasPyMCModel, draws: int, rng: np.random.Generator) -> Draws:
     """One run of `pm.sample_smc` at its defaults, with `draws` particles."""
     import pymc as pm
 
-    program, _ = target.pymc()
+    program, _ = target.pymc_model()
     with quiet():
         run = pm.sample_smc(
             draws,
@@ -96,10 +122,10 @@ def smc(target: Target, draws: int, rng: np.random.Generator) -> Draws:
     return Draws(join([run.posterior[name] for name in program.names])[0], method="particles")
 
 
-def _continuous(target: Target, who: str) -> Program:
+def _continuous(target: HasPyMCModel, who: str) -> Program:
     import pymc as pm
 
-    program, data = target.pymc()
+    program, data = target.pymc_model()
     if discrete := program.model.discrete_value_vars:
         raise InputError(f"{who} does not support the discrete variable {discrete[0].name}")
     pm.set_data(data, model=program.model)
@@ -133,3 +159,11 @@ def _gaussian(
         rows = np.array([expand(point) for point in mean + normal @ factor.T]).reshape(draws, -1)
     density = -(normal**2).sum(axis=1) / 2 - np.linalg.slogdet(factor)[1] - rows[:, -1]
     return Draws(rows[:, :-1], density, method=method)
+
+
+SAMPLERS = {
+    "advi": approximation("advi", advi),
+    "fullrank-advi": approximation("fullrank-advi", partial(advi, full_rank=True)),
+    "laplace": approximation("laplace", laplace),
+    "smc": approximation("smc", smc, independent=False, particles=True),
+}

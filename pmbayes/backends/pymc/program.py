@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pmbayes.backends.names import HARD
 
+from pmbayes.backends.names import HARD
 from pmbayes.backends.pymc.graph import Digests
 from pmbayes.base.compat import quiet
 from pmbayes.base.errors import InputError, located
 from pmbayes.base.loading import bundled, user_function
 from pmbayes.base.names import digest
 from pmbayes.io.files import cache_folder
-from pmbayes.monitoring.games import Game
 
 _REACHES = (0.1, 0.5, 1.0, 3.0)  # from the initial point, of the points in a signature
 
@@ -190,21 +189,3 @@ def built(spec: Any, name: str, *arguments: object, also: type | tuple[()] = ())
     if not (hasattr(model, "named_vars") or isinstance(model, also)):
         raise InputError(f"model {name}: it must return a pm.Model, not a {type(model).__name__}")
     return model
-
-
-def with_likelihood(model: Any, game: Game, name: str) -> Program:
-    """A user's model of p, with the game's likelihood added."""
-    size = len(game.outcomes)
-    try:
-        if "p" not in model.named_vars:
-            raise InputError("it must return a pm.Model with a variable named p")
-        with quiet():
-            (p,) = at_start(model, model.replace_rvs_by_values([model["p"]]))
-            if p.shape != (size,):
-                raise InputError(f"p has shape {p.shape}, but the game has {size} outcomes")
-            if not (abs(p.sum() - 1) < 1e-6 and (p >= 0).all()):
-                raise InputError("p must hold a probability for each outcome, and sum to 1")
-            return Program(bundled("multinomial").add_likelihood(copied(model), game), ["p"])
-    except Exception as error:
-        reason = error if isinstance(error, InputError) else located(error)
-        raise InputError(f"model {name}: {reason}") from error

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pmbayes.results.about import About
 
 from pmbayes.backends.pymc import masses, potentials
 from pmbayes.backends.pymc.density import PyMCDensity
+from pmbayes.backends.pymc.fits import SAMPLERS, HasPyMCModel
 from pmbayes.backends.pymc.flat import Flat
 from pmbayes.backends.pymc.program import Program, at_start, compiled, copied, density_at, plain
 from pmbayes.base import variables
@@ -21,21 +21,25 @@ from pmbayes.base.variables import Variable
 from pmbayes.checking import predictive
 from pmbayes.checking.density import FlatDensity
 from pmbayes.checking.predictive import Likelihood
-from pmbayes.checking.target import Model, Observed, OutsideSupport
+from pmbayes.checking.sampler import EXACT, Sampler
+from pmbayes.checking.target import HasIdentity, Model, Observed, OutsideSupport
 from pmbayes.stats.probes import Quantity
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 _REPLICATES = 500  # a chain
 _FAR = 1e15  # a support that reaches this far is taken to have no end
 _HALVINGS = 100  # they narrow `_FAR` to 1e-15
 
 
-class ModelTarget(Model):
+class ModelTarget(Model, HasPyMCModel, HasIdentity):
     """Its free variables and its `Deterministic`s. `selected` ones are held however large."""
 
-    kind = "pymc"
+    subject: "pm.Model"
+    samplers, usual_samplers = SAMPLERS, ("advi", "laplace")
 
     def __init__(self, model: Any, name: str, selected: Sequence[str]) -> None:
-        self.subject, self.about, self.warnings = model, About(name), []
         self._data: dict[str, Any] = {}
         if not model.free_RVs:
             raise InputError(f"model {name} has no free variable")
@@ -57,28 +61,28 @@ class ModelTarget(Model):
         unobserved = described[: len(every) - len(model.observed_RVs)]
         self._observed = described[len(unobserved) :]
         self._starts, self._seen = values[: len(model.free_RVs)], values[len(unobserved) :]
-        self.variables = variables.held(unobserved, selected)
-        self.work = variables.width(self._observed)
+        super().__init__(name, model, variables.held(unobserved, selected))
+        self.has_discrete_variables = bool(model.discrete_value_vars)
+        self.has_fast_density = not self.has_discrete_variables
+        self.data_size = variables.width(self._observed)
         shared = (*model.data_vars, *model.dim_lengths.values())
         self._shared = {one: one.get_value() for one in shared if hasattr(one, "get_value")}
         self._free = described[: len(model.free_RVs)]
         self._program = Program(model, [one.name for one in self.variables])
-        self._fingerprint = self._program.fingerprint
-        exact, right_for = getattr(model, "pmbayes_exact", (None, []))
-        if right_for == list(model.named_vars.values()):  # a hard problem that nobody has added to
-            self.exact = exact
+        self.fingerprint = self._program.fingerprint
+        # A hard problem has exact draws, which hold only if nobody has added to its model.
+        exact, right_for = getattr(model, "pmbayes_exact", (None, None))
+        if exact and right_for == list(model.named_vars.values()):
+            sampler = Sampler(EXACT, lambda _, draws, rng: exact(draws, rng), EXACT, exact=True)
+            self.samplers, self.default_reference = SAMPLERS | {EXACT: sampler}, EXACT
         try:
             self._terms = self._program.once("terms", self._program.terms)
-            self.derived_names = ["the log density"]
+            self.quantity_names = ["the log density"]
         except Exception as error:
             self._terms = None
             self.warnings.append(
                 f"The model's log density cannot be built, so is not checked: {located(error)}."
             )
-
-    @property
-    def fingerprint(self) -> str:
-        return self._fingerprint
 
     @property
     def signature(self) -> str:
@@ -92,7 +96,7 @@ class ModelTarget(Model):
     def density(self) -> FlatDensity:
         return PyMCDensity(self._program, self.variables)
 
-    def pymc(self) -> tuple[Program, dict[str, Any]]:
+    def pymc_model(self) -> tuple[Program, dict[str, Any]]:
         return self._program, self._data
 
     @classmethod
@@ -125,14 +129,14 @@ class ModelTarget(Model):
 
         return self._program.once("density", make)
 
-    def derived(self, p: Floats) -> list[Quantity]:
+    def test_quantities(self, p: Floats) -> list[Quantity]:
         density = self.log_density(p)
         if density is None:
             return []
         if (outside := ~np.isfinite(density)).any():
             fault = self._fault(p[outside][0])
             OutsideSupport.check(outside, f"are outside the model's support: {fault}")
-        return [Quantity(self.derived_names[0], density)]
+        return [Quantity(self.quantity_names[0], density)]
 
     def _fault(self, draw: Floats) -> str:
         """Why a draw has no density: the first free variable that its own prior rules out."""
@@ -166,7 +170,7 @@ class ModelTarget(Model):
             return density if np.isfinite(density) else -np.inf
 
         if self._terms is None:
-            raise InputError(f"{self.about.game}: {self.warnings[-1]}")
+            raise InputError(f"{self.name}: {self.warnings[-1]}")
         function, flat = self._density(), self._free_flat
         return self._each(at, rows)
 
@@ -183,8 +187,8 @@ class ModelTarget(Model):
         return flat.constrained(np.where(flat.discrete, wholes, box))
 
     def pointwise(self, p: Floats) -> Floats:
-        if not self.work or self._terms is None:
-            raise InputError(f"model {self.about.game} has no observed variable to predict")
+        if not self.data_size or self._terms is None:
+            raise InputError(f"model {self.name} has no observed variable to predict")
         return self._each(self._joined("pointwise", self._terms[0], self._terms[2]), p)
 
     def observed(self, point: Floats) -> Observed:
@@ -195,12 +199,12 @@ class ModelTarget(Model):
         except Exception as error:  # a CustomDist's logp may need the very data that it was given
             is_mass, flags = None, {"float" not in one.dtype for one in self.subject.observed_RVs}
             self.warnings.append(
-                f"{self.about.game} could not be checked for point masses, as of censored data: "
+                f"{self.name} could not be checked for point masses, as of censored data: "
                 f"{located(error)}."
             )
         if names := [potential.name for potential in self.subject.potentials]:
             self.warnings.append(
-                f"{self.about.game}: taken as part of the prior, and so not scored: the Potential "
+                f"{self.name}: taken as part of the prior, and so not scored: the Potential "
                 f"{listing(names)}."
             )
         kinds = {"mass" if flag else "density" for flag in flags}
@@ -237,7 +241,7 @@ class ModelTarget(Model):
         return flat.constrained((flat.start + jitter)[None])[0]
 
     def likelihood(self, p: Floats) -> Likelihood | None:
-        if not self.work or self._terms is None:
+        if not self.data_size or self._terms is None:
             return None
 
         def terms(some: Floats) -> Floats:
@@ -255,8 +259,8 @@ class ModelTarget(Model):
             flaw,
         )
 
-    def groups(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
-        if not self.work or self._terms is None:
+    def replicates(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
+        if not self.data_size or self._terms is None:
             return {}
         model, some = self.subject, p[:, :_REPLICATES]
         try:

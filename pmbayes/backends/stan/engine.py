@@ -10,14 +10,14 @@ import numpy as np
 from scipy.special import expit
 
 from pmbayes.backends.stan.density import as_json, positions
-from pmbayes.backends.stan.program import read_output
+from pmbayes.backends.stan.program import StanProgram, read_output
 from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import SamplerError
 from pmbayes.base.limits import cores
-from pmbayes.checking.engine import SCOUT_DEPTH, Engine, Settings, Start, Walk
+from pmbayes.checking.engine import SCOUT_DEPTH, Chain, Engine, Settings, Start
 from pmbayes.checking.target import Target
-from pmbayes.io.draws.trace import Column, Stored
+from pmbayes.io.draws.trace import Column, Trace
 
 _DEPTH = 10  # Stan's default
 _EXACT = 1 - 1e-9  # a correlation that only an exact relation reaches
@@ -29,8 +29,8 @@ class StanEngine(Engine):
 
     name = "stan"
 
-    def __init__(self, target: Target) -> None:
-        self._target, self._program = target, target.stan()
+    def __init__(self, target: Target, program: StanProgram) -> None:
+        self._target, self._program = target, program
         self._free = variables.free(target.variables)
         self._free_columns = variables.free_columns(target.variables)
         self._names: list[str] = []
@@ -40,7 +40,7 @@ class StanEngine(Engine):
         table = self._program.log_prob_anywhere("unconstrained", points, as_json, thorough=thorough)
         return table[:, 0]
 
-    def places(self, points: Floats, like: Walk) -> Floats:
+    def places(self, points: Floats, like: Chain) -> Floats:
         """CmdStan cannot constrain a point, but a walk shows which parameters are simple maps."""
         from scipy.stats import zscore
 
@@ -61,10 +61,10 @@ class StanEngine(Engine):
         free = np.where(np.isnan(rows), like, rows)[:, self._free_columns]
         return list(variables.with_whole_simplexes(self._free, free))
 
-    def walks(
+    def run(
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
-    ) -> list[Walk]:
-        def walk(chain: int, start: Start) -> tuple[Walk, str] | None:
+    ) -> list[Chain]:
+        def walk(chain: int, start: Start) -> tuple[Chain, str] | None:
             with TemporaryDirectory() as folder:
                 words = self._method(Path(folder), settings, quick)
                 words += ["random", f"seed={seed}", f"id={chain}", *self._init(Path(folder), start)]
@@ -104,14 +104,14 @@ class StanEngine(Engine):
 
     def _walk(
         self, folder: Path, words: list[str], settings: Settings, *, placed: bool
-    ) -> tuple[Walk, str]:
+    ) -> tuple[Chain, str]:
         """Run one chain. Returns it with its metric."""
         latent = [f"diagnostic_file={folder / 'latent.csv'}"] if placed else []
         self._program.call(words, folder / "out.csv", *latent)
         whole = read_output(folder / "out.csv")
         table = {name: column[settings.tune :] for name, column in whole.items()}
         p = np.column_stack([table[name] for name in self._headers(tuple(table))])
-        walk = Walk(
+        walk = Chain(
             p=p,
             place=p[:, self._free_columns],
             unconstrained=positions(folder / "latent.csv")[settings.tune :] if placed else None,
@@ -129,9 +129,7 @@ class StanEngine(Engine):
         if not self._names:
             held = {variable.name for variable in self._target.variables}
             drawn = [name for name in written if held & {name, Column.parse(name).variable}]
-            header = Stored(
-                self.name, tuple(map(Column.parse, drawn)), np.empty((0, 0, len(drawn)))
-            )
+            header = Trace(self.name, np.empty((0, 0, len(drawn))), tuple(map(Column.parse, drawn)))
             self._names = [drawn[k] for k in self._target.match(header).places]
         return self._names
 

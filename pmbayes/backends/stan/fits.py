@@ -1,13 +1,16 @@
 """Stan's approximations as samplers of any program, at Stan's own defaults."""
 
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
+from pmbayes.backends.stan.program import StanProgram
 from pmbayes.checking.sampler import Draws
+from pmbayes.checking.sampling import approximation
 from pmbayes.checking.target import Target
 
-METHODS = {"advi": "variational", "laplace": "laplace_sample", "pathfinder": "pathfinder"}
+_METHODS = {"advi": "variational", "laplace": "laplace_sample", "pathfinder": "pathfinder"}
 
 
 def sample(target: Target, draws: int, rng: np.random.Generator, *, name: str) -> Draws:
@@ -19,7 +22,13 @@ def sample(target: Target, draws: int, rng: np.random.Generator, *, name: str) -
     }
     held = {one.name for one in target.variables}
     seed = int(rng.integers(2**31))
-    stored = target.stan().draws(
-        METHODS[name], held.__contains__, draws=draws, seed=seed, **options[name]
+    trace = cast(StanProgram, target.subject).draws(
+        _METHODS[name], held.__contains__, draws=draws, seed=seed, **options[name]
     )
-    return Draws(stored.values[0][:, target.match(stored).places], method=f"Stan's {name}")
+    return Draws(trace.draws[0][:, target.match(trace).places], method=f"Stan's {name}")
+
+
+SAMPLERS = {
+    name: approximation(name, partial(sample, name=name), independent=name != "pathfinder")
+    for name in _METHODS
+}

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,9 +21,12 @@ import numpy as np
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.compat import quiet
 from pmbayes.base.errors import InputError, SamplerError
+from pmbayes.base.inputs import PathLike, reading
 from pmbayes.base.limits import cores
 from pmbayes.io import draws, files
-from pmbayes.io.draws.trace import Stored
+from pmbayes.io.draws.trace import Trace
+
+StanData = Mapping[str, object] | PathLike | None  # a dict, or a JSON or R dump file
 
 _INSTALL = (
     "Stan needs CmdStanPy and CmdStan: in your clone of pmbayes run "
@@ -60,7 +63,7 @@ class StanProgram:
         cls, path: Path, data: Any, includes: Sequence[str] = (), *, generated: str | None = None
     ) -> "StanProgram":
         """Nothing is written beside the source. Any `generated` text stands in for that block."""
-        with files.reading(path):
+        with reading(path):
             source = path.read_text(encoding="utf-8-sig")
         cmdstanpy, home = _cmdstan()
         stanc = partial(_stanc, home, path.resolve(), includes)
@@ -191,7 +194,7 @@ class StanProgram:
         write_stan_json(str(path := Path(folder, "data.json")), self.data or {})
         return path
 
-    def draws(self, method: str, wanted: Callable[[str], bool], **options: Any) -> Stored:
+    def draws(self, method: str, wanted: Callable[[str], bool], **options: Any) -> Trace:
         """The draws of one run."""
         with self.running(method, **options) as paths:
             return draws.read(paths, wanted=wanted)
@@ -219,7 +222,7 @@ def checked_data(data: Any) -> tuple[Any, bytes]:
             return dict(data), json.dumps(dict(data), sort_keys=True, default=_listed).encode()
         except (AttributeError, TypeError) as error:
             raise InputError(f"Stan's data must be numbers and arrays ({error})") from None
-    with files.reading(data) as path:
+    with reading(data) as path:
         content = path.read_bytes()
         if path.suffix.lower() != ".json":
             return str(path.resolve()), content

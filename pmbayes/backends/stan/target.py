@@ -12,39 +12,46 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from pmbayes.results.about import About
 
 from pmbayes.backends.stan.density import StanDensity
+from pmbayes.backends.stan.engine import StanEngine
+from pmbayes.backends.stan.fits import SAMPLERS
 from pmbayes.backends.stan.likelihood import LOG_LIK, Source
-from pmbayes.backends.stan.program import StanProgram, checked_data, read_output
+from pmbayes.backends.stan.program import StanData, StanProgram, checked_data, read_output
 from pmbayes.base import limits, variables
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, SamplerError
 from pmbayes.base.variables import Variable
 from pmbayes.checking import matching
 from pmbayes.checking.density import FlatDensity
+from pmbayes.checking.engine import Engine
 from pmbayes.checking.predictive import Likelihood
-from pmbayes.checking.target import Model, Observed, OutsideSupport
-from pmbayes.io.draws.trace import Column, Stored
+from pmbayes.checking.target import HasIdentity, Model, Observed, OutsideSupport
+from pmbayes.io.draws.trace import Column, Trace
 from pmbayes.stats.probes import Quantity
 
 _GENERATED = 2_000_000  # values of log_lik in one call, as CmdStan writes them as text
 _SCALES = {"log(y)": np.log, "log10(y)": np.log10, "log1p(y)": np.log1p, "sqrt(y)": np.sqrt}
 
 
-class StanTarget(Model):
+class StanTarget(Model, HasIdentity):
     """Its parameters, transformed parameters and generated quantities."""
 
-    kind, derived_names = "stan", ("the log density",)
+    subject: StanProgram
+    samplers, usual_samplers = SAMPLERS, ("advi", "laplace")
+    quantity_names, library = ("the log density",), "stan"
 
-    def __init__(self, path: Path, data: Any, selected: Sequence[str], includes: list[str]) -> None:
+    def __init__(
+        self, path: Path, data: StanData, selected: Sequence[str], includes: list[str]
+    ) -> None:
         data, identity = checked_data(data)
         self._compile = partial(StanProgram.compile, path, data, includes)
-        self.subject = self._whole = self._compile()
-        self.about = About(path.name)
-        self.warnings = []
-        self._fingerprint = hashlib.sha256(self.subject.digest.encode() + identity).hexdigest()[:32]
-        self.work = 1 + len(identity) // 30  # a number takes some 10 bytes, and most are covariates
+        self._whole = self._compile()
+        super().__init__(path.name, self._whole, ())  # only a run shows the variables' shapes
+        self.fingerprint = hashlib.sha256(self.subject.digest.encode() + identity).hexdigest()[:32]
+        self.data_size = (
+            1 + len(identity) // 30
+        )  # a number takes some 10 bytes, and most are covariates
         header = self._first_draw = self._header()
         found = [
             replace(one, free=self._in("parameters", one)) for one in matching.variables_in(header)
@@ -62,21 +69,24 @@ class StanTarget(Model):
         self._parameters = ",".join(column.header for column in header.columns[: len(places)])
 
     @property
-    def fingerprint(self) -> str:
-        return self._fingerprint
-
-    @property
     def identity(self) -> object:
         return [self.fingerprint, Path(self.subject.model.exe_file).name]
 
-    def stan(self) -> StanProgram:
-        return self.subject
+    def engine(self, library: str) -> Engine:
+        if library != "stan":
+            raise InputError(f"{self.name} has no PyMC model")
+        return StanEngine(self, self.subject)
+
+    def density_omits(self) -> str:
+        if not re.search(r"\bjacobian\s*\+=", self.subject.source):
+            return ""
+        return f"Stan leaves the jacobian statements of {self.name} out of its density"
 
     def observe(self, data: dict[str, Any]) -> None:
         """Replace the data, with the same executable."""
         self.subject = replace(self.subject, data=checked_data(data)[0])
 
-    def derived(self, p: Floats) -> list[Quantity]:
+    def test_quantities(self, p: Floats) -> list[Quantity]:
         try:
             density = self.subject.log_prob("constrained", self._as_csv(p))[:, 0]
         except SamplerError as error:
@@ -86,7 +96,7 @@ class StanTarget(Model):
                 said = said.replace(at[0], f'in "{" ".join(rest.partition(";")[0].split())}"')
             raise OutsideSupport(f"Some draws are outside the model's support: {said}") from error
         OutsideSupport.check(~np.isfinite(density), "are outside the model's support")
-        return [Quantity(self.derived_names[0], density.reshape(p.shape[:2]))]
+        return [Quantity(self.quantity_names[0], density.reshape(p.shape[:2]))]
 
     def density_anywhere(self, rows: Floats) -> Floats:
         return self.subject.log_prob_anywhere("constrained", rows, self._as_csv)[:, 0]
@@ -133,7 +143,7 @@ class StanTarget(Model):
                     parts[bounds[0]] = np.repeat(parts[bounds[0]], short + 1)
                 return Observed([np.concatenate(parts).astype(float)], kinds, scale=scale)
         self.warnings.append(
-            f"The source of {self.about.game} does not show which data log_lik is for. Check that "
+            f"The source of {self.name} does not show which data log_lik is for. Check that "
             "they are the other models' observations, on the same scale, and that all models give "
             "them a mass or all a density."
         )
@@ -158,7 +168,7 @@ class StanTarget(Model):
         """log_lik, a row a draw, for so many draws at a time as fit."""
         if self._log_lik is None:
             raise InputError(
-                f"{self.about.game} has no log_lik: add each observation's log density to its "
+                f"{self.name} has no log_lik: add each observation's log density to its "
                 "generated quantities under that name"
             )
         return self._generated(LOG_LIK, p, self._log_lik.size)
@@ -188,12 +198,12 @@ class StanTarget(Model):
         return text.getvalue()
 
     def example(self) -> Floats:
-        return self._first_draw.values[0, 0, self.match(self._first_draw).places]
+        return self._first_draw.draws[0, 0, self.match(self._first_draw).places]
 
     def _in(self, block: str, variable: Variable) -> bool:
         return re.split(r"[.:\[]", variable.name)[0] in self.subject.blocks[block]
 
-    def _header(self) -> Stored:
+    def _header(self) -> Trace:
         """One draw, for its columns, whose shapes only a run on the data shows."""
         single = {"chains": 1, "iter_warmup": 0, "iter_sampling": 1, "max_treedepth": 1}
         options = {"adapt_engaged": False, "seed": 1, "show_progress": False}
@@ -202,7 +212,7 @@ class StanTarget(Model):
                 table = read_output(paths[0])
         except SamplerError as error:
             given = "with its data" if self.subject.data else "was given no data"
-            raise InputError(f"{self.about.game} {given}: {error}") from error
+            raise InputError(f"{self.name} {given}: {error}") from error
         names = [name for name in table if not name.endswith("__")]
         values = np.column_stack([table[name] for name in names])[None]
-        return Stored(self.about.game, tuple(map(Column.parse, names)), values)
+        return Trace(self.name, values, tuple(map(Column.parse, names)))

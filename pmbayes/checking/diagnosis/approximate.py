@@ -14,7 +14,7 @@ from scipy.special import softmax
 from pmbayes.base.arrays import Floats
 from pmbayes.checking.reference import health
 from pmbayes.checking.reference.health import Problem
-from pmbayes.io.draws.trace import Given
+from pmbayes.io.draws.trace import Trace
 from pmbayes.stats import disagreement, mixing, pareto
 from pmbayes.stats.convergence import distinct_draws
 from pmbayes.stats.ess import distinct_size, identities
@@ -69,14 +69,14 @@ class Importance:
         return cls(shape, ess, weights)
 
 
-def why_no_ratios(given: Given) -> str:
+def why_no_ratios(trace: Trace) -> str:
     """Why the draws give no importance ratios; empty if they do."""
-    if not {"log_density", "log_approx"} <= given.steps.keys():
+    if not {"log_density", "log_approx"} <= trace.stats.keys():
         return (
             "the draws lack the log density of the approximation, or that of the model with its "
             "Jacobian"
         )
-    for density, approx in zip(given.steps["log_density"], given.steps["log_approx"], strict=True):
+    for density, approx in zip(trace.stats["log_density"], trace.stats["log_approx"], strict=True):
         # Pathfinder then still writes it for the few draws that its ELBO was estimated from.
         known = np.isfinite(density) & np.isfinite(approx) & (density != 0)
         if not known.any() or np.isnan(density).mean() > 0.5:
@@ -88,31 +88,31 @@ def why_no_ratios(given: Given) -> str:
     return ""
 
 
-def importance(given: Given) -> list[Importance]:
+def importance(trace: Trace) -> list[Importance]:
     """That of each run; none if the draws give no ratios."""
-    if not given.approximation or why_no_ratios(given):
+    if not trace.approximation or why_no_ratios(trace):
         return []
     with np.errstate(all="ignore"):
-        return list(map(Importance.of, given.steps["log_density"], given.steps["log_approx"]))
+        return list(map(Importance.of, trace.stats["log_density"], trace.stats["log_approx"]))
 
 
-def problems(given: Given, p: Floats, names: Sequence[str]) -> list[Problem]:
-    """All that is wrong with `p`, which holds some columns of the `given` runs."""
+def problems(trace: Trace, p: Floats, names: Sequence[str]) -> list[Problem]:
+    """All that is wrong with `p`, which holds some columns of the `trace` runs."""
     finite = np.isfinite(p).all(axis=(0, 1))
     found = list(health.of_values(finite, names))
     kept = np.flatnonzero(finite & (p != p[0, 0]).any(axis=(0, 1)))
     p, names = p[..., kept], [names[k] for k in kept.tolist()]
-    remedy = _BETTER.get(given.approximation, _NUTS)
-    if runs := importance(given):
+    remedy = _BETTER.get(trace.approximation, _NUTS)
+    if runs := importance(trace):
         found += _of_ratios(runs, p, names, remedy)
     if len(p) > 1 and names:
         found += _of_runs(p, names, remedy)
     return found
 
 
-def unchecked(given: Given) -> Iterator[Problem]:
+def unchecked(trace: Trace) -> Iterator[Problem]:
     """An approximation that nothing can check is never called healthy."""
-    if given.approximation and (reason := why_no_ratios(given)):
+    if trace.approximation and (reason := why_no_ratios(trace)):
         text = f"it is an approximation, and nothing here can show how far off it is: {reason}"
         yield Problem(text, "Check it against NUTS, with validate", "approximation")
 

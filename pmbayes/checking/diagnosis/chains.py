@@ -13,7 +13,7 @@ from pmbayes.base.arrays import Bools, Floats
 from pmbayes.checking.diagnosis import approximate
 from pmbayes.checking.reference import health
 from pmbayes.checking.reference.health import Problem
-from pmbayes.io.draws.trace import Given
+from pmbayes.io.draws.trace import Trace
 from pmbayes.stats import disagreement, transients
 from pmbayes.stats.chains import joined
 from pmbayes.stats.convergence import ChainStatistics, steady_rhat
@@ -38,22 +38,22 @@ class NotChecked:
 
 
 def problems(
-    given: Given,
+    trace: Trace,
     p: Floats,
     statistics: ChainStatistics,
     names: Sequence[str],
     sorted_by: Sequence[str] = (),
 ) -> list[Problem]:
-    """All that is wrong with `p`, which holds some columns of the `given` draws."""
-    if given.approximation:
-        return approximate.problems(given, p, names)
-    steps = given.steps
+    """All that is wrong with `p`, which holds some columns of the `trace` draws."""
+    if trace.approximation:
+        return approximate.problems(trace, p, names)
+    steps = trace.stats
     diverging = steps.get("diverging", np.zeros(0, bool))
     found = [*health.of_layout(p), *health.of_nuts(p, names, diverging, steps.get("energy"), EFMI)]
     of_chains = list(
         health.of_chains(p, statistics, names, ESS, allow_for_chance=True, sorted_by=sorted_by)
     )
-    if given.importance_ess is None:  # resampling repeats draws, and may shuffle them
+    if trace.importance_ess is None:  # resampling repeats draws, and may shuffle them
         density = _log_density(steps)
         far = list(health.of_transients(p, names, of_chains))
         if density is not None and not far:
@@ -114,16 +114,16 @@ def _of_depth(steps: Mapping[str, np.ndarray]) -> Iterator[Problem]:
     yield Problem(text, remedy, "tree_depth")
 
 
-def frozen(given: Given, constant: Bools, names: Sequence[str]) -> Iterator[Problem]:
+def frozen(trace: Trace, constant: Bools, names: Sequence[str]) -> Iterator[Problem]:
     """Variables that never move, where nothing suggests that they are not meant to.
 
     Whole numbers may be rare counts, and part of an array may be fixed by its structure. NUTS moves
     all its parameters at once, so what stays put beside them is none of them.
     """
-    if given.approximation or "energy" in given.steps or constant.all():
+    if trace.approximation or "energy" in trace.stats or constant.all():
         return
     roots = np.array([name.partition("[")[0] for name in names])
-    value = given.p[0, 0]
+    value = trace.draws[0, 0]
     suspect = ~np.isin(roots, roots[~constant]) & ~np.isclose(value, np.rint(value), 1e-9, 0)
     if len(columns := np.flatnonzero(suspect)):
         remedy = (
@@ -134,17 +134,17 @@ def frozen(given: Given, constant: Bools, names: Sequence[str]) -> Iterator[Prob
         yield health.naming(names, columns, "draws that never move", remedy, "frozen", more)
 
 
-def not_checked(given: Given, names: Sequence[str]) -> Iterator[NotChecked]:
+def not_checked(trace: Trace, names: Sequence[str]) -> Iterator[NotChecked]:
     """The checks of `problems` that these draws do not allow."""
-    steps = given.steps
-    if given.approximation:
+    steps = trace.stats
+    if trace.approximation:
         yield NotChecked("rhat", "it and the ESS say nothing of an approximation's error")
-        if reason := approximate.why_no_ratios(given):
+        if reason := approximate.why_no_ratios(trace):
             yield NotChecked("pareto_k", reason)
-        if len(given.p) == 1:
+        if len(trace.draws) == 1:
             yield NotChecked("runs_apart", "one run cannot show whether others would agree with it")
         return
-    if len(given.p) == 1:
+    if len(trace.draws) == 1:
         yield NotChecked("chains_apart", "there is only one chain")
     for kind, key in (("divergences", "diverging"), ("efmi", "energy")):
         if key not in steps:
@@ -159,12 +159,12 @@ def not_checked(given: Given, names: Sequence[str]) -> Iterator[NotChecked]:
                 f"the draws do not record its limit; {share:.0%} of the trees reached depth "
                 f"{deepest:.0f}, and were cut short if that was the limit",
             )
-    if given.importance_ess is not None:
+    if trace.importance_ess is not None:
         for kind in ("log_density", "warm_up", "excursion"):
             yield NotChecked(kind, "the draws were resampled by their weights")
         return
     if _log_density(steps) is None and _DENSITY_NAMES.isdisjoint(names):
         yield NotChecked("log_density", "not recorded with the draws")
-    if given.p[..., 0].size < 2 * transients.LEAST_DRAWS:
+    if trace.draws[..., 0].size < 2 * transients.LEAST_DRAWS:
         for kind in ("warm_up", "excursion"):
             yield NotChecked(kind, "there are too few draws to be sure of finding it")

@@ -1,1 +1,1 @@
-"""Two or more models side by side: their densities, and how well they predict."""
+"""Whether two models' log densities differ by more than a constant."""

@@ -10,8 +10,8 @@ from pmbayes.base import variables
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.errors import InputError, unknown
 from pmbayes.base.variables import Variable
+from pmbayes.checking import nuts
 from pmbayes.checking.engine import Settings
-from pmbayes.checking.reference.search import ENGINES
 from pmbayes.checking.target import Model
 
 
@@ -33,10 +33,9 @@ class Side:
 
     def run(self, settings: Settings, rng: np.random.Generator) -> Floats:
         """The (chain, draw, column) draws of one run of NUTS, whatever its health."""
-        engine = ENGINES[self.target.kind](self.target)
-        walks = engine.walks([None] * settings.chains, settings, int(rng.integers(2**31)))
+        chains = nuts.run(self.target, settings, rng)
         free = variables.free_columns(self.target.variables)
-        return self._common(np.array([walk.p[:, free] for walk in walks]))
+        return self._common(np.array([chain.p[:, free] for chain in chains]))
 
     def _common(self, own: Floats) -> Floats:
         rows = np.zeros((*own.shape[:-1], self.width))
@@ -56,7 +55,7 @@ def checked_renames(renames: Mapping[str, str], first: Model, second: Model) -> 
             old, new = new, old
         for name, known, side in ((old, theirs, second), (new, ours, first)):
             if name not in known:
-                raise unknown(f"variable of {side.about.game}:", name, dict.fromkeys(known))
+                raise unknown(f"variable of {side.name}:", name, dict.fromkeys(known))
         checked[old] = new
     return checked
 

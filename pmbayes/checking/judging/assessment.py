@@ -1,26 +1,32 @@
 """One sampler before the judge: its verdict, and how far off and how fast it is."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from pmbayes.base import variables
 from pmbayes.base.arrays import Floats, Ints
-from pmbayes.base.errors import listing, trace
-from pmbayes.base.records import Filled, Hidden, Omitted, Record, unpack
-from pmbayes.checking.diagnosis import chains
+from pmbayes.base.errors import listing, traceback_of
+from pmbayes.base.records import Filled, Hidden, Omitted, Record
+from pmbayes.checking.diagnosis import chains as diagnosis
 from pmbayes.checking.judging.decision import Case, Verdict, decide
 from pmbayes.checking.judging.judge import Judge
 from pmbayes.checking.reference.health import Problem
-from pmbayes.checking.sampling import Chains
-from pmbayes.io.draws.trace import Given
-from pmbayes.monitoring.regret import NoRegret, Regret
+from pmbayes.checking.target import HasDecisions, HasDensity
+from pmbayes.io.draws.trace import Cost, Trace
 from pmbayes.stats import distances
 from pmbayes.stats.chains import LEAST_LENGTH, joined
 from pmbayes.stats.convergence import ChainStatistics, distinct_draws
 from pmbayes.stats.distances import Distances
 from pmbayes.stats.verdict import Tolerance
+
+
+class Consequence(Protocol):
+    """A dataclass on what a sampler's error costs when its draws are acted on."""
+
+    def sentence(self) -> str:
+        """What a report says of it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -61,79 +67,76 @@ class Assessment(Verdict, Record):
     extra_loss: Omitted[float | None] = None
     pareto_k: float | None = None
     importance_ess: float | None = None
-    run: Filled[Chains | None] = None
+    cost: Filled[Cost | None] = None
     ess_per_second: Omitted[float | None] = None
     ess_per_gradient: Omitted[float | None] = None
     own_density_verdict: Omitted[str | None] = None
     own_density_reason: Omitted[str | None] = None
-    regret: Omitted[Regret | NoRegret | None] = None
+    regret: Omitted[Consequence | None] = None
     file: str | None = None
     p: Hidden[Floats | None] = None
     columns: Hidden[Ints | None] = None  # of `p`, among the reference's
-    given: Hidden[Given | None] = None  # the draws with all their columns
-    fit: Hidden[tuple[str, Floats, Floats] | None] = (
-        None  # a measure of it: name, ours, the truth's
-    )
+    are_runs: Hidden[bool] = False  # whether the "chains" are separate fits
+    # The target's measure of fit: its name, and its values at the draws and at the reference's.
+    fit: Hidden[tuple[str, Floats, Floats] | None] = None
     notes: Hidden[tuple[str, ...]] = ()
     traceback: Hidden[str] = ""
-
-    @property
-    def details(self) -> dict[str, Any]:
-        """All else that report.json holds for it."""
-        return {k: v for k, v in unpack(self).items() if k not in ("verdict", "reason", "file")}
 
 
 def failed(error: Exception) -> Assessment:
     """Of a sampler that gave no draws. That is its verdict, and nobody else's loss."""
     verdict = decide(Case(obstacle=f"No draws: {error}"), Tolerance())
-    return Assessment(**vars(verdict), traceback=trace(error))
+    return Assessment(**vars(verdict), traceback=traceback_of(error))
 
 
-def of_run(judge: Judge, name: str, run: Chains, rng: np.random.Generator) -> Assessment:
-    """As `of_draws`, with the sampler's speed, and Pareto k-hat if it knows its own density."""
-    assessment, given = replace(of_draws(judge, name, run.given, rng), run=run), run.given
-    if (ess := assessment.ess) is not None:
-        assessment = replace(assessment, ess_per_second=ess / run.seconds)
-        if run.gradients:
-            assessment = replace(assessment, ess_per_gradient=ess / run.gradients)
-    free = variables.free(judge.target.variables)
-    if assessment.distances and run.log_density is not None and set(free) <= set(given.variables):
-        density = judge.target.log_density(given.p[..., variables.columns(given.variables, free)])
+def of(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> Assessment:
+    """Judge and measure a trace: its speed too if it was made here, and Pareto k-hat if it can."""
+    assessment, cost, target = _judged(judge, name, trace, rng), trace.cost, judge.target
+    if cost is not None and (ess := assessment.ess) is not None:
+        per_gradient = ess / cost.gradients if cost.gradients else None
+        assessment = replace(
+            assessment, ess_per_second=ess / cost.seconds, ess_per_gradient=per_gradient
+        )
+    free = variables.free(target.variables)
+    has_ratios = "own_log_density" in trace.stats and set(free) <= set(trace.variables)
+    if assessment.distances and has_ratios and isinstance(target, HasDensity):
+        density = target.log_density(trace.draws[..., variables.columns(trace.variables, free)])
         if density is not None:
-            pareto_k, ess = distances.importance(density - run.log_density)
+            pareto_k, ess = distances.importance(density - trace.stats["own_log_density"])
             return replace(assessment, pareto_k=pareto_k, importance_ess=ess)
     return assessment
 
 
-def of_draws(judge: Judge, name: str, given: Given, rng: np.random.Generator) -> Assessment:
-    """Judge and measure draws."""
-    case, (columns, p) = judge.case(given, rng), judge.columns(given)
+def _judged(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> Assessment:
+    case, (columns, p) = judge.case(trace, rng), judge.columns(trace)
     target, reference = judge.target, judge.reference
-    missing = [x.name for x in judge.chosen(target.variables) if x not in given.variables]
+    missing = [x.name for x in judge.selection.judged(target.variables) if x not in trace.variables]
     assessment = Assessment(
         **vars(decide(case, judge.tolerance)),
-        draws=given.p[..., 0].size,
-        divergences=given.divergences,
+        draws=trace.draws[..., 0].size,
+        divergences=trace.divergences,
         missing=missing,
-        extra=given.extra,
-        importance_ess=given.importance_ess,
-        notes=(*given.notes, *(f"{name}: {note}" for note in _notes(judge, given, case, missing))),
+        extra=list(trace.extra),
+        cost=trace.cost,
+        importance_ess=trace.importance_ess,
+        notes=(*trace.notes, *(f"{name}: {note}" for note in _notes(judge, trace, case, missing))),
     )
     if case.broken or not p.size or joined(p).shape[1] < LEAST_LENGTH:
         return assessment
-    p = target.tidy(p)
+    p = target.project(p)
     distinct = case.evidence.draws.distinct if case.evidence else distinct_draws(p)
     statistics = ChainStatistics.of(p, least_chains=2).at_most(distinct, p[..., 0].size)
-    sorted_by = target.order.names if target.order else ()
     assessment = replace(
         assessment,
         p=p,
         columns=columns,
-        given=given,
-        diagnosis=chains.problems(given, p, statistics, judge.names[columns].tolist(), sorted_by),
+        are_runs=bool(trace.approximation),
+        diagnosis=diagnosis.problems(
+            trace, p, statistics, judge.names[columns].tolist(), judge.selection.sorted_by
+        ),
         ess=statistics.ess,
         statistics=statistics.among(columns, reference.p.shape[-1]),
-        prob_best=target.game.prob_best(p) if target.game else None,
+        prob_best=target.prob_best(p) if isinstance(target, HasDecisions) else None,
     )
     if (evidence := case.evidence) and evidence.draws.sample.derived:
         ours, true = evidence.draws.sample.derived[-1], evidence.reference.sample.derived[-1]
@@ -146,24 +149,26 @@ def of_draws(judge: Judge, name: str, given: Given, rng: np.random.Generator) ->
 def _with_distances(
     judge: Judge, assessment: Assessment, p: Floats, columns: Ints, statistics: ChainStatistics
 ) -> Assessment:
-    reference, game = judge.reference, judge.target.game
+    reference, target = judge.reference, judge.target
     noise = 1 / np.fmin(statistics.ess_bulk, p[..., 0].size)
     noise += 1 / np.fmin(reference.statistics.ess_bulk[columns], reference.p[..., 0].size)
     chances = extra_loss = None
-    if game is not None:
-        chances = game.prob_best(p), game.prob_best(reference.p)
-        extra_loss = float((chances[0] - chances[1]) @ game.gaps(reference.statistics.mean))
+    if isinstance(target, HasDecisions):
+        chances = target.prob_best(p), target.prob_best(reference.p)
+        extra_loss = float(
+            (chances[0] - chances[1]) @ target.excess_loss(reference.statistics.mean)
+        )
     measured = Distances.of(p, reference.p[..., columns], chances, noise)
     return replace(assessment, distances=measured, extra_loss=extra_loss)
 
 
-def _notes(judge: Judge, given: Given, case: Case, missing: list[str]) -> list[str]:
+def _notes(judge: Judge, trace: Trace, case: Case, missing: list[str]) -> list[str]:
     """What was not judged."""
-    held = variables.columns(judge.target.variables, judge.chosen(given.variables))
+    held = variables.columns(judge.target.variables, judge.selection.judged(trace.variables))
     unjudged = judge.names[held[judge.unjudged[held]]].tolist()
     left_out = {
         f"only the reference has {listing(missing)}": missing,
-        f"only its draws have {listing(given.extra)}": given.extra,
+        f"only its draws have {listing(trace.extra)}": trace.extra,
         f"the reference lacks, or is not finite in, {listing(unjudged)}": unjudged,
     }
     notes = [f"{why}, which was not judged." for why, names in left_out.items() if names]

@@ -13,10 +13,13 @@ from pmbayes.base.threads import one_blas_thread
 from pmbayes.base.variables import Variable
 from pmbayes.checking import labels
 from pmbayes.checking.judging.decision import Case, Verdict, decide
+from pmbayes.checking.reading import advice_on_missing
 from pmbayes.checking.reference import health
-from pmbayes.checking.reference.run import EXACT, Reference, Search
-from pmbayes.checking.target import OutsideSupport, Target
-from pmbayes.io.draws.trace import Given
+from pmbayes.checking.reference.run import Reference, Search
+from pmbayes.checking.sampler import EXACT
+from pmbayes.checking.selection import EVERYTHING, Selection
+from pmbayes.checking.target import HasDecisions, OutsideSupport, Target
+from pmbayes.io.draws.trace import Trace
 from pmbayes.stats import chains, disagreement
 from pmbayes.stats.probes import Columns, Sample
 from pmbayes.stats.rounding import Storage
@@ -41,7 +44,7 @@ _ITS_OWN = (
 
 
 class Judge:
-    """A target and its reference. If any variables are `selected`, only those are judged.
+    """Judges draws of a target against its reference, in the variables of a `selection`.
 
     Attributes
     ----------
@@ -53,76 +56,68 @@ class Judge:
         target: Target,
         reference: Reference,
         tolerance: Tolerance,
-        selected: Sequence[str] = (),
+        selection: Selection = EVERYTHING,
         progress: Progress = silent,
     ) -> None:
         self.target, self.reference, self._progress = target, reference, progress
-        self.tolerance, self.selected = tolerance, selected
+        self.tolerance, self.selection = tolerance, selection
         self.names = np.array(variables.names(target.variables))
         self.unjudged, sd = ~np.isfinite(reference.statistics.mean), reference.statistics.sd
         whole = (reference.p == np.rint(reference.p)).all(axis=(0, 1))
         self._discrete = whole & (sd > 0) & (sd < _NARROW)
         self._latest: tuple[object, Sample, Runner | None] | None = None  # `_prepared`, by its key
 
-    def verdict(self, given: Given, rng: np.random.Generator) -> Verdict:
+    def verdict(self, trace: Trace, rng: np.random.Generator) -> Verdict:
         """On these draws."""
-        return decide(self.case(given, rng), self.tolerance)
+        return decide(self.case(trace, rng), self.tolerance)
 
-    def chosen(self, held: Sequence[Variable]) -> list[Variable]:
-        """Those of `held` that are to be judged."""
-        if self.selected:
-            return [variable for variable in held if variable.name in self.selected]
-        if order := self.target.order:  # what is computed from components may depend on their order
-            return [variable for variable in held if variable.free or variable.name in order.names]
-        return list(held)
-
-    def columns(self, given: Given) -> tuple[Ints, Floats]:
+    def columns(self, trace: Trace) -> tuple[Ints, Floats]:
         """The reference's columns that are judged, and the draws of those."""
-        chosen = self.chosen(given.variables)
+        chosen = self.selection.judged(trace.variables)
         columns = variables.columns(self.target.variables, chosen)
-        kept = variables.columns(given.variables, chosen)[~self.unjudged[columns]]
-        return columns[~self.unjudged[columns]], _only(given.p, kept)
+        kept = variables.columns(trace.variables, chosen)[~self.unjudged[columns]]
+        return columns[~self.unjudged[columns]], _only(trace.draws, kept)
 
     @one_blas_thread()
-    def case(self, given: Given, rng: np.random.Generator) -> Case:
+    def case(self, trace: Trace, rng: np.random.Generator) -> Case:
         """Where indices have two readings, a fault must show under both."""
-        case = self._case(given, rng)
-        if given.other is not None and _is_faulty(case):
-            other = self._case(replace(given, p=given.p[..., given.other]), rng)
+        case = self._case(trace, rng)
+        if trace.other_order is not None and _is_faulty(case):
+            other = self._case(replace(trace, draws=trace.draws[..., trace.other_order]), rng)
             if not _is_faulty(other):
                 return Case(obstacle=_TWO_READINGS)
         return case
 
-    def _case(self, given: Given, rng: np.random.Generator) -> Case:
-        columns, p = self.columns(given)
+    def _case(self, trace: Trace, rng: np.random.Generator) -> Case:
+        columns, p = self.columns(trace)
         if not len(columns):
             return Case(obstacle="No variable is left to judge.")
         try:
-            case = self._compared(p, columns, given, rng)
+            case = self._compared(p, columns, trace, rng)
         except OutsideSupport as error:
             return Case(broken=str(error))
-        blocker = self._lacking(given) or case.blocker
-        if given.by_exact and self.reference.engine == EXACT:
+        blocker = self._lacking(trace) or case.blocker
+        if trace.by_exact and self.reference.engine == EXACT:
             blocker = blocker or _ITS_OWN
-        if given.by_reference:
+        if trace.by_reference:
             blocker = blocker or _DREW_IT
         remarks = (
-            [f"The sampler recorded {given.divergences:,} divergences."]
-            if given.divergences
+            [f"The sampler recorded {trace.divergences:,} divergences."]
+            if trace.divergences
             else []
         )
         worth_little = case.evidence is None or case.evidence.draws.least < _CONVINCING
         if len(p) > p.shape[1] and worth_little:
             remarks.append(_AXES)
-        if _is_faulty(case) and not (self.target.game or self.target.order):
+        if _is_faulty(case) and not (isinstance(self.target, HasDecisions) or self.selection.order):
             true = _only(
-                self.reference.p, variables.columns(self.target.variables, given.variables)
+                self.reference.p, variables.columns(self.target.variables, trace.variables)
             )
-            remarks.append(labels.exchanged(given.variables, given.p, true))
+            remarks.append(labels.exchanged(trace.variables, trace.draws, true))
         return replace(case, blocker=blocker, remarks=[*case.remarks, *remarks])
 
-    def _compared(self, raw: Floats, columns: Ints, given: Given, rng: np.random.Generator) -> Case:
-        """The case on `raw`, the judged columns of `given`. May raise `OutsideSupport`."""
+    def _compared(self, raw: Floats, columns: Ints, trace: Trace, rng: np.random.Generator) -> Case:
+        """The case on `raw`, the judged columns of `trace`. May raise `OutsideSupport`."""
         names, discrete = self.names[columns], self._discrete[columns]
         _check(~np.isfinite(raw), names, "are NaN or infinite in {}")
         true = chains.joined(_only(self.reference.p, columns))
@@ -142,9 +137,9 @@ class Judge:
             return Case(obstacle=f"The reference is unhealthy: {problems}. {self.reference.remedy}")
         if sample.p.shape[1] < chains.LEAST_LENGTH:
             return Case(obstacle=tangle)
-        evidence = runner.run(sample, self.tolerance.shift, rng, independent=given.independent)
-        approximation = bool(given.approximation)
-        if approximation or not any(key in given.steps for key in _OF_NUTS):
+        evidence = runner.run(sample, self.tolerance.shift, rng, independent=trace.independent)
+        approximation = bool(trace.approximation)
+        if approximation or not any(key in trace.stats for key in _OF_NUTS):
             evidence.findings += runner.far_off(evidence, approximation=approximation)
         unconverged = "" if approximation else stuck or _too_slow(evidence, p)
         excuse = unconverged or _rounded(evidence, storage)
@@ -156,12 +151,18 @@ class Judge:
             remarks=[] if approximation else [_disagreement(sample)],
         )
 
-    def _lacking(self, given: Given) -> str:
-        wanted = [x for x in self.chosen(self.target.variables) if x.free or self.selected]
-        if not (missing := [x.name for x in wanted if x not in given.variables]):
+    def _lacking(self, trace: Trace) -> str:
+        wanted = [
+            x
+            for x in self.selection.judged(self.target.variables)
+            if x.free or self.selection.names
+        ]
+        if not (missing := [x.name for x in wanted if x not in trace.variables]):
             return ""
-        flags = " ".join(f"--var {variable.name}" for variable in self.chosen(given.variables))
-        advice = given.advice(missing, f"To judge what they hold, add: {flags}")
+        flags = " ".join(
+            f"--var {variable.name}" for variable in self.selection.judged(trace.variables)
+        )
+        advice = advice_on_missing(trace, missing, f"To judge what they hold, add: {flags}")
         return f"The draws lack {listing(missing)}, so they cannot match. {advice}"
 
     def _prepared(
@@ -193,23 +194,24 @@ class Judge:
     def has_density(self, columns: Ints) -> bool:
         """Whether the target's own quantities can be worked out from these columns."""
         free = variables.free_columns(self.target.variables)
-        return bool(self.target.derived_names) and bool(np.isin(free, columns).all())
+        return bool(self.target.quantity_names) and bool(np.isin(free, columns).all())
 
     def _stored(self, p: Floats, storage: Storage) -> tuple[Floats, Floats]:
         """Draws as they are compared, and as the target takes them. Tidying parts rounded ties."""
         stored = storage.apply(p)
-        tidy = self.target.tidy(stored)
-        return stored if storage.slack else tidy, tidy
+        projected = self.target.project(stored)
+        return stored if storage.slack else projected, projected
 
     def _sample(
         self, raw: Floats, columns: Ints, storage: Storage, shown: Columns, *, derived: bool
     ) -> Sample:
-        p, tidy = self._stored(raw, storage)
+        p, projected = self._stored(raw, storage)
         if not (derived and self.has_density(columns)):
             return Sample(p, shown)
         is_free = np.isin(columns, variables.free_columns(self.target.variables))
-        free = _only(tidy, np.flatnonzero(is_free))
-        return Sample(p, shown, self.target.derived(free), self.target.events(free))
+        free = _only(projected, np.flatnonzero(is_free))
+        events = self.target.best_actions(free) if isinstance(self.target, HasDecisions) else []
+        return Sample(p, shown, self.target.test_quantities(free), events)
 
 
 def _only(p: Floats, columns: Ints) -> Floats:

@@ -1,1 +1,1 @@
-"""Runs a model from `pmbayes.models` with NUTS, and judges the health of the run."""
+"""The draws that a verdict rests on: making them, their health, and keeping them."""

@@ -4,10 +4,8 @@ import hashlib
 import io
 import json
 import re
-import zlib
 from contextlib import suppress
 from dataclasses import asdict, fields
-from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -15,7 +13,7 @@ import numpy as np
 
 from pmbayes.base.arrays import Ints
 from pmbayes.base.errors import InputError
-from pmbayes.base.loading import bundled_path
+from pmbayes.base.loading import own_digest
 from pmbayes.base.names import digest
 from pmbayes.checking.reference import saved
 from pmbayes.checking.reference.run import Reference
@@ -32,18 +30,11 @@ _CHECKSUM = 32  # bytes of SHA-256, which stand before the archive
 
 def entry(*depends_on: object) -> Path:
     """The file for a reference that depends on these, and on the code that makes it."""
-    return files.cache_folder() / f"reference-{digest([_code(), *depends_on])}.npz"
+    code = [own_digest(), *map(metadata.version, _LIBRARIES)]
+    return files.cache_folder() / f"reference-{digest([code, *depends_on])}.npz"
 
 
-@cache
-def _code() -> list[object]:
-    package = Path(__file__).parent.parent
-    folders = (package / "reference", package / "targets", package / "stats", bundled_path(""))
-    sources = sorted(path for folder in folders for path in folder.glob("*.*"))
-    return [[zlib.crc32(path.read_bytes()) for path in sources], *map(metadata.version, _LIBRARIES)]
-
-
-def load(path: Path, gated: Ints | None = None) -> Reference | None:
+def load(path: Path, monitored: Ints | None = None) -> Reference | None:
     """The entry, unless it is missing, or any byte of it has changed."""
     try:
         content = path.read_bytes()
@@ -55,7 +46,7 @@ def load(path: Path, gated: Ints | None = None) -> Reference | None:
     with np.load(io.BytesIO(archive)) as arrays:
         about = json.loads(arrays["about"].item())
         held = {key: arrays.get(key) for key in _ARRAYS}
-        reference = saved.restored(about, **held, gated=gated, reused=True)
+        reference = saved.restored(about, **held, monitored=monitored, reused=True)
         known = {field.name: arrays[field.name] for field in fields(ChainStatistics)}
     vars(reference)["statistics"] = ChainStatistics(**known)
     with suppress(OSError):

@@ -14,7 +14,8 @@ from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, listing
 from pmbayes.checking.density import FlatDensity, spelled
-from pmbayes.checking.target import Target
+from pmbayes.checking.sampler import Sampler
+from pmbayes.checking.target import HasDensity, Model, Target
 from pmbayes.stats import changes
 
 _PILOT = 5_000  # draws that shape the proposals, and are not tested
@@ -28,15 +29,15 @@ _CLUSTERS = 6
 Proposal = tuple[Floats, Floats | float]  # points, and the log of their Hastings ratio
 
 
-def check_density(target: Target) -> None:
-    """Refuse a `Density` whose `exact` is not of its `logp`. Other exact draws are our own."""
-    if target.kind != "density" or target.exact is None:
+def check_builtin(target: Target, exact: Sampler) -> None:
+    """Refuse a target whose `exact` sampler is the user's own, and is not of its density."""
+    if not (exact.unproven and isinstance(target, HasDensity)):
         return
     density, rng = target.density(), np.random.default_rng(0)
-    draws = target.exact(_draws_wanted(density), rng)
+    draws = exact.call(target.subject, _draws_wanted(density), rng).p
     if fault := _contradiction(density, draws, variables.names(target.variables), rng):
         raise InputError(
-            f"{target.about.game}: exact does not draw from logp: {fault}. Correct whichever is "
+            f"{target.name}: exact does not draw from logp: {fault}. Correct whichever is "
             "wrong, or leave exact out, and NUTS makes the reference"
         )
 
@@ -44,11 +45,9 @@ def check_density(target: Target) -> None:
 def check_reference(target: Target, free: Floats, name: str) -> None:
     """Refuse a user's exact sampler whose draws of the `free` variables are not of the model.
 
-    That takes a `Density`, or a PyMC model whose unconstrained coordinates hold each draw once.
+    That takes a fast density, whose unconstrained coordinates hold each draw once.
     """
-    if target.kind not in ("density", "pymc") or target.order or not np.isfinite(free).all():
-        return
-    if target.kind == "pymc" and target.subject.discrete_value_vars:
+    if not (isinstance(target, HasDensity) and target.has_fast_density and np.isfinite(free).all()):
         return
     density, rng = target.density(), np.random.default_rng(0)
     beyond_pi = np.full(density.dim, 4.0)  # an angle's coordinate repeats
@@ -63,7 +62,7 @@ def check_reference(target: Target, free: Floats, name: str) -> None:
     if len(names) != density.dim:
         names = [f"coordinate {k}" for k in range(density.dim)]
     if fault := _contradiction(density, draws, names, rng):
-        scale = "" if target.kind == "density" else ", in its unconstrained coordinates"
+        scale = ", in its unconstrained coordinates" if isinstance(target, Model) else ""
         raise InputError(
             f"the reference ({name}) does not draw from the model{scale}: {fault}. Correct "
             "whichever is wrong"

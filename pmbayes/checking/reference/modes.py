@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from pmbayes.base.arrays import Bools, Floats, Ints, evenly
 from pmbayes.base.errors import SamplerError
-from pmbayes.checking.engine import Engine, Settings, Walk
+from pmbayes.checking.engine import Chain, Engine, Settings
 from pmbayes.checking.reference import health
 from pmbayes.checking.reference.health import Problem
 from pmbayes.checking.reference.pilots import NEGLIGIBLE, Region
@@ -48,7 +48,7 @@ class Modes:
     """
 
     def __init__(
-        self, engine: Engine, regions: Sequence[Region], features: Callable[[Walk], Floats]
+        self, engine: Engine, regions: Sequence[Region], features: Callable[[Chain], Floats]
     ) -> None:
         self._engine, self._regions, self._features = engine, regions, features
         points = [region.points for region in regions if region.points is not None]
@@ -56,19 +56,19 @@ class Modes:
         self._proposals = [bridge.Proposal(some, self._discrete) for some in points]
         self._rough = softmax([region.log_mass for region in regions])
 
-    def run(self, settings: Settings, rng: np.random.Generator) -> list[list[Walk]]:
+    def run(self, settings: Settings, rng: np.random.Generator) -> list[list[Chain]]:
         """Each region's chains, as long as its weight calls for."""
         runs = []
         for region, weight in zip(self._regions, self._rough, strict=True):
             draws = math.ceil(settings.draws * max(_SURPLUS * weight, _LEAST_SHARE))
             starts = list(evenly(region.places, settings.chains))
             own = replace(settings, draws=draws)
-            runs.append(self._engine.walks(starts, own, int(rng.integers(2**31))))
+            runs.append(self._engine.run(starts, own, int(rng.integers(2**31))))
         return runs
 
     def joined(
         self,
-        runs: list[list[Walk]],
+        runs: list[list[Chain]],
         settings: Settings,
         judged: tuple[Ints, Sequence[str]],
         rng: np.random.Generator,
@@ -106,7 +106,7 @@ class Modes:
     def _cells(self, points: Floats) -> Ints:
         return self._chances(points).argmax(axis=0)
 
-    def _pools(self, runs: list[list[Walk]], rng: np.random.Generator) -> Iterator[_Pool]:
+    def _pools(self, runs: list[list[Chain]], rng: np.random.Generator) -> Iterator[_Pool]:
         every = [walk for run in runs for walk in run]
         for k, (region, run) in enumerate(zip(self._regions, runs, strict=True)):
             walks, masks = run, [self._cells(walk.points) == k for walk in run]
@@ -136,7 +136,7 @@ class Modes:
             overlap = 1 - self._chances(evenly(points[inside], 2_000)).max(axis=0).mean()
             yield _Pool(p, diverging, log_mass, error, float(overlap))
 
-    def _crosses(self, run: list[Walk], own: int) -> bool:
+    def _crosses(self, run: list[Chain], own: int) -> bool:
         """Whether any draw lies in another region, and not merely in its cell."""
         for walk in run:
             cells, features = self._cells(walk.points), self._features(walk)
@@ -153,7 +153,7 @@ def _unweighed(search: Search) -> Iterator[Problem]:
 
 
 def _within(
-    pools: list[_Pool], runs: list[list[Walk]], columns: Ints, names: Sequence[str]
+    pools: list[_Pool], runs: list[list[Chain]], columns: Ints, names: Sequence[str]
 ) -> Iterator[Problem]:
     """What mixing the modes would hide: chains that disagree within one, and a low E-FMI."""
     for number, pool in enumerate(pools, 1):

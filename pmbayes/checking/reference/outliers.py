@@ -10,14 +10,15 @@ from pmbayes.base import variables
 from pmbayes.base.arrays import Floats, Ints, evenly
 from pmbayes.base.compat import quiet
 from pmbayes.base.errors import InputError
-from pmbayes.base.progress import Say
+from pmbayes.base.progress import Announce
 from pmbayes.checking.reference import saved
 from pmbayes.checking.reference.health import Problem
-from pmbayes.checking.reference.pilots import Region, Scouts
+from pmbayes.checking.reference.pilots import PilotSearch, Region
 from pmbayes.checking.reference.run import GIVEN, Reference, Search
-from pmbayes.checking.reference.search import Nuts
-from pmbayes.checking.target import OutsideSupport, Target
-from pmbayes.io.draws.trace import Given
+from pmbayes.checking.reference.search import ModeSearch
+from pmbayes.checking.selection import Selection
+from pmbayes.checking.target import HasNuts, OutsideSupport, Target
+from pmbayes.io.draws.trace import Trace
 from pmbayes.stats.territory import Territory, strays, whereabouts
 
 _LOOKED_AT = 20_000  # draws of each sampler
@@ -30,24 +31,25 @@ _USERS_LACK = 2e-3  # of the mass, which the user's own 1,000 effective draws ma
 def followed(
     target: Target,
     reference: Reference,
-    judged: Mapping[str, Given],
+    judged: Mapping[str, Trace],
+    selection: Selection,
     rng: np.random.Generator,
-    say: Say,
+    announce: Announce,
 ) -> Reference:
     """`reference`, unless scouts that start from the `judged` draws find a mode that it lacks.
 
     Then a reference of ours is made anew, and one of the user's is unhealthy. One that an earlier
     release saved has never been searched, so it also gets scouts from afar.
     """
-    if target.one_mode or target.stored is not None or reference.trusted:
+    if not isinstance(target, HasNuts) or target.one_mode or reference.trusted:
         return reference
     unsearched = reference.search is None and reference.engine != GIVEN
     known = [reference.p[mask] for mask in _masks(reference)]
     if not reference.healthy or not (unsearched or any(_leads(target, known, judged).values())):
         return reference
-    assert reference.gated is not None
+    assert reference.monitored is not None
     try:
-        nuts = Nuts(target, "stan" if target.kind == "stan" else "pymc", reference.gated, rng, say)
+        nuts = ModeSearch(target, target.library, selection, reference.monitored, rng, announce)
     except InputError as error:  # the user's own reference may be all that can serve this model
         return _noted(reference, f"No scouts could follow the draws that lie outside it: {error}.")
     scouts = nuts.new_scouts(reference.settings.low_rank)
@@ -77,7 +79,7 @@ def followed(
     who = f"The draws of {', '.join(finders)}" if finders else "Scouts"
     scouts.disperse()
     note = f"{who} led to a mode that the reference lacked, so it was made anew for every verdict."
-    return _noted(saved.sealed(target, nuts.reference()), note)
+    return _noted(saved.sealed(target, nuts.reference(), selection), note)
 
 
 def _masks(reference: Reference) -> list[np.ndarray]:
@@ -89,14 +91,14 @@ def _masks(reference: Reference) -> list[np.ndarray]:
 
 
 def _leads(
-    target: Target, known: list[Floats], judged: Mapping[str, Given]
+    target: Target, known: list[Floats], judged: Mapping[str, Trace]
 ) -> dict[str, list[Floats]]:
     """For each sampler, some draws outside all `known` sets, with NaN for what it does not hold."""
     leads: dict[str, list[Floats]] = {}
-    for name, given in judged.items():
-        rows = np.full((min(given.p[..., 0].size, _LOOKED_AT), known[0].shape[1]), np.nan)
-        held = variables.columns(target.variables, given.variables)
-        rows[:, held] = evenly(given.p.reshape(-1, len(held)), _LOOKED_AT)
+    for name, trace in judged.items():
+        rows = np.full((min(trace.draws[..., 0].size, _LOOKED_AT), known[0].shape[1]), np.nan)
+        held = variables.columns(target.variables, trace.variables)
+        rows[:, held] = evenly(trace.draws.reshape(-1, len(held)), _LOOKED_AT)
         shared = held[np.isfinite(known[0][:, held]).all(axis=0)]
         free = variables.free_columns(target.variables)
         shared = free if np.isin(free, shared).all() else shared
@@ -115,15 +117,17 @@ def _leads(
 def _with_density(target: Target, sides: list[Floats], columns: Ints) -> list[Floats]:
     """Those columns of each side, and then the target's measure of fit where it has one."""
     plain = [side[:, columns] for side in sides]
-    if np.array_equal(columns, variables.free_columns(target.variables)) and target.derived_names:
+    if np.array_equal(columns, variables.free_columns(target.variables)) and target.quantity_names:
         try:
-            return [np.column_stack([x, target.derived(x[None])[-1].values[0]]) for x in plain]
+            return [
+                np.column_stack([x, target.test_quantities(x[None])[-1].values[0]]) for x in plain
+            ]
         except OutsideSupport:  # the verdict will say so, unless rounding is the cause
             pass
     return plain
 
 
-def _lacking(nuts: Nuts, scouts: Scouts, known: list[Floats]) -> list[Region]:
+def _lacking(nuts: ModeSearch, scouts: PilotSearch, known: list[Floats]) -> list[Region]:
     """The important regions whose draws lie in none of the `known` sets."""
     columns = np.isfinite(known[0]).all(axis=0)
     territories = [Territory(draws[:, columns]) for draws in known]
@@ -137,7 +141,7 @@ def _lacking(nuts: Nuts, scouts: Scouts, known: list[Floats]) -> list[Region]:
 
 
 def _unless_lacking(
-    reference: Reference, scouts: Scouts, lacking: list[Region], known: list[Floats]
+    reference: Reference, scouts: PilotSearch, lacking: list[Region], known: list[Floats]
 ) -> Reference:
     """The user's reference, with a problem if the regions that it lacks hold enough of the mass."""
     shares = softmax([region.log_mass for region in scouts.regions])

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from pmbayes.base.arrays import Floats, evenly
-from pmbayes.checking.engine import Engine, Settings, Start, Walk
+from pmbayes.checking.engine import Chain, Engine, Settings, Start
 from pmbayes.stats import bridge
 from pmbayes.stats.territory import Territory, separated
 
@@ -54,10 +54,10 @@ class Region:
     points: Floats | None = None
     log_mass: float = math.nan
     error: float = math.inf
-    walks: list[Walk] = field(default_factory=list)
+    walks: list[Chain] = field(default_factory=list)
 
 
-class Scouts:
+class PilotSearch:
     """Finds `regions`. `features` gives the coordinates in which a walk's draws are compared.
 
     Attributes
@@ -68,7 +68,7 @@ class Scouts:
     def __init__(
         self,
         engine: Engine,
-        features: Callable[[Walk], Floats],
+        features: Callable[[Chain], Floats],
         low_rank: bool,
         rng: np.random.Generator,
     ) -> None:
@@ -77,10 +77,10 @@ class Scouts:
         self._engine, self._features, self._rng = engine, features, rng
         self._pilot = replace(_PILOT, low_rank=low_rank)
         self._pilots = 0
-        self._best: Walk | None = None  # the settled chain of the most mass
+        self._best: Chain | None = None  # the settled chain of the most mass
         self._minor: list[Floats] = []  # mean and sd of each negligible mode that a scout sat in
 
-    def adopt(self, walks: Sequence[Walk]) -> None:
+    def adopt(self, walks: Sequence[Chain]) -> None:
         """Begin with the regions of a long run."""
         features = np.array([self._features(walk) for walk in walks])
         places = np.concatenate([walk.place for walk in walks])
@@ -134,9 +134,9 @@ class Scouts:
         most = softmax(masses) * np.exp(3 * errors)
         return [self.regions[k] for k in np.argsort(-masses) if not most[k] < NEGLIGIBLE]
 
-    def _walks(self, starts: list[Start], settings: Settings, quick: bool = False) -> list[Walk]:
+    def _walks(self, starts: list[Start], settings: Settings, quick: bool = False) -> list[Chain]:
         seed = int(self._rng.integers(2**31))
-        return self._engine.walks(starts, settings, seed, quick=quick) if starts else []
+        return self._engine.run(starts, settings, seed, quick=quick) if starts else []
 
     def _wave(self, starts: list[Start]) -> None:
         walks = self._walks(starts, _SCOUT, quick=True)
@@ -153,16 +153,16 @@ class Scouts:
                     self._note_minor(walk)
             walks = self._walks(climbing[:_CLIMBERS] if leg < _LEGS else [], _FURTHER, quick=True)
 
-    def _is_known(self, walk: Walk) -> bool:
+    def _is_known(self, walk: Chain) -> bool:
         return any(region.territory.holds(self._features(walk)) for region in self.regions)
 
-    def _is_promising(self, walk: Walk) -> bool:
+    def _is_promising(self, walk: Chain) -> bool:
         slack = _SLACK + walk.place.shape[1] / 4  # so few draws misjudge each coordinate's sd
         if self._best is None or walk.log_density.mean() > self._best.log_density.mean():
             return True
         return self._rough_mass(walk) > self._rough_mass(self._best) - slack
 
-    def _examine(self, scout: Walk) -> None:
+    def _examine(self, scout: Chain) -> None:
         """Run longer chains from where a scout ended. If they stay away too, that is a region."""
         self._pilots += 1
         for settings in (self._pilot, _BRIEF):
@@ -174,7 +174,7 @@ class Scouts:
         elif self._pilots >= _MOST_PILOTS:
             self.unfinished = "too many scouts stayed away from its known modes to follow them all"
 
-    def _claim(self, walks: list[Walk], staying: int = 1) -> bool:
+    def _claim(self, walks: list[Chain], staying: int = 1) -> bool:
         """Make a region of the walks that lie in none, if at least `staying` do."""
         walks = [walk for walk in walks if not self._is_known(walk)]
         if len(walks) < staying:
@@ -188,7 +188,7 @@ class Scouts:
         self._calibrate(walks)
         return True
 
-    def _weigh(self, region: Region, walks: list[Walk]) -> None:
+    def _weigh(self, region: Region, walks: list[Chain]) -> None:
         """Roughly, from those draws of `walks` that lie in it."""
         inside = [region.territory.reach(self._features(walk)) <= 1 for walk in walks]
         if sum(mask.sum() for mask in inside) < _BRIEF.draws:
@@ -206,12 +206,12 @@ class Scouts:
             region.points, self._engine.log_density, discrete, self._rng
         )
 
-    def _calibrate(self, walks: Sequence[Walk]) -> None:
+    def _calibrate(self, walks: Sequence[Chain]) -> None:
         """Scouts are held against the best that a settled chain shows."""
         every = [walk for walk in (self._best, *walks) if walk is not None]
         self._best = max(every, key=self._rough_mass, default=None)
 
-    def _rough_mass(self, walk: Walk) -> float:
+    def _rough_mass(self, walk: Chain) -> float:
         """The mean log density plus a normal's entropy, less a constant."""
         points = walk.points[:, ~self._engine.discrete(walk.points.shape[1])]
         with np.errstate(all="ignore"):
@@ -220,7 +220,7 @@ class Scouts:
                 volume += np.linalg.slogdet(np.corrcoef(points.T))[1] / 2
             return float(np.nan_to_num(walk.log_density.mean() + volume, nan=-np.inf))
 
-    def _note_minor(self, walk: Walk) -> None:
+    def _note_minor(self, walk: Chain) -> None:
         """Remember where a scout settled, unless another did before, or it is merely stuck."""
         mean, sd = walk.points.mean(axis=0), walk.points.std(axis=0)
         usual = 1 + 3 * math.sqrt(len(mean) / 2)  # a settled chain's log density has sd √(d/2)
@@ -250,7 +250,7 @@ class Scouts:
             step = signs * places.std(axis=0) * 10 ** rng.uniform(0.7, 3)
             yield np.where(moved, place + step if number > 1 else -place, place)
 
-    def _screened(self, best: Walk) -> list[Start]:
+    def _screened(self, best: Chain) -> list[Start]:
         """Of many points on rays from the best chain, the densest, and those where density rises.
 
         A narrow mode draws no scout in, and a far one lies beyond every box.
@@ -288,6 +288,6 @@ class Scouts:
         return starts
 
 
-def _is_climbing(walk: Walk) -> bool:
+def _is_climbing(walk: Chain) -> bool:
     early, late = np.array_split(walk.log_density, 2)
     return bool(late.mean() - early.mean() > 1 + 2 * np.diff(walk.log_density).std())

@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes.backends.functions.allowance import NutsStoppedError
 from pmbayes.base.advice import without_flags
 from pmbayes.base.arrays import Bools, Floats, Ints, frozen
-from pmbayes.checking.engine import Settings, Walk
+from pmbayes.checking.engine import Chain, NutsStoppedError, Settings
 from pmbayes.checking.reference import health
 from pmbayes.checking.reference.health import Problem
 from pmbayes.stats import territory
 from pmbayes.stats.convergence import ChainStatistics
 from pmbayes.stats.mixing import energy_fraction
 
-EXACT, GIVEN = "exact", "given"  # the engines that are not NUTS
+GIVEN = "given"  # the engine of draws that were made elsewhere
 _REPORTED = (
     *("healthy", "problems", "remedy", "engine", "source", "modes", "searched", "notes", "efmi"),
     *("divergences", "settings", "attempts", "seconds", "ess_per_second", "reused", "diagnosis"),
@@ -113,7 +112,7 @@ class Reference:
     gradients: int
     attempts: int = 1
     fingerprint: str = ""
-    gated: Ints | None = None
+    monitored: Ints | None = None
     reused: bool = False
     seal: str = ""
     names: tuple[str, ...] = ()
@@ -128,7 +127,7 @@ class Reference:
         frozen(self.p)
 
     @classmethod
-    def of(cls, walks: Sequence[Walk], engine: str, settings: Settings) -> "Reference":
+    def of(cls, walks: Sequence[Chain], engine: str, settings: Settings) -> "Reference":
         """From one run of NUTS."""
         energies = [walk.energy for walk in walks if walk.energy is not None]
         return cls(
@@ -154,9 +153,9 @@ class Reference:
         return ChainStatistics.of(self.p, health.CHAINS if self.engine == GIVEN else 1)
 
     @property
-    def gated_statistics(self) -> ChainStatistics:
+    def monitored_statistics(self) -> ChainStatistics:
         """Those that its health rests on."""
-        return self.statistics if self.gated is None else self.statistics.only(self.gated)
+        return self.statistics if self.monitored is None else self.statistics.only(self.monitored)
 
     @property
     def efmi(self) -> float | None:
@@ -180,9 +179,9 @@ class Reference:
     @cached_property
     def diagnosis(self) -> list[Problem]:
         """The `problems`, each with its kind, variables and remedy, as `diagnose` gives them."""
-        gated = np.arange(self.p.shape[-1]) if self.gated is None else self.gated
-        p = self.p if len(gated) == self.p.shape[-1] else self.p[..., gated]
-        names = [self.names[k] for k in gated] if self.names else []
+        monitored = np.arange(self.p.shape[-1]) if self.monitored is None else self.monitored
+        p = self.p if len(monitored) == self.p.shape[-1] else self.p[..., monitored]
+        names = [self.names[k] for k in monitored] if self.names else []
         problems = list(self.search.problems) if self.search else []
         if self.engine != GIVEN and len(p) < health.CHAINS:
             text = f"{len(p)} chains, fewer than {health.CHAINS}"
@@ -190,7 +189,7 @@ class Reference:
         problems += health.of_nuts(p, names, self.diverging, self.energy)
         least = health.GIVEN_ESS if self.engine == GIVEN else health.ESS
         found = list(
-            health.of_chains(p, self.gated_statistics, names, least, sorted_by=self.sorted_by)
+            health.of_chains(p, self.monitored_statistics, names, least, sorted_by=self.sorted_by)
         )
         if self.engine == GIVEN:
             far = list(health.of_transients(p, names, found))
@@ -236,7 +235,7 @@ class Reference:
     @property
     def ess_per_second(self) -> float:
         """Of the least bulk ESS."""
-        return float(np.fmin.reduce(self.gated_statistics.ess_bulk)) / self.seconds
+        return float(np.fmin.reduce(self.monitored_statistics.ess_bulk)) / self.seconds
 
     def __getattr__(self, name: str) -> Any:
         """`mean`, `rhat` and the rest of its `statistics`, which are JSON keys too."""
@@ -262,15 +261,15 @@ def until_healthy(
     attempt: Callable[[Settings, int], Reference],
     size: int,
     rng: np.random.Generator,
-    say: Callable[[str], None] = lambda message: None,
+    announce: Callable[[str], None] = lambda message: None,
     *,
-    work: int = 0,
+    data_size: int = 0,
     at_least: int = 0,
     low_rank: bool = True,
 ) -> Reference:
     """Run NUTS, tuning harder or drawing more while that may help and the budget allows.
 
-    A draw has `size` columns, and a gradient takes in `work` more numbers. If `at_least` so
+    A draw has `size` columns, and a gradient takes in `data_size` more numbers. If `at_least` so
     many draws are wanted, it starts with a short run, which shows how long a healthy one must be.
     """
     wanted = math.ceil(at_least / health.CHAINS)
@@ -278,9 +277,9 @@ def until_healthy(
     # A game's outcomes are tied together. In a model of that size, a dense metric is not learnt.
     settings = Settings(
         draws=max(min(_SHORT if wanted else Settings.draws, most), wanted),
-        low_rank=low_rank and (size <= _DENSE or not work),
+        low_rank=low_rank and (size <= _DENSE or not data_size),
     )
-    left = _WORK / _gradient_cost(size, work)
+    left = _WORK / _gradient_cost(size, data_size)
     for number in range(1, _ATTEMPTS + 1):
         try:
             run = replace(attempt(settings, int(rng.integers(2**31))), attempts=number)
@@ -295,27 +294,27 @@ def until_healthy(
         if harder == settings or slowdown * run.gradients * harder.draws / settings.draws > left:
             break
         if number < _ATTEMPTS:
-            say(f"{'; '.join(run.problems)}: trying harder")
+            announce(f"{'; '.join(run.problems)}: trying harder")
         settings = harder
     return run
 
 
-def _gradient_cost(size: int, work: int) -> float:
+def _gradient_cost(size: int, data_size: int) -> float:
     """In tens of nanoseconds, roughly: a model's grows with its data, a game's with its size²."""
-    return size + (100 + work / 10 if work else 20 + size**2 / 50)
+    return size + (100 + data_size / 10 if data_size else 20 + size**2 / 50)
 
 
 def _hopeless(run: Reference, settings: Settings, most: int) -> bool:
     """Whether another attempt is sure to fail too. Chains that are badly tuned get a second one."""
     if run.search and any(problem.final for problem in run.search.problems):
         return True
-    reachable = _OUT_OF_REACH * run.gated_statistics.ess * most / settings.draws
+    reachable = _OUT_OF_REACH * run.monitored_statistics.ess * most / settings.draws
     return run.attempts > 1 and not reachable >= health.ESS
 
 
 def _harder(run: Reference, settings: Settings, most: int) -> Settings:
     """The next attempt's settings."""
-    statistics, harder = run.gated_statistics, settings
+    statistics, harder = run.monitored_statistics, settings
     poor_energy = not (run.efmi is None or run.efmi >= health.EFMI)
     if run.diverging.any() or poor_energy or not statistics.rhat_of_varying < _POORLY_TUNED:
         accept = round(1 - (1 - settings.target_accept) / 4, 4)

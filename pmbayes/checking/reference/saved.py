@@ -11,15 +11,24 @@ from typing import Any
 import numpy as np
 
 from pmbayes.base import variables
-from pmbayes.base.arrays import Floats, Ints, evenly
+from pmbayes.base.arrays import Floats, evenly
 from pmbayes.base.errors import InputError, SamplerError, listing
+from pmbayes.base.inputs import PathLike
 from pmbayes.base.names import digest, escaped
 from pmbayes.base.variables import Variable
 from pmbayes.checking import predictive
 from pmbayes.checking.engine import Settings
 from pmbayes.checking.reference.health import Problem
 from pmbayes.checking.reference.run import Reference, Search
-from pmbayes.checking.target import OutsideSupport, Target
+from pmbayes.checking.selection import Selection
+from pmbayes.checking.target import (
+    HasIdentity,
+    HasLikelihood,
+    OutsideSupport,
+    Target,
+    fingerprint,
+    may_have_modes,
+)
 from pmbayes.io import draws, files, netcdf
 
 _PLAIN: dict[str, type] = {
@@ -45,18 +54,20 @@ def groups(
     """
     about = {
         "pmbayes_format_version": files.FORMAT_VERSION,
-        "game": target.about.game,
+        "game": target.name,
         "prior": target.about.prior,
-        "fingerprint": target.fingerprint,
+        "fingerprint": fingerprint(target),
         **more,
     }
     known = {key: value for key, value in about.items() if isinstance(value, str | int | float)}
     free = variables.free(target.variables)
     by_name = {"posterior": variables.dataset(held, p, known)}
-    if set(free) <= set(held) and np.isfinite(ours := p[..., variables.columns(held, free)]).all():
+    if not (isinstance(target, HasLikelihood) and set(free) <= set(held)):
+        return by_name
+    if np.isfinite(ours := p[..., variables.columns(held, free)]).all():
         step = predictive.longest_step(p) if thin else 1
         some, most = ours[:, ::step], _LIKELIHOOD_IN_REPORT if thin else _LIKELIHOOD
-        found = target.groups(some, np.random.default_rng(0))
+        found = target.replicates(some, np.random.default_rng(0))
         if likelihood := target.likelihood(some):
             if why := likelihood.why_left_out(some, most):
                 by_name["posterior"].attrs["log_likelihood"] = why
@@ -100,9 +111,8 @@ def restored(about: Mapping[str, Any], **arrays: Any) -> Reference:
     return Reference(settings=settings, search=_search(about), **plain, **origin, **arrays)
 
 
-def modes_in(source: Any) -> dict[str, Any]:
-    """The `search` and `labels` of a reference, if `source` is our file of several modes."""
-    path = source[0] if isinstance(source, list) and len(source) == 1 else source
+def modes_in(path: PathLike) -> dict[str, Any]:
+    """The `search` and `labels` of a reference, if `path` is our file of several modes."""
     if not is_ours(path):
         return {}
     with netcdf.opened(path) as tree:
@@ -133,30 +143,35 @@ def read(path: Path, target: Target) -> Reference:
     with netcdf.opened(path) as tree:
         about = dict(tree["posterior"].attrs)
     _check_made_for(target, about["fingerprint"], str(path))
-    stored = draws.read(path, names=[variable.name for variable in target.variables])
-    matched = target.match(stored)
+    trace = draws.read(path, names=[variable.name for variable in target.variables])
+    matched = target.match(trace)
     if missing := [
         variable.name for variable in target.variables if variable not in matched.variables
     ]:
         raise InputError(f"{path} does not hold {listing(missing)}; make the reference anew")
-    if stored.diverging is None:
+    if trace.stats.get("diverging") is None:
         raise InputError(f"{path}: its group sample_stats is missing")
-    p = stored.values[..., matched.places]
+    p = trace.draws[..., matched.places]
     labels = modes_in(path).get("labels")
-    arrays = {"p": p, "energy": stored.energy, "diverging": stored.diverging, "labels": labels}
+    arrays = {
+        "p": p,
+        "energy": trace.stats.get("energy"),
+        "diverging": trace.stats.get("diverging"),
+        "labels": labels,
+    }
     reference = restored(about, **arrays)
-    if not reference.seal and not target.one_mode:
+    if not reference.seal and may_have_modes(target):
         _check_likelihood(path, target, p)
     return replace(reference, names=tuple(variables.names(target.variables)))
 
 
 def seal(target: Target, reference: Reference) -> str:
     """A digest of the model's signature, and of its log density at a few draws."""
-    if target.one_mode or target.stored is not None:  # the fingerprint says all
+    if not (isinstance(target, HasIdentity) and may_have_modes(target)):  # the fingerprint says all
         return ""
     free = evenly(reference.p[0], _WITNESSES)[None, :, variables.free_columns(target.variables)]
     try:
-        derived = target.derived(free) if np.isfinite(free).all() else []
+        derived = target.test_quantities(free) if np.isfinite(free).all() else []
     except OutsideSupport:
         derived = []
     return digest(
@@ -164,34 +179,35 @@ def seal(target: Target, reference: Reference) -> str:
     )
 
 
-def sealed(target: Target, reference: Reference) -> Reference:
+def sealed(target: Target, reference: Reference, selection: Selection) -> Reference:
     """A new reference, marked as made for `target`."""
     return reference.changed(
-        fingerprint=target.fingerprint,
+        fingerprint=fingerprint(target),
         seal=seal(target, reference),
         names=tuple(variables.names(target.variables)),
-        sorted_by=target.order.names if target.order else (),
+        sorted_by=selection.sorted_by,
     )
 
 
-def reused(target: Target, reference: Reference, gated: Ints, name: str) -> Reference:
+def reused(target: Target, reference: Reference, selection: Selection, name: str) -> Reference:
     """An earlier reference, if it is one of this very posterior, with the same columns."""
     _check_made_for(target, reference.fingerprint, name)
     names = tuple(variables.names(target.variables))
     if reference.p.shape[-1] != len(names) or reference.names not in (names, ()):
         raise InputError(f"{name} holds other variables; make it anew")
-    if reference.sorted_by != (target.order.names if target.order else ()):
+    if reference.sorted_by != selection.sorted_by:
         raise InputError(f"{name} was made with another --sort; make it anew")
     if reference.seal and reference.seal != seal(target, reference):
         raise InputError(f"{name} was made for another posterior: its log density differs")
+    monitored = selection.monitored(target.variables)
     if reference.source:  # the user's own need not hold every variable
-        gated = gated[np.isfinite(reference.p[0, 0, gated])]
-    return reference.changed(gated=gated)
+        monitored = monitored[np.isfinite(reference.p[0, 0, monitored])]
+    return reference.changed(monitored=monitored)
 
 
-def _check_made_for(target: Target, fingerprint: str, name: str) -> None:
-    if fingerprint != target.fingerprint or not fingerprint:
-        what = "game, counts or prior" if target.game else "model, data or version of PyMC"
+def _check_made_for(target: Target, stored: str, name: str) -> None:
+    if stored != fingerprint(target) or not stored:
+        what = "game, counts or prior" if target.about.prior else "model, data or version of PyMC"
         raise InputError(f"{name} was made for another posterior: its {what} differ")
 
 
@@ -201,10 +217,10 @@ def _check_likelihood(path: Path, target: Target, p: Floats) -> None:
     Its entries may be sums of observations, so only each draw's total is compared.
     """
     with netcdf.opened(path) as tree:
-        stored = tree["log_likelihood"].data_vars if "log_likelihood" in tree else {}
-        then = {name: array[0, :_WITNESSES].load() for name, array in stored.items()}
+        trace = tree["log_likelihood"].data_vars if "log_likelihood" in tree else {}
+        then = {name: array[0, :_WITNESSES].load() for name, array in trace.items()}
     free = p[:1, :, variables.free_columns(target.variables)]
-    likelihood = target.likelihood(free) if then else None
+    likelihood = target.likelihood(free) if then and isinstance(target, HasLikelihood) else None
     if likelihood is None or (held := then.get(escaped(likelihood.name))) is None:
         return
     totals = likelihood.terms(free[:, held["draw"].values])[0] @ likelihood.counts

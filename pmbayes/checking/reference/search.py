@@ -1,67 +1,74 @@
 """A reference by NUTS: over all the modes that scouts find, from afar or from the judged draws."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from pmbayes.backends.pymc import engine
-from pmbayes.backends.stan.engine import StanEngine
 from pmbayes.base import variables
 from pmbayes.base.arrays import Floats, Ints, evenly
 from pmbayes.base.compat import quiet
 from pmbayes.base.errors import SamplerError
-from pmbayes.base.progress import Say
-from pmbayes.checking.engine import Engine, Settings, Walk
+from pmbayes.base.progress import Announce
+from pmbayes.checking.engine import Chain, Settings
+from pmbayes.checking.nuts import LIBRARIES
 from pmbayes.checking.reference.health import Problem
 from pmbayes.checking.reference.modes import REMEDY, Modes
-from pmbayes.checking.reference.pilots import NEGLIGIBLE, Scouts
+from pmbayes.checking.reference.pilots import NEGLIGIBLE, PilotSearch
 from pmbayes.checking.reference.run import Reference, Search, until_healthy
-from pmbayes.checking.target import Target
+from pmbayes.checking.selection import Selection
+from pmbayes.checking.target import HasNuts
 
-ENGINES: dict[str, Callable[[Target], Engine]] = {"pymc": engine.engine, "stan": StanEngine}
 _SHORT = 1_000  # draws a chain of a slow engine, before it is known where its long run belongs
 _SWITCHING = 1e-3  # the share of a mode's draws under other labels that its weight can bear
 
 
-class Nuts:
-    """Makes references for one target, whose health covers the `gated` columns."""
+class ModeSearch:
+    """Makes references for one target, whose health covers the `monitored` columns."""
 
     def __init__(
-        self, target: Target, name: str, gated: Ints, rng: np.random.Generator, say: Say
+        self,
+        target: HasNuts,
+        library: str,
+        selection: Selection,
+        monitored: Ints,
+        rng: np.random.Generator,
+        announce: Announce,
     ) -> None:
-        say(f"Compiling the {'PyMC' if name == 'pymc' else 'Stan'} model")
-        self._target, self._gated, self._rng, self._say = target, gated, rng, say
+        announce(f"Compiling the {LIBRARIES.get(library, library)} model")
+        self._target, self._selection, self._monitored = target, selection, monitored
+        self._rng, self._announce = rng, announce
         self._names = tuple(variables.names(target.variables))
-        self.engine = ENGINES[name](target)
-        self.scouts: Scouts | None = None
+        self.engine = target.engine(library)
+        self.scouts: PilotSearch | None = None
 
     def reference(self, at_least: int = 0) -> Reference:
         """As healthy a one as the budget allows, with `at_least` so many draws."""
-        self._say("Sampling with NUTS")
+        self._announce("Sampling with NUTS")
         target = self._target
-        size = max(len(self._names), len(target.about.actions))
-        options: dict[str, Any] = {"work": target.work, "low_rank": target.low_rank}
         return until_healthy(
-            self._attempt, size, self._rng, self._say, at_least=at_least, **options
+            self._attempt,
+            target.width,
+            self._rng,
+            self._announce,
+            data_size=target.data_size,
+            at_least=at_least,
+            low_rank=target.low_rank,
         )
 
-    def new_scouts(self, low_rank: bool) -> Scouts:
+    def new_scouts(self, low_rank: bool) -> PilotSearch:
         """Begin a search, which later references of this object will rest on."""
-        self._say("Searching for other modes")
-        self.scouts = Scouts(self.engine, self._features, low_rank, self._rng.spawn(1)[0])
+        self._announce("Searching for other modes")
+        self.scouts = PilotSearch(self.engine, self._features, low_rank, self._rng.spawn(1)[0])
         return self.scouts
 
     def in_order(self, p: Floats) -> Floats:
         """Draws with their components sorted, if that was asked for."""
-        order = self._target.order
-        return p if order is None else order.apply(self._target.variables, p)
+        return self._selection.in_order(self._target.variables, p)
 
-    def _features(self, walk: Walk) -> Floats:
+    def _features(self, walk: Chain) -> Floats:
         free = variables.free_columns(self._target.variables)
-        place = walk.place if self._target.order is None else self.in_order(walk.p)[:, free]
+        place = walk.place if self._selection.order is None else self.in_order(walk.p)[:, free]
         return np.column_stack([place, walk.log_density])
 
     def _attempt(self, settings: Settings, seed: int) -> Reference:
@@ -72,7 +79,7 @@ class Nuts:
             run,
             p=self.in_order(run.p),
             seconds=time.perf_counter() - start,
-            gated=self._gated,
+            monitored=self._monitored,
             names=self._names,
         )
 
@@ -80,7 +87,7 @@ class Nuts:
         walks = None
         if self.scouts is None:
             if self._target.one_mode:
-                walks = self.engine.walks([None] * settings.chains, settings, seed)
+                walks = self.engine.run([None] * settings.chains, settings, seed)
                 return Reference.of(walks, self.engine.name, settings)
             walks = self._search(settings, seed)
         assert self.scouts is not None
@@ -91,17 +98,17 @@ class Nuts:
             except SamplerError as error:
                 failure = f"its {len(regions)} modes cannot be weighed: {error}"
         starts = list(evenly(regions[0].places, settings.chains))
-        if not (walks := walks or self.engine.walks(starts, settings, seed)):
+        if not (walks := walks or self.engine.run(starts, settings, seed)):
             raise SamplerError("NUTS could not start from its own draws")
         run = Reference.of(walks, self.engine.name, settings)
         problems = (Problem(failure, REMEDY, final=True),) if failure else ()
         notes = _left_out(len(self.scouts.regions) - len(regions))
         return replace(run, search=Search(problems=problems, notes=notes))
 
-    def _search(self, settings: Settings, seed: int) -> list[Walk] | None:
+    def _search(self, settings: Settings, seed: int) -> list[Chain] | None:
         """Run NUTS and then the scouts. Returns the run, unless it must be made anew."""
         first = replace(settings, draws=_SHORT, tune=_SHORT // 2) if self.engine.slow else settings
-        walks = self.engine.walks([None] * settings.chains, first, seed)
+        walks = self.engine.run([None] * settings.chains, first, seed)
         scouts = self.new_scouts(settings.low_rank)
         scouts.adopt(walks)
         began_in = list(scouts.regions)
@@ -109,26 +116,26 @@ class Nuts:
         stands = scouts.unfinished or (len(began_in) == 1 and scouts.important() == began_in)
         return walks if stands and first is settings else None
 
-    def _weighed(self, scouts: Scouts, settings: Settings) -> Reference:
+    def _weighed(self, scouts: PilotSearch, settings: Settings) -> Reference:
         regions = scouts.important()
-        self._say(f"Sampling and weighing {len(regions)} modes")
+        self._announce(f"Sampling and weighing {len(regions)} modes")
         modes = Modes(self.engine, regions, self._features)
         runs = modes.run(settings, self._rng)
         if any(self._switches_labels(run) for run in runs):
             raise SamplerError("their components change places within a chain")
         runs = [[replace(walk, p=self.in_order(walk.p)) for walk in run] for run in runs]
-        names = [self._names[k] for k in self._gated]
-        joined = modes.joined(runs, settings, (self._gated, names), self._rng)
+        names = [self._names[k] for k in self._monitored]
+        joined = modes.joined(runs, settings, (self._monitored, names), self._rng)
         assert joined.search is not None
         notes = _left_out(len(scouts.regions) - len(joined.search.weights))
         return replace(joined, search=replace(joined.search, notes=notes))
 
-    def _switches_labels(self, run: list[Walk]) -> bool:
+    def _switches_labels(self, run: list[Chain]) -> bool:
         """A run that covers several labellings of its mode would be given the mass of them all."""
-        if self._target.order is None or not run:
+        if self._selection.order is None or not run:
             return False
         p = np.concatenate([walk.p for walk in run])
-        ranks = self._target.order.ranks(self._target.variables, p)
+        ranks = self._selection.order.ranks(self._target.variables, p)
         counts = np.unique(ranks, axis=0, return_counts=True)[1]
         return bool(counts.max() < (1 - _SWITCHING) * len(p))
 

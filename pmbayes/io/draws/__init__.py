@@ -1,6 +1,6 @@
 """Draws made elsewhere, with one reader a format.
 
-A reader gives `Rows`, a row a draw; `chains.gather` makes one `Stored` of them.
+A reader gives `Rows`, a row a draw; `chains.gather` makes one `Trace` of them.
 """
 
 import os
@@ -10,8 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pmbayes.base.inputs import PathLike, reading
 from pmbayes.base.names import Renames, fold, renames
-from pmbayes.io import files, netcdf, packed, suffixes
+from pmbayes.io import netcdf, packed, suffixes
 from pmbayes.io.draws import (
     arrays,
     bookkeeping,
@@ -30,10 +31,13 @@ from pmbayes.io.draws import (
 )
 from pmbayes.io.draws.request import TRANSFORMED, Request, once, role
 from pmbayes.io.draws.rows import Rows
-from pmbayes.io.draws.trace import Column, Stored
+from pmbayes.io.draws.trace import Column, Trace
 from pmbayes.io.table import InputTable
 
-__all__ = ["Column", "Stored", "is_file", "is_netcdf", "made_by", "read", "stem"]
+# A path, a list of its chains' paths, or any of the many libraries' objects that `read` lists.
+Source = object
+
+__all__ = ["Column", "Source", "Stored", "is_file", "is_netcdf", "made_by", "read", "stem"]
 
 _MODEL = re.compile(r"\.(stan|toml|py(:[\w.]+)?)$", re.IGNORECASE)
 # What a nested sampler records beside its weights, under dynesty's names and its relatives'.
@@ -52,7 +56,7 @@ def read(
     strict: bool = True,
     shapes: Mapping[str, tuple[int, ...]] | None = None,
     widths: Iterable[int] = (),
-) -> Stored:
+) -> Trace:
     """The draws of one sampler.
 
     Parameters
@@ -73,7 +77,7 @@ def read(
         Of the model or the other side: each variable's shape, and the numbers of columns that an
         array without names may have. They settle what the draws alone leave open.
     """
-    if isinstance(source, Stored):
+    if isinstance(source, Trace):
         return source
     rename, expected = renames(rename), frozenset(map(fold, names))
     request = Request("the draws", expected, wanted, shapes, frozenset(widths))
@@ -84,10 +88,10 @@ def read(
         own = replace(request, name=rows.name)
         return _chosen(bookkeeping.settled(renaming.apply(rows, rename), own, said), request)
 
-    stored = chains.gather(name, map(finished, parts))
+    trace = chains.gather(name, map(finished, parts))
     if strict:
-        renaming.check_used(rename, [stored])
-    return stored
+        renaming.check_used(rename, [trace])
+    return trace
 
 
 def _chosen(rows: Rows, request: Request) -> Rows:
@@ -138,18 +142,18 @@ def is_file(text: str) -> bool:
     return suffixes.has(text, suffixes.DRAWS)
 
 
-def is_netcdf(path: files.PathLike) -> bool:
+def is_netcdf(path: PathLike) -> bool:
     """Whether it names a netCDF file. emcee's HDF5 has the same suffixes."""
     return suffixes.has(path, suffixes.NETCDF) and not ensemble.runs(path)
 
 
-def stem(path: files.PathLike) -> str:
+def stem(path: PathLike) -> str:
     """The file's name without its format: "draws" for draws.csv and for draws.json.zip."""
     file = Path(path)
     return Path(file.stem).stem if file.suffix.lower() in packed.OPENERS else file.stem
 
 
-def _paths(source: Any) -> list[files.PathLike]:
+def _paths(source: Any) -> list[PathLike]:
     if type(source).__name__.startswith("CmdStan"):
         runs = getattr(source, "runset", None) or getattr(source, "_runset", source)
         source = getattr(runs, "csv_files", None) or getattr(runs, "csv_file", None)
@@ -157,12 +161,12 @@ def _paths(source: Any) -> list[files.PathLike]:
     return list(items) if all(isinstance(item, str | os.PathLike) for item in items) else []
 
 
-def _file(source: files.PathLike, request: Request) -> list[Rows]:
+def _file(source: PathLike, request: Request) -> list[Rows]:
     if _MODEL.search(os.fspath(source)):
         raise request.error(
             f"a model or game, where draws are expected. Run validate {source} --draws-from FILE"
         )
-    with files.reading(source) as path:
+    with reading(source) as path:
         path.stat()
         is_store = path.is_dir() and any((path / name).exists() for name in _ZARR_ROOTS)
         suffix = ".zarr" if is_store else packed.format_of(path)

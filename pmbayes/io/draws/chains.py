@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,63 +9,58 @@ from pmbayes.base import limits
 from pmbayes.base.arrays import Bools, Floats
 from pmbayes.base.errors import InputError, listing
 from pmbayes.io.draws.request import check_size, once
-from pmbayes.io.draws.rows import STATISTICS, Rows
-from pmbayes.io.draws.trace import Stored
+from pmbayes.io.draws.rows import Rows
+from pmbayes.io.draws.trace import Trace
 
 
-def gather(name: str, parts: Iterable[Rows]) -> Stored:
+def gather(name: str, parts: Iterable[Rows]) -> Trace:
     """All the chains of `parts`. If no variable was wanted, the result has no values."""
-    chains: list[Stored] = []
+    chains: list[Trace] = []
     skipped: list[str] = []
     notes: list[str] = []
     renamed: list[str] = []
     for rows in parts:
         if not rows.columns and not chains:
             nothing = np.empty((1, 0, 0))
-            return Stored(name, (), nothing, skipped=once(rows.skipped), renamed=rows.renamed)
+            return Trace(name, nothing, skipped=once(rows.skipped), renamed=rows.renamed)
         for chain in rows.chains():
             chains.append(_aligned(chain, chains[0]) if chains else chain)
         skipped += rows.skipped
         notes += rows.notes
         renamed += rows.renamed
-        check_size(name, sum(chain.values.shape[1] for chain in chains), len(rows.columns))
+        check_size(name, sum(chain.draws.shape[1] for chain in chains), len(rows.columns))
         if len(chains) > limits.CHAINS:
             raise InputError(f"{name}: more chains than the limit of {limits.CHAINS}; keep fewer")
     if not chains:
         raise InputError(f"{name}: no draws")
-    _check_padding(name, [chain.values[0] for chain in chains])
-    length = _common_length(name, [chain.values.shape[1] for chain in chains], notes)
+    _check_padding(name, [chain.draws[0] for chain in chains])
+    length = _common_length(name, [chain.draws.shape[1] for chain in chains], notes)
 
-    def stacked(arrays: list[Any]) -> Any:
-        if any(array is None for array in arrays):
-            return None
+    def stacked(arrays: Iterable[np.ndarray]) -> np.ndarray:
         return np.concatenate([array[:, :length] for array in arrays])
 
-    recorded = {role: [getattr(chain, role) for chain in chains] for role in STATISTICS}
-    if any(flags is not None for flags in recorded["diverging"]):
-        none = np.zeros((1, length), bool)
-        recorded["diverging"] = [
-            none if flags is None else flags for flags in recorded["diverging"]
-        ]
-    log_weights = stacked([chain.log_weights for chain in chains])
-    if log_weights is not None:
-        _check_weights(name, log_weights)
-    return Stored(
+    recorded = [chain.stats for chain in chains]
+    if any("diverging" in own for own in recorded):
+        recorded = [{"diverging": np.zeros((1, length), bool), **own} for own in recorded]
+    shared = [key for key in recorded[0] if all(key in own for own in recorded)]
+    stats = {key: stacked(own[key] for own in recorded) for key in shared}
+    if "log_weights" in stats:
+        _check_weights(name, stats["log_weights"])
+    return Trace(
         name,
+        stacked(chain.draws for chain in chains),
         chains[0].columns,
-        stacked([chain.values for chain in chains]),
-        log_weights,
+        stats=stats,
         skipped=once(skipped),
         notes=once(notes),
         renamed=once(renamed),
         approximation=" and ".join(once(x.approximation for x in chains if x.approximation)),
-        **{role: stacked(arrays) for role, arrays in recorded.items()},
     )
 
 
-def _aligned(chain: Stored, first: Stored) -> Stored:
+def _aligned(chain: Trace, first: Trace) -> Trace:
     """`chain` with its columns in the order of the first chain's."""
-    if (chain.log_weights is None) != (first.log_weights is None):
+    if ("log_weights" in chain.stats) != ("log_weights" in first.stats):
         raise InputError(
             f"{chain.name}: only one of it and {first.name} has importance weights; "
             "give them for every chain"
@@ -81,7 +75,7 @@ def _aligned(chain: Stored, first: Stored) -> Stored:
             f"{chain.name}: its columns are not those of the first chain, in {first.name} "
             f"({odd}); the chains of one sampler must have the same columns"
         )
-    return replace(chain, values=chain.values[..., [places[header] for header in headers]])
+    return replace(chain, draws=chain.draws[..., [places[header] for header in headers]])
 
 
 def _trailing(flags: Bools) -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pmbayes.io import files
+from pmbayes.base.inputs import PathLike, reading
 from pmbayes.io.draws.arrays import read_dict
 from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import Rows
@@ -18,9 +18,9 @@ _SUMMARY = re.compile(r"(.*)(chain0|index0|table\d+)\.txt")
 _TELLING = 10  # lines; no draws rise by equal steps for so long
 
 
-def chain_files(paths: list[files.PathLike]) -> list[files.PathLike]:
+def chain_files(paths: list[PathLike]) -> list[PathLike]:
     """The same paths, with each index replaced by its chains, and without JAGS's summaries."""
-    expanded: list[files.PathLike] = []
+    expanded: list[PathLike] = []
     for path in paths:
         index, chains = Path(path), []
         if index.name.lower().endswith(("index.txt", ".ind")) and index.is_file():
@@ -52,7 +52,7 @@ def wrote(file: Text) -> bool:
 def read(path: Path, file: Text, request: Request) -> list[Rows]:
     """One chain."""
     index = _index(path, request)
-    with files.reading(index):
+    with reading(index):
         lines = index.read_text(encoding="utf-8-sig").strip().splitlines()
     entries = [entry for line in lines if (entry := _ENTRY.fullmatch(line))]
     spans = {entry[1]: slice(int(entry[2]) - 1, int(entry[3])) for entry in entries}

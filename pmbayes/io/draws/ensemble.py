@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pmbayes.base.errors import listing
-from pmbayes.io import files
+from pmbayes.base.inputs import PathLike
 from pmbayes.io.draws import arrays
 from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import Mark, Rows
@@ -14,7 +14,7 @@ from pmbayes.io.draws.rows import Mark, Rows
 _BURN_IN = 2  # autocorrelation times, as emcee's tutorial on saving and monitoring discards
 
 
-def runs(path: files.PathLike) -> list[str]:
+def runs(path: PathLike) -> list[str]:
     """The groups that emcee wrote in a file. A damaged file is left to the netCDF reader."""
     import h5py
 
@@ -25,7 +25,7 @@ def runs(path: files.PathLike) -> list[str]:
         return []
 
 
-def read_file(path: files.PathLike, request: Request) -> list[Rows]:
+def read_file(path: PathLike, request: Request) -> list[Rows]:
     """The one run that it holds."""
     if len(names := runs(path)) > 1:
         raise request.error(f"it holds several runs ({listing(names)}); save each in its own file")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pmbayes.base.errors import listing
+from pmbayes.base.inputs import note_read
 from pmbayes.base.names import fold, unescaped
-from pmbayes.io import files
 from pmbayes.io.draws import trees
 from pmbayes.io.draws.arrays import check_chains, read_dict
 from pmbayes.io.draws.request import Request, role
@@ -59,7 +59,7 @@ def read(data: Any, request: Request) -> Rows:
         others = f" (it has {listing(groups)})" if groups else ""
         raise request.error(f"no group posterior with variables{others}; save the draws in one")
     if source := group.encoding.get("source"):  # xarray reads it only now
-        files.note_read(source)
+        note_read(source)
     if group.attrs.keys() & {"inference_library", "pmbayes_format_version"}:
         # These writers keep their bookkeeping in other groups.
         own = {fold(name) for name in arrays if request.is_candidate(name)}

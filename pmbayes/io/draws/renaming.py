@@ -8,10 +8,10 @@ from pmbayes.base.errors import InputError, listing
 from pmbayes.base.names import fold
 from pmbayes.io.draws.request import Request, is_marked, once
 from pmbayes.io.draws.rows import Rows
-from pmbayes.io.draws.trace import Column, Stored
+from pmbayes.io.draws.trace import Column, Trace
 
 UNNAMED = "x"
-Read = TypeVar("Read", Rows, Stored)
+Read = TypeVar("Read", Rows, Trace)
 
 
 def widened(request: Request, rename: Mapping[str, str]) -> Request:
@@ -75,9 +75,9 @@ def foreign(rename: Mapping[str, str], known: Collection[str]) -> dict[str, str]
     }
 
 
-def for_reference(stored: Stored, rename: Mapping[str, str]) -> dict[str, str]:
+def for_reference(trace: Trace, rename: Mapping[str, str]) -> dict[str, str]:
     """Those for a reference with no model: they give it a name that it lacks, and are no swap."""
-    held = {name for column in stored.columns for name in (column.variable, column.spelled)}
+    held = {name for column in trace.columns for name in (column.variable, column.spelled)}
     given = {Column.parse(ours).variable for ours in rename.values()}
     return {
         theirs: ours
@@ -86,17 +86,17 @@ def for_reference(stored: Stored, rename: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def check_used(rename: Collection[str], read: Collection[Stored]) -> None:
+def check_used(rename: Collection[str], read: Collection[Trace]) -> None:
     """Refuse a name that none of the draws that were `read` has."""
-    used = {theirs for stored in read for theirs in stored.renamed}
+    used = {theirs for trace in read for theirs in trace.renamed}
     if not (unused := [theirs for theirs in rename if theirs not in used]):
         return
     if not read:
         raise InputError(f'--rename: no draws are given in which to rename "{unused[0]}"')
     held = once(
         name
-        for stored in read
-        for name in (*(column.header for column in stored.columns), *stored.skipped)
+        for trace in read
+        for name in (*(column.header for column in trace.columns), *trace.skipped)
     )
     names = listing(filter(None, held)) or "no names: write x[0], x[1], ..."
     raise InputError(f'--rename: the draws have no "{unused[0]}"; they have {names}')

@@ -11,9 +11,9 @@ from pmbayes.base import limits
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.errors import InputError
 from pmbayes.base.names import real
-from pmbayes.io.draws.trace import Column, Stored
+from pmbayes.io.draws.trace import Column, Trace
 
-# Roles that are also fields of `Stored`.
+# Roles that are also keys of `Trace.stats`.
 STATISTICS = ("diverging", "energy", "depth", "at_max_depth", "log_density", "log_approx")
 FLAGS = ("diverging", "at_max_depth")
 
@@ -47,7 +47,7 @@ def chain_numbers(labels: list[Any]) -> Any:
 class Rows:
     """Values (row, column), and marks by their role (see `request.role`).
 
-    `approximation` is as in `Stored`, where the writer names its method. `candidates` become
+    `approximation` is as in `Trace`, where the writer names its method. `candidates` become
     marks or columns in `bookkeeping.settled`.
     """
 
@@ -61,7 +61,7 @@ class Rows:
     approximation: str = ""
     candidates: list[Candidate] = field(default_factory=list)
 
-    def chains(self) -> list[Stored]:
+    def chains(self) -> list[Trace]:
         """Each chain, in the order of its draws and without its warm-up."""
         for header, times in Counter(column.header for column in self.columns).items():
             if header and times > 1:
@@ -77,12 +77,12 @@ class Rows:
             recorded["log_density"] = self.marks["log_p"].values
         unnamed = "an approximation" if "log_approx" in self.marks else ""
         return [
-            Stored(
+            Trace(
                 self.name,
-                tuple(self.columns),
                 _take(self.values, rows),
+                tuple(self.columns),
+                stats={key: _take(x, rows) for key, x in recorded.items() if x is not None},
                 approximation=self.approximation or unnamed,
-                **{name: _take(values, rows) for name, values in recorded.items()},
             )
             for rows in self._ordered(self._parted(self._after_warmup()))
         ]
@@ -151,8 +151,6 @@ class Rows:
         return chains
 
 
-def _take(array: Any, rows: Ints) -> Any:
+def _take(array: np.ndarray, rows: Ints) -> np.ndarray:
     """The rows as one chain, with no copy if they stand together."""
-    if array is None:
-        return None
     return array[None, slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows]

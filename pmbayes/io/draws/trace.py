@@ -1,9 +1,13 @@
-"""Draws as their writer saved them: labelled columns, not yet matched to any variable."""
+"""The draws of one sampler, whether they were read from a file or made here."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from pmbayes.base.arrays import Bools, Floats
+import numpy as np
+
+from pmbayes.base.arrays import Floats
+from pmbayes.base.variables import Variable
 
 _BRACKETS = re.compile(r"([^\[]+)\[(.+)\]")
 _MADE_NAME = re.compile(r"(.+?)((?:\.+[0-9]+)+)\.")  # R's make.names turns b[1, 2] into b.1..2.
@@ -50,42 +54,87 @@ class Column:
         return f"{self.variable}[{','.join(self.index)}]" if self.index else self.variable
 
 
-@dataclass(frozen=True, eq=False)
-class Stored:
-    """The draws of one sampler, without warm-up or bookkeeping.
+@dataclass(frozen=True)
+class Rejections:
+    """The proposals that a rejection sampler refused, by cause."""
+
+    outside_simplex: int
+    ratio_test: int
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What it took to make a trace. What the sampler did not tell is None.
 
     Attributes
     ----------
-    name : str
-        The file, or "the draws", for messages.
-    values : (chain, draw, column) array
-    log_weights, diverging, energy : (chain, draw) arrays, where the writer recorded them
-    skipped : tuple of str
-        Variables that were not read: those not wanted, and those that are not numbers.
-    notes : tuple of str
-        Warnings for the user, each a sentence that starts with `name`.
-    depth, at_max_depth : (chain, draw) arrays, where the writer recorded them
-        The depth of NUTS's tree, and whether it was stopped at the greatest depth allowed.
-    renamed : tuple of str
-        The writer's names that `rename` replaced.
-    approximation : str
-        The method, such as "advi", if the draws are from an approximate fit. Each "chain" is then
-        one run, which is a fit of its own. Empty for Markov chains, and where nothing tells.
-    log_density, log_approx : (chain, draw) arrays, where the writer recorded them
-        The log density of the model, and that of the approximation, each up to a constant.
+    seconds : float
+        For all chains, at the pace of those after the first, which alone pays for any compiling.
+    gradients : int or None
+        Of all chains: as the sampler reported them, or else the points that it evaluated.
+    """
+
+    method: str
+    draws: int
+    proposals: int | None
+    acceptance: float | None
+    rejections: Rejections | None
+    seconds: float
+    first_call_seconds: float
+    gradients: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """The draws of one sampler, without warm-up or bookkeeping.
+
+    A reader labels the `columns` as the writer did. Matching them to a target gives `variables`.
+
+    Attributes
+    ----------
+    name : the file, the sampler, or "the draws"
+    draws : (chain, draw, column) array
+    stats : (chain, draw) arrays, for those of these that were recorded
+        `diverging`, `energy`, `depth` and `at_max_depth` of NUTS; `log_weights`; the model's
+        `log_density` and an approximation's `log_approx`, as a file gives them; and the
+        `own_log_density` that a sampler function returned.
+    notes : warnings for the user
+    skipped : the variables that were not read, as unwanted or as holding no numbers
+    extra : the variables that the draws have, and the target does not
+    renamed : the writer's names that `rename` replaced
+    other_order : the columns' order under another reading of their indices, if there is one
+    importance_ess : the ESS of the weights by which the draws were resampled, if they were
+    approximation : the method, such as "advi", if each "chain" is one run of an approximate fit
+    exact : whether the sampler is known to be
+    independent : whether the draws are known to be, given the sampler's fit
+    by_exact, by_reference : whether our `exact` drew them, or the user's reference function did
+    cost : None unless they were made here
     """
 
     name: str
-    columns: tuple[Column, ...]
-    values: Floats
-    log_weights: Floats | None = None
-    diverging: Bools | None = None
-    energy: Floats | None = None
-    skipped: tuple[str, ...] = ()
+    draws: Floats
+    columns: tuple[Column, ...] = ()
+    variables: tuple[Variable, ...] = ()
+    stats: Mapping[str, np.ndarray] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    depth: Floats | None = None
-    at_max_depth: Bools | None = None
+    skipped: tuple[str, ...] = ()
+    extra: tuple[str, ...] = ()
     renamed: tuple[str, ...] = ()
+    other_order: list[int] | None = None
+    importance_ess: float | None = None
     approximation: str = ""
-    log_density: Floats | None = None
-    log_approx: Floats | None = None
+    exact: bool = False
+    independent: bool = False
+    by_exact: bool = False
+    by_reference: bool = False
+    cost: Cost | None = None
+
+    @classmethod
+    def of(cls, variables: Sequence[Variable], draws: Floats) -> "Trace":
+        """Draws whose columns are those of `variables`."""
+        return cls("the draws", draws, variables=tuple(variables))
+
+    @property
+    def divergences(self) -> int:
+        """How many transitions diverged."""
+        return int(np.sum(self.stats.get("diverging", 0)))

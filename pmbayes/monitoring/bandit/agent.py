@@ -10,6 +10,7 @@ import numpy as np
 
 from pmbayes.base import limits
 from pmbayes.base.errors import InputError, describe, prefixed, unknown
+from pmbayes.base.inputs import PathLike, reading
 from pmbayes.checking.sampler import SamplerFunction
 from pmbayes.io import files
 from pmbayes.monitoring.bandit.belief import Belief
@@ -27,13 +28,6 @@ _POLICIES = ("thompson", "horizon-ucb", "ids", "mario")
 _STORED = {1: (), 2: ("policy", "memory"), 3: ("policy", "memory", "horizon")}
 
 
-class _Usual(str):
-    """A default that can be told from the same name when it is asked for."""
-
-
-_THOMPSON = _Usual("thompson")
-
-
 class Agent:
     """Chooses actions from its posterior, and learns from feedback in any order.
 
@@ -45,7 +39,7 @@ class Agent:
     game : Game, or a Posterior to start from
     prior : str, optional
     sampler : the name of a built-in sampler, or a function `(posterior, draws, rng)`
-    policy : "thompson", "horizon-ucb", "ids" or "mario"
+    policy : "thompson" (the default), "horizon-ucb", "ids" or "mario"
     horizon : int, optional
         How many actions it will choose. It needs "horizon-ucb", and makes that the default policy.
         Past the horizon, it plans for as many actions again as it has chosen.
@@ -65,7 +59,7 @@ class Agent:
         prior: str | None = None,
         *,
         sampler: str | SamplerFunction = "exact",
-        policy: str = _THOMPSON,
+        policy: str | None = None,
         horizon: int | None = None,
         memory: int | None = None,
         seed: int | None = None,
@@ -75,8 +69,8 @@ class Agent:
         belief = Prior.parse(start.prior if prior is None else prior, len(start.game.outcomes))
         if not callable(sampler) and (not isinstance(sampler, str) or ".py" in sampler):
             raise InputError("an agent's sampler must be a function, or a built-in one's name")
-        if policy is _THOMPSON and horizon is not None:
-            policy = "horizon-ucb"
+        if policy is None:
+            policy = "thompson" if horizon is None else "horizon-ucb"
         self._kind = str(policy).strip().lower()
         if self._kind not in _POLICIES:
             raise unknown("policy for an agent:", str(policy), _POLICIES)
@@ -165,7 +159,7 @@ class Agent:
         self.posterior = Posterior(game, np.insert(self.posterior.counts, place, 0, axis=0), prior)
         self._fractions = np.insert(self._fractions, place, 0, axis=0)
 
-    def save(self, path: files.PathLike) -> None:
+    def save(self, path: PathLike) -> None:
         """Write the agent as JSON. The file is replaced whole or not at all."""
         state, game = self._rng.bit_generator.state, self.posterior.game
         content: dict[str, Any] = {
@@ -186,9 +180,9 @@ class Agent:
         files.write({Path(path): files.to_json(content)})
 
     @classmethod
-    def load(cls, path: files.PathLike, sampler: str | SamplerFunction | None = None) -> "Agent":
+    def load(cls, path: PathLike, sampler: str | SamplerFunction | None = None) -> "Agent":
         """The agent that `save` wrote. A file holds no code, so pass your own `sampler` again."""
-        with files.reading(path) as file:
+        with reading(path) as file:
             text = file.read_text(encoding="utf-8-sig")
         try:
             content = json.loads(text)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from pmbayes.base.arrays import Floats, frozen
-from pmbayes.checking.sampler import Sampler
 from pmbayes.monitoring.games import AnyGame, Game
 from pmbayes.monitoring.posteriors import AnyPosterior, LinearPosterior, Posterior, Prior
 from pmbayes.monitoring.samplers.evidence import Evidence
+from pmbayes.monitoring.samplers.registry import GameSampler
 
 
 def prior_of(game: AnyGame, prior: Prior) -> AnyPosterior:
@@ -27,7 +27,7 @@ class Belief:
         What each row of `game.signal` has shown in all. In a finite game, that is its count.
     """
 
-    def __init__(self, start: AnyPosterior, sampler: Sampler | None = None) -> None:
+    def __init__(self, start: AnyPosterior, sampler: GameSampler | None = None) -> None:
         self.start, self.prior, self.sampler = start, start.prior, sampler
         self.game: AnyGame
         if isinstance(start, Posterior):

@@ -17,12 +17,7 @@ from pmbayes.monitoring.games.geometry import Geometry
 from pmbayes.monitoring.games.lower_bound import lower_bound as bound_at
 from pmbayes.monitoring.posteriors import AnyPosterior, Posterior, Prior
 
-
-class _Usual(int):
-    """A default that can be told from the same number when it is asked for."""
-
-
-USUAL_TRIALS = _Usual(100)
+_USUAL_TRIALS = 100
 
 
 class Plan:
@@ -34,9 +29,9 @@ class Plan:
         truth: Any,
         policies: Any,
         horizon: int,
-        trials: int,
+        trials: int | None,
         warmup: int | None,
-        prior: str | None,
+        prior: str | Prior | None,
         lower_bound: bool,
         budget: int | None,
         seed: int,
@@ -45,7 +40,8 @@ class Plan:
         start = _start(game, prior)
         self.game = start.game.playable if isinstance(start.game, Game) else start.game
         horizon = limits.whole("horizon", horizon, 1, limits.HORIZON)
-        self.trials = limits.whole("trials", trials, 1, limits.TRIALS)
+        self.trials = _USUAL_TRIALS if trials is None else trials
+        self.trials = limits.whole("trials", self.trials, 1, limits.TRIALS)
         self._specs, self._budget = by_name(policies, "policy"), budget
         self.warnings = [*game.warnings] if isinstance(game, Posterior) else []
         if beyond_exact(start, seed):
@@ -62,7 +58,7 @@ class Plan:
             name: resolve(spec, start, warmup, budget) for name, spec in self._specs.items()
         }
         self.warnings += _warnings(self.game, self.policies, horizon)
-        if trials is USUAL_TRIALS and len(rows) > 1:
+        if trials is None and len(rows) > 1:
             self.trials = len(rows)
         if self.trials % len(rows):
             self.warnings.append(
@@ -87,7 +83,7 @@ class Plan:
         return digest([start.game.to_dict(), str(start.prior), code, numbers, *data])
 
 
-def _start(game: AnyGame | Posterior, prior: str | None) -> AnyPosterior:
+def _start(game: AnyGame | Posterior, prior: str | Prior | None) -> AnyPosterior:
     """The posterior from which every trial starts."""
     if not isinstance(game, Posterior):
         return prior_of(game, Prior.parse(prior, len(game.outcomes)))

@@ -39,7 +39,7 @@ class Truths:
             raise InputError('this run starts from data, so use the truth "posterior", not "prior"')
         pool, mean = None, None
         if start.observations:
-            pool = draw(start, "exact", max(trials, _POOL), 1, seed, None).chains.given.p[0]
+            pool = draw(start, "exact", max(trials, _POOL), 1, seed, None).draws[0]
             mean = pool.mean(axis=0)
         if word in ("prior", "posterior") or (truth is None and start.observations):
             limits.whole(

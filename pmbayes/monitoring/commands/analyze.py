@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pmbayes.results.about import About
 
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, require
 from pmbayes.base.records import Merged, Omitted
+from pmbayes.monitoring.about import AboutGame
 from pmbayes.monitoring.games import Game
 from pmbayes.monitoring.games.geometry import Geometry
 from pmbayes.monitoring.games.lower_bound import lower_bound
-from pmbayes.results import Result
+from pmbayes.results import Report, Result
 from pmbayes.results.calls import recorded
 
 _WHY = {
@@ -58,6 +58,11 @@ class Analysis(Result):
     cells: Omitted[list[Floats] | None] = None
     theorem: Merged[Theorem | None]
 
+    def _report(self) -> Report:
+        from pmbayes.monitoring.reports import analyze
+
+        return analyze
+
 
 @recorded
 def analyze(game: Game, truth: ArrayLike | None = None) -> Analysis:
@@ -78,7 +83,7 @@ def analyze(game: Game, truth: ArrayLike | None = None) -> Analysis:
     except InputError as error:
         warnings.append(f"No lower bound: {error}.")
     return Analysis(
-        about=About.of(game),
+        about=AboutGame.of(game),
         warnings=warnings,
         class_=kind,
         deciding_pair=named(pair) or None,

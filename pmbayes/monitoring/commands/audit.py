@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pmbayes.results.about import About
 
 from pmbayes.base import limits
 from pmbayes.base.advice import OF_VALIDATE, without_flags
@@ -13,16 +12,17 @@ from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import require
 from pmbayes.base.loading import by_name
 from pmbayes.base.progress import Progress, silent
-from pmbayes.checking.validation import Options, assess
+from pmbayes.checking.validation import Options, Validator
+from pmbayes.monitoring.about import AboutGame
 from pmbayes.monitoring.bandit import experiment, policies
 from pmbayes.monitoring.bandit.belief import prior_of
 from pmbayes.monitoring.games import AnyGame
 from pmbayes.monitoring.posteriors import Prior
 from pmbayes.monitoring.samplers import registry
-from pmbayes.results import Result
+from pmbayes.monitoring.targets import target_of
+from pmbayes.results import Report, Result
 from pmbayes.results.calls import recorded
 from pmbayes.stats.verdict import DIFFERS, exit_status
-from pmbayes.workflows.resolve import as_target
 
 _LACKED = (*OF_VALIDATE, "--budget")
 _KEPT = (
@@ -54,6 +54,11 @@ class Audit(Result):
         return exit_status(
             (row["verdict"], row["approximation"] and row["verdict"] == DIFFERS) for row in rows
         )
+
+    def _report(self) -> Report:
+        from pmbayes.monitoring.reports import audit
+
+        return audit
 
 
 @recorded
@@ -87,13 +92,13 @@ def audit(
     for done, until in enumerate(rounds):
         progress("Auditing", done, len(rounds))
         trial.play(until)
-        target = as_target(trial.belief.posterior())
-        for name, assessed in assess(target, ready, {}, Options(seed + until), silent)[1].items():
+        validator = Validator(target_of(trial.belief.posterior()), Options(seed + until))
+        for name, assessed in validator.validate(ready)[1].items():
             row = {key: getattr(assessed, key) for key in _KEPT}
             along[name].append(row | {"reason": without_flags(assessed.reason, _LACKED)})
     progress("Auditing", len(rounds), len(rounds))
     return Audit(
-        about=About.of(game, belief),
+        about=AboutGame.of(game, belief),
         seed=seed,
         truth=setting.truths[0],
         policy=trial.policy.name,

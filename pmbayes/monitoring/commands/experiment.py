@@ -6,20 +6,20 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from pmbayes.results.about import About
-
 from pmbayes.base import limits
 from pmbayes.base.errors import InputError, SamplerError, listing, prefixed, unknown
+from pmbayes.base.inputs import PathLike
 from pmbayes.base.loading import names_a_file
 from pmbayes.base.names import fold, label, number
 from pmbayes.base.progress import Progress, silent
 from pmbayes.base.records import Hidden
 from pmbayes.io import files
-from pmbayes.monitoring.bandit.plan import USUAL_TRIALS, Plan
+from pmbayes.monitoring.bandit.plan import Plan
 from pmbayes.monitoring.bandit.policies import parts, spelled
 from pmbayes.monitoring.commands.simulate import Simulation, run
 from pmbayes.monitoring.problems import find_game
-from pmbayes.results import Result
+from pmbayes.results import Report, Result
+from pmbayes.results.about import About
 from pmbayes.results.calls import recorded
 
 _USUAL: dict[str, Any] = {
@@ -27,7 +27,7 @@ _USUAL: dict[str, Any] = {
     "truths": ["default"],
     "policies": ["exact", "ids"],
     "horizon": 10_000,
-    "trials": USUAL_TRIALS,
+    "trials": None,
     "warmup": None,
     "prior": None,
     "lower_bound": False,
@@ -66,14 +66,19 @@ class Experiment(Result):
     def _attachments(self) -> dict[str, files.Content]:
         return {"experiment.csv": files.to_csv(self.to_frame())}
 
+    def _report(self) -> Report:
+        from pmbayes.monitoring.reports import experiment
+
+        return experiment
+
 
 @recorded
 def experiment(
-    file: files.PathLike,
+    file: PathLike,
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
-    checkpoint: files.PathLike | None = None,
+    checkpoint: PathLike | None = None,
     seed: int | None = None,
     progress: Progress = silent,
 ) -> Experiment:
@@ -91,10 +96,12 @@ def experiment(
         plans = _plans(path.parent, content, seed)
     rows, simulations, warnings, errors = [], {}, [], []
     for place, ((game, truth, horizon, prior, _), plan) in enumerate(plans.items(), 1):
-        say = partial(_say, progress, f"{game} ({place} of {len(plans)})")
+        announce = partial(_say, progress, f"{game} ({place} of {len(plans)})")
         title = f"{game}, truth {truth}"
         try:
-            result = run(plan, jobs, scheduler, checkpoint, say, limits.CURVE_VALUES // len(plans))
+            result = run(
+                plan, jobs, scheduler, checkpoint, announce, limits.CURVE_VALUES // len(plans)
+            )
         except SamplerError as error:
             warnings.append(f"{title}: No result for {error}")
             errors.append(error)

@@ -6,17 +6,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pmbayes.base.seeds import stream
-from pmbayes.results.about import About
 
 from pmbayes.base import limits
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.compat import inference_data
 from pmbayes.base.errors import SamplerError, require
-from pmbayes.base.records import Merged, Omitted
+from pmbayes.base.inputs import PathLike
+from pmbayes.base.records import Hidden, Merged, Omitted
+from pmbayes.base.seeds import stream
+from pmbayes.checking.sampler import SamplerSpec
 from pmbayes.checking.target import OutsideSupport
 from pmbayes.io import files, folders, netcdf
-from pmbayes.monitoring.drawing import Drawn, draw
+from pmbayes.io.draws.trace import Cost, Trace
+from pmbayes.monitoring import drawing
+from pmbayes.monitoring.about import AboutGame
 from pmbayes.monitoring.games import Game
 from pmbayes.monitoring.games.catalogue import is_pricing
 from pmbayes.monitoring.posteriors import AnyPosterior, Posterior
@@ -24,8 +27,8 @@ from pmbayes.monitoring.pricing import demand, doubts, rising
 from pmbayes.monitoring.pricing.demand import Band, Pricing
 from pmbayes.monitoring.pricing.segments import Contrast, Segment, contrasts, favoured_over
 from pmbayes.monitoring.pricing.support import Choice
-from pmbayes.monitoring.samplers import registry
-from pmbayes.results import Result
+from pmbayes.monitoring.targets import GameTarget, LinearTarget, target_of
+from pmbayes.results import Report, Result
 from pmbayes.results.calls import recorded
 
 
@@ -33,7 +36,7 @@ def sample(
     posterior: AnyPosterior,
     draws: int = 10_000,
     *,
-    sampler: registry.SamplerSpec = "exact",
+    sampler: SamplerSpec = "exact",
     chains: int = 1,
     seed: int | None = None,
     budget: int | None = None,
@@ -58,21 +61,28 @@ def sample(
     """
     if isinstance(posterior, Posterior):
         posterior.require_one_reading()
-    drawn = _draw(posterior, sampler, draws, chains, limits.seed(seed), budget)
-    return inference_data(drawn.groups())
+    require(posterior, AnyPosterior, "sampling", "a Posterior")
+    seed, target = limits.seed(seed), target_of(posterior)
+    trace = _draw(target, sampler, draws, chains, seed, budget)
+    return inference_data(_groups(target, trace, seed))
 
 
 def _draw(
-    posterior: AnyPosterior,
-    sampler: registry.SamplerSpec,
+    target: GameTarget | LinearTarget,
+    sampler: SamplerSpec,
     draws: int,
     chains: int,
     seed: int,
     budget: int | None,
-) -> Drawn:
-    if isinstance(posterior, Posterior) and posterior.read and posterior.read.demand_rises:
-        return rising.draw(posterior, sampler, draws, chains, seed)
-    return draw(posterior, sampler, draws, chains, seed, budget)
+) -> Trace:
+    if isinstance(target, GameTarget) and target.about.demand_rises:
+        return rising.draw(target, sampler, draws, chains, seed)
+    return drawing.draw(target.subject, sampler, draws, chains, seed, budget)
+
+
+def _groups(target: GameTarget | LinearTarget, trace: Trace, seed: int | None) -> dict[str, Any]:
+    groups = rising.groups if target.about.demand_rises else drawing.groups
+    return groups(target, trace, seed)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -89,7 +99,10 @@ class Summary(Result):
     segments_favor : another price than the whole log's, which is the best in every segment
     """
 
-    drawn: Merged[Drawn | None] = None
+    about: Merged[AboutGame]
+    sampler: Omitted[str | None] = None
+    exact: Omitted[bool | None] = None
+    cost: Merged[Cost | None] = None
     mean: Floats | None = None
     sd: Floats | None = None
     interval: Band | None = None
@@ -104,6 +117,8 @@ class Summary(Result):
     segments: Omitted[dict[str, Segment] | None] = None
     contrasts: Omitted[list[Contrast] | None] = None
     segments_favor: Omitted[str | None] = None
+    target: Hidden[GameTarget | LinearTarget | None] = None
+    trace: Hidden[Trace | None] = None
 
     @property
     def exit_status(self) -> int:
@@ -112,22 +127,27 @@ class Summary(Result):
 
     def to_arviz(self) -> Any:
         """The draws, as `sample` returns them."""
-        return inference_data(self._draws().groups())
+        return inference_data(self._groups())
 
-    def save_draws(self, path: files.PathLike) -> None:
+    def save_draws(self, path: PathLike) -> None:
         """Write the draws alone, as netCDF. It replaces no file but one that it wrote itself."""
         folders.check_draws_file(Path(path), self.inputs)
-        files.write({Path(path): partial(netcdf.write, groups=self._draws().groups())})
+        files.write({Path(path): partial(netcdf.write, groups=self._groups())})
 
     def _attachments(self) -> dict[str, files.Content]:
-        if self.drawn is None:
+        if self.trace is None:
             return {}
-        return {"draws.nc": partial(netcdf.write, groups=self.drawn.groups())}
+        return {"draws.nc": partial(netcdf.write, groups=self._groups())}
 
-    def _draws(self) -> Drawn:
-        if self.drawn is None:
+    def _groups(self) -> dict[str, Any]:
+        if self.target is None or self.trace is None:
             raise SamplerError(f"the log has no single reading. {self.undecided}")
-        return self.drawn
+        return _groups(self.target, self.trace, self.seed)
+
+    def _report(self) -> Report:
+        from pmbayes.monitoring.reports import sample
+
+        return sample
 
 
 @recorded
@@ -135,7 +155,7 @@ def summarize(
     posterior: AnyPosterior,
     draws: int = 10_000,
     *,
-    sampler: registry.SamplerSpec = "exact",
+    sampler: SamplerSpec = "exact",
     batch: int = 100,
     seed: int | None = None,
     budget: int | None = None,
@@ -150,13 +170,12 @@ def summarize(
     limits.draws(draws, len(posterior.game.actions) * (1 + len(getattr(posterior, "segments", ()))))
     run = partial(summarize, draws=draws, sampler=sampler, batch=batch, budget=budget)
     if not isinstance(posterior, Posterior) or not is_pricing(posterior.game):
-        return _summary(posterior, _draw(posterior, sampler, draws, 1, seed, budget), batch)
+        return _summary(posterior, sampler, draws, batch, seed, budget)
     if posterior.read is not None and posterior.read.undecided:
         readings = {flags: run(own, seed=seed) for flags, own in posterior.readings.items()}
         whole = _of_readings(posterior, readings, seed)
     else:
-        drawn = _draw(posterior, sampler, draws, 1, seed, budget)
-        whole = _with_prices(_summary(posterior, drawn, batch), drawn)
+        whole = _with_prices(_summary(posterior, sampler, draws, batch, seed, budget), seed)
     parts = {
         name: run(own, seed=int(stream(seed, f"segment {name}").integers(2**62)))
         for name, own in posterior.segments.items()
@@ -164,26 +183,39 @@ def summarize(
     return _with_segments(whole, posterior, parts) if parts else whole
 
 
-def _summary(posterior: AnyPosterior, drawn: Drawn, batch: int) -> Summary:
+def _summary(
+    posterior: AnyPosterior,
+    sampler: SamplerSpec,
+    draws: int,
+    batch: int,
+    seed: int,
+    budget: int | None,
+) -> Summary:
     """What the draws of any game say."""
     game = posterior.game.playable if isinstance(posterior.game, Game) else posterior.game
     choice = demand.candidates(posterior) if isinstance(posterior, Posterior) else game
-    p, warnings = drawn.chains.given.p[0], posterior.warnings
-    if isinstance(drawn, rising.RisingDrawn):
-        warnings = drawn.target.subject.notes
+    target = target_of(posterior)
+    trace = _draw(target, sampler, draws, 1, seed, budget)
+    p, warnings = trace.draws[0], posterior.warnings
+    if target.about.demand_rises:
+        warnings = target.subject.notes
     else:
         try:
             OutsideSupport.check(~np.isfinite(p), "")
-            drawn.target.check_support(p, 0.0)
+            target.check_support(p, 0.0)
         except OutsideSupport:
-            problem = f"{drawn.sampler} gave draws that are NaN or off the simplex"
+            problem = f"{trace.name} gave draws that are NaN or off the simplex"
             raise SamplerError(problem) from None
     mean, chances = p.mean(axis=0), choice.prob_best(p)
     return Summary(
-        about=replace(drawn.target.about, actions=game.actions),
-        seed=drawn.seed,
-        warnings=[*warnings, *drawn.warnings],
-        drawn=drawn,
+        about=replace(target.about, actions=game.actions),
+        seed=seed,
+        warnings=[*warnings, *trace.notes],
+        sampler=trace.name,
+        exact=trace.exact,
+        cost=trace.cost,
+        target=target,
+        trace=trace,
         mean=mean,
         sd=p.std(axis=0),
         interval=Band.of(p),
@@ -194,17 +226,16 @@ def _summary(posterior: AnyPosterior, drawn: Drawn, batch: int) -> Summary:
     )
 
 
-def _with_prices(summary: Summary, drawn: Drawn) -> Summary:
+def _with_prices(summary: Summary, seed: int) -> Summary:
     """Add demand and earnings, and choose the best price that the log supports."""
-    posterior, p, prices = drawn.target.subject, drawn.chains.given.p[0], summary.about.actions
+    assert summary.target is not None and summary.trace is not None
+    posterior, p, prices = summary.target.subject, summary.trace.draws[0], summary.about.actions
     choice = Choice.of(posterior, p)
     best = prices.index(str(summary.best_action)) if choice.best is None else choice.best
-    summary = replace(
-        summary, pricing=Pricing.of(posterior, p, best, stream(drawn.seed, "pricing"))
-    )
+    summary = replace(summary, pricing=Pricing.of(posterior, p, best, stream(seed, "pricing")))
     if choice.best is None:
         return _undecided(summary, "Nothing sold, so the log supports no price. Try lower ones.")
-    warnings = doubts.warnings(posterior, p, best, stream(drawn.seed, "other prior"))
+    warnings = doubts.warnings(posterior, p, best, stream(seed, "other prior"))
     return replace(
         summary,
         warnings=summary.warnings + warnings,
@@ -220,7 +251,7 @@ def _of_readings(posterior: Posterior, readings: dict[str, Summary], seed: int) 
         least_sure = min(readings.values(), key=lambda one: one.chance or 0)
         return replace(least_sure, warnings=[*dict.fromkeys(posterior.notes + least_sure.warnings)])
     return Summary(
-        about=replace(About.after(posterior), actions=posterior.game.playable.actions),
+        about=replace(AboutGame.after(posterior), actions=posterior.game.playable.actions),
         seed=seed,
         warnings=posterior.notes,
         readings={flags: _segment(one) for flags, one in readings.items()} or None,
@@ -236,7 +267,7 @@ def _with_segments(whole: Summary, posterior: Posterior, parts: dict[str, Summar
     prices = {part.about.actions for part in parts.values()}
     if read is None or read.only_segment or prices != {whole.about.actions}:
         return whole
-    draws = {name: part.drawn.chains.given.p[0] for name, part in parts.items() if part.drawn}
+    draws = {name: part.trace.draws[0] for name, part in parts.items() if part.trace}
     rival = favoured_over(whole.best_action, segments)
     pairs = contrasts(posterior.game.playable, segments, draws)
     whole = replace(whole, contrasts=pairs, segments_favor=rival)
@@ -255,7 +286,7 @@ def _undecided(summary: Summary, reason: str) -> Summary:
 def _segment(summary: Summary) -> Segment:
     return Segment(
         summary.about.read,
-        summary.drawn.exact if summary.drawn else None,
+        summary.exact,
         summary.best_action,
         summary.prob_best,
         summary.next_batch,

@@ -8,25 +8,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pmbayes.results.about import About
 
 from pmbayes.base import limits
 from pmbayes.base.arrays import Floats, Ints
-from pmbayes.base.cluster import on_cluster
 from pmbayes.base.errors import InputError, SamplerError
-from pmbayes.base.progress import Progress, saying, silent
+from pmbayes.base.inputs import PathLike
+from pmbayes.base.progress import Progress, silent
 from pmbayes.base.records import Hidden, Omitted
 from pmbayes.io import checkpoint as checkpoints, files, netcdf
+from pmbayes.monitoring.about import AboutGame
 from pmbayes.monitoring.bandit import experiment, results
 from pmbayes.monitoring.bandit.board import MEASURES, REGRET
-from pmbayes.monitoring.bandit.plan import USUAL_TRIALS, Plan
+from pmbayes.monitoring.bandit.plan import Plan
 from pmbayes.monitoring.bandit.results import Difference, Line, PolicyResult
 from pmbayes.monitoring.bandit.trial import marks_for
 from pmbayes.monitoring.games import AnyGame
 from pmbayes.monitoring.games.catalogue import is_pricing
-from pmbayes.monitoring.posteriors import Posterior
+from pmbayes.monitoring.posteriors import Posterior, Prior
 from pmbayes.monitoring.pricing.support import Choice
-from pmbayes.results import Result
+from pmbayes.results import Report, Result
 from pmbayes.results.calls import recorded
 
 
@@ -100,6 +100,11 @@ class Simulation(Result):
             "trials.csv": write_table,
         }
 
+    def _report(self) -> Report:
+        from pmbayes.monitoring.reports import simulate
+
+        return simulate
+
 
 @recorded
 def simulate(
@@ -108,13 +113,13 @@ def simulate(
     policies: Any = ("exact",),
     *,
     horizon: int = 10_000,
-    trials: int = USUAL_TRIALS,
+    trials: int | None = None,
     warmup: int | None = None,
-    prior: str | None = None,
+    prior: str | Prior | None = None,
     lower_bound: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
-    checkpoint: files.PathLike | None = None,
+    checkpoint: PathLike | None = None,
     budget: int | None = None,
     seed: int | None = None,
     progress: Progress = silent,
@@ -128,7 +133,7 @@ def simulate(
     game : a game, or a `Posterior` whose data every trial starts from
     truth : M probabilities, a bandit's arms' means, "prior", or a table or file with one a row
         The pricing games of 2 to 7 prices default to the paper's Table 2, and a `Posterior` to a
-        draw from it for each trial. With a table, `trials` defaults to its rows.
+        draw from it for each trial. `trials` is 100 by default, or a table's rows.
     policies : a list or dict of names, sampler functions, `Policy` classes and ("ids", function)
     warmup : int, optional
         Forced plays of each action, within the horizon. By default 10 times the number of symbols
@@ -161,7 +166,7 @@ def run(
     plan: Plan,
     jobs: int | None,
     scheduler: str | None,
-    checkpoint: files.PathLike | None,
+    checkpoint: PathLike | None,
     progress: Progress,
     values: int = limits.CURVE_VALUES,
     log: Posterior | None = None,
@@ -184,11 +189,8 @@ def run(
                 left.remove(index)
                 yield index, trial.reshape(len(MEASURES), -1)
         progress(f"Playing {name}", plan.trials - len(left), plan.trials)
-        if scheduler is None or not left:
-            fresh = experiment.on_threads(plan.setting, plan.policies[name], sorted(left), threads)
-        else:
-            play = partial(plan.setting.play, plan.policies[name])
-            fresh = on_cluster(play, sorted(left), scheduler, saying(progress))
+        policy = plan.policies[name]
+        fresh = experiment.play(plan.setting, policy, sorted(left), threads, scheduler, progress)
         with closing(fresh):
             for done, (index, trial) in enumerate(fresh, plan.trials - len(left) + 1):
                 if key:
@@ -233,7 +235,7 @@ def _result(
         at_stake = gains.max(axis=1) - gains[:, now]
         gain_se = {name: float(results.error(at_stake - regrets[name])) for name in played}
     failed = [f"No result for {message}" for message in plan.failures.values()]
-    about = About.of(game, start.prior, start.observations or None)
+    about = AboutGame.of(game, start.prior, start.observations or None)
     return Simulation(
         about=replace(about, read=log.read if log else None),
         seed=setting.seed,

@@ -1,31 +1,8 @@
-"""Games: the two classes and the catalogue."""
+"""Games, their catalogue and their geometry."""
 
-from pmbayes.monitoring.games.catalogue import (
-    apple_tasting,
-    bernoulli_bandit,
-    dp_easy,
-    dp_hard,
-    duelling_bandit,
-    full_information,
-    label_efficient,
-    linear_bandit,
-    pricing,
-)
 from pmbayes.monitoring.games.game import Game
 from pmbayes.monitoring.games.linear import LinearGame
 
 AnyGame = Game | LinearGame
 
-__all__ = [
-    "Game",
-    "LinearGame",
-    "apple_tasting",
-    "bernoulli_bandit",
-    "dp_easy",
-    "dp_hard",
-    "duelling_bandit",
-    "full_information",
-    "label_efficient",
-    "linear_bandit",
-    "pricing",
-]
+__all__ = ["AnyGame", "Game", "LinearGame"]

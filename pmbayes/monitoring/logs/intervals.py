@@ -14,7 +14,8 @@ from pmbayes.base.arrays import Bools, Floats, Ints
 from pmbayes.base.errors import InputError
 from pmbayes.base.names import label
 from pmbayes.base.records import Hidden, Omitted
-from pmbayes.monitoring.games import Game, pricing
+from pmbayes.monitoring.games import Game
+from pmbayes.monitoring.games.catalogue import pricing
 
 _WITHIN, _ELSEWHERE = "within", "elsewhere"
 _PRIOR_WEIGHT = 3  # observations that the prior of a price log is worth, however many prices
@@ -91,6 +92,14 @@ class Read:
     demand_rises: Omitted[str | None] = None  # where it clearly does, in words
     undecided: Omitted[str | None] = None  # why there is no single best price, and what settles it
     pooled: Hidden[bool] = False  # whether the plain reading was asked for
+
+    @property
+    def summary(self) -> str:
+        """The layout and the size of the log, for a report's heading."""
+        skipped = f", {self.skipped:,} unanswered and skipped" if self.skipped else ""
+        effective = f" (effectively {self.effective_people:,})" if self.effective_people else ""
+        people = f"{self.people:,} people{effective}"
+        return f'layout "{self.layout}": {people}, {self.total_sales:,} sales{skipped}'
 
     @property
     def adjustments(self) -> str:

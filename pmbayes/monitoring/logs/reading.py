@@ -39,30 +39,30 @@ class Reading:
         """Each row stands for as many people as the column says."""
         people = self.rows.people * counts[self.rows.codes[column]]
         rows = replace(self.rows, people=people).without([column])
-        return replace(self.saying(column, "count", "each row counts {} times"), rows=rows)
+        return replace(self.announcer(column, "count", "each row counts {} times"), rows=rows)
 
     def with_people(self, column: Column, people: Rows, *, stacked: bool) -> "Reading":
         """Each person counts once: with all their answers if `stacked`, or at their first price."""
         phrase = "each {} counts once" + ("" if stacked else ", at the first price that they saw")
         layout = "stacked" if stacked else self.layout
-        return replace(self.saying(column, "id", phrase), rows=people, layout=layout)
+        return replace(self.announcer(column, "id", phrase), rows=people, layout=layout)
 
     def with_weight(self, column: Column, weights: Floats) -> "Reading":
         """Answers are weighted, and shrink to Kish's effective size at each price."""
-        said = self.saying(column, "weight", "answers are weighted by {}")
+        said = self.announcer(column, "weight", "answers are weighted by {}")
         return replace(said, weight=(column, weights))
 
     def with_cost(self, column: Column, costs: Floats) -> "Reading":
         """Each sale costs what the column says; NaN where it says nothing."""
-        said = self.saying(column, "cost", "earnings are profit, after the unit cost in {}")
+        said = self.announcer(column, "cost", "earnings are profit, after the unit cost in {}")
         return replace(said, cost=(column, costs))
 
     def with_strata(self, column: Column) -> "Reading":
         """Prices are compared within each of the column's values."""
-        said = self.saying(column, "within", "prices are compared within each {}")
+        said = self.announcer(column, "within", "prices are compared within each {}")
         return replace(said, within=(*self.within, column))
 
-    def saying(self, column: Column, role: str, phrase: str) -> "Reading":
+    def announcer(self, column: Column, role: str, phrase: str) -> "Reading":
         """The same counts, with a note of a column's role. Its header goes into `phrase`."""
         adjustment = Adjustment(column.header, role, phrase.format(f'"{column.header}"'))
         return replace(self, adjusted=(*self.adjusted, adjustment))

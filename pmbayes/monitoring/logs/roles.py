@@ -232,7 +232,7 @@ def _per_sale(rows: Rows, totals: Floats) -> float:
 
 
 def _at_cost(reading: Reading, column: Column, unit_cost: float, phrase: str) -> Reading:
-    return replace(reading.saying(column, "cost", phrase), unit_cost=unit_cost)
+    return replace(reading.announcer(column, "cost", phrase), unit_cost=unit_cost)
 
 
 def _require(offers: Offers, column: Column, bad: list[int], what: str) -> None:

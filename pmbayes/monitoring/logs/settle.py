@@ -70,7 +70,7 @@ def settle(offers: Offers, unit_cost: float, bins: int | None, *, pooled: bool) 
         if not products:
             return Settled(binned, segments=segments, apart=True)
         for column in products:
-            binned = binned.saying(column, "by", "each {} has an answer of its own")
+            binned = binned.announcer(column, "by", "each {} has an answer of its own")
         flag = "--pooled" if by else " ".join(f'--ignore-column "{x.header}"' for x in products)
         reason = (
             f"The values of {_named(products)} were offered at different prices, as different "

@@ -1,9 +1,9 @@
-"""What draws are judged as: the posterior of a game, a PyMC model, a Stan program, other draws."""
+"""The posteriors of finite and linear games, and their priors."""
 
 from pmbayes.monitoring.posteriors.linear import LinearPosterior
 from pmbayes.monitoring.posteriors.posterior import Posterior
-from pmbayes.monitoring.posteriors.priors import Prior
+from pmbayes.monitoring.posteriors.priors import Prior, PriorSpec
 
 AnyPosterior = Posterior | LinearPosterior
 
-__all__ = ["AnyPosterior", "LinearPosterior", "Posterior", "Prior"]
+__all__ = ["AnyPosterior", "LinearPosterior", "Posterior", "Prior", "PriorSpec"]

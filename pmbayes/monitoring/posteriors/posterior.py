@@ -21,7 +21,7 @@ from pmbayes.monitoring.logs.log import read_counts
 from pmbayes.monitoring.logs.offers import read_offers
 from pmbayes.monitoring.logs.reading import Reading
 from pmbayes.monitoring.logs.settle import Settled, settle
-from pmbayes.monitoring.posteriors.priors import DEFAULT, Prior, prior_for
+from pmbayes.monitoring.posteriors.priors import DEFAULT, Prior, PriorSpec, prior_for
 
 SUM_TOLERANCE = 1e-5 + 1e-12  # draws from files are rounded, and their sums are again
 _SWAMPED = 0.1  # the prior's weight, as a share of the observations, past which we warn
@@ -49,7 +49,9 @@ class Posterior:
     readings : where the ways to read a log disagree, each one's posterior under its flags
     """
 
-    def __init__(self, game: Game, counts: ArrayLike | None = None, prior: Any = None) -> None:
+    def __init__(
+        self, game: Game, counts: ArrayLike | None = None, prior: PriorSpec = None
+    ) -> None:
         if not isinstance(game, Game):
             raise InputError(f"a Posterior needs a Game, not a {type(game).__name__}")
         self.game = game
@@ -61,7 +63,7 @@ class Posterior:
         return self._prior
 
     @prior.setter
-    def prior(self, spec: Any) -> None:
+    def prior(self, spec: PriorSpec) -> None:
         self._prior = prior_for(self.game, spec)
         self.has_own_prior = spec is not None
 
@@ -83,7 +85,7 @@ class Posterior:
         cls,
         game: Game,
         log: Any,
-        prior: Any = None,
+        prior: PriorSpec = None,
         *,
         columns: ColumnNames | None = None,
         sheet: str | None = None,
@@ -102,7 +104,7 @@ class Posterior:
     def from_offers(
         cls,
         log: Any,
-        prior: Any = None,
+        prior: PriorSpec = None,
         *,
         unit_cost: float = 0.0,
         columns: ColumnNames | None = None,
@@ -165,7 +167,7 @@ class Posterior:
     def _from_settled(
         cls,
         settled: Settled,
-        prior: Any,
+        prior: PriorSpec,
         skipped: int,
         pooled: bool,
         whole: Reading | None = None,

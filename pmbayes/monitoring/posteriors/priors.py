@@ -1,15 +1,17 @@
 """Priors on the simplex: the family ∏ pⱼ^(αⱼ − 1) · exp(−λ‖p‖²/2), or a user's PyMC model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
 
-from pmbayes.backends.pymc.program import Program, built, with_likelihood
+from pmbayes.backends.pymc.program import Program, at_start, built, copied
 from pmbayes.base.arrays import Floats, frozen
-from pmbayes.base.errors import InputError, unknown
-from pmbayes.base.loading import name_of, names_a_file
+from pmbayes.base.compat import quiet
+from pmbayes.base.errors import InputError, located, unknown
+from pmbayes.base.loading import bundled, name_of, names_a_file
 from pmbayes.base.names import label
 from pmbayes.monitoring.games import Game
 
@@ -101,7 +103,7 @@ class OwnPrior(Prior):
     @classmethod
     def of(cls, game: Game, spec: Any, name: str) -> "OwnPrior":
         """The prior that the function `spec`, or the one that it names, gives for `game`."""
-        program = with_likelihood(built(spec, name, game), game, name)
+        program = _with_likelihood(built(spec, name, game), game, name)
         unknown_alpha = np.full(len(game.outcomes), np.nan)
         # Both digests are taken now, before any counts are set in the model.
         signature = program.fingerprint + program.signature
@@ -138,7 +140,12 @@ class OwnPrior(Prior):
         return values.reshape(p.shape if gradient else p.shape[:-1])
 
 
-def prior_for(game: Game, spec: Any) -> Prior:
+# "gaussian:λ", "dirichlet:α", a function of the game that returns a `pm.Model` with a variable p,
+# "file.py:function" for one, or None for the default.
+PriorSpec = str | Prior | Callable[[Game], object] | None
+
+
+def prior_for(game: Game, spec: PriorSpec) -> Prior:
     """The prior that `spec` is or names. Only here may a prior run a user's code."""
     if isinstance(spec, OwnPrior):
         if spec.game.to_dict() != game.to_dict():
@@ -147,3 +154,21 @@ def prior_for(game: Game, spec: Any) -> Prior:
     if callable(spec) or names_a_file(str(spec)):
         return OwnPrior.of(game, spec, name_of(spec))
     return Prior.parse(spec, len(game.outcomes))
+
+
+def _with_likelihood(model: Any, game: Game, name: str) -> Program:
+    """A user's model of p, with the game's likelihood added."""
+    size = len(game.outcomes)
+    try:
+        if "p" not in model.named_vars:
+            raise InputError("it must return a pm.Model with a variable named p")
+        with quiet():
+            (p,) = at_start(model, model.replace_rvs_by_values([model["p"]]))
+            if p.shape != (size,):
+                raise InputError(f"p has shape {p.shape}, but the game has {size} outcomes")
+            if not (abs(p.sum() - 1) < 1e-6 and (p >= 0).all()):
+                raise InputError("p must hold a probability for each outcome, and sum to 1")
+            return Program(bundled("multinomial").add_likelihood(copied(model), game), ["p"])
+    except Exception as error:
+        reason = error if isinstance(error, InputError) else located(error)
+        raise InputError(f"model {name}: {reason}") from error

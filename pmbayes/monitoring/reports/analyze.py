@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from pmbayes.base.errors import listing
 from pmbayes.monitoring.commands.analyze import Analysis
 from pmbayes.report import style
-from pmbayes.report.layout import Document, Section, Table, about, number
+from pmbayes.report.layout import Document, Section, Table, number
 
 
 def document(result: Analysis) -> Document:
@@ -45,7 +45,7 @@ def document(result: Analysis) -> Document:
         ),
     ]
     title = f"Geometry: {result.about.game}"
-    return Document(title, about(result.about), _lead(result), (), table, sections)
+    return Document(title, result.about.line(), _lead(result), (), table, sections)
 
 
 def _lead(result: Analysis) -> list[str]:

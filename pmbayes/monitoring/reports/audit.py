@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from pmbayes.monitoring.commands.audit import Audit
 from pmbayes.report import style
-from pmbayes.report.layout import Document, Section, Table, about, beside
+from pmbayes.report.layout import Document, Section, Table, beside
 
 _DISTANCES = (("Wasserstein", "wasserstein", ".3f"), ("total variation", "total_variation", ".4f"))
 
@@ -35,7 +35,7 @@ def document(result: Audit) -> Document:
     ]
     return Document(
         f"Audit: {result.about.game}",
-        about(result.about, f"one run of {result.policy}"),
+        result.about.line(f"one run of {result.policy}"),
         brief=brief,
         sections=sections,
     )

@@ -16,7 +16,7 @@ from pmbayes.monitoring.pricing.demand import Band, Pricing
 from pmbayes.monitoring.pricing.segments import Segment
 from pmbayes.monitoring.pricing.willingness import Interval, Willingness
 from pmbayes.report import style
-from pmbayes.report.layout import NOTHING, Document, Section, Table, number, read, span
+from pmbayes.report.layout import NOTHING, Document, Section, Table, number, span
 
 _FAMILIES = {"lognormal": "log-normal", "loglogistic": "log-logistic"}
 _TITLE = "Demand and the best price"
@@ -75,7 +75,7 @@ def document(result: Summary, pricing: Pricing, drawn: str) -> Document:
     ]
     title = _TITLE
     title += "" if result.about.game == "pricing" else f": {result.about.game}"
-    size = f"{result.about.observations:,} offers" if log is None else read(log)
+    size = f"{result.about.observations:,} offers" if log is None else log.summary
     return Document(title, f"{size} · {drawn}", _lead(result, pricing), (), table, sections)
 
 
@@ -98,7 +98,9 @@ def without_a_curve(result: Summary) -> Document:
     caption = "Each line is one way to read the log, with its 95% band."
     sections = [Section("The readings", caption, "readings", table)] if readings else []
     sections += _segments(result)
-    return Document(_TITLE, read(log), lead, (), sections[0].table if sections else None, sections)
+    return Document(
+        _TITLE, log.summary, lead, (), sections[0].table if sections else None, sections
+    )
 
 
 def _either(readings: dict[str, Segment]) -> str:

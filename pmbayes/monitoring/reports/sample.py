@@ -5,15 +5,15 @@ from matplotlib.figure import Figure
 from pmbayes.monitoring.commands.sample import Summary
 from pmbayes.monitoring.reports import pricing
 from pmbayes.report import style
-from pmbayes.report.layout import Document, Section, Table, about, number, span
+from pmbayes.report.layout import Document, Section, Table, number, span
 
 
 def document(result: Summary) -> Document:
     """The posterior's summary; for a pricing game, the demand curve and what to offer next."""
-    if result.drawn is None:
+    if result.cost is None:
         return pricing.without_a_curve(result)
-    method = f" ({result.drawn.chains.method})" if result.drawn.chains.method else ""
-    drawn = f"{result.drawn.chains.draws:,} draws from {result.drawn.sampler}{method}"
+    method = f" ({result.cost.method})" if result.cost.method else ""
+    drawn = f"{result.cost.draws:,} draws from {result.sampler}{method}"
     if result.pricing is not None:
         return pricing.document(result, result.pricing, drawn)
     assert result.mean is not None and result.sd is not None and result.interval is not None
@@ -44,7 +44,7 @@ def document(result: Summary) -> Document:
         f"Best action on average: {result.best_action} ({chance:.1%} chance of being the best)."
     ]
     title = f"Posterior: {result.about.game}"
-    return Document(title, about(result.about, drawn), lead, (), outcomes, sections)
+    return Document(title, result.about.line(drawn), lead, (), outcomes, sections)
 
 
 def figures(result: Summary) -> dict[str, Figure]:

@@ -10,7 +10,7 @@ from pmbayes.base.errors import listing
 from pmbayes.monitoring.bandit.results import Difference, Line, PolicyResult
 from pmbayes.monitoring.commands.simulate import Simulation
 from pmbayes.report import style
-from pmbayes.report.layout import Document, Section, Table, about, number, with_error
+from pmbayes.report.layout import Document, Section, Table, number, with_error
 
 _TRUTHS = {
     "table": "a truth for each trial, from a table",
@@ -68,7 +68,7 @@ def document(result: Simulation) -> Document:
     ]
     size = f"{result.trials:,} trials of {result.horizon:,} rounds"
     title = f"Regret: {result.about.game}"
-    return Document(title, about(result.about, size), _lead(result), (), regrets, sections)
+    return Document(title, result.about.line(size), _lead(result), (), regrets, sections)
 
 
 def _costs(summary: PolicyResult) -> list[str]:

@@ -1,130 +1,87 @@
-"""From a sampler's name, or a function, to a `Sampler`."""
+"""From a sampler's name, or a function, to a sampler for a game."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from pmbayes.backends.pymc import fits
-from pmbayes.backends.stan import fits
 from pmbayes.base import limits
-from pmbayes.base.errors import InputError, unknown
-from pmbayes.base.loading import bundled, name_of, names_a_file, user_function
-from pmbayes.checking.sampler import Draws, Sampler, SamplerFunction
-from pmbayes.checking.target import Target
+from pmbayes.base.arrays import Floats
+from pmbayes.base.errors import InputError, SamplerError, unknown
+from pmbayes.base.loading import name_of
+from pmbayes.checking.sampler import Draws, Sampler, SamplerSpec, users_function
 from pmbayes.monitoring.games import AnyGame, LinearGame
-from pmbayes.monitoring.posteriors import Posterior
-
-SamplerSpec = str | SamplerFunction
+from pmbayes.monitoring.posteriors import AnyPosterior, Posterior
 
 NAMES = ("exact", "tspm", "tspm:R", "gaussian", "mcmc", "laplace", "advi")
-_FITS: dict[str, dict[str, Callable[..., Draws]]] = {
-    "pymc": {
-        "advi": fits.advi,
-        "fullrank-advi": partial(fits.advi, full_rank=True),
-        "laplace": fits.laplace,
-        "smc": fits.smc,
-    },
-    "stan": {name: partial(fits.sample, name=name) for name in fits.METHODS},
-    "draws": {},
-}
-_FITS["density"] = _FITS["pymc"]
-_RESAMPLING = ("smc", "pathfinder")
+LINEAR_NAMES = ("exact", "gaussian")
+_PARTICLES = 1000  # weighted draws, among which one to act on is chosen
 
 
-def resolve(
-    spec: SamplerSpec, target: Target, budget: int | None = None, also: Iterable[str] = ()
-) -> Sampler:
-    """The sampler that `spec` names. `also` lists other names that the caller would accept."""
-    if target.game is not None:
-        return for_game(spec, target.game, budget, also)
-    if own := _own(spec):
-        return own
-    kind, fits = str(spec).strip().lower(), _FITS[target.kind]
-    if exact := target.exact:
-        if kind == "exact":
-            return Sampler(str(spec), lambda _, draws, rng: exact(draws, rng), kind, exact=True)
-        also = [*also, "exact"]
-    if kind not in fits:
-        raise unknown(
-            f"sampler for {target.about.game}:", str(spec), [*fits, *also, "file.py:function"]
-        )
-    return Sampler(
-        str(spec),
-        lambda _, draws, rng: fits[kind](target, draws, rng),
-        kind,
-        approximation=True,
-        independent=kind not in _RESAMPLING,
-    )
+@dataclass(frozen=True)
+class GameSampler(Sampler):
+    """A sampler that can play in the bandit loop. `threshold` is the paper's R, for its own."""
+
+    reference_length: int = 100_000  # these samplers are compiled, so a long reference is cheap
+    threshold: float | None = None
+
+    def run(self, posterior: AnyPosterior, draws: int, rng: np.random.Generator) -> Draws:
+        """One chain for the posterior of a game."""
+        shape = draws, len(posterior.game.outcomes)
+        return self.checked(self.call(posterior, draws, rng), shape, rng)
+
+    def to_act_on(self, posterior: AnyPosterior, count: int, rng: np.random.Generator) -> Floats:
+        """Finite draws. A few weighted draws mean nothing, so those come from a larger batch."""
+        chain = self.run(posterior, count, rng)
+        if chain.weights is not None and count < _PARTICLES:
+            chain = self.run(posterior, _PARTICLES, rng)
+        p = chain.p if chain.weights is None else rng.permutation(chain.p)
+        if not np.isfinite(p[:count]).all():
+            raise SamplerError(f"{self.name} gave a draw that is not finite")
+        return np.ascontiguousarray(p[:count])
 
 
 def for_game(
     spec: SamplerSpec, game: AnyGame, budget: int | None = None, also: Iterable[str] = ()
-) -> Sampler:
-    """As `resolve`, for any posterior of `game`."""
-    from pmbayes.monitoring.samplers import (
-        exact,
-        laplace,
-        mcmc,
-        normal,
-        tspm,  # these load Numba
-    )
+) -> GameSampler:
+    """The sampler that `spec` names. `also` lists other names that the caller would accept."""
+    if function := users_function(spec):
+        return GameSampler(name_of(spec), function)
+    if sampler := builtin(str(spec), game, budget):
+        return sampler
+    if isinstance(game, LinearGame):
+        raise unknown("sampler for a linear game:", str(spec), [*LINEAR_NAMES, *also])
+    raise unknown("sampler", str(spec), [*NAMES, *also, "file.py:function"])
+
+
+def builtin(name: str, game: AnyGame, budget: int | None = None) -> GameSampler | None:
+    """The built-in sampler of this name, for any posterior of `game`."""
+    from pmbayes.monitoring.samplers import exact, laplace, mcmc, normal, tspm  # these load Numba
 
     if budget is not None:
         budget = limits.whole("budget", budget, 1, 10**15)
-    if own := _own(spec):
-        return own
-    name, kind = str(spec), str(spec).strip().lower()
+    kind = name.strip().lower()
     if isinstance(game, LinearGame):
-        if kind not in ("exact", "gaussian"):
-            raise unknown("sampler for a linear game:", name, ["exact", "gaussian", *also])
-        return Sampler(name, normal.sample, "normal", exact=True)
-    if kind in ("tspm", "gaussian") or kind.startswith("tspm:"):
-        threshold = _threshold(kind)
-        whole = threshold == 1
-        function = partial(tspm.sample, name=name, threshold=threshold, budget=budget)
-        return Sampler(
-            name, function, "tspm", exact=whole, approximation=not whole, threshold=threshold
+        return (
+            GameSampler(name, normal.sample, "normal", exact=True) if kind in LINEAR_NAMES else None
         )
+    if kind in ("tspm", "gaussian") or kind.startswith("tspm:"):
+        r = threshold_of(kind)
+        function = partial(tspm.sample, name=name, threshold=r, budget=budget)
+        return GameSampler(name, function, "tspm", exact=r == 1, approximation=r < 1, threshold=r)
     if kind == "exact":
-        return Sampler(name, partial(exact.sample, budget=budget), kind, exact=True)
+        return GameSampler(name, partial(exact.sample, budget=budget), kind, exact=True)
     if kind == "mcmc":
-        return Sampler(name, mcmc.sample, kind)
+        return GameSampler(name, mcmc.sample, kind)
     if kind in ("laplace", "advi"):
         fit = laplace.sample if kind == "laplace" else _advi
-        return Sampler(name, fit, kind, approximation=True, independent=True)
-    raise unknown("sampler", name, [*NAMES, *also, "file.py:function"])
+        return GameSampler(name, fit, kind, approximation=True, independent=True)
+    return None
 
 
-def check_known(spec: SamplerSpec, also: Iterable[str] = ()) -> None:
-    """Refuse what is a sampler for no posterior at all."""
-    names = dict.fromkeys([*NAMES, *also, *(name for fits in _FITS.values() for name in fits)])
-    if not _own(spec):
-        kind = str(spec).strip().lower()
-        if kind.startswith("tspm:"):
-            _threshold(kind)
-        elif kind not in names:
-            raise unknown("sampler", str(spec), [*names, "file.py:function"])
-
-
-def is_exact(sampler: Sampler) -> bool:
-    """Whether it is `exact` itself, by name or as a function."""
-    from pmbayes.monitoring.samplers import exact, normal
-
-    function = getattr(sampler.function, "func", sampler.function)
-    return function in (exact.sample, normal.sample)
-
-
-def _own(spec: Any) -> Sampler | None:
-    if callable(spec):
-        return Sampler(name_of(spec), spec)
-    if not isinstance(spec, str):
-        raise InputError(f"a sampler is a name or a function, not {spec!r}")
-    return Sampler(spec, user_function(spec)) if names_a_file(spec) else None
-
-
-def _threshold(kind: str) -> float:
+def threshold_of(kind: str) -> float:
+    """The R of "tspm", "gaussian" or "tspm:R"."""
     if ":" not in kind:
         return float(kind == "tspm")
     try:
@@ -137,4 +94,7 @@ def _threshold(kind: str) -> float:
 
 
 def _advi(posterior: Posterior, draws: int, rng: np.random.Generator) -> Draws:
-    return bundled("advi").sample(posterior, draws, rng)
+    from pmbayes.backends.pymc.fits import advi
+    from pmbayes.monitoring.targets import GameTarget  # it imports this module
+
+    return advi(GameTarget(posterior), draws, rng)

@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 
 from pmbayes.report import style
-from pmbayes.report.layout import Card, Document, Section, Table, about
+from pmbayes.report.layout import Card, Document, Section, Table
 from pmbayes.stats.pictures import GRID
 from pmbayes.workflows.calibrate import Calibration
 
@@ -19,7 +19,7 @@ def document(result: Calibration) -> Document:
     )
     return Document(
         f"Calibration: {result.about.game}",
-        about(result.about, f"{result.simulations:,} simulations"),
+        result.about.line(f"{result.simulations:,} simulations"),
         cards=[Card(name, one.verdict, [one.reason]) for name, one in samplers.items()],
         brief=Table(
             ["sampler", "verdict"], [[name, one.verdict] for name, one in samplers.items()], 2

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from pmbayes.monitoring import comparison
 from pmbayes.report import style
-from pmbayes.report.layout import Document, Section, Table, about, number, with_error
+from pmbayes.report.layout import Document, Section, Table, number, with_error
 from pmbayes.workflows.compare import Comparison
 
 
@@ -45,7 +46,7 @@ def document(result: Comparison) -> Document:
     ]
     lead = [result.reason]
     return Document(
-        f"Model comparison: {result.about.game}", about(result.about), lead, (), table, sections
+        f"Model comparison: {result.about.game}", result.about.line(), lead, (), table, sections
     )
 
 
@@ -63,7 +64,7 @@ def figures(result: Comparison) -> dict[str, Figure]:
     axes.axvline(0, color=style.GREY, zorder=0)
     axes.set_xlabel("elpd minus the best model's, with one standard error")
     axes.set_ylim(len(models) - 0.5, -0.5)
-    if not result.about.actions or not (frequencies := result.frequencies())[0]:
+    if not result.about.actions or not (frequencies := comparison.frequencies(result.fitted))[0]:
         return {"ranking": ranking}
     labels, observed, predicted = frequencies
     predictive, (axes,) = style.grid(1, 1, 3.0)

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pmbayes.base.arrays import Floats, evenly
-from pmbayes.checking.diagnosis import approximate, chains
+from pmbayes.checking.diagnosis import approximate, chains as diagnosis
 from pmbayes.checking.reference import health
 from pmbayes.report import style
 from pmbayes.report.layout import TRACES, Card, Document, Section, Table, number, sentences
@@ -95,7 +95,7 @@ def document(result: Diagnosis) -> Document:
         Section(
             "The worst variables",
             f"R-hat and ESS are ArviZ's. R-hat should be at most {health.RHAT}, and each ESS at "
-            f"least {chains.ESS}. report.json has every variable.",
+            f"least {diagnosis.ESS}. report.json has every variable.",
             table=Table(header, rows),
         ),
     ]

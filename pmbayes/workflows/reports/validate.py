@@ -7,7 +7,6 @@ import numpy as np
 
 from pmbayes.base.errors import listing
 from pmbayes.checking.judging.assessment import Assessment
-from pmbayes.monitoring.regret import NoRegret
 from pmbayes.report.layout import (
     NOTHING,
     TRACES,
@@ -15,15 +14,13 @@ from pmbayes.report.layout import (
     Document,
     Section,
     Table,
-    about,
     beside,
     number,
     sentences,
-    with_error,
 )
 from pmbayes.stats.convergence import ChainStatistics
 from pmbayes.workflows.reports.validation_figures import figures
-from pmbayes.workflows.validate import Validation
+from pmbayes.workflows.validation import Validation
 
 __all__ = ["document", "figures"]
 
@@ -51,7 +48,7 @@ def document(result: Validation) -> Document:
     cards.append(Card(result.reference_name, state, [_health(result), *_search(result)]))
     distances = {"Wasserstein": _distance("wasserstein"), "MMD": _distance("mmd")}
     speed: dict[str, _Column] = {"ESS": _number("ess", ",.0f")}
-    if any(own.run for own in samplers.values()):
+    if any(own.cost for own in samplers.values()):
         speed["ESS/s"] = _number("ess_per_second")
     brief = _table(samplers, {"verdict": lambda own: own.verdict, **distances, **speed}, 2)
     costs = ""
@@ -131,7 +128,7 @@ def document(result: Validation) -> Document:
     size = [] if result.about.outcomes else [f"scalar variables: {len(result.variables):,}"]
     return Document(
         f"Sampler validation: {result.about.game}",
-        about(result.about, *size),
+        result.about.line(*size),
         [f"The verdicts used a smaller ESS: {listing(cuts)}."] if cuts else [],
         cards,
         brief,
@@ -141,10 +138,11 @@ def document(result: Validation) -> Document:
 
 
 def _health(result: Validation) -> str:
-    summary, statistics = result.reference, result.reference.gated_statistics
+    summary, statistics = result.reference, result.reference.monitored_statistics
     rhat, bulk, tail = _extremes(statistics)
+    engine = _ENGINES.get(summary.engine, f"{summary.engine} with NUTS")
     text = (
-        f"{_ENGINES[summary.engine]}, {summary.settings.chains} chains of "
+        f"{engine}, {summary.settings.chains} chains of "
         f"{summary.settings.draws:,} draws. "
         f"R-hat at most {rhat}, bulk ESS at least {bulk}, tail ESS at least {tail}"
     )
@@ -201,22 +199,13 @@ def _lines(own: Assessment) -> list[str]:
         lines.append("It is an approximation, so this is a finding and not a failure.")
     for problem in own.diagnosis if own.verdict != "match" else ():
         if not (problem.kind == "ess" and own.draws_needed):  # the reason says how many to draw
-            parts = "runs" if own.given and own.given.approximation else "chains"
+            parts = "runs" if own.are_runs else "chains"
             lines += sentences(f"its {parts} have a problem: {problem.text}", problem.remedy)
     if (second := own.own_density_verdict) and own.own_density_reason != own.reason:
         detail = "" if second == "match" else f" {own.own_density_reason}"
         lines.append(f"Against its own density: {second}.{detail}")
-    if isinstance(cost := own.regret, NoRegret):
-        lines.append(f"Its regret is not known: {cost.error}")
-    elif cost is not None:
-        lines.append(
-            f"Cost in regret over {cost.horizon:,} rounds: {number(cost.regret)} against "
-            f"{number(cost.exact_regret)} on exact draws, a difference of "
-            f"{with_error(cost.excess, cost.excess_se, '+,.1f')} ({cost.trials:,} "
-            "paired trials from "
-            f"no data, warm-up {cost.warmup} for both, the posterior mean as the truth). "
-            f"{cost.note}".strip()
-        )
+    if own.regret is not None:
+        lines.append(own.regret.sentence())
     return lines
 
 
@@ -246,11 +235,11 @@ def _extremes(statistics: ChainStatistics | None) -> list[str]:
 
 
 def _proposals(samplers: dict[str, Assessment]) -> Table | None:
-    if not any(own.run and own.run.proposals for own in samplers.values()):
+    if not any(own.cost and own.cost.proposals for own in samplers.values()):
         return None
 
     def rejected(own: Assessment, why: str) -> str:
-        return number(getattr(own.run and own.run.rejections, why, None), ",")
+        return number(getattr(own.cost and own.cost.rejections, why, None), ",")
 
     columns: dict[str, _Column] = {
         "method": lambda own: own.method or NOTHING,

@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pmbayes.report import style
-from pmbayes.stats.pictures import REFERENCE, Pictures, Trace
-from pmbayes.workflows.validate import Validation
+from pmbayes.stats.pictures import REFERENCE, Pictures, TracePlot
+from pmbayes.workflows.validation import Validation
 
 
 def figures(result: Validation) -> dict[str, Figure]:
@@ -132,7 +132,7 @@ def _pairs(pictures: Pictures, tones: dict[str, str]) -> Figure:
     return figure
 
 
-def chains(traces: list[Trace]) -> Figure:
+def chains(traces: list[TracePlot]) -> Figure:
     """A row for each: its trace, and each chain's share of the ranks."""
     height = 1.05 if len(traces) > 2 else 1.3
     figure, panels = style.sheet(

@@ -3,23 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
-from pmbayes.base.seeds import stream
-
-from pmbayes.base import limits, variables
+from pmbayes.base import limits
 from pmbayes.base.advice import without_flags
 from pmbayes.base.errors import InputError, SamplerError
 from pmbayes.base.names import digest
 from pmbayes.base.records import unpack
+from pmbayes.base.seeds import stream
 from pmbayes.base.workers import Here, Lost, Worker
-from pmbayes.checking import nuts
-from pmbayes.checking.judging import assessment
-from pmbayes.checking.judging.judge import Judge
-from pmbayes.checking.reference.obtain import obtain
-from pmbayes.checking.reference.outliers import followed
 from pmbayes.checking.reference.own import published_variables
-from pmbayes.checking.validation import Options, drawn
+from pmbayes.checking.sampling import sampler_for
+from pmbayes.checking.selection import Selection
+from pmbayes.checking.target import HasIdentity
+from pmbayes.checking.validation import Options, Validator
 from pmbayes.io import files
 from pmbayes.stats import distances
 from pmbayes.stats.verdict import INCONCLUSIVE
@@ -122,14 +120,14 @@ class Batch:
 
     def _key(self, run: Run, identity: object) -> str:
         """A first repeat has the key of a suite without repeats, so stored cells stay known."""
-        options = {key: getattr(self.options, key) for key in ("chains", "reference", "seed")}
+        options = self.options
         # Stored cells call the default reference "pymc", which given outright means NUTS.
-        options["reference"] = {None: "pymc", "pymc": "nuts"}.get(
-            given := options["reference"], given
-        )
-        options = {"draws": run.draws, **options, **vars(self.options.tolerance)}
+        names: dict[object, str] = {None: "pymc", "pymc": "nuts"}
+        reference = names.get(options.reference, options.reference)
+        settings = {"draws": run.draws, "chains": options.chains, "reference": reference}
+        settings |= {"seed": options.seed, **vars(options.tolerance)}
         repeat = [run.repeat] if run.repeat else []
-        return digest([self.problem, identity, run.sampler, run.identity, options, *repeat])
+        return digest([self.problem, identity, run.sampler, run.identity, settings, *repeat])
 
 
 def _failure(worker: Worker | Here, method: str) -> Exception | None:
@@ -146,40 +144,41 @@ class Bench:
     """A problem in its worker. A run takes several calls, so that only the drawing is timed out."""
 
     def __init__(self, subject: Any, data: Any, options: Options) -> None:
-        self._target = target = as_target(subject, data)
-        self._options = replace(options, selected=published_variables(target, options.reference))
+        self._target = as_target(subject, data)
+        selection = Selection(published_variables(self._target, options.reference))
+        self._options = replace(options, selection=selection)
 
     def identity(self) -> object:
         """What a checkpoint knows the problem by."""
-        target = self._target
-        known = target.fingerprint if target.kind == "density" else target.identity
-        return [known, digest(target.published.read_bytes().hex())] if target.published else known
+        target, published = self._target, self._target.default_reference
+        known = target.identity if isinstance(target, HasIdentity) else None
+        return (
+            [known, digest(published.read_bytes().hex())] if isinstance(published, Path) else known
+        )
 
     def choose(self, run: Run) -> None:
         """Load the next run's sampler. The first repeat has the suite's own seed."""
         target, options = self._target, self._options
-        self._sampler = replace(nuts.resolve(run.spec, target), name=run.sampler)
-        width = max(variables.width(target.variables), len(target.about.actions))
-        limits.draws(run.draws, options.chains * width, most=limits.JUDGED_VALUES)
+        self._sampler = replace(sampler_for(run.spec, target), name=run.sampler)
+        self._draws = limits.draws(
+            run.draws, options.chains * target.width, most=limits.JUDGED_VALUES
+        )
         seed = int(stream(options.seed, f"repeat {run.repeat}").integers(2**63))
-        self._run = replace(options, draws=run.draws, seed=seed if run.repeat else options.seed)
+        self._seed = seed if run.repeat else options.seed
 
     def prepare(self) -> bool:
         """Make the reference, once. Returns whether it is healthy."""
-        return self._judge.reference.healthy
+        return self._validator.judge.reference.healthy
 
     def draw(self) -> None:
         """Run the sampler."""
-        self._chains = drawn(self._target, self._sampler, self._run)
+        self._trace = self._validator.draw(self._sampler, self._draws, self._seed)
 
     def judged(self) -> dict[str, Any]:
         """The run's fields of a `Cell`."""
-        judge, name, seed = self._judge, self._sampler.name, self._run.seed
-        usual, rng = judge.reference, stream(seed, "the judged draws' scouts")
-        reference = followed(self._target, usual, {name: self._chains.given}, rng, lambda _: None)
-        if reference is not usual:
-            judge = Judge(self._target, reference, judge.tolerance, judge.selected)
-        assessed = assessment.of_run(judge, name, self._chains, stream(seed, f"judge {name}"))
+        name, usual = self._sampler.name, self._validator.judge.reference
+        judge, by_name = self._validator.assess({name: self._trace}, self._seed)
+        assessed, reference = by_name[name], judge.reference
         row = unpack(assessed) | {
             "approximation": self._sampler.approximation,
             "reference_healthy": reference.healthy,
@@ -188,17 +187,12 @@ class Bench:
         }
         if assessed.distances and assessed.p is not None and assessed.columns is not None:
             row["squared_bias"], row["squared_bias_floor"] = distances.squared_bias(
-                assessed.p, reference.p[..., assessed.columns], reference.gated_statistics.ess
+                assessed.p, reference.p[..., assessed.columns], reference.monitored_statistics.ess
             )
         kept = [field.name for field in fields(Cell) if field.name in row]
         plain = files.plain({name: row[name] for name in kept})
         return {name: plain[name] for name in kept}
 
     @cached_property
-    def _judge(self) -> Judge:
-        target, options = self._target, self._options
-        rng, selected = stream(options.seed, "the reference"), options.selected
-        reference = obtain(
-            target, options.reference, rng, selected=selected, remember=options.cache
-        )
-        return Judge(target, reference, options.tolerance, selected)
+    def _validator(self) -> Validator:
+        return Validator(self._target, self._options)

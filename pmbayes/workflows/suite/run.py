@@ -3,35 +3,35 @@
 import math
 import pickle
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import product
-from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
-from pmbayes.backends.names import HARD
-from pmbayes.results.about import About
 
+from pmbayes.backends.names import HARD
 from pmbayes.base import limits
-from pmbayes.base.cluster import on_cluster
 from pmbayes.base.errors import InputError, describe
+from pmbayes.base.inputs import PathLike
 from pmbayes.base.loading import by_name, identity, packed, portable
-from pmbayes.base.progress import Progress, saying, silent
+from pmbayes.base.progress import Progress, silent
 from pmbayes.base.records import unpack
+from pmbayes.base.tasks import run_tasks
 from pmbayes.base.workers import Here, Worker
-from pmbayes.checking.nuts import NUTS
+from pmbayes.checking.sampler import Samplers
+from pmbayes.checking.sampling import NUTS
 from pmbayes.checking.validation import Options
 from pmbayes.io import files
-from pmbayes.io.checkpoint import Cells
-from pmbayes.monitoring import problems as bundled
-from pmbayes.monitoring.samplers import registry
-from pmbayes.results import Result
+from pmbayes.io.cells import Cells
+from pmbayes.monitoring.posteriors import PriorSpec
+from pmbayes.results import Report, Result
+from pmbayes.results.about import About
 from pmbayes.results.calls import recorded
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH, Tolerance, exit_status
+from pmbayes.workflows.resolve import check_sampler
 from pmbayes.workflows.suite.cells import Batch, Cell, Run
+from pmbayes.workflows.suite.problems import Problems, posed as pose
 from pmbayes.workflows.suite.summary import Row, summary
 
 Finished = Generator[tuple[str | None, Cell], None, None]
@@ -77,26 +77,36 @@ class Suite(Result):
     def _attachments(self) -> dict[str, files.Content]:
         import pandas
 
+        from pmbayes.workflows.suite.report import latex
+
         rows = [row | {"best": " ".join(row["best"])} for row in self.summary]
-        tables = {"suite.csv": files.to_csv(self.to_frame()), **self._report().latex(self)}
+        tables: dict[str, files.Content] = {
+            "suite.csv": files.to_csv(self.to_frame()),
+            **latex(self),
+        }
         if len(self.results) > len(self.problems) * len(self.samplers):
             tables["summary.csv"] = files.to_csv(pandas.DataFrame(rows))
         return tables
 
+    def _report(self) -> Report:
+        from pmbayes.workflows.suite import report
+
+        return report
+
 
 @recorded
 def suite(
-    problems: Any = None,
-    samplers: Any = _USUAL,
+    problems: Problems = None,
+    samplers: Samplers | None = None,
     *,
-    prior: Any = None,
+    prior: PriorSpec = None,
     reference: str | None = None,
     draws: int | Sequence[int] = 5_000,
     chains: int = 4,
     shift: float = 0.1,
     spread: float = 0.1,
     jobs: int | None = None,
-    checkpoint: files.PathLike | None = None,
+    checkpoint: PathLike | None = None,
     cache: bool = True,
     seed: int | None = None,
     progress: Progress = silent,
@@ -124,6 +134,8 @@ def suite(
     checkpoint : path, optional
         A file that keeps finished cells. The same call with the same `seed` resumes from it.
     samplers, chains, shift, spread, cache : as for `validate`
+        The samplers default to `exact`, `gaussian` and `laplace`, or on hard problems to `nuts`,
+        `advi` and `laplace`.
     """
     if checkpoint is not None and seed is None:
         raise InputError("a checkpoint needs a seed, or no later run could resume from it")
@@ -132,9 +144,9 @@ def suite(
         raise InputError("a suite's reference is pymc, stan or exact")
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
         raise InputError("the timeout must be a number of seconds above 0")
-    posed = bundled.posed(problems, prior)
-    if samplers is _USUAL and posed.keys() <= set(HARD):
-        samplers = _USUAL_IF_HARD
+    posed = pose(problems, prior)
+    if samplers is None:
+        samplers = _USUAL_IF_HARD if posed.keys() <= set(HARD) else _USUAL
     specs, budgets = by_name(samplers, "sampler"), _budgets(draws)
     limits.whole("the number of samplers", len(specs), 1, limits.POLICIES)
     repeats = limits.whole("repeats", repeats, 1, limits.REPEATS)
@@ -149,7 +161,7 @@ def suite(
         cache=cache and seed is not None,
     )
     for spec in specs.values():
-        registry.check_known(spec, also=[NUTS])
+        check_sampler(spec, [subject for subject, _ in posed.values()])
     store = Cells(checkpoint)
     known = {name: identity(spec) if checkpoint else None for name, spec in specs.items()}
     runs = [Run(x, specs[x], known[x], n, k) for x, n, k in product(specs, budgets, range(repeats))]
@@ -161,7 +173,7 @@ def suite(
         for key, cell in running:
             cells[cell.problem, cell.sampler, cell.draws, cell.repeat] = cell
             if key and key not in store.rows:
-                store.add({key: unpack(cell)})
+                store.add(key, unpack(cell))
             progress("Judging cells", len(cells), count)
     results = _mindful_of_modes([cells[x] for x in product(posed, specs, budgets, range(repeats))])
     return Suite(
@@ -199,8 +211,9 @@ def _running(
         here = (cell for batch in batches for cell in batch.cells(Here()))
         return here, [f"{why}, so everything ran in this process, with no guard against crashes."]
     if scheduler is not None:
-        return _on_cluster(batches, scheduler, progress), []
-    return _on_processes(list(_split(batches, math.ceil(jobs / len(batches)))), jobs), []
+        tasks = list(_by_sampler(batches))
+        return run_tasks(_in_new_process, tasks, scheduler=scheduler, progress=progress), []
+    return _in_processes(list(_split(batches, math.ceil(jobs / len(batches)))), jobs), []
 
 
 def _split(batches: list[Batch], parts: int) -> Iterator[Batch]:
@@ -210,49 +223,34 @@ def _split(batches: list[Batch], parts: int) -> Iterator[Batch]:
             yield replace(batch, runs=batch.runs[first::parts])
 
 
-def _on_processes(batches: list[Batch], jobs: int) -> Finished:
-    """A thread watches each worker, and takes it from batch to batch."""
-    workers = [Worker(_ONE_THREAD if jobs > 1 else {}) for _ in batches[:jobs]]
-    waiting, finished = iter(batches), SimpleQueue[Any]()
-
-    def watch(worker: Worker) -> None:
-        try:
-            for batch in waiting:
-                for cell in batch.cells(worker):
-                    finished.put(cell)
-        except BaseException as error:
-            finished.put(error)
-
-    with ThreadPoolExecutor(len(workers)) as threads:
-        try:
-            for worker in workers:
-                threads.submit(watch, worker)
-            for _ in range(sum(len(batch.runs) for batch in batches)):
-                if isinstance(cell := finished.get(), BaseException):
-                    raise cell
-                yield cell
-        finally:
-            for worker in workers:
-                worker.close()
-
-
-def _on_cluster(batches: list[Batch], scheduler: str, progress: Progress) -> Finished:
-    """A task is one sampler on one problem."""
+def _by_sampler(batches: list[Batch]) -> Iterator[Batch]:
+    """A cluster's tasks: each one sampler on one problem, with the user's code packed in."""
     runs = [replace(run, spec=portable(run.spec)) for run in batches[0].runs]
-    tasks = [
-        replace(batch, subject=portable(batch.subject), runs=[x for x in runs if x.sampler == name])
-        for batch in batches
-        for name in dict.fromkeys(run.sampler for run in runs)
-    ]
-    work = partial(_task, tasks)
-    with closing(on_cluster(work, range(len(tasks)), scheduler, saying(progress))) as running:
-        for _, cells in running:
-            yield from cells
+    for batch, name in product(batches, dict.fromkeys(run.sampler for run in runs)):
+        own = [run for run in runs if run.sampler == name]
+        yield replace(batch, subject=portable(batch.subject), runs=own)
 
 
-def _task(batches: list[Batch], index: int) -> tuple[int, list[tuple[str | None, Cell]]]:
+def _in_processes(batches: list[Batch], jobs: int) -> Finished:
+    """A worker goes from batch to batch, so that it imports and compiles only once."""
+    workers = [Worker(_ONE_THREAD if jobs > 1 else {}) for _ in batches[:jobs]]
+    idle = list(workers)
+
+    def work(batch: Batch) -> Finished:
+        worker = idle.pop()
+        yield from batch.cells(worker)
+        idle.append(worker)
+
+    def stop() -> None:
+        for worker in workers:
+            worker.close()
+
+    return run_tasks(work, batches, threads=len(workers), stop=stop)
+
+
+def _in_new_process(batch: Batch) -> Finished:
     with closing(Worker(_ONE_THREAD)) as worker:
-        return index, list(batches[index].cells(worker))
+        yield from batch.cells(worker)
 
 
 def _mindful_of_modes(cells: list[Cell]) -> list[Cell]:

@@ -10,7 +10,6 @@ import numpy as np
 from pmbayes.base import limits
 from pmbayes.base.errors import InputError
 from pmbayes.base.loading import name_of, names_a_file, user_function
-from pmbayes.checking.sampler import Sampler
 from pmbayes.monitoring.bandit.policies.base import Policy
 from pmbayes.monitoring.bandit.policies.bpm_least import BpmLeast
 from pmbayes.monitoring.bandit.policies.cbp import Cbp
@@ -30,6 +29,7 @@ from pmbayes.monitoring.bandit.policies.uniform import Uniform
 from pmbayes.monitoring.games import AnyGame, Game
 from pmbayes.monitoring.posteriors import AnyPosterior
 from pmbayes.monitoring.samplers import registry, tspm
+from pmbayes.monitoring.samplers.registry import GameSampler
 
 # Policies on a sampler's draws, written NAME or NAME:SAMPLER.
 ON_DRAWS: dict[str, Callable[[Game], Policy]] = {
@@ -94,7 +94,7 @@ def resolve(
     return policy
 
 
-def _thompson(sampler: Sampler, start: AnyPosterior, budget: int | None) -> Policy:
+def _thompson(sampler: GameSampler, start: AnyPosterior, budget: int | None) -> Policy:
     game = start.game
     if not isinstance(game, Game) and sampler.kind == "normal":
         return NormalThompson(np.ones(len(game.signal)), 0.0, start.prior.precision)

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from pmbayes.checking.sampler import Sampler
 from pmbayes.monitoring.bandit.belief import Belief
 from pmbayes.monitoring.bandit.board import ROUND, Board, play_in_turn, step
+from pmbayes.monitoring.samplers.registry import GameSampler
 
 Generator = np.random.Generator
 
@@ -20,7 +20,7 @@ class Policy:
 
     belief: Belief  # set by `on`
     name = ""
-    sampler: Sampler | None = None  # that its belief draws with
+    sampler: GameSampler | None = None  # that its belief draws with
     warmup = 0  # forced plays of each action
     compiled = True  # and so worth running on several threads
     thompson = False  # it never plays an action only to learn

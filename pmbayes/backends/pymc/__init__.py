@@ -1,0 +1,1 @@
+"""PyMC models. PyMC itself is imported only when a model is used."""

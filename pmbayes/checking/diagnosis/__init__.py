@@ -1,0 +1,1 @@
+"""What one fit's own draws show to be wrong with it."""

@@ -1,0 +1,1 @@
+"""Leave-one-out for models of the same observations."""

@@ -1,0 +1,1 @@
+"""The words and figures of each result. They compute no statistics."""

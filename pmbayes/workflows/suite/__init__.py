@@ -1,0 +1,1 @@
+"""`suite`: many samplers on many problems."""

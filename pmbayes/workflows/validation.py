@@ -1,0 +1,131 @@
+"""What `validate` and `judge` return."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pmbayes.base import variables
+from pmbayes.base.arrays import Floats
+from pmbayes.base.background import in_background
+from pmbayes.base.compat import inference_data
+from pmbayes.base.errors import InputError, unknown
+from pmbayes.base.records import Hidden
+from pmbayes.checking.judging.assessment import Assessment
+from pmbayes.checking.reference import saved
+from pmbayes.checking.reference.run import Reference
+from pmbayes.checking.target import Target
+from pmbayes.io import files, netcdf
+from pmbayes.results import Report, Result
+from pmbayes.stats import pictures
+from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance, exit_status
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Validation(Result):
+    """What `validate` and `judge` return.
+
+    Attributes
+    ----------
+    reference : has `healthy`, `problems` and the draws `p`; pass it to `validate` to reuse it
+    samplers : dict from each name to its `verdict`, `reason` and draws `p`
+    variables : the name of each column of the reference's `p`
+    """
+
+    variables: list[str]
+    reference: Reference
+    tolerance: Tolerance
+    samplers: dict[str, Assessment]
+    target: Hidden[Target]
+    named: Hidden[frozenset[str]]
+
+    @property
+    def posterior(self) -> object:
+        """What the samplers were handed."""
+        return self.target.subject
+
+    @property
+    def reference_name(self) -> str:
+        """What reports call the reference, which is never what they call a sampler."""
+        return "the reference" if "reference" in self.samplers else "reference"
+
+    @property
+    def exit_status(self) -> int:
+        """1 if a sampler differs unexpectedly, 3 if an answer that was asked for is missing."""
+        verdicts = [
+            (own.verdict, own.approximation if own.verdict == DIFFERS else name not in self.named)
+            for name, own in self.samplers.items()
+        ]
+        return exit_status([*verdicts, (INCONCLUSIVE, self.reference.healthy)])
+
+    def worst_first(self) -> list[int]:
+        """The columns that vary, from that on which the samplers are most wrong."""
+        true, place = self.reference.statistics, {name: k for k, name in enumerate(self.variables)}
+        oddness = np.zeros(len(place))
+        for assessed in self.samplers.values():
+            if (own := assessed.statistics) is not None:
+                with np.errstate(all="ignore"):
+                    gap = np.abs(own.mean - true.mean) / true.sd + np.abs(own.sd / true.sd - 1)
+                oddness += np.nan_to_num(1 + gap / (1 + gap))
+                # The variables that findings name come before all others, the plainest first.
+                named = dict.fromkeys(name for x in assessed.findings for name in x.variables)
+                oddness[[place[name] for name in named]] += 2 + 4 / np.arange(1, len(named) + 1)
+        return [int(k) for k in np.argsort(-oddness, kind="stable") if true.ess_bulk[k] > 0]
+
+    def pictures(self) -> pictures.Pictures:
+        """The numbers behind the figures. Where only some variables fit, they are the worst."""
+        worst, key, truth = self.worst_first(), pictures.REFERENCE, self.reference
+        shown = sorted(worst) if len(worst) <= pictures.PANELS else worst[: pictures.PANELS]
+        series: dict[str, dict[str, Floats]] = {
+            self.variables[k]: {key: truth.p[..., k]} for k in shown
+        }
+        ess = {key: min(np.nan_to_num(truth.statistics.ess, nan=1), truth.p[..., 0].size)}
+        for name, assessed in self.samplers.items():
+            if assessed.p is None or assessed.columns is None:
+                continue
+            ess[name] = max(np.nan_to_num(assessed.ess_used or assessed.ess or 1), 1)
+            for place in np.flatnonzero(np.isin(assessed.columns, shown)):
+                series[self.variables[assessed.columns[place]]][name] = assessed.p[..., place]
+            if assessed.fit is not None:
+                measure, ours, true = assessed.fit
+                if true.std() > 1e-12 * abs(true.mean()):
+                    series.setdefault(measure.removeprefix("the "), {key: true})[name] = ours
+        paired = [self.variables[k] for k in (shown if len(shown) <= 4 else worst[:6])]
+        return pictures.draw(series, paired, ess)
+
+    def to_arviz(self, sampler: str | None = None) -> Any:
+        """The reference's draws, or a sampler's, as ArviZ data that `az.loo` and its plots take."""
+        return inference_data(self._groups(sampler)())
+
+    def _groups(self, name: str | None) -> Callable[..., dict[str, Any]]:
+        """What makes them, and holds no more of this result than they need."""
+        if name is None:
+            return partial(saved.reference_groups, self.target, self.reference)
+        if name not in self.samplers:
+            raise unknown("sampler", name, self.samplers)
+        assessed, every = self.samplers[name], self.target.variables
+        if assessed.p is None or assessed.columns is None:
+            raise InputError(f"{name} gave no draws that could be compared")
+        judged = np.isin(np.arange(len(self.variables)), assessed.columns)
+        held = tuple(x for x, mask in variables.split(every, judged) if mask.all())
+        p = assessed.p[..., np.isin(assessed.columns, variables.columns(every, held))]
+        return partial(saved.groups, self.target, held, p, sampler=name)
+
+    def _attachments(self) -> dict[str, files.Content]:
+        def written(name: str | None) -> files.Content:
+            image = in_background(partial(_thinned_image, self._groups(name)))
+            return lambda path: path.write_bytes(image())
+
+        drawn = {own.file: name for name, own in self.samplers.items() if own.file}
+        return {file: written(name) for file, name in {"reference.nc": None, **drawn}.items()}
+
+    def _report(self) -> Report:
+        from pmbayes.workflows.reports import validate
+
+        return validate
+
+
+def _thinned_image(groups: Callable[..., dict[str, Any]]) -> bytes:
+    return netcdf.image(groups(thin=True))
