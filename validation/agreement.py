@@ -22,12 +22,12 @@ def row(name: str) -> list[str]:
     for reference in (pymc.reference, stan.reference):
         gap = distance(name, reference.statistics.mean, reference.statistics.mcse)
         cells.append(f"{gap:.1f}" + ("" if reference.healthy else ", unhealthy"))
-    own = pymc.samplers["exact"].details
+    own = pymc.samplers["exact"]
     verdicts = [pymc.samplers["exact"], stan.samplers["exact"], pymc.samplers["stan"]]
     return [
         name,
         *cells,
-        f"{distance(name, own['mean'], own['mcse']):.1f}",
+        f"{distance(name, own.mean, own.mcse):.1f}",
         *(one.verdict for one in verdicts),
     ]
 

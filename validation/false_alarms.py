@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pmbayes.backends.pymc import engine
 from pmbayes.base.seeds import stream
 from pmbayes.checking.engine import Settings
 from pmbayes.checking.judging.judge import Judge
@@ -18,7 +17,7 @@ from pmbayes.checking.reading import matched, read_for
 from pmbayes.checking.reference.run import Reference
 from pmbayes.monitoring.samplers import exact, mcmc
 from pmbayes.stats.verdict import Tolerance
-from pmbayes.workflows.resolve import as_target
+from pmbayes.workflows.resolve import as_model, as_target
 from validation import chains, common
 from validation.chains import Rng
 
@@ -47,7 +46,7 @@ def nuts_on_a_model() -> Any:
 
     with pm.Model() as model:
         pm.Gamma("x", 3, 1, shape=3)
-    return engine.engine(as_target(model))
+    return as_model(model).engine("pymc")
 
 
 def nuts(engine: Any, rng: Rng) -> Any:

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 import pmbayes as pb
 from pmbayes.backends.names import HARD
+from pmbayes.checking.sampler import SamplerSpec
 from validation import common
 
 
@@ -37,7 +38,7 @@ def another_way(model: Any, draws: int, rng: np.random.Generator) -> dict[str, A
 def main() -> None:
     """Write the table."""
     quick = common.is_quick(__doc__)
-    samplers = {"exact, another way": another_way, "`nuts`": "nuts"}
+    samplers: dict[str, SamplerSpec] = {"exact, another way": another_way, "`nuts`": "nuts"}
     result = pb.suite(HARD[:1] if quick else HARD, samplers, repeats=1 if quick else 10, seed=7)
     rows = []
     for problem in result.problems:

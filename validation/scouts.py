@@ -12,7 +12,8 @@ import numpy as np
 from pmbayes.base import variables
 from pmbayes.checking.reference.pilots import PilotSearch
 from pmbayes.checking.reference.search import ModeSearch
-from pmbayes.workflows.resolve import as_target
+from pmbayes.checking.selection import EVERYTHING
+from pmbayes.workflows.resolve import as_model
 from validation import common
 
 
@@ -33,9 +34,11 @@ class Timed(ModeSearch):
 
 def row(folder: Path) -> list[object]:
     """Compiling is left out of both times."""
-    target = as_target(folder / "model.stan", folder / "data.json")
+    target = as_model(folder / "model.stan", folder / "data.json")
     monitored = variables.free_columns(target.variables)
-    nuts = Timed(target, "stan", monitored, np.random.default_rng(1), lambda message: None)
+    nuts = Timed(
+        target, "stan", EVERYTHING, monitored, np.random.default_rng(1), lambda message: None
+    )
     start, reference = time.perf_counter(), nuts.reference()
     search = nuts.ended - nuts.began
     rest = time.perf_counter() - start - search

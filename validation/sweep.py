@@ -16,9 +16,9 @@ def main() -> None:
         [
             f"`{name}`",
             one.verdict,
-            f"{one.details['wasserstein']:.3f}",
-            f"{one.details['total_variation']:.3f}",
-            f"{one.details['acceptance']:.3f}",
+            f"{one.wasserstein:.3f}",
+            f"{one.total_variation:.3f}",
+            f"{one.acceptance:.3f}",
             f"{played[name]['rejections']:.1f}",
             common.regret(played[name]),
         ]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pmbayes.base import variables
+from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError
 from pmbayes.base.names import Renames, renames
 from pmbayes.base.variables import Variable
@@ -35,6 +36,8 @@ class DrawsTarget(Target):
 
     The variables of the `other` side settle what these draws leave open.
     """
+
+    subject: dict[str, Floats]
 
     def __init__(
         self,

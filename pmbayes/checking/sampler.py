@@ -51,7 +51,9 @@ class Draws:
     gradients: int | None = None
 
 
-SamplerFunction = Callable[[Any, int, np.random.Generator], ArrayLike | Draws]
+SamplerFunction = Callable[
+    [Any, int, np.random.Generator], Draws | ArrayLike | Mapping[str, ArrayLike]
+]
 SamplerSpec = str | SamplerFunction
 Samplers = SamplerSpec | Sequence[SamplerSpec] | Mapping[str, SamplerSpec]
 EXACT = "exact"

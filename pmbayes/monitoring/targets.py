@@ -3,6 +3,7 @@
 import copy
 import re
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -211,19 +212,23 @@ class GameTarget(_AnyGameTarget):
         return super().pymc_model()
 
     def engine(self, library: str) -> Engine:
-        return StanEngine(self, self._stan()) if library == "stan" else self.pymc_engine()
+        return StanEngine(self, self.stan_program()) if library == "stan" else self.pymc_engine()
 
     def compiler(self, library: str) -> str:
-        return str(self._stan().model.exe_file) if library == "stan" else ""
+        return str(self.stan_program().model.exe_file) if library == "stan" else ""
 
     def pymc_engine(self) -> Engine:
         """NUTS runs on a tree of Betas, unless the prior is the user's own."""
         if isinstance(self.subject.prior, OwnPrior):
             return super().pymc_engine()
+        return engine_for(self, *self.tree_model())
+
+    def tree_model(self) -> tuple[Program, dict[str, Any], Callable[[Floats], Floats]]:
+        """The tree of Betas, its `pm.Data`, and the function from its draws to p."""
         size = len(self.game.outcomes)
         data = bundled("tree").data(self.subject, proposal=self._model == "gaussian")
         to_p = partial(tree.leaves, tree.paths(self.subject), tree.stretch(self.subject))
-        return engine_for(self, _program("tree", size, size, "x"), data, to_p)
+        return _program("tree", size, size, "x"), data, to_p
 
     @property
     def signature(self) -> str:
@@ -238,7 +243,8 @@ class GameTarget(_AnyGameTarget):
         fingerprint = self.fingerprint + self.signature
         return [self._model, fingerprint, game.feedback.tolist(), self.subject.counts.tolist()]
 
-    def _stan(self) -> StanProgram:
+    def stan_program(self) -> StanProgram:
+        """The bundled Stan program, with this posterior's data."""
         game, prior = self.subject.game, self.subject.prior
         if isinstance(prior, OwnPrior):
             raise InputError(f"the Stan reference cannot serve prior {prior}, a PyMC model")

@@ -146,13 +146,13 @@ def test_past_exacts_reach_the_draws_come_from_nuts_and_say_so():
     with pytest.raises(pb.BudgetError):
         exact.sample(posterior, 200, rng(), budget=200_000)
     found = pb.summarize(posterior, seed=1)
-    assert (found.drawn.sampler, found.drawn.exact) == ("nuts", False)
+    assert (found.sampler, found.exact) == ("nuts", False)
     assert any("NUTS and are not exact" in text for text in found.warnings)
     flat = pb.Posterior(posterior.game, posterior.counts, "dirichlet:1")
     right, wrong = (
         pb.sample(one, sampler="mcmc", seed=1).posterior["p"].values for one in (posterior, flat)
     )
-    p = found.drawn.chains.given.p
+    p = found.trace.draws
     assert gap_between(p, right) < Z < gap_between(p, wrong)
     played = pb.simulate(posterior, policies=["exact", "random"], horizon=20, trials=2, seed=1)
     assert list(played.policies) == ["mcmc", "random"] and "mcmc" in " ".join(played.warnings)

@@ -88,8 +88,8 @@ def test_our_own_model_is_its_stan_twin(folder):
     from models import multinomial
 
     posterior = pb.load_problem("exxon-valdez")
-    twin = (multinomial.__file__.replace(".py", ".stan"), GameTarget(posterior).stan().data)
-    program, data, _ = GameTarget(posterior).nuts()
+    twin = (multinomial.__file__.replace(".py", ".stan"), GameTarget(posterior).stan_program().data)
+    program, data, _ = GameTarget(posterior).tree_model()
     tree = program.model.copy()
     pm.set_data(data, model=tree)
     result = pb.equivalent(twin, tree, seed=1)

@@ -58,7 +58,7 @@ def test_a_model_of_pymc_dims_is_fitted_and_has_its_groups():
     with pytensor.config.change_flags(mode="FAST_COMPILE"):
         target = as_target(named_axes())
         p = fits.laplace(target, 400, rng()).p
-        groups = target.groups(p[None, :5, :7], rng())
+        groups = target.replicates(p[None, :5, :7], rng())
     assert np.abs(p[:, :6].mean(axis=0) - Y.ravel() / 2).max() < Z * (0.5 / len(p)) ** 0.5
     assert groups["posterior_predictive"]["y"].dims[2:] == ("row", "column")
     assert np.array_equal(groups["observed_data"]["y"], Y)

@@ -9,7 +9,6 @@ from pmbayes.backends.functions import allowance
 from pmbayes.checking.density import METER
 from pmbayes.checking.engine import Settings
 from pmbayes.checking.reference import exactness
-from pmbayes.checking.reference.search import ENGINES
 from pmbayes.testing import assert_invariant
 from pmbayes.workflows.resolve import as_target
 
@@ -97,18 +96,18 @@ def test_pymc_given_outright_is_nuts():
 
 
 def run(density):
-    return ENGINES["pymc"](as_target(density)).walks([None] * 2, Settings(500, 200, 0.8, 2), 1)
+    return as_target(density).engine("pymc").run([None] * 2, Settings(500, 200, 0.8, 2), 1)
 
 
 def test_nuts_stops_where_it_cannot_finish_within_its_budget(monkeypatch):
-    assert [len(walk.p) for walk in walks(RIGHT["normal"])] == [500, 500]
+    assert [len(walk.p) for walk in run(RIGHT["normal"])] == [500, 500]
     monkeypatch.setattr(allowance, "_MICROSECONDS", 1e5)
     points = METER.points
     with pytest.raises(pb.InputError, match="cannot finish within its budget of 99"):
-        walks(RIGHT["normal"])
+        run(RIGHT["normal"])
     assert METER.points - points < 5 * 500  # it stopped early: a gradient takes five points
 
 
 def test_nuts_stops_at_a_hard_edge():
     with pytest.raises(pb.InputError, match=r"NUTS was stopped.*logp is -inf.*unconstrained"):
-        walks(exponential())
+        run(exponential())

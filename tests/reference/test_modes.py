@@ -183,7 +183,7 @@ def test_an_angle_has_one_mode_however_often_it_turns_and_a_simplex_has_its_two(
 
 
 def test_too_many_modes_are_inconclusive_at_once(report, monkeypatch):
-    monkeypatch.setattr(scouts, "MOST_MODES", 1)
+    monkeypatch.setattr(pilots, "MOST_MODES", 1)
     found = pb.validate(report.posterior, [two_normals(0.3)], cache=False, seed=2)
     assert (found.exit_status, found.reference.attempts) == (3, 1)
     assert "over 1 modes" in found.samplers["<lambda>"].reason

@@ -7,7 +7,6 @@ import pymc as pm
 import pytest
 
 import pmbayes as pb
-from pmbayes.backends.pymc import engine
 from pmbayes.backends.pymc.program import compiled
 from pmbayes.checking.reference.obtain import obtain
 from pmbayes.checking.reference.run import Reference, Settings, until_healthy
@@ -22,7 +21,7 @@ QUICK = ("pricing-5-huge", "pricing-3-empty", "pricing-5-boundary")
 
 
 def nuts(target):
-    walks = engine.engine(target).walks([None] * 4, Settings(draws=5000), 1)
+    walks = target.engine("pymc").run([None] * 4, Settings(draws=5000), 1)
     return np.array([walk.p for walk in walks])
 
 
@@ -69,8 +68,8 @@ def test_the_tree_has_the_density_of_the_plain_model(name, prior, model):
         return compiled(program.model.value_vars, density, mode="FAST_COMPILE")
 
     target = GameTarget(common.case(name, prior), model)
-    *tree, expand = target.nuts()
-    ours, plain, gaps = logp(*tree), logp(*target.pymc(), jacobian=False), []
+    *tree, expand = target.tree_model()
+    ours, plain, gaps = logp(*tree), logp(*target.pymc_model(), jacobian=False), []
     for x in rng().normal(size=(5, len(target.game.outcomes) - 1)):
         log_p, steps = np.log(expand(x)), 1e-5 * np.eye(len(x))
         jacobian = np.linalg.slogdet((expand(x + steps) - expand(x - steps))[:, :-1] / 2e-5)[1]

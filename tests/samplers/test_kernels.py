@@ -5,7 +5,7 @@ from tests.support import python
 pytestmark = pytest.mark.thorough
 
 OUTER = """
-from pmbayes.samplers.kernel import kernel
+from pmbayes.monitoring.samplers.kernel import kernel
 from inner import inner
 
 @kernel
@@ -15,7 +15,7 @@ def outer():
 print(outer(), sum(outer.stats.cache_hits.values()))
 """
 INNER = """
-from pmbayes.samplers.kernel import kernel
+from pmbayes.monitoring.samplers.kernel import kernel
 from constants import SIZE
 
 @kernel

@@ -86,7 +86,7 @@ def test_a_ladder_is_an_interval_a_person_and_skipped_answers_are_counted(cli):
 def test_the_double_bounded_survey_has_its_known_posterior(name, columns):
     posterior = read(name, prior="gaussian", columns=columns)
     found = pb.summarize(posterior, 20_000, seed=1)
-    p = found.drawn.chains.given.p
+    p = found.trace.draws
     assert gap_from_case(p, "exxon-valdez-double") < 4.5 and found.best_action == "120"
     demand = demand_draws(posterior.game, p).mean(axis=0)
     assert demand == pytest.approx([0.724, 0.692, 0.541, 0.384, 0.221, 0.089], abs=0.002)

@@ -5,10 +5,10 @@ import xarray
 
 import pmbayes as pb
 from pmbayes.base.loading import user_function
-from pmbayes.checking.calibration import PLAYED
 from pmbayes.monitoring.bandit.policies import exact as exact_policy
 from pmbayes.monitoring.bandit.policies.mcmc import McmcThompson
 from pmbayes.monitoring.samplers import exact
+from pmbayes.monitoring.simulator import PLAYED
 from pmbayes.stats.ranks import judge_ranks, place
 from tests.support import ROOT, rng
 from validation import faults

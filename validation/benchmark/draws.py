@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 import pmbayes as pb
-from pmbayes.backends.pymc import engine
 from pmbayes.checking.engine import Settings
 from pmbayes.checking.reference.run import Reference
 from pmbayes.monitoring.bandit import experiment, policies
@@ -33,7 +32,7 @@ def exact_rate(posterior: pb.Posterior) -> tuple[float, float, pb.Draws]:
 
 def nutpie_rate(posterior: pb.Posterior, draws: int = 10_000) -> tuple[float, str]:
     """The most effective draws a second of any divergence-free setting, without tuning's share."""
-    engine, found = engine.engine(GameTarget(posterior)), [(np.nan, "all diverged")]
+    engine, found = GameTarget(posterior).engine("pymc"), [(np.nan, "all diverged")]
     for low_rank in (True, False):
         for accept in (0.8, 0.9, 0.95, 0.99):
             settings, start = Settings(draws, 1_000, accept, 1, low_rank), time.perf_counter()

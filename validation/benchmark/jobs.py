@@ -8,12 +8,13 @@ from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import xarray
 
 import pmbayes as pb
+from pmbayes.backends.stan.program import StanProgram
 from pmbayes.base.compat import arviz, inference_data, quiet
 from pmbayes.workflows.resolve import as_model
 from validation import common, diagnoses, ports, surveys
@@ -56,7 +57,7 @@ def equivalent() -> str:
     for name in ports.BUGS:
         folder = Path(os.environ["PMBAYES_POSTERIORDB"], name)
         program = as_model(folder / "model.stan", folder / "data.json")
-        port, stan = as_model(ports.port(folder)), program.stan()
+        port, stan = as_model(ports.port(folder)), cast(StanProgram, program.subject)
         compiled = nutpie.compile_pymc_model(port.subject)
         ours = seconds(partial(pb.equivalent, program, port, seed=1), 2)  # the first compiles
         with quiet():
