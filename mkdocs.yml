@@ -12,7 +12,7 @@ exclude_docs: |
   !/docs/*.png
   !/models/*.py
   !/models/*.stan
-  !/pmbayes/stats/probes.py
+  !/pmbayes/stats/statistic.py
   !/validation/*.py
   !/validation/cases/regret.json
   !/validation/results/*.png

@@ -22,9 +22,9 @@ class Timed(ModeSearch):
 
     began = ended = 0.0
 
-    def new_scouts(self, low_rank: bool) -> PilotSearch:
+    def new_pilots(self, low_rank: bool) -> PilotSearch:
         self.began = time.perf_counter()
-        return super().new_scouts(low_rank)
+        return super().new_pilots(low_rank)
 
     def _search(self, *arguments):  # type: ignore[no-untyped-def]
         walks = super()._search(*arguments)

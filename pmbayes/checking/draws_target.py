@@ -64,7 +64,7 @@ class DrawsTarget(Target):
             trace = replace(trace, columns=tuple(named))
         found = matching.variables_in(trace)
         variables.check_known(selected, [*found, *map(Variable, trace.skipped)])
-        p = trace.draws[..., matching.match(trace, found).places]
+        p = trace.draws[..., matching.match(trace, found).columns]
         arrays = {variable.name: values for variable, values in variables.split(found, p)}
         name = "the given reference" if trace.name == "the draws" else trace.name
         super().__init__(name, arrays, found)

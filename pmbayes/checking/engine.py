@@ -12,7 +12,7 @@ from pmbayes.base.errors import InputError
 # A `Chain.place`; or the half-width of a box around 0 in the unconstrained space, to start
 # anywhere in; or None, for the library's own choice.
 Start = Floats | float | None
-SCOUT_DEPTH = 6  # of a scout's trees: far from any mode, deeper ones only cost time
+PILOT_DEPTH = 6  # of a scout's trees: far from any mode, deeper ones only cost time
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Chain:
     """
 
     p: Floats
-    place: Floats
+    position: Floats
     unconstrained: Floats | None
     log_density: Floats
     energy: Floats | None
@@ -69,7 +69,7 @@ class Engine(Protocol):
     def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
         """At each row of unconstrained `points`. Unless `thorough`, any may be given up as −inf."""
 
-    def places(self, points: Floats, like: Chain) -> Floats:
+    def positions(self, points: Floats, like: Chain) -> Floats:
         """Starts at or near unconstrained `points`, which lie around the draws of `like`."""
         return points
 

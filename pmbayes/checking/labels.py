@@ -83,7 +83,7 @@ class Order:
             share = p[..., column]
             if disagreement.is_share(share):
                 flipped = np.where(ranks[..., 0] == 1, 1 - share, share)
-                before, after = (mixing.rhat(mixing.halves(x)) for x in (share, flipped))
+                before, after = (mixing.rhat(mixing.split_chains(x)) for x in (share, flipped))
                 if before > _AGREE and after - 1 < (before - 1) / _GAIN:
                     ordered[..., column] = flipped
                     turned.append(variable.name)

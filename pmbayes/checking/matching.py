@@ -20,13 +20,13 @@ class Matched:
     Attributes
     ----------
     other : list of int
-        As `places`, under the other reading where indices could be labels or places.
+        As `columns`, under the other reading where indices could be labels or places.
     extra : list of str
         The stored variables that are not among those looked for.
     """
 
     variables: tuple[Variable, ...]
-    places: list[int]
+    columns: list[int]
     other: list[int]
     extra: list[str]
     notes: tuple[str, ...] = ()

@@ -43,12 +43,12 @@ def read_for(
 def matched(target: Target, trace: Trace, rng: np.random.Generator) -> Trace:
     """The trace with the target's variables for its columns, resampled if it has weights."""
     found, stats, ess = target.match(trace), dict(trace.stats), None
-    draws = trace.draws[..., found.places]
+    draws = trace.draws[..., found.columns]
     if (log_weights := stats.pop("log_weights", None)) is not None:
         weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
         rows = np.arange(len(draws))[:, None], np.array([resampled(w, rng) for w in weights])
         draws, ess, stats = draws[rows], kish(weights), {key: x[rows] for key, x in stats.items()}
-    position = {column: k for k, column in enumerate(found.places)}
+    position = {column: k for k, column in enumerate(found.columns)}
     known = {variable.name for variable in target.variables}
     return replace(
         trace,
@@ -58,7 +58,7 @@ def matched(target: Target, trace: Trace, rng: np.random.Generator) -> Trace:
         stats=stats,
         notes=(*trace.notes, *found.notes),
         extra=tuple(name for name in found.extra if name not in known),
-        other_order=None if found.other == found.places else [position[k] for k in found.other],
+        other_order=None if found.other == found.columns else [position[k] for k in found.other],
         importance_ess=ess,
     )
 

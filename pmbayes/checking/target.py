@@ -22,7 +22,7 @@ from pmbayes.checking.predictive import Likelihood
 from pmbayes.checking.sampler import Sampler
 from pmbayes.io.draws import Trace
 from pmbayes.results.about import About
-from pmbayes.stats.probes import Quantity
+from pmbayes.stats.statistic import Quantity
 
 if TYPE_CHECKING:
     import xarray

@@ -34,7 +34,7 @@ from pmbayes.monitoring.posteriors.densities import LinearDensity, SimplexDensit
 from pmbayes.monitoring.posteriors.posterior import SUM_TOLERANCE, on_simplex
 from pmbayes.monitoring.posteriors.priors import OwnPrior
 from pmbayes.monitoring.samplers import registry
-from pmbayes.stats.probes import Quantity
+from pmbayes.stats.statistic import Quantity
 
 _INDEXED = re.compile(r"p\[(.+)\]|p[._](.+)|[pvx](\d.*)", re.IGNORECASE)  # R writes V1 and X30
 _PROGRAMS: OrderedDict[str, Program] = OrderedDict()  # the latest few, by all that they depend on

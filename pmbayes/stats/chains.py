@@ -18,7 +18,7 @@ _TIMES = 10  # autocorrelation times, that a chain needs to forget its start
 _SORTED = 5  # times its random walk's reach; a Brownian path's range passes 4 once in 4,000
 
 
-def untangled(p: Floats) -> tuple[Floats, str]:
+def separate_chains(p: Floats) -> tuple[Floats, str]:
     """The independent chains in draws (chain, draw, column), and what was amiss, if anything."""
     varying = np.flatnonzero(np.ptp(p, axis=(0, 1)) > 0)
     some = p[..., varying[:: 1 + len(varying) // _COLUMNS]]

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from pmbayes.base.arrays import Floats
-from pmbayes.stats.mixing import scores
+from pmbayes.stats.mixing import rank_normalised
 
 _BLOCK = 10  # neighbours whose differences are summed, as draws of NUTS are not independent
 _CLIP = 3.0  # of normal scores, so that no one point weighs much
@@ -40,7 +40,7 @@ def beyond_chance(
 
     If the distribution is the same, the chance of any is `level`.
     """
-    z = scores(np.stack([before.T, after.T], axis=1)).clip(-_CLIP, _CLIP)
+    z = rank_normalised(np.stack([before.T, after.T], axis=1)).clip(-_CLIP, _CLIP)
     blocks = max(len(before) // _BLOCK, 1)
 
     def limit(share: float, tests: int) -> float:

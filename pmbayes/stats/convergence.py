@@ -114,8 +114,8 @@ def _measured(p: Floats, pieces: int) -> Floats:
     if not varies.any() or p.shape[1] < mixing.LEAST_DRAWS:
         return table
     series, sd = series[varies], sd[varies]
-    split = mixing.halves(series)
-    bulk, length = mixing.scores(split), p.shape[1] // pieces
+    split = mixing.split_chains(series)
+    bulk, length = mixing.rank_normalised(split), p.shape[1] // pieces
     parts = series[..., : length * pieces].reshape(len(series), pieces * len(p), length)
     for_mean = mixing.ess(split / sd[:, None, None])
     table[2:, varies] = [

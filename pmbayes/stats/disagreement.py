@@ -17,10 +17,15 @@ def ess_within(series: Floats) -> float:
 
     Slow chains have a small one too. Chains that are apart, or differ by chance, do not.
     """
-    split = mixing.halves(series)
+    split = mixing.split_chains(series)
     low, high = np.quantile(series, mixing.TAILS)
     views = np.array(
-        [mixing.scores(split), mixing.scores(mixing.folded(split)), split <= low, split <= high]
+        [
+            mixing.rank_normalised(split),
+            mixing.rank_normalised(mixing.folded(split)),
+            split <= low,
+            split <= high,
+        ]
     )
     return float(mixing.ess(views - views.mean(axis=-1, keepdims=True)).min())
 
@@ -58,9 +63,9 @@ def which_chains(series: Floats, name: str) -> str:
         settled = np.median(series[:, count:])
         start = max(series[:, 0], key=lambda value: abs(value - settled))
         return f"{name} starts as far out as {start:.3g}, and later has a median of {settled:.3g}"
-    early, late = np.split(mixing.halves(mixing.scores(series)), 2)
+    early, late = np.split(mixing.split_chains(mixing.rank_normalised(series)), 2)
     if abs(late.mean() - early.mean()) >= max(map(_widest_gap, _level_and_spread(series))):
-        first, second = map(np.median, np.split(mixing.halves(series), 2))
+        first, second = map(np.median, np.split(mixing.split_chains(series), 2))
         return (
             f"{name} drifts, from a median of {first:.3g} in the chains' first halves to "
             f"{second:.3g} in the second"
@@ -87,7 +92,9 @@ def which_differ(series: Floats, name: str, noun: str) -> str:
 
 def _level_and_spread(series: Floats) -> tuple[Floats, Floats]:
     """Each chain's mean normal score, of its draws and of their distances from the median."""
-    return mixing.scores(series).mean(axis=1), mixing.scores(mixing.folded(series)).mean(axis=1)
+    return mixing.rank_normalised(series).mean(axis=1), mixing.rank_normalised(
+        mixing.folded(series)
+    ).mean(axis=1)
 
 
 def _widest_gap(means: Floats) -> float:
@@ -112,4 +119,6 @@ def rhat_once_mirrored(series: Floats) -> float:
 def correlations(p: Floats, signal: np.ndarray) -> Floats:
     """Of each column's normal scores with a (chain, draw) `signal`; 0 for a constant."""
     centred = (signal - signal.mean()).ravel() / signal.std() / signal.size
-    return np.array([mixing.scores(p[..., k]).ravel() @ centred for k in range(p.shape[-1])])
+    return np.array(
+        [mixing.rank_normalised(p[..., k]).ravel() @ centred for k in range(p.shape[-1])]
+    )

@@ -7,14 +7,16 @@ from scipy.special import ndtri
 
 from pmbayes.base.arrays import Floats
 from pmbayes.stats.ess import effective_size
-from pmbayes.stats.ruler import Ruler
+from pmbayes.stats.scale import ReferenceScale
 
 _CHANCE = 0.004  # that correct draws raise a doubt of one kind, on any quantity
 _OFF = 100  # times its resolution: a few rare values of a count move a mean by less
 _TOP = 50  # of the reference's values, to which a tail is fitted
 
 
-def of(name: str, ruler: Ruler, series: Floats, reference: Floats, shift: float, count: int) -> str:
+def of(
+    name: str, ruler: ReferenceScale, series: Floats, reference: Floats, shift: float, count: int
+) -> str:
     """A doubt about one of `count` quantities, if there is any. `shift` is the tolerance."""
     if ruler.constant and abs(series.mean() - ruler.median) > _OFF * ruler.resolution:
         return f"{name} is always {ruler.median:.6g}, yet the draws' mean is {series.mean():.6g}."
@@ -24,7 +26,9 @@ def of(name: str, ruler: Ruler, series: Floats, reference: Floats, shift: float,
     )
 
 
-def _far_out(name: str, ruler: Ruler, series: Floats, reference: Floats, level: float) -> str:
+def _far_out(
+    name: str, ruler: ReferenceScale, series: Floats, reference: Floats, level: float
+) -> str:
     """A value that not even a power-law tail, fitted to the reference's, would reach.
 
     Tests on ranks and counts cannot see a few such draws, which yet ruin a mean. The chance is
@@ -49,7 +53,7 @@ def _far_out(name: str, ruler: Ruler, series: Floats, reference: Floats, level: 
     return ""
 
 
-def _drift(name: str, ruler: Ruler, series: Floats, shift: float, level: float) -> str:
+def _drift(name: str, ruler: ReferenceScale, series: Floats, shift: float, level: float) -> str:
     """Chains that start and end more than `shift` apart, which cancels when they are pooled."""
     z, time = ruler.standard(series), np.linspace(-0.5, 0.5, series.shape[1])
     slope = (z @ time).mean() / (time @ time)

@@ -23,7 +23,7 @@ def effective_size(series: Floats) -> float:
     if not sd > 1e-13 * abs(centre):
         return math.nan
     z = (series - centre) / sd
-    return batch_checked(z, 1.0, min(float(mixing.ess(mixing.halves(z))), series.size))
+    return batch_checked(z, 1.0, min(float(mixing.ess(mixing.split_chains(z))), series.size))
 
 
 def batch_checked(series: np.ndarray, variance: float, ess: float) -> float:

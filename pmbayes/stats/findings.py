@@ -12,9 +12,9 @@ from scipy.special import stdtr
 
 from pmbayes.base.arrays import Floats
 from pmbayes.stats.ess import effective_size
-from pmbayes.stats.probes import Probe
-from pmbayes.stats.ruler import LEVELS, TAILS, Reading, Ruler
+from pmbayes.stats.scale import LEVELS, TAILS, Reading, ReferenceScale
 from pmbayes.stats.significance import Estimate, counts_p, difference_p
+from pmbayes.stats.statistic import Statistic
 
 # A quantity's false alarms go to its two moments, its two shapes, its tails and its bins.
 _MOMENT, _SHAPE, _TAILS, _BINS = 1 / 4, 1 / 16, 1 / 4, 1 / 8
@@ -47,7 +47,7 @@ class Finding:
 
 
 def of_quantity(
-    name: str, ruler: Ruler, series: Floats, ours: Reading, true: Reading, level: float
+    name: str, ruler: ReferenceScale, series: Floats, ours: Reading, true: Reading, level: float
 ) -> Iterator[Finding]:
     """Its moments, shape, tails and bins. A lumpy one has only bins."""
     chances = counts_p(ours.shares, true.shares)
@@ -58,7 +58,7 @@ def of_quantity(
     yield from _bins(name, ruler, ours, true, chances, _BINS * level)
 
 
-def of_score(probe: Probe, ours: Estimate, true: Estimate, level: float) -> list[Finding]:
+def of_score(probe: Statistic, ours: Estimate, true: Estimate, level: float) -> list[Finding]:
     """Only a difference in the learnt direction counts.
 
     Halves of a quasi-random or balanced set make up for each other, and so differ in the other.
@@ -73,7 +73,7 @@ def of_score(probe: Probe, ours: Estimate, true: Estimate, level: float) -> list
     return [Finding(probe.name, probe.aspect, size, chance, probe.fault, text)]
 
 
-def of_event(probe: Probe, ours: Estimate, true: Estimate, level: float) -> list[Finding]:
+def of_event(probe: Statistic, ours: Estimate, true: Estimate, level: float) -> list[Finding]:
     """Fisher's exact test on effective counts."""
     if not (chance := float(counts_p(ours, true)[0])) < level:
         return []
@@ -91,7 +91,7 @@ def effects(ours: Reading, true: Reading) -> tuple[float, float]:
 
 
 def _moments(
-    name: str, ruler: Ruler, series: Floats, ours: Reading, true: Reading, level: float
+    name: str, ruler: ReferenceScale, series: Floats, ours: Reading, true: Reading, level: float
 ) -> Iterator[Finding]:
     shift, widening = effects(ours, true)
     chance = difference_p(ours.mean, true.mean)
@@ -144,7 +144,7 @@ def _shape(name: str, ours: Estimate, true: Estimate, level: float) -> Iterator[
 
 
 def _tails(
-    name: str, ruler: Ruler, ours: Reading, true: Reading, chances: Floats, level: float
+    name: str, ruler: ReferenceScale, ours: Reading, true: Reading, chances: Floats, level: float
 ) -> Iterator[Finding]:
     """The worst quantile below the median, the median, and the worst above it."""
     middle = len(TAILS) // 2
@@ -161,7 +161,7 @@ def _tails(
 
 
 def _bins(
-    name: str, ruler: Ruler, ours: Reading, true: Reading, chances: Floats, level: float
+    name: str, ruler: ReferenceScale, ours: Reading, true: Reading, chances: Floats, level: float
 ) -> Iterator[Finding]:
     """The worst interval. For a lumpy quantity, the tails count among them."""
     first = 0 if ruler.lumpy else len(TAILS)
@@ -181,9 +181,9 @@ def _bins(
         yield Finding(name, "bin", width, chances[k], fault, text)
 
 
-def _off(size: float, ruler: Ruler) -> str:
+def _off(size: float, ruler: ReferenceScale) -> str:
     return f"{abs(size):.2f} sd too {'high' if size > 0 else 'low'}{_by_quantiles(ruler)}"
 
 
-def _by_quantiles(ruler: Ruler) -> str:
+def _by_quantiles(ruler: ReferenceScale) -> str:
     return " (by quantiles)" if ruler.heavy else ""

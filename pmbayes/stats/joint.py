@@ -3,7 +3,7 @@
 import numpy as np
 
 from pmbayes.base.arrays import Floats, Ints, evenly
-from pmbayes.stats.probes import Sample
+from pmbayes.stats.statistic import Sample
 
 WIDEST = 400  # columns whose covariance is taken apart
 FEW = 50  # columns among which every three are searched

@@ -15,13 +15,13 @@ LEAST_DRAWS = 4  # a chain; with fewer, ArviZ answers NaN
 TAILS = (0.05, 0.95)
 
 
-def halves(series: np.ndarray) -> np.ndarray:
+def split_chains(series: np.ndarray) -> np.ndarray:
     """Each chain as two, so that a drift shows as a difference between chains."""
     half = series.shape[-1] // 2
     return np.concatenate([series[..., :half], series[..., -half:]], axis=-2)
 
 
-def scores(series: Floats) -> Floats:
+def rank_normalised(series: Floats) -> Floats:
     """The normal score of each draw's rank among all chains."""
     flat = series.reshape(*series.shape[:-2], -1)
     return _score_table(flat.shape[-1])[_doubled_places(flat)].reshape(series.shape)
@@ -54,22 +54,22 @@ def folded(series: Floats) -> Floats:
 
 
 def rhat(series: Floats, bulk: Floats | None = None) -> Floats:
-    """The larger of the bulk's and the tails' split R-hat. `bulk` is `scores(halves(series))`."""
+    """The larger of the bulk's and the tails' split R-hat. `bulk` is split and rank normalised."""
     if series.shape[-2] < 2 or series.shape[-1] < LEAST_DRAWS:
         return np.full(series.shape[:-2], np.nan)
-    split = halves(series)
-    of_bulk = _plain_rhat(scores(split) if bulk is None else bulk)
-    return np.fmax(of_bulk, _plain_rhat(scores(folded(split))))
+    split = split_chains(series)
+    of_bulk = _plain_rhat(rank_normalised(split) if bulk is None else bulk)
+    return np.fmax(of_bulk, _plain_rhat(rank_normalised(folded(split))))
 
 
 def tail_ess(series: Floats) -> Floats:
     """The smaller ESS of the 5% and 95% quantiles."""
     cuts = np.quantile(series, TAILS, axis=(-2, -1), keepdims=True)
-    return ess(halves(series <= cuts).astype(float)).min(axis=0)
+    return ess(split_chains(series <= cuts).astype(float)).min(axis=0)
 
 
 def ess(split: Floats) -> Floats:
-    """Of the mean of chains that are already in `halves`, by Geyer's initial monotone sequence."""
+    """The ESS of the mean of chains that are already split, by Geyer's initial monotone sequence."""
     chains, length = split.shape[-2:]
     if 2 * length < LEAST_DRAWS:
         return np.full(split.shape[:-2], np.nan)

@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from pmbayes.base.arrays import Floats, Ints
-from pmbayes.stats.probes import Columns
+from pmbayes.stats.statistic import Columns
 
 ROWS = 400  # draws to which each is fitted
 PARTNERS = 6  # the most variables that it takes in

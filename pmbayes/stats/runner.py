@@ -10,13 +10,13 @@ import numpy as np
 
 from pmbayes.base.arrays import Floats
 from pmbayes.base.threads import side_by_side
-from pmbayes.stats import doubts, findings, halves, joint, runs
+from pmbayes.stats import doubts, findings, holdout, joint, runs
 from pmbayes.stats.checks import CHECKS, HALF_OF_EACH, HALF_OF_THE_REFERENCE, THE_REFERENCE, Check
 from pmbayes.stats.ess import batch_checked, distinct_size, effective_size, run_error
 from pmbayes.stats.findings import Finding
-from pmbayes.stats.probes import QUANTITY, SCORE, Probe, Sample
-from pmbayes.stats.ruler import Reading, Ruler
+from pmbayes.stats.scale import Reading, ReferenceScale
 from pmbayes.stats.significance import FALSE_ALARMS, Estimate
+from pmbayes.stats.statistic import QUANTITY, SCORE, Sample, Statistic
 from pmbayes.stats.verdict import LEAST_ESS, Bound
 
 _PLAIN = 1e-7  # the p-value that a finding needs when chains mix poorly
@@ -50,7 +50,7 @@ class Side:
         least = min(self.least / 2, sample.size)
         return replace(self, sample=sample, distinct=_distinct(sample), least=least)
 
-    def reading(self, ruler: Ruler, series: Floats) -> Reading:
+    def reading(self, ruler: ReferenceScale, series: Floats) -> Reading:
         """Of a quantity."""
         return ruler.read(series, self.distinct).discounted(self.excess, self.least)
 
@@ -83,7 +83,7 @@ class Evidence:
 
     draws: Side
     reference: Side
-    rulers: dict[str, Ruler]
+    scales: dict[str, ReferenceScale]
     findings: list[Finding] = field(default_factory=list)
     bounds: list[Bound] = field(default_factory=list)
     flagged_bounds: list[Bound] = field(default_factory=list)
@@ -94,7 +94,7 @@ class Evidence:
 class _Test:
     """The test that suits a probe's kind. Its reference's side is worked out once for all draws."""
 
-    probe: Probe
+    probe: Statistic
     reference: Side
     level: float
 
@@ -119,9 +119,9 @@ class _Test:
         return _with_variables(shown, probe, draws.sample), bounds
 
     @cached_property
-    def _quantity(self) -> tuple[Ruler, Reading, float]:
+    def _quantity(self) -> tuple[ReferenceScale, Reading, float]:
         true = self.probe.values(self.reference.sample)
-        ruler = Ruler(true, self.probe.resolution)
+        ruler = ReferenceScale(true, self.probe.resolution)
         return ruler, self.reference.reading(ruler, true), float(true.std())
 
     @cached_property
@@ -149,12 +149,14 @@ class Runner:
         rng = np.random.default_rng(0)  # what is learnt from the reference is the same for all
         self._marginals = list(CHECKS[0].learn(reference, reference, rng))
         self._names, columns = [probe.name for probe in self._marginals], reference.columns
-        self._rulers = columns.rulers + [Ruler(x.values, x.resolution) for x in reference.derived]
+        self._rulers = columns.scales + [
+            ReferenceScale(x.values, x.resolution) for x in reference.derived
+        ]
         self._progress = progress
         self._truth, self._readings = self._read(
             reference, "Reading the reference", extra_error=reference.size / worth
         )
-        seen, unseen = map(self._truth.half, halves.of_one(reference.p, rng, columns.countable))
+        seen, unseen = map(self._truth.half, holdout.of_one(reference.p, rng, columns.countable))
         self._seen_half = seen.sample.p
         sides = {THE_REFERENCE: (self._truth, self._truth), HALF_OF_THE_REFERENCE: (seen, unseen)}
         self._learnt: list[tuple[Check, list[_Test]]] = []
@@ -206,7 +208,7 @@ class Runner:
         """What a sample is worth, and the reading of each marginal."""
         distinct, readings = _distinct(sample), []
 
-        def read(probe: Probe, ruler: Ruler) -> Reading:
+        def read(probe: Statistic, ruler: ReferenceScale) -> Reading:
             return ruler.read(probe.values(sample), distinct)
 
         pairs = zip(self._marginals, self._rulers, strict=True)
@@ -239,7 +241,7 @@ class Runner:
     def _learnt_jobs(self, draws: Side) -> Iterator[Callable[[], Shown]]:
         """One for each check that learnt from the reference alone."""
         countable = draws.sample.columns.countable
-        overlaps = countable and halves.overlap(draws.sample.p, self._seen_half)
+        overlaps = countable and holdout.overlap(draws.sample.p, self._seen_half)
 
         def tested(check: Check, tests: list[_Test]) -> Shown:
             fits_too_well = overlaps and check.sees == HALF_OF_THE_REFERENCE  # which is no fault
@@ -253,7 +255,7 @@ class Runner:
     ) -> Iterator[Callable[[], Shown]]:
         """One for each other check and each half. They learn here, in turn, as they use `rng`."""
         whole, countable = (draws, self._truth), self._truth.sample.columns.countable
-        parts = halves.both([side.sample.p for side in whole], rng, countable=countable)
+        parts = holdout.both([side.sample.p for side in whole], rng, countable=countable)
         ours, true = ([side.half(p) for p in pair] for side, pair in zip(whole, parts, strict=True))
         steps = list(product((0, 1), (check for check in CHECKS if check.sees == HALF_OF_EACH)))
         for done, (half, check) in enumerate(steps):
@@ -275,7 +277,7 @@ class Runner:
         return held, flagged
 
 
-def _level(check: Check, probes: Sequence[Probe]) -> float:
+def _level(check: Check, probes: Sequence[Statistic]) -> float:
     """The chance of a false alarm that each of a check's probes may have, by Bonferroni's bound."""
     return FALSE_ALARMS * check.weight / sum(row.weight for row in CHECKS) / len(probes)
 
@@ -292,7 +294,7 @@ def _confirmed(on_half: list[Finding], on_all: list[Finding]) -> Iterator[Findin
             yield replace(finding, p_value=max(finding.p_value, chances[finding.aspect]))
 
 
-def _with_variables(shown: list[Finding], probe: Probe, draws: Sample) -> list[Finding]:
+def _with_variables(shown: list[Finding], probe: Statistic, draws: Sample) -> list[Finding]:
     """Each finding with the probe's variables, or else with the two that it follows most."""
     names, smooth = list(probe.variables), draws.columns.smooth
     if shown and probe.culprits:

@@ -12,9 +12,9 @@ import numpy as np
 from pmbayes.base.arrays import Floats, evenly
 from pmbayes.stats.ess import distinct_size
 from pmbayes.stats.findings import Finding
-from pmbayes.stats.probes import Sample
-from pmbayes.stats.ruler import Reading
+from pmbayes.stats.scale import Reading
 from pmbayes.stats.significance import Estimate, difference_p
+from pmbayes.stats.statistic import Sample
 
 _SHIFT, _RATIO = 0.5, 1.5  # a mean so many sd off, or an sd off by this factor, is far off
 _LEAST_RUNS, _LEAST_DRAWS = 2, 100  # from which draws alone can show that they are separate fits
@@ -98,7 +98,7 @@ def all_far_off(
     name = draws.columns.names[smooth[k]]
     words = _spread_words(ratios[:, k]) if aspect else _shift_words(means[:, k])
     text = f"the {'sd' if aspect else 'mean'} of {name} is {words}"
-    if draws.columns.rulers[smooth[k]].heavy:
+    if draws.columns.scales[smooth[k]].heavy:
         text += " (by quantiles)"
     if len(z) > 1 and shared:
         text = f"in all {len(z):,} runs, {text}"

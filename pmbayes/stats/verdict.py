@@ -9,7 +9,7 @@ import numpy as np
 
 from pmbayes.base.errors import InputError
 from pmbayes.stats.findings import effects
-from pmbayes.stats.ruler import Reading, Ruler
+from pmbayes.stats.scale import Reading, ReferenceScale
 from pmbayes.stats.significance import critical
 
 MATCH, DIFFERS, INCONCLUSIVE = "match", "differs", "inconclusive"
@@ -53,7 +53,7 @@ class Bound:
     critical: float
 
     @classmethod
-    def both(cls, name: str, ruler: Ruler, ours: Reading, true: Reading) -> list["Bound"]:
+    def both(cls, name: str, ruler: ReferenceScale, ours: Reading, true: Reading) -> list["Bound"]:
         """Those of one quantity. Ties leave a sparse one no spread apart from its mean."""
         if ruler.constant:
             return []

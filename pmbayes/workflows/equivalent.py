@@ -261,7 +261,7 @@ def _by_references(
             "reason": f"{lead} The reference of {name} is unhealthy: {problems}. {theirs.remedy}"
         }
     reference = obtain(first, None, stream(seed, "first"), announce, Selection(list(shared)))
-    if theirs.search and math.isfinite(theirs.search.worth) and reference.search:
+    if theirs.search and math.isfinite(theirs.search.ess) and reference.search:
         # Both weigh their modes, and the judge allows for the errors of one.
         errors = tuple(math.hypot(x, max(theirs.search.errors)) for x in reference.search.errors)
         reference = reference.changed(search=replace(reference.search, errors=errors))

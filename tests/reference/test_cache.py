@@ -125,7 +125,7 @@ def test_a_reference_with_other_columns_of_the_same_size_is_refused():
     with pm.Model() as built:
         x = pm.Normal("x")
         pm.Deterministic("a", x + pt.zeros(600)), pm.Deterministic("b", x + pt.ones(600))
-    made = saved.sealed(as_target(built, selected=["a"]), Reference.given(np.zeros((4, 9, 601))))
+    made = saved.marked(as_target(built, selected=["a"]), Reference.given(np.zeros((4, 9, 601))))
     with pytest.raises(pb.InputError, match="other variables"):
         pb.validate(built, ["laplace"], var="b", reference=made)
 

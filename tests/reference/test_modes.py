@@ -214,7 +214,7 @@ def test_the_worth_of_the_weights_covers_any_quantity():
     assert weights.std(axis=0) == pytest.approx(search.weight_errors, rel=Z / 200)
     for means in random.normal(size=(20, 3)):
         between = np.cov(means, aweights=search.weights, ddof=0)
-        assert (weights @ means).var() < 1.05 * between / search.worth
+        assert (weights @ means).var() < 1.05 * between / search.ess
 
 
 def test_a_territory_holds_its_own_law_and_no_offset_in_many_dimensions():

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 import pmbayes as pb
 from pmbayes.monitoring.samplers import exact
-from pmbayes.stats.chains import untangled
+from pmbayes.stats.chains import separate_chains
 from tests.support import judge_for, rng
 
 pytestmark = pytest.mark.thorough
@@ -128,6 +128,6 @@ def test_a_chain_that_is_antithetic_and_sticky_by_turns_is_not_taken_for_two():
         return lfilter([(1 - pull**2) ** 0.5], [1, -pull], rng().normal(size=(4, 4000, 1)), axis=1)
 
     one = np.concatenate([autoregressive(-0.5), autoregressive(0.95)[:, :2000]], axis=1)
-    assert untangled(one)[1] == ""
+    assert separate_chains(one)[1] == ""
     two = autoregressive(0.6).reshape(2, 2, -1, 1).swapaxes(1, 2).reshape(2, -1, 1)
-    assert "2 chains took turns" in untangled(two)[1]
+    assert "2 chains took turns" in separate_chains(two)[1]

@@ -49,7 +49,7 @@ class Allowance:
         """This thread's chain has made a draw, or a step of its warm-up."""
         self._chains[get_ident()].draws += 1
 
-    def count_gradient(self, place: Floats, *, ruled_out: bool) -> None:
+    def count_gradient(self, position: Floats, *, ruled_out: bool) -> None:
         """Raises `NutsStoppedError` if this thread's chain should not go on."""
         chain, settings = self._chains[get_ident()], self._settings
         chain.gradients += 1
@@ -58,8 +58,8 @@ class Allowance:
         if self._must_be_healthy and chain.edges >= _EDGES:
             raise NutsStoppedError(
                 f"{self._name}: NUTS was stopped, since it keeps diverging where logp is -inf, as "
-                f"at {spelled(place)}. Write the density in unconstrained coordinates, such as the "
-                f"log of a positive variable, with the Jacobian. {_OR_EXACT}"
+                f"at {spelled(position)}. Write the density in unconstrained coordinates, such as "
+                f"the log of a positive variable, with the Jacobian. {_OR_EXACT}"
             )
         done = chain.draws / (settings.tune + settings.draws)
         if self._left < 0 or chain.gradients > self._share * (_HEAD_START + done):

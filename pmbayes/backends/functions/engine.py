@@ -39,15 +39,15 @@ class DensityEngine(Nutpie):
             make_initial_point_fn=lambda seed: density.initial(np.random.default_rng(seed)),
         )
 
-    def _with_gradient(self, place: Floats) -> tuple[float, Floats]:
-        value, gradient = self._density.logp_and_grad(place)
+    def _with_gradient(self, position: Floats) -> tuple[float, Floats]:
+        value, gradient = self._density.logp_and_grad(position)
         return float(value), gradient
 
     def _start_chain(self) -> Callable[[Floats], tuple[float, Floats]]:
         self._allowance.start_chain()
         return self._step
 
-    def _step(self, place: Floats) -> tuple[float, Floats]:
+    def _step(self, position: Floats) -> tuple[float, Floats]:
         """A gradient for a chain.
 
         An exception would make nutpie print a panic. So after a refusal every point is ruled out,
@@ -55,17 +55,17 @@ class DensityEngine(Nutpie):
         """
         if not self._refusals:
             try:
-                value, gradient = self._with_gradient(place)
-                self._allowance.count_gradient(place, ruled_out=bool(value == -np.inf))
+                value, gradient = self._with_gradient(position)
+                self._allowance.count_gradient(position, ruled_out=bool(value == -np.inf))
             except InputError as error:
                 self._refusals.append(error)
             else:
                 return value, gradient
-        return -np.inf, np.ones_like(place)
+        return -np.inf, np.ones_like(position)
 
-    def _record(self, place: Floats) -> dict[str, Floats]:
+    def _record(self, position: Floats) -> dict[str, Floats]:
         self._allowance.count_draw()
-        return {"x": place.copy()}
+        return {"x": position.copy()}
 
     def run(
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
@@ -75,8 +75,8 @@ class DensityEngine(Nutpie):
         self._allowance.plan(settings, must_be_healthy=is_reference)
         return super().run(starts, settings, seed, quick=quick)
 
-    def _started_at(self, place: Floats) -> Any:
-        return replace(self._compiled, _make_initial_points=lambda _: place.copy())
+    def _started_at(self, position: Floats) -> Any:
+        return replace(self._compiled, _make_initial_points=lambda _: position.copy())
 
     def _sample(self, *arguments: Any, **options: Any) -> list[Chain]:
         try:

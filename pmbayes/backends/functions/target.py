@@ -17,7 +17,7 @@ from pmbayes.checking.density import FlatDensity, spelled
 from pmbayes.checking.engine import Engine
 from pmbayes.checking.sampler import EXACT, Sampler
 from pmbayes.checking.target import HasIdentity, OutsideSupport
-from pmbayes.stats.probes import Quantity
+from pmbayes.stats.statistic import Quantity
 
 _BATCH = 5_000  # points in one call of the user's function
 _EXACT = Sampler(EXACT, Density.exact_draws, EXACT, exact=True, unproven=True)

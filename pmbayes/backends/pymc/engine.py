@@ -17,7 +17,7 @@ from pmbayes.base.compat import low_rank_option, quiet, start_chain
 from pmbayes.base.errors import InputError, SamplerError, describe
 from pmbayes.base.limits import cores
 from pmbayes.base.progress import muted
-from pmbayes.checking.engine import SCOUT_DEPTH, Chain, Engine, Settings, Start
+from pmbayes.checking.engine import PILOT_DEPTH, Chain, Engine, Settings, Start
 from pmbayes.checking.target import HasNuts
 
 _PYTHON_COST = 8  # of a gradient in PyMC's own NUTS, against one in nutpie
@@ -70,7 +70,7 @@ class _PyMC(Engine):
 
     def locate(self, rows: Floats, like: Floats) -> list[Floats]:
         free = [variable.name for variable in self._program.model.free_RVs]
-        places = []
+        positions = []
         for row in rows:
             filled = np.where(np.isnan(row), like, row)
             values = {
@@ -81,12 +81,12 @@ class _PyMC(Engine):
                 for variable, part in variables.split(self._variables, row)
                 if not np.isnan(part).any()
             }
-            place = self._flat.start
+            position = self._flat.start
             if values.keys() >= set(free):
-                place = self._flat.unconstrained([values[name] for name in free])
+                position = self._flat.unconstrained([values[name] for name in free])
             # Only what is computed from the free variables is known, such as p under a prior.
-            places.append(place if given >= set(free) else self._flat.nearest(row, place))
-        return places
+            positions.append(position if given >= set(free) else self._flat.nearest(row, position))
+        return positions
 
     def from_prior(self, count: int, rng: np.random.Generator) -> list[Floats]:
         import pymc as pm
@@ -103,7 +103,7 @@ class _PyMC(Engine):
         """An angle's density repeats, and only one turn may count."""
         return np.where((self._flat.wrapped(points) == points).all(axis=1), density, -np.inf)
 
-    def _place(self, start: Floats | float, rng: np.random.Generator) -> Floats | None:
+    def _position(self, start: Floats | float, rng: np.random.Generator) -> Floats | None:
         """The point for a start, unless the density is not finite there."""
         if isinstance(start, np.ndarray):
             tries = start[None]
@@ -112,8 +112,8 @@ class _PyMC(Engine):
             tries = np.where(self._flat.discrete, self._flat.start, tries)
         return next(filter(self._can_start, self._flat.wrapped(tries)), None)
 
-    def _can_start(self, place: Floats) -> bool:
-        return bool(np.isfinite([*place, *self.log_density(place[None])]).all())
+    def _can_start(self, position: Floats) -> bool:
+        return bool(np.isfinite([*position, *self.log_density(position[None])]).all())
 
 
 class Nutpie(_PyMC):
@@ -137,11 +137,11 @@ class Nutpie(_PyMC):
         }
         self._compiled = replace(compiled.with_data(**self._data), _coords=ranges)
 
-    def _with_gradient(self, place: Floats) -> tuple[float, Floats]:
-        return self._compiled.logp_func(place)
+    def _with_gradient(self, position: Floats) -> tuple[float, Floats]:
+        return self._compiled.logp_func(position)
 
-    def _started_at(self, place: Floats) -> Any:
-        return replace(self._compiled, initial_point_func=lambda _: place.copy())
+    def _started_at(self, position: Floats) -> Any:
+        return replace(self._compiled, initial_point_func=lambda _: position.copy())
 
     def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
         points = points.reshape(-1, len(self._flat.start))
@@ -149,10 +149,10 @@ class Nutpie(_PyMC):
             density = np.array([float(self._with_gradient(point)[0]) for point in points])
         return self._once_round(points, density)
 
-    def _can_start(self, place: Floats) -> bool:
+    def _can_start(self, position: Floats) -> bool:
         """nutpie needs a gradient that is neither infinite nor lost to underflow."""
         with quiet():
-            density, gradient = self._with_gradient(place)
+            density, gradient = self._with_gradient(position)
             return bool(np.isfinite([density, *gradient**2, *gradient**-2.0]).all())
 
     def run(
@@ -162,19 +162,19 @@ class Nutpie(_PyMC):
             with quiet():
                 return self._sample(self._compiled, len(starts), settings, seed)
         rng = np.random.default_rng(seed)
-        places = [self._place(start, rng) for start in starts if start is not None]
-        depth = {"maxdepth": SCOUT_DEPTH} if quick else {}
+        positions = [self._position(start, rng) for start in starts if start is not None]
+        depth = {"maxdepth": PILOT_DEPTH} if quick else {}
 
-        def walk(place: Floats, own_seed: int) -> list[Chain]:
+        def chain(position: Floats, own_seed: int) -> list[Chain]:
             try:
-                return self._sample(self._started_at(place), 1, settings, own_seed, **depth)
+                return self._sample(self._started_at(position), 1, settings, own_seed, **depth)
             except SamplerError:  # it ran into a gradient that is not finite
                 return []
 
-        usable = [place for place in places if place is not None]
+        usable = [position for position in positions if position is not None]
         with quiet(), muted() if quick else nullcontext(), ThreadPoolExecutor(cores()) as pool:
-            runs = pool.map(walk, usable, rng.integers(2**31, size=len(usable)).tolist())
-            return [walk for run in runs for walk in run]
+            runs = pool.map(chain, usable, rng.integers(2**31, size=len(usable)).tolist())
+            return [chain for run in runs for chain in run]
 
     def _sample(
         self, compiled: Any, chains: int, settings: Settings, seed: int, **options: Any
@@ -203,9 +203,9 @@ class Nutpie(_PyMC):
             raise
         except BaseException as error:  # a panic in nutpie's Rust is not an Exception
             raise SamplerError(f"NUTS could not run: {describe(error)}") from error
-        return [self._walk(draws, stats, settings) for draws, stats in zip(*tables, strict=True)]
+        return [self._chain(draws, stats, settings) for draws, stats in zip(*tables, strict=True)]
 
-    def _walk(self, draws: Any, stats: Any, settings: Settings) -> Chain:
+    def _chain(self, draws: Any, stats: Any, settings: Settings) -> Chain:
         """From nutpie's Arrow tables. Making ArviZ data of them would cost more than a scout."""
         import pyarrow
 
@@ -215,12 +215,12 @@ class Nutpie(_PyMC):
             return values.to_numpy(zero_copy_only=False).reshape(settings.draws, -1)
 
         p = np.hstack([column(draws, name) for name in self._program.names]).astype(float)
-        place = column(stats, "unconstrained_draw")
-        place = self._flat.wrapped(place) if self._searched else place
+        position = column(stats, "unconstrained_draw")
+        position = self._flat.wrapped(position) if self._searched else position
         return Chain(
             p=self._expand(p),
-            place=place,
-            unconstrained=place,
+            position=position,
+            unconstrained=position,
             log_density=column(stats, "logp")[:, 0],
             energy=column(stats, "energy")[:, 0],
             diverging=column(stats, "diverging")[:, 0] > 0,
@@ -241,12 +241,17 @@ class _Compound(_PyMC):
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
     ) -> list[Chain]:
         rng = np.random.default_rng(seed)
-        places = [
-            self._dispersed(rng) if start is None else self._place(start, rng) for start in starts
+        positions = [
+            self._dispersed(rng) if start is None else self._position(start, rng)
+            for start in starts
         ]
         try:
             with quiet():
-                return [self._walk(place, settings, rng) for place in places if place is not None]
+                return [
+                    self._chain(position, settings, rng)
+                    for position in positions
+                    if position is not None
+                ]
         except Exception as error:
             raise SamplerError(f"PyMC could not run: {describe(error)}") from error
 
@@ -255,8 +260,10 @@ class _Compound(_PyMC):
         flat = self._flat
         jittered = flat.start + rng.uniform(-1, 1, len(flat.start))
         for drawn in [*self.from_prior(_TRIES, rng), flat.start]:
-            if (place := self._place(np.where(flat.discrete, drawn, jittered), rng)) is not None:
-                return place
+            if (
+                position := self._position(np.where(flat.discrete, drawn, jittered), rng)
+            ) is not None:
+                return position
         return flat.start
 
     def _steps(self, target_accept: float) -> tuple[Any, Any]:
@@ -270,11 +277,11 @@ class _Compound(_PyMC):
             steps = instantiate_steppers(model, *assign_step_methods(model, nuts))
         return nuts, pm.CompoundStep(steps if isinstance(steps, list) else [steps])
 
-    def _walk(self, place: Floats, settings: Settings, rng: np.random.Generator) -> Chain:
+    def _chain(self, position: Floats, settings: Settings, rng: np.random.Generator) -> Chain:
         flat, accept = self._flat, settings.target_accept
         nuts, steps = self._program.once(f"steps {accept}", lambda: self._steps(accept))
         start_chain(steps, rng.spawn(1)[0], settings.tune, settings.draws)
-        point, places, stats = flat.point(place), [], []
+        point, positions, stats = flat.point(position), [], []
         for _ in range(_HELD if nuts else 0):
             point = nuts.step(point)[0]
         for _ in range(settings.tune):
@@ -282,14 +289,14 @@ class _Compound(_PyMC):
         steps.stop_tuning()
         for _ in range(settings.draws):
             point, reported = steps.step(point)
-            places.append(flat.joined(point))
+            positions.append(flat.joined(point))
             if nuts:  # it comes first
                 stats.append([reported[0][key] for key in ("energy", "diverging", "tree_size")])
-        points = flat.wrapped(np.array(places))
+        points = flat.wrapped(np.array(positions))
         energy, diverging, sizes = np.transpose(stats or [[0, 0, 1]] * len(points))
         return Chain(
             p=self._expand(flat.constrained(points)),
-            place=points,
+            position=points,
             unconstrained=points,
             log_density=flat.log_density(points),
             energy=energy if nuts else None,

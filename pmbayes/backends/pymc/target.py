@@ -23,7 +23,7 @@ from pmbayes.checking.density import FlatDensity
 from pmbayes.checking.predictive import Likelihood
 from pmbayes.checking.sampler import EXACT, Sampler
 from pmbayes.checking.target import HasIdentity, Model, Observed, OutsideSupport
-from pmbayes.stats.probes import Quantity
+from pmbayes.stats.statistic import Quantity
 
 if TYPE_CHECKING:
     import pymc as pm

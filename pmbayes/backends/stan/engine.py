@@ -15,7 +15,7 @@ from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import SamplerError
 from pmbayes.base.limits import cores
-from pmbayes.checking.engine import SCOUT_DEPTH, Chain, Engine, Settings, Start
+from pmbayes.checking.engine import PILOT_DEPTH, Chain, Engine, Settings, Start
 from pmbayes.checking.target import Target
 from pmbayes.io.draws.trace import Column, Trace
 
@@ -40,22 +40,22 @@ class StanEngine(Engine):
         table = self._program.log_prob_anywhere("unconstrained", points, as_json, thorough=thorough)
         return table[:, 0]
 
-    def places(self, points: Floats, like: Chain) -> Floats:
+    def positions(self, points: Floats, like: Chain) -> Floats:
         """CmdStan cannot constrain a point, but a walk shows which parameters are simple maps."""
         from scipy.stats import zscore
 
-        places = np.tile(like.place[-1], (len(points), 1))
-        closest = np.full(like.place.shape[1], _EXACT)
+        positions = np.tile(like.position[-1], (len(points), 1))
+        closest = np.full(like.position.shape[1], _EXACT)
         for transform in (np.asarray, np.exp, expit):
             with np.errstate(all="ignore"):
                 known, wanted = transform(like.points), transform(points)
-                ties = np.nan_to_num(zscore(like.place).T @ zscore(known) / len(known))
+                ties = np.nan_to_num(zscore(like.position).T @ zscore(known) / len(known))
             for k, partner in enumerate(np.abs(ties).argmax(axis=1)):
                 if abs(ties[k, partner]) > closest[k]:
                     closest[k] = abs(ties[k, partner])
-                    line = np.polynomial.Polynomial.fit(known[:, partner], like.place[:, k], 1)
-                    places[:, k] = line(wanted[:, partner].clip(-1e300, 1e300))
-        return places
+                    line = np.polynomial.Polynomial.fit(known[:, partner], like.position[:, k], 1)
+                    positions[:, k] = line(wanted[:, partner].clip(-1e300, 1e300))
+        return positions
 
     def locate(self, rows: Floats, like: Floats) -> list[Floats]:
         free = np.where(np.isnan(rows), like, rows)[:, self._free_columns]
@@ -64,19 +64,19 @@ class StanEngine(Engine):
     def run(
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
     ) -> list[Chain]:
-        def walk(chain: int, start: Start) -> tuple[Chain, str] | None:
+        def chain(chain: int, start: Start) -> tuple[Chain, str] | None:
             with TemporaryDirectory() as folder:
                 words = self._method(Path(folder), settings, quick)
                 words += ["random", f"seed={seed}", f"id={chain}", *self._init(Path(folder), start)]
                 try:
-                    return self._walk(Path(folder), words, settings, placed=start is not None)
+                    return self._chain(Path(folder), words, settings, placed=start is not None)
                 except SamplerError:
                     if start is None:
                         raise
                     return None
 
         with ThreadPoolExecutor(cores()) as pool:
-            runs = [run for run in pool.map(walk, range(1, len(starts) + 1), starts) if run]
+            runs = [run for run in pool.map(chain, range(1, len(starts) + 1), starts) if run]
         if runs and self._metric is None and settings.tune >= _LEARNT:
             self._metric = _metric_kind(settings), runs[0][1]
         return [run[0] for run in runs]
@@ -90,7 +90,7 @@ class StanEngine(Engine):
             (folder / "metric.json").write_text(self._metric[1], encoding="utf-8")
             adapt += ["init_buffer=0", "window=0", f"term_buffer={settings.tune}"]
             metric = [f"metric={self._metric[0]}", f"metric_file={folder / 'metric.json'}"]
-        nuts = ["algorithm=hmc", "engine=nuts", f"max_depth={SCOUT_DEPTH if quick else _DEPTH}"]
+        nuts = ["algorithm=hmc", "engine=nuts", f"max_depth={PILOT_DEPTH if quick else _DEPTH}"]
         return ["sample", *lengths, *adapt, *nuts, *metric]
 
     def _init(self, folder: Path, start: Start) -> list[str]:
@@ -102,7 +102,7 @@ class StanEngine(Engine):
         (folder / "init.json").write_text(json.dumps(values), encoding="utf-8")
         return [f"init={folder / 'init.json'}"]
 
-    def _walk(
+    def _chain(
         self, folder: Path, words: list[str], settings: Settings, *, placed: bool
     ) -> tuple[Chain, str]:
         """Run one chain. Returns it with its metric."""
@@ -111,9 +111,9 @@ class StanEngine(Engine):
         whole = read_output(folder / "out.csv")
         table = {name: column[settings.tune :] for name, column in whole.items()}
         p = np.column_stack([table[name] for name in self._headers(tuple(table))])
-        walk = Chain(
+        chain = Chain(
             p=p,
-            place=p[:, self._free_columns],
+            position=p[:, self._free_columns],
             unconstrained=positions(folder / "latent.csv")[settings.tune :] if placed else None,
             log_density=table["lp__"].copy(),
             energy=table["energy__"].copy(),
@@ -122,7 +122,7 @@ class StanEngine(Engine):
             warmup_gradients=int(whole["n_leapfrog__"][: settings.tune].sum()),
         )
         adapted = json.loads((folder / "out_metric.json").read_bytes())
-        return walk, json.dumps({"inv_metric": adapted["inv_metric"]})
+        return chain, json.dumps({"inv_metric": adapted["inv_metric"]})
 
     def _headers(self, written: tuple[str, ...]) -> list[str]:
         """Stan's name for each of the target's columns."""
@@ -130,7 +130,7 @@ class StanEngine(Engine):
             held = {variable.name for variable in self._target.variables}
             drawn = [name for name in written if held & {name, Column.parse(name).variable}]
             header = Trace(self.name, np.empty((0, 0, len(drawn))), tuple(map(Column.parse, drawn)))
-            self._names = [drawn[k] for k in self._target.match(header).places]
+            self._names = [drawn[k] for k in self._target.match(header).columns]
         return self._names
 
 

@@ -25,7 +25,7 @@ def sample(target: Target, draws: int, rng: np.random.Generator, *, name: str) -
     trace = cast(StanProgram, target.subject).draws(
         _METHODS[name], held.__contains__, draws=draws, seed=seed, **options[name]
     )
-    return Draws(trace.draws[0][:, target.match(trace).places], method=f"Stan's {name}")
+    return Draws(trace.draws[0][:, target.match(trace).columns], method=f"Stan's {name}")
 
 
 SAMPLERS = {

@@ -28,7 +28,7 @@ from pmbayes.checking.engine import Engine
 from pmbayes.checking.predictive import Likelihood
 from pmbayes.checking.target import HasIdentity, Model, Observed, OutsideSupport
 from pmbayes.io.draws.trace import Column, Trace
-from pmbayes.stats.probes import Quantity
+from pmbayes.stats.statistic import Quantity
 
 _GENERATED = 2_000_000  # values of log_lik in one call, as CmdStan writes them as text
 _SCALES = {"log(y)": np.log, "log10(y)": np.log10, "log1p(y)": np.log1p, "sqrt(y)": np.sqrt}
@@ -64,7 +64,7 @@ class StanTarget(Model, HasIdentity):
             # CmdStan would write them all at every draw.
             self.subject = self._compile(generated="")
             self.variables = tuple(one for one in self.variables if one not in generated)
-        places = matching.match(header, variables.free(found)).places
+        places = matching.match(header, variables.free(found)).columns
         self._order = np.argsort(places)  # Stan writes matrices by column
         self._parameters = ",".join(column.header for column in header.columns[: len(places)])
 
@@ -198,7 +198,7 @@ class StanTarget(Model, HasIdentity):
         return text.getvalue()
 
     def example(self) -> Floats:
-        return self._first_draw.draws[0, 0, self.match(self._first_draw).places]
+        return self._first_draw.draws[0, 0, self.match(self._first_draw).columns]
 
     def _in(self, block: str, variable: Variable) -> bool:
         return re.split(r"[.:\[]", variable.name)[0] in self.subject.blocks[block]

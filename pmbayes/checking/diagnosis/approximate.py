@@ -162,7 +162,7 @@ def _errors(draws: Floats, run: Importance) -> Floats:
     """How far the weights move each column's normal scores, as a multiple of what is allowed."""
     if run.weights is None:
         return np.zeros(draws.shape[-1])
-    scores = mixing.scores(draws.T[:, None])[:, 0]
+    scores = mixing.rank_normalised(draws.T[:, None])[:, 0]
     scores -= scores.mean(axis=1, keepdims=True)
     sd = scores.std(axis=1)
     scores /= np.where(sd > 0, sd, 1)[:, None]

@@ -137,7 +137,7 @@ def _plainest_first(evidence: Evidence) -> list[Finding]:
 def _size(evidence: Evidence, tolerance: Tolerance) -> tuple[bool | None, str]:
     """Whether the errors are within the tolerances, and words for that."""
     for finding in evidence.findings:
-        ruler = evidence.rulers.get(finding.quantity)
+        ruler = evidence.scales.get(finding.quantity)
         if finding.aspect == "runs" or (ruler and ruler.constant):
             return False, "That is beyond the tolerances"
     bounds = evidence.bounds + evidence.flagged_bounds
@@ -240,7 +240,7 @@ def _shortfall(bounds: Sequence[Bound], tolerance: Tolerance) -> float:
 
 
 def _matches(evidence: Evidence, tolerance: Tolerance) -> str:
-    varying = [ruler for ruler in evidence.rulers.values() if not ruler.constant]
+    varying = [ruler for ruler in evidence.scales.values() if not ruler.constant]
     if not varying:
         return "All that was judged is constant, and equal on both sides."
     reason = (

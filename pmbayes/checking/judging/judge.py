@@ -21,9 +21,9 @@ from pmbayes.checking.selection import EVERYTHING, Selection
 from pmbayes.checking.target import HasDecisions, OutsideSupport, Target
 from pmbayes.io.draws.trace import Trace
 from pmbayes.stats import chains, disagreement
-from pmbayes.stats.probes import Columns, Sample
 from pmbayes.stats.rounding import Storage
 from pmbayes.stats.runner import Evidence, Runner
+from pmbayes.stats.statistic import Columns, Sample
 from pmbayes.stats.verdict import Tolerance
 
 _NARROW = 30  # the sd under which whole numbers are counts or labels, and not rounded values
@@ -128,7 +128,7 @@ class Judge:
         if chains.joined(raw).shape[1] < chains.LEAST_LENGTH:
             return Case(obstacle=f"Chains of {raw.shape[1]} draws are too short to judge.")
         truth, runner = self._prepared(true, columns, storage)
-        p, tangle = chains.untangled(raw)
+        p, tangle = chains.separate_chains(raw)
         stuck = _frozen(storage.apply(p), truth)
         p_joined, derived = chains.joined(p), bool(truth.derived)
         sample = self._sample(p_joined, columns, storage, truth.columns, derived=derived)
@@ -187,7 +187,7 @@ class Judge:
             except OutsideSupport:  # rounded as the draws are, it has no density
                 truth = self._sample(true, columns, storage, shown, derived=False)
             truth, search = replace(truth, labels=reference.labels), reference.search or Search()
-            runner = Runner(truth, search.worth, self._progress) if reference.healthy else None
+            runner = Runner(truth, search.ess, self._progress) if reference.healthy else None
             self._latest = key, truth, runner
         return self._latest[1:]
 
@@ -244,7 +244,7 @@ def _frozen(p: Floats, truth: Sample) -> str:
     """
     some = np.sort(evenly(truth.rows, 200), axis=0)
     varied = (np.diff(some, axis=0) > 1e-12 * np.abs(some[0])).mean(axis=0) > 0.5
-    columns = np.flatnonzero(varied & [not ruler.constant for ruler in truth.columns.rulers])
+    columns = np.flatnonzero(varied & [not ruler.constant for ruler in truth.columns.scales])
     p = p[..., columns]
     still = np.ptp(p, axis=1) == 0  # (chain, column)
     frozen_chains, frozen_columns = still.all(axis=1), still.all(axis=0)

@@ -15,7 +15,7 @@ from pmbayes.base.arrays import Bools, Floats, Ints
 from pmbayes.base.errors import listing
 from pmbayes.base.records import Hidden
 from pmbayes.stats import disagreement, mixing, transients
-from pmbayes.stats.chains import LEAST_LENGTH, joined, untangled
+from pmbayes.stats.chains import LEAST_LENGTH, joined, separate_chains
 from pmbayes.stats.convergence import ChainStatistics, distinct_draws, steady_rhat
 from pmbayes.stats.transients import Stretch
 
@@ -57,7 +57,7 @@ class Problem:
 def of_layout(p: Floats) -> Iterator[Problem]:
     """Chains that are copies of each other, or are not the chains that were run."""
     if p.shape[1] >= LEAST_LENGTH and np.isfinite(p).all():
-        what, _, remedy = untangled(p)[1].partition(". ")
+        what, _, remedy = separate_chains(p)[1].partition(". ")
         if what:
             yield Problem(what[0].lower() + what[1:], remedy.rstrip("."), "layout")
 
@@ -245,7 +245,7 @@ def of_nuts(
     if energy is not None and not (efmi := mixing.energy_fraction(energy).min()) >= least_efmi:
         text, columns = f"E-FMI {efmi:.2f}, short of {least_efmi}", np.zeros(0, int)
         if names and math.isfinite(efmi):
-            ties = np.abs(disagreement.correlations(p, mixing.scores(energy)))
+            ties = np.abs(disagreement.correlations(p, mixing.rank_normalised(energy)))
             columns = worst_first(ties > max(_DOMINANT, _AS_TELLING * ties.max()), ties)
         yield naming(names, columns, text, _REPARAMETRISE, "efmi")
 

@@ -61,7 +61,7 @@ class Modes:
         runs = []
         for region, weight in zip(self._regions, self._rough, strict=True):
             draws = math.ceil(settings.draws * max(_SURPLUS * weight, _LEAST_SHARE))
-            starts = list(evenly(region.places, settings.chains))
+            starts = list(evenly(region.positions, settings.chains))
             own = replace(settings, draws=draws)
             runs.append(self._engine.run(starts, own, int(rng.integers(2**31))))
         return runs
@@ -93,7 +93,7 @@ class Modes:
         errors, overlaps = zip(*((pool.error, pool.overlap) for pool in pools), strict=True)
         search = Search(tuple(weights.tolist()), errors, overlaps=overlaps)
         problems = [*_unweighed(search), *_within(pools, runs, *judged)]
-        gradients = sum(walk.gradients for run in runs for walk in run)
+        gradients = sum(chain.gradients for run in runs for chain in run)
         mixed = Reference.given(p, diverging, self._engine.name)
         mixed = replace(mixed, settings=replace(settings, draws=shape[1]), gradients=gradients)
         return replace(mixed, search=replace(search, problems=tuple(problems)), labels=labels)
@@ -107,12 +107,12 @@ class Modes:
         return self._chances(points).argmax(axis=0)
 
     def _pools(self, runs: list[list[Chain]], rng: np.random.Generator) -> Iterator[_Pool]:
-        every = [walk for run in runs for walk in run]
+        every = [chain for run in runs for chain in run]
         for k, (region, run) in enumerate(zip(self._regions, runs, strict=True)):
-            walks, masks = run, [self._cells(walk.points) == k for walk in run]
+            walks, masks = run, [self._cells(chain.points) == k for chain in run]
             if np.mean(masks or 0) < 0.5:  # its chains left, so others' will have come in
                 walks = [*region.walks, *every]
-                masks = [self._cells(walk.points) == k for walk in walks]
+                masks = [self._cells(chain.points) == k for chain in walks]
             inside = np.concatenate(masks)
             if inside.sum() < _LEAST_DRAWS:
                 raise SamplerError("chains leave one of them too soon")
@@ -123,7 +123,7 @@ class Modes:
                     values[within] = self._engine.log_density(points[within])
                 return values
 
-            points = np.concatenate([walk.points for walk in walks])
+            points = np.concatenate([chain.points for chain in walks])
             log_mass, error = bridge.log_mass(points[inside], density, self._discrete, rng)
             if walks is run and not self._crosses(run, k):
                 # A border cuts off some of a curved mode. Those draws show how much, and stay.
@@ -131,15 +131,15 @@ class Modes:
                 log_mass -= math.log1p(-cut)
                 error = math.hypot(error, math.sqrt(cut * _LEAST_DRAWS / len(inside)))
                 inside[:] = True
-            p = np.concatenate([walk.p for walk in walks])[inside]
-            diverging = np.concatenate([walk.diverging for walk in walks])[inside]
+            p = np.concatenate([chain.p for chain in walks])[inside]
+            diverging = np.concatenate([chain.diverging for chain in walks])[inside]
             overlap = 1 - self._chances(evenly(points[inside], 2_000)).max(axis=0).mean()
             yield _Pool(p, diverging, log_mass, error, float(overlap))
 
     def _crosses(self, run: list[Chain], own: int) -> bool:
         """Whether any draw lies in another region, and not merely in its cell."""
-        for walk in run:
-            cells, features = self._cells(walk.points), self._features(walk)
+        for chain in run:
+            cells, features = self._cells(chain.points), self._features(chain)
             for k in set(cells.tolist()) - {own}:
                 if (self._regions[k].territory.reach(features[cells == k]) <= 1).any():
                     return True
@@ -147,7 +147,7 @@ class Modes:
 
 
 def _unweighed(search: Search) -> Iterator[Problem]:
-    if not (search.worth >= health.GIVEN_ESS and max(search.errors) <= _LARGEST_ERROR):
+    if not (search.ess >= health.GIVEN_ESS and max(search.errors) <= _LARGEST_ERROR):
         text = f"its modes cannot be weighed: the mass of one may be {max(search.errors):.0%} off"
         yield Problem(text, REMEDY)
 

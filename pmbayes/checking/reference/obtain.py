@@ -41,7 +41,7 @@ def obtain(
             raise InputError("these draws are the reference, so no other can be named")
         p = selection.in_order(target.variables, trace.draws)
         given = Reference.given(p, trace.stats.get("diverging"))
-        return saved.sealed(target, replace(given, **saved.modes_in(trace.name)), selection)
+        return saved.marked(target, replace(given, **saved.modes_in(trace.name)), selection)
     if spec is None:
         spec = target.default_reference or "pymc"
     name = spec.lower() if isinstance(spec, str) else ""
@@ -65,7 +65,7 @@ def obtain(
         made = own.from_sampler(target, spec, selection, rng)
     else:
         made = own.from_draws(target, spec, selection)
-    return saved.sealed(target, made, selection)
+    return saved.marked(target, made, selection)
 
 
 def _by_nuts(
@@ -86,7 +86,7 @@ def _by_nuts(
         if kept and kept.healthy and kept.seal == saved.seal(target, kept):
             return kept
     search = ModeSearch(target, library, selection, monitored, rng, announce)
-    made = saved.sealed(target, search.reference(at_least), selection)
+    made = saved.marked(target, search.reference(at_least), selection)
     if path and made.healthy:
         cache.store(path, made)
     return made

@@ -52,7 +52,7 @@ def followed(
         nuts = ModeSearch(target, target.library, selection, reference.monitored, rng, announce)
     except InputError as error:  # the user's own reference may be all that can serve this model
         return _noted(reference, f"No scouts could follow the draws that lie outside it: {error}.")
-    scouts = nuts.new_scouts(reference.settings.low_rank)
+    scouts = nuts.new_pilots(reference.settings.low_rank)
     like = np.nan_to_num(known[0][-1])
     scouts.settle([nuts.engine.locate(draws[-1:], like)[0] for draws in known])
     if not scouts.regions:
@@ -79,7 +79,7 @@ def followed(
     who = f"The draws of {', '.join(finders)}" if finders else "Scouts"
     scouts.disperse()
     note = f"{who} led to a mode that the reference lacked, so it was made anew for every verdict."
-    return _noted(saved.sealed(target, nuts.reference(), selection), note)
+    return _noted(saved.marked(target, nuts.reference(), selection), note)
 
 
 def _masks(reference: Reference) -> list[np.ndarray]:

@@ -49,7 +49,7 @@ class Region:
     """
 
     territory: Territory
-    places: Floats
+    positions: Floats
     p: Floats
     points: Floats | None = None
     log_mass: float = math.nan
@@ -82,19 +82,19 @@ class PilotSearch:
 
     def adopt(self, walks: Sequence[Chain]) -> None:
         """Begin with the regions of a long run."""
-        features = np.array([self._features(walk) for walk in walks])
-        places = np.concatenate([walk.place for walk in walks])
-        p = np.concatenate([walk.p for walk in walks])
+        features = np.array([self._features(chain) for chain in walks])
+        positions = np.concatenate([chain.position for chain in walks])
+        p = np.concatenate([chain.p for chain in walks])
         for part in separated(features, MOST_MODES):
             kept = evenly(np.flatnonzero(part), _KEPT)
-            self.regions.append(Region(Territory(features[part]), places[kept], p[kept]))
-        starts = [region.places[-1] for region in self.regions]
+            self.regions.append(Region(Territory(features[part]), positions[kept], p[kept]))
+        starts = [region.positions[-1] for region in self.regions]
         self._calibrate(self._walks(starts, replace(_SCOUT, draws=_PILOT.draws), quick=True))
 
-    def settle(self, places: Sequence[Floats]) -> None:
+    def settle(self, positions: Sequence[Floats]) -> None:
         """Begin with the regions in which these places lie."""
-        for place in places:
-            self._calibrate(walks := self._walks([place] * self._pilot.chains, self._pilot))
+        for position in positions:
+            self._calibrate(walks := self._walks([position] * self._pilot.chains, self._pilot))
             self._claim(walks)
 
     def follow(self, leads: Sequence[Floats]) -> None:
@@ -127,7 +127,7 @@ class PilotSearch:
             return self.regions
         for region in self.regions:
             if region.points is None:
-                starts = evenly(region.places, self._pilot.chains)
+                starts = evenly(region.positions, self._pilot.chains)
                 self._weigh(region, self._walks(list(starts), self._pilot))
         masses = np.array([region.log_mass for region in self.regions])
         errors = np.array([region.error for region in self.regions]).clip(max=_SLACK / 3)
@@ -142,31 +142,31 @@ class PilotSearch:
         walks = self._walks(starts, _SCOUT, quick=True)
         for leg in range(_LEGS + 1):
             climbing = []
-            for walk in sorted(walks, key=lambda walk: -self._rough_mass(walk)):
-                if self._is_known(walk) or self.unfinished:
+            for chain in sorted(walks, key=lambda chain: -self._rough_mass(chain)):
+                if self._is_known(chain) or self.unfinished:
                     continue
-                if self._is_promising(walk):
-                    self._examine(walk)
-                elif _is_climbing(walk):
-                    climbing.append(walk.place[-1])
+                if self._is_promising(chain):
+                    self._examine(chain)
+                elif _is_climbing(chain):
+                    climbing.append(chain.position[-1])
                 else:
-                    self._note_minor(walk)
+                    self._note_minor(chain)
             walks = self._walks(climbing[:_CLIMBERS] if leg < _LEGS else [], _FURTHER, quick=True)
 
-    def _is_known(self, walk: Chain) -> bool:
-        return any(region.territory.holds(self._features(walk)) for region in self.regions)
+    def _is_known(self, chain: Chain) -> bool:
+        return any(region.territory.holds(self._features(chain)) for region in self.regions)
 
-    def _is_promising(self, walk: Chain) -> bool:
-        slack = _SLACK + walk.place.shape[1] / 4  # so few draws misjudge each coordinate's sd
-        if self._best is None or walk.log_density.mean() > self._best.log_density.mean():
+    def _is_promising(self, chain: Chain) -> bool:
+        slack = _SLACK + chain.position.shape[1] / 4  # so few draws misjudge each coordinate's sd
+        if self._best is None or chain.log_density.mean() > self._best.log_density.mean():
             return True
-        return self._rough_mass(walk) > self._rough_mass(self._best) - slack
+        return self._rough_mass(chain) > self._rough_mass(self._best) - slack
 
     def _examine(self, scout: Chain) -> None:
         """Run longer chains from where a scout ended. If they stay away too, that is a region."""
         self._pilots += 1
         for settings in (self._pilot, _BRIEF):
-            starts = evenly(scout.place[::-1], settings.chains)
+            starts = evenly(scout.position[::-1], settings.chains)
             if self._claim(self._walks(list(starts), settings), staying=settings.chains // 6 + 1):
                 break
         if len(self.important()) > MOST_MODES:
@@ -176,26 +176,28 @@ class PilotSearch:
 
     def _claim(self, walks: list[Chain], staying: int = 1) -> bool:
         """Make a region of the walks that lie in none, if at least `staying` do."""
-        walks = [walk for walk in walks if not self._is_known(walk)]
+        walks = [chain for chain in walks if not self._is_known(chain)]
         if len(walks) < staying:
             return False
-        features = np.concatenate([self._features(walk) for walk in walks])
+        features = np.concatenate([self._features(chain) for chain in walks])
         part = max(separated(features[None], 2), key=np.count_nonzero)[0]
-        places = np.concatenate([walk.place for walk in walks])[part]
-        p = np.concatenate([walk.p for walk in walks])[part]
-        self.regions.append(region := Region(Territory(features[part]), places, p))
+        positions = np.concatenate([chain.position for chain in walks])[part]
+        p = np.concatenate([chain.p for chain in walks])[part]
+        self.regions.append(region := Region(Territory(features[part]), positions, p))
         self._weigh(region, walks)
         self._calibrate(walks)
         return True
 
     def _weigh(self, region: Region, walks: list[Chain]) -> None:
         """Roughly, from those draws of `walks` that lie in it."""
-        inside = [region.territory.reach(self._features(walk)) <= 1 for walk in walks]
+        inside = [region.territory.reach(self._features(chain)) <= 1 for chain in walks]
         if sum(mask.sum() for mask in inside) < _BRIEF.draws:
-            walks = self._walks(list(evenly(region.places, _BRIEF.chains)), _BRIEF)
-            inside = [region.territory.reach(self._features(walk)) <= 1 for walk in walks]
+            walks = self._walks(list(evenly(region.positions, _BRIEF.chains)), _BRIEF)
+            inside = [region.territory.reach(self._features(chain)) <= 1 for chain in walks]
         pairs = list(zip(walks, inside, strict=True))
-        region.points = np.concatenate([walk.points[mask] for walk, mask in pairs] or [np.empty(0)])
+        region.points = np.concatenate(
+            [chain.points[mask] for chain, mask in pairs] or [np.empty(0)]
+        )
         region.walks = walks
         if len(region.points) < _BRIEF.draws:
             region.log_mass = -math.inf
@@ -208,23 +210,23 @@ class PilotSearch:
 
     def _calibrate(self, walks: Sequence[Chain]) -> None:
         """Scouts are held against the best that a settled chain shows."""
-        every = [walk for walk in (self._best, *walks) if walk is not None]
+        every = [chain for chain in (self._best, *walks) if chain is not None]
         self._best = max(every, key=self._rough_mass, default=None)
 
-    def _rough_mass(self, walk: Chain) -> float:
+    def _rough_mass(self, chain: Chain) -> float:
         """The mean log density plus a normal's entropy, less a constant."""
-        points = walk.points[:, ~self._engine.discrete(walk.points.shape[1])]
+        points = chain.points[:, ~self._engine.discrete(chain.points.shape[1])]
         with np.errstate(all="ignore"):
             volume = np.log(points.std(axis=0)).sum()
             if len(points) > 5 * points.shape[1] > 5 and np.isfinite(volume):
                 volume += np.linalg.slogdet(np.corrcoef(points.T))[1] / 2
-            return float(np.nan_to_num(walk.log_density.mean() + volume, nan=-np.inf))
+            return float(np.nan_to_num(chain.log_density.mean() + volume, nan=-np.inf))
 
-    def _note_minor(self, walk: Chain) -> None:
+    def _note_minor(self, chain: Chain) -> None:
         """Remember where a scout settled, unless another did before, or it is merely stuck."""
-        mean, sd = walk.points.mean(axis=0), walk.points.std(axis=0)
+        mean, sd = chain.points.mean(axis=0), chain.points.std(axis=0)
         usual = 1 + 3 * math.sqrt(len(mean) / 2)  # a settled chain's log density has sd √(d/2)
-        if 0.1 < walk.log_density.std() < usual and all(
+        if 0.1 < chain.log_density.std() < usual and all(
             (np.abs(mean - other) > 2 * (sd + spread)).any() for other, spread in self._minor
         ):
             self._minor.append(np.array([mean, sd]))
@@ -232,7 +234,7 @@ class PilotSearch:
     def _dispersed(self) -> list[Start]:
         prior = self._engine.from_prior(_FROM_PRIOR, self._rng) or _BOXES[:_FROM_PRIOR]
         starts: list[Start] = [*prior, *_BOXES, *self._kicked()]
-        centres = np.array([region.places[-1] for region in self.important()])
+        centres = np.array([region.positions[-1] for region in self.important()])
         if len(centres) > 1 and not self._engine.slow:  # others may lie as far apart as these do
             reach = 2 * centres.std(axis=0) * self._rng.standard_normal((_KICKED, centres.shape[1]))
             starts += list(self._rng.choice(centres, _KICKED) + reach)
@@ -242,13 +244,13 @@ class PilotSearch:
         """Draws of known modes, moved by 5 to 1,000 sd or mirrored, in one coordinate or all."""
         rng, regions = self._rng, self.important()
         for number in range(_KICKED):
-            places = regions[rng.integers(len(regions))].places
-            place, size = rng.choice(places), places.shape[1]
+            positions = regions[rng.integers(len(regions))].positions
+            position, size = rng.choice(positions), positions.shape[1]
             moved = np.arange(size) == rng.integers(size) if number % 2 else np.ones(size, bool)
             moved &= ~self._engine.discrete(size)
             signs = rng.choice([-1, 1], size if number % 4 else 1)
-            step = signs * places.std(axis=0) * 10 ** rng.uniform(0.7, 3)
-            yield np.where(moved, place + step if number > 1 else -place, place)
+            step = signs * positions.std(axis=0) * 10 ** rng.uniform(0.7, 3)
+            yield np.where(moved, position + step if number > 1 else -position, position)
 
     def _screened(self, best: Chain) -> list[Start]:
         """Of many points on rays from the best chain, the densest, and those where density rises.
@@ -270,16 +272,16 @@ class PilotSearch:
         worth = np.nan_to_num(density[:count] + 2 * np.log(lengths[:, 0]), nan=-np.inf)
         rising = np.flatnonzero(density[count:] > density[: len(further)] + 1)
         chosen = [*np.argsort(-worth)[:_DENSEST], *rising[:_DENSEST]]
-        return list(self._engine.places(points[chosen], best))
+        return list(self._engine.positions(points[chosen], best))
 
     def _other_values(self) -> list[Start]:
         """For each discrete coordinate that never moved, starts at other values near its own."""
-        places = np.concatenate([region.places for region in self.important()])
-        still = self._engine.discrete(places.shape[1]) & (np.ptp(places, axis=0) == 0)
+        positions = np.concatenate([region.positions for region in self.important()])
+        still = self._engine.discrete(positions.shape[1]) & (np.ptp(positions, axis=0) == 0)
         steps = [sign * size for size in range(1, _NEAR_VALUES + 1) for sign in (1, -1)]
         units = np.eye(len(still))[still]
         tries = np.array(
-            [self._rng.choice(places) + step * unit for unit in units for step in steps]
+            [self._rng.choice(positions) + step * unit for unit in units for step in steps]
         )
         starts = list(tries[np.isfinite(self._engine.log_density(tries))]) if len(tries) else []
         if len(starts) > _MOST_VALUES:
@@ -288,6 +290,6 @@ class PilotSearch:
         return starts
 
 
-def _is_climbing(walk: Chain) -> bool:
-    early, late = np.array_split(walk.log_density, 2)
-    return bool(late.mean() - early.mean() > 1 + 2 * np.diff(walk.log_density).std())
+def _is_climbing(chain: Chain) -> bool:
+    early, late = np.array_split(chain.log_density, 2)
+    return bool(late.mean() - early.mean() > 1 + 2 * np.diff(chain.log_density).std())

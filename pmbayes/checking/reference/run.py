@@ -52,7 +52,7 @@ class Search:
     overlaps: tuple[float, ...] = (0.0,)
 
     @property
-    def worth(self) -> float:
+    def ess(self) -> float:
         """The number of independent draws whose error covers the weights', for any quantity.
 
         If mode k has mean mₖ, the weights add Σ wₖ²σₖ²(mₖ − m)² to the variance of the mean m.
@@ -129,15 +129,15 @@ class Reference:
     @classmethod
     def of(cls, walks: Sequence[Chain], engine: str, settings: Settings) -> "Reference":
         """From one run of NUTS."""
-        energies = [walk.energy for walk in walks if walk.energy is not None]
+        energies = [chain.energy for chain in walks if chain.energy is not None]
         return cls(
-            p=np.array([walk.p for walk in walks]),
+            p=np.array([chain.p for chain in walks]),
             energy=np.array(energies) if energies else None,
-            diverging=np.array([walk.diverging for walk in walks]),
+            diverging=np.array([chain.diverging for chain in walks]),
             engine=engine,
             settings=settings,
             seconds=math.nan,
-            gradients=sum(walk.gradients for walk in walks),
+            gradients=sum(chain.gradients for chain in walks),
         )
 
     @classmethod

@@ -151,7 +151,7 @@ def read(path: Path, target: Target) -> Reference:
         raise InputError(f"{path} does not hold {listing(missing)}; make the reference anew")
     if trace.stats.get("diverging") is None:
         raise InputError(f"{path}: its group sample_stats is missing")
-    p = trace.draws[..., matched.places]
+    p = trace.draws[..., matched.columns]
     labels = modes_in(path).get("labels")
     arrays = {
         "p": p,
@@ -179,7 +179,7 @@ def seal(target: Target, reference: Reference) -> str:
     )
 
 
-def sealed(target: Target, reference: Reference, selection: Selection) -> Reference:
+def marked(target: Target, reference: Reference, selection: Selection) -> Reference:
     """A new reference, marked as made for `target`."""
     return reference.changed(
         fingerprint=fingerprint(target),

@@ -56,7 +56,7 @@ class ModeSearch:
             low_rank=target.low_rank,
         )
 
-    def new_scouts(self, low_rank: bool) -> PilotSearch:
+    def new_pilots(self, low_rank: bool) -> PilotSearch:
         """Begin a search, which later references of this object will rest on."""
         self._announce("Searching for other modes")
         self.scouts = PilotSearch(self.engine, self._features, low_rank, self._rng.spawn(1)[0])
@@ -66,10 +66,12 @@ class ModeSearch:
         """Draws with their components sorted, if that was asked for."""
         return self._selection.in_order(self._target.variables, p)
 
-    def _features(self, walk: Chain) -> Floats:
+    def _features(self, chain: Chain) -> Floats:
         free = variables.free_columns(self._target.variables)
-        place = walk.place if self._selection.order is None else self.in_order(walk.p)[:, free]
-        return np.column_stack([place, walk.log_density])
+        position = (
+            chain.position if self._selection.order is None else self.in_order(chain.p)[:, free]
+        )
+        return np.column_stack([position, chain.log_density])
 
     def _attempt(self, settings: Settings, seed: int) -> Reference:
         start = time.perf_counter()
@@ -97,7 +99,7 @@ class ModeSearch:
                 return self._weighed(self.scouts, settings)
             except SamplerError as error:
                 failure = f"its {len(regions)} modes cannot be weighed: {error}"
-        starts = list(evenly(regions[0].places, settings.chains))
+        starts = list(evenly(regions[0].positions, settings.chains))
         if not (walks := walks or self.engine.run(starts, settings, seed)):
             raise SamplerError("NUTS could not start from its own draws")
         run = Reference.of(walks, self.engine.name, settings)
@@ -109,7 +111,7 @@ class ModeSearch:
         """Run NUTS and then the scouts. Returns the run, unless it must be made anew."""
         first = replace(settings, draws=_SHORT, tune=_SHORT // 2) if self.engine.slow else settings
         walks = self.engine.run([None] * settings.chains, first, seed)
-        scouts = self.new_scouts(settings.low_rank)
+        scouts = self.new_pilots(settings.low_rank)
         scouts.adopt(walks)
         began_in = list(scouts.regions)
         scouts.disperse()
@@ -123,7 +125,7 @@ class ModeSearch:
         runs = modes.run(settings, self._rng)
         if any(self._switches_labels(run) for run in runs):
             raise SamplerError("their components change places within a chain")
-        runs = [[replace(walk, p=self.in_order(walk.p)) for walk in run] for run in runs]
+        runs = [[replace(chain, p=self.in_order(chain.p)) for chain in run] for run in runs]
         names = [self._names[k] for k in self._monitored]
         joined = modes.joined(runs, settings, (self._monitored, names), self._rng)
         assert joined.search is not None
@@ -134,7 +136,7 @@ class ModeSearch:
         """A run that covers several labellings of its mode would be given the mass of them all."""
         if self._selection.order is None or not run:
             return False
-        p = np.concatenate([walk.p for walk in run])
+        p = np.concatenate([chain.p for chain in run])
         ranks = self._selection.order.ranks(self._target.variables, p)
         counts = np.unique(ranks, axis=0, return_counts=True)[1]
         return bool(counts.max() < (1 - _SWITCHING) * len(p))

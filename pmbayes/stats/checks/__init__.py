@@ -24,7 +24,7 @@ from pmbayes.stats.checks import (
     triples,
     values,
 )
-from pmbayes.stats.probes import Probe, Sample
+from pmbayes.stats.statistic import Sample, Statistic
 
 # What a check learns from. Its probes are tested on what it did not see.
 THE_REFERENCE = "the reference"  # in place of the draws too; for probes that cannot overfit it
@@ -35,7 +35,7 @@ HALF_OF_EACH = "half of each"  # and then the other halves, so it is called twic
 class Check(NamedTuple):
     """One row of the table. The runner scales the weights so that they sum to 1."""
 
-    learn: Callable[[Sample, Sample, np.random.Generator], Iterable[Probe]]
+    learn: Callable[[Sample, Sample, np.random.Generator], Iterable[Statistic]]
     weight: float
     sees: str
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from pmbayes.base.arrays import Bools
-from pmbayes.stats.probes import EVENT, Probe, Sample
+from pmbayes.stats.statistic import EVENT, Sample, Statistic
 
 _VISITS = 4  # to one value, from which on it is worth a test
 _IN_REFERENCE = 5e-4  # a share from which on the bins judge that value well enough
 _SINGLE = 0.8  # of the other visits that must be to values of their own
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """An event for each column that repeats one value, though seldom any other.
 
     A chain that stays where it is counts once. Where many values repeat, the draws are rounded,
@@ -28,9 +28,9 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
                 yield probe
 
 
-def _probe(reference: Sample, k: int, value: float) -> Probe:
+def _probe(reference: Sample, k: int, value: float) -> Statistic:
     name = reference.columns.names[k]
-    margin = max(reference.columns.rulers[k].resolution, 1e-12 * abs(value))
+    margin = max(reference.columns.scales[k].resolution, 1e-12 * abs(value))
 
     def words(ours: float, true: float) -> str:
         return f"{ours:.2%} of the draws of {name} are exactly {value:.4g}, against {true:.2%}"
@@ -38,4 +38,4 @@ def _probe(reference: Sample, k: int, value: float) -> Probe:
     def is_there(sample: Sample) -> Bools:
         return np.abs(sample.p[..., k] - value) <= margin
 
-    return Probe(name, EVENT, is_there, [name], words=words, aspect="atom", fault="an atom")
+    return Statistic(name, EVENT, is_there, [name], words=words, aspect="atom", fault="an atom")

@@ -6,14 +6,14 @@ import numpy as np
 
 from pmbayes.base.arrays import Floats
 from pmbayes.stats.joint import Whitened, rows
-from pmbayes.stats.probes import SCORE, Probe, Sample
+from pmbayes.stats.statistic import SCORE, Sample, Statistic
 
 _WAVES = 96
 _FREQUENCIES = (0.7, 1.4, 2.8)  # radians a standard deviation, from broad shapes to fine ones
 _RIDGE = 0.3  # beside a feature's own variance, which is about 2
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """A score: the discriminant."""
     if len(reference.columns.smooth) < 2:
         return
@@ -32,4 +32,6 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
     covariance = true.T @ true / len(true) + _RIDGE * np.eye(_WAVES)
     gap = rows(features(draws)).mean(axis=0) - centre
     weights = np.linalg.solve(covariance, gap).astype(np.float32)
-    yield Probe("a classifier", SCORE, lambda sample: (features(sample) @ weights).astype(float))
+    yield Statistic(
+        "a classifier", SCORE, lambda sample: (features(sample) @ weights).astype(float)
+    )

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit, logsumexp
 
 from pmbayes.base.arrays import Bools, Floats, Ints, evenly
-from pmbayes.stats.probes import EVENT, Probe, Sample
+from pmbayes.stats.statistic import EVENT, Sample, Statistic
 
 _LOOKED_AT = 300  # draws of the reference, in which a constraint must hold
 _ARITHMETIC = 1e-4  # relative: what single precision or an iterative solver may leave of an entry
@@ -26,20 +26,20 @@ class Constraint(NamedTuple):
     breaks: Callable[[Floats], Bools]
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """An event for each constraint that a vector or matrix keeps: that a draw breaks it."""
-    rulers, some = reference.columns.rulers, evenly(reference.rows, _LOOKED_AT)
+    scales, some = reference.columns.scales, evenly(reference.rows, _LOOKED_AT)
     for name, columns in reference.columns.arrays.items():
-        if all(rulers[k].constant for k in columns.flat):
+        if all(scales[k].constant for k in columns.flat):
             continue
-        rounding = np.reshape([rulers[k].resolution for k in columns.flat], columns.shape)
+        rounding = np.reshape([scales[k].resolution for k in columns.flat], columns.shape)
         values = some[:, columns]
         with np.errstate(all="ignore"):
             found = [*_equations(name, values, rounding, rng), *_signs(name, values, rounding)]
         yield from (_probe(name, columns, constraint) for constraint in found)
 
 
-def _probe(name: str, columns: Ints, constraint: Constraint) -> Probe:
+def _probe(name: str, columns: Ints, constraint: Constraint) -> Statistic:
     def broken(sample: Sample) -> Bools:
         with np.errstate(all="ignore"):
             return np.array([constraint.breaks(chain[:, columns]) for chain in sample.p])
@@ -47,7 +47,7 @@ def _probe(name: str, columns: Ints, constraint: Constraint) -> Probe:
     def words(ours: float, true: float) -> str:
         return f"in the reference {constraint.text}, which {ours:.2%} of the draws clearly break"
 
-    return Probe(
+    return Statistic(
         f"a constraint of {name}",
         EVENT,
         broken,

@@ -7,7 +7,7 @@ import numpy as np
 
 from pmbayes.base.arrays import Floats
 from pmbayes.stats.joint import Whitened, rows
-from pmbayes.stats.probes import QUANTITY, Probe, Sample
+from pmbayes.stats.statistic import QUANTITY, Sample, Statistic
 
 _PURSUED = 10_000  # draws a side, for projection pursuit
 _OUTER, _MIXTURES = 6, 8  # the most eigenvectors at each end that are mixed, and in how many ways
@@ -15,7 +15,7 @@ _LEVELS = (np.arange(50) + 0.5) / 50  # of the quantiles by which candidates are
 _NAMED, _VISIBLE = 3, 0.1  # terms in a contrast's name, and their least coefficient
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """Quantities: the directions of the worst mean, spread and shape, and the radius."""
     if len(reference.columns.smooth) < 2:
         return
@@ -26,7 +26,7 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
     total = np.linalg.solve(white.matrix, np.ones(len(white.matrix)))
     for axis in (ours.mean(axis=0), axes[:, 0], axes[:, -1], _misshapen(ours, true, total)):
         yield _contrast(white, white.matrix @ axis)
-    yield Probe(
+    yield Statistic(
         "the distance from the centre",
         QUANTITY,
         lambda sample: np.linalg.norm(white.varying(sample), axis=-1).astype(float),
@@ -34,14 +34,14 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
     )
 
 
-def _contrast(white: Whitened, direction: Floats) -> Probe:
+def _contrast(white: Whitened, direction: Floats) -> Statistic:
     """A combination of standardised columns, named by its largest terms."""
     direction = direction / (np.abs(direction).max() or 1.0)
     largest = [k for k in np.argsort(-np.abs(direction)) if abs(direction[k]) > _VISIBLE]
     terms = [f"{direction[k]:+.1f} {white.names[k]}" for k in largest[:_NAMED]]
     if len(largest) > _NAMED:
         terms.append("...")
-    return Probe(
+    return Statistic(
         f"the contrast ({' '.join(terms)})",
         QUANTITY,
         lambda sample: sample.z[..., white.chosen] @ direction,

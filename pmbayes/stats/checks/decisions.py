@@ -6,17 +6,19 @@ from functools import partial
 import numpy as np
 
 from pmbayes.base.arrays import Floats
-from pmbayes.stats.probes import EVENT, Probe, Sample
+from pmbayes.stats.statistic import EVENT, Sample, Statistic
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """An event for each."""
     for k, event in enumerate(reference.events):
         values, words = (
             partial(_event, k),
             partial("{} is {:.2%}, against {:.2%}".format, event.name),
         )
-        yield Probe(event.name, EVENT, values, words=words, aspect="best", fault="wrong decisions")
+        yield Statistic(
+            event.name, EVENT, values, words=words, aspect="best", fault="wrong decisions"
+        )
 
 
 def _event(k: int, sample: Sample) -> Floats:

@@ -6,16 +6,16 @@ from functools import partial
 import numpy as np
 
 from pmbayes.base.arrays import Floats
-from pmbayes.stats.probes import QUANTITY, Probe, Sample
+from pmbayes.stats.statistic import QUANTITY, Sample, Statistic
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """A quantity for each column, in order, and then for each derived series."""
     for k, name in enumerate(reference.columns.names):
-        yield Probe(name, QUANTITY, partial(_column, k), [name], bounded=True)
+        yield Statistic(name, QUANTITY, partial(_column, k), [name], bounded=True)
     for k, own in enumerate(reference.derived):
         values = partial(_derived, k)
-        yield Probe(own.name, QUANTITY, values, resolution=own.resolution, bounded=True)
+        yield Statistic(own.name, QUANTITY, values, resolution=own.resolution, bounded=True)
 
 
 def _column(k: int, sample: Sample) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pmbayes.base.arrays import Bools, Ints, evenly
 from pmbayes.stats.bridge import Proposal
-from pmbayes.stats.probes import EVENT, Probe, Sample
+from pmbayes.stats.statistic import EVENT, Sample, Statistic
 from pmbayes.stats.territory import whereabouts
 
 _LEAST, _MOST = 5, 2_000  # draws of a mode, to which a Student t is fitted
@@ -14,7 +14,7 @@ _BLUR = 1e-4  # in posterior sd, since a variable may be constant within a mode
 _LOST = 0.01  # of its weight, under which a mode counts as missed
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """An event for each mode: that it is the likeliest one for a draw."""
     varying, names = reference.columns.searched, reference.columns.names
     if reference.labels is None or not len(varying):
@@ -37,7 +37,7 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
         yield _probe(classify, k, whereabouts(names, mode, modes))
 
 
-def _probe(classify: Callable[[Sample], Ints], k: int, where: str) -> Probe:
+def _probe(classify: Callable[[Sample], Ints], k: int, where: str) -> Statistic:
     def words(ours: float, true: float) -> str:
         if ours < _LOST * true:
             return f"the sampler misses the mode at {where}, which holds {100 * true:.2g}%"
@@ -47,4 +47,4 @@ def _probe(classify: Callable[[Sample], Ints], k: int, where: str) -> Probe:
         return sample.once(classify) == k
 
     name = f"the mode at {where}"
-    return Probe(name, EVENT, inside, words=words, aspect="mode", fault="wrong weights")
+    return Statistic(name, EVENT, inside, words=words, aspect="mode", fault="wrong weights")

@@ -9,15 +9,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from pmbayes.base.arrays import Floats, Ints
-from pmbayes.stats.probes import SCORE, Probe, Sample
-from pmbayes.stats.ruler import GRID_CELLS
+from pmbayes.stats.scale import GRID_CELLS
+from pmbayes.stats.statistic import SCORE, Sample, Statistic
 
 _CELLS = 2 * GRID_CELLS**2
 _RARER = 10  # times, that a cell is in the reference, for it to count as empty there
 _SHRUNK = 4  # a chi-square at which a cell's excess counts half
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """Two scores: for the pair with most draws where the reference has few, and the most unlike."""
     pairs = reference.columns.pairs
     if not len(pairs):
@@ -49,10 +49,10 @@ def _misfit(ours: Ints, true: Ints) -> tuple[Floats, Floats]:
 
 def _cells(sample: Sample, i: int, j: int) -> Ints:
     (first, row), (second, column) = sample.gridded(i), sample.gridded(j)
-    margin = sample.columns.rulers[i].resolution + sample.columns.rulers[j].resolution
+    margin = sample.columns.scales[i].resolution + sample.columns.scales[j].resolution
     return 2 * (GRID_CELLS * row + column) + (first > second + margin)
 
 
-def _probe(names: list[str], pair: Ints, weights: Floats) -> Probe:
+def _probe(names: list[str], pair: Ints, weights: Floats) -> Statistic:
     name = f"how {names[0]} and {names[1]} lie together"
-    return Probe(name, SCORE, lambda sample: weights[_cells(sample, *pair)], names)
+    return Statistic(name, SCORE, lambda sample: weights[_cells(sample, *pair)], names)

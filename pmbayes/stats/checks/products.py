@@ -6,12 +6,12 @@ import numpy as np
 
 from pmbayes.base.arrays import Floats
 from pmbayes.stats.joint import correlation_gaps, features
-from pmbayes.stats.probes import SCORE, Probe, Sample
+from pmbayes.stats.statistic import SCORE, Sample, Statistic
 
 _PRODUCTS = 24  # that are added up
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """A score that adds up the products of the worst pairs."""
     smooth = reference.columns.smooth
     if len(smooth) < 2:
@@ -24,4 +24,4 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
         return (features(sample.z, worst) * features(sample.z, partners[worst])) @ weights
 
     names = reference.columns.named(smooth[k % len(smooth)] for k in (worst[0], partners[worst[0]]))
-    yield Probe(f"how {names[0]} and {names[1]} vary together", SCORE, products, names)
+    yield Statistic(f"how {names[0]} and {names[1]} vary together", SCORE, products, names)

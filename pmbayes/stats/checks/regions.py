@@ -7,14 +7,14 @@ import numpy as np
 
 from pmbayes.base.arrays import Bools, Ints
 from pmbayes.stats.joint import WIDEST, blur, rows, whitening
-from pmbayes.stats.probes import EVENT, Probe, Sample
+from pmbayes.stats.statistic import EVENT, Sample, Statistic
 
 _REGIONS = 100
 _DIRECTIONS = 8  # at random, since in many more no point is nearer than another
 _COARSE = 0.01  # a rounding, in sd, from which on a tie could lie on a border
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """An event for each cell of about equal mass, around some of the reference's draws."""
     columns = reference.columns
     noise = columns.noise[columns.smooth]
@@ -34,4 +34,4 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
 
     words = "one region holds {:.2%} of the draws, against {:.2%}".format
     for region in range(_REGIONS):
-        yield Probe("the joint distribution", EVENT, partial(inside, region), words=words)
+        yield Statistic("the joint distribution", EVENT, partial(inside, region), words=words)

@@ -6,12 +6,12 @@ import numpy as np
 
 from pmbayes.base.arrays import Bools, Floats, Ints, evenly
 from pmbayes.stats import polynomials
-from pmbayes.stats.probes import EVENT, Probe, Sample
+from pmbayes.stats.statistic import EVENT, Sample, Statistic
 
 _EXACT, _BROKEN = 0.002, 0.03  # misses, in posterior sd
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """Events: that a draw breaks any linear equation, or a quadratic one in a few variables."""
     searched, some = reference.columns.searched, evenly(reference.rows, 20_000)
     if len(searched) < 3:
@@ -29,7 +29,7 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
             yield _probe(reference.columns.names[used[0]], some, used, miss)
 
 
-def _probe(name: str, some: Floats, used: Ints, miss: Callable[[Floats], Floats]) -> Probe:
+def _probe(name: str, some: Floats, used: Ints, miss: Callable[[Floats], Floats]) -> Statistic:
     standard = polynomials.standardiser(some[:, used])
 
     def breaks(sample: Sample) -> Bools:
@@ -40,4 +40,4 @@ def _probe(name: str, some: Floats, used: Ints, miss: Callable[[Floats], Floats]
     def words(ours: float, true: float) -> str:
         return f"{name} is a function of other variables, which {ours:.2%} of the draws break"
 
-    return Probe(f"how {name} is made", EVENT, breaks, [name], words=words)
+    return Statistic(f"how {name} is made", EVENT, breaks, [name], words=words)

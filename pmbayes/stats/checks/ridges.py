@@ -6,7 +6,7 @@ import numpy as np
 
 from pmbayes.base.arrays import Bools, Floats, Ints, evenly
 from pmbayes.stats import polynomials
-from pmbayes.stats.probes import QUANTITY, Probe, Sample
+from pmbayes.stats.statistic import QUANTITY, Sample, Statistic
 
 _RIDGES = 4  # that are kept
 _THIN, _FLAT = 0.25, 1e-3  # in posterior sd: the widest ridge, and one that is a plane
@@ -17,7 +17,7 @@ _SHAPES = ((polynomials.PARTNERS, 2), (3, 4), (2, 6), (1, 8), (3, polynomials.AD
 Miss = Callable[[Floats], Floats]  # how far draws (draw, column) lie from a ridge's crest
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """A quantity for each of the thinnest: what a polynomial in the values or their logs misses."""
     columns, some = reference.columns, evenly(reference.rows, polynomials.ROWS)
     least, ridges = reference.rows.min(axis=0), []
@@ -50,6 +50,6 @@ def _fitted(some: Floats, used: Ints, degree: int, logged: Bools, least: Floats)
     return lambda p: miss(standard(view(p)).clip(-1e3, 1e3))
 
 
-def _probe(name: str, miss: Miss) -> Probe:
+def _probe(name: str, miss: Miss) -> Statistic:
     what = f"{name}, given the variables that nearly fix it,"
-    return Probe(what, QUANTITY, lambda sample: np.array(list(map(miss, sample.p))), [name])
+    return Statistic(what, QUANTITY, lambda sample: np.array(list(map(miss, sample.p))), [name])

@@ -10,15 +10,15 @@ from functools import partial, reduce
 import numpy as np
 
 from pmbayes.base.arrays import Bools
-from pmbayes.stats.probes import EVENT, Probe, Sample
-from pmbayes.stats.ruler import GRID_CELLS
+from pmbayes.stats.scale import GRID_CELLS
+from pmbayes.stats.statistic import EVENT, Sample, Statistic
 
 _EXPECTED = 20  # draws in an empty cell, were the two independent, for it to count as a rule
 
 Rule = tuple[list[int], Callable[[Sample], Bools]]  # its columns, and which draws break it
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """An event for each kind of rule: that a draw breaks any of them."""
     kinds = {
         "have a value beyond the range of half of the reference": _ranges,
@@ -30,7 +30,7 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
             yield _probe(what, rules)
 
 
-def _probe(what: str, rules: list[Rule]) -> Probe:
+def _probe(what: str, rules: list[Rule]) -> Statistic:
     def broken(sample: Sample) -> Bools:
         return reduce(np.logical_or, (breaks(sample) for _, breaks in rules))
 
@@ -41,7 +41,7 @@ def _probe(what: str, rules: list[Rule]) -> Probe:
     def words(ours: float, true: float) -> str:
         return f"{ours:.2%} of the draws {what}, against {true:.2%} of its other half"
 
-    return Probe("all variables", EVENT, broken, culprits=culprits, words=words)
+    return Statistic("all variables", EVENT, broken, culprits=culprits, words=words)
 
 
 def _ranges(reference: Sample) -> Iterator[Rule]:
@@ -50,16 +50,16 @@ def _ranges(reference: Sample) -> Iterator[Rule]:
         return (values < low) | (values > high)
 
     for k in reference.columns.searched:
-        values, margin = reference.gridded(k)[0], reference.columns.rulers[k].resolution
+        values, margin = reference.gridded(k)[0], reference.columns.scales[k].resolution
         yield [k], partial(breaks, k, values.min() - margin, values.max() + margin)
 
 
 def _orders(reference: Sample) -> Iterator[Rule]:
     def breaks(i: int, j: int, sample: Sample) -> Bools:
-        margin = rulers[i].resolution + rulers[j].resolution
+        margin = scales[i].resolution + scales[j].resolution
         return sample.gridded(i)[0] > sample.gridded(j)[0] + margin
 
-    rulers, pairs = reference.columns.rulers, reference.columns.pairs
+    scales, pairs = reference.columns.scales, reference.columns.pairs
     for i, j in (*pairs, *pairs[:, ::-1]):
         if not breaks(i, j, reference).any():
             yield [i, j], partial(breaks, i, j)
@@ -71,9 +71,9 @@ def _empty_cells(reference: Sample) -> Iterator[Rule]:
     def breaks(i: int, j: int, empty: Bools, sample: Sample) -> Bools:
         return empty[sample.gridded(i)[1], sample.gridded(j)[1]]
 
-    rulers = reference.columns.rulers
+    scales = reference.columns.scales
     for i, j in reference.columns.pairs:
-        if rulers[i].has_atom or rulers[j].has_atom:
+        if scales[i].has_atom or scales[j].has_atom:
             cells = GRID_CELLS * reference.gridded(i)[1] + reference.gridded(j)[1]
             table = np.bincount(cells.ravel(), minlength=GRID_CELLS**2).reshape(GRID_CELLS, -1)
             expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / reference.size

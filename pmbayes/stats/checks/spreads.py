@@ -6,7 +6,7 @@ import numpy as np
 
 from pmbayes.base.arrays import Floats
 from pmbayes.stats.joint import FEW, Whitened, rows
-from pmbayes.stats.probes import SCORE, Probe, Sample
+from pmbayes.stats.statistic import SCORE, Sample, Statistic
 
 _DRAWS = 10_000  # a side
 _LEAST = 4  # coordinates, below which the triples see as much
@@ -14,7 +14,7 @@ _MEDIAN_SQUARE = 0.455  # of a standard normal, which turns a median of squares 
 _SHRUNK = 2  # standard errors of noise, at which an entry counts half
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """A score for the column with which the others' covariance changes most wrongly."""
     if len(reference.columns.smooth) < _LEAST:
         return
@@ -42,4 +42,4 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
         form = ((some @ weights) * some).sum(axis=-1) - np.trace(weights)
         return sample.z[..., white.chosen[k]].clip(-3, 3) * form
 
-    yield Probe(f"how {white.names[k]} sets the others' spread", SCORE, score, [white.names[k]])
+    yield Statistic(f"how {white.names[k]} sets the others' spread", SCORE, score, [white.names[k]])

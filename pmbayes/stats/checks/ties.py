@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from pmbayes.base.arrays import Bools, Floats
-from pmbayes.stats.probes import EVENT, Probe, Sample
+from pmbayes.stats.statistic import EVENT, Sample, Statistic
 
 _SHARES = (0.0005, 0.005, 0.03, 0.15, 0.4)  # of the reference's draws under each cut
 _CLEAR = 200  # times the rounding, that a cut must be
@@ -15,10 +15,10 @@ _WORDS = (
 )
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """Events: that the least gap between two values of a draw is under each of a few cuts."""
-    rulers = reference.columns.rulers
-    columns = [k for k, ruler in enumerate(rulers) if not ruler.repeats]
+    scales = reference.columns.scales
+    columns = [k for k, ruler in enumerate(scales) if not ruler.repeats]
     if len(columns) < 3:
         return
 
@@ -29,5 +29,5 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
         return sample.once(least_gap) <= cut
 
     cuts = np.unique(np.quantile(reference.once(least_gap), _SHARES))
-    for cut in cuts[cuts > _CLEAR * max(rulers[k].resolution for k in columns)]:
-        yield Probe("the closest two", EVENT, partial(closer, cut), words=partial(_WORDS, cut))
+    for cut in cuts[cuts > _CLEAR * max(scales[k].resolution for k in columns)]:
+        yield Statistic("the closest two", EVENT, partial(closer, cut), words=partial(_WORDS, cut))

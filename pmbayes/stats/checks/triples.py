@@ -6,13 +6,13 @@ import numpy as np
 
 from pmbayes.base.arrays import Floats
 from pmbayes.stats.joint import FEW, Whitened, rows
-from pmbayes.stats.probes import SCORE, Probe, Sample
+from pmbayes.stats.statistic import SCORE, Sample, Statistic
 
 _DRAWS = 4_000  # a side
 _REACH = 2  # in sd: values are clipped there, so that a few draws cannot make up a product's mean
 
 
-def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Probe]:
+def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
     """A score: the product of the three columns whose mean differs most."""
     if len(reference.columns.smooth) < 3:
         return
@@ -23,7 +23,7 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
     worst = np.unravel_index(np.abs(gaps).argmax(), gaps.shape)
     three, sign = chosen[list(worst)], np.sign(gaps[worst])
     names = reference.columns.named(reference.columns.smooth[three])
-    yield Probe(
+    yield Statistic(
         f"how {names[0]}, {names[1]} and {names[2]} vary together",
         SCORE,
         lambda sample: sign * sample.z[..., three].clip(-_REACH, _REACH).prod(axis=-1),

@@ -64,7 +64,7 @@ class Reading:
         )
 
 
-class Ruler:
+class ReferenceScale:
     """The reference's scale and quantiles for one quantity.
 
     Attributes

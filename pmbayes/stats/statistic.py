@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from pmbayes.base.arrays import Floats, Ints, evenly
-from pmbayes.stats.ruler import Ruler
+from pmbayes.stats.scale import ReferenceScale
 
 QUANTITY = "quantity"  # any number: its mean, spread, shape, tails and bins are compared
 SCORE = "score"  # a number whose mean is higher in wrong draws
@@ -22,7 +22,7 @@ _SEARCHED, _PAIRS = 400, 1_000  # columns, and pairs of them, that the checks of
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
+class Statistic:
     """A function from a `Sample` to one value a draw, as an array (chain, draw).
 
     Attributes
@@ -83,18 +83,18 @@ class Columns:
         countable: bool,
     ) -> None:
         self.names, self.steps, self.countable = list(names), steps, countable
-        self.rulers = [Ruler(reference[..., k], step / 2) for k, step in enumerate(steps)]
+        self.scales = [ReferenceScale(reference[..., k], step / 2) for k, step in enumerate(steps)]
         self.arrays = arrays
-        self.smooth = np.flatnonzero([not ruler.lumpy for ruler in self.rulers])
-        self.searched = np.flatnonzero([not ruler.constant for ruler in self.rulers])[:_SEARCHED]
+        self.smooth = np.flatnonzero([not ruler.lumpy for ruler in self.scales])
+        self.searched = np.flatnonzero([not ruler.constant for ruler in self.scales])[:_SEARCHED]
         self._some = evenly(reference.reshape(-1, len(steps)), 4_000)
-        self.noise = steps / [ruler.sd for ruler in self.rulers]
+        self.noise = steps / [ruler.sd for ruler in self.scales]
         for k in np.flatnonzero(remainder).tolist():
             self.noise[k] = max(self.noise[k], self._effect(k, remainder[k]))
 
     def _effect(self, column: int, error: float) -> float:
         """The root mean square by which an error in a column moves it on the standard scale."""
-        ruler, values = self.rulers[column], self._some[:, column]
+        ruler, values = self.scales[column], self._some[:, column]
         inside = values[(values > values.min()) & (values < values.max())]  # the ends are ties
         moves = ruler.standard(inside + error / 2) - ruler.standard(inside - error / 2)
         return float(np.sqrt((moves**2).sum() / len(values)))
@@ -106,7 +106,7 @@ class Columns:
     @cached_property
     def dependence(self) -> Floats:
         """For each two `searched` columns, how much their values or their sizes go together."""
-        scores = [self.rulers[k].standard(self._some[:, k]) for k in self.searched]
+        scores = [self.scales[k].standard(self._some[:, k]) for k in self.searched]
         z = np.array(scores, ndmin=2).clip(-3, 3)
         with np.errstate(invalid="ignore", divide="ignore"):
             return np.atleast_2d(np.nan_to_num(abs(np.corrcoef(z)) + abs(np.corrcoef(abs(z)))))
@@ -151,7 +151,7 @@ class Sample:
     @cached_property
     def z(self) -> Floats:
         """The `smooth` columns, on the scale where the reference has mean 0 and sd 1."""
-        scores = [self.columns.rulers[k].standard(self.p[..., k]) for k in self.columns.smooth]
+        scores = [self.columns.scales[k].standard(self.p[..., k]) for k in self.columns.smooth]
         return np.moveaxis(np.reshape(scores, (-1, *self.p.shape[:2])), 0, -1)
 
     def gridded(self, column: int) -> tuple[Floats, Ints]:
@@ -167,4 +167,4 @@ class Sample:
 
 def _gridded(sample: Sample, column: int) -> tuple[Floats, Ints]:
     values = np.ascontiguousarray(sample.p[..., column])
-    return values, np.searchsorted(sample.columns.rulers[column].grid, values).astype(np.int16)
+    return values, np.searchsorted(sample.columns.scales[column].grid, values).astype(np.int16)
