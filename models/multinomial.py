@@ -16,7 +16,7 @@ import pymc as pm
 from pmbayes.backends.pymc.program import copied
 from pmbayes.monitoring.games import Game
 from pmbayes.monitoring.posteriors import Posterior
-from pmbayes.monitoring.posteriors.priors import OwnPrior
+from pmbayes.monitoring.posteriors.priors import CustomPrior
 
 from . import forward
 
@@ -85,7 +85,7 @@ def data(posterior: Posterior) -> dict[str, np.ndarray]:
 
 def posterior_model(posterior: Posterior) -> pm.Model:
     """The model with its data, to sample or extend."""
-    if isinstance(posterior.prior, OwnPrior):
+    if isinstance(posterior.prior, CustomPrior):
         whole = copied(posterior.prior.program.model)
     else:
         whole = build(posterior.game)

@@ -9,7 +9,7 @@ from .checking.judging.assessment import Assessment as Assessment
 from .checking.reference.run import Reference as Reference
 from .checking.sampler import Draws as Draws
 from .monitoring.bandit.agent import Agent as Agent
-from .monitoring.bandit.policies.own import Policy as Policy
+from .monitoring.bandit.policies.user import Policy as Policy
 from .monitoring.commands.analyze import Analysis as Analysis, analyze as analyze
 from .monitoring.commands.audit import Audit as Audit, audit as audit
 from .monitoring.commands.experiment import Experiment as Experiment, experiment as experiment

@@ -17,7 +17,7 @@ from pmbayes.checking.loo.fits import Fit, left_out
 from pmbayes.checking.reference.obtain import obtain
 from pmbayes.monitoring.posteriors import Posterior
 from pmbayes.monitoring.posteriors.posterior import on_simplex
-from pmbayes.monitoring.posteriors.priors import OwnPrior
+from pmbayes.monitoring.posteriors.priors import CustomPrior
 from pmbayes.monitoring.pricing.demand import first_offers
 from pmbayes.monitoring.pricing.support import Choice
 from pmbayes.monitoring.samplers import exact
@@ -87,7 +87,7 @@ def fit_models(posterior: Posterior, models: Any, seed: int, progress: Progress)
 def _prior(spec: Any, name: str, posterior: Posterior) -> Any:
     """Models of one log differ only in their prior on p."""
     if callable(spec) or names_a_file(str(spec)):
-        return OwnPrior.of(posterior.game, spec, name)
+        return CustomPrior.of(posterior.game, spec, name)
     kind, _, rest = str(spec).strip().lower().partition(":")
     if kind == "multinomial":
         return str(spec).partition(":")[2] or posterior.prior
@@ -95,7 +95,7 @@ def _prior(spec: Any, name: str, posterior: Posterior) -> Any:
         return spec
     if (family := kind.replace("-", "")) in _VALUATIONS and not rest:
         with quiet():
-            return OwnPrior.of(posterior.game, getattr(bundled("valuations"), family), name)
+            return CustomPrior.of(posterior.game, getattr(bundled("valuations"), family), name)
     raise unknown("model", str(spec), _NAMES)
 
 

@@ -32,7 +32,7 @@ from pmbayes.monitoring.about import AboutGame
 from pmbayes.monitoring.posteriors import AnyPosterior, LinearPosterior, Posterior, tree
 from pmbayes.monitoring.posteriors.densities import LinearDensity, SimplexDensity
 from pmbayes.monitoring.posteriors.posterior import SUM_TOLERANCE, on_simplex
-from pmbayes.monitoring.posteriors.priors import OwnPrior
+from pmbayes.monitoring.posteriors.priors import CustomPrior
 from pmbayes.monitoring.samplers import registry
 from pmbayes.stats.statistic import Quantity
 
@@ -53,7 +53,7 @@ class _AnyGameTarget(HasPyMCModel, HasLikelihood, HasIdentity, HasDecisions):
         super().__init__(self.game.name, copy.copy(posterior), [p])
         self.about, self.warnings = AboutGame.after(posterior), list(posterior.warnings)
         self.column_aliases = self.game.outcomes
-        self.one_mode = not isinstance(posterior.prior, OwnPrior)
+        self.one_mode = not isinstance(posterior.prior, CustomPrior)
         losses = (f"the expected loss of action {name}" for name in self.game.actions)
         self.quantity_names = [*losses, "the log-likelihood"]
 
@@ -207,7 +207,7 @@ class GameTarget(_AnyGameTarget):
 
     def pymc_model(self) -> tuple[Program, dict[str, Any]]:
         prior = self.subject.prior
-        if isinstance(prior, OwnPrior):
+        if isinstance(prior, CustomPrior):
             return prior.program, {"counts": self.subject.pair_counts}
         return super().pymc_model()
 
@@ -219,7 +219,7 @@ class GameTarget(_AnyGameTarget):
 
     def pymc_engine(self) -> Engine:
         """NUTS runs on a tree of Betas, unless the prior is the user's own."""
-        if isinstance(self.subject.prior, OwnPrior):
+        if isinstance(self.subject.prior, CustomPrior):
             return super().pymc_engine()
         return engine_for(self, *self.tree_model())
 
@@ -233,12 +233,12 @@ class GameTarget(_AnyGameTarget):
     @property
     def signature(self) -> str:
         prior = self.subject.prior
-        return prior.signature if isinstance(prior, OwnPrior) else ""
+        return prior.signature if isinstance(prior, CustomPrior) else ""
 
     @property
     def identity(self) -> object:
         prior, game = self.subject.prior, self.subject.game
-        if isinstance(prior, OwnPrior) and not prior.program.transparent:
+        if isinstance(prior, CustomPrior) and not prior.program.transparent:
             return None
         fingerprint = self.fingerprint + self.signature
         return [self._model, fingerprint, game.feedback.tolist(), self.subject.counts.tolist()]
@@ -246,7 +246,7 @@ class GameTarget(_AnyGameTarget):
     def stan_program(self) -> StanProgram:
         """The bundled Stan program, with this posterior's data."""
         game, prior = self.subject.game, self.subject.prior
-        if isinstance(prior, OwnPrior):
+        if isinstance(prior, CustomPrior):
             raise InputError(f"the Stan reference cannot serve prior {prior}, a PyMC model")
         data = {
             "N": len(game.actions),

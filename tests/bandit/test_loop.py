@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import pmbayes as pb
-from pmbayes.monitoring.bandit import experiment, policies
+from pmbayes.monitoring.bandit import policies
 from pmbayes.monitoring.bandit.policies.feedexp3 import FeedExp3
+from pmbayes.monitoring.bandit.trial import Setting
 from pmbayes.monitoring.games.catalogue import named
 from pmbayes.monitoring.samplers import laplace
 from tests.support import Z, rng
@@ -137,7 +138,7 @@ def test_feedexp3_learns_a_duelling_bandit_whose_losses_are_not_observable():
 
 
 def test_feedexp3_estimates_are_unbiased():
-    setting = experiment.Setting(pb.Posterior(GAME), GAME.check_truth(None)[None], 400, 1)
+    setting = Setting(pb.Posterior(GAME), GAME.check_truth(None)[None], 400, 1)
     policy, totals = policies.resolve("feedexp3", setting.start, None), []
     for index in range(400):
         trial = setting.trial(policy, index)

@@ -63,7 +63,7 @@ def test_information_is_what_its_formula_says():
         (stake * (best == c)).mean() * rel_entr(shown[best == c].mean(axis=0), shown.mean(axis=0))
         for c in set(best)
     )
-    found = ids.information(ready("ids", pb.Posterior(EASY)).cloud(p), 1)
+    found = ids.information(ready("ids", pb.Posterior(EASY)).particles(p), 1)
     assert found == pytest.approx(np.bincount(EASY.pairs[:, 0], rows), abs=1e-12)
 
 
@@ -98,11 +98,16 @@ def test_ids_shows_what_a_wrong_posterior_costs():
 
 def test_a_play_removes_the_variance_of_the_posterior_mean():
     game = pb.Game(np.eye(3, 4), [[0, 1, 2, 2], [0, 0, 1, 1], [0, 0, 0, 0]])
-    cloud = ready("horizon-ucb", pb.Posterior(game)).cloud(rng().dirichlet([1, 2, 3, 0.5], 500))
-    cloud.weights[:] = rng(2).dirichlet(np.ones(500))
-    centred, means = cloud.p[0] - cloud.weights @ cloud.p[0], cloud.chances @ cloud.weights
-    after = cloud.chances * cloud.weights @ centred / means  # the mean, given each symbol
-    removed = [horizon.variance_removed(cloud, means, centred, action) for action in range(3)]
+    particles = ready("horizon-ucb", pb.Posterior(game)).particles(
+        rng().dirichlet([1, 2, 3, 0.5], 500)
+    )
+    particles.weights[:] = rng(2).dirichlet(np.ones(500))
+    centred, means = (
+        particles.p[0] - particles.weights @ particles.p[0],
+        particles.chances @ particles.weights,
+    )
+    after = particles.chances * particles.weights @ centred / means  # the mean, given each symbol
+    removed = [horizon.variance_removed(particles, means, centred, action) for action in range(3)]
     assert removed == pytest.approx(np.bincount(game.pairs[:, 0], means * after**2), abs=1e-15)
 
 
@@ -113,7 +118,7 @@ def test_horizon_ucb_ignores_the_units_of_loss_and_ends_greedy(seed, rounds):
     p, chosen = random.dirichlet(random.uniform(0.3, 30, 5), 300), set()
     for units in (loss, loss * 2.0**-60, loss * 2.0**200, loss + random.normal(size=5)):
         policy = ready("horizon-ucb", pb.Posterior(pb.Game(units, feedback)), rounds)
-        chosen.add(policy.mixture(policy.cloud(p)).argmax())
+        chosen.add(policy.mixture(policy.particles(p)).argmax())
     assert len(chosen) == 1
     assert rounds > 1 or chosen == {(loss @ p.mean(axis=0)).argmin()}
 
@@ -123,7 +128,7 @@ def test_horizon_ucb_does_not_pay_for_what_the_greedy_action_shows():
     for greedy_shows, played in (([0, 1], 0), ([0, 0], 1)):
         game = pb.Game([[0, 1], [1, 0]], [greedy_shows, [0, 1]])
         policy = ready("horizon-ucb", pb.Posterior(game), 10**6)
-        assert policy.mixture(policy.cloud(p)).argmax() == played
+        assert policy.mixture(policy.particles(p)).argmax() == played
 
 
 def test_horizon_ucb_learns_from_three_symbols():
@@ -233,7 +238,7 @@ def test_mario_is_thompson_sampling_on_dp_easy_while_the_greedy_price_leads():
     posterior = pb.Posterior(EASY, [[9, 0], [14, 3], [5, 9], [2, 11]])
     p = pb.sample(posterior, 2000, seed=1).posterior["p"].values[0]
     policy = ready("mario", posterior)
-    assert policy.mixture(policy.cloud(p)) == pytest.approx(EASY.prob_best(p))
+    assert policy.mixture(policy.particles(p)) == pytest.approx(EASY.prob_best(p))
 
 
 def test_mario_plays_the_thin_action_that_thompson_sampling_never_does():

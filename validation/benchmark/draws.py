@@ -8,7 +8,8 @@ import numpy as np
 import pmbayes as pb
 from pmbayes.checking.engine import Settings
 from pmbayes.checking.reference.run import Reference
-from pmbayes.monitoring.bandit import experiment, policies
+from pmbayes.monitoring.bandit import policies
+from pmbayes.monitoring.bandit.trial import Setting
 from pmbayes.monitoring.samplers import exact, tspm
 from pmbayes.monitoring.targets import GameTarget
 from validation import baseline, common
@@ -153,7 +154,7 @@ def loop() -> str:
         )
 
     game = pb.games.dp_easy(100)
-    setting = experiment.Setting(pb.Posterior(game), np.full((1, 100), 0.01), 10_000, 1)
+    setting = Setting(pb.Posterior(game), np.full((1, 100), 0.01), 10_000, 1)
     trial = setting.trial(policies.resolve("exact", setting.start, None), 0)
     wide = 1e6 * seconds(partial(trial.play, setting.horizon)) / setting.horizon
     final = trial.belief.posterior()

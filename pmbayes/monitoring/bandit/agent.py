@@ -136,8 +136,8 @@ class Agent:
             if isinstance(log, Mapping):
                 log = [(*np.ravel(np.array(pair, dtype=object)), n) for pair, n in log.items()]
             added = np.zeros_like(self.posterior.counts)
-            for place, row in enumerate(log, 1):
-                with prefixed(f"observation {place}"):
+            for index, row in enumerate(log, 1):
+                with prefixed(f"observation {index}"):
                     if np.shape(np.asarray(row, dtype=object)) not in ((2,), (3,)):
                         raise InputError("expected (action, feedback) or (action, feedback, count)")
                     added[game.locate(row[0], row[1])] += whole_count((*row, 1)[2])
@@ -149,15 +149,15 @@ class Agent:
         A Dirichlet's α is halved between the two parts of the gap, so what it says of the old
         prices stays exactly as it was.
         """
-        game, place = with_price(self.posterior.game, price)
+        game, index = with_price(self.posterior.game, price)
         prior = self.posterior.prior
         if prior.family == "dirichlet":
-            alpha = np.insert(prior.alpha, place, prior.alpha[place])
-            alpha[place : place + 2] = max(alpha[place] / 2, 1e-4)
+            alpha = np.insert(prior.alpha, index, prior.alpha[index])
+            alpha[index : index + 2] = max(alpha[index] / 2, 1e-4)
             prior = Prior(prior.family, 0.0, alpha)
         prior = Prior.parse(prior, len(game.outcomes))
-        self.posterior = Posterior(game, np.insert(self.posterior.counts, place, 0, axis=0), prior)
-        self._fractions = np.insert(self._fractions, place, 0, axis=0)
+        self.posterior = Posterior(game, np.insert(self.posterior.counts, index, 0, axis=0), prior)
+        self._fractions = np.insert(self._fractions, index, 0, axis=0)
 
     def save(self, path: PathLike) -> None:
         """Write the agent as JSON. The file is replaced whole or not at all."""

@@ -7,9 +7,9 @@ from pmbayes.base.errors import InputError, require
 from pmbayes.base.loading import by_name, identity
 from pmbayes.base.names import digest
 from pmbayes.monitoring.bandit.belief import prior_of
-from pmbayes.monitoring.bandit.experiment import Setting
-from pmbayes.monitoring.bandit.policies import parts, resolve, spelled
+from pmbayes.monitoring.bandit.policies import join_spec, resolve, split_spec
 from pmbayes.monitoring.bandit.policies.base import Policy
+from pmbayes.monitoring.bandit.trial import Setting
 from pmbayes.monitoring.bandit.truths import Truths
 from pmbayes.monitoring.drawing import beyond_exact
 from pmbayes.monitoring.games import AnyGame, Game
@@ -77,9 +77,9 @@ class Plan:
         setting, start, rows = self.setting, self.setting.start, self.truths.rows.tolist()
         truth = {"fixed": rows[0], "prior": "prior"}.get(self.truths.kind, rows)
         numbers = [truth, setting.horizon, setting.seed, self.policies[name].warmup, self._budget]
-        kind, rest = parts(self._specs[name])
+        kind, rest = split_spec(self._specs[name])
         data = [start.fingerprint] if start.observations else []
-        code = spelled(kind, identity(rest))
+        code = join_spec(kind, identity(rest))
         return digest([start.game.to_dict(), str(start.prior), code, numbers, *data])
 
 
@@ -93,10 +93,10 @@ def _start(game: AnyGame | Posterior, prior: str | Prior | None) -> AnyPosterior
 
 def _with_mcmc(name: str, spec: Any) -> tuple[str, Any]:
     """The policy with mcmc in place of exact. It keeps a name that the user chose."""
-    kind, rest = parts(spec)
+    kind, rest = split_spec(spec)
     if not isinstance(rest, str) or rest.strip().lower() != "exact":
         return name, spec
-    changed = spelled(kind, "mcmc")
+    changed = join_spec(kind, "mcmc")
     return changed if name == spec else name, changed
 
 
@@ -113,7 +113,7 @@ def _warnings(game: AnyGame, policies: dict[str, Policy], horizon: int) -> list[
         unchecked = "The game has too many actions to check that Thompson sampling suits it."
         return [*warnings, unchecked] if thompson else warnings
     geometry = Geometry(game)
-    warnings += geometry.doubts()
+    warnings += geometry.warnings()
     if pair := geometry.globally_hidden():
         first, second = (game.actions[i] for i in pair)
         warnings.append(

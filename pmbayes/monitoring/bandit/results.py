@@ -48,12 +48,14 @@ class Line:
 
     @classmethod
     def of(cls, curves: Floats, marks: Ints) -> "Line":
-        """From running totals (trial, measure, mark)."""
+        """The line of one policy, from its running totals (trial, measure, mark)."""
         rounds, regret = marks.astype(float), curves[:, REGRET]
-        apart = np.unique(np.searchsorted(rounds, np.linspace(0, rounds[-1], 101)[1:]))
-        added = np.diff(curves[:, REJECTIONS, apart].mean(axis=0), prepend=0)
-        rate = added / np.diff(rounds[apart], prepend=0)
-        return cls(rounds, regret.mean(axis=0), np.nan_to_num(error(regret)), rounds[apart], rate)
+        window_ends = np.unique(np.searchsorted(rounds, np.linspace(0, rounds[-1], 101)[1:]))
+        added = np.diff(curves[:, REJECTIONS, window_ends].mean(axis=0), prepend=0)
+        rate = added / np.diff(rounds[window_ends], prepend=0)
+        return cls(
+            rounds, regret.mean(axis=0), np.nan_to_num(error(regret)), rounds[window_ends], rate
+        )
 
 
 def error(values: Floats) -> Floats:
@@ -64,7 +66,7 @@ def error(values: Floats) -> Floats:
 
 
 def summary(totals: Floats, horizon: int, policy: Policy) -> PolicyResult:
-    """From final totals (trial, measure)."""
+    """One policy's result, from its final totals (trial, measure)."""
     fallbacks, regret = int(totals[:, FALLBACKS].sum()), totals[:, REGRET]
     median, q90, q99 = np.quantile(regret, [0.5, 0.9, 0.99]).tolist()
     return {
@@ -83,7 +85,7 @@ def summary(totals: Floats, horizon: int, policy: Policy) -> PolicyResult:
 
 
 def differences(regrets: dict[str, Floats]) -> list[Difference]:
-    """Each policy against each that was named before it."""
+    """The paired difference in regret between each policy and each that was named before it."""
     pairs: list[Difference] = []
     for first, later in combinations(regrets, 2):
         gap = regrets[later] - regrets[first]

@@ -74,7 +74,7 @@ def analyze(game: Game, truth: ArrayLike | None = None) -> Analysis:
     def named(indices: Iterable[int] | None) -> list[str]:
         return [game.actions[i] for i in indices or ()]
 
-    if doubts := geometry.doubts():
+    if doubts := geometry.warnings():
         raise InputError(doubts[0])
     kind, pair = geometry.classify()
     bound, warnings = None, []

@@ -14,8 +14,9 @@ from pmbayes.base.loading import by_name
 from pmbayes.base.progress import Progress, silent
 from pmbayes.checking.validation import Options, Validator
 from pmbayes.monitoring.about import AboutGame
-from pmbayes.monitoring.bandit import experiment, policies
+from pmbayes.monitoring.bandit import policies
 from pmbayes.monitoring.bandit.belief import prior_of
+from pmbayes.monitoring.bandit.trial import Setting
 from pmbayes.monitoring.games import AnyGame
 from pmbayes.monitoring.posteriors import Prior
 from pmbayes.monitoring.samplers import registry
@@ -82,9 +83,7 @@ def audit(
         {round(t) for t in np.geomspace(horizon, min(100, max(horizon / 10, 1)), count)}
     )
     belief = Prior.parse(prior, len(game.outcomes))
-    setting = experiment.Setting(
-        prior_of(game, belief), game.check_truth(truth)[None], horizon, seed
-    )
+    setting = Setting(prior_of(game, belief), game.check_truth(truth)[None], horizon, seed)
     specs = by_name(samplers, "sampler")
     ready = [replace(registry.for_game(spec, game), name=name) for name, spec in specs.items()]
     trial = setting.trial(policies.resolve(policy, setting.start, None), 0)

@@ -15,7 +15,7 @@ from pmbayes.base.progress import Progress, silent
 from pmbayes.base.records import Hidden
 from pmbayes.io import files
 from pmbayes.monitoring.bandit.plan import Plan
-from pmbayes.monitoring.bandit.policies import parts, spelled
+from pmbayes.monitoring.bandit.policies import join_spec, split_spec
 from pmbayes.monitoring.commands.simulate import Simulation, run
 from pmbayes.monitoring.problems import find_game
 from pmbayes.results import Report, Result
@@ -182,8 +182,8 @@ def _plan(folder: Path, game: str, truth: Any, setting: dict[str, Any], seed: in
     """Files are named from the folder of the experiment's own."""
 
     def located(spec: str) -> str:
-        kind, rest = parts(spec)
-        return spelled(kind, str(folder / rest)) if names_a_file(rest) else spec
+        kind, rest = split_spec(spec)
+        return join_spec(kind, str(folder / rest)) if names_a_file(rest) else spec
 
     if isinstance(truth, str) and None not in (typed := [*map(number, truth.split(","))]):
         truth = typed

@@ -17,11 +17,11 @@ from pmbayes.base.progress import Progress, silent
 from pmbayes.base.records import Hidden, Omitted
 from pmbayes.io import checkpoint as checkpoints, files, netcdf
 from pmbayes.monitoring.about import AboutGame
-from pmbayes.monitoring.bandit import experiment, results
+from pmbayes.monitoring.bandit import results
 from pmbayes.monitoring.bandit.board import MEASURES, REGRET
 from pmbayes.monitoring.bandit.plan import Plan
 from pmbayes.monitoring.bandit.results import Difference, Line, PolicyResult
-from pmbayes.monitoring.bandit.trial import marks_for
+from pmbayes.monitoring.bandit.trial import Finished, marks_for, play_trials
 from pmbayes.monitoring.games import AnyGame
 from pmbayes.monitoring.games.catalogue import is_pricing
 from pmbayes.monitoring.posteriors import Posterior, Prior
@@ -181,7 +181,7 @@ def run(
     stride = math.ceil(len(marks) / max(values // math.prod(shape), 1))
     kept = np.arange(len(marks))[::-stride][::-1]
 
-    def trials_of(name: str, store: checkpoints.Checkpoint) -> experiment.Finished:
+    def trials_of(name: str, store: checkpoints.Checkpoint) -> Finished:
         """Those that the checkpoint holds, and then the rest."""
         key, left = "" if checkpoint is None else plan.key(name), set(range(plan.trials))
         for index, trial in store.finished(key):
@@ -190,7 +190,7 @@ def run(
                 yield index, trial.reshape(len(MEASURES), -1)
         progress(f"Playing {name}", plan.trials - len(left), plan.trials)
         policy = plan.policies[name]
-        fresh = experiment.play(plan.setting, policy, sorted(left), threads, scheduler, progress)
+        fresh = play_trials(plan.setting, policy, sorted(left), threads, scheduler, progress)
         with closing(fresh):
             for done, (index, trial) in enumerate(fresh, plan.trials - len(left) + 1):
                 if key:

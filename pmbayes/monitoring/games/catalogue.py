@@ -85,15 +85,15 @@ def with_price(game: Game, price: object) -> tuple[Game, int]:
         raise InputError(
             f'new price "{price}" must be a number of 0 or more that is not offered yet'
         )
-    place, fields = int(np.searchsorted(game.edges, value)), game.to_dict()
+    index, fields = int(np.searchsorted(game.edges, value)), game.to_dict()
     plain = pricing([*game.edges, value], float(label(game.edges[0] + game.loss[0, -1])))
     sale, none = fields["feedback"][0][-1], fields["feedback"][0][0]
     for key in ("loss", "feedback"):
-        fields[key] = [[*row[: place + 1], *row[place:]] for row in fields[key]]
-    fields["loss"].insert(place, plain.loss[place].tolist())
-    fields["feedback"].insert(place, np.where(plain.feedback[place] == 0, sale, none).tolist())
-    fields["actions"].insert(place, label(value))
-    return Game.from_dict(fields | {"outcomes": plain.outcomes, "edges": plain.edges}), place
+        fields[key] = [[*row[: index + 1], *row[index:]] for row in fields[key]]
+    fields["loss"].insert(index, plain.loss[index].tolist())
+    fields["feedback"].insert(index, np.where(plain.feedback[index] == 0, sale, none).tolist())
+    fields["actions"].insert(index, label(value))
+    return Game.from_dict(fields | {"outcomes": plain.outcomes, "edges": plain.edges}), index
 
 
 def is_pricing(game: Decision) -> bool:

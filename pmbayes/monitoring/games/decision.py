@@ -1,7 +1,7 @@
 """What every game has, whatever it shows: named actions and outcomes, and a loss matrix."""
 
 from collections.abc import Iterable, Sized
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,9 +44,14 @@ class Decision:
         )
 
     @property
+    def playable(self) -> Self:
+        """The game that a policy plays. A `Game` leaves out its `past` actions."""
+        return self
+
+    @property
     def tie(self) -> float:
         """A difference in loss that is mere rounding, on the scale of the safest action."""
-        return TIE * float(excess(self.loss).max(axis=1).min())
+        return TIE * float(relative_loss(self.loss).max(axis=1).min())
 
     def expected_loss(self, p: ArrayLike) -> Floats:
         """Each action's expected loss, along the last axis."""
@@ -65,7 +70,7 @@ class Decision:
 
     def gaps(self, truth: ArrayLike) -> Floats:
         """The paper's Δ: each action's expected loss above the best one's."""
-        p, above = np.asarray(truth, dtype=float), excess(self.loss)
+        p, above = np.asarray(truth, dtype=float), relative_loss(self.loss)
         rounding = TIE * above + np.where(above > 0, 2 * np.spacing(np.abs(self.loss)), 0.0)
         losses, slack = p @ above.T, np.abs(p) @ rounding.T
         best = losses.argmin(axis=-1, keepdims=True)
@@ -87,7 +92,7 @@ class Decision:
         return values
 
 
-def excess(loss: Floats) -> Floats:
+def relative_loss(loss: Floats) -> Floats:
     """Each loss above the least under its outcome. It ranks actions alike, and keeps its digits."""
     return loss - loss.min(axis=0)
 
@@ -119,9 +124,9 @@ def numbers(name: str, values: Any) -> Floats:
         ) from None
     bad = np.argwhere(~(np.abs(np.atleast_1d(array)) <= limits.LOSS))
     if len(bad):
-        place = ", ".join(str(index + 1) for index in bad[0])
+        position = ", ".join(str(index + 1) for index in bad[0])
         raise InputError(
-            f"{name} has {np.atleast_1d(array)[tuple(bad[0])]} at position {place}; "
+            f"{name} has {np.atleast_1d(array)[tuple(bad[0])]} at position {position}; "
             f"entries must be finite and within ±{limits.LOSS:g}"
         )
     return array

@@ -1,6 +1,6 @@
 """A finite partial-monitoring game."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from numbers import Integral
 from pathlib import Path
@@ -54,7 +54,7 @@ class Game(Decision):
     def __init__(
         self,
         loss: ArrayLike,
-        feedback: Any,
+        feedback: ArrayLike | Sequence[Sequence[object]],
         *,
         actions: Iterable[object] | None = None,
         outcomes: Iterable[object] | None = None,
@@ -172,8 +172,8 @@ class Game(Decision):
         y = symbols.find(symbol, point_is_decimal=point_is_decimal)
         if y is None and self.past:  # whose symbols would hide that the others are yes and no
             shown = np.flatnonzero(self.shows[i])
-            own = _finder(tuple(self.symbols[s] for s in shown)).find(symbol)
-            y = None if own is None else int(shown[own])
+            among_shown = _finder(tuple(self.symbols[s] for s in shown)).find(symbol)
+            y = None if among_shown is None else int(shown[among_shown])
         if y is None or not self.shows[i, y]:
             possible = listing(self.symbols[s] for s in np.flatnonzero(self.shows[i]))
             raise InputError(
@@ -201,9 +201,9 @@ def _index_symbols(
         seen.sort()
     used = dict.fromkeys(label(entry) for entry in seen)
     symbols = distinct("symbols", used if given is None else given, None)
-    place = {symbol: index for index, symbol in enumerate(symbols)}
+    position = {symbol: index for index, symbol in enumerate(symbols)}
     for symbol in used:
-        if symbol not in place:
+        if symbol not in position:
             raise InputError(f'feedback shows "{symbol}", which is not in symbols')
-    index = {entry: place[label(entry)] for entry in seen}
+    index = {entry: position[label(entry)] for entry in seen}
     return symbols, [index[entry] for entry in entries]

@@ -13,7 +13,7 @@ import numpy as np
 from pmbayes.base import limits
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError
-from pmbayes.monitoring.games.decision import TIE, excess
+from pmbayes.monitoring.games.decision import TIE, relative_loss
 from pmbayes.monitoring.games.game import Game
 
 _TOLERANCE = 1e-8  # a cell thinner than this counts as flat
@@ -27,11 +27,11 @@ class Geometry:
             "the number of actions to analyse", len(game.actions), 1, limits.GEOMETRY_ACTIONS
         )
         self.game = game
-        above, sizes = excess(game.loss), np.abs(game.loss)
+        above, sizes = relative_loss(game.loss), np.abs(game.loss)
         usual = np.quantile(above[above > 0], 0.5, method="lower") if above.any() else 0.0
-        digits = min(game.tie, TIE * usual) / 10 + 4 * np.spacing(sizes)
+        precision = min(game.tie, TIE * usual) / 10 + 4 * np.spacing(sizes)
         differences = game.loss[:, None] - game.loss[None]
-        differences[np.abs(differences) <= np.maximum(digits[:, None], digits)] = 0
+        differences[np.abs(differences) <= np.maximum(precision[:, None], precision)] = 0
         lengths = np.abs(differences).max(axis=2, keepdims=True)
         self._same, self._toward = lengths[..., 0] == 0, differences / np.maximum(lengths, 1e-300)
         largest = sizes[differences.any(axis=1)].max(initial=0)
@@ -40,7 +40,7 @@ class Geometry:
         self._statuses: dict[int, str] = {}
 
     def status(self, i: int) -> str:
-        """ "pareto" if the cell has full dimension, "degenerate" if thinner, else "dominated"."""
+        """The kind of action i's cell: "pareto" (full), "degenerate" (thinner) or "dominated"."""
         if i not in self._statuses:
             self._statuses[i] = self._status(self._toward[i, ~self._same[i]])
         return self._statuses[i]
@@ -50,10 +50,10 @@ class Geometry:
             return "pareto"
         return "degenerate" if _depth(rivals, inside=False) >= -self._flat else "dominated"
 
-    def doubts(self) -> list[str]:
-        """A sentence if an action's whole lead over another is too small for its cell to show."""
-        leads = -self._toward.min(axis=2)
-        slim = np.argwhere((leads > 0) & (leads < 100 * self._flat))
+    def warnings(self) -> list[str]:
+        """A message if one action beats another on too little of the simplex for a cell to show."""
+        advantages = -self._toward.min(axis=2)
+        slim = np.argwhere((advantages > 0) & (advantages < 100 * self._flat))
         return [
             f'"{self.game.actions[i]}" beats "{self.game.actions[j]}" only on a sliver of the '
             "simplex, too thin to tell from a border, so the game cannot be classed. Bring the "

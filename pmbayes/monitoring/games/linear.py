@@ -28,7 +28,7 @@ class LinearGame(Decision):
     signal : (C, M) array
         The rows of all signal matrices.
     pairs : (C, 2) int array
-        The action of each row, and its place in that action's matrix.
+        The action of each row, and its index in that action's matrix.
     """
 
     def __init__(

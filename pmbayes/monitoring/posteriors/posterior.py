@@ -65,7 +65,7 @@ class Posterior:
     @prior.setter
     def prior(self, spec: PriorSpec) -> None:
         self._prior = prior_for(self.game, spec)
-        self.has_own_prior = spec is not None
+        self.prior_was_given = spec is not None
 
     @property
     def counts(self) -> Ints:
@@ -194,7 +194,7 @@ class Posterior:
                 inherited = (prior or DEFAULT) if shared else own_prior
                 posterior.segments[name] = cls._from_settled(part, inherited, 0, pooled, shared)
         for one in (posterior, *posterior.segments.values()):
-            one.has_own_prior = own_prior is not None
+            one.prior_was_given = own_prior is not None
         return posterior
 
     def require_one_reading(self, *, falling: bool = False) -> None:

@@ -40,7 +40,7 @@ class Prior:
     @classmethod
     def parse(cls, spec: "str | Prior | None", size: int) -> "Prior":
         """The prior over `size` outcomes for `gaussian:λ` or `dirichlet:α[,α...]`."""
-        if callable(spec) or isinstance(spec, OwnPrior) or names_a_file(str(spec)):
+        if callable(spec) or isinstance(spec, CustomPrior) or names_a_file(str(spec)):
             raise InputError(
                 "a prior of your own serves validate, sample, calibrate and compare on a finite "
                 "game; here, use gaussian:λ or dirichlet:α"
@@ -89,7 +89,7 @@ class Prior:
 
 
 @dataclass(frozen=True, eq=False)
-class OwnPrior(Prior):
+class CustomPrior(Prior):
     """A user's model of p. Its `family` is "custom", and its `alpha` and `weight` are NaN.
 
     `program` holds the model with the game's likelihood added, and no counts yet.
@@ -101,7 +101,7 @@ class OwnPrior(Prior):
     signature: str
 
     @classmethod
-    def of(cls, game: Game, spec: Any, name: str) -> "OwnPrior":
+    def of(cls, game: Game, spec: Any, name: str) -> "CustomPrior":
         """The prior that the function `spec`, or the one that it names, gives for `game`."""
         program = _with_likelihood(built(spec, name, game), game, name)
         unknown_alpha = np.full(len(game.outcomes), np.nan)
@@ -147,12 +147,12 @@ PriorSpec = str | Prior | Callable[[Game], object] | None
 
 def prior_for(game: Game, spec: PriorSpec) -> Prior:
     """The prior that `spec` is or names. Only here may a prior run a user's code."""
-    if isinstance(spec, OwnPrior):
+    if isinstance(spec, CustomPrior):
         if spec.game.to_dict() != game.to_dict():
             raise InputError(f"prior {spec} was built for another game; pass its function")
         return spec
     if callable(spec) or names_a_file(str(spec)):
-        return OwnPrior.of(game, spec, name_of(spec))
+        return CustomPrior.of(game, spec, name_of(spec))
     return Prior.parse(spec, len(game.outcomes))
 
 

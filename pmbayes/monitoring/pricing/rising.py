@@ -60,7 +60,7 @@ def draw(target: GameTarget, spec: object, draws: int, chains: int, seed: int) -
     sampler = Sampler("exact", falls, "exact", exact=True)
     trace = run_sampler(sampler, target, chains, draws, stream(seed, "rising"))
     warnings = []
-    if spec != "exact" or posterior.has_own_prior:
+    if spec != "exact" or posterior.prior_was_given:
         warnings.append(
             "--sampler and --prior serve the model in which demand falls, and were not used. "
             "--pooled keeps that model."

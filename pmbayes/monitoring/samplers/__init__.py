@@ -1,1 +1,1 @@
-"""Samplers: one file each, behind the protocol in `protocol.py`."""
+"""Samplers of a game's posterior, one file each. `registry` finds them by name."""

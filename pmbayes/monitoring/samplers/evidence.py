@@ -60,8 +60,8 @@ class Evidence:
 
     def all_powers(self) -> Floats:
         """The power of each of the layout's rows, seen or not."""
-        shape = layout(self.game)
-        powers = np.bincount(shape.merged, self.pair_counts, len(shape.rows) + 1)[:-1]
+        known = layout(self.game)
+        powers = np.bincount(known.merged, self.pair_counts, len(known.rows) + 1)[:-1]
         powers[: self.size] += self.prior.alpha - 1
         return powers
 
@@ -90,9 +90,9 @@ class Evidence:
 class Layout:
     """A game's distinct rows, single outcomes first."""
 
-    signal: Floats  # that it was worked out from
+    signal: Floats  # the game's, from which this was worked out
     rows: Floats
-    merged: Ints  # for each row of game.signal, its place in `rows`; len(rows) for all ones
+    merged: Ints  # for each row of game.signal, its index in `rows`; len(rows) for all ones
     nesting: tuple[Ints, Ints] | None
 
 
@@ -103,12 +103,12 @@ def layout(game: Game) -> Layout:
     """The layout of `game`, worked out once."""
     if game not in _LAYOUTS or _LAYOUTS[game].signal is not game.signal:
         size = len(game.outcomes)
-        places = {row.tobytes(): j for j, row in enumerate(np.eye(size, dtype=bool))}
+        indices = {row.tobytes(): j for j, row in enumerate(np.eye(size, dtype=bool))}
         merged = [
-            -1 if row.all() else places.setdefault(row.tobytes(), len(places))
+            -1 if row.all() else indices.setdefault(row.tobytes(), len(indices))
             for row in game.signal > 0
         ]
-        rows = np.array([np.frombuffer(row, dtype=bool) for row in places], dtype=float)
+        rows = np.array([np.frombuffer(row, dtype=bool) for row in indices], dtype=float)
         _LAYOUTS[game] = Layout(
             game.signal, rows, np.array(merged) % (len(rows) + 1), _nest(game.signal)
         )
@@ -120,7 +120,7 @@ def _nest(rows: Floats) -> tuple[Ints, Ints] | None:
 
     Slots run through `below`, then `above`, then one for rows of all ones.
     """
-    size = rows.shape[1]
+    size = rows.known[1]
     members = rows > 0
     sides = np.vstack([members, ~members])
     sides = sides[sides.any(axis=1)]

@@ -79,7 +79,7 @@ def fill(
     out: Floats,
     most: int,
 ) -> tuple[int, int, int]:
-    """Algorithm 2 with R = `threshold`, which draws from min(G, F/R)."""
+    """Algorithm 2, accept-reject sampling (section 3.1) with R = `threshold`: from min(G, F/R)."""
     last = len(mean)
     log_threshold = math.log(threshold) if threshold > 0 else -math.inf
     p, offset = np.empty(last + 1), np.empty(last)

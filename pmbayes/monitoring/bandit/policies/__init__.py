@@ -1,7 +1,7 @@
 """From a policy's name, function or class to a `Policy`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,8 @@ import numpy as np
 from pmbayes.base import limits
 from pmbayes.base.errors import InputError
 from pmbayes.base.loading import name_of, names_a_file, user_function
+from pmbayes.checking.sampler import SamplerSpec
+from pmbayes.monitoring.bandit.policies import user
 from pmbayes.monitoring.bandit.policies.base import Policy
 from pmbayes.monitoring.bandit.policies.bpm_least import BpmLeast
 from pmbayes.monitoring.bandit.policies.cbp import Cbp
@@ -22,7 +24,6 @@ from pmbayes.monitoring.bandit.policies.ids import Ids
 from pmbayes.monitoring.bandit.policies.mario import Mario
 from pmbayes.monitoring.bandit.policies.mcmc import McmcThompson
 from pmbayes.monitoring.bandit.policies.normal import NormalThompson, bpm_ts
-from pmbayes.monitoring.bandit.policies.own import Own
 from pmbayes.monitoring.bandit.policies.thompson import Thompson
 from pmbayes.monitoring.bandit.policies.tspm import TspmThompson
 from pmbayes.monitoring.bandit.policies.uniform import Uniform
@@ -30,6 +31,10 @@ from pmbayes.monitoring.games import AnyGame, Game
 from pmbayes.monitoring.posteriors import AnyPosterior
 from pmbayes.monitoring.samplers import registry, tspm
 from pmbayes.monitoring.samplers.registry import GameSampler
+
+# A name, a sampler for Thompson sampling, a user's class, or a pair such as ("ids", sampler).
+PolicySpec = SamplerSpec | type[user.Policy] | tuple[str, SamplerSpec]
+Policies = PolicySpec | Sequence[PolicySpec] | Mapping[str, PolicySpec]
 
 # Policies on a sampler's draws, written NAME or NAME:SAMPLER.
 ON_DRAWS: dict[str, Callable[[Game], Policy]] = {
@@ -54,7 +59,7 @@ _ONE_DRAW = (
 )
 
 
-def parts(spec: Any) -> tuple[str, Any]:
+def split_spec(spec: Any) -> tuple[str, Any]:
     """The name in `ON_DRAWS` that `spec` starts with, or "", and the rest of it."""
     if isinstance(spec, tuple) and len(spec) == 2 and spec[0] in ON_DRAWS:
         return spec
@@ -63,31 +68,35 @@ def parts(spec: Any) -> tuple[str, Any]:
     return (head, rest or "exact") if head in ON_DRAWS else ("", spec)
 
 
-def spelled(kind: str, rest: str) -> str:
-    """The inverse of `parts`."""
+def join_spec(kind: str, rest: str) -> str:
+    """The inverse of `split_spec`."""
     return f"{kind}:{rest}" if kind else rest
 
 
 def resolve(
-    spec: Any, start: AnyPosterior, warmup: int | None, budget: int | None = None
+    spec: PolicySpec, start: AnyPosterior, warmup: int | None, budget: int | None = None
 ) -> Policy:
     """The policy for `spec`. The warm-up is the paper's for its samplers, unless one is given."""
-    game = start.game.playable if isinstance(start.game, Game) else start.game
-    kind, rest = parts(spec)
-    own = user_function(rest) if isinstance(rest, str) and names_a_file(rest) else rest
-    if not kind and (isinstance(own, type) or hasattr(own, "choose")):
-        policy = _own(own)
-    elif not kind and isinstance(own, str) and own.strip().lower().split(":")[0] in BASELINES:
-        policy = _baseline(own, game)
+    game = start.game.playable
+    kind, rest = split_spec(spec)
+    loaded = user_function(rest) if isinstance(rest, str) and names_a_file(rest) else rest
+    if not kind and (isinstance(loaded, type) or hasattr(loaded, "choose")):
+        policy = _user_policy(loaded)
+    elif not kind and isinstance(loaded, str) and loaded.strip().lower().split(":")[0] in BASELINES:
+        policy = _baseline(loaded, game)
     else:
         also = [] if kind else [*ON_DRAWS, *BASELINES]
         sampler = registry.for_game(rest, game, budget, also=also)
-        policy = ON_DRAWS[kind](_finite(kind, game)) if kind else _thompson(sampler, start, budget)
+        policy = (
+            ON_DRAWS[kind](_require_finite(kind, game))
+            if kind
+            else _thompson(sampler, start, budget)
+        )
         policy.sampler = sampler
         policy.compiled &= sampler.kind not in ("user", "advi", "laplace")
         if sampler.threshold is not None:
             tspm.check_prior(sampler.name, start.prior)
-            policy.warmup = 10 * len(_finite(sampler.name, game).symbols)
+            policy.warmup = 10 * len(_require_finite(sampler.name, game).symbols)
     policy.name = name_of(spec)
     if warmup is not None:
         policy.warmup = limits.whole("warmup", warmup, 0, limits.HORIZON)
@@ -107,12 +116,12 @@ def _thompson(sampler: GameSampler, start: AnyPosterior, budget: int | None) -> 
     return policy
 
 
-def _own(own: Any) -> Policy:
-    if not isinstance(own, type):
+def _user_policy(loaded: Any) -> Policy:
+    if not isinstance(loaded, type):
         raise InputError("pass a policy's class, not an instance: each trial makes its own")
-    if not (hasattr(own, "choose") and hasattr(own, "observe")):
-        raise InputError(f"a policy class needs methods choose and observe: {own.__name__}")
-    return Own(own)
+    if not (hasattr(loaded, "choose") and hasattr(loaded, "observe")):
+        raise InputError(f"a policy class needs methods choose and observe: {loaded.__name__}")
+    return user.UserPolicy(loaded)
 
 
 def _baseline(spec: str, game: AnyGame) -> Policy:
@@ -125,10 +134,10 @@ def _baseline(spec: str, game: AnyGame) -> Policy:
     if len(values) not in (0, form.count(":")) or not all(0 < x < math.inf for x in values):
         ways = f" or {name}{form}, with positive numbers" if form else ""
         raise InputError(f'policy "{spec}": write {name}{ways}')
-    return build(game if name == "random" else _finite(name, game), *values)
+    return build(game if name == "random" else _require_finite(name, game), *values)
 
 
-def _finite(name: str, game: AnyGame) -> Game:
+def _require_finite(name: str, game: AnyGame) -> Game:
     if not isinstance(game, Game):
         raise InputError(f"{name} plays finite games only")
     return game

@@ -20,10 +20,10 @@ class Policy:
 
     belief: Belief  # set by `on`
     name = ""
-    sampler: GameSampler | None = None  # that its belief draws with
+    sampler: GameSampler | None = None  # the sampler that its belief draws with
     warmup = 0  # forced plays of each action
-    compiled = True  # and so worth running on several threads
-    thompson = False  # it never plays an action only to learn
+    compiled = True  # whether it runs in a kernel, and so gains from several threads
+    thompson = False  # whether, like Thompson sampling, it never plays only to learn
     note = ""  # how its play may differ from the draws that `validate` judges
 
     def on(self, belief: Belief, horizon: int) -> Self:
@@ -45,5 +45,5 @@ class Policy:
         step(board, self.choose(rng, 1)[0], world)
 
     def warm_up(self, board: Board, world: Generator, until: int) -> None:
-        """As `advance`, for the forced rounds before it."""
+        """Play the forced rounds that come first. Like `advance`, it returns after a moment."""
         play_in_turn(board, world, min(until, board.clock[ROUND] + 1_000_000))

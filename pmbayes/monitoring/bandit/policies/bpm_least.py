@@ -16,7 +16,7 @@ RISK = 0.05  # δ, the most chance that the ellipsoid ever loses the truth
 
 
 class BpmLeast(Policy):
-    """Like Thompson sampling, it never plays an action only to learn."""
+    """BPM-Least. Like Thompson sampling, it never plays an action only to learn."""
 
     compiled = False
 
@@ -32,13 +32,13 @@ class BpmLeast(Policy):
         return [int(np.where(plausible, self.belief.plays, np.inf).argmin())] * count
 
     def distances(self) -> Floats:
-        """From the mean to each cell, in radii of Abbasi-Yadkori, Pál and Szepesvári (2011)."""
+        """The distance from the mean to each cell, in radii of Abbasi-Yadkori et al. (2011)."""
         precision, shift = self._bpm.natural_parameters(self.belief)
         scales, axes = np.linalg.eigh(precision)
         log_growth = np.log(scales * self._variance).sum()
         radius = self._variance**-0.5 + math.sqrt(log_growth - 2 * math.log(RISK))
         root, mean = axes * radius / np.sqrt(scales), axes @ (shift @ axes / scales)
-        cells = (np.vstack([self._loss - own, self._simplex]) for own in self._loss)
+        cells = (np.vstack([self._loss - loss, self._simplex]) for loss in self._loss)
         return np.array([_shortest(cell @ root, self._floors - cell @ mean) for cell in cells])
 
 

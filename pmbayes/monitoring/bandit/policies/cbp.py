@@ -69,13 +69,13 @@ def _play(
         if not pending:
             _signs(board, tables, random, rng, signs)
         key, pending = (signs * tables.codes).sum(), False
-        place = np.searchsorted(keys, key)
-        if place == len(keys) or keys[place] != key:
+        slot = np.searchsorted(keys, key)
+        if slot == len(keys) or keys[slot] != key:
             return True
         time = board.clock[ROUND] + 1
         rare, best, widest = (time**2 * _ALPHA * math.log(time)) ** (1 / 3), 0, -1.0
         for action in range(len(board.plays)):
-            role, weight, plays = roles[place, action], tables.weights[action], board.plays[action]
+            role, weight, plays = roles[slot, action], tables.weights[action], board.plays[action]
             if role == _CANDIDATE or (role == _OBSERVER and plays <= weight ** (2 / 3) * rare):
                 width = (weight**2 + 1e-20) / plays  # of two that tell nothing, the less played
                 if width > widest:
@@ -85,7 +85,7 @@ def _play(
 
 
 class Cbp(Policy):
-    """For any game that is not hopeless. The Pareto-optimal losses are scaled to [0, 1]."""
+    """CBP, for any game that is not hopeless. Pareto-optimal losses are scaled to [0, 1]."""
 
     def __init__(self, game: Game, *, random: bool = False) -> None:
         self._random, self._geometry = random, Geometry(game)
@@ -122,9 +122,9 @@ class Cbp(Policy):
             key = int((self._signs * self.tables.codes).sum())
             if key not in self._known:
                 self._known[key] = self.roles(self._signs)
-            place = np.searchsorted(self._keys, key)
-            self._keys = np.insert(self._keys, place, key)
-            self._roles = np.insert(self._roles, place, self._known[key], axis=0)
+            slot = np.searchsorted(self._keys, key)
+            self._keys = np.insert(self._keys, slot, key)
+            self._roles = np.insert(self._roles, slot, self._known[key], axis=0)
         until = min(until, board.clock[ROUND] + slice_size(100 + 5 * self.tables.norms.size))
         state = self._keys, self._roles, self._signs, self._pending
         self._pending = _play(board, self.tables, self._random, *state, rng, world, until)
@@ -133,12 +133,12 @@ class Cbp(Policy):
         """Each action's part where these signs hold. If they hold nowhere, all is still open."""
         beats = np.where(signs[:, None] < 0, self._pairs, self._pairs[:, ::-1])[signs != 0]
         loss = self._geometry.game.loss
-        leads = loss[beats[:, 1]] - loss[beats[:, 0]]
+        advantages = loss[beats[:, 1]] - loss[beats[:, 0]]
 
         def possible(*ties: int) -> bool:
             witnesses = self._witnesses.setdefault(ties, [])
-            clear = 1e-8 * np.abs(leads).max(axis=1)
-            if any((leads @ p > clear).all() for p in witnesses[::-1]):
+            clear = 1e-8 * np.abs(advantages).max(axis=1)
+            if any((advantages @ p > clear).all() for p in witnesses[::-1]):
                 return True
             if (p := self._geometry.possible(ties, map(tuple, beats))) is not None:
                 witnesses.append(p)

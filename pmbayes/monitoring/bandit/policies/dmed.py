@@ -35,7 +35,7 @@ def _play(
 
 
 class Dmed(Policy):
-    """For any game that is not hopeless."""
+    """PM-DMED, for any game that is not hopeless."""
 
     compiled = False  # its time goes to the lower bound, in NumPy
 
@@ -63,7 +63,7 @@ class Dmed(Policy):
         )
         gaps = self._game.gaps(p)
         self._best, self._stale, self._expires = int(gaps.argmin()), _GROWTH * plays + 2, 2**62
-        # Of actions that tie, the others are set aside. Duplicates always do.
+        # Of actions that tie, all but the first are made slightly worse. Duplicates always tie.
         loss = self._game.loss.copy()
         loss[np.flatnonzero(gaps == 0)[1:]] += 1e-3 * np.ptp(loss[gaps == 0]) or 1.0
         game = self._game if (gaps == 0).sum() == 1 else Game(loss, self._game.feedback.tolist())

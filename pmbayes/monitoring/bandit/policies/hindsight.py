@@ -8,7 +8,7 @@ import numpy as np
 from pmbayes.base.arrays import Floats
 from pmbayes.monitoring.bandit.board import ROUND, Board, best_action, pick
 from pmbayes.monitoring.bandit.policies.base import Generator
-from pmbayes.monitoring.bandit.policies.cloud import PLANS, Cloud, Weighing, follow
+from pmbayes.monitoring.bandit.policies.particles import REPLANS, ParticlePolicy, Particles, follow
 from pmbayes.monitoring.samplers.kernel import kernel
 
 
@@ -27,20 +27,25 @@ def outcomes(p: Floats, signal: Floats, seen: Floats, left: int, rng: Generator)
 
 @kernel
 def _play(
-    board: Board, cloud: Cloud, run: tuple[Floats, int], rng: Generator, world: Generator, end: int
+    board: Board,
+    particles: Particles,
+    run: tuple[Floats, int],
+    rng: Generator,
+    world: Generator,
+    end: int,
 ) -> bool:
     before, horizon = run
     for played in range(board.clock[ROUND], end):
-        draw = cloud.p[:, pick(cloud.weights, rng)]
+        draw = particles.p[:, pick(particles.weights, rng)]
         p = np.maximum(draw, 1e-100)  # a user's draw may be off the simplex
         counts = outcomes(p, board.signal, board.sums - before, horizon - played, rng)
         mixture = 1.0 * (np.arange(len(board.loss)) == best_action(board.loss, counts, rng))
-        if not follow(board, cloud, mixture, PLANS, rng, world, played + 1):
+        if not follow(board, particles, mixture, REPLANS, rng, world, played + 1):
             return False
     return True
 
 
-class Hindsight(Weighing):
+class Hindsight(ParticlePolicy):
     """Data from before the run inform p, but are none of its rounds."""
 
     thompson = True
@@ -49,5 +54,7 @@ class Hindsight(Weighing):
         super().begin(horizon)
         self._before = self.belief.sums.copy()
 
-    def play(self, board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
-        return _play(board, cloud, (self._before, self.horizon), rng, world, end)
+    def play(
+        self, board: Board, particles: Particles, rng: Generator, world: Generator, end: int
+    ) -> bool:
+        return _play(board, particles, (self._before, self.horizon), rng, world, end)

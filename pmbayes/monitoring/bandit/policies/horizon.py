@@ -14,7 +14,7 @@ import numpy as np
 from pmbayes.base.arrays import Floats
 from pmbayes.monitoring.bandit.board import ROUND, Board
 from pmbayes.monitoring.bandit.policies.base import Generator
-from pmbayes.monitoring.bandit.policies.cloud import Cloud, Weighing, expected, follow
+from pmbayes.monitoring.bandit.policies.particles import ParticlePolicy, Particles, expected, follow
 from pmbayes.monitoring.samplers.kernel import kernel, summing
 
 # No nearby values of these four do better on the games that docs/regret.md lists for tuning.
@@ -22,7 +22,7 @@ _SCALE, _POWER = 0.45, 0.8  # of rounds left over plays so far, in what learning
 _LEARNING = 0.2  # the share of the rounds left in which a gap must be learnt to be of use
 _SKEW = 0.4 / 6  # of the Cornish–Fisher term, whose full 1/6 overshoots on bounded gaps
 
-_PLANS = 16  # for `follow`: a quarter of the usual, since an index costs more than a mixture
+_REPLANS = 16  # for `follow`: a quarter of the usual, since an index costs more than a mixture
 _FAR = 8  # standard deviations, beyond which a normal tail is worth nothing in any horizon
 _HALVINGS = 14  # of that range, which leave an index exact to 1/2000 of a standard deviation
 _ROUNDING = 1e-24  # the variance of a chance that is certain, or that follows from others
@@ -32,7 +32,7 @@ _ROUNDING = 1e-24  # the variance of a chance that is certain, or that follows f
 def _index(
     gap: float, cost: float, variance: float, skew: float, learnable: float, least: float
 ) -> float:
-    """The λ at which cost + λ = worth · sd · exp(−(gap + λ)² / 2sd²), or `least` if that is more.
+    """The λ at which cost + λ = saving · sd · exp(−(gap + λ)² / 2sd²), or `least` if that is more.
 
     The right side is what a play saves later, as in Chernoff's sequential test of a normal mean.
     `learnable` is the variance that one play removes from the gap, times the rounds left.
@@ -40,12 +40,12 @@ def _index(
     if not (variance > 0 and learnable > 0):
         return least
     share = 1 / (1 + variance / (_LEARNING * learnable))  # of the variance, that is learnt in time
-    worth = _SCALE * (learnable / (share * variance)) ** _POWER
-    stretch = math.exp(-_SKEW * skew * share * math.sqrt(2 * math.log1p(worth)))
+    saving = _SCALE * (learnable / (share * variance)) ** _POWER
+    stretch = math.exp(-_SKEW * skew * share * math.sqrt(2 * math.log1p(saving)))
     sd = stretch * math.sqrt(share * variance)
 
     def repays(index: float) -> bool:
-        return cost + index < worth * sd * math.exp(-(((gap + index) / sd) ** 2) / 2)
+        return cost + index < saving * sd * math.exp(-(((gap + index) / sd) ** 2) / 2)
 
     stride = _FAR * sd
     for _ in range(_HALVINGS if repays(least) else 0):
@@ -64,19 +64,22 @@ def _moment(weights: Floats, first: Floats, second: Floats) -> float:
 
 
 @kernel
-def variance_removed(cloud: Cloud, means: Floats, centred: Floats, action: int) -> float:
-    """From a quantity, by one play: Σ over symbols of its covariance with their chance² / mean."""
-    last = cloud.starts[action + 1] - 1
+def variance_removed(particles: Particles, means: Floats, centred: Floats, action: int) -> float:
+    """The variance that one play of `action` removes from the quantity `centred`.
+
+    It is the sum over symbols of (its covariance with their chance)² / (their mean chance).
+    """
+    last = particles.starts[action + 1] - 1
     removed = total = 0.0
-    for row in range(cloud.starts[action], last):
-        covariance = _moment(cloud.weights, centred, cloud.chances[row])
+    for row in range(particles.starts[action], last):
+        covariance = _moment(particles.weights, centred, particles.chances[row])
         removed += covariance**2 / (means[row] + _ROUNDING)
         total += covariance
     return removed + total**2 / (means[last] + _ROUNDING)  # an action's covariances sum to 0
 
 
 @kernel
-def _take_out(values: Floats, basis: Floats, weights: Floats) -> float:
+def _project_out(values: Floats, basis: Floats, weights: Floats) -> float:
     """Leave in `values` their residual on an orthogonal `basis`. Returns the variance taken."""
     taken = 0.0
     for direction in basis:
@@ -89,29 +92,32 @@ def _take_out(values: Floats, basis: Floats, weights: Floats) -> float:
 
 
 @kernel
-def _mixture(cloud: Cloud, left: int) -> Floats:
-    """All on the action with the highest index, when `left` rounds follow this one."""
-    weights = cloud.weights
-    regrets, means = expected(weights, cloud.regrets), expected(weights, cloud.chances)
+def _mixture(particles: Particles, left: int) -> Floats:
+    """All chance on the action with the highest index, when `left` rounds follow this one."""
+    weights = particles.weights
+    regrets, means = expected(weights, particles.regrets), expected(weights, particles.chances)
     chosen = greedy = int(regrets.argmin())
-    first, last = cloud.starts[greedy], cloud.starts[greedy + 1] - 1
-    free = cloud.chances[first:last].copy()
+    first, last = particles.starts[greedy], particles.starts[greedy + 1] - 1
+    free = particles.chances[first:last].copy()
     for row in range(len(free)):
         free[row] -= means[first + row]
-        _take_out(free[row], free[:row], weights)
-    gaps, doubt, highest = regrets - regrets[greedy], np.empty(len(weights)), 0.0
+        _project_out(free[row], free[:row], weights)
+    gaps, residual, highest = regrets - regrets[greedy], np.empty(len(weights)), 0.0
     for rival, gap in enumerate(gaps):
-        for k in range(len(doubt)):
-            doubt[k] = cloud.regrets[rival, k] - cloud.regrets[greedy, k] - gap
-        learnable = left * variance_removed(cloud, means, doubt, greedy)
-        bar = _index(0.0, 0.0, _take_out(doubt, free, weights), 0.0, learnable, 0.0)
-        variance = _moment(weights, doubt, doubt)
-        skew = _moment(weights, doubt, doubt * doubt) / variance**1.5
-        if _index(gap + bar, bar, variance, min(skew, 0), left * variance, highest) == highest:
+        for k in range(len(residual)):
+            residual[k] = particles.regrets[rival, k] - particles.regrets[greedy, k] - gap
+        learnable = left * variance_removed(particles, means, residual, greedy)
+        free_index = _index(0.0, 0.0, _project_out(residual, free, weights), 0.0, learnable, 0.0)
+        variance = _moment(weights, residual, residual)
+        skew = _moment(weights, residual, residual * residual) / variance**1.5
+        if (
+            _index(gap + free_index, free_index, variance, min(skew, 0), left * variance, highest)
+            == highest
+        ):
             continue  # not even an action that told all, for nothing, would lead
         for action, cost in enumerate(gaps):
-            learnable = left * variance_removed(cloud, means, doubt, action)
-            index = _index(gap + bar, cost + bar, variance, skew, learnable, highest)
+            learnable = left * variance_removed(particles, means, residual, action)
+            index = _index(gap + free_index, cost + free_index, variance, skew, learnable, highest)
             if index > highest:
                 chosen, highest = action, index
     return 1.0 * (np.arange(len(gaps)) == chosen)
@@ -119,22 +125,24 @@ def _mixture(cloud: Cloud, left: int) -> Floats:
 
 @kernel
 def _play(
-    board: Board, cloud: Cloud, horizon: int, rng: Generator, world: Generator, end: int
+    board: Board, particles: Particles, horizon: int, rng: Generator, world: Generator, end: int
 ) -> bool:
     while board.clock[ROUND] < end:
-        mixture = _mixture(cloud, horizon - board.clock[ROUND] - 1)
-        if not follow(board, cloud, mixture, _PLANS, rng, world, end):
+        mixture = _mixture(particles, horizon - board.clock[ROUND] - 1)
+        if not follow(board, particles, mixture, _REPLANS, rng, world, end):
             return False
     return True
 
 
-class HorizonUcb(Weighing):
-    """For any finite game."""
+class HorizonUcb(ParticlePolicy):
+    """The policy horizon-ucb, for any finite game."""
 
     draws = 1024  # it takes three moments from them, where `ids` needs their tails
 
-    def mixture(self, cloud: Cloud) -> Floats:
-        return _mixture(cloud, self.horizon - 1)
+    def mixture(self, particles: Particles) -> Floats:
+        return _mixture(particles, self.horizon - 1)
 
-    def play(self, board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
-        return _play(board, cloud, self.horizon, rng, world, end)
+    def play(
+        self, board: Board, particles: Particles, rng: Generator, world: Generator, end: int
+    ) -> bool:
+        return _play(board, particles, self.horizon, rng, world, end)

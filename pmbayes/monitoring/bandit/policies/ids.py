@@ -15,10 +15,10 @@ import numpy as np
 from pmbayes.base.arrays import Floats
 from pmbayes.monitoring.bandit.board import ROUND, Board
 from pmbayes.monitoring.bandit.policies.base import Generator
-from pmbayes.monitoring.bandit.policies.cloud import (
-    PLANS,
-    Cloud,
-    Weighing,
+from pmbayes.monitoring.bandit.policies.particles import (
+    REPLANS,
+    ParticlePolicy,
+    Particles,
     expected,
     follow,
     weighted,
@@ -26,22 +26,27 @@ from pmbayes.monitoring.bandit.policies.cloud import (
 from pmbayes.monitoring.samplers.kernel import kernel
 
 _PAYBACK = 1000
-_NOTHING = 1e-12  # of the greedy action's regret: information that is only rounding
+_ROUNDING = 1e-12  # of the greedy action's regret: information that is only rounding
 
 
 @kernel
-def information(cloud: Cloud, greedy: int) -> Floats:
+def information(particles: Particles, greedy: int) -> Floats:
     """For each action, Σ over c of E[greedy's regret; c is best] · KL(feedback | c ‖ feedback)."""
-    actions, weights, bounds = len(cloud.regrets), cloud.weights, cloud.bounds
+    actions, weights, bounds = len(particles.regrets), particles.weights, particles.bounds
     mass, stake, joint, gains = np.zeros((4, actions))
     for c in range(actions):
-        own = slice(bounds[c], bounds[c + 1])
-        mass[c], stake[c] = weights[own].sum(), weighted(weights[own], cloud.regrets[greedy, own])
+        draws = slice(bounds[c], bounds[c + 1])
+        mass[c], stake[c] = (
+            weights[draws].sum(),
+            weighted(weights[draws], particles.regrets[greedy, draws]),
+        )
     for action in range(actions):
-        for row in range(cloud.starts[action], cloud.starts[action + 1]):
+        for row in range(particles.starts[action], particles.starts[action + 1]):
             for c in range(actions):
-                own = slice(bounds[c], bounds[c + 1])
-                joint[c] = weighted(weights[own], cloud.chances[row, own]) if mass[c] else 0.0
+                draws = slice(bounds[c], bounds[c + 1])
+                joint[c] = (
+                    weighted(weights[draws], particles.chances[row, draws]) if mass[c] else 0.0
+                )
             chance = joint.sum()
             for c in range(actions):
                 if stake[c] > 0 and joint[c] > 0:
@@ -57,10 +62,14 @@ def best_mixture(regrets: Floats, gains: Floats) -> Floats:
     share, least = 0.0, math.inf
     for i in range(len(gains)):
         for j in range(len(gains)):
-            dearer, wiser = regrets[j] - regrets[i], gains[j] - gains[i]
-            if i == j or (dearer > 0 and wiser > 0):
-                x = 0.0 if i == j else min(max(regrets[i] / dearer - 2 * gains[i] / wiser, 0), 1)
-                ratio = (regrets[i] + x * dearer) ** 2 / (gains[i] + x * wiser)
+            more_regret, more_gain = regrets[j] - regrets[i], gains[j] - gains[i]
+            if i == j or (more_regret > 0 and more_gain > 0):
+                x = (
+                    0.0
+                    if i == j
+                    else min(max(regrets[i] / more_regret - 2 * gains[i] / more_gain, 0), 1)
+                )
+                ratio = (regrets[i] + x * more_regret) ** 2 / (gains[i] + x * more_gain)
                 if ratio < least:  # never, with no gain
                     first, second, share = i, j, x
                     least = ratio
@@ -71,29 +80,33 @@ def best_mixture(regrets: Floats, gains: Floats) -> Floats:
 
 
 @kernel
-def _mixture(cloud: Cloud, rounds: float) -> Floats:
-    regrets = expected(cloud.weights, cloud.regrets)
+def _mixture(particles: Particles, rounds: float) -> Floats:
+    regrets = expected(particles.weights, particles.regrets)
     greedy = int(regrets.argmin())
-    gains = information(cloud, greedy)
+    gains = information(particles, greedy)
     urgent = (regrets - math.sqrt(_PAYBACK * (rounds + 1)) * gains).argmin()
     if urgent != greedy:
         return 1.0 * (np.arange(len(regrets)) == urgent)
-    return best_mixture(regrets, gains * (gains > _NOTHING * regrets[greedy]))
+    return best_mixture(regrets, gains * (gains > _ROUNDING * regrets[greedy]))
 
 
 @kernel
-def _play(board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
+def _play(board: Board, particles: Particles, rng: Generator, world: Generator, end: int) -> bool:
     while board.clock[ROUND] < end:
-        if not follow(board, cloud, _mixture(cloud, board.plays.sum()), PLANS, rng, world, end):
+        if not follow(
+            board, particles, _mixture(particles, board.plays.sum()), REPLANS, rng, world, end
+        ):
             return False
     return True
 
 
-class Ids(Weighing):
-    """For any finite game."""
+class Ids(ParticlePolicy):
+    """Information-directed sampling, for any finite game."""
 
-    def mixture(self, cloud: Cloud) -> Floats:
-        return _mixture(cloud, self.belief.plays.sum())
+    def mixture(self, particles: Particles) -> Floats:
+        return _mixture(particles, self.belief.plays.sum())
 
-    def play(self, board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
-        return _play(board, cloud, rng, world, end)
+    def play(
+        self, board: Board, particles: Particles, rng: Generator, world: Generator, end: int
+    ) -> bool:
+        return _play(board, particles, rng, world, end)

@@ -10,15 +10,21 @@ from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.errors import InputError
 from pmbayes.monitoring.bandit.board import ROUND, Board
 from pmbayes.monitoring.bandit.policies.base import Generator
-from pmbayes.monitoring.bandit.policies.cloud import PLANS, Cloud, Weighing, expected, follow
+from pmbayes.monitoring.bandit.policies.particles import (
+    REPLANS,
+    ParticlePolicy,
+    Particles,
+    expected,
+    follow,
+)
 from pmbayes.monitoring.games import Game
 from pmbayes.monitoring.games.geometry import Geometry
 from pmbayes.monitoring.samplers.kernel import kernel
 
 
 @kernel
-def parents(regrets: Floats, pairs: Ints, ways: Ints) -> Ints:
-    """Each action's next step toward the greedy one, or −1. `ways` leads from i to j of `pairs`."""
+def parents(regrets: Floats, pairs: Ints, paths: Ints) -> Ints:
+    """Each action's next step toward the greedy one, or −1. `paths` join the `pairs`."""
     chosen, toward = np.full(len(regrets), -1), np.full(len(regrets), -1)
     for k in range(len(pairs)):
         i, j = pairs[k]
@@ -26,9 +32,9 @@ def parents(regrets: Floats, pairs: Ints, ways: Ints) -> Ints:
         if regrets[j] < least:
             chosen[i] = k
     for k in chosen[chosen >= 0]:
-        for place in range(ways.shape[1] - 1):
-            if ways[k, place + 1] >= 0:
-                toward[ways[k, place]] = ways[k, place + 1]
+        for step in range(paths.shape[1] - 1):
+            if paths[k, step + 1] >= 0:
+                toward[paths[k, step]] = paths[k, step + 1]
     return toward
 
 
@@ -50,26 +56,36 @@ def transfer(mass: Floats, parent: Ints) -> None:
 
 
 @kernel
-def _mixture(cloud: Cloud, pairs: Ints, ways: Ints) -> Floats:
-    mass = np.empty(len(cloud.regrets))
+def _mixture(particles: Particles, pairs: Ints, paths: Ints) -> Floats:
+    mass = np.empty(len(particles.regrets))
     for action in range(len(mass)):
-        mass[action] = cloud.weights[cloud.bounds[action] : cloud.bounds[action + 1]].sum()
-    transfer(mass, parents(expected(cloud.weights, cloud.regrets), pairs, ways))
+        mass[action] = particles.weights[
+            particles.bounds[action] : particles.bounds[action + 1]
+        ].sum()
+    transfer(mass, parents(expected(particles.weights, particles.regrets), pairs, paths))
     return mass
 
 
 @kernel
 def _play(
-    board: Board, cloud: Cloud, pairs: Ints, ways: Ints, rng: Generator, world: Generator, end: int
+    board: Board,
+    particles: Particles,
+    pairs: Ints,
+    paths: Ints,
+    rng: Generator,
+    world: Generator,
+    end: int,
 ) -> bool:
     while board.clock[ROUND] < end:
-        if not follow(board, cloud, _mixture(cloud, pairs, ways), PLANS, rng, world, end):
+        if not follow(
+            board, particles, _mixture(particles, pairs, paths), REPLANS, rng, world, end
+        ):
             return False
     return True
 
 
-class Mario(Weighing):
-    """The way between two neighbours passes through the rest of their neighbourhood, in order."""
+class Mario(ParticlePolicy):
+    """Mario sampling. The path between two neighbours runs through their neighbourhood."""
 
     def __init__(self, game: Game) -> None:
         super().__init__(game)
@@ -81,21 +97,23 @@ class Mario(Weighing):
                 f'mario plays easy games only. This one is {kind}, by the pair "{first}" and '
                 f'"{second}"' + ("; use ids" if kind == "hard" else "")
             )
-        # A draw counts for the first of equal actions, and the others follow it on every way.
+        # A draw counts for the first of equal actions, and the others follow it on every path.
         copies = {i for group in geometry.duplicates for i in group[1:]}
-        ways = {}
+        paths = {}
         for (a, b), near in geometry.neighbours.items():
             for i, j in ((a, b), (b, a)) if not {a, b} & copies else ():
                 direction = game.loss[j] - game.loss[i]
                 along = (game.loss[near] - game.loss[i]) @ direction / (direction @ direction)
-                ways[i, j] = np.take(near, np.argsort(along.round(9), kind="stable"))
-        self.pairs = np.array(list(ways), dtype=np.int64).reshape(-1, 2)
-        self.ways = np.full((len(ways), len(game.actions)), -1)
-        for row, way in zip(self.ways, ways.values(), strict=True):
-            row[: len(way)] = way
+                paths[i, j] = np.take(near, np.argsort(along.round(9), kind="stable"))
+        self.pairs = np.array(list(paths), dtype=np.int64).reshape(-1, 2)
+        self.paths = np.full((len(paths), len(game.actions)), -1)
+        for row, path in zip(self.paths, paths.values(), strict=True):
+            row[: len(path)] = path
 
-    def mixture(self, cloud: Cloud) -> Floats:
-        return _mixture(cloud, self.pairs, self.ways)
+    def mixture(self, particles: Particles) -> Floats:
+        return _mixture(particles, self.pairs, self.paths)
 
-    def play(self, board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
-        return _play(board, cloud, self.pairs, self.ways, rng, world, end)
+    def play(
+        self, board: Board, particles: Particles, rng: Generator, world: Generator, end: int
+    ) -> bool:
+        return _play(board, particles, self.pairs, self.paths, rng, world, end)

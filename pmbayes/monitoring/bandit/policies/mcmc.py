@@ -35,7 +35,7 @@ def _play(
 
 
 class McmcThompson(Thompson):
-    """The directions are tuned again each time that the rounds have grown by a quarter."""
+    """Thompson sampling on one chain, which is retuned whenever the rounds grow by a quarter."""
 
     compiled, sweeps = True, SWEEPS
 

@@ -33,7 +33,7 @@ def _play(
 
 
 class NormalThompson(Policy):
-    """From the prior N(`mean`, I/`precision`), with a weight for each row of the signal."""
+    """Thompson sampling under the prior N(`mean`, I/`precision`), with weighted signal rows."""
 
     thompson = True
 

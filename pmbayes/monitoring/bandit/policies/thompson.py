@@ -2,7 +2,7 @@
 
 from pmbayes.monitoring.bandit.board import OUTSIDE, Board, act, best_action
 from pmbayes.monitoring.bandit.policies.base import Generator, Policy
-from pmbayes.monitoring.games.decision import excess
+from pmbayes.monitoring.games.decision import relative_loss
 from pmbayes.monitoring.posteriors.posterior import on_simplex
 
 
@@ -12,7 +12,7 @@ class Thompson(Policy):
     thompson, compiled = True, False
 
     def choose(self, rng: Generator, count: int) -> list[int]:
-        loss = excess(self.belief.game.loss)
+        loss = relative_loss(self.belief.game.loss)
         return [best_action(loss, p, rng) for p in self.belief.draws(count, rng)]
 
     def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:

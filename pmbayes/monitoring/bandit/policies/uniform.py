@@ -13,7 +13,7 @@ def _play(board: Board, rng: Generator, world: Generator, until: int) -> None:
 
 
 class Uniform(Policy):
-    """Every action with the same chance."""
+    """Plays every action with the same chance."""
 
     def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
         _play(board, rng, world, min(until, board.clock[ROUND] + slice_size(50)))

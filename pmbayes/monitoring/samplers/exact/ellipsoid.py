@@ -133,15 +133,15 @@ def _skewness(changes: Floats, powers: Floats) -> float:
 
 def _hull(dimension: int, kappa: float) -> tuple[Floats, float]:
     """Tangents above the radius's concave log density, and the log of the area under them."""
-    bend, mode = 2 * kappa / 3, math.sqrt(dimension)
+    damping, mode = 2 * kappa / 3, math.sqrt(dimension)
     for _ in range(10):
-        mode = math.sqrt(dimension * (1 + bend * mode) ** 2 / (1 + bend * mode / 2))
-    spread = 1 / math.sqrt(dimension / mode**2 + 1 / (1 + bend * mode) ** 3)
+        mode = math.sqrt(dimension * (1 + damping * mode) ** 2 / (1 + damping * mode / 2))
+    spread = 1 / math.sqrt(dimension / mode**2 + 1 / (1 + damping * mode) ** 3)
     knots = np.linspace(max(mode - 3.5 * spread, 0), mode + 3.5 * spread, _PIECES + 1)
     touch = (knots[1:] + knots[:-1]) / 2
     start = np.append(0.0, knots[1:-1])
-    value = (dimension - 1) * np.log(touch) - touch**2 / (2 + 2 * bend * touch)
-    slope = (dimension - 1) / touch - touch * (1 + bend * touch / 2) / (1 + bend * touch) ** 2
+    value = (dimension - 1) * np.log(touch) - touch**2 / (2 + 2 * damping * touch)
+    slope = (dimension - 1) / touch - touch * (1 + damping * touch / 2) / (1 + damping * touch) ** 2
     slope[slope == 0] = 1e-30
     height = value + slope * (start - touch)
     span = np.expm1(slope * np.diff(start, append=np.inf))

@@ -110,11 +110,11 @@ def build(evidence: Evidence) -> Envelope | None:
     rows, powers = evidence.powers
     size, precision = evidence.size, evidence.prior.precision
     point, weights = typical_point(rows, powers, 0.0)
-    scores = np.sqrt(weights) / (rows @ point)
+    importance = np.sqrt(weights) / (rows @ point)
     forced = np.flatnonzero(powers < 0)  # a negative power has no tangent above it
     free = np.setdiff1d(np.arange(size), forced)
     pivots = (
-        qr((rows[:, free] * scores[:, None]).T, mode="r", pivoting=True)[1] if len(free) else []
+        qr((rows[:, free] * importance[:, None]).T, mode="r", pivoting=True)[1] if len(free) else []
     )
     basis = np.zeros(len(rows), dtype=bool)
     basis[forced] = basis[pivots[: len(free)]] = True

@@ -202,11 +202,11 @@ def fill(
                 run = run + 1 if k and c == chosen[k - 1, b] else 1
                 if run > 2:
                     slack -= math.log(run / 2)
-                place = k + 1
-                while place > 1 and theta[place - 1] > point:
-                    theta[place] = theta[place - 1]
-                    place -= 1
-                theta[place] = point
+                slot = k + 1
+                while slot > 1 and theta[slot - 1] > point:
+                    theta[slot] = theta[slot - 1]
+                    slot -= 1
+                theta[slot] = point
             for j in range(count + 1):
                 p = theta[j + 1] - theta[j]
                 out[filled, order[j]] = p

@@ -1,7 +1,7 @@
-"""The poles envelope, for threshold feedback under any Dirichlet prior, at any count.
+"""The poles envelope, for threshold feedback under any Dirichlet prior. See docs/exact.md.
 
-With θ the cumulative sums, u = −log(1 − θ) is a walk upward whose steps hold the prior's poles.
-Each level has a grid of its own, and its likelihood is bounded on each cell. docs/exact.md.
+With θ the cumulative sums, u = −log(1 − θ) is a rising random walk whose steps hold the prior's
+poles. Each level has a grid of its own, and its likelihood is bounded on each cell.
 """
 
 import math
@@ -126,17 +126,20 @@ def build(evidence: Evidence, thresholds: Thresholds, draws: int) -> tuple[Envel
         before = pairs
         cells, chances, ahead = _filter(levels, grids)
         losses = _looseness(levels, grids, cells, chances, ahead)
-        total, pairs = sum(map(np.sum, losses)), sum(one.size for one in chances)
+        total, pairs = sum(map(np.sum, losses)), sum(part.size for part in chances)
         tries = math.exp(min(total * (1 + len(seen) / 100), 50))  # with many levels it is too low
         gain = draws * cost * (tries - tries**0.5)
         if gain < 4 * _PAIR_COST * pairs or pairs > 0.6 * _PAIRS or pairs < 1.05 * before:
             break
-        roots = sum(np.sqrt(one).sum() for one in losses)
+        roots = sum(np.sqrt(part).sum() for part in losses)
         room = (math.sqrt(_PAIRS / pairs) - 1) * sum(map(len, grids)) / roots
         fineness = min(2 * roots / total, room)
-        grids = [grids[0], *(_split(*one, fineness) for one in zip(grids[1:], losses, strict=True))]
-    starts = np.cumsum([[0, *map(len, grids)], [0, *(one.size for one in chances), 0]], axis=1)
-    flat = np.concatenate([one.ravel() for one in chances])
+        grids = [
+            grids[0],
+            *(_split(*part, fineness) for part in zip(grids[1:], losses, strict=True)),
+        ]
+    starts = np.cumsum([[0, *map(len, grids)], [0, *(part.size for part in chances), 0]], axis=1)
+    flat = np.concatenate([part.ravel() for part in chances])
     tables = (levels, starts, np.hstack(cells), flat, groups, thresholds.order, alphas)
     log_mass = float(ahead[0][0] + gammaln(alphas).sum() - gammaln(merged).sum())
     return Envelope("poles", fill, tables, log_mass, cost), -total
@@ -156,7 +159,7 @@ def _start(merged: Floats, below: Floats, rate: Floats) -> tuple[Floats, list[Fl
     sds = np.sqrt((lower + 1) / (lower + upper + 1) / upper)
     offsets = np.concatenate([-_FIRST[::-1], [0], _FIRST])
     grids = np.log1p(lower / upper)[:, None] + sds[:, None] * offsets
-    return levels, [np.zeros(2), *(np.unique([0, *one.clip(0, end), end]) for one in grids)]
+    return levels, [np.zeros(2), *(np.unique([0, *part.clip(0, end), end]) for part in grids)]
 
 
 def _level(level: Floats, u: Floats) -> Floats:

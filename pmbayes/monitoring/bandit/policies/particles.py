@@ -1,4 +1,4 @@
-"""Policies that need many draws. They weigh one set by each round's feedback until it is stale."""
+"""Policies that act on many draws, which they reweight by each round's feedback until stale."""
 
 from typing import NamedTuple
 
@@ -8,18 +8,18 @@ from pmbayes.base.arrays import Floats, Ints
 from pmbayes.monitoring.bandit.board import OUTSIDE, ROUND, Board, pick, step
 from pmbayes.monitoring.bandit.policies.base import Generator, Policy
 from pmbayes.monitoring.games import Game
-from pmbayes.monitoring.games.decision import excess
+from pmbayes.monitoring.games.decision import relative_loss
 from pmbayes.monitoring.posteriors.posterior import on_simplex
 from pmbayes.monitoring.samplers.kernel import kernel, leaf, summing
 from pmbayes.monitoring.samplers.rejection import slice_size
 from pmbayes.monitoring.samplers.tspm import row_starts
 
-_LIFE = 10  # a set lasts a tenth of the observations so far, or 20
-PLANS = 64  # for `follow`, where a policy has no reason for another number
+_LIFE = 10  # a set of draws serves for a tenth of the observations so far, or 20 rounds
+REPLANS = 64  # for `follow`, where a policy has no reason for another number
 
 
-class Cloud(NamedTuple):
-    """Weighted draws, ordered by their best action. Draws run along the last axis."""
+class Particles(NamedTuple):
+    """Weighted posterior draws, sorted by their best action. Draws run along the last axis."""
 
     starts: Ints  # of each action's rows of `chances`
     bounds: Ints  # of the draws under which each action is best
@@ -46,36 +46,44 @@ def expected(weights: Floats, rows: Floats) -> Floats:
 
 @leaf
 def follow(
-    board: Board, cloud: Cloud, mix: Floats, plans: int, rng: Generator, world: Generator, end: int
+    board: Board,
+    particles: Particles,
+    mix: Floats,
+    replans: int,
+    rng: Generator,
+    world: Generator,
+    end: int,
 ) -> bool:
-    """Play from `mix` until the weights may have changed it. False once their ESS has halved.
+    """Play from the chances `mix`, reweighting the draws. Returns False once their ESS has halved.
 
-    That is when the actions' plays have grown by one part in `plans`.
+    It stops for a new `mix` when the actions' plays have grown by one part in `replans`.
     """
-    weights, change = cloud.weights, 0.0
+    weights, change = particles.weights, 0.0
     while board.clock[ROUND] < end and change < 1:
         action = pick(mix, rng)
-        chances = cloud.chances[step(board, action, world)]
+        chances = particles.chances[step(board, action, world)]
         scale = 1 / weighted(weights, chances)
         for k in range(len(weights)):
             weights[k] *= chances[k] * scale
-        change += plans / board.plays[action]
+        change += replans / board.plays[action]
     return weighted(weights, weights) * len(weights) < 2
 
 
-class Weighing(Policy):
-    """A subclass gives `play`, a kernel that calls `follow`, and for an `Agent`, `mixture`."""
+class ParticlePolicy(Policy):
+    """A subclass defines `play`, a kernel that calls `follow`, and for an `Agent`, `mixture`."""
 
     draws = 2048
 
     def __init__(self, game: Game) -> None:
-        self._loss, self._starts = excess(game.loss), row_starts(game.pairs)
+        self._loss, self._starts = relative_loss(game.loss), row_starts(game.pairs)
 
-    def mixture(self, cloud: Cloud) -> Floats:
+    def mixture(self, particles: Particles) -> Floats:
         """Each action's chance of being played next."""
         raise NotImplementedError
 
-    def play(self, board: Board, cloud: Cloud, rng: Generator, world: Generator, end: int) -> bool:
+    def play(
+        self, board: Board, particles: Particles, rng: Generator, world: Generator, end: int
+    ) -> bool:
         """Play up to round `end`, or return False where `follow` does."""
         raise NotImplementedError
 
@@ -83,7 +91,7 @@ class Weighing(Policy):
         self.horizon, self._expires = horizon, 0
 
     def choose(self, rng: Generator, count: int) -> list[int]:
-        mixture = self.mixture(self.cloud(self.belief.draws(self.draws, rng)))
+        mixture = self.mixture(self.particles(self.belief.draws(self.draws, rng)))
         return [pick(mixture, rng) for _ in range(count)]
 
     def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
@@ -91,19 +99,19 @@ class Weighing(Policy):
         if played >= self._expires:
             p = self.belief.draws(self.draws, rng)
             seen = played + self.belief.start.observations
-            self._cloud, self._expires = self.cloud(p), played + max(20, seen // _LIFE)
+            self._particles, self._expires = self.particles(p), played + max(20, seen // _LIFE)
             self._outside = 0.0 if on_simplex(p) else np.mean([not on_simplex(draw) for draw in p])
         end = min(until, self._expires, played + slice_size(self.draws * len(board.signal) / 10))
-        if not self.play(board, self._cloud, rng, world, end):
+        if not self.play(board, self._particles, rng, world, end):
             self._expires = 0
         board.totals[OUTSIDE] += self._outside * (board.clock[ROUND] - played)
 
-    def cloud(self, p: Floats) -> Cloud:
+    def particles(self, p: Floats) -> Particles:
         """The draws `p`, with equal weights."""
         best = (p @ self._loss.T).argmin(axis=1)
         p = p[np.argsort(best.astype(np.int16), kind="stable")].T
         losses = self._loss @ p
-        return Cloud(
+        return Particles(
             self._starts,
             np.append(0, np.bincount(best, minlength=len(losses)).cumsum()),
             p,

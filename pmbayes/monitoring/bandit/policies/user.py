@@ -22,7 +22,7 @@ class Policy(Protocol):
         """Learn what `action` showed: an index into `game.symbols`, or a linear game's vector."""
 
 
-class Own(base.Policy):
+class UserPolicy(base.Policy):
     """Runs a user's class, which sees its actions and their feedback and nothing else."""
 
     compiled = False
@@ -31,13 +31,13 @@ class Own(base.Policy):
         self._build = build
 
     def begin(self, horizon: int) -> None:
-        self._own = _guarded(self._build, self.belief.game, horizon)
+        self._instance = _call_user(self._build, self.belief.game, horizon)
 
     def warm_up(self, board: Board, world: Generator, until: int) -> None:
         self._play(board, int(board.clock[ROUND]) % len(board.loss), world)
 
     def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
-        action, actions = _guarded(self._own.choose, rng), len(board.loss)
+        action, actions = _call_user(self._instance.choose, rng), len(board.loss)
         if not isinstance(action, Integral) or not 0 <= int(action) < actions:
             raise SamplerError(f"choose gave {action!r}, not an index from 0 to {actions - 1}")
         self._play(board, int(action), world)
@@ -46,10 +46,10 @@ class Own(base.Policy):
         row = step(board, action, world)
         shown = board.shown[board.starts[action] : board.starts[action + 1]].copy()
         feedback = shown if board.linear else int(self.belief.game.pairs[row, 1])
-        _guarded(self._own.observe, action, feedback)
+        _call_user(self._instance.observe, action, feedback)
 
 
-def _guarded(function: Callable[..., Any], *arguments: object) -> Any:
+def _call_user(function: Callable[..., Any], *arguments: object) -> Any:
     try:
         return function(*arguments)
     except (Exception, SystemExit) as error:
