@@ -33,9 +33,9 @@ class FlatDensity:
     """
 
     dim: int
-    _held: Sequence[Variable] = ()  # what `constrain` names; with none, it gives an array
+    _variables: Sequence[Variable] = ()  # what `constrain` names; with none, it gives an array
     # Rough costs in microseconds: of a call, of each point in it, and of unconstraining one.
-    _call_cost, _point_cost, start_cost = 20.0, 0.1, 1.0
+    _call_cost, point_cost, start_cost = 20.0, 0.1, 1.0
 
     def logp(self, x: ArrayLike) -> Any:
         """The log density, which is −inf at a point that is ruled out."""
@@ -45,11 +45,6 @@ class FlatDensity:
     def logp_if_defined(self, rows: Floats) -> Floats:
         """As `logp` of a batch that may lie anywhere, so that a NaN is no error, but −inf."""
         return self.logp(rows)
-
-    @property
-    def point_cost(self) -> float:
-        """Of each point in a batch, in microseconds, roughly."""
-        return self._point_cost
 
     def logp_and_grad(self, x: ArrayLike) -> tuple[Any, Any]:
         """The log density and its gradient."""
@@ -62,18 +57,24 @@ class FlatDensity:
             point = self._proposed(rng)
             if np.isfinite(self._evaluate(point[None], gradient=False)[0][0]):
                 return point
-        raise InputError(f"the log density is −inf at {_TRIES} starts, such as {spelled(point)}")
+        raise InputError(
+            f"the log density is −inf at {_TRIES} starts, such as {format_point(point)}"
+        )
 
     def constrain(self, x: ArrayLike) -> Any:
         """What a sampler returns: for a model a dict of its variables, and otherwise an array."""
         p = self._constrained(self._rows(x))
         p = p if np.ndim(x) > 1 else p[0]
-        return {x.name: part for x, part in variables.split(self._held, p)} if self._held else p
+        return (
+            {x.name: part for x, part in variables.split(self._variables, p)}
+            if self._variables
+            else p
+        )
 
     def unconstrain(self, draws: Any) -> Floats:
         """The inverse of `constrain`. It also takes an array of a model's free variables."""
-        if isinstance(draws, Mapping) and self._held:
-            free = variables.free(self._held)
+        if isinstance(draws, Mapping) and self._variables:
+            free = variables.free(self._variables)
             if missing := [variable.name for variable in free if variable.name not in draws]:
                 raise InputError(f"the draws lack {', '.join(missing)}")
             parts = [(np.asarray(draws[x.name], dtype=float), len(x.shape)) for x in free]
@@ -90,7 +91,7 @@ class FlatDensity:
     def _counted(self, x: ArrayLike) -> Floats:
         rows = self._rows(x)
         METER.points += len(rows)
-        METER.microseconds += self._call_cost + self._point_cost * len(rows)
+        METER.microseconds += self._call_cost + self.point_cost * len(rows)
         return rows
 
     def _evaluate(self, rows: Floats, *, gradient: bool) -> tuple[Floats, Any]:
@@ -107,7 +108,7 @@ class FlatDensity:
         return self._rows(p)
 
 
-def spelled(point: Floats) -> str:
+def format_point(point: Floats) -> str:
     """A point, for a message."""
     numbers = [f"{value:.6g}" for value in point]
     return f"x = [{', '.join(numbers if len(numbers) <= 12 else [*numbers[:12], '...'])}]"

@@ -12,6 +12,7 @@ from pmbayes.base.errors import InputError
 # A `Chain.place`; or the half-width of a box around 0 in the unconstrained space, to start
 # anywhere in; or None, for the library's own choice.
 Start = Floats | float | None
+LIBRARIES = {"pymc": "PyMC", "stan": "Stan"}  # as --reference names them, and as messages do
 PILOT_DEPTH = 6  # of a scout's trees: far from any mode, deeper ones only cost time
 
 

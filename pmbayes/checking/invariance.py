@@ -12,7 +12,7 @@ import numpy as np
 from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, listing
-from pmbayes.checking.density import METER, FlatDensity, spelled
+from pmbayes.checking.density import METER, FlatDensity, format_point
 from pmbayes.checking.reference import exactness
 from pmbayes.checking.reference.obtain import obtain
 from pmbayes.checking.sampler import EXACT
@@ -42,10 +42,10 @@ def fault(kernel: Kernel, target: HasDensity, rng: np.random.Generator) -> str:
     for step in range(1, _STEPS + 1):
         x = _moved(kernel, density, x, rng)
         if not (fine := np.isfinite(x).all(axis=1)).all():
-            return f"It gave NaN or infinity when started from {spelled(start[~fine][0])}."
+            return f"It gave NaN or infinity when started from {format_point(start[~fine][0])}."
         if step in (1, _STEPS):
             if np.isinf(after := density.logp(x)).any():
-                return f"It left the support, for example at {spelled(x[np.isinf(after)][0])}."
+                return f"It left the support, for example at {format_point(x[np.isinf(after)][0])}."
             moved = np.column_stack([after, x])
             found = changes.beyond_chance(before, moved, names, _FALSE_ALARMS / 2)
             findings += [(abs(change.errors), f"{change} by step {step}") for change in found]

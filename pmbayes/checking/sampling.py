@@ -11,8 +11,8 @@ import numpy as np
 from pmbayes.base import variables
 from pmbayes.base.errors import InputError, SamplerError, unknown
 from pmbayes.base.loading import name_of
-from pmbayes.checking import nuts
 from pmbayes.checking.density import METER
+from pmbayes.checking.engine import Chain, Settings
 from pmbayes.checking.reading import matched, read_for
 from pmbayes.checking.sampler import Draws, Sampler, SamplerFunction, SamplerSpec, users_function
 from pmbayes.checking.target import HasNuts, Target
@@ -32,11 +32,30 @@ def sampler_for(
     name, choices = str(spec).strip().lower(), [*target.sampler_names, *also]
     if isinstance(target, HasNuts):
         if name == NUTS:
-            return Sampler(str(spec), on_target(nuts.at_defaults), NUTS)
+            return Sampler(str(spec), on_target(_nuts_at_defaults), NUTS)
         choices.append(NUTS)
     if sampler := target.builtin_sampler(name, budget):
         return replace(sampler, name=str(spec))
     raise unknown("sampler", str(spec), [*choices, "file.py:function"])
+
+
+def run_nuts(
+    target: HasNuts, settings: Settings, rng: np.random.Generator, library: str | None = None
+) -> list[Chain]:
+    """Run NUTS once from the library's own starting points, and do not check its health."""
+    engine = target.engine(library or target.library)
+    return engine.run([None] * settings.chains, settings, int(rng.integers(2**31)))
+
+
+def _nuts_at_defaults(target: HasNuts, draws: int, rng: np.random.Generator) -> Draws:
+    """One chain, at the settings that PyMC and Stan share. Its gradients include the warm-up's."""
+    settings = Settings(draws, tune=1_000, target_accept=0.8, chains=1, low_rank=False)
+    (chain,) = run_nuts(target, settings, rng)
+    recorded = {"diverging": chain.diverging, "energy": chain.energy}
+    stats = {key: values[None] for key, values in recorded.items() if values is not None}
+    trace = Trace("nuts", chain.p[None], variables=target.variables, stats=stats)
+    gradients = None if chain.warmup_gradients is None else chain.gradients + chain.warmup_gradients
+    return Draws(trace, method=f"{target.library}'s NUTS", gradients=gradients)  # type: ignore[arg-type]
 
 
 def on_target(fit: Callable[[Any, int, np.random.Generator], Draws]) -> SamplerFunction:

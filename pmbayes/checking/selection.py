@@ -5,13 +5,91 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from pmbayes.base import variables
-from pmbayes.base.arrays import Floats, Ints
+from pmbayes.base.arrays import Floats, Ints, evenly
 from pmbayes.base.errors import InputError, listing
 from pmbayes.base.variables import Variable
-from pmbayes.checking.labels import Order
 from pmbayes.checking.target import Model, OutsideSupport, Target, own_draws
+from pmbayes.stats import disagreement, mixing
+
+_LOOKED_AT = 2_000  # draws a side
+_APART, _ALIKE = 1.0, 0.3  # gaps between means, in sd, before and after sorting
+_AGREE = 1.01  # the R-hat up to which chains agree
+_GAIN = 4  # the factor by which turning a share must cut the excess of its R-hat over 1
+
+
+@dataclass(frozen=True)
+class Order:
+    """Sorts the components of each draw by the first of `names`, and carries the others along.
+
+    `axes` holds, for each of them, the axes that count the components.
+    """
+
+    names: tuple[str, ...]
+    axes: tuple[tuple[int, ...], ...]
+
+    @classmethod
+    def of(cls, names: Sequence[str], held: Sequence[Variable], *, square: bool = True) -> "Order":
+        """With `square`, both axes of a K × K matrix are components, as in a transition matrix."""
+        variables.check_known(names, held)
+        key, *_ = chosen = [next(one for one in held if one.name == name) for name in names]
+        if not key.shape or key.shape[0] < 2:
+            raise InputError(f"--sort: {key.name} has no components to put in order")
+        count, axes = key.shape[0], list[tuple[int, ...]]()
+        for variable in chosen:
+            fitting = [axis for axis, size in enumerate(variable.shape) if size == count]
+            if not fitting:
+                raise InputError(
+                    f"--sort: {variable.name} lacks the {count} components of {key.name}"
+                )
+            named = [
+                axis for axis in fitting if variable.dims[axis : axis + 1] == key.dims[:1] != ()
+            ]
+            if square and variable is not key and variable.shape == (count, count):
+                axes.append((0, 1))
+            else:
+                axes.append((0,) if variable is key else tuple((named or fitting)[:1]))
+        return cls(tuple(names), tuple(axes))
+
+    def ranks(self, held: Sequence[Variable], p: Floats) -> Ints:
+        """Each draw's components, from the least. A matrix goes by its first column."""
+        parts = {variable.name: values for variable, values in variables.split(held, p)}
+        if self.names[0] not in parts:
+            raise InputError(f"the draws lack {self.names[0]}, which --sort orders by")
+        key = parts[self.names[0]]
+        return np.argsort(key.reshape(*key.shape[: p.ndim], -1)[..., 0], axis=-1, kind="stable")
+
+    def apply(self, held: Sequence[Variable], p: Floats, ranks: Ints | None = None) -> Floats:
+        """Draws (..., column) of the `held` variables, in this order or in that of `ranks`."""
+        flat = p.reshape(-1, p.shape[-1])
+        ranks = self.ranks(held, flat) if ranks is None else ranks
+        parts, axes = [], dict(zip(self.names, self.axes, strict=True))
+        for variable, values in variables.split(held, flat):
+            for axis in axes.get(variable.name, ()):
+                others = tuple(k for k in range(1, values.ndim) if k != axis + 1)
+                values = np.take_along_axis(values, np.expand_dims(ranks, others), axis + 1)
+            parts.append(values.reshape(len(flat), -1))
+        return np.hstack(parts).reshape(p.shape)
+
+    def with_shares(self, held: Sequence[Variable], p: Floats) -> tuple[Floats, list[str]]:
+        """Draws (chain, draw, column) in this order, and the shares that were turned with it.
+
+        With two components, the weight of the first becomes 1 minus itself when they change
+        places. A scalar is taken for that weight if its chains disagree, and agree once it does.
+        """
+        ranks, ordered, turned = self.ranks(held, p), self.apply(held, p), []
+        scalars = [one for one in held if one.size == 1 and ranks.shape[-1] == 2]
+        for variable, column in zip(scalars, variables.columns(held, scalars), strict=True):
+            share = p[..., column]
+            if disagreement.is_share(share):
+                flipped = np.where(ranks[..., 0] == 1, 1 - share, share)
+                before, after = (mixing.rhat(mixing.split_chains(x)) for x in (share, flipped))
+                if before > _AGREE and after - 1 < (before - 1) / _GAIN:
+                    ordered[..., column] = flipped
+                    turned.append(variable.name)
+        return ordered, turned
 
 
 @dataclass(frozen=True)
@@ -77,3 +155,33 @@ def order_for(target: Target, names: Sequence[str]) -> Order:
         "exchanged. Name every variable that has a value for each component; if their priors "
         "differ, the labels have a meaning"
     )
+
+
+def label_switching_hint(held: Sequence[Variable], ours: Floats, theirs: Floats) -> str:
+    """A hint, if two sets of draws differ in a vector, but agree once each draw of it is sorted."""
+    sides = [evenly(p.reshape(-1, p.shape[-1]), _LOOKED_AT) for p in (ours, theirs)]
+    switched = []
+    for (variable, first), (_, second) in zip(
+        *(variables.split(held, p) for p in sides), strict=True
+    ):
+        if len(variable.shape) == 1 and variable.size > 1:
+            gap = _gap(first, second)
+            if gap > _APART and _gap(np.sort(first), np.sort(second)) < _ALIKE:
+                switched.append((gap, variable, first.mean(axis=0), second.mean(axis=0)))
+    if not switched:
+        return ""
+    switched.sort(key=lambda entry: -entry[0])
+    _, key, first, second = switched[0]
+    partners = linear_sum_assignment(np.subtract.outer(first, second) ** 2)[1]
+    moved = [name for k, name in enumerate(key.names) if partners[k] != k] or key.names
+    carried = [one.name for one in held if one.shape == key.shape and one is not key and one.free]
+    return (
+        f"{listing(moved[:-1])} and {moved[-1]} are exchanged: the draws agree once they are "
+        f"sorted. If the labels mean nothing, add --sort {','.join([key.name, *carried])}."
+    )
+
+
+def _gap(first: Floats, second: Floats) -> float:
+    """The largest difference of the columns' means, in the smaller of their sds."""
+    sd = np.minimum(first.std(axis=0), second.std(axis=0)) + 1e-300
+    return float((np.abs(first.mean(axis=0) - second.mean(axis=0)) / sd).max())

@@ -20,11 +20,10 @@ from pmbayes.base.progress import Progress, silent
 from pmbayes.base.records import Hidden
 from pmbayes.base.seeds import stream
 from pmbayes.base.tasks import run_tasks
-from pmbayes.checking import nuts
 from pmbayes.checking.calibration import Simulator
-from pmbayes.checking.engine import Settings
+from pmbayes.checking.engine import LIBRARIES, Settings
 from pmbayes.checking.sampler import Draws, Sampler, Samplers, SamplerSpec
-from pmbayes.checking.sampling import on_target, sampler_for
+from pmbayes.checking.sampling import on_target, run_nuts, sampler_for
 from pmbayes.checking.target import HasNuts, OutsideSupport, Target
 from pmbayes.io import files, netcdf
 from pmbayes.results import Report, Result
@@ -246,13 +245,13 @@ def _in_order(
 def _sampler(name: str, spec: SamplerSpec, target: Target) -> Sampler:
     """As for `validate`, or the NUTS of the library that `spec` names."""
     library = spec.strip().lower() if isinstance(spec, str) else ""
-    if library not in nuts.LIBRARIES or not isinstance(target, HasNuts):
-        return replace(sampler_for(spec, target, also=nuts.LIBRARIES), name=name)
+    if library not in LIBRARIES or not isinstance(target, HasNuts):
+        return replace(sampler_for(spec, target, also=LIBRARIES), name=name)
     target.engine(library)  # compile now, or say that Stan is missing
     return Sampler(name, on_target(partial(_thinned_nuts, library)), library)
 
 
 def _thinned_nuts(library: str, target: HasNuts, draws: int, rng: np.random.Generator) -> Draws:
     settings = Settings(draws=2 * draws, tune=300, chains=1, low_rank=target.library != "stan")
-    (chain,) = nuts.run(target, settings, rng, library)
+    (chain,) = run_nuts(target, settings, rng, library)
     return Draws(chain.p[::2])

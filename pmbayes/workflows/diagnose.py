@@ -15,10 +15,10 @@ from pmbayes.checking.diagnosis import approximate, chains
 from pmbayes.checking.diagnosis.approximate import Importance
 from pmbayes.checking.diagnosis.chains import NotChecked
 from pmbayes.checking.draws_target import DrawsTarget
-from pmbayes.checking.labels import Order
 from pmbayes.checking.reading import matched
 from pmbayes.checking.reference import health
 from pmbayes.checking.reference.health import Problem
+from pmbayes.checking.selection import Order
 from pmbayes.io import draws as readers
 from pmbayes.io.draws.trace import Trace
 from pmbayes.results import Report, Result

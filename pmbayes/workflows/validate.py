@@ -11,9 +11,9 @@ from pmbayes.base.loading import by_name
 from pmbayes.base.names import Renames, listed, renames
 from pmbayes.base.progress import Progress, silent
 from pmbayes.base.seeds import stream
+from pmbayes.checking.engine import LIBRARIES
 from pmbayes.checking.judging.assessment import Assessment, Consequence
 from pmbayes.checking.judging.judge import Judge
-from pmbayes.checking.nuts import LIBRARIES
 from pmbayes.checking.reading import matched, read_for
 from pmbayes.checking.reference.obtain import ReferenceSpec
 from pmbayes.checking.reference.own import published_variables, renames_for

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from threading import get_ident
 
 from pmbayes.base.arrays import Floats
-from pmbayes.checking.density import spelled
+from pmbayes.checking.density import format_point
 from pmbayes.checking.engine import NutsStoppedError, Settings
 
 _MICROSECONDS = 3e8  # of all runs on one density: some five minutes
@@ -58,8 +58,8 @@ class Allowance:
         if self._must_be_healthy and chain.edges >= _EDGES:
             raise NutsStoppedError(
                 f"{self._name}: NUTS was stopped, since it keeps diverging where logp is -inf, as "
-                f"at {spelled(position)}. Write the density in unconstrained coordinates, such as "
-                f"the log of a positive variable, with the Jacobian. {_OR_EXACT}"
+                f"at {format_point(position)}. Write the density in unconstrained coordinates, "
+                f"such as the log of a positive variable, with the Jacobian. {_OR_EXACT}"
             )
         done = chain.draws / (settings.tune + settings.draws)
         if self._left < 0 or chain.gradients > self._share * (_HEAD_START + done):

@@ -8,7 +8,7 @@ import numpy as np
 from pmbayes.base import limits
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, located
-from pmbayes.checking.density import METER, FlatDensity, spelled
+from pmbayes.checking.density import METER, FlatDensity, format_point
 
 UNNAMED = "the density"
 _CHECKED = 5  # points at which the gradient is checked
@@ -42,7 +42,7 @@ class Density(FlatDensity):
     ) -> None:
         self.dim = limits.whole("dim", dim, 1, limits.MODEL_VARIABLES)
         self.name, self.grad, self.exact = str(name or UNNAMED), grad, exact
-        self._logp, self._point_cost = logp, 0.03 * self.dim
+        self._logp, self.point_cost = logp, 0.03 * self.dim
         rng = np.random.default_rng(0)
         if exact is None:
             self._witnesses = np.array([self.initial(rng) for _ in range(_CHECKED)])
@@ -50,7 +50,9 @@ class Density(FlatDensity):
             self._witnesses = self.exact_draws(_CHECKED, rng)
         for point, value in zip(self._witnesses, self._values(self._witnesses), strict=True):
             if value == -np.inf:
-                raise InputError(f"{self.name}: logp rules out an exact draw, {spelled(point)}")
+                raise InputError(
+                    f"{self.name}: logp rules out an exact draw, {format_point(point)}"
+                )
             if grad is not None:
                 self._check_gradient(point, value)
 
@@ -73,7 +75,7 @@ class Density(FlatDensity):
     @property
     def gradient_cost(self) -> float:
         """Of one gradient as NUTS asks for it, in microseconds, roughly."""
-        return 30 + 0.1 * self.dim if self.grad else 100 + 2 * self.dim * self._point_cost
+        return 30 + 0.1 * self.dim if self.grad else 100 + 2 * self.dim * self.point_cost
 
     def _evaluate(self, rows: Floats, *, gradient: bool) -> tuple[Floats, Any]:
         values = self._values(rows)
@@ -100,12 +102,12 @@ class Density(FlatDensity):
             with np.errstate(all="ignore"):
                 answer = np.array(function(rows.copy()), dtype=float)
         except Exception as error:
-            where = f"for a batch {rows.shape} that starts with {spelled(rows[0])}"
+            where = f"for a batch {rows.shape} that starts with {format_point(rows[0])}"
             raise InputError(f"{self.name}: {role} raised {located(error)}, {where}") from error
         if answer.shape != shape:
             raise InputError(
                 f"{self.name}: {role} gave shape {answer.shape}, not {shape}, for a batch "
-                f"{rows.shape} that starts with {spelled(rows[0])}. Work along the last axis"
+                f"{rows.shape} that starts with {format_point(rows[0])}. Work along the last axis"
             )
         return answer
 
@@ -118,7 +120,7 @@ class Density(FlatDensity):
             except FloatingPointError:
                 continue
             advice = ". For a point that is ruled out, give -inf" if role == "logp" else ""
-            raise InputError(f"{self.name}: {role} is NaN or +inf at {spelled(row)}{advice}")
+            raise InputError(f"{self.name}: {role} is NaN or +inf at {format_point(row)}{advice}")
 
     def _differences(self, point: Floats, steps: Floats | float) -> Floats:
         """Central ones. They are NaN at the edge of the support."""
@@ -141,5 +143,5 @@ class Density(FlatDensity):
             raise InputError(
                 f"{self.name}: the gradient is wrong in coordinate {k}, x[{k}]: grad gives "
                 f"{slope[k]:.6g}, and finite differences of logp give "
-                f"{differences[1 + np.nanargmin(errors[:, k]), k]:.6g}, at {spelled(point)}"
+                f"{differences[1 + np.nanargmin(errors[:, k]), k]:.6g}, at {format_point(point)}"
             )

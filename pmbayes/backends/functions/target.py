@@ -13,7 +13,7 @@ from pmbayes.base.arrays import Floats
 from pmbayes.base.loading import bundled
 from pmbayes.base.names import digest
 from pmbayes.base.variables import Variable, numbered
-from pmbayes.checking.density import FlatDensity, spelled
+from pmbayes.checking.density import FlatDensity, format_point
 from pmbayes.checking.engine import Engine
 from pmbayes.checking.sampler import EXACT, Sampler
 from pmbayes.checking.target import HasIdentity, OutsideSupport
@@ -53,7 +53,7 @@ class DensityTarget(HasPyMCModel, HasIdentity):
     def test_quantities(self, p: Floats) -> list[Quantity]:
         values = self.log_density(p)
         if (outside := np.isinf(values)).any():
-            OutsideSupport.check(outside, f"are ruled out, such as {spelled(p[outside][0])}")
+            OutsideSupport.check(outside, f"are ruled out, such as {format_point(p[outside][0])}")
         return [Quantity(self.quantity_names[0], values)]
 
     def pymc_model(self) -> tuple[Program, dict[str, Any]]:

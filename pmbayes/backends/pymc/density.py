@@ -17,14 +17,14 @@ from pmbayes.checking.density import FlatDensity
 class PyMCDensity(FlatDensity):
     """It compiles on first use, and follows later changes of the model's `pm.Data`."""
 
-    _point_cost, start_cost = 5.0, 50.0
+    point_cost, start_cost = 5.0, 50.0
 
     def __init__(self, program: Program, held: Sequence[Variable]) -> None:
         if discrete := program.model.discrete_value_vars:
             raise InputError(
                 f"an unconstrained density cannot have the discrete variable {discrete[0].name}"
             )
-        self._program, self._flat, self._held = program, Flat(program), held
+        self._program, self._flat, self._variables = program, Flat(program), held
         self.dim = len(self._flat.start)
 
     def _compiled(self) -> Any:
@@ -52,5 +52,5 @@ class PyMCDensity(FlatDensity):
         return self._flat.constrained(rows)
 
     def _unconstrained(self, p: Floats) -> Floats:
-        parts = [values for _, values in variables.split(variables.free(self._held), p)]
+        parts = [values for _, values in variables.split(variables.free(self._variables), p)]
         return np.array([self._flat.unconstrained(list(x)) for x in zip(*parts, strict=True)])

@@ -16,8 +16,7 @@ from pmbayes.base.arrays import Floats
 from pmbayes.base.compat import quiet
 from pmbayes.base.errors import InputError, SamplerError
 from pmbayes.base.variables import join
-from pmbayes.checking.engine import Engine
-from pmbayes.checking.nuts import LIBRARIES
+from pmbayes.checking.engine import LIBRARIES, Engine
 from pmbayes.checking.sampler import Draws
 from pmbayes.checking.sampling import approximation
 from pmbayes.checking.target import HasDensity, HasNuts

@@ -21,10 +21,10 @@ _CHAINS = 200  # in one call, as each holds three files open
 class StanDensity(FlatDensity):
     """`held` are the program's parameters, transformed or not. `example` is a row of the former."""
 
-    _call_cost, _point_cost, start_cost = 10_000.0, 30.0, 2_000.0
+    _call_cost, point_cost, start_cost = 10_000.0, 30.0, 2_000.0
 
     def __init__(self, program: StanProgram, held: Sequence[Variable], example: Floats) -> None:
-        self._program, self._held = program, held
+        self._program, self._variables = program, held
         self.dim = self._unconstrained(example[None]).shape[1]
 
     def _evaluate(self, rows: Floats, *, gradient: bool) -> tuple[Floats, Any]:
@@ -32,7 +32,7 @@ class StanDensity(FlatDensity):
         return np.fmax(table[:, 0], -np.inf), table[:, 1:]
 
     def _constrained(self, rows: Floats) -> Floats:
-        width = variables.width(self._held)
+        width = variables.width(self._variables)
         padded, twin = np.pad(rows, ((0, 0), (0, width))), self._twin
         table = twin.log_prob_anywhere("unconstrained", padded, as_json, slopes=self.dim + width)
         return table[:, -width:]
@@ -44,17 +44,17 @@ class StanDensity(FlatDensity):
         So this program has a weight for each scalar, and its density is their weighted sum.
         """
         terms = []
-        for variable in self._held:
+        for variable in self._variables:
             indices = [f"index_{axis}_" for axis in range(len(variable.shape))]
             loops = "".join(map("for ({} in 1:{}) ".format, indices, variable.shape))
             entry = variable.name + (f"[{', '.join(indices)}]" if indices else "")
             terms.append(f"{loops}{{ place_ += 1; target += weights_[place_] * {entry}; }}")
-        weights = f"vector[{variables.width(self._held)}] weights_;"
+        weights = f"vector[{variables.width(self._variables)}] weights_;"
         return self._program.rewritten(weights, "\n".join(["int place_ = 0;", *terms]))
 
     def _unconstrained(self, p: Floats) -> Floats:
         """Nor can it unconstrain one, but it reports where chains start that take no step."""
-        free, points = variables.free(self._held), []
+        free, points = variables.free(self._variables), []
         words = ["sample", "num_warmup=0", "num_samples=1", "adapt", "engaged=0", "algorithm=hmc"]
         words += ["engine=nuts", "max_depth=1", "stepsize=1e-300"]
         for first in range(0, len(p), _CHAINS):

@@ -10,8 +10,8 @@ from pmbayes.base import variables
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.errors import InputError, unknown
 from pmbayes.base.variables import Variable
-from pmbayes.checking import nuts
 from pmbayes.checking.engine import Settings
+from pmbayes.checking.sampling import run_nuts
 from pmbayes.checking.target import Model
 
 
@@ -33,7 +33,7 @@ class Side:
 
     def run(self, settings: Settings, rng: np.random.Generator) -> Floats:
         """The (chain, draw, column) draws of one run of NUTS, whatever its health."""
-        chains = nuts.run(self.target, settings, rng)
+        chains = run_nuts(self.target, settings, rng)
         free = variables.free_columns(self.target.variables)
         return self._common(np.array([chain.p[:, free] for chain in chains]))
 

@@ -11,13 +11,12 @@ from pmbayes.base.errors import listing
 from pmbayes.base.progress import Progress, silent
 from pmbayes.base.threads import one_blas_thread
 from pmbayes.base.variables import Variable
-from pmbayes.checking import labels
 from pmbayes.checking.judging.decision import Case, Verdict, decide
 from pmbayes.checking.reading import advice_on_missing
 from pmbayes.checking.reference import health
 from pmbayes.checking.reference.run import Reference, Search
 from pmbayes.checking.sampler import EXACT
-from pmbayes.checking.selection import EVERYTHING, Selection
+from pmbayes.checking.selection import EVERYTHING, Selection, label_switching_hint
 from pmbayes.checking.target import HasDecisions, OutsideSupport, Target
 from pmbayes.io.draws.trace import Trace
 from pmbayes.stats import chains, disagreement
@@ -113,7 +112,7 @@ class Judge:
             true = _only(
                 self.reference.p, variables.columns(self.target.variables, trace.variables)
             )
-            remarks.append(labels.exchanged(trace.variables, trace.draws, true))
+            remarks.append(label_switching_hint(trace.variables, trace.draws, true))
         return replace(case, blocker=blocker, remarks=[*case.remarks, *remarks])
 
     def _compared(self, raw: Floats, columns: Ints, trace: Trace, rng: np.random.Generator) -> Case:

@@ -13,7 +13,7 @@ from scipy.cluster.vq import kmeans2
 from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, listing
-from pmbayes.checking.density import FlatDensity, spelled
+from pmbayes.checking.density import FlatDensity, format_point
 from pmbayes.checking.sampler import Sampler
 from pmbayes.checking.target import HasDensity, Model, Target
 from pmbayes.stats import changes
@@ -83,9 +83,8 @@ def _contradiction(
     draws = rng.permutation(draws)
     heights = density.logp(draws)
     if (outside := np.isinf(heights)).any():
-        return (
-            f"{outside.mean():.2%} of its draws are ruled out, such as {spelled(draws[outside][0])}"
-        )
+        example = format_point(draws[outside][0])
+        return f"{outside.mean():.2%} of its draws are ruled out, such as {example}"
     pilot = min(_PILOT, len(draws) // 2)
     moves, x, height = _Moves(draws[:pilot], rng), draws[pilot:].copy(), heights[pilot:].copy()
     before = np.column_stack([height, x])

@@ -8,7 +8,7 @@ import numpy as np
 from pmbayes.base import variables
 from pmbayes.base.errors import InputError
 from pmbayes.base.progress import Announce
-from pmbayes.checking import nuts
+from pmbayes.checking.engine import LIBRARIES
 from pmbayes.checking.reference import cache, exactness, own, saved
 from pmbayes.checking.reference.run import Reference
 from pmbayes.checking.reference.search import ModeSearch
@@ -45,7 +45,7 @@ def obtain(
     if spec is None:
         spec = target.default_reference or "pymc"
     name = spec.lower() if isinstance(spec, str) else ""
-    if name in nuts.LIBRARIES:
+    if name in LIBRARIES:
         if not isinstance(target, HasNuts):
             raise InputError(f"NUTS cannot run on {target.name}; give draws as its reference")
         library = target.library if name == "pymc" else name

@@ -10,8 +10,7 @@ from pmbayes.base.arrays import Floats, Ints, evenly
 from pmbayes.base.compat import quiet
 from pmbayes.base.errors import SamplerError
 from pmbayes.base.progress import Announce
-from pmbayes.checking.engine import Chain, Settings
-from pmbayes.checking.nuts import LIBRARIES
+from pmbayes.checking.engine import LIBRARIES, Chain, Settings
 from pmbayes.checking.reference.health import Problem
 from pmbayes.checking.reference.modes import REMEDY, Modes
 from pmbayes.checking.reference.pilots import NEGLIGIBLE, PilotSearch

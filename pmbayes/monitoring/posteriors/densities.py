@@ -26,7 +26,7 @@ class SimplexDensity(FlatDensity):
     def __init__(self, posterior: Posterior) -> None:
         self._posterior, self._paths = posterior, tree.paths(posterior)
         self.dim = len(posterior.game.outcomes) - 1
-        self._call_cost, self._point_cost = 100.0, 0.2 * self.dim
+        self._call_cost, self.point_cost = 100.0, 0.2 * self.dim
 
     @np.errstate(all="ignore")  # far out, a share underflows to 0
     def _evaluate(self, rows: Floats, *, gradient: bool) -> tuple[Floats, Any]:
