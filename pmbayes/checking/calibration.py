@@ -43,7 +43,7 @@ class Simulator(Protocol):
     def simulate(
         self, index: int, spec: SamplerSpec, sampler: Sampler, seed: np.random.SeedSequence
     ) -> Ranks:
-        """One simulation: for each design, `ranks.place` of each quantity."""
+        """One simulation: for each design, `ranks.rank_statistics` of each quantity."""
 
 
 def quantities(target: Target, p: Floats) -> Floats:
@@ -80,7 +80,7 @@ def rank_truth(
         p = p.reshape(-1, p.shape[-1])
         values = quantities(target, tie(np.vstack([truth, p])))
         if sure:
-            return ranks.place(values, rng)
+            return ranks.rank_statistics(values, rng)
         # Draws at a vertex, or of whole numbers only, are equal by nature.
         inner = p[(np.abs(p - np.rint(p)) > _WHOLE).any(axis=1)]
         frozen = len(inner) == len(p) and not np.ptp(p, axis=0).any()
@@ -88,5 +88,5 @@ def rank_truth(
         sizes = [effective_size(series[None, 1:]) for series in values]
         distinct = len(p) * (distinct_size(inner) / len(inner) if len(inner) else 1)
         if np.fmin.reduce(sizes, initial=distinct) > _WORTH:
-            return ranks.place(values, rng)
+            return ranks.rank_statistics(values, rng)
     raise SamplerError(f"a chain of {length:,} draws had an ESS under {_WORTH:.0f}")

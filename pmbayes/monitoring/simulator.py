@@ -69,7 +69,7 @@ class GameSimulator(Simulator):
             trial.play(horizon)
             true = exact.sample(before.subject, ranks.RANKED, rng).p
             draws = _tied(np.vstack([trial.board.draw, true]))
-            yield PLAYED, ranks.place(quantities(before, draws), rng)
+            yield PLAYED, ranks.rank_statistics(quantities(before, draws), rng)
 
 
 def _tied(p: Floats) -> Floats:

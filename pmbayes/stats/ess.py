@@ -79,11 +79,11 @@ def distinct_size(p: Floats) -> float:
 
     It bounds the ESS where autocorrelation sees nothing: resampled particles, or copied chains.
     """
-    repeats = np.unique(identities(p), return_counts=True)[1]
+    repeats = np.unique(draw_hashes(p), return_counts=True)[1]
     return float(repeats.sum() ** 2 / (repeats**2).sum())
 
 
-def identities(p: Floats) -> Ints:
+def draw_hashes(p: Floats) -> Ints:
     """A hash of each draw along the last axis."""
     bits = np.ascontiguousarray(p, dtype=float).view(np.int64)
     return (bits ^ (bits >> 32)) @ (np.random.default_rng(0).integers(2**62, size=p.shape[-1]) | 1)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pmbayes.base.arrays import Floats
-from pmbayes.stats.ess import identities
+from pmbayes.stats.ess import draw_hashes
 
 _MOST = 20_000  # draws in a half, unless its chains would become too short
 _SHARED = 0.01  # of the draws, from which on two sets overlap
@@ -37,7 +37,7 @@ def of_one(p: Floats, rng: np.random.Generator, countable: bool) -> Halves:
 def overlap(some: Floats, others: Floats) -> bool:
     """Whether more than a few of `some` draws are among the `others`."""
     # Sorting both takes a fraction of the time of `np.isin`.
-    sought, known = (np.sort(identities(p), axis=None) for p in (some, others))
+    sought, known = (np.sort(draw_hashes(p), axis=None) for p in (some, others))
     nearest = known[np.searchsorted(known, sought).clip(max=len(known) - 1)]
     return bool((nearest == sought).mean() > _SHARED)
 
@@ -48,7 +48,7 @@ def _thinned(p: Floats) -> Floats:
 
 def _dealt(sides: Sequence[Floats], rng: np.random.Generator) -> list[Halves]:
     """Each distinct draw goes to one half at random, on all sides; none if too few differ."""
-    hashes = [identities(p) for p in sides]
+    hashes = [draw_hashes(p) for p in sides]
     distinct = np.unique(np.concatenate(hashes, axis=None))
     goes_first = rng.permutation(len(distinct)) % 2 == 0
     masks = [goes_first[np.searchsorted(distinct, own)] for own in hashes]

@@ -47,7 +47,7 @@ class Calibrated:
     traceback: Hidden[str] = ""
 
 
-def place(values: Floats, rng: np.random.Generator) -> Floats:
+def rank_statistics(values: Floats, rng: np.random.Generator) -> Floats:
     """Where the first of (quantity, 1 + draws) values stands among the others, in four rows.
 
     The first is its rank among `RANKED` evenly spaced draws, with ties broken at random. The second
@@ -67,7 +67,7 @@ def place(values: Floats, rng: np.random.Generator) -> Floats:
 def judge_ranks(
     places: dict[str, Floats], names: list[str], tolerance: float, reversed_: Collection[str] = ()
 ) -> Calibrated:
-    """The verdict on each design's (simulation, 4, quantity) results of `place`.
+    """The verdict on each design's (simulation, 4, quantity) results of `rank_statistics`.
 
     In the `reversed_` designs, one of the sampler's draws was placed among the posterior's.
     """

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pmbayes.base.arrays import Bools, Floats, evenly
-from pmbayes.stats.ess import distinct_size, identities
+from pmbayes.stats.ess import distinct_size, draw_hashes
 from pmbayes.stats.findings import Finding
 
 _FULL = 11  # figures or decimals that stand for no rounding
@@ -174,7 +174,7 @@ class Storage:
 
     def countable(self, stored: Floats, discrete: np.ndarray) -> bool:
         """Whether two equal draws must be one draw repeated, given the `stored` reference."""
-        rows = identities(stored)
+        rows = draw_hashes(stored)
         visits = np.unique(rows[np.diff(rows, prepend=0) != 0], return_counts=True)[1]
         if len(visits) > 1000 and visits.max() > 0.002 * rows.size:  # an atom, such as all zeros
             return False

@@ -33,37 +33,37 @@ class Side:
     Attributes
     ----------
     distinct : a bound on every ESS, from repeated draws
-    excess : the factor by which ArviZ's ESS is too high, from an error that whole runs share
-    least : the least ESS of any marginal, after both
-    by_name : the ESS of each marginal's mean
+    design_effect : the factor by which ArviZ's ESS is too high, from an error that whole runs share
+    least_ess : the least ESS of any marginal, after both
+    mean_ess : the ESS of each marginal's mean
     """
 
     sample: Sample
     distinct: float
-    excess: float
-    least: float
-    by_name: dict[str, float]
+    design_effect: float
+    least_ess: float
+    mean_ess: dict[str, float]
 
     def half(self, p: Floats) -> "Side":
         """No half is worth more than its share of the whole."""
         sample = Sample(p, self.sample.columns)
-        least = min(self.least / 2, sample.size)
-        return replace(self, sample=sample, distinct=_distinct(sample), least=least)
+        least = min(self.least_ess / 2, sample.size)
+        return replace(self, sample=sample, distinct=_distinct(sample), least_ess=least)
 
     def reading(self, ruler: ReferenceScale, series: Floats) -> Reading:
         """Of a quantity."""
-        return ruler.read(series, self.distinct).discounted(self.excess, self.least)
+        return ruler.read(series, self.distinct).discounted(self.design_effect, self.least_ess)
 
     def mean(self, series: Floats, variables: Sequence[str]) -> Estimate:
         """Of a score. One half may never show how slowly its variables move."""
-        most = min(self.distinct, series.size, *(self.by_name[name] for name in variables))
-        ess = np.fmin(effective_size(series), most) / self.excess
+        most = min(self.distinct, series.size, *(self.mean_ess[name] for name in variables))
+        ess = np.fmin(effective_size(series), most) / self.design_effect
         return Estimate(series.mean(), series.var(), 1).worth(ess)
 
     def share(self, series: Floats, *, closely: bool = False) -> Estimate:
         """Of an event. Its own ESS, which takes longer to find, is only looked at `closely`."""
         share = series.sum() / series.size
-        ess = batch_checked(series, max(share * (1 - share), 0.5 / series.size), self.least)
+        ess = batch_checked(series, max(share * (1 - share), 0.5 / series.size), self.least_ess)
         if closely:
             ess = np.fmin(ess, effective_size(series.astype(float)))
         return Estimate(np.array([share]), None, 1).worth(np.array([ess]))
@@ -181,7 +181,7 @@ class Runner:
         for shown, bounds in side_by_side(jobs):
             evidence.findings += shown
             evidence.flagged_bounds += bounds
-        if side.least < LEAST_ESS:
+        if side.least_ess < LEAST_ESS:
             # Such chains may never have been where they are slow, so their errors are too small.
             evidence.findings = [x for x in evidence.findings if x.p_value < _PLAIN]
         return evidence
@@ -192,7 +192,9 @@ class Runner:
         Unless they are known to be runs of an `approximation`, they must look like such fits.
         """
         draws = evidence.draws.sample
-        if evidence.draws.least >= LEAST_ESS:  # the runs agree, so the usual tests have the power
+        if (
+            evidence.draws.least_ess >= LEAST_ESS
+        ):  # the runs agree, so the usual tests have the power
             return []
         if not (approximation or runs.look_like_fits(draws, self._truth.sample)):
             return []
@@ -216,15 +218,17 @@ class Runner:
             readings.append(reading)
             self._count(task, len(readings), len(self._marginals), sample)
         if independent:
-            excess, readings = 1.0, [x.worth(min(distinct, sample.size)) for x in readings]
+            design_effect, readings = 1.0, [x.worth(min(distinct, sample.size)) for x in readings]
         else:
-            excess = run_error(*np.transpose([x.scatter for x in readings])) * (1 + extra_error)
+            design_effect = run_error(*np.transpose([x.scatter for x in readings])) * (
+                1 + extra_error
+            )
         smooth = [x for x, ruler in zip(readings, self._rulers, strict=True) if not ruler.lumpy]
         sizes = [part.ess for x in smooth or readings for part in (x.mean, x.spread)]
-        least = max(float(np.fmin.reduce(sizes, initial=sample.size)) / excess, 1.0)
-        readings = [reading.discounted(excess, least) for reading in readings]
-        by_name = {name: x.mean.ess for name, x in zip(self._names, readings, strict=True)}
-        return Side(sample, distinct, excess, least, by_name), readings
+        least = max(float(np.fmin.reduce(sizes, initial=sample.size)) / design_effect, 1.0)
+        readings = [reading.discounted(design_effect, least) for reading in readings]
+        mean_ess = {name: x.mean.ess for name, x in zip(self._names, readings, strict=True)}
+        return Side(sample, distinct, design_effect, least, mean_ess), readings
 
     def _test_marginals(self, evidence: Evidence, readings: list[Reading], shift: float) -> None:
         draws, level = evidence.draws.sample, _level(CHECKS[0], self._marginals)

@@ -34,7 +34,7 @@ class Tolerance:
             raise InputError("tolerances must lie between 0 and 1")
 
 
-class Reach(NamedTuple):
+class ErrorRange(NamedTuple):
     """The least and the most that an error may be, as shares of its tolerance."""
 
     least: float
@@ -48,8 +48,8 @@ class Bound:
     name: str
     aspect: str  # "mean" or "sd"
     effect: float
-    own: float
-    reference: float
+    draws_variance: float
+    reference_variance: float
     critical: float
 
     @classmethod
@@ -66,13 +66,13 @@ class Bound:
             bounds.append(cls(name, "sd", widening, own, other, critical(*spreads)))
         return bounds
 
-    def reach(self, tolerance: Tolerance) -> Reach:
+    def error_range(self, tolerance: Tolerance) -> ErrorRange:
         """How large the error may be."""
-        margin = self.critical * math.sqrt(self.own + self.reference)
+        margin = self.critical * math.sqrt(self.draws_variance + self.reference_variance)
         ends = np.array([self.effect - margin, self.effect + margin])
         if self.aspect == "mean":
             ends = ends / tolerance.shift
         else:
             ends = np.expm1(ends.clip(max=100)) / tolerance.spread
         least = np.abs(ends).min() if ends.prod() > 0 else 0.0
-        return Reach(float(least), float(np.abs(ends).max()))
+        return ErrorRange(float(least), float(np.abs(ends).max()))

@@ -13,7 +13,7 @@ import pmbayes as pb
 from pmbayes.checking.reference import pilots
 from pmbayes.checking.reference.run import Reference, Search
 from pmbayes.stats import bridge
-from pmbayes.stats.territory import Territory, separated, strays
+from pmbayes.stats.extent import Extent, outlying_draws, split_at_valleys
 from tests.support import ROOT, Z, needs_stan, rng
 from validation import multimodal
 
@@ -219,18 +219,18 @@ def test_the_worth_of_the_weights_covers_any_quantity():
 
 def test_a_territory_holds_its_own_law_and_no_offset_in_many_dimensions():
     own, other = rng().normal(size=(2, 4000, 50))
-    territory = Territory(own)
-    assert territory.holds(other[:30]) and not len(strays([territory], other))
-    assert not territory.holds(other[:30] + 1) and len(strays([territory], other + 1))
+    extent = Extent(own)
+    assert extent.contains(other[:30]) and not len(outlying_draws([extent], other))
+    assert not extent.contains(other[:30] + 1) and len(outlying_draws([extent], other + 1))
 
 
 def test_only_a_valley_that_is_seldom_crossed_separates():
     random = rng()
     noise, often = random.normal(size=(4, 5000, 3)), random.random((4, 5000, 1)) < 0.3
     seldom = np.repeat(random.random((4, 10, 1)) < 0.3, 500, axis=1)
-    assert [len(separated(noise + 5 * side, 8)) for side in (often, seldom)] == [1, 2]
+    assert [len(split_at_valleys(noise + 5 * side, 8)) for side in (often, seldom)] == [1, 2]
     slow_count = np.rint(np.repeat(random.normal(0, 2, (4, 100, 1)), 50, axis=1))
-    assert len(separated(slow_count, 8)) == 1
+    assert len(split_at_valleys(slow_count, 8)) == 1
 
 
 def test_one_mode_is_listed_as_such():

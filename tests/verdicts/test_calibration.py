@@ -9,7 +9,7 @@ from pmbayes.monitoring.bandit.policies import exact as exact_policy
 from pmbayes.monitoring.bandit.policies.mcmc import McmcThompson
 from pmbayes.monitoring.samplers import exact
 from pmbayes.monitoring.simulator import PLAYED
-from pmbayes.stats.ranks import judge_ranks, place
+from pmbayes.stats.ranks import judge_ranks, rank_statistics
 from tests.support import ROOT, rng
 from validation import faults
 
@@ -89,7 +89,7 @@ def test_too_few_simulations_or_a_failure_is_never_a_match():
 
 def test_false_alarms_are_rare():
     def verdict(random):
-        places = [place(one, random) for one in random.normal(size=(200, 5, 64))]
+        places = [rank_statistics(one, random) for one in random.normal(size=(200, 5, 64))]
         return judge_ranks({"design": np.array(places)}, list("abcde"), 0.9).verdict
 
     found = [verdict(rng(k)) for k in range(300)]
@@ -162,7 +162,7 @@ def normal_verdict(seed, *, sd=1.0, correlation=0.4):
     draws = sd * random.multivariate_normal(
         [0, 0], [[1, correlation], [correlation, 1]], (1000, 63)
     )
-    places = [place(values.T, random) for values in np.hstack([truths, draws])]
+    places = [rank_statistics(values.T, random) for values in np.hstack([truths, draws])]
     return judge_ranks({"design": np.array(places)}, ["a", "b"], 0.2)
 
 

@@ -17,7 +17,7 @@ from pmbayes.checking.reference.health import Problem
 from pmbayes.io.draws.trace import Trace
 from pmbayes.stats import disagreement, mixing, pareto
 from pmbayes.stats.convergence import distinct_draws
-from pmbayes.stats.ess import distinct_size, identities
+from pmbayes.stats.ess import distinct_size, draw_hashes
 from pmbayes.stats.verdict import Tolerance
 
 PARETO_K = 0.7
@@ -57,7 +57,7 @@ class Importance:
         # A table of Stan's ADVI may still start with its mean, which has 0 for both.
         is_draw = np.isfinite(ratios) & ((log_density != 0) | (log_approx != 0))
         pairs = np.column_stack([log_density, log_approx])[is_draw]
-        distinct = np.unique(identities(pairs), return_index=True)[1]
+        distinct = np.unique(draw_hashes(pairs), return_index=True)[1]
         drawn, weights = ratios[is_draw], None
         if len(distinct) < (1 - _REPEATED) * len(drawn):
             shape, ess = pareto.k_hat_resampled(drawn[distinct], len(drawn)), distinct_size(pairs)

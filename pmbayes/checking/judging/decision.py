@@ -110,7 +110,7 @@ def decide(case: Case, tolerance: Tolerance) -> Verdict:
             verdict=MATCH, reason=_matches(evidence, tolerance), within_tolerance=True
         )
     reason = " ".join([decided.reason, *filter(None, case.remarks)])
-    return replace(decided, reason=reason, ess_used=evidence.draws.least if evidence else None)
+    return replace(decided, reason=reason, ess_used=evidence.draws.least_ess if evidence else None)
 
 
 def _but(doubt: str) -> str:
@@ -143,15 +143,15 @@ def _size(evidence: Evidence, tolerance: Tolerance) -> tuple[bool | None, str]:
     bounds = evidence.bounds + evidence.flagged_bounds
     variables = evidence.draws.sample.columns.names
     flagged = {(x.quantity, x.aspect.replace("spread", "sd")) for x in evidence.findings}
-    least = {x: x.reach(tolerance).least for x in bounds if (x.name, x.aspect) in flagged}
-    most = {x: x.reach(tolerance).most for x in bounds}
+    least = {x: x.error_range(tolerance).least for x in bounds if (x.name, x.aspect) in flagged}
+    most = {x: x.error_range(tolerance).most for x in bounds}
     if proven := [x for x in least if least[x] > 1]:
         worst = max(proven, key=lambda x: (x.name in variables, least[x]))
         return False, f"The {worst.aspect} of {worst.name} is beyond the tolerances"
     if possible := [x for x in most if not most[x] < 1]:
         worst = max(possible, key=lambda x: (x.name in variables, most[x]))
         return None, f"The {worst.aspect} of {worst.name} may be beyond the tolerances"
-    if evidence.draws.least < LEAST_ESS:
+    if evidence.draws.least_ess < LEAST_ESS:
         return None, "That may be beyond the tolerances"
     return True, "Means and spreads are within the tolerances"
 
@@ -167,7 +167,7 @@ def _differs(
     fault, texts = lead.fault, [lead.text]
     if lead.quantity not in variables and lead.aspect not in ("mode", "constraint"):
         own = [bound for bound in evidence.bounds if bound.name in variables]
-        if all(bound.reach(tolerance).most < 1 for bound in own):
+        if all(bound.error_range(tolerance).most < 1 for bound in own):
             fault = "marginals pass, but not jointly"
     unnamed = [name for name in lead.variables if name not in lead.text]
     if unnamed and lead.aspect != "constraint":
@@ -186,13 +186,15 @@ def _differs(
 
 def _lack(evidence: Evidence, tolerance: Tolerance) -> str:
     """What keeps the tolerances from being ruled out, which NaN never is."""
-    least = evidence.draws.least
-    sizes = f"(least ESS {least:,.0f}, against {evidence.reference.least:,.0f} in the reference)"
+    least = evidence.draws.least_ess
+    sizes = (
+        f"(least ESS {least:,.0f}, against {evidence.reference.least_ess:,.0f} in the reference)"
+    )
     if not least >= LEAST_ESS:
-        slowest = min(evidence.draws.by_name, key=evidence.draws.by_name.__getitem__)
+        slowest = min(evidence.draws.mean_ess, key=evidence.draws.mean_ess.__getitem__)
         what = f"the chains are too short, mix too slowly or disagree too much in {slowest}"
         return f"{what} to tell {sizes}"
-    most = np.array([bound.reach(tolerance).most for bound in evidence.bounds])
+    most = np.array([bound.error_range(tolerance).most for bound in evidence.bounds])
     if (most < 1).all():
         return ""
     worst = evidence.bounds[int(most.argmax())]
@@ -204,7 +206,7 @@ def _lack(evidence: Evidence, tolerance: Tolerance) -> str:
 def _advice(evidence: Evidence, tolerance: Tolerance) -> tuple[int | None, str]:
     """How many draws would settle it."""
     side = evidence.draws
-    factor = max(_shortfall(evidence.bounds, tolerance), 1.5 * LEAST_ESS / side.least, 2.0)
+    factor = max(_shortfall(evidence.bounds, tolerance), 1.5 * LEAST_ESS / side.least_ess, 2.0)
     if not factor < math.inf:
         return None, (
             "No number of draws is sure to settle it: the reference is too short for these "
@@ -216,7 +218,7 @@ def _advice(evidence: Evidence, tolerance: Tolerance) -> tuple[int | None, str]:
             "At this rate it would take more draws than can be judged. Make the sampler mix "
             "better, or run it for longer and thin its draws."
         )
-    if side.excess > 1:
+    if side.design_effect > 1:
         return needed, (
             "Its chains differ by more than their autocorrelation explains: about "
             f"{factor:.0f} times as many independent runs ({needed:,} draws) would settle it."
@@ -233,10 +235,12 @@ def _shortfall(bounds: Sequence[Bound], tolerance: Tolerance) -> float:
         return 1.0
     errors = -ndtri(EQUIVALENCE) - ndtri(0.05 / len(bounds))
     room = {"mean": tolerance.shift, "sd": math.log1p(tolerance.spread)}
-    left = np.array([(room[bound.aspect] / errors) ** 2 - bound.reference for bound in bounds])
+    left = np.array(
+        [(room[bound.aspect] / errors) ** 2 - bound.reference_variance for bound in bounds]
+    )
     if not left.min() > 0:
         return math.inf
-    return float((np.array([bound.own for bound in bounds]) / left).max())
+    return float((np.array([bound.draws_variance for bound in bounds]) / left).max())
 
 
 def _matches(evidence: Evidence, tolerance: Tolerance) -> str:

@@ -105,7 +105,7 @@ class Judge:
             if trace.divergences
             else []
         )
-        worth_little = case.evidence is None or case.evidence.draws.least < _CONVINCING
+        worth_little = case.evidence is None or case.evidence.draws.least_ess < _CONVINCING
         if len(p) > p.shape[1] and worth_little:
             remarks.append(_AXES)
         if _is_faulty(case) and not (isinstance(self.target, HasDecisions) or self.selection.order):
@@ -281,7 +281,7 @@ def _rounded(evidence: Evidence, storage: Storage) -> str:
 
 def _few_of_use(evidence: Evidence) -> str:
     """Words for runs of an approximation that are worth far less than their draws."""
-    if evidence.draws.sample.size < _WASTED * evidence.draws.least:
+    if evidence.draws.sample.size < _WASTED * evidence.draws.least_ess:
         return ""
     return (
         "The runs of this approximation disagree, or repeat a few draws. That is an error of the "

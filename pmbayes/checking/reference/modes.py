@@ -141,7 +141,7 @@ class Modes:
         for chain in run:
             cells, features = self._cells(chain.points), self._features(chain)
             for k in set(cells.tolist()) - {own}:
-                if (self._regions[k].territory.reach(features[cells == k]) <= 1).any():
+                if (self._regions[k].extent.distance(features[cells == k]) <= 1).any():
                     return True
         return False
 

@@ -19,7 +19,7 @@ from pmbayes.checking.reference.search import ModeSearch
 from pmbayes.checking.selection import Selection
 from pmbayes.checking.target import HasNuts, OutsideSupport, Target
 from pmbayes.io.draws.trace import Trace
-from pmbayes.stats.territory import Territory, strays, whereabouts
+from pmbayes.stats.extent import Extent, describe_location, outlying_draws
 
 _LOOKED_AT = 20_000  # draws of each sampler
 _LEADS, _FURTHEST, _HIGHEST = 16, 2, 4  # scouts for a sampler in each round, and of those
@@ -106,7 +106,7 @@ def _leads(
         if not rows.size or not shared.size:
             continue
         *theirs, ours = _with_density(target, [*(evenly(x, 4_000) for x in known), rows], shared)
-        outside = strays(list(map(Territory, theirs)), ours)
+        outside = outlying_draws(list(map(Extent, theirs)), ours)
         # The furthest, the last column's highest, which is the density if it is known, and any.
         highest = outside[np.argsort(-ours[outside, -1])]
         chosen = [*outside[:_FURTHEST], *highest[:_HIGHEST], *evenly(np.sort(outside), _LEADS)]
@@ -130,13 +130,11 @@ def _with_density(target: Target, sides: list[Floats], columns: Ints) -> list[Fl
 def _lacking(nuts: ModeSearch, scouts: PilotSearch, known: list[Floats]) -> list[Region]:
     """The important regions whose draws lie in none of the `known` sets."""
     columns = np.isfinite(known[0]).all(axis=0)
-    territories = [Territory(draws[:, columns]) for draws in known]
+    extents = [Extent(draws[:, columns]) for draws in known]
     return [
         region
         for region in scouts.important()[: None if len(scouts.regions) > 1 else 0]
-        if not any(
-            territory.holds(nuts.in_order(region.p)[:, columns]) for territory in territories
-        )
+        if not any(extent.contains(nuts.in_order(region.p)[:, columns]) for extent in extents)
     ]
 
 
@@ -148,7 +146,7 @@ def _unless_lacking(
     share = sum(shares[scouts.regions.index(region)] for region in lacking)
     if not share > _USERS_LACK:
         return reference
-    where = whereabouts(reference.names, lacking[0].p, [lacking[0].p, *known])
+    where = describe_location(reference.names, lacking[0].p, [lacking[0].p, *known])
     text = f"it lacks a mode at {where}, and so about {share:.2g} of the mass"
     problem = Problem(text, "Give a reference that covers every mode, or leave out --reference")
     return reference.changed(search=replace(reference.search or Search(), problems=(problem,)))

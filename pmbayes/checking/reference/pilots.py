@@ -10,7 +10,7 @@ from scipy.special import softmax
 from pmbayes.base.arrays import Floats, evenly
 from pmbayes.checking.engine import Chain, Engine, Settings, Start
 from pmbayes.stats import bridge
-from pmbayes.stats.territory import Territory, separated
+from pmbayes.stats.extent import Extent, split_at_valleys
 
 NEGLIGIBLE = 1e-4  # of the mass
 MOST_MODES = 32
@@ -48,7 +48,7 @@ class Region:
     log_mass, error : from those
     """
 
-    territory: Territory
+    extent: Extent
     positions: Floats
     p: Floats
     points: Floats | None = None
@@ -85,9 +85,9 @@ class PilotSearch:
         features = np.array([self._features(chain) for chain in walks])
         positions = np.concatenate([chain.position for chain in walks])
         p = np.concatenate([chain.p for chain in walks])
-        for part in separated(features, MOST_MODES):
+        for part in split_at_valleys(features, MOST_MODES):
             kept = evenly(np.flatnonzero(part), _KEPT)
-            self.regions.append(Region(Territory(features[part]), positions[kept], p[kept]))
+            self.regions.append(Region(Extent(features[part]), positions[kept], p[kept]))
         starts = [region.positions[-1] for region in self.regions]
         self._calibrate(self._walks(starts, replace(_SCOUT, draws=_PILOT.draws), quick=True))
 
@@ -154,7 +154,7 @@ class PilotSearch:
             walks = self._walks(climbing[:_CLIMBERS] if leg < _LEGS else [], _FURTHER, quick=True)
 
     def _is_known(self, chain: Chain) -> bool:
-        return any(region.territory.holds(self._features(chain)) for region in self.regions)
+        return any(region.extent.contains(self._features(chain)) for region in self.regions)
 
     def _is_promising(self, chain: Chain) -> bool:
         slack = _SLACK + chain.position.shape[1] / 4  # so few draws misjudge each coordinate's sd
@@ -180,20 +180,20 @@ class PilotSearch:
         if len(walks) < staying:
             return False
         features = np.concatenate([self._features(chain) for chain in walks])
-        part = max(separated(features[None], 2), key=np.count_nonzero)[0]
+        part = max(split_at_valleys(features[None], 2), key=np.count_nonzero)[0]
         positions = np.concatenate([chain.position for chain in walks])[part]
         p = np.concatenate([chain.p for chain in walks])[part]
-        self.regions.append(region := Region(Territory(features[part]), positions, p))
+        self.regions.append(region := Region(Extent(features[part]), positions, p))
         self._weigh(region, walks)
         self._calibrate(walks)
         return True
 
     def _weigh(self, region: Region, walks: list[Chain]) -> None:
         """Roughly, from those draws of `walks` that lie in it."""
-        inside = [region.territory.reach(self._features(chain)) <= 1 for chain in walks]
+        inside = [region.extent.distance(self._features(chain)) <= 1 for chain in walks]
         if sum(mask.sum() for mask in inside) < _BRIEF.draws:
             walks = self._walks(list(evenly(region.positions, _BRIEF.chains)), _BRIEF)
-            inside = [region.territory.reach(self._features(chain)) <= 1 for chain in walks]
+            inside = [region.extent.distance(self._features(chain)) <= 1 for chain in walks]
         pairs = list(zip(walks, inside, strict=True))
         region.points = np.concatenate(
             [chain.points[mask] for chain, mask in pairs] or [np.empty(0)]

@@ -13,7 +13,7 @@ from pmbayes.base.arrays import Bools, Floats, Ints, frozen
 from pmbayes.checking.engine import Chain, NutsStoppedError, Settings
 from pmbayes.checking.reference import health
 from pmbayes.checking.reference.health import Problem
-from pmbayes.stats import territory
+from pmbayes.stats import extent
 from pmbayes.stats.convergence import ChainStatistics
 from pmbayes.stats.mixing import energy_fraction
 
@@ -174,7 +174,7 @@ class Reference:
     def whereabouts(self) -> list[str]:
         """Words for where each of several modes lies."""
         each = [self.p[self.labels == k] for k in range(len(self.modes))]
-        return [territory.whereabouts(self.names, draws, each) for draws in each]
+        return [extent.describe_location(self.names, draws, each) for draws in each]
 
     @cached_property
     def diagnosis(self) -> list[Problem]:

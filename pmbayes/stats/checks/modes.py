@@ -6,8 +6,8 @@ import numpy as np
 
 from pmbayes.base.arrays import Bools, Ints, evenly
 from pmbayes.stats.bridge import Proposal
+from pmbayes.stats.extent import describe_location
 from pmbayes.stats.statistic import EVENT, Sample, Statistic
-from pmbayes.stats.territory import whereabouts
 
 _LEAST, _MOST = 5, 2_000  # draws of a mode, to which a Student t is fitted
 _BLUR = 1e-4  # in posterior sd, since a variable may be constant within a mode
@@ -34,7 +34,7 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
         return np.argmax(heights, axis=0).reshape(sample.p.shape[:2])
 
     for k, mode in enumerate(modes):
-        yield _probe(classify, k, whereabouts(names, mode, modes))
+        yield _probe(classify, k, describe_location(names, mode, modes))
 
 
 def _probe(classify: Callable[[Sample], Ints], k: int, where: str) -> Statistic:

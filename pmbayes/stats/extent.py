@@ -9,7 +9,7 @@ from pmbayes.base.arrays import Bools, Floats, Ints, evenly
 from pmbayes.stats.ess import effective_size
 from pmbayes.stats.joint import whitening
 
-_KEPT = 4_000  # draws that describe a territory: half to fit it, and half to set its limits
+_KEPT = 4_000  # draws that describe a extent: half to fit it, and half to set its limits
 _BLOCK = 100  # draws whose distances fit in the cache
 _BEYOND = 0.002  # of its own draws lie beyond each limit; the largest value would be too noisy
 _FAR = 3.0  # times a limit: correct draws seldom get there
@@ -21,7 +21,7 @@ _SHOWN = 2  # variables that say where a mode is
 _LEAST_SIDE = 100  # draws on either side of a valley
 
 
-class Territory:
+class Extent:
     """The extent of draws (draw, column), by three measures that catch different gaps.
 
     They are the most extreme column, the Mahalanobis radius, and the distance to the nearest draw.
@@ -45,13 +45,13 @@ class Territory:
         """Coordinates in which its own draws are uncorrelated, and have short tails."""
         return (self._standard(draws) - self._mean) @ self._whiten
 
-    def reach(self, draws: Floats) -> Floats:
+    def distance(self, draws: Floats) -> Floats:
         """How far out each draw lies. Above 1 is outside."""
         measures = self._measures(draws)
         hollow = self._least_radius / np.maximum(measures[:, 1], 1e-9)  # as inside a ring
         return np.maximum((measures / self._limits).max(axis=1), np.minimum(hollow, _FAR))
 
-    def holds(self, chain: Floats) -> bool:
+    def contains(self, chain: Floats) -> bool:
         """Whether most of a chain's second half lies inside.
 
         In many dimensions the radius hides an offset, so it also looks in the direction in which
@@ -60,7 +60,7 @@ class Territory:
         early, late = np.array_split(evenly(chain, _KEPT // 10), 2)
         direction = self.whitened(early).mean(axis=0)
         beyond = self.whitened(late) @ direction > (self._held_out @ direction).max() + 1e-9
-        return bool(((self.reach(late) > 1) | beyond).mean() < 0.5)
+        return bool(((self.distance(late) > 1) | beyond).mean() < 0.5)
 
     def _standard(self, draws: Floats) -> Floats:
         return _compressed(draws, self._centre, self._scale)
@@ -76,18 +76,18 @@ class Territory:
         return np.column_stack([extreme, np.sqrt(squares), np.sqrt(nearest)])
 
 
-def strays(territories: list[Territory], draws: Floats) -> Ints:
-    """The draws outside all `territories`, furthest first; none if chance could explain them."""
+def outlying_draws(extents: list[Extent], draws: Floats) -> Ints:
+    """The draws outside all `extents`, furthest first; none if chance could explain them."""
     reach = np.full(len(draws), np.inf)
-    for territory in territories:
-        reach[reach > 1] = np.minimum(reach[reach > 1], territory.reach(draws[reach > 1]))
+    for extent in extents:
+        reach[reach > 1] = np.minimum(reach[reach > 1], extent.distance(draws[reach > 1]))
     outside = np.flatnonzero(reach > 1)
     if len(outside) < _STRAY_SHARE * len(draws) and not reach.max() > _FAR:
         return outside[:0]
     return outside[np.argsort(reach[outside])[::-1]]
 
 
-def separated(chains: Floats, most: int) -> list[Bools]:
+def split_at_valleys(chains: Floats, most: int) -> list[Bools]:
     """Masks of up to `most` parts of (chain, draw, column), between which chains seldom move."""
     parts: list[Bools] = [np.ones(chains.shape[:2], dtype=bool)]
     finished: list[Bools] = []
@@ -103,7 +103,7 @@ def separated(chains: Floats, most: int) -> list[Bools]:
     return finished
 
 
-def whereabouts(names: Sequence[str], mode: Floats, modes: Sequence[Floats]) -> str:
+def describe_location(names: Sequence[str], mode: Floats, modes: Sequence[Floats]) -> str:
     """Words for where one mode's draws (draw, column) lie, by what tells the `modes` apart best."""
     means, sds = (np.array([f(draws, axis=0) for draws in modes]) for f in (np.mean, np.std))
     apart = np.nan_to_num(np.ptp(means, axis=0) / (sds.mean(axis=0) + 1e-300))
