@@ -36,7 +36,7 @@ from pmbayes.workflows.validation import Validation
 
 DENSITIES, REFERENCES = "log densities", "references"
 _SHORT = Settings(draws=100, tune=100, target_accept=0.8, chains=1, low_rank=False)
-_SMALL = 0.01  # a range of the difference over the posterior, such as an ODE solver leaves
+_SMALL = 0.01  # an ODE solver's error can change the difference this much over the posterior
 _SOLVER = "If a model solves an ODE or an equation numerically, raise --tolerance."
 
 
@@ -48,13 +48,13 @@ class Equivalence(Result):
     ----------
     verdict : "match", "differs" or "inconclusive"
     method : "log densities"; or "references", whose verdict is statistical, with tolerances
-    variables : those at fault, sorted, under the first model's names
-    hints : for each of those that shows a pattern, what the second model has that the first lacks
+    variables : the variables at fault, sorted, under the first model's names
+    hints : by variable, the term that the second model has and the first lacks, if one fits
     largest_difference : float or None
         The most by which the difference of the log densities changes: over the posterior, or
         between the two points that prove a fault.
     effect : how far the posterior moves, if it does and NUTS could tell
-    points : at how many the densities were compared
+    points : the number of points at which the densities were compared
     """
 
     models: list[str]
@@ -108,12 +108,12 @@ def equivalent(
     """
     if not (isinstance(tolerance, int | float) and 0 < tolerance < 1):
         raise InputError("the tolerance must lie between 0 and 1")
-    seed, given = limits.seed(seed), renames(rename)
+    seed, requested = limits.seed(seed), renames(rename)
     progress("Compiling the models", 0, 0)
     first, second = as_model(a, data), as_model(b, data)
     if first.name == second.name:
         first.about, second.about = (About(f"the {x} model") for x in ("first", "second"))
-    paired = pairing.checked_renames(given, first, second)
+    paired = pairing.checked_renames(requested, first, second)
     names = [first.name, second.name]
     common = pairing.sides(first, second, paired)
     if misshapen := _misshapen(first, second, paired):
@@ -151,7 +151,7 @@ def _why_not_densities(first: Model, second: Model, *, has_same_variables: bool)
 
 
 def _by_densities(
-    held: list[Variable], sides: tuple[Side, Side], tolerance: float, seed: int, progress: Progress
+    free: list[Variable], sides: tuple[Side, Side], tolerance: float, seed: int, progress: Progress
 ) -> dict[str, Any]:
     progress("Finding the posterior", 0, 0)
     # A Stan program is compiled by now, and a PyMC model is not.
@@ -161,7 +161,7 @@ def _by_densities(
     except SamplerError:
         (near,) = stan_first[1].run(_SHORT, stream(seed, "near"))
     progress("Comparing the log densities", 0, 0)
-    difference = Difference(held, sides, near, tolerance, stream(seed, "far"))
+    difference = Difference(free, sides, near, tolerance, stream(seed, "far"))
     gaps = difference.near_gaps[np.isfinite(difference.near_gaps)]
     span = float(np.ptp(gaps)) if len(gaps) else 0.0
     count = int(np.isfinite(difference.densities).any(axis=1).sum())
@@ -169,10 +169,10 @@ def _by_densities(
     if difference.changes or difference.edges or not difference.overlap:
         progress("Measuring the effect", 0, 0)
         return answer | _faults(difference, sides, span, stream(seed, "effect"))
-    lopsided = difference.one_sided[: len(difference.near)].any()
-    if lopsided or span > max(_SMALL, len(near) * tolerance) or len(gaps) < len(near) / 2:
+    is_rejected = difference.one_sided[: len(difference.near)].any()
+    if is_rejected or span > max(_SMALL, len(near) * tolerance) or len(gaps) < len(near) / 2:
         what = f"changes by {span:.2g} over the posterior, but erratically, as rounding does"
-        if lopsided or not span:
+        if is_rejected or not span:
             what = "cannot be computed at some posterior draws, because a model rejects them"
         reason = f"The difference of the log densities {what}. {_SOLVER}"
         return answer | {"verdict": INCONCLUSIVE, "reason": reason}
@@ -180,7 +180,7 @@ def _by_densities(
         f"The log densities differ by a constant at {count:,} points, near the posterior and far "
         f"from it. Over the posterior the difference changes by {span:.1g}."
     )
-    unproven = (np.abs(difference.change) > _SMALL + difference.slack).any()
+    unproven = (np.abs(difference.change) > _SMALL + difference.allowance).any()
     caution = "Far from the posterior they disagree at some points, as overflow or rounding would."
     warnings = [caution] if unproven or difference.one_sided.any() else []
     return answer | {"verdict": MATCH, "reason": reason, "warnings": warnings}
@@ -189,9 +189,9 @@ def _by_densities(
 def _faults(
     difference: Difference, sides: tuple[Side, Side], span: float, rng: np.random.Generator
 ) -> dict[str, Any]:
-    held, models = difference.space.variables, [side.target.name for side in sides]
-    scalars = variables.names(held)
-    named = {k: held[k].name for k in difference.changes | difference.edges if k != ALL}
+    free, models = difference.space.variables, [side.target.name for side in sides]
+    scalars = variables.names(free)
+    named = {k: free[k].name for k in difference.changes | difference.edges if k != ALL}
     hints = {
         named[k]: text for k in difference.changes if k != ALL and (text := hint(difference, k))
     }
@@ -232,7 +232,7 @@ def _faults(
 def _by_references(
     first: Model, second: Model, paired: Mapping[str, str], why: str, seed: int, progress: Progress
 ) -> dict[str, Any]:
-    """Judge the second model's reference against the first's, in the variables that both hold."""
+    """Judge the second model's reference against the first's, in the variables that both have."""
     ours = {k: j for j, k in pairing.columns(first.variables, second.variables, paired).items()}
     every = np.arange(variables.width(first.variables))
     shared = {
@@ -245,20 +245,20 @@ def _by_references(
     only_theirs = [
         x for x, at in variables.split(second.variables, used) if x.free and not at.all()
     ]
-    apart = (
+    unpaired = (
         f"only {first.name} has {listing(x.name for x in only_ours)}, and only "
         f"{second.name} has {listing(x.name for x in only_theirs)}"
     )
     if not shared:
-        raise InputError(f"the models share no variable: {apart}. Pair them with --rename A=B")
+        raise InputError(f"the models share no variable: {unpaired}. Pair them with --rename A=B")
     announce, name = announcer(progress), second.name
     theirs = obtain(second, None, stream(seed, "second"), announce)
     answer: dict[str, Any] = {"method": REFERENCES, "verdict": INCONCLUSIVE}
-    lead = f"{why}, so references were compared in {listing(shared)}: a statistical verdict."
+    opening = f"{why}, so references were compared in {listing(shared)}: a statistical verdict."
     if not theirs.healthy:
         problems = "; ".join(theirs.problems)
         return answer | {
-            "reason": f"{lead} The reference of {name} is unhealthy: {problems}. {theirs.remedy}"
+            "reason": f"{opening} The reference of {name} is unhealthy: {problems}. {theirs.remedy}"
         }
     reference = obtain(first, None, stream(seed, "first"), announce, Selection(list(shared)))
     if theirs.search and math.isfinite(theirs.search.ess) and reference.search:
@@ -273,7 +273,7 @@ def _by_references(
     at_fault = {scalar for finding in judged.findings for scalar in finding.variables}
     answer |= {
         "verdict": judged.verdict,
-        "reason": f"{lead} {judged.reason}",
+        "reason": f"{opening} {judged.reason}",
         "validation": validation,
     }
     if judged.verdict == DIFFERS:
@@ -281,5 +281,5 @@ def _by_references(
     elif only_ours and only_theirs:  # neither posterior was compared in full
         advice = "If they are the same variables, pair them with --rename."
         answer["verdict"] = INCONCLUSIVE
-        answer["reason"] += f" But {apart}, so those were not compared. {advice}"
+        answer["reason"] += f" But {unpaired}, so those were not compared. {advice}"
     return answer

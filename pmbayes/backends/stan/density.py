@@ -15,11 +15,11 @@ from pmbayes.base.arrays import Floats
 from pmbayes.base.variables import Variable
 from pmbayes.checking.density import FlatDensity
 
-_CHAINS = 200  # in one call, as each holds three files open
+_CHAINS = 200  # in one call, as each keeps three files open
 
 
 class StanDensity(FlatDensity):
-    """`held` are the program's parameters, transformed or not. `example` is a row of the former."""
+    """`held` lists the parameters and transformed parameters. `example` is a row of parameters."""
 
     _call_cost, point_cost, start_cost = 10_000.0, 30.0, 2_000.0
 
@@ -28,17 +28,17 @@ class StanDensity(FlatDensity):
         self.dim = self._unconstrained(example[None]).shape[1]
 
     def _evaluate(self, rows: Floats, *, gradient: bool) -> tuple[Floats, Any]:
-        table = self._program.log_prob_anywhere("unconstrained", rows, as_json, slopes=self.dim)
+        table = self._program.log_prob_anywhere("unconstrained", rows, as_json, gradient=True)
         return np.fmax(table[:, 0], -np.inf), table[:, 1:]
 
     def _constrained(self, rows: Floats) -> Floats:
         width = variables.width(self._variables)
-        padded, twin = np.pad(rows, ((0, 0), (0, width))), self._twin
-        table = twin.log_prob_anywhere("unconstrained", padded, as_json, slopes=self.dim + width)
+        padded, program = np.pad(rows, ((0, 0), (0, width))), self._weighted_sum
+        table = program.log_prob_anywhere("unconstrained", padded, as_json, gradient=True)
         return table[:, -width:]
 
     @cached_property
-    def _twin(self) -> StanProgram:
+    def _weighted_sum(self) -> StanProgram:
         """CmdStan cannot constrain a point, but it gives gradients to all their digits.
 
         So this program has a weight for each scalar, and its density is their weighted sum.
@@ -53,10 +53,10 @@ class StanDensity(FlatDensity):
         return self._program.rewritten(weights, "\n".join(["int place_ = 0;", *terms]))
 
     def _unconstrained(self, p: Floats) -> Floats:
-        """Nor can it unconstrain one, but it reports where chains start that take no step."""
+        """CmdStan cannot unconstrain a point, but it reports where a chain with no step stays."""
         free, points = variables.free(self._variables), []
-        words = ["sample", "num_warmup=0", "num_samples=1", "adapt", "engaged=0", "algorithm=hmc"]
-        words += ["engine=nuts", "max_depth=1", "stepsize=1e-300"]
+        args = ["sample", "num_warmup=0", "num_samples=1", "adapt", "engaged=0", "algorithm=hmc"]
+        args += ["engine=nuts", "max_depth=1", "stepsize=1e-300"]
         for first in range(0, len(p), _CHAINS):
             rows = p[first : first + _CHAINS]
             with TemporaryDirectory() as folder:
@@ -64,16 +64,16 @@ class StanDensity(FlatDensity):
                 for suffix, row in zip(suffixes, rows, strict=True):
                     start = {x.name: part.tolist() for x, part in variables.split(free, row)}
                     Path(folder, f"init{suffix}.json").write_text(json.dumps(start), "utf-8")
-                own = [*words, f"num_chains={len(rows)}", f"init={folder}/init.json"]
-                self._program.call(own, Path(folder, "x.csv"), f"diagnostic_file={folder}/y.csv")
+                run = [*args, f"num_chains={len(rows)}", f"init={folder}/init.json"]
+                self._program.call(run, Path(folder, "x.csv"), f"diagnostic_file={folder}/y.csv")
                 points += [positions(Path(folder, f"y{suffix}.csv")) for suffix in suffixes]
         return np.vstack(points)
 
 
 def positions(path: Path) -> Floats:
     """The unconstrained draws in a diagnostic file, where momenta and gradients follow them."""
-    own = [column for name, column in read_output(path).items() if not name.endswith("__")]
-    return np.column_stack(own[: len(own) // 3])
+    columns = [column for name, column in read_output(path).items() if not name.endswith("__")]
+    return np.column_stack(columns[: len(columns) // 3])
 
 
 def as_json(rows: Floats) -> str:

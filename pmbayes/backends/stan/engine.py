@@ -1,4 +1,4 @@
-"""NUTS on a Stan program. CmdStan is called directly, since a scout takes it a few milliseconds."""
+"""NUTS on a Stan program. CmdStan is called directly, as a pilot chain takes milliseconds."""
 
 import json
 from collections.abc import Sequence
@@ -21,11 +21,11 @@ from pmbayes.io.draws.trace import Column, Trace
 
 _DEPTH = 10  # Stan's default
 _EXACT = 1 - 1e-9  # a correlation that only an exact relation reaches
-_LEARNT = 300  # steps of warm-up, from which on a chain's metric is worth handing to scouts
+_LEARNT = 300  # after this many steps of warm-up, a chain's metric can serve pilot chains
 
 
 class StanEngine(Engine):
-    """Its places are the program's parameters, in the order of the target's columns."""
+    """Stan's NUTS. A position is the program's parameters, in the target's order of columns."""
 
     name = "stan"
 
@@ -41,7 +41,7 @@ class StanEngine(Engine):
         return table[:, 0]
 
     def positions(self, points: Floats, like: Chain) -> Floats:
-        """CmdStan cannot constrain a point, but a walk shows which parameters are simple maps."""
+        """CmdStan cannot constrain a point, but a chain shows which transforms are simple."""
         from scipy.stats import zscore
 
         positions = np.tile(like.position[-1], (len(points), 1))
@@ -49,10 +49,10 @@ class StanEngine(Engine):
         for transform in (np.asarray, np.exp, expit):
             with np.errstate(all="ignore"):
                 known, wanted = transform(like.points), transform(points)
-                ties = np.nan_to_num(zscore(like.position).T @ zscore(known) / len(known))
-            for k, partner in enumerate(np.abs(ties).argmax(axis=1)):
-                if abs(ties[k, partner]) > closest[k]:
-                    closest[k] = abs(ties[k, partner])
+                correlations = np.nan_to_num(zscore(like.position).T @ zscore(known) / len(known))
+            for k, partner in enumerate(np.abs(correlations).argmax(axis=1)):
+                if abs(correlations[k, partner]) > closest[k]:
+                    closest[k] = abs(correlations[k, partner])
                     line = np.polynomial.Polynomial.fit(known[:, partner], like.position[:, k], 1)
                     positions[:, k] = line(wanted[:, partner].clip(-1e300, 1e300))
         return positions
@@ -66,10 +66,10 @@ class StanEngine(Engine):
     ) -> list[Chain]:
         def chain(chain: int, start: Start) -> tuple[Chain, str] | None:
             with TemporaryDirectory() as folder:
-                words = self._method(Path(folder), settings, quick)
-                words += ["random", f"seed={seed}", f"id={chain}", *self._init(Path(folder), start)]
+                args = self._method(Path(folder), settings, quick)
+                args += ["random", f"seed={seed}", f"id={chain}", *self._init(Path(folder), start)]
                 try:
-                    return self._chain(Path(folder), words, settings, placed=start is not None)
+                    return self._chain(Path(folder), args, settings, start=start)
                 except SamplerError:
                     if start is None:
                         raise
@@ -86,7 +86,7 @@ class StanEngine(Engine):
         adapt = ["adapt", f"delta={settings.target_accept}", "save_metric=1"]
         metric = [f"metric={_metric_kind(settings)}"]
         if quick and self._metric is not None:
-            # A scout is too short to learn a metric. Without windows, only the step size adapts.
+            # A pilot is too short to learn a metric. Without windows, only the step size adapts.
             (folder / "metric.json").write_text(self._metric[1], encoding="utf-8")
             adapt += ["init_buffer=0", "window=0", f"term_buffer={settings.tune}"]
             metric = [f"metric={self._metric[0]}", f"metric_file={folder / 'metric.json'}"]
@@ -96,30 +96,28 @@ class StanEngine(Engine):
     def _init(self, folder: Path, start: Start) -> list[str]:
         if not isinstance(start, np.ndarray):
             return [] if start is None else [f"init={start}"]
-        values = {
-            variable.name: part.tolist() for variable, part in variables.split(self._free, start)
-        }
+        values = {x.name: part.tolist() for x, part in variables.split(self._free, start)}
         (folder / "init.json").write_text(json.dumps(values), encoding="utf-8")
         return [f"init={folder / 'init.json'}"]
 
     def _chain(
-        self, folder: Path, words: list[str], settings: Settings, *, placed: bool
+        self, folder: Path, args: list[str], settings: Settings, start: Start
     ) -> tuple[Chain, str]:
         """Run one chain. Returns it with its metric."""
-        latent = [f"diagnostic_file={folder / 'latent.csv'}"] if placed else []
-        self._program.call(words, folder / "out.csv", *latent)
-        whole = read_output(folder / "out.csv")
-        table = {name: column[settings.tune :] for name, column in whole.items()}
+        latent = [] if start is None else [f"diagnostic_file={folder / 'latent.csv'}"]
+        self._program.call(args, folder / "out.csv", *latent)
+        with_warmup = read_output(folder / "out.csv")
+        table = {name: column[settings.tune :] for name, column in with_warmup.items()}
         p = np.column_stack([table[name] for name in self._headers(tuple(table))])
         chain = Chain(
             p=p,
             position=p[:, self._free_columns],
-            unconstrained=positions(folder / "latent.csv")[settings.tune :] if placed else None,
+            unconstrained=positions(folder / "latent.csv")[settings.tune :] if latent else None,
             log_density=table["lp__"].copy(),
             energy=table["energy__"].copy(),
             diverging=table["divergent__"] > 0,
             gradients=int(table["n_leapfrog__"].sum()),
-            warmup_gradients=int(whole["n_leapfrog__"][: settings.tune].sum()),
+            warmup_gradients=int(with_warmup["n_leapfrog__"][: settings.tune].sum()),
         )
         adapted = json.loads((folder / "out_metric.json").read_bytes())
         return chain, json.dumps({"inv_metric": adapted["inv_metric"]})
@@ -127,8 +125,8 @@ class StanEngine(Engine):
     def _headers(self, written: tuple[str, ...]) -> list[str]:
         """Stan's name for each of the target's columns."""
         if not self._names:
-            held = {variable.name for variable in self._target.variables}
-            drawn = [name for name in written if held & {name, Column.parse(name).variable}]
+            kept = {variable.name for variable in self._target.variables}
+            drawn = [name for name in written if kept & {name, Column.parse(name).variable}]
             header = Trace(self.name, np.empty((0, 0, len(drawn))), tuple(map(Column.parse, drawn)))
             self._names = [drawn[k] for k in self._target.match(header).columns]
         return self._names

@@ -14,7 +14,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,6 +27,9 @@ from pmbayes.base.limits import cores
 from pmbayes.io import draws, files
 from pmbayes.io.draws.trace import Trace
 
+if TYPE_CHECKING:
+    from cmdstanpy import CmdStanModel
+
 StanData = Mapping[str, object] | PathLike | None  # a dict, or a JSON or R dump file
 
 _INSTALL = (
@@ -35,9 +39,9 @@ _INSTALL = (
 )
 _CONDA = ". A CmdStan from conda needs its own compiler: activate its environment, or set CXX"
 _BLOCKS = ("parameters", "transformed parameters", "generated quantities")
-_SAYS_WHY = "Exception|[Ee]rror|failed"
+_ERROR_LINE = "Exception|[Ee]rror|failed"
 _BATCH = 2_500  # points in one call
-_MOST_CALLS = 2_000  # for one set of points
+_MOST_CALLS = 2_000  # in the search for the rejected points of one batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,23 +50,21 @@ class StanProgram:
 
     Attributes
     ----------
-    model : cmdstanpy.CmdStanModel
-    data : dict, the path of a data file, or None
     blocks : for "parameters", "transformed parameters" and "generated quantities", their names
-    source : the text that was compiled
+    source : the text that was compiled, and `digest` its hash
     """
 
-    model: Any
-    data: Any
+    model: "CmdStanModel"
+    data: dict[str, object] | str | None
     blocks: dict[str, list[str]]
     digest: str
     source: str
 
     @classmethod
     def compile(
-        cls, path: Path, data: Any, includes: Sequence[str] = (), *, generated: str | None = None
+        cls, path: Path, data: StanData, includes: Sequence[str] = (), generated: str | None = None
     ) -> "StanProgram":
-        """Nothing is written beside the source. Any `generated` text stands in for that block."""
+        """Compile into the cache. Any `generated` text replaces the generated quantities."""
         with reading(path):
             source = path.read_text(encoding="utf-8-sig")
         cmdstanpy, home = _cmdstan()
@@ -71,8 +73,8 @@ class StanProgram:
         if not info["parameters"]:
             raise InputError(f"{path} has no parameters")
         if "_rng" in source or info["included_files"]:
-            bare = stanc("--auto-format", "--canonicalize=includes,strip-comments")
-            if re.search(r"^transformed data \{(?:(?!^\}).)*_rng\(", bare, re.M | re.S):
+            normalised = stanc("--auto-format", "--canonicalize=includes,strip-comments")
+            if re.search(r"^transformed data \{(?:(?!^\}).)*_rng\(", normalised, re.M | re.S):
                 raise InputError(
                     f"{path.name} draws random numbers in transformed data, so each run would "
                     "have a different posterior; pass them as data"
@@ -100,7 +102,7 @@ class StanProgram:
 
     @contextmanager
     def running(self, method: str, **options: Any) -> Iterator[list[Path]]:
-        """Call a method of `CmdStanModel`. Yields the CSV files, which last until the exit."""
+        """Call a method of `CmdStanModel`, and yield its CSV files, which are then deleted."""
         with tempfile.TemporaryDirectory() as folder:
             try:
                 with quiet(errors=True):
@@ -111,13 +113,13 @@ class StanProgram:
                 console = "".join(
                     path.read_text(errors="replace") for path in sorted(Path(folder).glob("*.txt"))
                 )
-                said = console if re.search(_SAYS_WHY, console) else f"{console}\n{error}"
-                raise SamplerError(f"Stan could not run: {cause(said)}") from error
-            yield [Path(one) for one in getattr(fit, "csv_files", None) or _files(fit)]
+                output = console if re.search(_ERROR_LINE, console) else f"{console}\n{error}"
+                raise SamplerError(f"Stan could not run: {cause(output)}") from error
+            yield [Path(name) for name in _csv_files(fit)]
 
-    def call(self, words: list[str], output: Path, *more_output: str) -> None:
+    def call(self, args: list[str], output: Path, *more_output: str) -> None:
         """Run the program itself, with CmdStan's own arguments."""
-        command = [self.model.exe_file, *words, "data", f"file={self._data_file}", "output"]
+        command = [self.model.exe_file, *args, "data", f"file={self._data_file}", "output"]
         command += [f"file={output}", "sig_figs=17", "refresh=0", *more_output]
         done = _run(command)
         if done.returncode:
@@ -135,16 +137,16 @@ class StanProgram:
             return self.compile(path, self.data)
 
     def log_prob(self, space: str, points: str) -> Floats:
-        """At many points, where CmdStanPy takes one: a row of the value and its gradient for each.
+        """The log density and its gradient, a row for each point. CmdStanPy takes only one point.
 
-        They are the text of a CSV file if the `space` is "constrained", and there is no Jacobian.
-        If it is "unconstrained" they are JSON, and there is one.
+        If the `space` is "constrained", `points` is CSV text and the Jacobian is left out.
+        If it is "unconstrained", `points` is JSON and the Jacobian is included.
         """
         suffix, jacobian = ("csv", 0) if space == "constrained" else ("json", 1)
         with tempfile.TemporaryDirectory() as folder:
-            given, output = Path(folder, f"points.{suffix}"), Path(folder, "out.csv")
-            given.write_text(points, encoding="utf-8")
-            self.call(["log_prob", f"{space}_params={given}", f"jacobian={jacobian}"], output)
+            source, output = Path(folder, f"points.{suffix}"), Path(folder, "out.csv")
+            source.write_text(points, encoding="utf-8")
+            self.call(["log_prob", f"{space}_params={source}", f"jacobian={jacobian}"], output)
             return np.column_stack(list(read_output(output).values()))
 
     def log_prob_anywhere(
@@ -154,17 +156,17 @@ class StanProgram:
         as_text: Callable[[Floats], str],
         *,
         thorough: bool = True,
-        slopes: int = 0,
+        gradient: bool = False,
     ) -> Floats:
         """`log_prob`, but NaN outside the declared constraints and −inf at other rejected points.
 
         One such point stops CmdStan, so they are found by halving; unless `thorough`, none is.
-        Each row keeps so many `slopes` of the gradient.
+        With `gradient`, that of an unconstrained point follows in its row.
         """
 
         def evaluate(rows: Ints) -> list[Ints]:
             try:
-                density[rows] = self.log_prob(space, as_text(points[rows]))[:, : 1 + slopes]
+                density[rows] = self.log_prob(space, as_text(points[rows]))[:, :width]
                 density[rows[~np.isfinite(density[rows, 0])], 0] = -np.inf
             except SamplerError as error:
                 if len(rows) > 1:
@@ -173,7 +175,8 @@ class StanProgram:
                     density[rows] = np.nan
             return []
 
-        density, calls = np.full((len(points), 1 + slopes), -np.inf), 0
+        width = 1 + points.shape[1] if gradient else 1
+        density, calls = np.full((len(points), width), -np.inf), 0
         parts = np.array_split(np.arange(len(points)), 1 + len(points) // _BATCH)
         with ThreadPoolExecutor(cores()) as pool:
             while parts:
@@ -184,14 +187,12 @@ class StanProgram:
 
     @cached_property
     def _data_file(self) -> Path:
-        """It lasts as long as this object."""
-        from cmdstanpy import write_stan_json
-
+        """The data as a file, which lasts as long as this object."""
         if isinstance(self.data, str):
             return Path(self.data)
         folder = tempfile.mkdtemp()
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        write_stan_json(str(path := Path(folder, "data.json")), self.data or {})
+        _cmdstan()[0].write_stan_json(str(path := Path(folder, "data.json")), self.data or {})
         return path
 
     def draws(self, method: str, wanted: Callable[[str], bool], **options: Any) -> Trace:
@@ -207,19 +208,19 @@ def read_output(path: Path) -> dict[str, Floats]:
         return dict(zip(header, np.loadtxt(file, delimiter=",", ndmin=2).T, strict=True))
 
 
-def _files(fit: Any) -> list[str]:
+def _csv_files(fit: Any) -> list[str]:
     """Each version of CmdStanPy, and each kind of fit, keeps its files elsewhere."""
     runs = getattr(fit, "runset", None) or getattr(fit, "_runset", None)
-    return runs.csv_files if runs else [fit.csv_file]
+    return getattr(fit, "csv_files", None) or (runs.csv_files if runs else [fit.csv_file])
 
 
-def checked_data(data: Any) -> tuple[Any, bytes]:
+def checked_data(data: StanData) -> tuple[Any, bytes]:
     """Data as CmdStanPy takes it, and the bytes that identify it."""
     if data is None:
         return None, b""
     if hasattr(data, "items"):
         try:
-            return dict(data), json.dumps(dict(data), sort_keys=True, default=_listed).encode()
+            return dict(data), json.dumps(dict(data), sort_keys=True, default=_as_list).encode()
         except (AttributeError, TypeError) as error:
             raise InputError(f"Stan's data must be numbers and arrays ({error})") from None
     with reading(data) as path:
@@ -232,7 +233,7 @@ def checked_data(data: Any) -> tuple[Any, bytes]:
             raise InputError(f"{path}: not a JSON object of data ({error})") from None
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     """An array, a table or a complex number, as JSON can hold it."""
     if isinstance(value, complex):
         return [value.real, value.imag]
@@ -242,16 +243,16 @@ def _listed(value: Any) -> Any:
 def cause(console: str) -> str:
     """The line of CmdStan's output that says what went wrong."""
     lines = [line.strip() for line in console.splitlines() if line.strip()] or [""]
-    said = [line for line in lines if re.search(_SAYS_WHY, line)] or lines
-    telling = [line for line in said if "Exception" in line] or said
-    return telling[-1].replace("'model.stan', ", "")[:400]
+    errors = [line for line in lines if re.search(_ERROR_LINE, line)] or lines
+    exceptions = [line for line in errors if "Exception" in line] or errors
+    return exceptions[-1].replace("'model.stan', ", "")[:400]
 
 
 def compile_failure(output: str, home: Path) -> str:
     """The first line of make's output that gives a cause, with advice if that is the compiler."""
     lines = [line.strip() for line in output.splitlines() if line.strip()] or [""]
     causes = "error:|undefined reference|No such file|not found|No space|too large|Killed|denied"
-    line = next((one for one in lines if re.search(causes, one) and " -o " not in one), lines[-1])
+    line = next((x for x in lines if re.search(causes, x) and " -o " not in x), lines[-1])
     # The wrong compiler is absent, or does not fit the libraries that conda built.
     compiler = os.environ.get("CXX", "g++")
     absent = not shutil.which((compiler.split() or [""])[0])
@@ -261,7 +262,7 @@ def compile_failure(output: str, home: Path) -> str:
     return line[-300:] + (_CONDA if is_cause else "")
 
 
-def _cmdstan() -> tuple[Any, Path]:
+def _cmdstan() -> tuple[ModuleType, Path]:
     try:
         with quiet():
             import cmdstanpy
@@ -271,10 +272,8 @@ def _cmdstan() -> tuple[Any, Path]:
         raise InputError(_INSTALL) from None
 
 
-def _run(words: list[str]) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        words, capture_output=True, encoding="utf-8", errors="replace", check=False
-    )
+def _run(args: list[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(args, capture_output=True, encoding="utf-8", errors="replace")
 
 
 def _stanc(home: Path, path: Path, includes: Sequence[str], *flags: str) -> str:

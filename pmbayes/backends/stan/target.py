@@ -35,7 +35,7 @@ _SCALES = {"log(y)": np.log, "log10(y)": np.log10, "log1p(y)": np.log1p, "sqrt(y
 
 
 class StanTarget(Model, HasIdentity):
-    """Its parameters, transformed parameters and generated quantities."""
+    """A Stan program's parameters, transformed parameters and generated quantities."""
 
     subject: StanProgram
     samplers, usual_samplers = SAMPLERS, ("advi", "laplace")
@@ -46,27 +46,23 @@ class StanTarget(Model, HasIdentity):
     ) -> None:
         data, identity = checked_data(data)
         self._compile = partial(StanProgram.compile, path, data, includes)
-        self._whole = self._compile()
-        super().__init__(path.name, self._whole, ())  # only a run shows the variables' shapes
+        self._original = self._compile()
+        super().__init__(path.name, self._original, ())  # only a run shows the variables' shapes
         self.fingerprint = hashlib.sha256(self.subject.digest.encode() + identity).hexdigest()[:32]
-        self.data_size = (
-            1 + len(identity) // 30
-        )  # a number takes some 10 bytes, and most are covariates
+        self.data_size = 1 + len(identity) // 30  # some 10 bytes a number, and most are covariates
         header = self._first_draw = self._header()
-        found = [
-            replace(one, free=self._in("parameters", one)) for one in matching.variables_in(header)
-        ]
+        found = [replace(x, free=self._in("parameters", x)) for x in matching.variables_in(header)]
         self.variables = variables.held(found, selected)
-        self._log_lik = next((one for one in found if one.name == LOG_LIK), None)
-        generated = [one for one in found if self._in("generated quantities", one)]
-        unheld = sum(one.size for one in generated if one not in self.variables)
-        if unheld > limits.DERIVED and not any(one.name in selected for one in generated):
+        self._log_lik = next((x for x in found if x.name == LOG_LIK), None)
+        generated = [x for x in found if self._in("generated quantities", x)]
+        dropped = sum(x.size for x in generated if x not in self.variables)
+        if dropped > limits.DERIVED and not any(x.name in selected for x in generated):
             # CmdStan would write them all at every draw.
             self.subject = self._compile(generated="")
-            self.variables = tuple(one for one in self.variables if one not in generated)
-        places = matching.match(header, variables.free(found)).columns
-        self._order = np.argsort(places)  # Stan writes matrices by column
-        self._parameters = ",".join(column.header for column in header.columns[: len(places)])
+            self.variables = tuple(x for x in self.variables if x not in generated)
+        indices = matching.match(header, variables.free(found)).columns
+        self._order = np.argsort(indices)  # Stan writes matrices by column
+        self._parameters = ",".join(column.header for column in header.columns[: len(indices)])
 
     @property
     def identity(self) -> object:
@@ -90,11 +86,12 @@ class StanTarget(Model, HasIdentity):
         try:
             density = self.subject.log_prob("constrained", self._as_csv(p))[:, 0]
         except SamplerError as error:
-            said = str(error).partition(": ")[2]
-            if at := re.search(r"\(in line (\d+), column (\d+).*", said):  # Stan names no variable
+            why = str(error).partition(": ")[2]
+            # Stan gives a line and column, but names no variable.
+            if at := re.search(r"\(in line (\d+), column (\d+).*", why):
                 rest = "\n".join(self.subject.source.split("\n")[int(at[1]) - 1 :])[int(at[2]) :]
-                said = said.replace(at[0], f'in "{" ".join(rest.partition(";")[0].split())}"')
-            raise OutsideSupport(f"Some draws are outside the model's support: {said}") from error
+                why = why.replace(at[0], f'in "{" ".join(rest.partition(";")[0].split())}"')
+            raise OutsideSupport(f"Some draws are outside the model's support: {why}") from error
         OutsideSupport.check(~np.isfinite(density), "are outside the model's support")
         return [Quantity(self.quantity_names[0], density.reshape(p.shape[:2]))]
 
@@ -102,18 +99,18 @@ class StanTarget(Model, HasIdentity):
         return self.subject.log_prob_anywhere("constrained", rows, self._as_csv)[:, 0]
 
     def density(self) -> FlatDensity:
-        held = [one for one in self.variables if not self._in("generated quantities", one)]
+        kept = [x for x in self.variables if not self._in("generated quantities", x)]
         example = self.example()[variables.free_columns(self.variables)]
-        return StanDensity(self.subject, held, example)
+        return StanDensity(self.subject, kept, example)
 
     def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
         """CmdStan cannot constrain a point, but it writes those at which it starts its chains."""
-        words = ["sample", "algorithm=fixed_param", "num_warmup=0", "num_samples=1"]
-        words += [f"num_chains={count}", "adapt", "engaged=0", f"init={radius}"]
+        args = ["sample", "algorithm=fixed_param", "num_warmup=0", "num_samples=1"]
+        args += [f"num_chains={count}", "adapt", "engaged=0", f"init={radius}"]
         names = self._parameters.split(",")
         with TemporaryDirectory() as folder, suppress(SamplerError):  # it may reject the whole box
             self.subject.call(
-                [*words, "random", f"seed={rng.integers(2**31)}"], Path(folder, "x.csv")
+                [*args, "random", f"seed={rng.integers(2**31)}"], Path(folder, "x.csv")
             )
             tables = map(read_output, sorted(Path(folder).glob("x_*.csv")))
             rows = np.array([[table[name][0] for name in names] for table in tables])
@@ -125,18 +122,18 @@ class StanTarget(Model, HasIdentity):
 
     def observed(self, point: Floats) -> Observed:
         """The data whose density goes into log_lik, if the source shows them; else each array."""
-        given = self.subject.data if isinstance(self.subject.data, dict) else {}
-        data = {key: np.ravel(x) for key, x in given.items() if np.asarray(x).dtype.kind in "iufb"}
-        source = Source(self._whole.source)
+        raw = self.subject.data if isinstance(self.subject.data, dict) else {}
+        data = {key: np.ravel(x) for key, x in raw.items() if np.asarray(x).dtype.kind in "iufb"}
+        source = Source(self._original.source)
         variates, kinds = source.variates(), source.kinds()
-        scale = ", ".join(sorted({one.scale for one in variates} - {"", *_SCALES}))
+        scale = ", ".join(sorted({x.scale for x in variates} - {"", *_SCALES}))
         if variates:
             with suppress(InputError):  # a name may be a local variable's
                 parts = []
-                for one in variates:
-                    known = data.get(one.name)
-                    values = next(self._generated(one.name, point))[0] if known is None else known
-                    parts.append(_SCALES.get(one.scale, np.asarray)(values))
+                for x in variates:
+                    known = data.get(x.name)
+                    values = next(self._generated(x.name, point))[0] if known is None else known
+                    parts.append(_SCALES.get(x.scale, np.asarray)(values))
                 bounds = [k for k, part in enumerate(parts) if len(part) == 1]
                 short = (self._log_lik.size if self._log_lik else 0) - sum(map(len, parts))
                 if short > 0 and len(bounds) == 1:  # all that are censored share that bound
@@ -150,11 +147,11 @@ class StanTarget(Model, HasIdentity):
         return Observed([values.astype(float) for values in data.values()], kinds, scale=scale)
 
     def unscored(self) -> str:
-        if self._log_lik is None or not (statement := Source(self._whole.source).unscored()):
+        if self._log_lik is None or not (statement := Source(self._original.source).unscored()):
             return ""
         return (
             f'"{statement}" may hold observations that log_lik leaves out. Give each of them an '
-            "entry in log_lik, a censored one by its _lccdf or _lcdf. If it only shapes the prior, "
+            "entry in log_lik, a censored x by its _lccdf or _lcdf. If it only shapes the prior, "
             "end its line with the comment // prior"
         )
 
@@ -165,7 +162,7 @@ class StanTarget(Model, HasIdentity):
         return Likelihood(LOG_LIK, self.pointwise, np.ones(self._log_lik.size, int), otherwise)
 
     def _log_liks(self, p: Floats) -> Iterator[Floats]:
-        """log_lik, a row a draw, for so many draws at a time as fit."""
+        """Batches of log_lik, with a row for each draw."""
         if self._log_lik is None:
             raise InputError(
                 f"{self.name} has no log_lik: add each observation's log density to its "
@@ -174,18 +171,18 @@ class StanTarget(Model, HasIdentity):
         return self._generated(LOG_LIK, p, self._log_lik.size)
 
     def _generated(self, name: str, p: Floats, size: int = 0) -> Iterator[Floats]:
-        """Any variable that generated quantities can see. Only data may leave out their `size`."""
-        program, rows = self._whole, p.reshape(-1, p.shape[-1])
+        """Batches of any variable that generated quantities see. Only data need no `size`."""
+        program, rows = self._original, p.reshape(-1, p.shape[-1])
         if name not in program.blocks["generated quantities"]:  # CmdStan generates no other
             length = size or f"num_elements({name})"
             copy = f"array[{length}] real {name}_again = to_array_1d({name});"
             program = self._compile(generated=f"\ngenerated quantities {{ {copy} }}\n")
             name += "_again"
         with TemporaryDirectory() as folder:
-            given, output = Path(folder, "draws.csv"), Path(folder, "out.csv")
+            draws, output = Path(folder, "draws.csv"), Path(folder, "out.csv")
             for some in np.array_split(rows, min(len(rows), 1 + len(rows) * size // _GENERATED)):
-                given.write_text(self._as_csv(some), encoding="utf-8")
-                program.call(["generate_quantities", f"fitted_params={given}"], output)
+                draws.write_text(self._as_csv(some), encoding="utf-8")
+                program.call(["generate_quantities", f"fitted_params={draws}"], output)
                 table = read_output(output)
                 columns = [x for x in map(Column.parse, table) if x.variable == name]
                 columns.sort(key=lambda column: [int(k) for k in column.index])  # by row
@@ -204,15 +201,15 @@ class StanTarget(Model, HasIdentity):
         return re.split(r"[.:\[]", variable.name)[0] in self.subject.blocks[block]
 
     def _header(self) -> Trace:
-        """One draw, for its columns, whose shapes only a run on the data shows."""
+        """One draw, since only a run on the data shows the variables' shapes."""
         single = {"chains": 1, "iter_warmup": 0, "iter_sampling": 1, "max_treedepth": 1}
         options = {"adapt_engaged": False, "seed": 1, "show_progress": False}
         try:
             with self.subject.running("sample", **single, **options) as paths:
                 table = read_output(paths[0])
         except SamplerError as error:
-            given = "with its data" if self.subject.data else "was given no data"
-            raise InputError(f"{self.name} {given}: {error}") from error
+            context = "with its data" if self.subject.data else "was given no data"
+            raise InputError(f"{self.name} {context}: {error}") from error
         names = [name for name in table if not name.endswith("__")]
         values = np.column_stack([table[name] for name in names])[None]
         return Trace(self.name, values, tuple(map(Column.parse, names)))

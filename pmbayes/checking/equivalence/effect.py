@@ -13,7 +13,7 @@ from pmbayes.stats import distances, loo
 from pmbayes.stats.convergence import ChainStatistics
 
 _RUN = Settings(draws=500, tune=300, target_accept=0.9, chains=2, low_rank=False)
-_WORTH = 0.3  # the share of the draws that their weights must be worth
+_MIN_ESS_SHARE = 0.3  # the weights' effective sample size must be this share of the draws
 REWEIGHTED, TWO_RUNS = "reweighting a short run", "a short run of each"
 
 
@@ -23,8 +23,8 @@ class Effect:
 
     Attributes
     ----------
-    shift : of the mean of `shifted`, in the first's sd
-    ratio : of the sds of `scaled`
+    shift : how far the mean of `shifted` moves, in the first model's sds
+    ratio : the second model's sd of `scaled`, divided by the first's
     method : "reweighting a short run" or "a short run of each"
     converged : whether the chains of those runs agree
     """
@@ -41,14 +41,14 @@ class Effect:
     def of(
         cls, sides: tuple[Side, Side], names: list[str], rng: np.random.Generator, *, covered: bool
     ) -> "Effect":
-        """By importance weights if the first posterior has `covered` the second's support."""
+        """Estimate it, by importance weights if the first support has `covered` the second."""
         runs = [sides[0].run(_RUN, rng)]
         ours = theirs = runs[0].reshape(-1, len(names))
         with np.errstate(invalid="ignore"):
             log_ratios = sides[1].log_density(ours) - sides[0].log_density(ours)
         pareto_k, ess = distances.importance(log_ratios[None])
         weights = None
-        if covered and (pareto_k or 0) <= loo.PARETO_K and (ess or 0) > _WORTH * len(ours):
+        if covered and (pareto_k or 0) <= loo.PARETO_K and (ess or 0) > _MIN_ESS_SHARE * len(ours):
             weights = softmax(log_ratios)
         else:
             runs.append(sides[1].run(_RUN, rng))

@@ -1,4 +1,4 @@
-"""What a difference of log densities looks like, in the terms that the usual slips add."""
+"""Explain a difference of log densities by the terms that common mistakes add."""
 
 from collections.abc import Callable, Iterator
 from itertools import combinations
@@ -28,21 +28,21 @@ _CAUSES = {
     ("{}", "{}²"): "a normal prior with another mean or sd?",
     ("log({})", "log({})²"): "a lognormal prior with another mean or sd?",
 }
-_ENTRIES = 50  # of a variable, up to which each is tried alone
-_LEAST_MOVES = 8  # for a fit of up to two terms
+_ENTRIES = 50  # the entries of a variable no larger than this are also tried one by one
+_LEAST_MOVES = 8  # a fit of two terms needs this many moves that change the difference
 _EXACT, _SHARE = 1e-3, 0.9  # the relative error of a fit, and the share of moves that must meet it
 
 
 def hint(difference: Difference, variable: int) -> str:
     """The fewest terms that explain how the difference changes with a variable, if two can."""
     moves, columns = difference.moves, difference.space.columns[variable]
-    own = (moves.variable == variable) & np.isfinite(difference.change)
-    change, slack = difference.change[own], difference.slack[own]
-    start, end = (moves.points[rows[own]][:, columns] for rows in (moves.start, moves.end))
-    if (np.abs(change) > slack).sum() < _LEAST_MOVES:
+    usable_moves = (moves.variable == variable) & np.isfinite(difference.change)
+    change, allowance = difference.change[usable_moves], difference.allowance[usable_moves]
+    start, end = (moves.points[rows[usable_moves]][:, columns] for rows in (moves.start, moves.end))
+    if (np.abs(change) > allowance).sum() < _LEAST_MOVES:
         return ""
     for count in (1, 2):
-        for name, entries in _subjects(difference, variable):
+        for name, entries in _entry_sets(difference, variable):
             with np.errstate(all="ignore"):
                 steps = {
                     form: (term(end[:, entries]) - term(start[:, entries])).sum(axis=1)
@@ -50,29 +50,29 @@ def hint(difference: Difference, variable: int) -> str:
                 }
             usable = [form for form, step in steps.items() if np.isfinite(step).all()]
             for forms in combinations(usable, count):
-                factors = _fit(np.column_stack([steps[form] for form in forms]), change, slack)
+                factors = _fit(np.column_stack([steps[form] for form in forms]), change, allowance)
                 if factors is not None:
-                    return _words(name, forms, factors, is_sum=len(entries) > 1)
+                    return _hint_text(name, forms, factors, is_sum=len(entries) > 1)
     return ""
 
 
-def _subjects(difference: Difference, variable: int) -> Iterator[tuple[str, list[int]]]:
+def _entry_sets(difference: Difference, variable: int) -> Iterator[tuple[str, list[int]]]:
     """The whole variable, and then each of its entries."""
-    held = difference.space.variables[variable]
-    yield held.name, list(range(held.size))
-    if 1 < held.size <= _ENTRIES:
-        yield from ((name, [k]) for k, name in enumerate(held.names))
+    described = difference.space.variables[variable]
+    yield described.name, list(range(described.size))
+    if 1 < described.size <= _ENTRIES:
+        yield from ((name, [k]) for k, name in enumerate(described.names))
 
 
-def _fit(steps: Floats, change: Floats, slack: Floats) -> Floats | None:
+def _fit(steps: Floats, change: Floats, allowance: Floats) -> Floats | None:
     """Least squares on relative errors, since the moves differ in size by many orders."""
-    scale = np.abs(change) + slack / _EXACT
+    scale = np.abs(change) + allowance / _EXACT
     factors = np.linalg.lstsq(steps / scale[:, None], change / scale)[0]
     fits = np.abs(steps @ factors - change) < _EXACT * scale
-    return factors if fits[np.abs(change) > slack].mean() >= _SHARE else None
+    return factors if fits[np.abs(change) > allowance].mean() >= _SHARE else None
 
 
-def _words(name: str, forms: tuple[str, ...], factors: Floats, *, is_sum: bool) -> str:
+def _hint_text(name: str, forms: tuple[str, ...], factors: Floats, *, is_sum: bool) -> str:
     terms = [f"sum({form})" if is_sum else form for form in forms]
     text = " ".join(f"{x:+.4g}·{term.format(name)}" for x, term in zip(factors, terms, strict=True))
     cause = _CAUSES.get(forms, "another prior?")

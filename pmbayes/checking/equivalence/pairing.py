@@ -17,18 +17,18 @@ from pmbayes.checking.target import Model
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """A model whose points are rows of `width` common columns, with its own at `places`."""
+    """One of the two models. Points have `width` common columns, and it uses `indices`."""
 
     target: Model
-    places: Ints
+    indices: Ints
     width: int
 
     def log_density(self, rows: Floats) -> Floats:
-        """As `Model.density_anywhere`."""
-        return self.target.density_anywhere(rows[:, self.places])
+        """The model's `density_anywhere` at rows of the common columns."""
+        return self.target.density_anywhere(rows[:, self.indices])
 
     def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
-        """As `Model.scattered`."""
+        """The model's `scattered` points, in the common columns."""
         return self._common(self.target.scattered(radius, count, rng))
 
     def run(self, settings: Settings, rng: np.random.Generator) -> Floats:
@@ -37,14 +37,14 @@ class Side:
         free = variables.free_columns(self.target.variables)
         return self._common(np.array([chain.p[:, free] for chain in chains]))
 
-    def _common(self, own: Floats) -> Floats:
-        rows = np.zeros((*own.shape[:-1], self.width))
-        rows[..., self.places] = own
+    def _common(self, values: Floats) -> Floats:
+        rows = np.zeros((*values.shape[:-1], self.width))
+        rows[..., self.indices] = values
         return rows
 
 
 def checked_renames(renames: Mapping[str, str], first: Model, second: Model) -> dict[str, str]:
-    """From the second model's names to the first's, whichever way round each pair was given."""
+    """Map the second model's names to the first's, whichever way round a pair was given."""
     ours, theirs = (
         [*(variable.name for variable in side.variables), *variables.names(side.variables)]
         for side in (first, second)
@@ -63,25 +63,25 @@ def checked_renames(renames: Mapping[str, str], first: Model, second: Model) -> 
 def columns(
     ours: Sequence[Variable], theirs: Sequence[Variable], renames: Mapping[str, str]
 ) -> dict[int, int]:
-    """From their columns to ours. Entries pair by label if both have the same, else in order."""
+    """Map their columns to ours. Entries pair by label if the labels agree, else in order."""
     partners = {variable.name: variable for variable in ours}
-    places = {name: k for k, name in enumerate(variables.names(ours))}
-    meant: list[str | None] = []
+    indices = {name: k for k, name in enumerate(variables.names(ours))}
+    our_names: list[str | None] = []
     for variable in theirs:
         partner = partners.get(renames.get(variable.name, variable.name))
         names: Sequence[str | None] = [None] * variable.size
         if partner and extent(partner) == extent(variable):
             relabelled = replace(variable, name=partner.name).names
             names = relabelled if set(relabelled) == set(partner.names) else partner.names
-        meant += map(renames.get, variable.names, names)  # a scalar may have a name of its own
-    pairs = {k: places[name] for k, name in enumerate(meant) if name in places}
+        our_names += map(renames.get, variable.names, names)  # a scalar may have a name of its own
+    pairs = {k: indices[name] for k, name in enumerate(our_names) if name in indices}
     if len(set(pairs.values())) < len(pairs):
         raise InputError("--rename gives two variables of one model the same name")
     return pairs
 
 
 def extent(variable: Variable) -> tuple[int, ...]:
-    """Its shape, without axes of length 1."""
+    """A variable's shape, without axes of length 1."""
     return tuple(length for length in variable.shape if length != 1)
 
 
@@ -91,31 +91,31 @@ def sides(
     """The common variables and both models over them, if their free variables are the same."""
     backwards = {new: old for old, new in renames.items()}
     free = variables.free(first.variables), variables.free(second.variables)
-    ours, our_places = _unpacked(free[0], free[1], backwards)
-    theirs, their_places = _unpacked(free[1], free[0], renames)
+    ours, our_indices = _unpacked(free[0], free[1], backwards)
+    theirs, their_indices = _unpacked(free[1], free[0], renames)
     pairs, width = columns(ours, theirs, renames), variables.width(ours)
     if not len(pairs) == width == variables.width(theirs):
         return None
-    places = np.array([pairs[k] for k in their_places])
-    return ours, (Side(first, our_places, width), Side(second, places, width))
+    indices = np.array([pairs[k] for k in their_indices])
+    return ours, (Side(first, our_indices, width), Side(second, indices, width))
 
 
 def _unpacked(
-    own: list[Variable], others: list[Variable], renames: Mapping[str, str]
+    free: list[Variable], others: list[Variable], renames: Mapping[str, str]
 ) -> tuple[list[Variable], Ints]:
-    """PyMC packs a Cholesky factor by rows. Where the other model has it whole, so has this.
+    """Make square each Cholesky factor that PyMC packs by rows and the other model has square.
 
-    Returns the variables, and the columns among theirs that the model itself holds.
+    Returns the variables, and which of their columns the model itself stores.
     """
     shapes = {variable.name: variable.shape for variable in others}
-    whole, held = [], []
-    for variable in own:
+    unpacked, stored = [], []
+    for variable in free:
         side = math.isqrt(2 * variable.size)
         is_triangle = variable.shape == (side * (side + 1) // 2,) and side > 1
         if is_triangle and shapes.get(renames.get(variable.name, variable.name)) == (side, side):
-            whole.append(Variable(variable.name, (variables.numbered(side),) * 2))
-            held.append(np.tri(side).ravel())
+            unpacked.append(Variable(variable.name, (variables.numbered(side),) * 2))
+            stored.append(np.tri(side).ravel())
         else:
-            whole.append(variable)
-            held.append(np.ones(variable.size))
-    return whole, np.flatnonzero(np.concatenate(held, axis=None))
+            unpacked.append(variable)
+            stored.append(np.ones(variable.size))
+    return unpacked, np.flatnonzero(np.concatenate(stored, axis=None))

@@ -11,8 +11,8 @@ from pmbayes.base.variables import Variable
 
 ALL = -1  # the `Moves.variable` of a move that changes every variable
 _PATHS, _STEPS = (12, 64), 1_000  # the fewest and most paths, and the steps in all that they aim at
-_SPREADS = (-10, -3, 3, 10)  # times a variable's furthest draw, from the centre
-_FACTORS = (-1e4, -1, 10, 1e4)  # times its value, to meet bounds such as a wide uniform prior's
+_SPREADS = (-10, -3, 3, 10)  # multiples of the step from the centre to the furthest draw
+_FACTORS = (-1e4, -1, 10, 1e4)  # multiples of a value, to pass a wide uniform prior's bounds
 
 
 class Moves(NamedTuple):
@@ -27,17 +27,17 @@ class Moves(NamedTuple):
 class Space:
     """The free variables of both models, with the constraints that the `known` points show."""
 
-    def __init__(self, held: Sequence[Variable], known: Floats) -> None:
-        self.variables, self._known = held, known
-        self.columns = [variables.columns(held, [variable]) for variable in held]
-        self._whole = (known == np.rint(known)).all(axis=0)
+    def __init__(self, free: Sequence[Variable], known: Floats) -> None:
+        self.variables, self._known = free, known
+        self.columns = [variables.columns(free, [variable]) for variable in free]
+        self._integer = (known == np.rint(known)).all(axis=0)
         self._positive = (known > 0).all(axis=0)
-        parts = [values for _, values in variables.split(held, known)]
+        parts = [values for _, values in variables.split(free, known)]
         self._on_sphere = [x.ndim > 1 and np.allclose((x**2).sum(axis=-1), 1) for x in parts]
-        self._tied = [_is_tied(x) for x in parts]
+        self._constrained = [_has_equality_constraint(x) for x in parts]
 
     def moves(self, centre: int, near: int, rng: np.random.Generator) -> Moves:
-        """From row `centre` to each known point, of which the first `near` are posterior draws.
+        """Move from row `centre` to each known point. The first `near` are posterior draws.
 
         Some are also reached one variable at a time, and each variable is pushed beyond them.
         """
@@ -65,14 +65,14 @@ class Space:
             if on_sphere:
                 unit = values / np.linalg.norm(values, axis=-1, keepdims=True)
                 rows[:, columns] = unit.reshape(len(rows), variable.size)
-        return np.where(self._whole, np.rint(rows), rows)
+        return np.where(self._integer, np.rint(rows), rows)
 
     def beside(self, point: Floats, towards: Floats, shares: Floats) -> Floats:
         """As `between`, but no positive number changes by more than that share of itself.
 
         Discrete variables stay as they are, so a density is smooth along these points.
         """
-        step = np.where(self._whole, 0, towards - point)
+        step = np.where(self._integer, 0, towards - point)
         for columns in self.columns:
             positive = columns[self._positive[columns] & (point[columns] > 0)]
             step[columns] /= np.abs(step[positive] / point[positive]).max(initial=1)
@@ -87,16 +87,16 @@ class Space:
         """Values that neither model proposed, which one of them may allow."""
         columns = self.columns[variable]
         value, draws = centre[columns], near[:, columns]
-        if self._whole[columns].all():
+        if self._integer[columns].all():
             for extreme in (self._known[:, columns].min() - 1, self._known[:, columns].max() + 1):
                 yield np.full(len(value), extreme)
-        elif not self._tied[variable]:
+        elif not self._constrained[variable]:
             furthest = draws[np.abs(draws - value).sum(axis=1).argmax()]
             yield from (value + spread * (furthest - value) for spread in _SPREADS)
             yield from (factor * value for factor in _FACTORS)
 
 
-def _is_tied(values: Floats) -> bool:
+def _has_equality_constraint(values: Floats) -> bool:
     """Whether an equation binds the entries of a variable, as in a simplex or a Cholesky factor.
 
     Stan does not check all of those, so it would seem to allow a point that breaks one.

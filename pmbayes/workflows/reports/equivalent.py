@@ -53,13 +53,13 @@ def figures(result: Equivalence) -> dict[str, Figure]:
     if result.difference is None or not (shown := np.isfinite(result.difference.near_gaps)).any():
         return {}
     near, gaps = result.difference.near[shown], result.difference.near_gaps[shown]
-    gaps, held = gaps - np.median(gaps), result.difference.space.variables
-    chosen = variables.columns(held, [x for x in held if x.name in result.variables] or held)
-    ties = np.abs((gaps - gaps.mean()) @ near) / (near.std(axis=0) + 1e-300)
-    columns = np.sort(chosen[np.argsort(-ties[chosen])[:_PANELS]])
+    gaps, free = gaps - np.median(gaps), result.difference.space.variables
+    chosen = variables.columns(free, [x for x in free if x.name in result.variables] or free)
+    association = np.abs((gaps - gaps.mean()) @ near) / (near.std(axis=0) + 1e-300)
+    columns = np.sort(chosen[np.argsort(-association[chosen])[:_PANELS]])
     figure, panels = style.grid(len(columns), 3, 2.2, min(len(columns), 3) * 2.6 + 1, sharey=True)
     for axes, column in zip(panels, columns, strict=True):
         axes.scatter(near[:, column], gaps, s=8, color=style.BLUE)
-        axes.set_xlabel(style.short(variables.names(held)[column]))
+        axes.set_xlabel(style.short(variables.names(free)[column]))
     panels[0].set_ylabel("difference")
     return {"difference": figure}
