@@ -23,9 +23,9 @@ def test_bare_arrays(tmp_path):
     np.save(tmp_path / "draws.npy", X)
     for source in (X, X.tolist(), tmp_path / "draws.npy", [X[0], np.vstack([X[1], X[1, :1]])]):
         stored = read(source, wanted=lambda variable: False)
-        assert_array_equal(stored.values, X)
+        assert_array_equal(stored.draws, X)
         assert stored.columns == (Column("", ""),) * 5
-    assert_array_equal(read(X[0]).values, X[:1])
+    assert_array_equal(read(X[0]).draws, X[:1])
 
 
 def test_dicts():
@@ -33,16 +33,16 @@ def test_dicts():
     ragged = {"mu": [MU[0], [*MU[1], 9]], "b": [B[0], [*B[1], B[0, 0]]]}
     for source in ({"mu": MU, "b": B}, {**flat, "chain": np.repeat(["a", "b"], 6)}, ragged):
         stored = read(source)
-        assert_array_equal(stored.values, X)
+        assert_array_equal(stored.draws, X)
         assert stored.columns[2] == Column("b[0, 1]", "b", ("0", "1"), dotted=True)
-    assert_array_equal(read(flat).values, X.reshape(1, 12, 5))
+    assert_array_equal(read(flat).draws, X.reshape(1, 12, 5))
 
 
 def test_only_a_scalar_is_an_importance_weight():
     stored = read({"weights": X, "LogWt": MU})
-    assert_array_equal(stored.values, X)
-    assert_array_equal(stored.log_weights, MU)
-    assert read({"weight": MU}, names=["weight"]).log_weights is None
+    assert_array_equal(stored.draws, X)
+    assert_array_equal(stored.stats["log_weights"], MU)
+    assert read({"weight": MU}, names=["weight"]).stats.get("log_weights") is None
 
 
 def test_labelled_data(tmp_path):
@@ -57,33 +57,33 @@ def test_labelled_data(tmp_path):
 
     for source in (tree, tmp_path / "draws.nc", arviz.from_netcdf(tmp_path / "draws.nc")):
         stored = read(source)
-        assert_array_equal(stored.values, X)
+        assert_array_equal(stored.draws, X)
         assert stored.columns[2] == Column("b[z, 0.5]", "b", ("z", "0.5"), ("row", "col"))
-        assert_array_equal(stored.diverging, MU > 1)
-        assert_array_equal(stored.energy, MU)
-        assert_allclose(stored.log_weights, MU)
+        assert_array_equal(stored.stats["diverging"], MU > 1)
+        assert_array_equal(stored.stats["energy"], MU)
+        assert_allclose(stored.stats["log_weights"], MU)
         assert stored.skipped == ("word",)
 
 
 def test_datasets_without_groups(tmp_path):
     POSTERIOR.to_netcdf(tmp_path / "draws.nc", engine="h5netcdf")
     for source in (POSTERIOR, tmp_path / "draws.nc", POSTERIOR.stack(sample=("draw", "chain"))):
-        assert_array_equal(read(source).values, X)
-    assert_array_equal(read(POSTERIOR.isel(chain=1)).values, X[1:])
+        assert_array_equal(read(source).draws, X)
+    assert_array_equal(read(POSTERIOR.isel(chain=1)).draws, X[1:])
 
 
 def test_data_arrays():
     stored = read(xarray.DataArray(X, {"k": list("edcba")}, (*LEAD, "k")).T)
-    assert_array_equal(stored.values, X)
+    assert_array_equal(stored.draws, X)
     assert stored.columns[0] == Column("", "", ("e",), ("k",))
-    assert_array_equal(read(xarray.DataArray(X)).values, X)
-    assert_array_equal(read(xarray.DataArray(X[0])).values, X[:1])
+    assert_array_equal(read(xarray.DataArray(X)).draws, X)
+    assert_array_equal(read(xarray.DataArray(X[0])).draws, X[:1])
 
 
 def test_weights_in_a_file():
     path = Path(__file__).parent / "inputs" / "weighted.nc"
     with xarray.open_datatree(path, engine="h5netcdf") as tree:
-        assert_array_equal(read(path).log_weights, tree.sample_stats.log_weight)
+        assert_array_equal(read(path).stats["log_weights"], tree.sample_stats.log_weight)
 
 
 def test_json(tmp_path, monkeypatch):
@@ -92,7 +92,7 @@ def test_json(tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "draws.json.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("any.json", text)
     for path in tmp_path.iterdir():
-        assert_array_equal(read(path).values, X)
+        assert_array_equal(read(path).draws, X)
         assert read(path).columns[1] == Column("b[2]", "b", ("2",))
     monkeypatch.setattr(posteriordb, "JSON_BYTES", len(text) - 1)
     for path in tmp_path.iterdir():
@@ -106,11 +106,11 @@ def test_padding_is_refused_but_a_blank_draw_is_not(blank):
     x[1, -2:] = blank
     with pytest.raises(InputError, match=r"chain 2 of 2 ends in 2 rows.*cut every chain"):
         read(x)
-    assert_array_equal(read(x[:, ::-1]).values, x[:, ::-1])
+    assert_array_equal(read(x[:, ::-1]).draws, x[:, ::-1])
 
 
 def test_a_discrete_chain_may_end_in_zeros():
-    assert read({"z": [[0, 1, 1], [1, 0, 0]]}).values[..., 0].tolist() == [[0, 1, 1], [1, 0, 0]]
+    assert read({"z": [[0, 1, 1], [1, 0, 0]]}).draws[..., 0].tolist() == [[0, 1, 1], [1, 0, 0]]
 
 
 @pytest.mark.parametrize(

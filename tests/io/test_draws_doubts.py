@@ -59,20 +59,20 @@ def test_values_that_are_no_bookkeeping_make_a_variable(name, values):
     for source in forms(name, values):
         stored = read(source)
         assert [column.header for column in stored.columns] == ["mu", name]
-        assert_array_equal(stored.values, np.stack([MU, values], axis=-1))
+        assert_array_equal(stored.draws, np.stack([MU, values], axis=-1))
 
 
 def test_a_variable_named_chain_keeps_its_place():
     for source in (table(chain=UNEVEN), {"chain": UNEVEN, "mu": MU}):
-        assert_array_equal(read(source).values.reshape(-1, 2), table(chain=UNEVEN))
+        assert_array_equal(read(source).draws.reshape(-1, 2), table(chain=UNEVEN))
 
 
 @pytest.mark.parametrize("order", [np.arange(1000), rng().permutation(1000)])
 def test_values_bear_out_real_bookkeeping(order):
     frame = table(iter=5 * DRAW + 100, tune=DRAW < 50, weight=UNEVEN / UNEVEN.sum()).iloc[order]
     stored = read(frame)
-    assert_array_equal(stored.values[..., 0], MU[:, 50:])
-    assert_allclose(np.exp(stored.log_weights), UNEVEN[:, 50:] / UNEVEN.sum())
+    assert_array_equal(stored.draws[..., 0], MU[:, 50:])
+    assert_allclose(np.exp(stored.stats["log_weights"]), UNEVEN[:, 50:] / UNEVEN.sum())
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_a_column_that_could_be_either_is_refused_with_both_ways_on(name, values
         with pytest.raises(pb.InputError, match=f'is "{name}" a variable, or') as refusal:
             read(source)
         as_variable, as_bookkeeping = str(refusal.value).split("'")[1::2]
-        assert_array_equal(read(source, rename=as_variable).values[..., 1], values)
+        assert_array_equal(read(source, rename=as_variable).draws[..., 1], values)
         assert [column.header for column in read(source, rename=as_bookkeeping).columns] == ["mu"]
 
 
@@ -98,7 +98,7 @@ def test_a_variable_named_weight_is_diagnosed():
 
 
 def test_the_other_side_tells_what_a_weight_is():
-    assert_allclose(read(table(weight=UNEVEN), shapes={"mu": ()}).log_weights, NOISE)
+    assert_allclose(read(table(weight=UNEVEN), shapes={"mu": ()}).stats["log_weights"], NOISE)
     with pytest.raises(pb.InputError, match='is "weight" a variable'):
         read(table(weight=70 + NOISE), shapes={"mu": ()})
     known = {"mu": rng(2).normal(size=(4, 2000)), "weight": rng(3).normal(3, 1, size=(4, 2000))}
@@ -129,17 +129,17 @@ def test_unclear_axes_are_refused_with_both_ways_on(tmp_path):
     for source in ({"beta": beta}, *tmp_path.iterdir()):
         with pytest.raises(pb.InputError, match=r'200 chains of 3 draws.*x\[None\].*"draw"'):
             pb.diagnose(source)
-    assert read({"beta": beta[None]}).values.shape == (1, 200, 3)
+    assert read({"beta": beta[None]}).draws.shape == (1, 200, 3)
     for numbered in ({"draw": range(3)}, {"chain": range(200), "draw": range(3)}):
-        assert read({"beta": beta} | numbered).values.shape == (200, 3, 1)
+        assert read({"beta": beta} | numbered).draws.shape == (200, 3, 1)
     with pytest.raises(pb.InputError, match="could be 4,000 chains"):
         verdict(vectors(1, MEANS), vectors(2, -MEANS))
 
 
 def test_the_arrays_themselves_may_settle_their_axes():
     beta = vectors(1, MEANS)["beta"]
-    assert read({"beta": beta, "gamma": beta[:, :2]}).values.shape == (1, 4000, 5)
-    assert read({"beta": beta, "lp__": beta}).values.shape == (4000, 3, 1)
+    assert read({"beta": beta, "gamma": beta[:, :2]}).draws.shape == (1, 4000, 5)
+    assert read({"beta": beta, "lp__": beta}).draws.shape == (4000, 3, 1)
 
 
 @pytest.mark.parametrize(("sign", "expected"), [(1, "match"), (-1, "differs")])
@@ -151,8 +151,8 @@ def test_either_side_settles_the_others_axes(sign, expected):
 
 def test_a_model_settles_the_axes():
     many = rng().normal(size=(200, 3))
-    assert read({"b": many}, shapes={"beta": (3,)}, rename="b=beta").values.shape == (1, 200, 3)
-    assert read({"beta": many}, shapes={"beta": ()}).values.shape == (200, 3, 1)
+    assert read({"b": many}, shapes={"beta": (3,)}, rename="b=beta").draws.shape == (1, 200, 3)
+    assert read({"beta": many}, shapes={"beta": ()}).draws.shape == (200, 3, 1)
 
 
 @pytest.mark.parametrize(
@@ -161,6 +161,6 @@ def test_a_model_settles_the_axes():
 )
 def test_a_bare_arrays_axes_are_settled_or_refused(tmp_path, shape, width, expected):
     np.save(tmp_path / "fit.npy", rng().normal(size=shape))
-    assert read(tmp_path / "fit.npy", widths=[width]).values.shape == expected
+    assert read(tmp_path / "fit.npy", widths=[width]).draws.shape == expected
     with pytest.raises(pb.InputError, match=r"could be .*For chains"):
         read(tmp_path / "fit.npy")

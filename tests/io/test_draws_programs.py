@@ -68,8 +68,8 @@ def test_emcees_file_gives_a_chain_a_walker(tmp_path):
     sampler = walk(tmp_path / "run.h5", 40)
     sampler.backend.grow(100, None)  # as in a run that was stopped
     stored = read(tmp_path / "run.h5")
-    left_out = 40 - stored.values.shape[1]
-    assert_array_equal(stored.values, sampler.get_chain(discard=left_out).swapaxes(0, 1))
+    left_out = 40 - stored.draws.shape[1]
+    assert_array_equal(stored.draws, sampler.get_chain(discard=left_out).swapaxes(0, 1))
     assert f"the first {left_out} of emcee's 40 steps are left out" in stored.notes[0]
     walk(tmp_path / "run.h5", 2, name="second")
     with pytest.raises(pb.InputError, match=r"several runs \(mcmc, second\)"):
@@ -83,7 +83,7 @@ def test_emcees_parameter_names_are_used():
     sampler.run_mcmc(rng().normal(size=(8, 3)), 20)
     stored = read(sampler)
     assert spelled(stored) == ["b[0]", "b[1]", "a"]
-    assert_array_equal(stored.values[:, -1], sampler.get_chain()[-1][:, [0, 2, 1]])
+    assert_array_equal(stored.draws[:, -1], sampler.get_chain()[-1][:, [0, 2, 1]])
 
 
 def test_dynestys_results_match_by_their_weights(tmp_path):
@@ -97,8 +97,8 @@ def test_dynestys_results_match_by_their_weights(tmp_path):
     table.assign(logwt=results.logwt).to_csv(tmp_path / "run.csv", index=False)
     for source in (results, tmp_path / "run.npz", tmp_path / "run.csv"):
         stored = read(source)
-        assert_allclose(stored.values[0, :, :2], results.samples)
-        assert_allclose(stored.log_weights[0], results.logwt)
+        assert_allclose(stored.draws[0, :, :2], results.samples)
+        assert_allclose(stored.stats["log_weights"][0], results.logwt)
     assert verdict(results) == "match"
     assert verdict(table) != "match"
     with pytest.raises(pb.InputError, match=r"from this \w*Sampler; give its results"):
@@ -129,18 +129,18 @@ def test_numpyros_run_with_its_divergences(tmp_path):
     for source in (draws, tmp_path / "run.npz", run, tmp_path / "run.nc"):
         stored = read(source)
         assert spelled(stored)[:2] == ["b[0,0]", "b[0,1]"]
-        assert_array_equal(stored.values, draws["b"].reshape(2, 30, 6))
+        assert_array_equal(stored.draws, draws["b"].reshape(2, 30, 6))
     for stored in map(read, (run, tmp_path / "run.nc")):
-        assert_array_equal(stored.diverging, fields["diverging"])
-        assert_array_equal(stored.energy, fields["energy"])
+        assert_array_equal(stored.stats["diverging"], fields["diverging"])
+        assert_array_equal(stored.stats["energy"], fields["energy"])
 
 
 @pytest.mark.parametrize("pattern", ["CODAindex.txt", "CODAchain*.txt", "CODA*"])
 def test_jags_coda_files(pattern):
     stored = read(sorted(JAGS.glob(pattern)))
-    assert stored.values.shape == (2, 24, 9)
-    assert_array_equal(stored.values[:, 0, 0], [1.22043, 0.683207])
-    means = dict(zip(spelled(stored), stored.values.mean(axis=(0, 1)).round(), strict=True))
+    assert stored.draws.shape == (2, 24, 9)
+    assert_array_equal(stored.draws[:, 0, 0], [1.22043, 0.683207])
+    means = dict(zip(spelled(stored), stored.draws.mean(axis=(0, 1)).round(), strict=True))
     assert [means[f"w[{i},{j}]"] for i in (1, 2) for j in (1, 2, 3)] == [11, 12, 13, 21, 22, 23]
 
 
@@ -162,14 +162,14 @@ def test_zarr(tmp_path, name, version):
     tree = xr.DataTree.from_dict({"posterior": POSTERIOR, "sample_stats": stats})
     tree.to_zarr(tmp_path / name, zarr_format=version)
     stored = read(tmp_path / name)
-    assert_array_equal(stored.values[..., np.argsort(spelled(stored))], np.roll(X, -1, axis=-1))
-    assert_array_equal(stored.diverging, X[..., 0] > 1)
+    assert_array_equal(stored.draws[..., np.argsort(spelled(stored))], np.roll(X, -1, axis=-1))
+    assert_array_equal(stored.stats["diverging"], X[..., 0] > 1)
 
 
 def test_parquet_and_what_to_install_for_it(tmp_path, monkeypatch):
     library("pyarrow")
     TABLE.to_parquet(tmp_path / "fit.parquet")
-    assert_array_equal(read(tmp_path / "fit.parquet").values, X)
+    assert_array_equal(read(tmp_path / "fit.parquet").draws, X)
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(pb.InputError, match="run pip install pyarrow"):
         read(tmp_path / "fit.parquet")
@@ -181,14 +181,14 @@ def test_xarrays_table_is_read_as_its_dataset(tmp_path, order):
     frame.to_csv(tmp_path / "fit.csv")
     for stored in map(read, (frame, tmp_path / "fit.csv")):
         assert spelled(stored)[:3] == ["s", "b[0,0]", "b[0,1]"]
-        assert_array_equal(stored.values, X)
+        assert_array_equal(stored.draws, X)
 
 
 @pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zip"])
 def test_compressed_tables_whole_and_cut_short(tmp_path, suffix):
     path = tmp_path / f"fit.csv.{suffix}"
     TABLE.to_csv(path, index=False)
-    assert_array_equal(read(path).values, X)
+    assert_array_equal(read(path).draws, X)
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(pb.InputError, match=f"cut short, or not a {suffix} file"):
         read(path)
@@ -200,7 +200,7 @@ def test_npz_with_names_and_without(tmp_path):
     named, bare = read(tmp_path / "named.npz"), read(tmp_path / "bare.npz")
     assert spelled(named)[:2] == ["s", "b[0]"]
     assert not any(spelled(bare))
-    assert_array_equal([named.values, bare.values], [X, X])
+    assert_array_equal([named.draws, bare.draws], [X, X])
 
 
 def test_rs_names_and_grouped_thousands(tmp_path):
@@ -208,7 +208,7 @@ def test_rs_names_and_grouped_thousands(tmp_path):
     path.write_text('b.1.,w.1..2.,sigma.y\n"1,931.96",2.5,3.5\n4.5,5.5,6.5\n')
     stored = read(path)
     assert spelled(stored) == ["b[1]", "w[1,2]", "sigma.y"]
-    assert_array_equal(stored.values[0, :, 0], [1931.96, 4.5])
+    assert_array_equal(stored.draws[0, :, 0], [1931.96, 4.5])
     path.write_text('a,b\n4.5,5.5\n"1,931",2.5\n')
     with pytest.raises(pb.InputError, match=r'row 3: .* column a holds "1,931"'):
         read(path)

@@ -53,8 +53,8 @@ PATHS = "method = pathfinder;num_psis_draws = 3;num_draws = 2;"
 )
 def test_which_rows_are_draws(tmp_path, text, first, count):
     stored = reading(tmp_path, text)
-    assert_array_equal(stored.values, np.arange(first, first + count).reshape(1, -1, 1) + 0.25)
-    assert (stored.notes, stored.log_weights) == ((), None)
+    assert_array_equal(stored.draws, np.arange(first, first + count).reshape(1, -1, 1) + 0.25)
+    assert (stored.notes, stored.stats.get("log_weights")) == ((), None)
 
 
 def test_a_fit_gives_its_chains_with_their_divergences_and_energy(tmp_path):
@@ -62,8 +62,8 @@ def test_a_fit_gives_its_chains_with_their_divergences_and_energy(tmp_path):
     for path in paths:
         path.write_text(stan(SAMPLE + "save_warmup = 1", 9))
     stored = read(type("CmdStanMCMC", (), {"runset": SimpleNamespace(csv_files=paths)})())
-    assert stored.diverging.tolist() == [[True, False, True, False]] * 2
-    assert stored.energy.tolist() == [[5, 6, 7, 8]] * 2
+    assert stored.stats["diverging"].tolist() == [[True, False, True, False]] * 2
+    assert stored.stats["energy"].tolist() == [[5, 6, 7, 8]] * 2
 
 
 def test_a_file_cut_anywhere_never_gives_a_half_written_row(tmp_path):
@@ -75,7 +75,7 @@ def test_a_file_cut_anywhere_never_gives_a_half_written_row(tmp_path):
                 reading(tmp_path, text[:end])
             continue
         stored = reading(tmp_path, text[:end])
-        assert stored.values.ravel().tolist() == [5.25, 6.25, 7.25][:whole]
+        assert stored.draws.ravel().tolist() == [5.25, 6.25, 7.25][:whole]
         assert f"declares 4 draws, but it holds {whole}." in stored.notes[0]
 
 
@@ -98,7 +98,7 @@ def test_output_that_is_not_draws(tmp_path, text, message):
 
 def test_generated_quantities_may_hold_a_warmup(tmp_path):
     stored = reading(tmp_path, stan("method = generate_quantities", 3, "a,b,c,d"))
-    assert stored.values[0, :, 3].tolist() == [0.25, 1.25, 2.25]
+    assert stored.draws[0, :, 3].tolist() == [0.25, 1.25, 2.25]
     assert "warm-up" in stored.notes[0]
 
 
@@ -115,5 +115,5 @@ def test_whole_files(name, shape):
     lines = (INPUTS / name).read_text().splitlines()
     rows = np.loadtxt([line for line in lines if line[0] != "#"][1:], delimiter=",")
     stored = read(INPUTS / name)
-    assert stored.values.shape == shape
-    assert_array_equal(stored.values[-1], rows[-shape[1] :, -shape[2] :])
+    assert stored.draws.shape == shape
+    assert_array_equal(stored.draws[-1], rows[-shape[1] :, -shape[2] :])

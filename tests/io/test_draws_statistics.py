@@ -20,8 +20,8 @@ def test_stans_header_says_which_trees_were_cut_short(tmp_path, setting):
         rows = "".join(f"0,{depth},{mu}\n" for depth, mu in zip(depths, values, strict=True))
         path.write_text(f"# {setting}\nlp__,treedepth__,mu\n0,5,9\n# Adaptation terminated\n{rows}")
     stored = read(paths)
-    assert_array_equal(stored.depth, DEPTH)
-    assert_array_equal(stored.at_max_depth, DEPTH == 5, strict=True)
+    assert_array_equal(stored.stats["depth"], DEPTH)
+    assert_array_equal(stored.stats["at_max_depth"], DEPTH == 5, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -36,9 +36,9 @@ def test_sample_stats_give_the_depth_under_each_samplers_name(depth, flag):
     stats = xr.Dataset({depth: (LEAD, DEPTH), flag: (LEAD, DEPTH == 5)})
     posterior = xr.Dataset({"depth": (LEAD, MU)})
     stored = read(xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats}))
-    assert_array_equal(stored.values[..., 0], MU)
-    assert_array_equal(stored.depth, DEPTH)
-    assert_array_equal(stored.at_max_depth, DEPTH == 5, strict=True)
+    assert_array_equal(stored.draws[..., 0], MU)
+    assert_array_equal(stored.stats["depth"], DEPTH)
+    assert_array_equal(stored.stats["at_max_depth"], DEPTH == 5, strict=True)
 
 
 def test_turings_statistics_are_not_variables_unless_the_model_has_them():
@@ -47,10 +47,10 @@ def test_turings_statistics_are_not_variables_unless_the_model_has_them():
     frame = frame.assign(numerical_error=MU.ravel() > 0, hamiltonian_energy=MU.ravel() ** 2)
     stored = read(frame)
     assert [column.header for column in stored.columns] == ["mu"]
-    assert_array_equal(stored.depth, DEPTH)
-    assert_array_equal(stored.diverging, MU > 0)
-    assert_array_equal(stored.energy, MU**2)
-    assert stored.at_max_depth is None
+    assert_array_equal(stored.stats["depth"], DEPTH)
+    assert_array_equal(stored.stats["diverging"], MU > 0)
+    assert_array_equal(stored.stats["energy"], MU**2)
+    assert stored.stats.get("at_max_depth") is None
     assert "lp, step_size, tree_depth" in stored.notes[0]
     assert read(frame, names=["step_size"]).columns[-1].header == "step_size"
 

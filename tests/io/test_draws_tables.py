@@ -77,7 +77,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_forms(saved, form):
     stored = read(saved(FORMS[form][0]), names=NAMES)
-    assert_array_equal(stored.values, FLAT[None])
+    assert_array_equal(stored.draws, FLAT[None])
     assert (headers(stored), stored.notes) == (FORMS[form][1], ())
 
 
@@ -87,18 +87,18 @@ def test_forms(saved, form):
 )
 def test_odd_names_that_are_expected(saved, names):
     stored = read(saved(table(names)), names=names[::-1])
-    assert_array_equal(stored.values, FLAT[None])
+    assert_array_equal(stored.draws, FLAT[None])
     assert headers(stored) == names
 
 
 @pytest.mark.parametrize("text", ["mu\n1\n2\n", ",mu\n0,1\n1,2\n", "mu,note\n1,fine\n2,\n"])
 def test_one_column(saved, text):
     stored = read(saved(text))
-    assert (headers(stored), stored.values.tolist()) == (["mu"], [[[1], [2]]])
+    assert (headers(stored), stored.draws.tolist()) == (["mu"], [[[1], [2]]])
 
 
 def test_a_first_draw_at_a_corner_is_no_header(saved):
-    assert read(saved("1,0,0\n" + table(header=False))).values.shape == (1, 13, 3)
+    assert read(saved("1,0,0\n" + table(header=False))).draws.shape == (1, 13, 3)
 
 
 DOTTED = {"chain": ".chain", "draw": ".iteration", "variable": ".variable", "value": ".value"}
@@ -124,21 +124,21 @@ SHUFFLED = FRAME.sample(frac=1, random_state=1)
 def test_chains_in_wide_and_long_tables(saved, frame):
     for source in (frame, saved(frame)):
         stored = read(source)
-        assert_array_equal(stored.values, P)
+        assert_array_equal(stored.draws, P)
         assert (headers(stored), stored.notes) == (["a", "b[1,1]", "b[2,1]"], ())
         some = read(source, wanted=lambda variable: variable == "a")
-        assert_array_equal(some.values, P[..., :1])
+        assert_array_equal(some.draws, P[..., :1])
         assert some.skipped == ("b",)
         assert read(source, wanted=lambda variable: False).skipped == ("a", "b")
 
 
 def test_chain_and_draw_in_an_index():
-    assert_array_equal(read(SHUFFLED.set_index(["chain", "draw"])).values, P)
+    assert_array_equal(read(SHUFFLED.set_index(["chain", "draw"])).draws, P)
 
 
 def test_draws_that_restart_are_not_shuffled_together():
     stored = read(FRAME.drop(columns="chain"))
-    assert_array_equal(stored.values, FLAT[None])
+    assert_array_equal(stored.draws, FLAT[None])
     assert 'in a column "chain"' in stored.notes[0]
 
 
@@ -148,14 +148,14 @@ def test_weights(saved, name):
     frame = FRAME.assign(**{name: np.log(weights) if "log" in name else weights})
     for form in (frame, frame.melt(["chain", "draw"]), frame.melt(["chain", "draw", name])):
         stored = read(saved(form))
-        assert_array_equal(stored.values, P)
-        assert_allclose(stored.log_weights, np.log(weights).reshape(2, 6))
+        assert_array_equal(stored.draws, P)
+        assert_allclose(stored.stats["log_weights"], np.log(weights).reshape(2, 6))
         assert f'"{name}" is taken as' in stored.notes[0]
 
 
 def test_indexed_weights_and_plain_energy_are_variables():
     stored = read(FRAME.assign(**{"weight[1]": -1.0, "energy": 2.0}))
-    assert (headers(stored)[3:], stored.log_weights) == (["weight[1]", "energy"], None)
+    assert (headers(stored)[3:], stored.stats.get("log_weights")) == (["weight[1]", "energy"], None)
 
 
 @pytest.mark.parametrize("marks", [DRAW < 2, (DRAW < 2) * 1])
@@ -163,14 +163,14 @@ def test_warmup_column(saved, marks):
     frame = FRAME.assign(is_warmup=marks, draw=np.where(marks, DRAW, DRAW - 2))
     for form in (frame, frame.melt(["chain", "draw", "is_warmup"])):
         stored = read(saved(form))
-        assert_array_equal(stored.values, P[:, 2:])
+        assert_array_equal(stored.draws, P[:, 2:])
         assert "4 of 12 rows" in stored.notes[0]
 
 
 def test_files_are_chains_aligned_by_header_and_cut_to_the_shortest(saved):
     paths = [saved(FRAME[:6], "1.csv"), saved(FRAME.iloc[6:11, ::-1], "2.csv")]
     stored = read(paths)
-    assert_array_equal(stored.values, P[:, :5])
+    assert_array_equal(stored.draws, P[:, :5])
     assert "(6, 5)" in stored.notes[0]
     with pytest.raises(InputError, match=r"3.csv: its columns are not .*\(a\)"):
         read([*paths, saved(FRAME.drop(columns="a"), "3.csv")])
@@ -180,7 +180,7 @@ def test_files_are_chains_aligned_by_header_and_cut_to_the_shortest(saved):
 
 def test_nan_and_infinity_stay(saved):
     stored = read(saved("a,b\nNA,1\ninf,nan\n-inf,2\n"))
-    assert_array_equal(stored.values, [[[np.nan, 1], [np.inf, np.nan], [-np.inf, 2]]])
+    assert_array_equal(stored.draws, [[[np.nan, 1], [np.inf, np.nan], [-np.inf, 2]]])
 
 
 @pytest.mark.parametrize(
@@ -220,4 +220,4 @@ def test_limits_count_what_is_wanted(saved, monkeypatch, limit, most):
     for source in (saved(FRAME), saved(LONG, "long.csv"), {"a": P[..., 0], "b": P[..., 1:]}):
         with pytest.raises(InputError, match=r"over the limit.*--var"):
             read(source)
-        assert_array_equal(read(source, wanted=lambda name: name == "a").values, P[..., :1])
+        assert_array_equal(read(source, wanted=lambda name: name == "a").draws, P[..., :1])

@@ -45,7 +45,7 @@ def test_a_malformed_rename_is_refused(spec):
 def test_columns_and_whole_variables_are_renamed_at_once(rename, expected):
     stored = read(FRAME, rename=rename | {"weight": "w"})
     assert [column.spelled for column in stored.columns] == [*expected, "w"]
-    assert_array_equal(stored.values[0], VALUES)
+    assert_array_equal(stored.draws[0], VALUES)
 
 
 def test_an_unknown_name_and_a_clash_are_refused():

@@ -37,7 +37,7 @@ from pmbayes.io.table import InputTable
 # A path, a list of its chains' paths, or any of the many libraries' objects that `read` lists.
 Source = object
 
-__all__ = ["Column", "Source", "Stored", "is_file", "is_netcdf", "made_by", "read", "stem"]
+__all__ = ["Column", "Source", "Trace", "is_file", "is_netcdf", "made_by", "read", "stem"]
 
 _MODEL = re.compile(r"\.(stan|toml|py(:[\w.]+)?)$", re.IGNORECASE)
 # What a nested sampler records beside its weights, under dynesty's names and its relatives'.
