@@ -87,6 +87,30 @@ def test_a_column_that_could_be_either_is_refused_with_both_ways_on(name, values
         assert [column.header for column in read(source, rename=as_bookkeeping).columns] == ["mu"]
 
 
+@pytest.mark.parametrize(
+    "counters",
+    [{"draw": DRAW + 1}, {"iter": 5 * DRAW}, {".iteration": DRAW, ".draw": 250 * CHAIN + DRAW}],
+)
+def test_a_count_that_restarts_tells_the_chains_apart(counters):
+    trace = read(table(**counters).drop(columns="chain"))
+    assert_array_equal(trace.draws[..., 0], MU)
+    assert "read as 4 chains" in trace.notes[0]
+
+
+def test_chains_that_are_apart_are_found_without_a_column_of_chains():
+    frame = table(draw=DRAW, mu=MU + 3 * (CHAIN % 2)).drop(columns="chain")
+    assert pb.diagnose(frame).problems[0].variables[0] == "mu"
+
+
+@pytest.mark.parametrize("order", [np.argsort(DRAW.ravel()), rng().permutation(1000)])
+def test_a_count_that_repeats_in_another_way_is_refused_with_a_way_on(order):
+    frame = table(draw=DRAW).drop(columns="chain").iloc[order]
+    with pytest.raises(pb.InputError, match="nothing tells which chain") as refusal:
+        read(frame)
+    trace = read(frame, rename=str(refusal.value).split("'")[1])
+    assert_array_equal(trace.draws.ravel(), frame["mu"])
+
+
 def test_a_variable_named_weight_is_diagnosed():
     apart = 70 + NOISE + 30 * (CHAIN == 3)
     assert (

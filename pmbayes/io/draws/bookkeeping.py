@@ -14,7 +14,7 @@ import numpy as np
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.names import fold
 from pmbayes.io.draws.request import Request, Unsettled, is_marked, role
-from pmbayes.io.draws.rows import Candidate, Mark, Rows
+from pmbayes.io.draws.rows import COUNTERS, Candidate, Mark, Rows, by_label
 from pmbayes.io.draws.trace import Column
 
 _MOSTLY = 0.9  # of a counter's steps; the rest may be restarts and gaps
@@ -89,10 +89,10 @@ def _reading(
         return _as_weights(candidate, rows, request)
     if not np.isfinite(known).all() or (known % 1).any():
         return _Reading.VARIABLE
-    if kind in ("draw", "iteration"):
+    if kind in COUNTERS:
         return _Reading.BOOKKEEPING if _counts(values, _chains(rows)) else _Reading.VARIABLE
-    counters = [one.values for one in others if one.role in ("draw", "iteration")]
-    counters += [rows.marks[key].values for key in ("draw", "iteration") if key in rows.marks]
+    counters = [one.values for one in others if one.role in COUNTERS]
+    counters += [rows.marks[key].values for key in COUNTERS if key in rows.marks]
     if kind == "chain":
         if kind in rows.marks:  # it may only repeat what is known
             constant = all(np.ptp(values[chain]) == 0 for chain in _chains(rows))
@@ -110,11 +110,7 @@ def _chains(rows: Rows) -> list[Ints]:
     kept = np.arange(len(rows.values))
     if "warmup" in rows.marks:
         kept = np.flatnonzero(rows.marks["warmup"].values != 1)
-    if "chain" not in rows.marks:
-        return [kept]
-    labels = rows.marks["chain"].values[kept]
-    ends = np.cumsum(np.unique(labels, return_counts=True)[1])
-    return np.split(kept[np.argsort(labels, kind="stable")], ends[:-1])
+    return by_label(kept, rows.marks["chain"].values) if "chain" in rows.marks else [kept]
 
 
 def _counts(values: Floats, chains: list[Ints]) -> bool:

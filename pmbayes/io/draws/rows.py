@@ -15,6 +15,7 @@ from pmbayes.io.draws.trace import Column, Trace
 
 # Roles that are also keys of `Trace.stats`.
 STATISTICS = ("diverging", "energy", "depth", "at_max_depth", "log_density", "log_approx")
+COUNTERS = ("draw", "iteration")
 FLAGS = ("diverging", "at_max_depth")
 
 
@@ -41,6 +42,12 @@ def chain_numbers(labels: list[Any]) -> Any:
     codes = np.array([turns.setdefault(str(name).strip(), len(turns)) for name in labels], int)
     numbers = np.array([real(name) for name in turns], dtype=float)
     return codes if np.isnan(numbers).any() else numbers[codes]
+
+
+def by_label(rows: Ints, labels: Floats) -> list[Ints]:
+    """`rows` in one group for each value that they have in `labels`, keeping their order."""
+    ends = np.cumsum(np.unique(labels[rows], return_counts=True)[1])
+    return np.split(rows[np.argsort(labels[rows], kind="stable")], ends[:-1])
 
 
 @dataclass(eq=False)
@@ -126,16 +133,36 @@ class Rows:
         return kept
 
     def _parted(self, rows: Ints) -> list[Ints]:
-        if not (mark := self.marks.get("chain")):
+        if mark := self.marks.get("chain"):
+            chains = by_label(rows, mark.values)
+        elif mark := self._repeating_counter(rows):
+            chains = self._split_at_restarts(rows, mark)
+        else:
             return [rows]
-        chain = mark.values[rows]
-        counts = np.unique(chain, return_counts=True)[1]
-        if len(counts) > limits.CHAINS:
+        if len(chains) > limits.CHAINS:
             raise InputError(
-                f'{self.name}: "{mark.header}" names {len(counts):,} chains, over the limit of '
+                f'{self.name}: "{mark.header}" names {len(chains):,} chains, over the limit of '
                 f"{limits.CHAINS}; keep fewer, or drop it if the draws are independent"
             )
-        return np.split(rows[np.argsort(chain, kind="stable")], np.cumsum(counts)[:-1])
+        return chains
+
+    def _repeating_counter(self, rows: Ints) -> Mark | None:
+        """The column of draw numbers in which some number occurs twice, if there is one."""
+        counters = [self.marks[role] for role in COUNTERS if role in self.marks]
+        return next((x for x in counters if (np.diff(np.sort(x.values[rows])) == 0).any()), None)
+
+    def _split_at_restarts(self, rows: Ints, counter: Mark) -> list[Ints]:
+        """The chains of a table that lacks a column of chains, and numbers the draws of each."""
+        numbers = counter.values[rows]
+        restarts = 1 + np.flatnonzero(np.diff(numbers) <= 0)
+        if (numbers[restarts] != numbers[0]).any() or numbers[1] == numbers[0]:
+            raise InputError(
+                f'{self.name}: "{counter.header}" repeats its numbers, and nothing tells which '
+                'chain a row is from; add a column "chain"; or if the rows are one chain, give '
+                f"--rename '{counter.header}=row__'"
+            )
+        self._note(f'read as {len(restarts) + 1} chains, one for each start of "{counter.header}".')
+        return np.split(rows, restarts)
 
     def _ordered(self, chains: list[Ints]) -> list[Ints]:
         if not (mark := self.marks.get("draw") or self.marks.get("iteration")):
