@@ -121,6 +121,29 @@ def test_a_variable_named_weight_is_diagnosed():
     assert pb.diagnose(fit).problems[0].variables[0] == "weight"
 
 
+APART = UNEVEN * 20 ** (CHAIN == 3)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"weight": APART},
+        {"weight": APART, "log_z": MU**2},
+        {"weight": APART, "log_vol[1]": MU**2},
+        {"weight": np.round(APART / APART.max(), 3)},
+    ],
+)
+def test_a_widely_spread_variable_is_not_taken_for_weights(columns):
+    with pytest.raises(pb.InputError, match='is "weight" a variable'):
+        pb.diagnose(table(**columns))
+    assert "weight" in pb.diagnose(table(**columns), rename="weight=weight").problems[0].variables
+
+
+def test_a_nested_samplers_weights_are_known_by_its_falling_volume():
+    trace = read(table(weight=UNEVEN, logvol=-DRAW / 50))
+    assert_allclose(trace.stats["log_weights"], NOISE)
+
+
 def test_the_other_side_tells_what_a_weight_is():
     assert_allclose(read(table(weight=UNEVEN), shapes={"mu": ()}).stats["log_weights"], NOISE)
     with pytest.raises(pb.InputError, match='is "weight" a variable'):

@@ -21,7 +21,8 @@ _MOSTLY = 0.9  # of a counter's steps; the rest may be restarts and gaps
 _ROUNDING = 1e-3  # in a sum of weights that were written as text
 # A measurement that is called "weight" stays over this share of its mean. Weights seldom do.
 _LEAST_MEASUREMENT = 0.25
-_NESTED = re.compile(r"log_?(vol|z|l_birth)|nlive")  # only a nested sampler records these
+_LIVE_POINTS = re.compile(r"log_?l_birth|nlive")  # only a nested sampler records these
+_RUNNING_TOTALS = re.compile(r"log_?(vol|z)")  # it records these too, but so may a model
 _WEIGHTS = ("weight", "log_weight")
 _MEANINGS = {
     "chain": "says which chain a draw is from",
@@ -157,10 +158,22 @@ def _as_weights(candidate: Candidate, rows: Rows, request: Request) -> _Reading:
         if any(all(_is_normalised(weights[x]) for x in by) for by in ([whole], _chains(rows))):
             return _Reading.BOOKKEEPING
         is_level = 0 < _LEAST_MEASUREMENT * relative.mean() < relative.min() < relative.max()
-    names = [*(column.variable for column in rows.columns), *rows.skipped]
-    if any(_NESTED.fullmatch(fold(name)) for name in names):
+    if _is_nested_run(rows, request):
         return _Reading.BOOKKEEPING
     return _Reading.EITHER if request.shapes is None or is_level else _Reading.BOOKKEEPING
+
+
+def _is_nested_run(rows: Rows, request: Request) -> bool:
+    """Whether a nested sampler wrote the rows. Its volume only falls, and its evidence rises."""
+    if request.shapes is not None and any(_RUNNING_TOTALS.fullmatch(fold(x)) for x in rows.skipped):
+        return True  # the other side has no such variable
+    for column, values in zip(rows.columns, rows.values.T, strict=True):
+        if _RUNNING_TOTALS.fullmatch(fold(column.header)):
+            runs = [values[chain] for chain in _chains(rows)]
+            if all((x[1:] >= x[:-1]).all() or (x[1:] <= x[:-1]).all() for x in runs):
+                return True
+    names = [*(column.header for column in rows.columns), *rows.skipped]
+    return any(_LIVE_POINTS.fullmatch(fold(name)) for name in names)
 
 
 def _is_normalised(weights: Floats) -> bool:
@@ -168,4 +181,6 @@ def _is_normalised(weights: Floats) -> bool:
     if np.isin(weights, (0, 1)).all():  # an indicator, unless all are 1
         return bool(weights.all())
     has_sum, has_mean = abs(weights.sum() - 1) < _ROUNDING, abs(weights.mean() - 1) < _ROUNDING**2
-    return bool(has_sum or has_mean or (weights.max() == 1 and (weights == 1).sum() == 1))
+    is_rounded = np.array_equal(weights, weights.round(3))  # so its largest may be 1 by chance
+    has_top = weights.max() == 1 and (weights == 1).sum() == 1 and not is_rounded
+    return bool(has_sum or has_mean or has_top)
