@@ -137,7 +137,8 @@ def test_chain_and_draw_in_an_index():
 
 
 def test_draws_that_restart_are_not_shuffled_together():
-    stored = read(FRAME.drop(columns="chain"))
+    assert_array_equal(read(FRAME.drop(columns="chain")).draws, P)
+    stored = read(FRAME.assign(chain=1))
     assert_array_equal(stored.draws, FLAT[None])
     assert 'in a column "chain"' in stored.notes[0]
 
