@@ -16,7 +16,7 @@ from pmbayes.stats.ess import effective_size
 
 _FREEDOMS = (3.0, 6.0, 15.0, 50.0, 500.0)  # of the t, from heavy tails to nearly normal
 _MOST = 10_000  # draws in each half
-_UNSEEN = 1e-6  # the chance given to a discrete value that the draws never took
+_UNSEEN = 1e-6  # the probability of a discrete value that the draws never took
 
 
 class Proposal:
@@ -25,7 +25,8 @@ class Proposal:
     def __init__(self, draws: Floats, discrete: Bools) -> None:
         self._discrete, smooth = discrete, draws[:, ~discrete]
         self._tables = [np.unique(column, return_counts=True) for column in draws[:, discrete].T]
-        self._mean, count, self._size = smooth.mean(axis=0), *smooth.shape
+        count, self._size = smooth.shape
+        self._mean = smooth.mean(axis=0)
         covariance = (smooth - self._mean).T @ (smooth - self._mean) / count
         ridge = min(self._size / count, 1) ** 2 + 1e-10  # few draws overstate correlations
         covariance += np.diag(ridge * np.diag(covariance) + 1e-200)
@@ -34,7 +35,7 @@ class Proposal:
         self._freedom = max(_FREEDOMS, key=lambda freedom: self._log_t(squares, freedom).sum())
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        """Independent draws."""
+        """Draw `count` independent points."""
         points = np.empty((count, len(self._discrete)))
         stretch = np.sqrt((self._freedom - 2) / rng.chisquare(self._freedom, (count, 1)))
         normal = rng.standard_normal((count, self._size))
@@ -44,13 +45,12 @@ class Proposal:
         return points
 
     def log_density(self, points: Floats) -> Floats:
-        """Normalised, but for the small chance of unseen values."""
+        """The log density. It is normalised, but for the small probability of unseen values."""
         total = self._log_t(self._squares(points), self._freedom)
         for column, (values, counts) in zip(points[:, self._discrete].T, self._tables, strict=True):
-            place = np.searchsorted(values, column).clip(max=len(values) - 1)
-            total += np.log(
-                np.where(values[place] == column, counts[place] / counts.sum(), _UNSEEN)
-            )
+            index = np.searchsorted(values, column).clip(max=len(values) - 1)
+            frequency = counts[index] / counts.sum()
+            total += np.log(np.where(values[index] == column, frequency, _UNSEEN))
         return total
 
     def _squares(self, points: Floats) -> Floats:
@@ -58,7 +58,7 @@ class Proposal:
         return (solve_triangular(self._factor, offsets.T, lower=True) ** 2).sum(axis=0)
 
     def _log_t(self, squares: Floats, freedom: float) -> Floats:
-        """Of a t whose covariance, not whose scale, is the draws'."""
+        """The log density of a t with the draws' covariance, at squared Mahalanobis distances."""
         power = (freedom + self._size) / 2
         volume = np.log(np.diag(self._factor)).sum()
         volume += self._size / 2 * math.log((freedom - 2) * math.pi)
@@ -78,17 +78,17 @@ def log_mass(
     """
     fitted, bridged = (evenly(half, _MOST) for half in np.array_split(draws, 2))
     proposal = Proposal(fitted, discrete)
-    own, proposed = (
+    target, proposed = (
         np.nan_to_num(log_density(points) - proposal.log_density(points), nan=-1e100, neginf=-1e100)
         for points in (bridged, proposal.draw(len(bridged), rng))
     )
 
     def imbalance(estimate: float) -> float:
-        return float(expit(estimate - own).sum() - expit(proposed - estimate).sum())
+        return float(expit(estimate - target).sum() - expit(proposed - estimate).sum())
 
-    finite = np.concatenate([own, proposed[proposed > -1e100]])
+    finite = np.concatenate([target, proposed[proposed > -1e100]])
     estimate = brentq(imbalance, finite.min() - 50, finite.max() + 50, maxiter=1000)
-    first, second = expit(estimate - own), expit(proposed - estimate)
+    first, second = expit(estimate - target), expit(proposed - estimate)
     if not first.sum() > 1:  # the two sets do not overlap
         return estimate, math.inf
     size = np.fmin(effective_size(first[None]), len(first))

@@ -1,4 +1,4 @@
-"""Chains that are not what they seem: copies, turned axes, several in one, or barely moving."""
+"""Chains that are not what they seem: copied, transposed, interleaved, or barely moving."""
 
 import numpy as np
 from scipy import fft
@@ -6,16 +6,16 @@ from scipy import fft
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.stats import mixing
 
-LEAST_LENGTH = 20  # draws a chain, below which nothing is estimated
-_USUAL = 4  # chains: so few are never taken for steps
-_MANY = 16  # chains, which may be joined end to end if they are too short
-_COLUMNS, _COMPARED = 8, 256  # the columns that are looked at, and the chains
+LEAST_LENGTH = 20  # from shorter chains, nothing is estimated
+_USUAL = 4  # with no more chains than this, the axes are never taken to be transposed
+_MANY = 16  # so many chains may be joined end to end if they are too short
+_COLUMNS, _COMPARED = 8, 256  # the most columns, and the most chains, that are examined
 _BEYOND_CHANCE = 7  # standard errors, since thousands of lags or pairs are searched
-_SPARSE = 0.9  # the share of one value, from which on a few coincidences look like a pattern
-_RISE = 0.08  # of an autocorrelation at one lag, that matters
-_ECHO = 0.25  # of the rise at lag 2, that recurs at lag 3 if lag 1 is antithetic by under 0.75
-_TIMES = 10  # autocorrelation times, that a chain needs to forget its start
-_SORTED = 5  # times its random walk's reach; a Brownian path's range passes 4 once in 4,000
+_SPARSE = 0.9  # if one value has this share, a few coincidences look like a pattern
+_RISE = 0.08  # a smaller rise in the autocorrelation at one lag is ignored
+_ECHO = 0.25  # this share of a rise at lag 2 recurs at lag 3 if lag 1 is antithetic by under 0.75
+_TIMES = 10  # a chain needs this many autocorrelation times to forget its start
+_SORTED = 5  # a random walk's range passes 4 times the norm of its steps only once in 4,000
 
 
 def separate_chains(p: Floats) -> tuple[Floats, str]:
@@ -26,19 +26,19 @@ def separate_chains(p: Floats) -> tuple[Floats, str]:
         return p, ""
     ranks = mixing.ranks(some.reshape(-1, some.shape[-1]).T).T.reshape(some.shape)
     ranks = ranks[..., (ranks == np.median(ranks, axis=(0, 1))).mean(axis=(0, 1)) < _SPARSE]
-    if ranks.size and _turned(ranks):
+    if ranks.size and _is_transposed(ranks):
         return p.swapaxes(0, 1), (
             "Each chain repeats the one before it, as if they shared a seed, or the axes were "
             "(draw, chain) as emcee's are. Give each chain its own seed, and the axes in the order "
             "(chain, draw, variable)."
         )
-    if copies := _twins(some[:_COMPARED]):
+    if p.shape[1] >= LEAST_LENGTH and (copies := _duplicated(some[:_COMPARED])):
         first, second = (k + 1 for k in copies[0])
         return np.delete(p, [later for _, later in copies], axis=0), (
             f"Chains {first} and {second} move together, as if they shared a seed, so they are no "
             "check on each other. Give each chain its own seed."
         )
-    if p.shape[1] < LEAST_LENGTH or not (lag := _period(ranks)):
+    if p.shape[1] < LEAST_LENGTH or not (lag := _interleaving(ranks)):
         return p, ""
     length = p.shape[1] // lag
     apart = p[:, : lag * length].reshape(len(p), length, lag, -1).swapaxes(1, 2)
@@ -50,7 +50,7 @@ def separate_chains(p: Floats) -> tuple[Floats, str]:
 
 
 def joined(p: Floats) -> Floats:
-    """Many chains that are too short as a few long ones, in which each shows as autocorrelation."""
+    """Join many short chains into a few long ones. Their differences become autocorrelation."""
     if p.shape[1] >= LEAST_LENGTH or len(p) < _MANY:
         return p
     groups = max(count for count in (4, 3, 2, 1) if len(p) % count == 0)
@@ -58,7 +58,7 @@ def joined(p: Floats) -> Floats:
 
 
 def slowest(p: Floats) -> int | None:
-    """A column in which the chains are too short for their pace to have forgotten their starts.
+    """The column in which the chains mix too slowly to have forgotten their starts, if any.
 
     With autocorrelation time τ, a squared step is about 4/τ of the variance within a chain.
     Independent draws have 2, and are never slow.
@@ -67,9 +67,8 @@ def slowest(p: Floats) -> int | None:
         return None
     near = p.clip(*np.quantile(p[:, :: 1 + p.shape[1] // 500], [0.001, 0.999], axis=(0, 1)))
     with np.errstate(all="ignore"):
-        steps = (np.diff(near, axis=1) ** 2).mean(axis=(0, 1)) / near.var(axis=1, ddof=1).mean(
-            axis=0
-        )
+        within = near.var(axis=1, ddof=1).mean(axis=0)
+        steps = (np.diff(near, axis=1) ** 2).mean(axis=(0, 1)) / within
     steps = np.where(np.ptp(near, axis=1).any(axis=0), steps, np.inf)
     return int(steps.argmin()) if steps.min() < min(4 * _TIMES / p.shape[1], 1.2) else None
 
@@ -83,8 +82,8 @@ def resampled(weights: Floats, rng: np.random.Generator, count: int = 0) -> Ints
     count, total = count or len(weights), np.cumsum(weights)
     rows = np.searchsorted(total / total[-1], (rng.random() + np.arange(count)) / count, "right")
     ranks = mixing.ranks(weights)
-    walked = np.linalg.norm(np.diff(ranks))
-    return rng.permutation(rows) if np.ptp(ranks) > _SORTED * walked else rows
+    is_sorted = np.ptp(ranks) > _SORTED * np.linalg.norm(np.diff(ranks))
+    return rng.permutation(rows) if is_sorted else rows
 
 
 def kish(weights: Floats) -> float:
@@ -92,7 +91,7 @@ def kish(weights: Floats) -> float:
     return float((weights.sum(axis=-1) ** 2 / (weights**2).sum(axis=-1)).sum())
 
 
-def _turned(ranks: Floats) -> bool:
+def _is_transposed(ranks: Floats) -> bool:
     """Whether a draw is much more like the same draw of the next chain than like its own next."""
     if len(ranks) <= _USUAL or ranks.shape[1] < 2:
         return False
@@ -104,10 +103,10 @@ def _turned(ranks: Floats) -> bool:
     return bool((across - along.clip(0) > clear).any())
 
 
-def _twins(p: Floats) -> list[tuple[int, int]]:
+def _duplicated(p: Floats) -> list[tuple[int, int]]:
     """The pairs of chains whose steps go up and down together, far beyond chance."""
     together = np.zeros((len(p), len(p)), dtype=bool)
-    for column in np.moveaxis(p, -1, 0) if p.shape[1] >= LEAST_LENGTH else ():
+    for column in np.moveaxis(p, -1, 0):
         steps = np.sign(np.diff(column))
         agreed, both = np.abs(steps @ steps.T), np.abs(steps) @ np.abs(steps).T
         power = np.abs(fft.fft(steps)) ** 2 / steps.shape[1]  # steps with a rhythm agree by chance
@@ -116,7 +115,7 @@ def _twins(p: Floats) -> list[tuple[int, int]]:
     return [(int(a), int(b)) for a, b in np.argwhere(np.triu(together, 1))]
 
 
-def _period(ranks: Floats) -> int:
+def _interleaving(ranks: Floats) -> int:
     """A lag at which the autocorrelation is clearly more than any shorter one explains, or 0.
 
     A negative one explains as much as a positive one, since NUTS is often antithetic. If it also

@@ -5,7 +5,7 @@ is near 0 (Gandy and Scott 2020).
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +14,12 @@ from scipy.special import stdtrit
 from pmbayes.base.arrays import Floats
 from pmbayes.stats.mixing import rank_normalised
 
-_BLOCK = 10  # neighbours whose differences are summed, as draws of NUTS are not independent
-_CLIP = 3.0  # of normal scores, so that no one point weighs much
+_BLOCK = 10  # this many neighbours' differences are summed, as draws of NUTS are not independent
+_CLIP = 3.0  # normal scores are clipped here, so that no one point weighs much
 _OF_PAIRS = 0.2  # the share of the false alarms that goes to pairs of coordinates
-_WITH_SIZES = 500  # coordinates, past which only the correlation of each pair is tested
-_FOLDED_MEAN = 0.8  # of the size of a standard normal
-_AT_ONCE = 4_000_000  # products in memory
+_WITH_SIZES = 500  # with more coordinates, pairs of their absolute values are not tested
+_FOLDED_MEAN = 0.8  # of the absolute value of a standard normal
+_AT_ONCE = 4_000_000  # the most products that are in memory
 
 
 class Change(NamedTuple):
@@ -47,7 +47,10 @@ def beyond_chance(
         return -float(stdtrit(blocks, share * level / 2 / max(tests, 1)))
 
     single = limit(1 - _OF_PAIRS, 2 * len(names))
-    found = [change for change in _of_each(z, names) if abs(change.errors) > single]
+    each = []
+    for name, sides in zip(names, z, strict=True):
+        each += [Change(name, _errors(sides)), Change(f"the spread of {name}", _errors(sides**2))]
+    found = [change for change in each if abs(change.errors) > single]
     features, words = z[1:], list(names[1:])
     if len(words) <= _WITH_SIZES:
         features = np.concatenate([features, np.abs(features) - _FOLDED_MEAN])
@@ -61,16 +64,11 @@ def beyond_chance(
     return sorted(found, key=lambda change: -abs(change.errors))
 
 
-def _of_each(z: Floats, names: Sequence[str]) -> Iterator[Change]:
-    for name, sides in zip(names, z, strict=True):
-        yield Change(name, _errors(sides))
-        yield Change(f"the spread of {name}", _errors(sides**2))
-
-
 def _errors(sides: Floats) -> float:
-    """An irreversible kernel may balance many small moves by a rare large one that was not seen.
+    """The change in the mean of (before or after, point) values, in standard errors.
 
-    So the error includes one move of twice the whole range.
+    An irreversible kernel may balance many small moves by a rare large one that was not seen. So
+    the error includes one move of twice the whole range.
     """
     sums = np.add.reduceat(sides[1] - sides[0], np.arange(0, sides.shape[1], _BLOCK))
     return float(sums.sum() / math.sqrt(sums @ sums + (2 * np.ptp(sides)) ** 2 or 1))
@@ -87,5 +85,5 @@ def _of_products(features: Floats) -> Floats:
         sums = (some * signs) @ some.swapaxes(1, 2)
         total += sums.sum(axis=0, dtype=float)
         squares += np.einsum("bij,bij->ij", sums, sums)
-    reach = np.abs(features).max(axis=(1, 2))
-    return total / np.sqrt(squares + (4 * np.outer(reach, reach)) ** 2 + 1e-300)
+    largest = np.abs(features).max(axis=(1, 2))
+    return total / np.sqrt(squares + (4 * np.outer(largest, largest)) ** 2 + 1e-300)

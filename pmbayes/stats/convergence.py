@@ -1,5 +1,6 @@
 """The usual diagnostics of a set of chains."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,9 +13,9 @@ from pmbayes.stats import mixing
 from pmbayes.stats.chains import joined
 from pmbayes.stats.ess import distinct_size
 
-_FEW_CHAINS = 8  # up to which an ESS of 1,000 leaves R-hat too little noise to matter
-_BLOCK = 50_000  # numbers that are worked on at once, so that they stay in the cache
-_CHANCE = 4.0  # standard errors that are put down to noise
+_FEW_CHAINS = 8  # with no more chains, an ESS of 1,000 leaves R-hat too little noise to matter
+_BLOCK = 50_000  # this many numbers are worked on at once, so that they stay in the cache
+_CHANCE = 4.0  # this many standard errors are put down to noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +34,9 @@ class ChainStatistics:
 
     @classmethod
     def of(cls, p: Floats, least_chains: int = 1) -> "ChainStatistics":
-        """Of draws (chain, draw, column). For R-hat, they are split into at `least_chains`."""
-        p, pieces = joined(p), -(-least_chains // len(joined(p)))
+        """Diagnose draws (chain, draw, column). R-hat cuts them into at least `least_chains`."""
+        p = joined(p)
+        pieces = math.ceil(least_chains / len(p))
         step = max(_BLOCK // p[..., 0].size, 1)
         blocks = (p[..., k : k + step] for k in range(0, p.shape[-1], step))
         with np.errstate(all="ignore"):
@@ -53,27 +55,26 @@ class ChainStatistics:
         return float(varying.max()) if len(varying) else np.nan
 
     def at_most(self, most: float, draws: int) -> "ChainStatistics":
-        """With every ESS held to `most`, if that is fewer than the draws, and errors to match."""
+        """Cap every ESS at `most`, if that is under `draws`, and widen the errors to match."""
         if most >= draws:
             return self
         bulk, tail = np.minimum(self.ess_bulk, most), np.minimum(self.ess_tail, most)
-        return replace(
-            self, mcse=np.maximum(self.mcse, self.sd / most**0.5), ess_bulk=bulk, ess_tail=tail
-        )
+        mcse = np.maximum(self.mcse, self.sd / most**0.5)
+        return replace(self, mcse=mcse, ess_bulk=bulk, ess_tail=tail)
 
     def only(self, columns: np.ndarray) -> "ChainStatistics":
-        """Those of some columns."""
+        """The statistics of some columns."""
         return ChainStatistics(*(series[columns] for series in vars(self).values()))
 
     def among(self, columns: np.ndarray, width: int) -> "ChainStatistics":
-        """These as the `columns` of a wider table, whose others are NaN."""
+        """These statistics as the `columns` of a wider table, whose other columns are NaN."""
         table = np.full((6, width), np.nan)
         table[:, columns] = list(vars(self).values())
         return ChainStatistics(*table)
 
 
 def distinct_draws(p: Floats) -> float:
-    """As `distinct_size`, unless every value is whole: indicators and counts repeat by nature."""
+    """The ESS that repeated draws allow. Whole numbers repeat by nature, so they all count."""
     rows = p.reshape(-1, p.shape[-1])
     is_continuous = (rows != np.rint(rows)).any(axis=0) & (rows != rows[0]).any(axis=0)
     return distinct_size(p) if is_continuous.any() else float(len(rows))

@@ -7,9 +7,9 @@ from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.errors import listing
 from pmbayes.stats import mixing
 
-_SHOWN = 4  # chains in a message
-_MOVES = 0.1  # the share of its steps at which a chain moves, from which on it is no rare event
-_FAR = 4.0  # sd from where chains settle, at which they are still warming up
+_SHOWN = 4  # the most chains that a message lists
+_MOVES = 0.1  # if chains move at fewer of their steps, the variable is a rare event
+_FAR = 4.0  # chains that are this many sd from where they settle are still warming up
 
 
 def ess_within(series: Floats) -> float:
@@ -19,24 +19,18 @@ def ess_within(series: Floats) -> float:
     """
     split = mixing.split_chains(series)
     low, high = np.quantile(series, mixing.TAILS)
-    views = np.array(
-        [
-            mixing.rank_normalised(split),
-            mixing.rank_normalised(mixing.folded(split)),
-            split <= low,
-            split <= high,
-        ]
-    )
+    bulk, folded = mixing.rank_normalised(split), mixing.rank_normalised(mixing.folded(split))
+    views = np.array([bulk, folded, split <= low, split <= high])
     return float(mixing.ess(views - views.mean(axis=-1, keepdims=True)).min())
 
 
 def rhat_by_chance(within: Floats, chains: int, chance: float) -> Floats:
-    """The R-hat that sound chains pass with this `chance`, if their ESS is `within`.
+    """The R-hat that sound chains exceed with this `chance`, if their ESS is `within`.
 
     The variance of the half-chains' means is a χ², over the ESS of each.
     """
-    halves = 2 * max(chains, 2)
-    return np.sqrt(1 + chdtri(halves - 1, chance) / (halves - 1) / (within / halves))
+    split = 2 * max(chains, 2)
+    return np.sqrt(1 + chdtri(split - 1, chance) / (split - 1) / (within / split))
 
 
 def stuck(series: Floats) -> Ints:
@@ -56,7 +50,7 @@ def warm_up(series: Floats) -> int:
 
 
 def which_chains(series: Floats, name: str) -> str:
-    """Words for how the chains of a (chain, draw) series disagree most. They count from 1."""
+    """Describe how the chains of a (chain, draw) series disagree most, counting them from 1."""
     if len(still := stuck(series)):
         return f"{name} is {series[still[0], 0]:.3g} in every draw of chain {still[0] + 1}"
     if count := warm_up(series):
@@ -74,7 +68,7 @@ def which_chains(series: Floats, name: str) -> str:
 
 
 def which_differ(series: Floats, name: str, noun: str) -> str:
-    """Words for the rows of a series that differ most from the rest. Each is called a `noun`."""
+    """Describe the rows of a series that differ most from the rest. A row is called a `noun`."""
     level, spread = _level_and_spread(series)
     by_level = 2 * _widest_gap(level) >= _widest_gap(spread)  # one apart is far from the median too
     means = level if by_level else spread
@@ -92,9 +86,8 @@ def which_differ(series: Floats, name: str, noun: str) -> str:
 
 def _level_and_spread(series: Floats) -> tuple[Floats, Floats]:
     """Each chain's mean normal score, of its draws and of their distances from the median."""
-    return mixing.rank_normalised(series).mean(axis=1), mixing.rank_normalised(
-        mixing.folded(series)
-    ).mean(axis=1)
+    level, spread = mixing.rank_normalised(series), mixing.rank_normalised(mixing.folded(series))
+    return level.mean(axis=1), spread.mean(axis=1)
 
 
 def _widest_gap(means: Floats) -> float:
@@ -117,8 +110,6 @@ def rhat_once_mirrored(series: Floats) -> float:
 
 
 def correlations(p: Floats, signal: np.ndarray) -> Floats:
-    """Of each column's normal scores with a (chain, draw) `signal`; 0 for a constant."""
+    """The correlation of each rank-normalised column with a (chain, draw) `signal`, or 0."""
     centred = (signal - signal.mean()).ravel() / signal.std() / signal.size
-    return np.array(
-        [mixing.rank_normalised(p[..., k]).ravel() @ centred for k in range(p.shape[-1])]
-    )
+    return np.array([mixing.rank_normalised(x).ravel() @ centred for x in np.moveaxis(p, -1, 0)])

@@ -12,9 +12,9 @@ from pmbayes.base.arrays import Floats
 from pmbayes.base.threads import one_blas_thread, side_by_side
 from pmbayes.stats import pareto
 
-_WAVES, _BRIDGES = 256, 100  # random features for the MMD, and simulations of a correct sampler
-_RESAMPLED = 2_000_000  # values, in all the resamples from which a floor is worked out
-_LEVELS = (np.arange(100) + 0.5) / 100  # of the quantiles at which those are simulated
+_FEATURES, _BRIDGES = 256, 100  # random features for the MMD, and simulations of a correct sampler
+_RESAMPLED = 2_000_000  # the most values in all the resamples from which a floor is worked out
+_LEVELS = (np.arange(100) + 0.5) / 100  # the quantiles at which a correct sampler is simulated
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Distances:
         chances: tuple[Floats, Floats] | None,
         noise: Floats | float,
     ) -> "Distances":
-        """Of draws (chain, draw, column). `noise` is each column's 1/ESS, summed over the sides."""
+        """Compare draws (chain, draw, column). `noise` is each column's 1/ESS, over both sides."""
         rng = np.random.default_rng(0)  # the same features for every sampler
         centre, sd = reference.mean(axis=(0, 1)), reference.std(axis=(0, 1))
         scale = np.where(sd > 1e-13 * np.abs(centre), sd, np.inf)
@@ -91,7 +91,7 @@ def _mmd(
 ) -> tuple[float, float]:
     """The distance between the mean features, and the features' root total variance."""
     width = np.median(pdist(true[:: 1 + len(true) // 200] / scale)) or 1.0
-    waves = (rng.standard_normal((len(scale), _WAVES // 2)) / width).astype(np.float32)
+    waves = (rng.standard_normal((len(scale), _FEATURES // 2)) / width).astype(np.float32)
 
     def summed(block: Floats) -> Floats:
         angles = ((block - centre) / scale).clip(-1e6, 1e6).astype(np.float32) @ waves
@@ -101,7 +101,7 @@ def _mmd(
     for side in (ours, true):
         blocks = np.array_split(side, 1 + len(side) // 1000)
         total = np.sum(list(side_by_side(partial(summed, block) for block in blocks)), axis=0)
-        means.append(total / len(side) / math.sqrt(_WAVES // 2))
+        means.append(total / len(side) / math.sqrt(_FEATURES // 2))
     return float(np.linalg.norm(means[0] - means[1])), math.sqrt(max(1 - (means[1] ** 2).sum(), 0))
 
 

@@ -10,52 +10,47 @@ from pmbayes.stats.ess import effective_size
 from pmbayes.stats.scale import ReferenceScale
 
 _CHANCE = 0.004  # that correct draws raise a doubt of one kind, on any quantity
-_OFF = 100  # times its resolution: a few rare values of a count move a mean by less
-_TOP = 50  # of the reference's values, to which a tail is fitted
+_OFF = 100  # times a constant's resolution: a few rare values of a count move a mean by less
+_TOP = 50  # a tail is fitted to this many of the reference's largest values
 
 
 def of(
-    name: str, ruler: ReferenceScale, series: Floats, reference: Floats, shift: float, count: int
+    name: str, scale: ReferenceScale, series: Floats, reference: Floats, shift: float, count: int
 ) -> str:
-    """A doubt about one of `count` quantities, if there is any. `shift` is the tolerance."""
-    if ruler.constant and abs(series.mean() - ruler.median) > _OFF * ruler.resolution:
-        return f"{name} is always {ruler.median:.6g}, yet the draws' mean is {series.mean():.6g}."
+    """A sentence about one of `count` quantities, or "". `shift` is the tolerance on a mean."""
+    if scale.constant and abs(series.mean() - scale.median) > _OFF * scale.resolution:
+        return f"{name} is always {scale.median:.6g}, yet the draws' mean is {series.mean():.6g}."
     level = _CHANCE / count
-    return _far_out(name, ruler, series, reference, level) or _drift(
-        name, ruler, series, shift, level
-    )
+    far_out = _far_out(name, scale, series, reference, level)
+    return far_out or _drift(name, scale, series, shift, level)
 
 
-def _far_out(
-    name: str, ruler: ReferenceScale, series: Floats, reference: Floats, level: float
-) -> str:
+def _far_out(name: str, scale: ReferenceScale, series: Floats, true: Floats, level: float) -> str:
     """A value that not even a power-law tail, fitted to the reference's, would reach.
 
     Tests on ranks and counts cannot see a few such draws, which yet ruin a mean. The chance is
     that under Hill's estimate, with its error.
     """
-    median = ruler.median
-    for sign, ours, true in (
-        (1, series.max(), reference.max()),
-        (-1, series.min(), reference.min()),
-    ):
-        if ruler.constant or not sign * (ours - median) > 2 * sign * (true - median) > 0:
+    median = scale.median
+    for sign, extreme in ((1, np.max), (-1, np.min)):
+        ours, limit = extreme(series), extreme(true)
+        if scale.constant or not sign * (ours - median) > 2 * sign * (limit - median) > 0:
             continue
-        top = np.unique(sign * (reference - median))[-_TOP - 1 :]
+        top = np.unique(sign * (true - median))[-_TOP - 1 :]
         if len(top := top[top > 0]) < 10:
             continue
         beyond = math.log(sign * (ours - median) / top[0]) / np.log(top / top[0]).sum()
-        if 2 * series.size * len(top) / reference.size * (1 + beyond) ** (1 - len(top)) < level:
+        if 2 * series.size * len(top) / true.size * (1 + beyond) ** (1 - len(top)) < level:
             return (
-                f"{name} reaches {ours:.4g}, where the reference stops at {true:.4g}. Is that "
+                f"{name} reaches {ours:.4g}, where the reference stops at {limit:.4g}. Is that "
                 "warm-up, or a bound that is not kept?"
             )
     return ""
 
 
-def _drift(name: str, ruler: ReferenceScale, series: Floats, shift: float, level: float) -> str:
+def _drift(name: str, scale: ReferenceScale, series: Floats, shift: float, level: float) -> str:
     """Chains that start and end more than `shift` apart, which cancels when they are pooled."""
-    z, time = ruler.standard(series), np.linspace(-0.5, 0.5, series.shape[1])
+    z, time = scale.standard(series), np.linspace(-0.5, 0.5, series.shape[1])
     slope = (z @ time).mean() / (time @ time)
     error, limit = z.std() / time.std(), -ndtri(level / 2)
     if not abs(slope) > max(2 * shift, limit * error / z.size**0.5):

@@ -1,7 +1,6 @@
-"""What a set of chains is worth: ArviZ's ESS, and three checks on what it cannot see."""
+"""The effective sample size (ESS): ArviZ's, and three corrections for what it cannot see."""
 
 import math
-from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
@@ -9,9 +8,9 @@ from scipy.special import chdtrc, chdtri
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.stats import mixing
 
-BATCHES = 32  # in all chains together
-_SUSPICION = 0.05  # the chance that sound chains have their ESS cut, which costs only some power
-_DOUBT = 0.2  # the chance that the cut is too small
+_BATCHES = 32  # in all chains together
+_FALSE_CUT = 0.05  # the chance that sound chains have their ESS cut, which costs only some power
+_SHORT_CUT = 0.2  # the chance that a cut is too small
 
 
 def effective_size(series: Floats) -> float:
@@ -29,24 +28,24 @@ def effective_size(series: Floats) -> float:
 def batch_checked(series: np.ndarray, variance: float, ess: float) -> float:
     """`ess`, or the smaller one that the batch means of a (chain, draw) series clearly show."""
     means = batches(series).mean(axis=1)
-    return float(checked(np.array(ess), means.var(ddof=1) / len(means) / variance, len(means)))
+    return float(batch_limited(ess, means.var(ddof=1) / len(means) / variance, len(means)))
 
 
 def batches(series: np.ndarray) -> np.ndarray:
-    """A (chain, draw) series as about `BATCHES` equal stretches, one a row."""
-    count = min(max(BATCHES // len(series), 1), series.shape[1])
+    """A (chain, draw) series as about `_BATCHES` equal stretches, one a row."""
+    count = min(max(_BATCHES // len(series), 1), series.shape[1])
     length = series.shape[1] // count
     return series[:, : count * length].reshape(-1, length)
 
 
-def checked(ess: Floats, relative_variance: Any, count: int) -> Floats:
-    """`ess`, or the smaller one that the variance of `count` batch means clearly shows."""
-    clear = ess * relative_variance * (count - 1) > chdtri(count - 1, _SUSPICION / 5)
+def batch_limited(ess: float, relative_variance: Floats | float, count: int) -> Floats:
+    """`ess`, or 1 / `relative_variance` if that estimate from `count` batches is clearly less."""
+    clear = ess * relative_variance * (count - 1) > chdtri(count - 1, _FALSE_CUT / 5)
     return np.where(clear, 1 / np.maximum(relative_variance, 1e-300), ess)
 
 
-def scatter(series: Floats, ess: Floats) -> tuple[float, float]:
-    """How the means of whole chains scatter, as a multiple of the variance that `ess` predicts.
+def between_chains(series: Floats, ess: Floats) -> tuple[float, float]:
+    """The variance of the chains' means, as a multiple of the variance that `ess` predicts.
 
     It is pooled over the related (series, chain, draw) of one quantity, and comes with
     Satterthwaite's degrees of freedom. Both are NaN if there is nothing to compare.
@@ -63,14 +62,14 @@ def scatter(series: Floats, ess: Floats) -> tuple[float, float]:
     return float(ratios.mean()), (chains - 1) * len(ratios) ** 2 / overlap.sum()
 
 
-def run_error(ratios: Floats, freedoms: Floats) -> float:
-    """The factor by which an ESS is too high, given the `scatter` of each quantity.
+def estimate_design_effect(ratios: Floats, freedoms: Floats) -> float:
+    """The factor by which the ESS is too high, given `between_chains` of each quantity.
 
     An error that all draws of one run share, as moved particles do, leaves no autocorrelation.
-    If the scatter shows one, the factor is an upper confidence bound on the worst ratio.
+    If the ratios show one, the factor is an upper confidence bound on the worst of them.
     """
-    shown = chdtrc(freedoms, ratios * freedoms) < _SUSPICION / len(ratios)
-    bounds = ratios * freedoms / chdtri(freedoms, 1 - _DOUBT)
+    shown = chdtrc(freedoms, ratios * freedoms) < _FALSE_CUT / len(ratios)
+    bounds = ratios * freedoms / chdtri(freedoms, 1 - _SHORT_CUT)
     return float(bounds[shown].max(initial=1.0))
 
 

@@ -9,16 +9,16 @@ from pmbayes.base.arrays import Bools, Floats, Ints, evenly
 from pmbayes.stats.ess import effective_size
 from pmbayes.stats.joint import whitening
 
-_KEPT = 4_000  # draws that describe a extent: half to fit it, and half to set its limits
-_BLOCK = 100  # draws whose distances fit in the cache
-_BEYOND = 0.002  # of its own draws lie beyond each limit; the largest value would be too noisy
-_FAR = 3.0  # times a limit: correct draws seldom get there
-_STRAY_SHARE = 0.015  # correct draws pass one of the limits about a third as often
-_SLOW = 25  # draws to an effective draw, past which chains cross a valley too seldom
-_VALLEY = 0.2  # its floor over its lower side; two equal normals 4.3 sd apart reach that
-_STRETCH = 50  # draws whose mean shows in which part a chain is
-_SHOWN = 2  # variables that say where a mode is
-_LEAST_SIDE = 100  # draws on either side of a valley
+_KEPT = 4_000  # draws that describe an extent: half to fit it, and half to set its limits
+_BLOCK = 100  # the distances of this many draws fit in the cache
+_BEYOND = 0.002  # the share of its own draws beyond each limit; their maximum would be too noisy
+_FAR = 3.0  # correct draws seldom get to this many times a limit
+_OUTLYING_SHARE = 0.015  # correct draws pass one of the limits about a third as often as this
+_SLOW = 25  # with more draws to an effective draw, chains cross a valley too seldom
+_VALLEY = 0.2  # a valley's depth, as floor over lower side: that of two normals 4.3 sd apart
+_STRETCH = 50  # the mean of this many draws shows in which part a chain is
+_SHOWN = 2  # the most variables that say where a mode is
+_LEAST_SIDE = 100  # the fewest draws on either side of a valley
 
 
 class Extent:
@@ -31,7 +31,10 @@ class Extent:
     def __init__(self, draws: Floats) -> None:
         draws = evenly(draws, _KEPT)
         fitted, held_out = np.array_split(draws, 2)
-        self._centre, self._scale = _robust_scale(draws)
+        low, self._centre, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=0)
+        scale = np.where(high > low, (high - low) / 2, draws.std(axis=0))
+        size = np.abs(self._centre)
+        self._scale = np.where(scale > 1e-12 * size, scale, 1e-6 * np.maximum(size, 1))
         z = self._standard(fitted)
         self._low, self._high = np.minimum(z.min(axis=0), -0.5), np.maximum(z.max(axis=0), 0.5)
         self._mean, self._whiten = z.mean(axis=0), _whitening(z)
@@ -63,7 +66,8 @@ class Extent:
         return bool(((self.distance(late) > 1) | beyond).mean() < 0.5)
 
     def _standard(self, draws: Floats) -> Floats:
-        return _compressed(draws, self._centre, self._scale)
+        """Standard scores, drawn in to their logarithms beyond about 3, to tame heavy tails."""
+        return 3 * np.arcsinh(((draws - self._centre) / self._scale).clip(-1e100, 1e100) / 3)
 
     def _measures(self, draws: Floats) -> Floats:
         z, white = self._standard(draws), self.whitened(draws)
@@ -78,13 +82,14 @@ class Extent:
 
 def outlying_draws(extents: list[Extent], draws: Floats) -> Ints:
     """The draws outside all `extents`, furthest first; none if chance could explain them."""
-    reach = np.full(len(draws), np.inf)
+    distance = np.full(len(draws), np.inf)
     for extent in extents:
-        reach[reach > 1] = np.minimum(reach[reach > 1], extent.distance(draws[reach > 1]))
-    outside = np.flatnonzero(reach > 1)
-    if len(outside) < _STRAY_SHARE * len(draws) and not reach.max() > _FAR:
+        far = distance > 1
+        distance[far] = np.minimum(distance[far], extent.distance(draws[far]))
+    outside = np.flatnonzero(distance > 1)
+    if len(outside) < _OUTLYING_SHARE * len(draws) and not distance.max() > _FAR:
         return outside[:0]
-    return outside[np.argsort(reach[outside])[::-1]]
+    return outside[np.argsort(distance[outside])[::-1]]
 
 
 def split_at_valleys(chains: Floats, most: int) -> list[Bools]:
@@ -104,11 +109,11 @@ def split_at_valleys(chains: Floats, most: int) -> list[Bools]:
 
 
 def describe_location(names: Sequence[str], mode: Floats, modes: Sequence[Floats]) -> str:
-    """Words for where one mode's draws (draw, column) lie, by what tells the `modes` apart best."""
+    """Say where one mode's draws (draw, column) lie, in the columns that separate the `modes`."""
     means, sds = (np.array([f(draws, axis=0) for draws in modes]) for f in (np.mean, np.std))
     apart = np.nan_to_num(np.ptp(means, axis=0) / (sds.mean(axis=0) + 1e-300))
-    telling = [k for k in np.argsort(-apart, kind="stable")[:_SHOWN] if apart[k] >= apart.max() / 2]
-    return ", ".join(f"{names[k]} = {mode[:, k].mean():.3g}" for k in sorted(telling))
+    shown = [k for k in np.argsort(-apart, kind="stable")[:_SHOWN] if apart[k] >= apart.max() / 2]
+    return ", ".join(f"{names[k]} = {mode[:, k].mean():.3g}" for k in sorted(shown))
 
 
 def _across_a_valley(draws: Floats) -> Bools | None:
@@ -125,9 +130,8 @@ def _across_a_valley(draws: Floats) -> Bools | None:
     position = z @ (whiten @ slowest)
     counts, edges = np.histogram(position, 100, tuple(np.quantile(position, [0.001, 0.999])))
     height = uniform_filter1d(counts.astype(float), 3)
-    lower_side = np.minimum(
-        np.maximum.accumulate(height), np.maximum.accumulate(height[::-1])[::-1]
-    )
+    left, right = np.maximum.accumulate(height), np.maximum.accumulate(height[::-1])[::-1]
+    lower_side = np.minimum(left, right)
     depth = np.where(lower_side > _LEAST_SIDE / 5, (height + 1) / (lower_side + 1), 1)
     deepest = np.flatnonzero(depth == depth.min())
     side = position > edges[deepest[len(deepest) // 2] + 1]
@@ -136,18 +140,6 @@ def _across_a_valley(draws: Floats) -> Bools | None:
     return side if effective_size(side[None].astype(float)) < len(side) / _SLOW else None
 
 
-def _robust_scale(draws: Floats) -> tuple[Floats, Floats]:
-    low, centre, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=0)
-    scale = np.where(high > low, (high - low) / 2, draws.std(axis=0))
-    still = ~(scale > 1e-12 * np.abs(centre))
-    return centre, np.where(still, 1e-6 * np.maximum(np.abs(centre), 1), scale)
-
-
-def _compressed(draws: Floats, centre: Floats, scale: Floats) -> Floats:
-    """Standard scores, drawn in to their logarithms beyond about 3, to tame heavy tails."""
-    return 3 * np.arcsinh(((draws - centre) / scale).clip(-1e100, 1e100) / 3)
-
-
 def _whitening(z: Floats) -> Floats:
-    """With few draws for their columns, the smallest variances are noise, and are raised."""
+    """A whitening matrix that raises the smallest variances, which are noise with few draws."""
     return whitening(z, np.full(z.shape[1], min(z.shape[1] / len(z), 1) + 1e-4))

@@ -1,4 +1,4 @@
-"""The three tests, of a quantity, a score and an event, and what each says when it fails.
+"""The tests of a quantity, a score and an event, and what each says when it fails.
 
 Each takes a `level`, the chance that it raises a false alarm.
 """
@@ -6,21 +6,26 @@ Each takes a `level`, the chance that it raises a false alarm.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import stdtr
 
 from pmbayes.base.arrays import Floats
 from pmbayes.stats.ess import effective_size
-from pmbayes.stats.scale import LEVELS, TAILS, Reading, ReferenceScale
+from pmbayes.stats.scale import LEVELS, TAILS, ReferenceScale, Summary
 from pmbayes.stats.significance import Estimate, counts_p, difference_p
 from pmbayes.stats.statistic import Statistic
 
 # A quantity's false alarms go to its two moments, its two shapes, its tails and its bins.
 _MOMENT, _SHAPE, _TAILS, _BINS = 1 / 4, 1 / 16, 1 / 4, 1 / 8
-_GROSS = 0.5  # in posterior sd, or as a share of the posterior's variance
-_SHAPELY = 2000  # the ESS at which a mean of fourth powers is near enough to normal
-_MIXED = 400  # the ESS of a chain on its own, from which on its mean is its run's
+_GROSS = 0.5  # an error this large, in posterior sd or as a share of the variance, is gross
+_SHAPE_ESS = 2000  # the ESS at which a mean of fourth powers is near enough to normal
+_MIXED = 400  # a chain with this ESS on its own has a mean that stands for its run
+_SHAPE_WORDS = (
+    ("is more left-skewed", "is more right-skewed"),
+    ("has lighter tails", "has heavier tails"),
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,8 @@ class Finding:
     size : float
         In posterior sd of the `quantity`: how far its mean, its sd or a quantile is off, or how
         wide a bin is. An event counts as a quantity that is 0 or 1.
-    variables : those that it is most about
+    fault, text : a heading such as "too narrow", and a clause with the details
+    variables : the variables that it is most about
     """
 
     quantity: str
@@ -46,73 +52,120 @@ class Finding:
     variables: tuple[str, ...] = ()
 
 
-def of_quantity(
-    name: str, ruler: ReferenceScale, series: Floats, ours: Reading, true: Reading, level: float
-) -> Iterator[Finding]:
-    """Its moments, shape, tails and bins. A lumpy one has only bins."""
-    chances = counts_p(ours.shares, true.shares)
-    if not ruler.lumpy:
-        yield from _moments(name, ruler, series, ours, true, _MOMENT * level)
-        yield from _shape(name, ours.shapes, true.shapes, _SHAPE * level)
-        yield from _tails(name, ruler, ours, true, chances, _TAILS * level)
-    yield from _bins(name, ruler, ours, true, chances, _BINS * level)
+@dataclass(frozen=True, eq=False)
+class QuantityTest:
+    """Compares a quantity's (chain, draw) `series`, summarised as `ours`, with the reference."""
+
+    name: str
+    scale: ReferenceScale
+    series: Floats
+    ours: Summary
+    true: Summary
+
+    def findings(self, level: float) -> Iterator[Finding]:
+        """Test the moments, shape, tails and bins. A quantity made of ties has only bins."""
+        p_values = counts_p(self.ours.shares, self.true.shares)
+        if not self.scale.lumpy:
+            yield from self._moments(_MOMENT * level)
+            yield from self._shape(_SHAPE * level)
+            yield from self._tails(p_values, _TAILS * level)
+        yield from self._bins(p_values, _BINS * level)
+
+    def _moments(self, level: float) -> Iterator[Finding]:
+        name, scale = self.name, self.scale
+        shift, widening = self.ours.effects(self.true)
+        p_value = difference_p(self.ours.mean, self.true.mean)
+        if p_value >= level and abs(shift) > _GROSS:
+            p_value = _every_run_p(scale.standard(self.series), 0.0)
+        if p_value < level:
+            text = f"the {'centre' if scale.heavy else 'mean'} of {name} is {_off(shift, scale)}"
+            yield Finding(name, "mean", shift, p_value, "shifted", text)
+        p_value = difference_p(self.ours.spread, self.true.spread)
+        if p_value >= level and abs(2 * widening) > math.log1p(_GROSS):
+            z = scale.standard(self.series)
+            p_value = _every_run_p((z - z.mean()) ** 2, 1.0)
+        if p_value < level:
+            what, ratio = "spread" if scale.heavy else "sd", math.exp(widening)
+            times = f"{ratio:.2f}" if ratio > 0.1 else f"{ratio:.2g}"
+            text = f"the {what} of {name} is {times} times the posterior's{by_quantiles(scale)}"
+            fault = "too wide" if ratio > 1 else "too narrow"
+            yield Finding(name, "spread", ratio - 1, p_value, fault, text)
+
+    def _shape(self, level: float) -> Iterator[Finding]:
+        for k in range(len(self.ours.shapes.value)):
+            ours, true = (Estimate(*(x[k] for x in side.shapes)) for side in (self.ours, self.true))
+            p_value = difference_p(ours, true)
+            if min(ours.ess, true.ess) >= _SHAPE_ESS and p_value < level:
+                size = float(ours.value - true.value)
+                too_low, too_high = _SHAPE_WORDS[k]
+                text = f"{self.name} {too_high if size > 0 else too_low} than in the reference"
+                yield Finding(self.name, "shape", size, p_value, "wrong shape", text)
+
+    def _tails(self, p_values: Floats, level: float) -> Iterator[Finding]:
+        """Test the worst quantile below the median, the median, and the worst above it."""
+        ours, true, middle = self.ours, self.true, len(TAILS) // 2
+        for side in np.split(np.arange(len(TAILS)), [middle, middle + 1]):
+            k = side[p_values[side].argmin()]
+            if not p_values[k] < level / len(TAILS):
+                continue
+            at = LEVELS[TAILS[k]]
+            size = (ours.quantiles[TAILS[k]] - true.quantiles[TAILS[k]]) / self.scale.sd
+            outward = (true.shares.value[k] - ours.shares.value[k]) * (at - 0.5)
+            fault = "tails too heavy" if outward > 0 else "tails too light" if outward else "skewed"
+            what = {0: "least value", 1: "largest value"}.get(at, f"{100 * at:g}% quantile")
+            text = f"the {what} of {self.name} is {_off(size, self.scale)}"
+            yield Finding(self.name, "tail", size, p_values[k], fault, text)
+
+    def _bins(self, p_values: Floats, level: float) -> Iterator[Finding]:
+        """Test the worst interval. For a quantity made of ties, the tails count among them."""
+        name, scale = self.name, self.scale
+        first = 0 if scale.lumpy else len(TAILS)
+        k = first + p_values[first:].argmin()
+        if not p_values[k] < level / (len(p_values) - first):
+            return
+        if scale.constant:
+            furthest = self.ours.quantiles[np.abs(self.ours.quantiles - scale.median).argmax()]
+            text = f"{name} is always {scale.median:.6g}, but the draws reach {furthest:.6g}"
+            yield Finding(name, "bin", 1.0, p_values[k], "a wrong constant", text)
+            return
+        low, high = np.append(-np.inf, scale.cuts)[[scale.low[k], scale.high[k]]]
+        share, true = self.ours.shares.value[k], self.true.shares.value[k]
+        fault = "a hole" if share < true / 2 else "wrong shape"
+        where = _between(low, high, includes_high=scale.high[k] > 1)  # cut 0 is below all values
+        text = f"{share:.2%} of the draws of {name} lie {where}, against {true:.2%}"
+        if np.isin(self.series, (0, 1)).all() and np.isin(scale.quantiles, (0, 1)).all():
+            text = _in_share_of_draws(f"{name} is true", self.series.mean(), scale.mean)
+        yield Finding(name, "bin", min((high - low) / scale.sd, 1.0), p_values[k], fault, text)
 
 
-def of_score(probe: Statistic, ours: Estimate, true: Estimate, level: float) -> list[Finding]:
-    """Only a difference in the learnt direction counts.
+def of_score(score: Statistic, ours: Estimate, true: Estimate, level: float) -> list[Finding]:
+    """Test whether the score's mean is higher in the draws than in the reference.
 
-    Halves of a quasi-random or balanced set make up for each other, and so differ in the other.
+    The halves of a quasi-random or balanced set make up for each other, so theirs may be lower.
     """
     variance = max(ours.variance, true.variance)
-    if not (
-        variance > 0 and ours.value > true.value and (chance := difference_p(ours, true)) < level
-    ):
+    if not (variance > 0 and ours.value > true.value and difference_p(ours, true) < level):
         return []
     size = float((ours.value - true.value) / math.sqrt(variance))
-    text = f"{probe.name} tells the draws from the reference's, by {size:.2f} sd of its score"
-    return [Finding(probe.name, probe.aspect, size, chance, probe.fault, text)]
+    message = score.message or f"{score.name} differs from the reference's"
+    text = f"{message} (effect size {size:.2f})"
+    return [Finding(score.name, score.aspect, size, difference_p(ours, true), score.fault, text)]
 
 
-def of_event(probe: Statistic, ours: Estimate, true: Estimate, level: float) -> list[Finding]:
-    """Fisher's exact test on effective counts."""
-    if not (chance := float(counts_p(ours, true)[0])) < level:
+def of_event(event: Statistic, ours: Estimate, true: Estimate, level: float) -> list[Finding]:
+    """Test the event's share of the draws, by Fisher's exact test on effective counts."""
+    if not (p_value := float(counts_p(ours, true))) < level:
         return []
-    first, second = float(ours.value[0]), float(true.value[0])
-    sd = math.sqrt(max(first * (1 - first), second * (1 - second))) or 1.0
-    plain = f"{probe.name} in {first:.2%} of the draws, against {second:.2%}"
-    text = probe.words(first, second) if probe.words else plain
-    return [Finding(probe.name, probe.aspect, (first - second) / sd, chance, probe.fault, text)]
+    share, expected = float(ours.value), float(true.value)
+    sd = math.sqrt(max(share * (1 - share), expected * (1 - expected))) or 1.0
+    describe = event.describe or partial(_in_share_of_draws, event.message or event.name)
+    text = describe(share, expected)
+    return [Finding(event.name, event.aspect, (share - expected) / sd, p_value, event.fault, text)]
 
 
-def effects(ours: Reading, true: Reading) -> tuple[float, float]:
-    """The shift in posterior sd, and the log of the ratio of the sds."""
-    shift = (ours.mean.value - true.mean.value) / np.sqrt(true.spread.value)
-    return float(shift), float(np.log(max(ours.spread.value / true.spread.value, 1e-300)) / 2)
-
-
-def _moments(
-    name: str, ruler: ReferenceScale, series: Floats, ours: Reading, true: Reading, level: float
-) -> Iterator[Finding]:
-    shift, widening = effects(ours, true)
-    chance = difference_p(ours.mean, true.mean)
-    if chance >= level and abs(shift) > _GROSS:
-        chance = _every_run_p(ruler.standard(series), 0.0)
-    if chance < level:
-        text = f"the {'centre' if ruler.heavy else 'mean'} of {name} is {_off(shift, ruler)}"
-        yield Finding(name, "mean", shift, chance, "shifted", text)
-    chance = difference_p(ours.spread, true.spread)
-    if chance >= level and abs(2 * widening) > math.log1p(_GROSS):
-        z = ruler.standard(series)
-        chance = _every_run_p((z - z.mean()) ** 2, 1.0)
-    if chance < level:
-        what, ratio = "spread" if ruler.heavy else "sd", math.exp(widening)
-        digits = ".2f" if ratio > 0.1 else ".2g"
-        text = (
-            f"the {what} of {name} is {ratio:{digits}} times the posterior's{_by_quantiles(ruler)}"
-        )
-        yield Finding(
-            name, "spread", ratio - 1, chance, "too wide" if ratio > 1 else "too narrow", text
-        )
+def by_quantiles(scale: ReferenceScale) -> str:
+    """The remark that follows a figure which was measured on normal scores."""
+    return " (by quantiles)" if scale.heavy else ""
 
 
 def _every_run_p(series: Floats, true: float) -> float:
@@ -127,63 +180,17 @@ def _every_run_p(series: Floats, true: float) -> float:
     return float(2 * stdtr(len(means) - 1, -t))
 
 
-def _shape(name: str, ours: Estimate, true: Estimate, level: float) -> Iterator[Finding]:
-    words = (
-        ("is more left-skewed", "is more right-skewed"),
-        ("has lighter tails", "has heavier tails"),
-    )
-    for k in range(len(ours.value)):
-        first, second = (Estimate(*(part[k] for part in side)) for side in (ours, true))
-        if (
-            min(first.ess, second.ess) >= _SHAPELY
-            and (chance := difference_p(first, second)) < level
-        ):
-            size = float(first.value - second.value)
-            text = f"{name} {words[k][size > 0]} than in the reference"
-            yield Finding(name, "shape", size, chance, "wrong shape", text)
+def _off(size: float, scale: ReferenceScale) -> str:
+    return f"{abs(size):.2f} sd too {'high' if size > 0 else 'low'}{by_quantiles(scale)}"
 
 
-def _tails(
-    name: str, ruler: ReferenceScale, ours: Reading, true: Reading, chances: Floats, level: float
-) -> Iterator[Finding]:
-    """The worst quantile below the median, the median, and the worst above it."""
-    middle = len(TAILS) // 2
-    for side in np.split(np.arange(len(TAILS)), [middle, middle + 1]):
-        k = side[chances[side].argmin()]
-        if chances[k] < level / len(TAILS):
-            at = LEVELS[TAILS[k]]
-            size = (ours.quantiles[TAILS[k]] - true.quantiles[TAILS[k]]) / ruler.sd
-            outward = (true.shares.value[k] - ours.shares.value[k]) * (at - 0.5)
-            fault = "tails too heavy" if outward > 0 else "tails too light" if outward else "skewed"
-            what = {0: "least value", 1: "largest value"}.get(at, f"{100 * at:g}% quantile")
-            text = f"the {what} of {name} is {_off(size, ruler)}"
-            yield Finding(name, "tail", size, chances[k], fault, text)
+def _in_share_of_draws(clause: str, share: float, true: float) -> str:
+    return f"{clause} in {share:.2%} of the draws, against {true:.2%} in the reference"
 
 
-def _bins(
-    name: str, ruler: ReferenceScale, ours: Reading, true: Reading, chances: Floats, level: float
-) -> Iterator[Finding]:
-    """The worst interval. For a lumpy quantity, the tails count among them."""
-    first = 0 if ruler.lumpy else len(TAILS)
-    k = first + chances[first:].argmin()
-    if chances[k] < level / (len(chances) - first):
-        low, high = np.append(-np.inf, ruler.cuts)[[ruler.low[k], ruler.high[k]]]
-        share, expected = ours.shares.value[k], true.shares.value[k]
-        start, end = f"{low:.4g}", f"{high:.4g}"
-        where = f"at {end}" if start == end else f"between {start} and {end}"
-        text = f"{share:.2%} of the draws of {name} lie {where}, against {expected:.2%}"
-        fault = "a hole" if share < expected / 2 else "wrong shape"
-        if ruler.constant:
-            furthest = ours.quantiles[np.abs(ours.quantiles - ruler.median).argmax()]
-            text = f"{name} is always {ruler.median:.6g}, but the draws reach {furthest:.6g}"
-            fault = "a wrong constant"
-        width = 1.0 if ruler.constant else min((high - low) / ruler.sd, 1.0)
-        yield Finding(name, "bin", width, chances[k], fault, text)
-
-
-def _off(size: float, ruler: ReferenceScale) -> str:
-    return f"{abs(size):.2f} sd too {'high' if size > 0 else 'low'}{_by_quantiles(ruler)}"
-
-
-def _by_quantiles(ruler: ReferenceScale) -> str:
-    return " (by quantiles)" if ruler.heavy else ""
+def _between(low: float, high: float, *, includes_high: bool) -> str:
+    """Words for an interval. A cut that stands just clear of 0 is shown as 0."""
+    start, end = (f"{cut:.4g}" if abs(cut) > 1e-300 else "0" for cut in (low, high))
+    if low == -np.inf:
+        return f"at or below {end}" if includes_high else f"below {end}"
+    return f"at {end}" if start == end else f"between {start} and {end}"

@@ -5,11 +5,11 @@ import numpy as np
 from pmbayes.base.arrays import Floats, Ints, evenly
 from pmbayes.stats.statistic import Sample
 
-WIDEST = 400  # columns whose covariance is taken apart
-FEW = 50  # columns among which every three are searched
-_DRAWS_A_COLUMN = 8  # that a covariance needs
-_CLEAR = 10  # times its rounding, for a direction to count as varying
-_FOLDED_MEAN, _FOLDED_SD = 0.8, 0.6  # of the size of a standard normal
+WIDEST = 400  # the most columns that are whitened
+FEW = 50  # the most columns among which all triples are searched
+_DRAWS_A_COLUMN = 8  # a covariance matrix needs this many draws for each column
+_CLEAR = 10  # a direction counts as varying if its sd is this many times its rounding
+_FOLDED_MEAN, _FOLDED_SD = 0.8, 0.6  # of the absolute value of a standard normal
 
 
 def rows(z: np.ndarray, most: int | None = None) -> np.ndarray:
@@ -18,7 +18,7 @@ def rows(z: np.ndarray, most: int | None = None) -> np.ndarray:
     return flat if most is None else evenly(flat, most)
 
 
-def blur(noise: Floats) -> Floats:
+def noise_floor(noise: Floats) -> Floats:
     """How much columns that are rounded by `noise` must vary, in sd, for it to mean anything."""
     return 1e-5 + _CLEAR * noise
 
@@ -37,20 +37,20 @@ class Whitened:
 
     Attributes
     ----------
-    chosen : the columns of `Sample.z` that it takes in; if too many, those that correlate oddly
-    matrix : from those, centred, to the coordinates
-    clear : the coordinates that vary by more than rounding
+    chosen : the columns of `Sample.z` that are used; if too many, those that correlate most wrongly
+    matrix : maps those columns, once centred, to the coordinates
+    clear : a mask of the coordinates that vary by more than rounding
     """
 
     def __init__(self, draws: Sample, reference: Sample) -> None:
-        oddness = np.abs(draws.once(correlation_gaps, reference)[1]).reshape(2, -1).max(axis=0)
+        gaps = np.abs(draws.once(correlation_gaps, reference)[1]).reshape(2, -1).max(axis=0)
         count = min(WIDEST, draws.size // _DRAWS_A_COLUMN, reference.size // _DRAWS_A_COLUMN)
-        self.chosen = np.sort(np.argsort(-oddness)[: max(count, 2)])
+        self.chosen = np.sort(np.argsort(-gaps)[: max(count, 2)])
         columns = reference.columns.smooth[self.chosen]
         self.names = reference.columns.named(columns)
-        self.blur = blur(reference.columns.noise[columns])
+        self.noise = noise_floor(reference.columns.noise[columns])
         true = rows(reference.z)[:, self.chosen]
-        self._centre, self.matrix = true.mean(axis=0), whitening(true, self.blur)
+        self._centre, self.matrix = true.mean(axis=0), whitening(true, self.noise)
         self.clear = rows(reference.once(self.of)).var(axis=0) > 0.5
 
     def of(self, sample: Sample) -> Floats:
@@ -59,12 +59,12 @@ class Whitened:
         return white.clip(-1e6, 1e6).astype(np.float32)
 
     def varying(self, sample: Sample) -> Floats:
-        """Only the `clear` ones, since whitening magnifies rounding in the others."""
+        """Only the `clear` coordinates, since whitening magnifies rounding in the others."""
         return sample.once(self.of)[..., self.clear]
 
 
 def features(z: np.ndarray, numbers: Ints) -> Floats:
-    """Feature k is column k, and feature K + k is how far out that lies, both about standard."""
+    """Of K columns, feature k is column k and feature K + k its absolute value, standardised."""
     near = z[..., numbers % z.shape[-1]].clip(-4, 4)
     return np.where(numbers >= z.shape[-1], (np.abs(near) - _FOLDED_MEAN) / _FOLDED_SD, near)
 

@@ -53,14 +53,9 @@ def stacking(pointwise: Floats, counts: Floats) -> Floats:
         mixed = np.maximum(weights @ densities, 1e-300)
         return -shares @ np.log(mixed), -densities @ (shares / mixed)
 
-    whole = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
+    start, bounds = np.full(size, 1 / size), [(0, 1)] * size
+    sum_to_one = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
     options = {"ftol": 1e-15, "maxiter": 1000}
-    solution = minimize(
-        loss,
-        np.full(size, 1 / size),
-        jac=True,
-        bounds=[(0, 1)] * size,
-        constraints=whole,
-        options=options,
-    ).x.clip(0)
-    return solution / solution.sum()
+    fit = minimize(loss, start, jac=True, bounds=bounds, constraints=sum_to_one, options=options)
+    weights = fit.x.clip(0)
+    return weights / weights.sum()

@@ -11,12 +11,12 @@ from scipy.special import ndtri
 
 from pmbayes.base.arrays import Floats, Ints
 
-LEAST_DRAWS = 4  # a chain; with fewer, ArviZ answers NaN
+LEAST_DRAWS = 4  # in each chain; with fewer, ArviZ answers NaN
 TAILS = (0.05, 0.95)
 
 
 def split_chains(series: np.ndarray) -> np.ndarray:
-    """Each chain as two, so that a drift shows as a difference between chains."""
+    """Split each chain in two, so that a drift shows as a difference between chains."""
     half = series.shape[-1] // 2
     return np.concatenate([series[..., :half], series[..., -half:]], axis=-2)
 
@@ -24,23 +24,23 @@ def split_chains(series: np.ndarray) -> np.ndarray:
 def rank_normalised(series: Floats) -> Floats:
     """The normal score of each draw's rank among all chains."""
     flat = series.reshape(*series.shape[:-2], -1)
-    return _score_table(flat.shape[-1])[_doubled_places(flat)].reshape(series.shape)
+    return _score_table(flat.shape[-1])[_doubled_ranks(flat)].reshape(series.shape)
 
 
 def ranks(values: Floats) -> Floats:
-    """From 1, along the last axis: SciPy's `rankdata`, whose module takes 0.3 s to import."""
-    return _doubled_places(values) / 2 + 1
+    """Ranks from 1 along the last axis, as from SciPy's `rankdata`, which takes 0.3 s to import."""
+    return _doubled_ranks(values) / 2 + 1
 
 
-def _doubled_places(values: Floats) -> Ints:
-    """Twice each value's place in order, from 0. Ties share their mean, which is then whole."""
+def _doubled_ranks(values: Floats) -> Ints:
+    """Twice each value's rank, counted from 0. Ties share their mean rank, which is then whole."""
     order, size = np.argsort(values), values.shape[-1]
-    ordered, places = np.take_along_axis(values, order, axis=-1), np.arange(size)
-    rises, doubled = ordered[..., 1:] != ordered[..., :-1], 2 * places
+    ordered, positions = np.take_along_axis(values, order, axis=-1), np.arange(size)
+    rises, doubled = ordered[..., 1:] != ordered[..., :-1], 2 * positions
     if not rises.all():
         edge = np.ones((*values.shape[:-1], 1), dtype=bool)
-        firsts = np.where(np.concatenate([edge, rises], axis=-1), places, 0)
-        lasts = np.where(np.concatenate([rises, edge], axis=-1), places, size)
+        firsts = np.where(np.concatenate([edge, rises], axis=-1), positions, 0)
+        lasts = np.where(np.concatenate([rises, edge], axis=-1), positions, size)
         doubled = np.maximum.accumulate(firsts, axis=-1)
         doubled += np.minimum.accumulate(lasts[..., ::-1], axis=-1)[..., ::-1]
     unsorted = np.empty_like(order)
@@ -69,7 +69,7 @@ def tail_ess(series: Floats) -> Floats:
 
 
 def ess(split: Floats) -> Floats:
-    """The ESS of the mean of chains that are already split, by Geyer's initial monotone sequence."""
+    """The ESS of the mean of chains that are already split, by Geyer's monotone sequence."""
     chains, length = split.shape[-2:]
     if 2 * length < LEAST_DRAWS:
         return np.full(split.shape[:-2], np.nan)
@@ -93,7 +93,7 @@ def energy_fraction(energy: Floats) -> Floats:
 
 
 def _autocorrelation(split: Floats) -> Floats:
-    """At each lag, with the variance between chains counted as correlation that lasts."""
+    """The autocorrelation at each lag. Variance between chains counts as correlation that lasts."""
     length, means = split.shape[-1], split.mean(axis=-1, keepdims=True)
     padded = fft.next_fast_len(2 * length, real=True)
     spectrum = fft.rfft(split - means, padded)
@@ -115,5 +115,5 @@ def _plain_rhat(split: Floats) -> Floats:
 
 @lru_cache(maxsize=4)
 def _score_table(size: int) -> Floats:
-    """Blom's score for each whole and half rank, by twice its place from 0."""
+    """Blom's normal score for each whole and half rank, indexed by `_doubled_ranks`."""
     return ndtri((1 + np.arange(2 * size - 1) / 2 - 3 / 8) / (size + 1 / 4))

@@ -7,9 +7,9 @@ from scipy.special import exprel, softmax
 
 from pmbayes.base.arrays import Floats
 
-_LEAST_TAIL = 5  # ratios
-_PRIOR_SHAPE, _PRIOR_WORTH = 0.5, 10  # the estimate is pulled to this, as if by so many ratios
-_MOST_MISSED = 100  # draws for which one resampled draw may stand, so that none sways their count
+_LEAST_TAIL = 5  # the fewest ratios to which a tail is fitted
+_PRIOR_SHAPE, _PRIOR_COUNT = 0.5, 10  # the estimate is pulled to this, as if by so many ratios
+_MOST_MISSED = 100  # one resampled draw stands for at most this many, so that none dominates
 
 
 def k_hat(log_ratios: Floats) -> float | None:
@@ -40,27 +40,27 @@ def _tail_length(size: float) -> int:
 
 
 def _of_tail(largest: Floats) -> float | None:
-    """From the sorted log ratios of the tail, after the largest one that is not in it."""
+    """k-hat from sorted log ratios: the largest that is not in the tail, and then the tail."""
     length = len(largest) - 1
     if length < _LEAST_TAIL or largest[1] == largest[-1]:
         return None
     ratios = np.exp(largest - largest[-1])
     shape = _shape(ratios[1:] - ratios[0])
-    return (length * shape + _PRIOR_WORTH * _PRIOR_SHAPE) / (length + _PRIOR_WORTH)
+    return (length * shape + _PRIOR_COUNT * _PRIOR_SHAPE) / (length + _PRIOR_COUNT)
 
 
-def _shape(excess: Floats) -> float:
-    """Of a generalised Pareto law, from sorted values, by Zhang and Stephens (2009). NaN for ties.
+def _shape(tail: Floats) -> float:
+    """The generalised Pareto shape of sorted values (Zhang and Stephens 2009), or NaN for ties.
 
     Given θ = −shape/scale, the likeliest shape has a closed form. So θ is averaged over quantiles
     of its prior, weighted by that profile likelihood.
     """
-    quartile = excess[int(len(excess) / 4 + 0.5) - 1]
-    if quartile <= excess[0]:
+    quartile = tail[int(len(tail) / 4 + 0.5) - 1]
+    if quartile <= tail[0]:
         return math.nan
-    count = 30 + math.isqrt(len(excess))
+    count = 30 + math.isqrt(len(tail))
     levels = (np.arange(count) + 0.5) / count
-    thetas = 1 / excess[-1] + (1 - levels**-0.5) / (3 * quartile)
-    shapes = np.log1p(-np.outer(thetas, excess)).mean(axis=1)
-    theta = thetas @ softmax(len(excess) * (np.log(-thetas / shapes) - shapes - 1))
-    return float(np.log1p(-theta * excess).mean())
+    thetas = 1 / tail[-1] + (1 - levels**-0.5) / (3 * quartile)
+    shapes = np.log1p(-np.outer(thetas, tail)).mean(axis=1)
+    theta = thetas @ softmax(len(tail) * (np.log(-thetas / shapes) - shapes - 1))
+    return float(np.log1p(-theta * tail).mean())

@@ -6,12 +6,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from pmbayes.base.arrays import Floats
+from pmbayes.base.arrays import Floats, evenly
+from pmbayes.stats import mixing
 
 PANELS = 11  # quantities shown; with more, those that differ most
 GRID = np.linspace(0, 1, 51)
 REFERENCE = ""  # the reference's key among the samplers' names, none of which is empty
-_CHAINS = 8  # whose traces are shown
+_CHAINS = 8  # the most chains whose traces are shown
 
 Series = dict[str, Floats]  # one quantity's (chain, draw) values, for each side that has it
 
@@ -70,9 +71,9 @@ def draw(quantities: dict[str, Series], paired: Sequence[str], ess: dict[str, fl
     """All that the figures show. `paired` names the quantities to plot in pairs and to trace."""
     points, traces = {}, {}
     for side in ess:
-        own = {name: quantities[name][side] for name in paired if side in quantities[name]}
-        points[side] = {name: _some(series, 1200) for name, series in list(own.items())[:4]}
-        traces[side] = [trace(*series) for series in own.items()][: 6 if side == REFERENCE else 2]
+        shown = [(name, quantities[name][side]) for name in paired if side in quantities[name]]
+        points[side] = {name: evenly(series.ravel(), 1200) for name, series in shown[:4]}
+        traces[side] = [trace(*named) for named in shown[: 6 if side == REFERENCE else 2]]
     panels = [_panel(name, sides, ess, len(quantities)) for name, sides in quantities.items()]
     return Pictures(panels, points, traces)
 
@@ -81,8 +82,8 @@ def _panel(name: str, sides: Series, ess: dict[str, float], panels: int) -> Pane
     ends = np.array([np.quantile(values, [0.002, 0.998]) for values in sides.values()])
     true = np.sort(sides[REFERENCE], axis=None)
     low, high = np.quantile(true, [0.1, 0.9])
-    reach = 4 * ((high - low) or np.ptp(ends[0]))  # so that no wild tail squashes the posterior
-    span = max(ends.min(), low - reach), min(ends.max(), high + reach)
+    margin = 4 * ((high - low) or np.ptp(ends[0]))  # so that no wild tail squashes the posterior
+    span = max(ends.min(), low - margin), min(ends.max(), high + margin)
     if (true == np.rint(true)).all():
         width = 1 + (span[1] - span[0]) // 50
         edges = np.arange(np.floor(span[0]) - 0.5, span[1] + width + 0.5, width)
@@ -105,15 +106,9 @@ def _panel(name: str, sides: Series, ess: dict[str, float], panels: int) -> Pane
     return Panel(name, edges, density, ecdf)
 
 
-def _some(chains: Floats, size: int) -> Floats:
-    """About `size` draws, evenly spaced through all chains."""
-    return chains.ravel()[np.unique(np.linspace(0, chains.size - 1, size).astype(int))]
-
-
 def trace(name: str, chains: Floats) -> TracePlot:
-    """Of the first few chains of a (chain, draw) series."""
+    """The traces and rank histograms of the first few chains of a (chain, draw) series."""
     chains, stride = chains[:_CHAINS], max(1, chains.shape[1] // 400)
-    _, which, ties = np.unique(chains, return_inverse=True, return_counts=True)
-    ranks = (ties.cumsum() - (ties - 1) / 2)[which].reshape(chains.shape) / chains.size
+    ranks = mixing.ranks(chains.ravel()).reshape(chains.shape) / chains.size
     shares = np.array([np.histogram(chain, 20, (0, 1), density=True)[0] for chain in ranks])
     return TracePlot(name, np.arange(0.0, chains.shape[1], stride), chains[:, ::stride], shares)

@@ -8,19 +8,19 @@ import numpy as np
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.stats.statistic import Columns
 
-ROWS = 400  # draws to which each is fitted
-PARTNERS = 6  # the most variables that it takes in
-ADDITIVE = 10  # the degree at which each has a polynomial of its own, and there are no products
-_TRIED = 24  # variables that are fitted
+ROWS = 400  # each polynomial is fitted to this many draws
+PREDICTORS = 6  # the most variables that one takes in
+ADDITIVE = 10  # at this degree each predictor has a polynomial of its own, without interactions
+_TRIED = 24  # the most variables that are fitted
 
 
 def groups(columns: Columns) -> Iterator[Ints]:
-    """Each of the columns that depend most on others, and then its closest partners."""
+    """Column indices: one of the most dependent columns, and then its best predictors."""
     if (count := len(columns.searched)) < 2:
         return
     dependence = np.where(np.eye(count), -1, columns.dependence)
     for k in np.argsort(-dependence.max(axis=1))[:_TRIED]:
-        yield columns.searched[[k, *np.argsort(-dependence[k])[: min(PARTNERS, count - 1)]]]
+        yield columns.searched[[k, *np.argsort(-dependence[k])[: min(PREDICTORS, count - 1)]]]
 
 
 def standardiser(values: Floats) -> Callable[[Floats], Floats]:
@@ -30,7 +30,7 @@ def standardiser(values: Floats) -> Callable[[Floats], Floats]:
 
 
 def residual(z: Floats, degree: int) -> Callable[[Floats], Floats]:
-    """By how much a polynomial in the other columns, fitted to `z`, misses the first."""
+    """Regress the first column of `z` on a polynomial in the others, and give the residual."""
     terms = _terms(z[:, 1:], degree)
     sizes = np.linalg.norm(terms, axis=0) + 1e-300
     cutoff = 1e-4 if degree <= 2 else 1e-7  # of singular values; high powers are nearly collinear

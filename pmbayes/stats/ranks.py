@@ -16,16 +16,16 @@ from pmbayes.stats import pictures
 from pmbayes.stats.significance import EQUIVALENCE, FALSE_ALARMS
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH
 
-RANKED = 63  # draws among which each rank is taken
+RANKED = 63  # each rank is taken among this many draws
 _ATTENUATION = 0.95  # a shift shows in the normal scores of 64 ranks at no less than this share
 _EDGE = 1e-12  # keeps the normal score of a rank finite
 _SPREAD_ERROR = 2**-0.5  # the standard error of a log sd, where that of a mean in sd is 1
-_SUSPECT = 4  # standard errors of a mean squared error; past them it stands in the way of a match
+_SUSPECT = 4  # a mean squared error that is this many standard errors too low prevents a match
 _UNSETTLED = 0.05  # the chance that a correct sampler needs more simulations than are advised
 # Each test's share of the false alarms. They add up to 1.
 _MEAN, _VARIANCE, _ECDF, _OUTLIERS, _DEPENDENCE = 1 / 6, 1 / 4, 1 / 3, 1 / 6, 1 / 12
 
-Ruling = tuple[str, str]  # a verdict and its reason
+Decision = tuple[str, str]  # a verdict and its reason
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +48,11 @@ class Calibrated:
 
 
 def rank_statistics(values: Floats, rng: np.random.Generator) -> Floats:
-    """Where the first of (quantity, 1 + draws) values stands among the others, in four rows.
+    """Compare the first of (quantity, 1 + draws) values with the others, in four rows.
 
-    The first is its rank among `RANKED` evenly spaced draws, with ties broken at random. The second
-    is the rank of one of those draws, as a control. Ranks are bounded, and hide outliers. So the
-    third is its squared error as a multiple of the mean one, which is 1 on average, and the last is
-    the mean square of all such multiples.
+    Row 0 is its rank among `RANKED` evenly spaced draws, with ties broken at random. Row 1 is the
+    rank of one of those draws, as a control. Ranks hide outliers, so row 2 is its squared error as
+    a multiple of the mean one, which is 1 on average, and row 3 the mean square of such multiples.
     """
     ranked = values[:, :: (values.shape[1] - 1) // RANKED][:, : RANKED + 1]
     gaps = ranked - ranked.T[:2, :, None]
@@ -65,35 +64,35 @@ def rank_statistics(values: Floats, rng: np.random.Generator) -> Floats:
 
 
 def judge_ranks(
-    places: dict[str, Floats], names: list[str], tolerance: float, reversed_: Collection[str] = ()
+    results: dict[str, Floats], names: list[str], tolerance: float, reversed_: Collection[str] = ()
 ) -> Calibrated:
-    """The verdict on each design's (simulation, 4, quantity) results of `rank_statistics`.
+    """The verdict on each design's `rank_statistics`, as (simulation, 4, quantity).
 
-    In the `reversed_` designs, one of the sampler's draws was placed among the posterior's.
+    In the `reversed_` designs, one of the sampler's draws was ranked among the posterior's.
     """
-    tests = _Tests(places, names, tolerance)
+    tests = _Tests(results, names, tolerance)
     verdict, reason = (
         tests.uniformity(reversed_) or tests.dependence() or tests.outliers() or tests.equivalence()
     )
-    ranks = dict(zip(places, tests.ranks, strict=True))
-    ecdf = dict(zip(places, tests.below / tests.count - pictures.GRID, strict=True))
+    ranks = dict(zip(results, tests.ranks, strict=True))
+    ecdf = dict(zip(results, tests.below / tests.count - pictures.GRID, strict=True))
     band = pictures.band(tests.count, tests.series)
-    return Calibrated(verdict, reason, list(places), ranks, ecdf, band)
+    return Calibrated(verdict, reason, list(results), ranks, ecdf, band)
 
 
 class _Tests:
     """The steps of a verdict. Arrays are (design, simulation, quantity), or (design, quantity)."""
 
-    def __init__(self, places: dict[str, Floats], names: list[str], tolerance: float) -> None:
-        self.designs, self.names, self.tolerance = list(places), names, tolerance
-        rows = np.moveaxis(np.array(list(places.values())), 2, 0)
+    def __init__(self, results: dict[str, Floats], names: list[str], tolerance: float) -> None:
+        self.designs, self.names, self.tolerance = list(results), names, tolerance
+        rows = np.moveaxis(np.array(list(results.values())), 2, 0)
         self.ranks, _, self.errors, self.squares = rows
         self.scores, self.controls = stats.norm.ppf(rows[:2].clip(_EDGE, 1 - _EDGE))
         self.mean, self.sd = self.scores.mean(axis=1), self.scores.std(axis=1, ddof=1)
         self.count, self.series = self.ranks.shape[1], self.mean.size
         self.below = np.stack([(self.ranks <= level).sum(axis=1) for level in pictures.GRID], -1)
 
-    def uniformity(self, reversed_: Collection[str]) -> Ruling | None:
+    def uniformity(self, reversed_: Collection[str]) -> Decision | None:
         """Test the mean and the variance of the ranks' normal scores, and the ranks' ECDF."""
         count, chi_square = self.count, (self.count - 1) * self.sd**2
         ecdf_p = _two_sided(stats.binom(count, pictures.GRID), self.below, self.below - 1)
@@ -120,7 +119,7 @@ class _Tests:
             f"Worst: draws of {self.names[k]} are {how} ({self.designs[design]})."
         )
 
-    def dependence(self) -> Ruling | None:
+    def dependence(self) -> Decision | None:
         """Test that the product of two quantities' scores is the same for truth and control.
 
         A correct sampler's two are exchangeable, so each difference has a random sign. Hoeffding's
@@ -128,8 +127,10 @@ class _Tests:
         """
         level = _DEPENDENCE * FALSE_ALARMS / (self.series * len(self.names) / 2)
         for design, truth, control in zip(self.designs, self.scores, self.controls, strict=True):
-            squares = _products(truth**2) + _products(control**2) - 2 * _products(truth * control)
-            evidence = np.triu((_products(truth) - _products(control)) ** 2 / squares, 1)
+            true_sums, control_sums = truth.T @ truth, control.T @ control
+            a, b, c = (x.T @ x for x in (truth**2, control**2, truth * control))
+            squares = a + b - 2 * c  # the sums of each pair's squared differences
+            evidence = np.triu((true_sums - control_sums) ** 2 / squares, 1)
             if 2 * np.exp(-evidence.max() / 2) < level:
                 first, second = np.unravel_index(evidence.argmax(), evidence.shape)
                 return DIFFERS, (
@@ -138,18 +139,17 @@ class _Tests:
                 )
         return None
 
-    def outliers(self) -> Ruling | None:
+    def outliers(self) -> Decision | None:
         """Test whether the draws spread further than the truth lies from them.
 
         The lower tail of a mean of values that are never negative is sub-Gaussian (Maurer 2003).
         """
         errors = self.errors.mean(axis=1)
-        lack = (1 - errors).clip(0) * self.count**0.5
-        tail = np.exp(-(lack**2) / self.squares.mean(axis=1) / 2)
+        shortfall = (1 - errors).clip(0) * self.count**0.5
+        tail = np.exp(-(shortfall**2) / self.squares.mean(axis=1) / 2)
         certain = tail < _OUTLIERS * FALSE_ALARMS / self.series
-        suspect = (errors < (1 + self.tolerance) ** -2) & (
-            lack > _SUSPECT * self.errors.std(axis=1)
-        )
+        is_large = errors < (1 + self.tolerance) ** -2
+        suspect = is_large & (shortfall > _SUSPECT * self.errors.std(axis=1))
         wide = certain if certain.any() else suspect
         if not wide.any():
             return None
@@ -163,11 +163,11 @@ class _Tests:
             return DIFFERS, f"{reason}."
         return INCONCLUSIVE, f"{reason}: a fault, or heavy tails. Run more, or use validate."
 
-    def equivalence(self) -> Ruling:
+    def equivalence(self) -> Decision:
         """Rule out a bias, and the error in spread that as many simulations can rule out."""
-        doubt = stats.t.isf(EQUIVALENCE, self.count - 1) / self.count**0.5
-        bias = (np.abs(self.mean) + doubt * self.sd).max() / _ATTENUATION
-        spread = (np.abs(np.log(self.sd)).max() + doubt * _SPREAD_ERROR) / _ATTENUATION
+        margin = stats.t.isf(EQUIVALENCE, self.count - 1) / self.count**0.5
+        bias = (np.abs(self.mean) + margin * self.sd).max() / _ATTENUATION
+        spread = (np.abs(np.log(self.sd)).max() + margin * _SPREAD_ERROR) / _ATTENUATION
         tolerance, allowed = self.tolerance, self.tolerance * _SPREAD_ERROR
         if bias < tolerance and spread < allowed:
             designs = "1 design" if len(self.designs) == 1 else f"{len(self.designs)} designs"
@@ -182,10 +182,6 @@ class _Tests:
             f"{bias:.2f} sd or a spread {np.expm1(spread):.0%} off, where the tolerances are "
             f"{tolerance:g} and {np.expm1(allowed):.0%}. About {needed:,} would settle it."
         )
-
-
-def _products(columns: Floats) -> Floats:
-    return columns.T @ columns
 
 
 def _two_sided(law: stats.rv_continuous, at: np.ndarray, before: np.ndarray) -> Floats:

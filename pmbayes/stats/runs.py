@@ -1,7 +1,7 @@
 """Chains that are separate fits, each of which gives independent draws from its own approximation.
 
 Where such runs disagree, their joint ESS is tiny and hides any error. Yet no run has a start to
-forget, so each can be held against the reference alone.
+forget, so each can be compared with the reference on its own.
 """
 
 import math
@@ -11,17 +11,17 @@ import numpy as np
 
 from pmbayes.base.arrays import Floats, evenly
 from pmbayes.stats.ess import distinct_size
-from pmbayes.stats.findings import Finding
-from pmbayes.stats.scale import Reading
+from pmbayes.stats.findings import Finding, by_quantiles
+from pmbayes.stats.scale import Summary
 from pmbayes.stats.significance import Estimate, difference_p
 from pmbayes.stats.statistic import Sample
 
 _SHIFT, _RATIO = 0.5, 1.5  # a mean so many sd off, or an sd off by this factor, is far off
-_LEAST_RUNS, _LEAST_DRAWS = 2, 100  # from which draws alone can show that they are separate fits
+_LEAST_RUNS, _LEAST_DRAWS = 2, 100  # with fewer, draws cannot show that they are separate fits
 _CORRELATED = 0.1  # an autocorrelation at lag 1 that marks a Markov chain, unless chance gives it
-_COMPARED = 16  # runs, between which a valley is sought
+_COMPARED = 16  # the most runs between which a valley is sought
 _LEVELS = np.linspace(0.005, 0.995, 34)  # of the quantiles that show a valley, 3% apart
-_VALLEY = 2.5  # the factor by which the density rises on both sides of one
+_VALLEY = 2.5  # the density rises by this factor on both sides of a valley
 
 
 def look_like_fits(draws: Sample, reference: Sample) -> bool:
@@ -35,7 +35,7 @@ def look_like_fits(draws: Sample, reference: Sample) -> bool:
 
 
 def _is_independent(chain: Floats) -> bool:
-    """Of (draw, column). A draw that is repeated in a row counts once, as after resampling."""
+    """Whether draws (draw, column) are independent. Repeats in a row count once."""
     moved = chain[np.append(True, np.diff(chain, axis=0).any(axis=1))]
     if len(moved) < _LEAST_DRAWS:
         return False
@@ -51,18 +51,18 @@ def _valley_between(z: Floats, true: Floats) -> bool:
     centres, true = z[:_COMPARED].mean(axis=1), evenly(true, 20_000)
     offsets = centres - centres.mean(axis=0)
     apart = np.abs(offsets).max(axis=0) > _SHIFT / 2
-    views = np.hstack([true[:, apart], true @ offsets.T])
-    widths = np.diff(np.quantile(views, _LEVELS, axis=0), axis=0)
+    projections = np.hstack([true[:, apart], true @ offsets.T])
+    widths = np.diff(np.quantile(projections, _LEVELS, axis=0), axis=0)
     before, after = np.minimum.accumulate(widths), np.minimum.accumulate(widths[::-1])[::-1]
     return bool((widths > _VALLEY * np.maximum(before, after)).any())
 
 
 def all_far_off(
-    draws: Sample, readings: Sequence[Reading], level: float, *, resampled: bool
+    draws: Sample, summaries: Sequence[Summary], level: float, *, resampled: bool
 ) -> list[Finding]:
     """A finding if every run is far off, in the mean or the sd of some variable.
 
-    `readings` are the reference's, by column. If the runs may be `resampled` from particles that
+    `summaries` are the reference's, by column. If the runs may be `resampled` from particles that
     are correct, a repeated draw counts once. The runs are independent, so the chance that all
     have p-values under the largest is a power of that.
     """
@@ -76,7 +76,7 @@ def all_far_off(
         return []
 
     def chance(run: int, aspect: int, k: int) -> float:
-        series, true = z[run, :, k], readings[smooth[k]]
+        series, true = z[run, :, k], summaries[smooth[k]]
         if aspect:
             series = (series - series.mean()) ** 2
         size = distinct_size(draws.p[run]) if resampled else len(series)
@@ -84,7 +84,7 @@ def all_far_off(
         return difference_p(ours, true.spread if aspect else true.mean)
 
     def worst(values: Floats) -> tuple[int, int]:
-        """An aspect and a column: a mean that is far off, since that is plainest, or else an sd."""
+        """The aspect (0 for the mean, 1 for the sd) and column that are worst. Means go first."""
         aspect = int(values[0].max() <= 1 and values[1].max() > values[0].max())
         return aspect, int(values[aspect].argmax())
 
@@ -96,10 +96,10 @@ def all_far_off(
     if not shared:
         aspect, k = worst(errors.max(axis=0))
     name = draws.columns.names[smooth[k]]
-    words = _spread_words(ratios[:, k]) if aspect else _shift_words(means[:, k])
-    text = f"the {'sd' if aspect else 'mean'} of {name} is {words}"
-    if draws.columns.scales[smooth[k]].heavy:
-        text += " (by quantiles)"
+    text = f"the mean of {name} is {_shift_words(means[:, k])}"
+    if aspect:
+        text = f"the sd of {name} is {_span(ratios[:, k])} times the posterior's"
+    text += by_quantiles(draws.columns.scales[smooth[k]])
     if len(z) > 1 and shared:
         text = f"in all {len(z):,} runs, {text}"
     elif len(z) > 1:
@@ -114,10 +114,6 @@ def _shift_words(shifts: Floats) -> str:
     if low < 0 < high:
         return f"from {-low:.2f} sd too low to {high:.2f} sd too high"
     return f"{_span(np.abs(shifts))} sd too {'high' if high > 0 else 'low'}"
-
-
-def _spread_words(ratios: Floats) -> str:
-    return f"{_span(ratios)} times the posterior's"
 
 
 def _span(values: Floats) -> str:

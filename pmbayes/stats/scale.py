@@ -1,4 +1,4 @@
-"""One quantity: a ruler that is cut from the reference's draws, and what it reads on any draws."""
+"""One quantity's scale and quantiles in the reference, and summaries of draws on that scale."""
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from pmbayes.base.arrays import Floats, Ints
-from pmbayes.stats.ess import batches, checked, effective_size, scatter
+from pmbayes.stats.ess import batch_limited, batches, between_chains, effective_size
 from pmbayes.stats.significance import Estimate
 
 _FAR = np.array([0, 0.0003, 0.001, 0.003])
-LEVELS = np.concatenate([_FAR, np.arange(1, 100) / 100, 1 - _FAR[::-1]])  # of the cuts
+LEVELS = np.concatenate([_FAR, np.arange(1, 100) / 100, 1 - _FAR[::-1]])  # of the quantiles
 
 
 def _at(*levels: float) -> Ints:
@@ -20,48 +20,53 @@ def _at(*levels: float) -> Ints:
 
 
 TAILS = _at(*_FAR, 0.01, 0.03, 0.1, 0.5, 0.9, 0.97, 0.99, *(1 - _FAR[::-1]))
-_POOLED = _at(0.01, 0.1, 0.5, 0.9, 0.99)  # whose shares show how whole chains scatter
+_BY_CHAIN = _at(0.01, 0.1, 0.5, 0.9, 0.99)  # the shares below these are compared between chains
 _GRID = _at(0.01, 0.05, 0.12, 0.25, 0.38, 0.5, 0.62, 0.75, 0.88, 0.95, 0.99)
 GRID_CELLS = 2 * len(_GRID) + 1  # the most that a grid has, with a cut on both sides of each tie
-_FEW = 100  # events, below which a share has no ESS of its own
+_FEW = 100  # with fewer events than this, a share's own ESS cannot be estimated
 _LUMPY = 30  # the kurtosis of normal scores past which a few ties make up the quantity
 _USUAL, _SPARSE_VALUES = 0.85, 6  # a sparse count's share at one value, and its most values
-_SCORE_REACH = 3.5  # normal scores stop there, about where the reference's draws do
-_SINGLE = 1e-6  # relative: what a few operations in single precision leave of a constant
+_LARGEST_SCORE = 3.5  # normal scores are clipped here, about where the reference's draws end
+_SINGLE = 1e-6  # the relative error that a few operations in single precision leave in a constant
 _RESIDUE_VALUES = 50  # the most distinct values that such rounding errors take
-_CONSTANT = 1e-5  # relative: how closely draws must keep a constant
+_CONSTANT = 1e-5  # the relative error within which draws must keep a constant
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
-    """A series on a ruler's standard scale, and its shares of the ruler's intervals."""
+class Summary:
+    """The marginal summary of one side's draws of a quantity, on the reference's standard scale."""
 
     mean: Estimate
-    spread: Estimate
-    shares: Estimate
-    shapes: Estimate  # the skew and the kurtosis of its normal scores; empty with few values
-    quantiles: Floats  # at `LEVELS`
+    spread: Estimate  # the variance
+    shares: Estimate  # of the draws, in each of the scale's intervals
+    shapes: Estimate  # the skew and the kurtosis of the normal scores; empty with few values
+    quantiles: Floats  # at `LEVELS`, in the quantity's own units
     draws: int
-    scatter: tuple[float, float]
+    between_chains: tuple[float, float]  # as `ess.between_chains` gives it
 
-    def worth(self, ess: float) -> "Reading":
-        """With this ESS throughout."""
-        parts = {name: getattr(self, name) for name in ("mean", "spread", "shares", "shapes")}
-        return replace(self, **{name: x.worth(0 * x.value + ess) for name, x in parts.items()})
+    def with_ess(self, ess: float) -> "Summary":
+        """The same summary with this ESS for every estimate."""
+        parts = (self.mean, self.spread, self.shares, self.shapes)
+        mean, spread, shares, shapes = (x.with_ess(np.full_like(x.value, ess)) for x in parts)
+        return replace(self, mean=mean, spread=spread, shares=shares, shapes=shapes)
 
-    def discounted(self, excess: float, least: float) -> "Reading":
-        """With every ESS divided by `excess`. Those that are not well known become `least`."""
-        shares = self.shares
-        rare = (np.minimum(shares.value, 1 - shares.value) * self.draws < _FEW) | np.isnan(
-            shares.ess
-        )
+    def discounted(self, design_effect: float, least: float) -> "Summary":
+        """Divide every ESS by the design effect. One that is poorly known is at most `least`."""
+        mean, spread, shares, shapes = self.mean, self.spread, self.shares, self.shapes
+        is_rare = np.minimum(shares.value, 1 - shares.value) * self.draws < _FEW
+        cap = np.where(is_rare | np.isnan(shares.ess), least, np.inf)
         return replace(
             self,
-            mean=self.mean.worth(np.nan_to_num(self.mean.ess / excess, nan=least)),
-            spread=self.spread.worth(np.nan_to_num(self.spread.ess / excess, nan=least)),
-            shares=shares.worth(np.fmin(shares.ess / excess, np.where(rare, least, np.inf))),
-            shapes=self.shapes.worth(np.fmin(self.shapes.ess / excess, least)),
+            mean=mean.with_ess(np.nan_to_num(mean.ess / design_effect, nan=least)),
+            spread=spread.with_ess(np.nan_to_num(spread.ess / design_effect, nan=least)),
+            shares=shares.with_ess(np.fmin(shares.ess / design_effect, cap)),
+            shapes=shapes.with_ess(np.fmin(shapes.ess / design_effect, least)),
         )
+
+    def effects(self, true: "Summary") -> tuple[float, float]:
+        """The shift from the reference in posterior sd, and the log of the ratio of the sds."""
+        shift = (self.mean.value - true.mean.value) / np.sqrt(true.spread.value)
+        return float(shift), float(np.log(max(self.spread.value / true.spread.value, 1e-300)) / 2)
 
 
 class ReferenceScale:
@@ -86,7 +91,7 @@ class ReferenceScale:
         self.quantiles = _quantiles(ordered)
         self.median = float(self.quantiles[_at(0.5)[0]])
         self.resolution = max(resolution, 1e-12 * abs(self.median))
-        self._centre, self.sd = ordered.mean(), ordered.std() or 1.0
+        self.mean, self.sd = ordered.mean(), ordered.std() or 1.0
         self.constant = self.lumpy = self._is_constant(ordered)
         # A variance is known to about √((kurtosis − 1) / draws), so more draws bear heavier tails.
         bearable = 1 + np.clip(ordered.size / 800, 4, 20)
@@ -103,7 +108,7 @@ class ReferenceScale:
         low, high = _bins(len(self.cuts))
         self.low, self.high = np.append(0 * TAILS, low), np.append(self._levels[TAILS], high)
         below = np.searchsorted(ordered, self.cuts, "right") / ordered.size
-        self._bends = _bends(np.diff(below, prepend=0, append=1))
+        self._polynomials = _orthogonal_polynomials(np.diff(below, prepend=0, append=1))
 
     @cached_property
     def grid(self) -> Floats:
@@ -135,10 +140,10 @@ class ReferenceScale:
             return np.zeros(series.shape)
         if self.heavy:
             return np.interp(series, self._knots, self._scores)
-        return ((series - self._centre) / self.sd).clip(-1e30, 1e30)
+        return ((series - self.mean) / self.sd).clip(-1e30, 1e30)
 
-    def read(self, series: Floats, most: float) -> Reading:
-        """The reading of a (chain, draw) series that is worth at `most` so many draws."""
+    def summarise(self, series: Floats, most: float) -> Summary:
+        """Summarise a (chain, draw) series, whose ESS can be at `most` this."""
         z = self.standard(series)
         squares = (z - z.mean()) ** 2
         mean, spread = (
@@ -146,19 +151,19 @@ class ReferenceScale:
             for x in (z, squares)
         )
         cells, least = np.searchsorted(self.cuts, series), np.fmin(mean.ess, spread.ess)
-        related = np.concatenate([[z, squares], cells < self._levels[_POOLED, None, None]])
+        related = np.concatenate([[z, squares], cells < self._levels[_BY_CHAIN, None, None]])
         # The outer shares move as the spread does, and the inner ones as the mean.
         sizes = np.array([mean.ess, spread.ess, spread.ess, *[mean.ess] * 3, spread.ess])
         # How a few rare events fall among the chains says nothing of an error that runs share.
         is_rare = self.lumpy and np.count_nonzero(np.diff(series)) < 2 * _FEW
-        return Reading(
+        return Summary(
             mean=mean,
             spread=spread,
             shares=self._shares(cells, least),
             shapes=self._shapes(cells, least),
             quantiles=_quantiles(np.sort(series, axis=None)),
             draws=series.size,
-            scatter=(np.nan, np.nan) if is_rare else scatter(related, sizes),
+            between_chains=(np.nan, np.nan) if is_rare else between_chains(related, sizes),
         )
 
     @property
@@ -166,16 +171,16 @@ class ReferenceScale:
         return self.quantiles[len(_FAR) : -len(_FAR)]
 
     def _is_constant(self, ordered: Floats) -> bool:
-        """What rounding leaves of a constant takes few values, unlike a truly tiny spread."""
-        reach, values = ordered[-1] - ordered[0], 1 + np.count_nonzero(np.diff(ordered))
-        near_zero = reach < 1e-12 and values < 0.05 * len(ordered)
-        in_single = reach < _SINGLE * abs(self.median) and reach < 1 and values <= _RESIDUE_VALUES
-        return bool(reach <= 2 * self.resolution or near_zero or in_single)
+        """Whether only rounding varies it. That takes few values, unlike a truly tiny spread."""
+        span, values = ordered[-1] - ordered[0], 1 + np.count_nonzero(np.diff(ordered))
+        near_zero = span < 1e-12 and values < 0.05 * len(ordered)
+        in_single = span < _SINGLE * abs(self.median) and span < 1 and values <= _RESIDUE_VALUES
+        return bool(span <= 2 * self.resolution or near_zero or in_single)
 
     def _use_normal_scores(self, ordered: Floats) -> None:
         self._knots = np.unique(self.quantiles)
         ranks = sum(np.searchsorted(ordered, self._knots, side) for side in ("left", "right"))
-        self._scores = ndtri(ranks / 2 / ordered.size).clip(-_SCORE_REACH, _SCORE_REACH)
+        self._scores = ndtri(ranks / 2 / ordered.size).clip(-_LARGEST_SCORE, _LARGEST_SCORE)
         scores = np.interp(ordered, self._knots, self._scores)
         self._scores = (self._scores - scores.mean()) / scores.std()
         self.lumpy = _kurtosis(scores) > _LUMPY
@@ -194,7 +199,7 @@ class ReferenceScale:
         return np.union1d(np.nextafter(at + self.resolution, np.inf), below)
 
     def _shares(self, cells: Ints, ess: float) -> Estimate:
-        """Of each interval, with this `ess`, or less where batch means show that draws stick."""
+        """Each interval's share, with this `ess`, or less if batch means show that draws stick."""
         width = int(self.high.max()) + 2
         running = _batch_shares(cells + 1, width).cumsum(axis=1)
         total = np.bincount(cells.ravel() + 1, minlength=width).cumsum() / cells.size
@@ -202,15 +207,15 @@ class ReferenceScale:
         variance = share * (1 - share)
         error = (running[:, self.high] - running[:, self.low]).var(axis=0, ddof=1) / len(running)
         relative = error / np.maximum(variance, 1 / cells.size / 2)
-        return Estimate(share, variance, checked(np.full(len(share), ess), relative, len(running)))
+        return Estimate(share, variance, batch_limited(ess, relative, len(running)))
 
     def _shapes(self, cells: Ints, ess: float) -> Estimate:
-        table = _batch_shares(cells, self._bends.shape[1])
-        means = self._bends @ table.T
-        variance = (self._bends**2 @ table.mean(axis=0) - means.mean(axis=1) ** 2).clip(1e-20)
+        table = _batch_shares(cells, self._polynomials.shape[1])
+        means = self._polynomials @ table.T
+        squares = self._polynomials**2 @ table.mean(axis=0)
+        variance = (squares - means.mean(axis=1) ** 2).clip(1e-20)
         relative = means.var(axis=1, ddof=1) / means.shape[1] / variance
-        sizes = checked(np.full(len(means), ess), relative, means.shape[1])
-        return Estimate(means.mean(axis=1), variance, sizes)
+        return Estimate(means.mean(axis=1), variance, batch_limited(ess, relative, means.shape[1]))
 
 
 def _batch_shares(cells: Ints, width: int) -> Floats:
@@ -220,7 +225,7 @@ def _batch_shares(cells: Ints, width: int) -> Floats:
     return np.bincount(codes.ravel(), minlength=width * len(rows)).reshape(-1, width) / len(rows.T)
 
 
-def _bends(masses: Floats) -> Floats:
+def _orthogonal_polynomials(masses: Floats) -> Floats:
     """Neyman's smooth test: the cubic and the quartic in each cell's normal score.
 
     They are orthogonal to the lower powers under the reference's `masses`.

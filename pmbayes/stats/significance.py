@@ -12,35 +12,34 @@ EQUIVALENCE = 0.05  # the level of each test that rules a discrepancy out
 
 
 class Estimate(NamedTuple):
-    """The mean of a series, with the series' variance and ESS. Or arrays of them."""
+    """The mean of a series, with the series' variance and ESS.
+
+    The three are floats for one series, or arrays for several.
+    """
 
     value: Any
     variance: Any
     ess: Any
 
-    def worth(self, ess: Any) -> "Estimate":
-        """The same with another ESS, of at least 1."""
+    def with_ess(self, ess: Floats | float) -> "Estimate":
+        """The same estimate with another ESS, of at least 1."""
         return Estimate(self.value, self.variance, np.maximum(ess, 1))
 
 
-def freedom(first: Estimate, second: Estimate) -> Floats:
-    """Degrees of freedom. An ESS is itself an estimate, from about a tenth as many batches."""
+def _freedom(first: Estimate, second: Estimate) -> Floats:
+    """The degrees of freedom. An ESS is itself an estimate, from about a tenth as many batches."""
     return np.maximum(np.minimum(first.ess, second.ess) / 10, 3)
 
 
-def score(first: Estimate, second: Estimate) -> Floats:
-    """The difference of the means, in standard errors.
+def difference_p(first: Estimate, second: Estimate) -> float:
+    """The two-sided p-value for equal means.
 
     A skewed series looks too precise when its mean happens to be low, and the other side's
     variance is too small when it happens to be high. So each side takes the larger variance.
     """
     variance = np.maximum(first.variance, second.variance)
-    return (first.value - second.value) / np.sqrt(variance * (1 / first.ess + 1 / second.ess))
-
-
-def difference_p(first: Estimate, second: Estimate) -> float:
-    """The two-sided p-value for equal means."""
-    return float(2 * stdtr(freedom(first, second), -np.abs(score(first, second))))
+    t = (first.value - second.value) / np.sqrt(variance * (1 / first.ess + 1 / second.ess))
+    return float(2 * stdtr(_freedom(first, second), -np.abs(t)))
 
 
 def counts_p(first: Estimate, second: Estimate) -> Floats:
@@ -54,14 +53,14 @@ def counts_p(first: Estimate, second: Estimate) -> Floats:
     more = a * m > b * n
     a, b = np.where(more, a, n - a), np.where(more, b, m - b)  # so that the upper tail is wanted
 
-    def ways(size: Floats, chosen: Floats) -> Floats:
+    def log_choose(size: Floats, chosen: Floats) -> Floats:
         return gammaln(size + 1) - gammaln(chosen + 1) - gammaln(size - chosen + 1)
 
     ratio = (n - a) * b / ((a + 1) * (m - b + 1))
-    tail = np.exp(ways(n, a) + ways(m, b) - ways(n + m, a + b)) / (1 - ratio)
-    return 2 * stdtr(freedom(first, second), ndtri(tail.clip(0, 0.5)))
+    tail = np.exp(log_choose(n, a) + log_choose(m, b) - log_choose(n + m, a + b)) / (1 - ratio)
+    return 2 * stdtr(_freedom(first, second), ndtri(tail.clip(0, 0.5)))
 
 
 def critical(first: Estimate, second: Estimate) -> float:
-    """The standard errors that an equivalence test adds to a difference."""
-    return float(stdtrit(freedom(first, second), 1 - EQUIVALENCE))
+    """The number of standard errors that an equivalence test adds to a difference."""
+    return float(stdtrit(_freedom(first, second), 1 - EQUIVALENCE))

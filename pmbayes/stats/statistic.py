@@ -1,47 +1,71 @@
-"""The contract between the checks and the runner.
+"""The contract between a check and the runner.
 
-A check is a function `learn(draws, reference, rng)` that yields probes. A probe is a named
-function of a draw. The runner compares each probe's values on the two sides, by the test that
-suits its kind, so a check holds no statistics of its own.
+A check is one file of `checks/` and one `Check` row in `checks/__init__.py`. The file has a
+function `learn(draws, reference, rng)`, which gets two `Sample`s and yields test statistics:
+
+    def learn(draws, reference, rng):
+        yield Statistic("the largest value", QUANTITY, lambda sample: sample.p.max(axis=-1))
+
+The check runs no test itself. The runner evaluates each statistic on the judged draws and on the
+reference, works out both ESS, and compares the two by the test that suits the statistic's kind.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from pmbayes.base.arrays import Floats, Ints, evenly
 from pmbayes.stats.scale import ReferenceScale
 
+# The kinds of statistic.
 QUANTITY = "quantity"  # any number: its mean, spread, shape, tails and bins are compared
-SCORE = "score"  # a number whose mean is higher in wrong draws
-EVENT = "event"  # 0 or 1, or a chance between: its share is compared
-_SEARCHED, _PAIRS = 400, 1_000  # columns, and pairs of them, that the checks of pairs look at
+SCORE = "score"  # a number whose mean is higher in wrong draws: only that direction is tested
+EVENT = "event"  # true or false, or a probability: its share of the draws is compared
+
+# What `learn` sees. Unless it sees both sides, it gets the reference as both arguments.
+THE_REFERENCE = "the reference"  # for statistics that cannot overfit it
+HALF_OF_THE_REFERENCE = "half of the reference"  # the other half is used in the test
+HALF_OF_EACH = "half of each"  # the other halves are used in the test, and then the two swap
+
+_MOST_COLUMNS, _MOST_PAIRS = 400, 1_000  # in which dependence is searched for
+_T = TypeVar("_T")
+
+
+class Check(NamedTuple):
+    """A check's function, its share of the false alarms out of about 100, and what it sees."""
+
+    learn: Callable[["Sample", "Sample", np.random.Generator], Iterable["Statistic"]]
+    weight: float
+    sees: str
 
 
 @dataclass(frozen=True, eq=False)
 class Statistic:
-    """A function from a `Sample` to one value a draw, as an array (chain, draw).
+    """A test statistic: a named function of one draw.
 
     Attributes
     ----------
-    variables : the columns that it is about, by name
-    culprits : or else a function that finds them in wrong draws; or else the runner guesses
-    words : for an event, the finding's text from its share in the draws and in the reference.
-        By default "NAME in 3.00% of the draws, against 1.00%".
-    aspect, fault : what the finding of a score or an event is called
-    resolution : differences of a quantity under this may be rounding alone
-    bounded : whether the tolerances on mean and spread apply to this quantity
+    values : gives an array (chain, draw). It runs on several threads, so it must not use `rng`.
+    variables : the names of the columns that it is about. By default the runner names the two
+        that correlate most with it, unless `find_variables` finds them in the wrong draws.
+    message : the clause to which a finding adds its figures. An event's says what is true of a
+        draw. A score's is "NAME differs from the reference's" by default. A quantity needs none.
+    describe : writes an event's whole finding instead, from its shares in draws and reference
+    aspect, fault : the `Finding.aspect` and `Finding.fault` of a score or an event
+    resolution : differences in a quantity that are smaller than this may be rounding alone
+    bounded : whether the tolerances on the mean and the sd apply to this quantity
     """
 
     name: str
     kind: str
     values: Callable[["Sample"], np.ndarray]
     variables: Sequence[str] = ()
-    culprits: Callable[["Sample"], Sequence[str]] | None = None
-    words: Callable[[float, float], str] | None = None
+    message: str = ""
+    describe: Callable[[float, float], str] | None = None
+    find_variables: Callable[["Sample"], Sequence[str]] | None = None
     aspect: str = "joint"
     fault: str = "wrong joint shape"
     resolution: float = 0.0
@@ -50,7 +74,7 @@ class Statistic:
 
 @dataclass(frozen=True, eq=False)
 class Quantity:
-    """A target's own (chain, draw) series. Differences under `resolution` may be rounding alone."""
+    """A (chain, draw) series that a target derives. Differences under `resolution` are rounding."""
 
     name: str
     values: Floats
@@ -58,18 +82,18 @@ class Quantity:
 
 
 class Columns:
-    """What the whole reference (chain, draw, column) shows of its columns.
+    """What the whole reference shows of each column, which is one scalar variable.
 
     Attributes
     ----------
-    rulers : each column's scale and quantiles
-    steps : the step of each column's rounding
-    noise : in posterior sd, that step, or the `remainder` by which a share may be off if it was
-        computed as 1 minus the others. Ranks magnify that among tiny shares.
-    arrays : the columns of each vector or matrix variable, in its own shape
-    countable : whether two equal draws must be one draw repeated, unlike discrete ones
-    smooth : the columns that are not nearly always one value
-    searched : the first few hundred that vary at all
+    scales : each column's scale and quantiles
+    steps : the step to which each column was rounded, or 0
+    noise : each column's rounding error in posterior sd. It includes the `remainder` by which a
+        share may be off if it was computed as 1 minus the others.
+    arrays : the column indices of each vector or matrix variable, in the variable's shape
+    countable : whether two equal draws must be one draw repeated, which discrete ones need not be
+    smooth : the indices of the columns that are not nearly always one value. Use these for moments.
+    searched : the indices of the first 400 columns that vary at all, rare indicators included
     """
 
     def __init__(
@@ -85,19 +109,17 @@ class Columns:
         self.names, self.steps, self.countable = list(names), steps, countable
         self.scales = [ReferenceScale(reference[..., k], step / 2) for k, step in enumerate(steps)]
         self.arrays = arrays
-        self.smooth = np.flatnonzero([not ruler.lumpy for ruler in self.scales])
-        self.searched = np.flatnonzero([not ruler.constant for ruler in self.scales])[:_SEARCHED]
+        self.smooth = np.flatnonzero([not scale.lumpy for scale in self.scales])
+        varying = np.flatnonzero([not scale.constant for scale in self.scales])
+        self.searched = varying[:_MOST_COLUMNS]
         self._some = evenly(reference.reshape(-1, len(steps)), 4_000)
-        self.noise = steps / [ruler.sd for ruler in self.scales]
+        self.noise = steps / [scale.sd for scale in self.scales]
         for k in np.flatnonzero(remainder).tolist():
-            self.noise[k] = max(self.noise[k], self._effect(k, remainder[k]))
-
-    def _effect(self, column: int, error: float) -> float:
-        """The root mean square by which an error in a column moves it on the standard scale."""
-        ruler, values = self.scales[column], self._some[:, column]
-        inside = values[(values > values.min()) & (values < values.max())]  # the ends are ties
-        moves = ruler.standard(inside + error / 2) - ruler.standard(inside - error / 2)
-        return float(np.sqrt((moves**2).sum() / len(values)))
+            # On a scale of ranks, the same error moves tiny shares the most.
+            scale, values, half = self.scales[k], self._some[:, k], remainder[k] / 2
+            inside = values[(values > values.min()) & (values < values.max())]  # the ends are ties
+            moves = scale.standard(inside + half) - scale.standard(inside - half)
+            self.noise[k] = max(self.noise[k], np.sqrt((moves**2).sum() / len(values)))
 
     def named(self, columns: Iterable[int]) -> list[str]:
         """The names of some columns."""
@@ -105,7 +127,7 @@ class Columns:
 
     @cached_property
     def dependence(self) -> Floats:
-        """For each two `searched` columns, how much their values or their sizes go together."""
+        """For each two `searched` columns, the correlation of their values plus that of |z|."""
         scores = [self.scales[k].standard(self._some[:, k]) for k in self.searched]
         z = np.array(scores, ndmin=2).clip(-3, 3)
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -113,22 +135,22 @@ class Columns:
 
     @cached_property
     def pairs(self) -> Ints:
-        """Pairs of columns: if there are too many, neighbours and those that depend most."""
+        """Up to 1,000 pairs of column indices. The most dependent, and neighbours, come first."""
         if len(self.searched) < 2:
             return np.empty((0, 2), dtype=int)
         first, second = np.triu_indices(len(self.searched), 1)
-        worth = self.dependence[first, second] + np.where(second == first + 1, 0.1, 0)
-        return self.searched[np.column_stack([first, second])[np.argsort(-worth)[:_PAIRS]]]
+        priority = self.dependence[first, second] + np.where(second == first + 1, 0.1, 0)
+        return self.searched[np.column_stack([first, second])[np.argsort(-priority)[:_MOST_PAIRS]]]
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One side's draws `p` (chain, draw, column), or half of them.
+    """The judged draws or the reference, or half of either, as `p` (chain, draw, column).
 
     Attributes
     ----------
-    derived, events : the target's own functions of the draws. A half has none.
-    labels : the mode of each draw, for a whole reference that has several
+    derived, events : the target's own quantities and events. A half has none.
+    labels : the mode that each draw is in, for a whole reference that has several modes
     """
 
     p: Floats
@@ -136,7 +158,7 @@ class Sample:
     derived: Sequence[Quantity] = ()
     events: Sequence[Quantity] = ()
     labels: Ints | None = None
-    _remembered: dict[object, Any] = field(default_factory=dict)
+    _cache: dict[object, object] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -154,17 +176,16 @@ class Sample:
         scores = [self.columns.scales[k].standard(self.p[..., k]) for k in self.columns.smooth]
         return np.moveaxis(np.reshape(scores, (-1, *self.p.shape[:2])), 0, -1)
 
-    def gridded(self, column: int) -> tuple[Floats, Ints]:
-        """A column's values, and the cell of its ruler's `grid` in which each lies."""
-        return self.once(_gridded, column)
+    def gridded(self, k: int) -> tuple[Floats, Ints]:
+        """The values of column `k`, and the cell of its scale's `grid` in which each lies."""
+        return self.once(Sample._gridded, k)
 
-    def once(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """`function(self, *arguments)`, worked out once for the probes or checks that share it."""
-        if (key := (function, *arguments)) not in self._remembered:
-            self._remembered[key] = function(self, *arguments)
-        return self._remembered[key]
+    def _gridded(self, k: int) -> tuple[Floats, Ints]:
+        values = np.ascontiguousarray(self.p[..., k])
+        return values, np.searchsorted(self.columns.scales[k].grid, values).astype(np.int16)
 
-
-def _gridded(sample: Sample, column: int) -> tuple[Floats, Ints]:
-    values = np.ascontiguousarray(sample.p[..., column])
-    return values, np.searchsorted(sample.columns.scales[column].grid, values).astype(np.int16)
+    def once(self, function: Callable[..., _T], *arguments: object) -> _T:
+        """`function(self, *arguments)`, cached for the statistics or checks that share it."""
+        if (key := (function, *arguments)) not in self._cache:
+            self._cache[key] = function(self, *arguments)
+        return cast(_T, self._cache[key])

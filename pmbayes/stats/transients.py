@@ -11,12 +11,12 @@ import numpy as np
 from pmbayes.base.arrays import Bools, Floats
 from pmbayes.stats.verdict import Tolerance
 
-LEAST_DRAWS = 400  # other draws, with fewer of which a tail is not known
+LEAST_DRAWS = 400  # with fewer other draws, their tail is not known
 _TAILS = np.array([0.25, 0.05, 0.01, 0.002])  # each level of a tail is a fifth of the last
-_LEVELS = 6  # further levels, beyond which a stretch is far: 7 sd, for a normal variable
+_LEVELS = 6  # a stretch is far if it lies this many more levels out: 7 sd, for a normal variable
 _LEVELS_ALONE = 9  # the same for a chain's first draw, which needs no second to bear it out
-_START = 10  # draws, within which a stretch must begin to be warm-up
-_AROUND = 8  # of a single chain, one part in so many on each side of a stretch is not "the rest"
+_START = 10  # a stretch is warm-up only if it begins within this many draws
+_AROUND = 8  # in a single chain, an eighth on each side of a stretch is left out of the comparison
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ def excursion(series: Floats) -> Stretch | None:
     """A visit of one chain to where no other goes, if it does harm and is under half the chain."""
     length = series.shape[1]
     for signed in (series, -series):
-        held = _three_in_a_row(signed)
-        chain, draw = map(int, np.unravel_index(held.argmax(), held.shape))
+        sustained = _three_in_a_row(signed)
+        chain, draw = map(int, np.unravel_index(sustained.argmax(), sustained.shape))
         near = slice(None)
         if len(series) == 1:
             near = slice(max(draw - length // _AROUND, 0), draw + length // _AROUND)
@@ -69,7 +69,7 @@ def excursion(series: Floats) -> Stretch | None:
         if is_rest.sum() < LEAST_DRAWS:
             return None
         fence = _fence(np.sort(signed[is_rest]), _LEVELS)
-        if held[chain, draw] <= fence:
+        if sustained[chain, draw] <= fence:
             continue
         far = (signed > fence) & ~is_rest
         draws = np.flatnonzero(far[chain])

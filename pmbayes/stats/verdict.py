@@ -1,4 +1,4 @@
-"""The three verdicts, the tolerances of a match, and the bounds that are held against them."""
+"""The three verdicts, the tolerances of a match, and the bounds that are compared with those."""
 
 import math
 from collections.abc import Iterable
@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pmbayes.base.errors import InputError
-from pmbayes.stats.findings import effects
-from pmbayes.stats.scale import Reading, ReferenceScale
+from pmbayes.stats.scale import ReferenceScale, Summary
 from pmbayes.stats.significance import critical
 
 MATCH, DIFFERS, INCONCLUSIVE = "match", "differs", "inconclusive"
@@ -17,9 +16,9 @@ LEAST_ESS = 400  # for a match, whatever the tolerances: the tail tests see noth
 
 
 def exit_status(verdicts: Iterable[tuple[str, bool]]) -> int:
-    """From each verdict, and whether it is excused: 1 if one differs, else 3 if one is missing."""
-    held = {verdict for verdict, excused in verdicts if not excused}
-    return 1 if DIFFERS in held else 3 if INCONCLUSIVE in held else 0
+    """1 if a verdict differs, else 3 if one is inconclusive, of those that are not excused."""
+    counted = {verdict for verdict, excused in verdicts if not excused}
+    return 1 if DIFFERS in counted else 3 if INCONCLUSIVE in counted else 0
 
 
 @dataclass(frozen=True)
@@ -43,31 +42,33 @@ class ErrorRange(NamedTuple):
 
 @dataclass(frozen=True)
 class Bound:
-    """A shift, or the log of a ratio of sds, with the squared standard error of each side."""
+    """A confidence interval on a quantity's shift in posterior sd, or on its log ratio of sds."""
 
     name: str
     aspect: str  # "mean" or "sd"
     effect: float
-    draws_variance: float
-    reference_variance: float
-    critical: float
+    draws_variance: float  # the squared Monte Carlo error that comes from the draws
+    reference_variance: float  # the same from the reference
+    critical: float  # the interval's half-width in standard errors
 
     @classmethod
-    def both(cls, name: str, ruler: ReferenceScale, ours: Reading, true: Reading) -> list["Bound"]:
-        """Those of one quantity. Ties leave a sparse one no spread apart from its mean."""
-        if ruler.constant:
+    def both(cls, name: str, scale: ReferenceScale, ours: Summary, true: Summary) -> list["Bound"]:
+        """The bounds on a quantity's mean and sd. A sparse one's sd follows from its mean."""
+        if scale.constant:
             return []
-        shift, widening = effects(ours, true)
+        shift, widening = ours.effects(true)
         means, spreads = (ours.mean, true.mean), (ours.spread, true.spread)
-        own, other = (mean.variance / mean.ess / true.spread.value for mean in means)
-        bounds = [cls(name, "mean", shift, own, other, critical(*means))]
-        if not ruler.sparse:
-            own, other = (x.variance / x.ess / (2 * x.value + 1e-100) ** 2 for x in spreads)
-            bounds.append(cls(name, "sd", widening, own, other, critical(*spreads)))
+        of_draws, of_reference = (mean.variance / mean.ess / true.spread.value for mean in means)
+        bounds = [cls(name, "mean", shift, of_draws, of_reference, critical(*means))]
+        if not scale.sparse:
+            of_draws, of_reference = (
+                x.variance / x.ess / (2 * x.value + 1e-100) ** 2 for x in spreads
+            )
+            bounds.append(cls(name, "sd", widening, of_draws, of_reference, critical(*spreads)))
         return bounds
 
     def error_range(self, tolerance: Tolerance) -> ErrorRange:
-        """How large the error may be."""
+        """The sizes of error that lie within the interval."""
         margin = self.critical * math.sqrt(self.draws_variance + self.reference_variance)
         ends = np.array([self.effect - margin, self.effect + margin])
         if self.aspect == "mean":

@@ -5,7 +5,7 @@ import pytest
 from scipy import signal
 
 import pmbayes as pb
-from pmbayes.stats import chains as tangles
+from pmbayes.stats.chains import resampled
 from tests.support import INPUTS, judge_for, rng
 from validation import chains
 
@@ -52,7 +52,7 @@ def test_a_nested_samplers_rows_are_no_chain():
 def test_weights_that_wander_with_a_chain_keep_its_order():
     for seed in range(20):
         weights = np.exp(autoregressive(seed, 0.999, 1, 2000)[0])
-        assert (np.diff(tangles.resampled(weights, rng())) >= 0).all()
+        assert (np.diff(resampled(weights, rng())) >= 0).all()
 
 
 @pytest.mark.parametrize("seed", range(3))

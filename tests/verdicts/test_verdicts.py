@@ -97,7 +97,7 @@ def test_an_error_that_a_whole_run_shares_is_measured_between_runs(judge, source
 
     found = judge(chains(particles), rng())
     assert found.verdict == "inconclusive" and "Its chains differ" in found.reason
-    monkeypatch.setattr(runner, "run_error", lambda *_: 1.0)
+    monkeypatch.setattr(runner, "estimate_design_effect", lambda *_: 1.0)
     assert judge(chains(particles), rng()).verdict == "differs"
 
 

@@ -1,9 +1,4 @@
-"""Every check, with its share of the false alarms. stats/probes.py has their contract."""
-
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
-
-import numpy as np
+"""Every check, with its share of the false alarms. stats/statistic.py says how to write one."""
 
 from pmbayes.stats.checks import (
     atoms,
@@ -24,21 +19,7 @@ from pmbayes.stats.checks import (
     triples,
     values,
 )
-from pmbayes.stats.statistic import Sample, Statistic
-
-# What a check learns from. Its probes are tested on what it did not see.
-THE_REFERENCE = "the reference"  # in place of the draws too; for probes that cannot overfit it
-HALF_OF_THE_REFERENCE = "half of the reference"  # in place of the draws too
-HALF_OF_EACH = "half of each"  # and then the other halves, so it is called twice
-
-
-class Check(NamedTuple):
-    """One row of the table. The runner scales the weights so that they sum to 1."""
-
-    learn: Callable[[Sample, Sample, np.random.Generator], Iterable[Statistic]]
-    weight: float
-    sees: str
-
+from pmbayes.stats.statistic import HALF_OF_EACH, HALF_OF_THE_REFERENCE, THE_REFERENCE, Check
 
 # The marginals stand first, since the runner takes each side's ESS from them.
 CHECKS = (

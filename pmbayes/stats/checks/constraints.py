@@ -6,7 +6,6 @@ constraints is tried on half of the reference, and the judged draws must keep th
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logsumexp
@@ -14,44 +13,40 @@ from scipy.special import expit, logsumexp
 from pmbayes.base.arrays import Bools, Floats, Ints, evenly
 from pmbayes.stats.statistic import EVENT, Sample, Statistic
 
-_LOOKED_AT = 300  # draws of the reference, in which a constraint must hold
-_ARITHMETIC = 1e-4  # relative: what single precision or an iterative solver may leave of an entry
-_CLEAR = 3  # times the most that rounding does to a constraint, for a draw to break it
+_DRAWS = 300  # a constraint must hold in this many of the reference's draws
+_ARITHMETIC = 1e-4  # the relative error that single precision or an iterative solver may leave
+_MARGIN = 3  # a draw breaks a constraint if it is off by this many times what rounding could do
 
-
-class Constraint(NamedTuple):
-    """What the reference's draws of a variable do, and which draws (draw, ...) do not."""
-
-    text: str
-    breaks: Callable[[Floats], Bools]
+Constraint = tuple[str, Callable[[Floats], Bools]]  # its text, and which draws (draw, ...) break it
+Function = Callable[[Floats], Floats]  # from draws (draw, ...) to one or more values for each
 
 
 def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
-    """An event for each constraint that a vector or matrix keeps: that a draw breaks it."""
-    scales, some = reference.columns.scales, evenly(reference.rows, _LOOKED_AT)
+    """Yield an event for each constraint that a vector or matrix keeps: that a draw breaks it."""
+    scales, some = reference.columns.scales, evenly(reference.rows, _DRAWS)
     for name, columns in reference.columns.arrays.items():
         if all(scales[k].constant for k in columns.flat):
             continue
         rounding = np.reshape([scales[k].resolution for k in columns.flat], columns.shape)
         values = some[:, columns]
         with np.errstate(all="ignore"):
-            found = [*_equations(name, values, rounding, rng), *_signs(name, values, rounding)]
-        yield from (_probe(name, columns, constraint) for constraint in found)
+            found = [
+                *_equations(name, values, rounding, rng),
+                *_inequalities(name, values, rounding),
+            ]
+        yield from (_event(name, columns, *constraint) for constraint in found)
 
 
-def _probe(name: str, columns: Ints, constraint: Constraint) -> Statistic:
+def _event(name: str, columns: Ints, text: str, breaks: Callable[[Floats], Bools]) -> Statistic:
     def broken(sample: Sample) -> Bools:
         with np.errstate(all="ignore"):
-            return np.array([constraint.breaks(chain[:, columns]) for chain in sample.p])
-
-    def words(ours: float, true: float) -> str:
-        return f"in the reference {constraint.text}, which {ours:.2%} of the draws clearly break"
+            return np.array([breaks(chain[:, columns]) for chain in sample.p])
 
     return Statistic(
         f"a constraint of {name}",
         EVENT,
         broken,
-        words=words,
+        describe=lambda share, _: f"in the reference {text}, which {share:.2%} of the draws break",
         aspect="constraint",
         fault="a broken constraint",
     )
@@ -72,29 +67,26 @@ def _equations(
         noise = np.nan_to_num(np.abs(moved - values)).max(axis=(0, 1))
         centre = np.median(values, axis=0)
         fixed = np.abs(values - centre).max(axis=0) <= noise
-        if fixed.any():
-            misses = partial(_misses, function, fixed, centre[fixed], _CLEAR * noise[fixed])
-            value = "fixed" if np.ptp(centre[fixed]) > noise.max() else _shown(centre, noise, fixed)
-            yield Constraint(text.replace("%s", value), misses)
+        if not fixed.any():
+            continue
+        first = centre[fixed][0]
+        value = f"{first:.3g}" if abs(first) > noise[fixed][0] else "0"
+        if np.ptp(centre[fixed]) > noise.max():
+            value = "fixed"
+        allowed = np.where(fixed, _MARGIN * noise, np.inf)
+        yield text.replace("%s", value), partial(_is_off, function, centre, allowed)
 
 
-def _flat(function: Callable[[Floats], Floats], x: Floats) -> Floats:
+def _flat(function: Function, x: Floats) -> Floats:
     return function(x).reshape(len(x), -1)
 
 
-def _misses(
-    function: Callable[[Floats], Floats], fixed: Bools, centre: Floats, allowed: Floats, x: Floats
-) -> Bools:
-    return (np.abs(_flat(function, x)[:, fixed] - centre) > allowed).any(axis=1)
+def _is_off(function: Function, centre: Floats, allowed: Floats, x: Floats) -> Bools:
+    return (np.abs(_flat(function, x) - centre) > allowed).any(axis=1)
 
 
-def _shown(centre: Floats, noise: Floats, fixed: Bools) -> str:
-    value = centre[fixed][0]
-    return f"{value:.3g}" if abs(value) > noise[fixed][0] else "0"
-
-
-def _functions(name: str, shape: tuple[int, ...]) -> Iterator[tuple[str, Callable[..., Floats]]]:
-    """Each with words in which %s stands for its value. A matrix is the last two axes."""
+def _functions(name: str, shape: tuple[int, ...]) -> Iterator[tuple[str, Function]]:
+    """The functions to try, each with a text in which %s stands for its value."""
     parts: dict[str, int | tuple[int, ...]] = {}
     if len(shape) > 1:
         parts |= {f"each row of {name}": -1, f"each column of {name}": -2}
@@ -102,7 +94,7 @@ def _functions(name: str, shape: tuple[int, ...]) -> Iterator[tuple[str, Callabl
         parts |= {f"each matrix in {name}": (-2, -1), f"{name} along its first axis": 1}
     parts[name] = tuple(range(-len(shape), 0))
     for part, axis in parts.items():
-        for text, function in _OF_ENTRIES.items():
+        for text, function in _REDUCTIONS.items():
             yield f"{text} of {part} is %s", partial(function, axis=axis)
     if len(shape) > 1:
         yield f"the {_shorter_side(shape)} of {name} are at fixed angles", _inner_products
@@ -111,7 +103,7 @@ def _functions(name: str, shape: tuple[int, ...]) -> Iterator[tuple[str, Callabl
         yield f"the determinant of {name} has size %s", lambda x: np.abs(np.linalg.det(x))
 
 
-_OF_ENTRIES: dict[str, Callable[..., Floats]] = {
+_REDUCTIONS: dict[str, Callable[..., Floats]] = {
     "the length": lambda x, axis: np.sqrt((x**2).sum(axis=axis)),
     "the sum": lambda x, axis: x.sum(axis=axis),
     "the sum of the absolute values": lambda x, axis: np.abs(x).sum(axis=axis),
@@ -126,7 +118,7 @@ def _shorter_side(shape: tuple[int, ...]) -> str:
 
 
 def _inner_products(x: Floats) -> Floats:
-    """Of each two rows, or of each two columns if those are no more in number."""
+    """The inner products of each two rows, or of each two columns if those are no more."""
     vectors = x if _shorter_side(x.shape) == "rows" else x.swapaxes(-1, -2)
     return _above_diagonal(vectors @ vectors.swapaxes(-1, -2))
 
@@ -140,7 +132,7 @@ def _is_square(shape: tuple[int, ...]) -> bool:
     return len(shape) > 1 and shape[-1] == shape[-2]
 
 
-def _signs(name: str, some: Floats, rounding: Floats) -> Iterator[Constraint]:
+def _inequalities(name: str, some: Floats, rounding: Floats) -> Iterator[Constraint]:
     """The inequalities that a square matrix keeps."""
     if not _is_square(rounding.shape):
         return
@@ -152,33 +144,31 @@ def _signs(name: str, some: Floats, rounding: Floats) -> Iterator[Constraint]:
         tests[f"{name} has no negative eigenvalue"] = partial(_is_indefinite, rounding)
     if (some == 0).mean() > 0.5:
         tests[f"{name} is a graph without cycles"] = partial(_has_cycle, rounding)
-    for text, breaks in tests.items():
-        if not breaks(some).any():
-            yield Constraint(text, breaks)
+    yield from ((text, breaks) for text, breaks in tests.items() if not breaks(some).any())
 
 
-def _reach(x: Floats, rounding: Floats, scale: Floats) -> Floats:
+def _rounding_bound(x: Floats, rounding: Floats, scale: Floats) -> Floats:
     """How far rounding may move a singular value or an eigenvalue of `x / scale`, by Weyl."""
     return np.linalg.norm((rounding + _ARITHMETIC * np.abs(x)) / scale, axis=(-2, -1))
 
 
 def _has_determinant(sign: int, rounding: Floats, x: Floats) -> Bools:
-    """Whether it has this sign, and is so far from singular that rounding did not give it that."""
+    """Whether the determinant has this sign, and is too far from 0 for rounding to explain it."""
     found = np.linalg.slogdet(x)[0] == sign
     chosen, rounding = x[found], np.broadcast_to(rounding, x.shape)[found]
     scale = np.abs(chosen).max(axis=-1, keepdims=True)
     least = np.linalg.svd(chosen / scale, compute_uv=False)[:, -1]
-    found[found.copy()] = least > _reach(chosen, rounding, scale)
+    found[found.copy()] = least > _rounding_bound(chosen, rounding, scale)
     return found.reshape(len(x), -1).any(axis=1)
 
 
 def _is_indefinite(rounding: Floats, x: Floats) -> Bools:
-    """The matrix is scaled to a unit diagonal, so that its small variances count too."""
+    """Whether an eigenvalue is negative. Scaling to a unit diagonal makes small variances count."""
     sd = np.sqrt(np.abs(np.diagonal(x, axis1=-2, axis2=-1)))
     sd = np.where(sd > 1e-100, sd, 1.0)
     scale = sd[..., :, None] * sd[..., None, :]
     least = np.linalg.eigvalsh((x / scale).clip(-1e100, 1e100))[..., 0]
-    return (least < -_reach(x, rounding, scale)).reshape(len(x), -1).any(axis=1)
+    return (least < -_rounding_bound(x, rounding, scale)).reshape(len(x), -1).any(axis=1)
 
 
 def _has_cycle(rounding: Floats, x: Floats) -> Bools:

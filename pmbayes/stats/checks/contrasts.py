@@ -9,22 +9,27 @@ from pmbayes.base.arrays import Floats
 from pmbayes.stats.joint import Whitened, rows
 from pmbayes.stats.statistic import QUANTITY, Sample, Statistic
 
-_PURSUED = 10_000  # draws a side, for projection pursuit
+_DRAWS = 10_000  # of each side, for projection pursuit
 _OUTER, _MIXTURES = 6, 8  # the most eigenvectors at each end that are mixed, and in how many ways
 _LEVELS = (np.arange(50) + 0.5) / 50  # of the quantiles by which candidates are ranked
-_NAMED, _VISIBLE = 3, 0.1  # terms in a contrast's name, and their least coefficient
+_NAMED, _VISIBLE = 3, 0.1  # the most terms in a contrast's name, and their least coefficient
 
 
 def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
-    """Quantities: the directions of the worst mean, spread and shape, and the radius."""
+    """Yield the contrasts whose mean, spread and shape differ most, and the Mahalanobis radius."""
     if len(reference.columns.smooth) < 2:
         return
     white = draws.once(Whitened, reference)
     ours, true = rows(draws.once(white.of)), rows(reference.once(white.of))
-    rounding = white.blur[:, None] * white.matrix
+    rounding = white.noise[:, None] * white.matrix
     axes = np.linalg.eigh(np.cov(ours.T) + rounding.T @ rounding)[1]
     total = np.linalg.solve(white.matrix, np.ones(len(white.matrix)))
-    for axis in (ours.mean(axis=0), axes[:, 0], axes[:, -1], _misshapen(ours, true, total)):
+    for axis in (
+        ours.mean(axis=0),
+        axes[:, 0],
+        axes[:, -1],
+        _projection_pursuit(ours, true, total),
+    ):
         yield _contrast(white, white.matrix @ axis)
     yield Statistic(
         "the distance from the centre",
@@ -46,19 +51,19 @@ def _contrast(white: Whitened, direction: Floats) -> Statistic:
         QUANTITY,
         lambda sample: sample.z[..., white.chosen] @ direction,
         [white.names[k] for k in largest[:_NAMED]],
-        resolution=float(np.linalg.norm(direction * white.blur)),
+        resolution=float(np.linalg.norm(direction * white.noise)),
         bounded=True,
     )
 
 
-def _misshapen(ours: Floats, true: Floats, total: Floats) -> Floats:
+def _projection_pursuit(ours: Floats, true: Floats, total: Floats) -> Floats:
     """The direction in whitened draws whose shape differs most, by projection pursuit."""
-    ours, true = (rows(side, _PURSUED).clip(-8, 8) for side in (ours, true))
+    ours, true = (rows(side, _DRAWS).clip(-8, 8) for side in (ours, true))
 
     def gap(moment: Callable[[Floats], Floats]) -> Floats:
         return moment(ours) / len(ours) - moment(true) / len(true)
 
-    def climbed(directions: Floats, power: Callable[[Floats], Floats]) -> Floats:
+    def power_step(directions: Floats, power: Callable[[Floats], Floats]) -> Floats:
         """A step of the power method, on the difference of a moment along each direction."""
         return _unit(gap(lambda z: z.T @ power(z @ directions)))
 
@@ -69,7 +74,10 @@ def _misshapen(ours: Floats, true: Floats, total: Floats) -> Floats:
     tailed = _unit(np.hstack([starts, _mixtures(gap(lambda z: _by_radius(z).T @ z), outer)]))
     skewed = starts
     for _ in range(2 + 2 * outer):
-        skewed, tailed = climbed(skewed, np.square), climbed(tailed, lambda y: y * (y * y - 3))
+        skewed, tailed = (
+            power_step(skewed, np.square),
+            power_step(tailed, lambda y: y * (y * y - 3)),
+        )
     return _most_apart(np.hstack([starts, skewed, tailed]), ours, true)
 
 
@@ -78,12 +86,12 @@ def _unit(directions: Floats) -> Floats:
 
 
 def _by_radius(z: Floats) -> Floats:
-    """Each draw times its excess squared radius: sums of these give third and fourth moments."""
+    """Each draw times its centred squared radius. Sums of these give third and fourth moments."""
     return z * ((z**2).sum(axis=1, keepdims=True) - z.shape[1])
 
 
 def _mixtures(fourth_moments: Floats, outer: int) -> Floats:
-    """The extreme eigenvectors, and sums of the `outer` ones: noise spreads the truth there."""
+    """The extreme eigenvectors, and signed sums of the `outer` ones, which noise mixes up."""
     axes = np.linalg.eigh(fourth_moments)[1]
     low, high = axes[:, :outer], axes[:, ::-1][:, :outer]
     signs = np.array(list(product([1, -1], repeat=outer))[: min(2 ** (outer - 1), _MIXTURES)]).T

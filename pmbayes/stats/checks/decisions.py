@@ -10,15 +10,11 @@ from pmbayes.stats.statistic import EVENT, Sample, Statistic
 
 
 def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
-    """An event for each."""
+    """Yield each of the target's events."""
     for k, event in enumerate(reference.events):
-        values, words = (
-            partial(_event, k),
-            partial("{} is {:.2%}, against {:.2%}".format, event.name),
-        )
-        yield Statistic(
-            event.name, EVENT, values, words=words, aspect="best", fault="wrong decisions"
-        )
+        name, values = event.name, partial(_event, k)
+        text = partial("{} is {:.2%}, against {:.2%}".format, name)
+        yield Statistic(name, EVENT, values, describe=text, aspect="best", fault="wrong decisions")
 
 
 def _event(k: int, sample: Sample) -> Floats:

@@ -10,12 +10,12 @@ from pmbayes.stats.statistic import QUANTITY, Sample, Statistic
 
 
 def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
-    """A quantity for each column, in order, and then for each derived series."""
+    """Yield a quantity for each column, in order, and then for each derived series."""
     for k, name in enumerate(reference.columns.names):
         yield Statistic(name, QUANTITY, partial(_column, k), [name], bounded=True)
-    for k, own in enumerate(reference.derived):
+    for k, derived in enumerate(reference.derived):
         values = partial(_derived, k)
-        yield Statistic(own.name, QUANTITY, values, resolution=own.resolution, bounded=True)
+        yield Statistic(derived.name, QUANTITY, values, resolution=derived.resolution, bounded=True)
 
 
 def _column(k: int, sample: Sample) -> Floats:

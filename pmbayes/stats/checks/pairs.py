@@ -13,12 +13,12 @@ from pmbayes.stats.scale import GRID_CELLS
 from pmbayes.stats.statistic import SCORE, Sample, Statistic
 
 _CELLS = 2 * GRID_CELLS**2
-_RARER = 10  # times, that a cell is in the reference, for it to count as empty there
-_SHRUNK = 4  # a chi-square at which a cell's excess counts half
+_RARER = 10  # a cell counts as empty in the reference if it is this many times rarer there
+_SHRUNK = 4  # the chi-square at which a cell's surplus of draws gets half its weight
 
 
 def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
-    """Two scores: for the pair with most draws where the reference has few, and the most unlike."""
+    """Yield two scores, for the pairs that fill empty cells most and whose tables differ most."""
     pairs = reference.columns.pairs
     if not len(pairs):
         return
@@ -26,12 +26,12 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
         np.array([np.bincount(_cells(side, i, j).ravel(), minlength=_CELLS) for i, j in pairs])
         for side in (draws, reference)
     )
-    for oddness, weights in (_trespass(ours, true), _misfit(ours, true)):
-        k = oddness.argmax()
-        yield _probe(reference.columns.named(pairs[k]), pairs[k], weights[k])
+    for sizes, weights in (_in_empty_cells(ours, true), _chi_square(ours, true)):
+        k = sizes.argmax()
+        yield _score(reference.columns.named(pairs[k]), pairs[k], weights[k])
 
 
-def _trespass(ours: Ints, true: Ints) -> tuple[Floats, Floats]:
+def _in_empty_cells(ours: Ints, true: Ints) -> tuple[Floats, Floats]:
     """From (pair, cell) counts: each pair's draws in empty cells, and which cells those are."""
     empty = (ours >= 2) & (_RARER * true / true[0].sum() <= ours / ours[0].sum())
     for one_order in (np.s_[:, 0::2], np.s_[:, 1::2]):
@@ -39,12 +39,12 @@ def _trespass(ours: Ints, true: Ints) -> tuple[Floats, Floats]:
     return np.where(empty, (ours - 1).clip(0), 0).sum(axis=1), empty.astype(float)
 
 
-def _misfit(ours: Ints, true: Ints) -> tuple[Floats, Floats]:
-    """Each pair's standardised chi-square, and each cell's excess, shrunk where it may be noise."""
+def _chi_square(ours: Ints, true: Ints) -> tuple[Floats, Floats]:
+    """Each pair's standardised chi-square, and each cell's surplus, shrunk if it may be noise."""
     both, share = ours + true, ours[0].sum() / (ours[0].sum() + true[0].sum())
-    excess = (ours - share * both) / np.maximum(both, 1)
-    squares, used = excess**2 * both / (share * (1 - share)), (both > 0).sum(axis=1)
-    return (squares.sum(axis=1) - used) / used**0.5, excess * squares / (squares + _SHRUNK)
+    surplus = (ours - share * both) / np.maximum(both, 1)
+    squares, used = surplus**2 * both / (share * (1 - share)), (both > 0).sum(axis=1)
+    return (squares.sum(axis=1) - used) / used**0.5, surplus * squares / (squares + _SHRUNK)
 
 
 def _cells(sample: Sample, i: int, j: int) -> Ints:
@@ -53,6 +53,6 @@ def _cells(sample: Sample, i: int, j: int) -> Ints:
     return 2 * (GRID_CELLS * row + column) + (first > second + margin)
 
 
-def _probe(names: list[str], pair: Ints, weights: Floats) -> Statistic:
-    name = f"how {names[0]} and {names[1]} lie together"
+def _score(names: list[str], pair: Ints, weights: Floats) -> Statistic:
+    name = f"the joint distribution of {names[0]} and {names[1]}"
     return Statistic(name, SCORE, lambda sample: weights[_cells(sample, *pair)], names)

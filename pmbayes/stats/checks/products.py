@@ -8,20 +8,21 @@ from pmbayes.base.arrays import Floats
 from pmbayes.stats.joint import correlation_gaps, features
 from pmbayes.stats.statistic import SCORE, Sample, Statistic
 
-_PRODUCTS = 24  # that are added up
+_PRODUCTS = 24  # pairs whose products are added up
 
 
 def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
-    """A score that adds up the products of the worst pairs."""
+    """Yield a score that adds up the products of the pairs whose correlation is furthest off."""
     smooth = reference.columns.smooth
     if len(smooth) < 2:
         return
     partners, gaps = draws.once(correlation_gaps, reference)
     worst = np.argsort(-np.abs(gaps))[:_PRODUCTS]
-    weights = (gaps[worst] / (np.abs(gaps).max() or 1.0)) ** 3  # cubed, so that the plainest lead
+    weights = (gaps[worst] / (np.abs(gaps).max() or 1.0)) ** 3  # cubed, to favour the largest
 
     def products(sample: Sample) -> Floats:
         return (features(sample.z, worst) * features(sample.z, partners[worst])) @ weights
 
     names = reference.columns.named(smooth[k % len(smooth)] for k in (worst[0], partners[worst[0]]))
-    yield Statistic(f"how {names[0]} and {names[1]} vary together", SCORE, products, names)
+    name = f"the dependence between {names[0]} and {names[1]}"
+    yield Statistic(name, SCORE, products, names)

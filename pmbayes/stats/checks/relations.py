@@ -8,11 +8,11 @@ from pmbayes.base.arrays import Bools, Floats, Ints, evenly
 from pmbayes.stats import polynomials
 from pmbayes.stats.statistic import EVENT, Sample, Statistic
 
-_EXACT, _BROKEN = 0.002, 0.03  # misses, in posterior sd
+_EXACT, _BROKEN = 0.002, 0.03  # in posterior sd: residuals at which an equation holds, and fails
 
 
 def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
-    """Events: that a draw breaks any linear equation, or a quadratic one in a few variables."""
+    """Yield events: that a draw breaks a linear equation, or a quadratic one in a few variables."""
     searched, some = reference.columns.searched, evenly(reference.rows, 20_000)
     if len(searched) < 3:
         return
@@ -20,24 +20,22 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
     variances, axes = np.linalg.eigh(z[:, searched].T @ z[:, searched] / len(z))
     if len(z) > 2 * len(searched) and (fixed := axes[:, variances < _EXACT**2]).size:
         name = reference.columns.names[searched[np.abs(fixed).max(axis=1).argmax()]]
-        yield _probe(name, some, searched, lambda z: np.abs(z @ fixed).max(axis=1))
+        yield _event(name, some, searched, lambda z: np.abs(z @ fixed).max(axis=1))
     z = evenly(z, polynomials.ROWS)
     for used in polynomials.groups(reference.columns):
-        miss = polynomials.residual(z[:, used], degree=2)
+        residual = polynomials.residual(z[:, used], degree=2)
         # A rare value may not be among these few draws.
-        if z[:, used[0]].std() > 0.1 and np.abs(miss(z[:, used])).mean() < _EXACT:
-            yield _probe(reference.columns.names[used[0]], some, used, miss)
+        if z[:, used[0]].std() > 0.1 and np.abs(residual(z[:, used])).mean() < _EXACT:
+            yield _event(reference.columns.names[used[0]], some, used, residual)
 
 
-def _probe(name: str, some: Floats, used: Ints, miss: Callable[[Floats], Floats]) -> Statistic:
+def _event(name: str, some: Floats, used: Ints, residual: Callable[[Floats], Floats]) -> Statistic:
     standard = polynomials.standardiser(some[:, used])
 
     def breaks(sample: Sample) -> Bools:
         z = standard(sample.rows[:, used])
         allowed = _BROKEN * (1 + np.abs(z).max(axis=1) ** 2 / 10)  # the fit is less sure far out
-        return (np.abs(miss(z)) > allowed).reshape(sample.p.shape[:2])
+        return (np.abs(residual(z)) > allowed).reshape(sample.p.shape[:2])
 
-    def words(ours: float, true: float) -> str:
-        return f"{name} is a function of other variables, which {ours:.2%} of the draws break"
-
-    return Statistic(f"how {name} is made", EVENT, breaks, [name], words=words)
+    equation = f"the equation that gives {name} from other variables"
+    return Statistic(equation, EVENT, breaks, [name], f"{equation} fails")

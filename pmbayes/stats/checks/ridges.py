@@ -8,48 +8,49 @@ from pmbayes.base.arrays import Bools, Floats, Ints, evenly
 from pmbayes.stats import polynomials
 from pmbayes.stats.statistic import QUANTITY, Sample, Statistic
 
-_RIDGES = 4  # that are kept
-_THIN, _FLAT = 0.25, 1e-3  # in posterior sd: the widest ridge, and one that is a plane
-_CLEAR = 30  # times the rounding, that a ridge must be wide
-# The numbers of partners, and the degrees, that are tried.
-_SHAPES = ((polynomials.PARTNERS, 2), (3, 4), (2, 6), (1, 8), (3, polynomials.ADDITIVE))
+_RIDGES = 4  # the most that are tested
+_THIN, _FLAT = 0.25, 1e-3  # in posterior sd: the widest ridge, and the width of a mere plane
+_CLEAR = 30  # a ridge must be this many times as wide as the rounding
+# The polynomials that are tried, as (number of predictors, degree).
+_SHAPES = ((polynomials.PREDICTORS, 2), (3, 4), (2, 6), (1, 8), (3, polynomials.ADDITIVE))
 
-Miss = Callable[[Floats], Floats]  # how far draws (draw, column) lie from a ridge's crest
+Residual = Callable[[Floats], Floats]  # how far draws (draw, column) lie from a ridge's crest
 
 
 def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
-    """A quantity for each of the thinnest: what a polynomial in the values or their logs misses."""
+    """Yield the residuals of the thinnest ridges, from polynomials in the values or their logs."""
     columns, some = reference.columns, evenly(reference.rows, polynomials.ROWS)
     least, ridges = reference.rows.min(axis=0), []
     positive = (least > 1e-8 * some.max(axis=0)) & (least > 0) & (columns.noise < 1e-5)
+    unlogged = np.zeros_like(positive)
     for used in polynomials.groups(columns):
-        straight = _fitted(some, used, 1, np.zeros_like(positive), least)(some).std()
+        straight = _fitted(some, used, 1, unlogged, least)(some).std()
         if straight < _FLAT:
             continue
-        views = [np.zeros_like(positive), positive][: 2 if positive[used].any() else 1]
+        log_choices = [unlogged, positive] if positive[used].any() else [unlogged]
         fits = [
-            _fitted(some, used[: 1 + partners], degree, logged, least)
-            for partners, degree in _SHAPES
-            for logged in views
+            _fitted(some, used[: 1 + predictors], degree, logged, least)
+            for predictors, degree in _SHAPES
+            for logged in log_choices
         ]
-        miss = min(fits, key=lambda fit: fit(some).std())
-        width = miss(some).std()
+        residual = min(fits, key=lambda fit: fit(some).std())
+        width = residual(some).std()
         if 1e-4 + _CLEAR * columns.noise[used].max() < width < min(_THIN, straight / 2):
-            ridges.append((width, _probe(columns.names[used[0]], miss)))
-    yield from (probe for _, probe in sorted(ridges, key=lambda ridge: ridge[0])[:_RIDGES])
+            ridges.append((width, _quantity(columns.names[used[0]], residual)))
+    yield from (quantity for _, quantity in sorted(ridges, key=lambda ridge: ridge[0])[:_RIDGES])
 
 
-def _fitted(some: Floats, used: Ints, degree: int, logged: Bools, least: Floats) -> Miss:
+def _fitted(some: Floats, used: Ints, degree: int, logged: Bools, least: Floats) -> Residual:
     floor = np.where(logged, least / 1e3, 1.0)[used]  # wrong draws may not be positive
 
-    def view(p: Floats) -> Floats:
+    def transformed(p: Floats) -> Floats:
         return np.where(logged[used], np.log(p[:, used].clip(floor)), p[:, used])
 
-    standard = polynomials.standardiser(view(some))
-    miss = polynomials.residual(standard(view(some)), degree)
-    return lambda p: miss(standard(view(p)).clip(-1e3, 1e3))
+    standard = polynomials.standardiser(transformed(some))
+    residual = polynomials.residual(standard(transformed(some)), degree)
+    return lambda p: residual(standard(transformed(p)).clip(-1e3, 1e3))
 
 
-def _probe(name: str, miss: Miss) -> Statistic:
-    what = f"{name}, given the variables that nearly fix it,"
-    return Statistic(what, QUANTITY, lambda sample: np.array(list(map(miss, sample.p))), [name])
+def _quantity(variable: str, residual: Residual) -> Statistic:
+    name = f"the residual of {variable} given other variables"
+    return Statistic(name, QUANTITY, lambda x: np.array(list(map(residual, x.p))), [variable])

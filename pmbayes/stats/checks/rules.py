@@ -13,35 +13,35 @@ from pmbayes.base.arrays import Bools
 from pmbayes.stats.scale import GRID_CELLS
 from pmbayes.stats.statistic import EVENT, Sample, Statistic
 
-_EXPECTED = 20  # draws in an empty cell, were the two independent, for it to count as a rule
+_EXPECTED = 20  # an empty cell is a rule if independent columns would put this many draws there
 
 Rule = tuple[list[int], Callable[[Sample], Bools]]  # its columns, and which draws break it
 
 
 def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
-    """An event for each kind of rule: that a draw breaks any of them."""
+    """Yield an event for each kind of rule: that a draw breaks any rule of that kind."""
     kinds = {
         "have a value beyond the range of half of the reference": _ranges,
         "break an order that half of the reference always keeps": _orders,
-        "join two values that half of the reference never joins": _empty_cells,
+        "combine two values that half of the reference never combines": _empty_cells,
     }
     for what, find in kinds.items():
         if len(rules := list(find(reference))) > 1:
-            yield _probe(what, rules)
+            yield _event(what, rules)
 
 
-def _probe(what: str, rules: list[Rule]) -> Statistic:
+def _event(what: str, rules: list[Rule]) -> Statistic:
     def broken(sample: Sample) -> Bools:
         return reduce(np.logical_or, (breaks(sample) for _, breaks in rules))
 
-    def culprits(sample: Sample) -> list[str]:
+    def worst_rule(sample: Sample) -> list[str]:
         counts = [np.count_nonzero(breaks(sample)) for _, breaks in rules]
         return sample.columns.named(rules[np.argmax(counts)][0]) if any(counts) else []
 
-    def words(ours: float, true: float) -> str:
-        return f"{ours:.2%} of the draws {what}, against {true:.2%} of its other half"
+    def describe(share: float, true: float) -> str:
+        return f"{share:.2%} of the draws {what}, against {true:.2%} of its other half"
 
-    return Statistic("all variables", EVENT, broken, culprits=culprits, words=words)
+    return Statistic("all variables", EVENT, broken, describe=describe, find_variables=worst_rule)
 
 
 def _ranges(reference: Sample) -> Iterator[Rule]:
@@ -66,7 +66,7 @@ def _orders(reference: Sample) -> Iterator[Rule]:
 
 
 def _empty_cells(reference: Sample) -> Iterator[Rule]:
-    """Of pairs with a discrete column or an atom. Two smooth columns leave many by chance."""
+    """Rules for pairs with a discrete column or an atom. Smooth ones leave gaps by chance."""
 
     def breaks(i: int, j: int, empty: Bools, sample: Sample) -> Bools:
         return empty[sample.gridded(i)[1], sample.gridded(j)[1]]

@@ -8,14 +8,14 @@ from pmbayes.base.arrays import Floats
 from pmbayes.stats.joint import FEW, Whitened, rows
 from pmbayes.stats.statistic import SCORE, Sample, Statistic
 
-_DRAWS = 10_000  # a side
-_LEAST = 4  # coordinates, below which the triples see as much
-_MEDIAN_SQUARE = 0.455  # of a standard normal, which turns a median of squares into a variance
-_SHRUNK = 2  # standard errors of noise, at which an entry counts half
+_DRAWS = 10_000  # of each side
+_LEAST = 4  # with fewer coordinates, the check of triples sees as much
+_MEDIAN_SQUARE = 0.455  # of a standard normal; it turns a median of squares into a variance
+_SHRUNK = 2  # an entry of this many standard errors gets half its weight
 
 
 def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
-    """A score for the column with which the others' covariance changes most wrongly."""
+    """Yield a score for the column whose effect on the others' covariance is furthest off."""
     if len(reference.columns.smooth) < _LEAST:
         return
     white = draws.once(Whitened, reference)
@@ -42,4 +42,5 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
         form = ((some @ weights) * some).sum(axis=-1) - np.trace(weights)
         return sample.z[..., white.chosen[k]].clip(-3, 3) * form
 
-    yield Statistic(f"how {white.names[k]} sets the others' spread", SCORE, score, [white.names[k]])
+    name = f"the dependence of the other variables' spread on {white.names[k]}"
+    yield Statistic(name, SCORE, score, [white.names[k]])

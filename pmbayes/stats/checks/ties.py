@@ -9,16 +9,13 @@ from pmbayes.base.arrays import Bools, Floats
 from pmbayes.stats.statistic import EVENT, Sample, Statistic
 
 _SHARES = (0.0005, 0.005, 0.03, 0.15, 0.4)  # of the reference's draws under each cut
-_CLEAR = 200  # times the rounding, that a cut must be
-_WORDS = (
-    "two variables lie within {:.2g} of each other in {:.2%} of the draws, against {:.2%}".format
-)
+_CLEAR = 200  # a cut must be this many times the rounding
 
 
 def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
-    """Events: that the least gap between two values of a draw is under each of a few cuts."""
+    """Yield events: that the least gap between two values of a draw is under each of a few cuts."""
     scales = reference.columns.scales
-    columns = [k for k, ruler in enumerate(scales) if not ruler.repeats]
+    columns = [k for k, scale in enumerate(scales) if not scale.repeats]
     if len(columns) < 3:
         return
 
@@ -30,4 +27,5 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
 
     cuts = np.unique(np.quantile(reference.once(least_gap), _SHARES))
     for cut in cuts[cuts > _CLEAR * max(scales[k].resolution for k in columns)]:
-        yield Statistic("the closest two", EVENT, partial(closer, cut), words=partial(_WORDS, cut))
+        message = f"some two variables lie within {cut:.2g} of each other"
+        yield Statistic("the closest two variables", EVENT, partial(closer, cut), message=message)

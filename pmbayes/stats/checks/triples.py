@@ -8,12 +8,12 @@ from pmbayes.base.arrays import Floats
 from pmbayes.stats.joint import FEW, Whitened, rows
 from pmbayes.stats.statistic import SCORE, Sample, Statistic
 
-_DRAWS = 4_000  # a side
-_REACH = 2  # in sd: values are clipped there, so that a few draws cannot make up a product's mean
+_DRAWS = 4_000  # of each side
+_CLIP = 2  # in sd: values are clipped there, so that a few draws cannot make up a product's mean
 
 
 def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
-    """A score: the product of the three columns whose mean differs most."""
+    """Yield a score: the product of three columns, for the triple whose mean differs most."""
     if len(reference.columns.smooth) < 3:
         return
     chosen = draws.once(Whitened, reference).chosen[:FEW]
@@ -23,14 +23,14 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
     worst = np.unravel_index(np.abs(gaps).argmax(), gaps.shape)
     three, sign = chosen[list(worst)], np.sign(gaps[worst])
     names = reference.columns.named(reference.columns.smooth[three])
-    yield Statistic(
-        f"how {names[0]}, {names[1]} and {names[2]} vary together",
-        SCORE,
-        lambda sample: sign * sample.z[..., three].clip(-_REACH, _REACH).prod(axis=-1),
-        names,
-    )
+
+    def product(sample: Sample) -> Floats:
+        return sign * sample.z[..., three].clip(-_CLIP, _CLIP).prod(axis=-1)
+
+    name = f"the dependence among {names[0]}, {names[1]} and {names[2]}"
+    yield Statistic(name, SCORE, product, names)
 
 
 def _third_moments(z: Floats) -> Floats:
-    columns = np.ascontiguousarray(z.T.clip(-_REACH, _REACH), dtype=np.float32)
+    columns = np.ascontiguousarray(z.T.clip(-_CLIP, _CLIP), dtype=np.float32)
     return np.array([(columns * column) @ columns.T for column in columns]) / len(z)

@@ -7,25 +7,26 @@ import numpy as np
 from pmbayes.base.arrays import Floats
 from pmbayes.stats.statistic import SCORE, Sample, Statistic
 
-_MANY = 20  # values, up to which each has a bin of its own
-_SHRUNK = 4  # draws of a value, at which its excess counts half
+_MANY = 20  # with no more values than this, each has a bin of its own in the marginal's test
+_SHRUNK = 4  # a value with this many draws gets half its weight
 
 
 def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterator[Statistic]:
-    """A score for each whole-numbered column, which is high at the values that the draws favour."""
+    """Yield a score for each integer column, which is high at the values that the draws favour."""
     columns = reference.columns
-    for k, ruler in enumerate(columns.scales):
-        if len(ruler.cuts) > _MANY and columns.steps[k] <= 1 and not (ruler.quantiles % 1).any():
-            yield _probe(columns.names[k], k, draws.rows[:, k], reference.rows[:, k])
+    for k, scale in enumerate(columns.scales):
+        if len(scale.cuts) > _MANY and columns.steps[k] <= 1 and not (scale.quantiles % 1).any():
+            yield _score(columns.names[k], k, draws.rows[:, k], reference.rows[:, k])
 
 
-def _probe(name: str, k: int, ours: Floats, true: Floats) -> Statistic:
-    values, places, both = np.unique(np.append(ours, true), return_inverse=True, return_counts=True)
-    own = np.bincount(places[: len(ours)], minlength=len(values))
-    excess = (own - both * len(ours) / len(places)) / (both + _SHRUNK)
+def _score(name: str, k: int, ours: Floats, true: Floats) -> Statistic:
+    values, which, both = np.unique(np.append(ours, true), return_inverse=True, return_counts=True)
+    in_draws = np.bincount(which[: len(ours)], minlength=len(values))
+    surplus = (in_draws - both * len(ours) / len(which)) / (both + _SHRUNK)
 
     def score(sample: Sample) -> Floats:
-        place = np.searchsorted(values, sample.p[..., k]).clip(max=len(values) - 1)
-        return np.where(values[place] == sample.p[..., k], excess[place], 0)
+        index = np.searchsorted(values, sample.p[..., k]).clip(max=len(values) - 1)
+        return np.where(values[index] == sample.p[..., k], surplus[index], 0)
 
-    return Statistic(f"which values {name} takes", SCORE, score, [name], fault="wrong shape")
+    message = f"{name} takes some values more often than in the reference"
+    return Statistic(f"the values of {name}", SCORE, score, [name], message, fault="wrong shape")
