@@ -120,7 +120,7 @@ def _nest(rows: Floats) -> tuple[Ints, Ints] | None:
 
     Slots run through `below`, then `above`, then one for rows of all ones.
     """
-    size = rows.known[1]
+    size = rows.shape[1]
     members = rows > 0
     sides = np.vstack([members, ~members])
     sides = sides[sides.any(axis=1)]
