@@ -13,7 +13,7 @@ import numpy as np
 
 import pmbayes as pb
 from pmbayes.base.records import Record
-from pmbayes.cli.commands import pmbayes as commands
+from pmbayes.cli import program as commands
 from tests.support import INPUTS
 
 MODELS = ("advi", "gaussian", "linear", "multinomial", "valuations")

@@ -8,7 +8,7 @@ import pytest
 
 import pmbayes as pb
 from pmbayes.base.advice import without_flags
-from pmbayes.cli.commands import pmbayes as program
+from pmbayes.cli import program
 from tests.support import ROOT
 
 FLAG = re.compile(r"(?<![^\s(])--[a-z][a-z0-9-]*")

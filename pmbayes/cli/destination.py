@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from pmbayes.base.errors import InputError
+from pmbayes.cli.options import was_given
 from pmbayes.io import folders
 from pmbayes.io.folders import Clash
 
@@ -19,12 +20,11 @@ def report_folder(out: Path, *attachments: str, checkpoint: str = "") -> Path:
 
     An --out that would cost a file is refused. The default folder gives way to one beside it.
     """
-    context, read = click.get_current_context(), inputs()
+    context, read = click.get_current_context(), input_files()
     figures = [f"figure-*.{form}" for form in context.meta["figures"]]
     names = [folders.PAGE, folders.RECORD, *attachments, *figures]
-    is_default = context.get_parameter_source("out") is click.core.ParameterSource.DEFAULT
-    first = None
-    for folder in (out, *beside(out)):
+    is_default, first_clash = not was_given("out"), None
+    for folder in (out, *alternatives(out)):
         try:
             if is_default and folders.holds(folder, read):
                 raise Clash(f"{folder} holds an input")
@@ -38,30 +38,40 @@ def report_folder(out: Path, *attachments: str, checkpoint: str = "") -> Path:
         except Clash as clash:
             if not is_default:
                 raise InputError(f"{clash.reason}; give --out another folder") from None
-            first = first or clash
+            first_clash = first_clash or clash
         else:
-            if first:
-                announce(first, folder)
+            if first_clash:
+                announce(first_clash, folder)
             return folder
     raise InputError(f"neither {out} nor any folder beside it is free; name one with --out")
 
 
-def draws_file(out: Path) -> Path:
-    """The file for the draws alone, unless writing it would cost another."""
+def optional_output(out: Path | None, *attachments: str) -> Path | None:
+    """As `report_folder`, where a report is optional. `out` may also be a file for the draws."""
+    if out is not None and not is_draws_file(out):
+        return report_folder(out, *attachments)
+    if click.get_current_context().meta["figures"]:
+        raise click.UsageError("--figures needs a folder in --out")
     try:
-        folders.check_draws_file(out, inputs())
+        if out is not None:
+            folders.check_draws_file(out, input_files())
     except Clash as clash:
         raise InputError(f"{clash.reason}; give --out another name") from None
     return out
 
 
+def is_draws_file(out: Path) -> bool:
+    """Whether --out names a file for the draws alone, which only `sample` writes."""
+    return out.suffix.lower() == ".nc" and click.get_current_context().info_name == "sample"
+
+
 def judged_files(samplers: Sequence[str]) -> list[str]:
-    """The files beside a verdict on these samplers. One that gives no draws takes no number."""
+    """The files that a verdict may write. A sampler's number depends on which others gave draws."""
     numbers = range(1, len(samplers) + 1)
     return ["reference.nc", *(folders.draws_name(k, name) for k in numbers for name in samplers)]
 
 
-def beside(out: Path) -> Iterator[Path]:
+def alternatives(out: Path) -> Iterator[Path]:
     """The folders to try in place of `out`. For "." they lie inside it."""
     stem = out / "pmbayes" if out.name in ("", "..") else out
     return (stem.with_name(f"{stem.name}-{number}") for number in range(2, _TRIES))
@@ -74,12 +84,12 @@ def announce(clash: Clash, folder: Path) -> None:
     click.echo(printable(f"{clash.reason}, so the report goes to {folder}."), err=True)
 
 
-def inputs() -> set[Path]:
+def input_files() -> set[Path]:
     """The files that the running command's arguments name: plainly, by a pattern, or as code."""
     found = set()
     for value in click.get_current_context().params.values():
         for word in value if isinstance(value, tuple) else [value]:
             if isinstance(word, str):
                 spellings = [word, word.rpartition(":")[0], *glob.glob(word)]
-                found |= {Path(one) for one in spellings if os.path.exists(one)}
+                found |= {Path(path) for path in spellings if os.path.exists(path)}
     return found

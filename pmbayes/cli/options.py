@@ -1,4 +1,4 @@
-"""The options that several commands share."""
+"""The options that several commands share, and the groups in which --help lists them."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,176 +6,155 @@ from typing import Any
 
 import click
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+Function = Callable[..., Any]
+Decorator = Callable[[Function], Function]
+
+OWN = "Options"
+VARIABLES = "Options that choose variables"
+COMMON = "Common options"
+GAME = "Options for a game"
+LOG = "Options for a game's LOG"
+PRICES = "Options for a LOG of prices, with the game pricing"
+_HEADINGS = (OWN, VARIABLES, COMMON, GAME, LOG, PRICES)  # in the order of --help
+
+
+class _GroupedOption(click.Option):
+    def __init__(self, *flags: Any, group: str, **settings: Any) -> None:
+        super().__init__(*flags, **settings)
+        self.group = group
+
+
+class _GroupedCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {heading: [] for heading in _HEADINGS}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
+                groups[getattr(parameter, "group", COMMON)].append(row)  # --help has no group
+        for heading, rows in groups.items():
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
+
+def command(function: Function) -> click.Command:
+    """Make a command whose --help lists its options in groups, its own first."""
+    return click.command(cls=_GroupedCommand)(function)
+
+
+def option(flags: str, text: str, group: str = OWN, **settings: Any) -> Decorator:
+    """An option with this help. `flags` has its spellings, and any parameter name, with spaces."""
+    settings = {"show_default": True, **settings}
+    return click.option(*flags.split(), help=text, cls=_GroupedOption, group=group, **settings)
+
+
+def repeatable(flags: str, text: str, group: str = OWN, metavar: str = "NAME") -> Decorator:
+    """An option that may be given many times."""
+    return option(flags, f"{text} Repeatable.", group, multiple=True, metavar=metavar)
+
+
+def output(default: str | None, text: str = "The folder for the report.") -> Decorator:
+    """--out, which the command receives, and --figures and --json, which `output.run` looks up."""
+    kept = {"expose_value": False, "callback": _keep_in_context}
+    formats = click.Choice(["pdf", "svg"], case_sensitive=False)
+    figures = "Also write each figure in this format, beside the report. Repeatable."
+    return _together(
+        option("--out", text, COMMON, type=click.Path(path_type=Path), default=default),
+        option("--figures", figures, COMMON, type=formats, multiple=True, **kept),
+        option("--json", "Print one JSON object in place of text.", COMMON, is_flag=True, **kept),
+        option("--traceback", "Show the traceback of a failure.", COMMON, is_flag=True, **kept),
+    )
+
+
+def was_given(name: str) -> bool:
+    """Whether the command line sets this parameter, even if to its default."""
+    source = click.get_current_context().get_parameter_source(name)
+    return source is not click.core.ParameterSource.DEFAULT
+
+
+def _keep_in_context(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    context.meta[str(parameter.name)] = value
 
 
 def _together(*decorators: Decorator) -> Decorator:
-    def apply(command: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(function: Function) -> Function:
         for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
+            function = decorator(function)
+        return function
 
     return apply
 
 
-def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> Any:
-    try:
-        return None if text is None else [float(part) for part in text.replace(",", " ").split()]
-    except ValueError:
-        raise click.BadParameter(f'"{text}" is not a list of numbers such as 0.5,0.3,0.2') from None
-
-
-def _truths(context: click.Context, option: click.Parameter, text: str | None) -> Any:
-    named = text and (text.strip().lower() in ("prior", "posterior") or Path(text).is_file())
-    is_path = text and Path(text).suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx")
-    return text if named or is_path else _numbers(context, option, text)
-
-
-def number(flag: str, default: float | None, text: str, kind: type = int) -> Decorator:
-    """A numeric option that shows its default."""
-    return click.option(flag, type=kind, default=default, show_default=True, help=text)
-
-
-def several(flag: str, name: str, text: str) -> Decorator:
-    """An option that may be given many times."""
-    return click.option(flag, name, multiple=True, metavar="NAME", help=f"{text} Repeatable.")
-
-
-def out(default: str | None, text: str = "The folder for the report.") -> Decorator:
-    """Where results go."""
-    return _together(
-        click.option(
-            "--out", type=click.Path(path_type=Path), default=default, show_default=True, help=text
-        ),
-        click.option(
-            "--figures",
-            type=click.Choice(["pdf", "svg"], case_sensitive=False),
-            multiple=True,
-            expose_value=False,
-            callback=lambda context, _, formats: context.meta.update(figures=formats),
-            help="Also write each figure in this format, beside the report. Repeatable.",
-        ),
-    )
-
-
-_TRUTH = (
-    "The outcomes' true chances, or a bandit's arms' means. Pricing games of 2 to 7 prices default "
-    "to the paper's."
+seed = option("--seed", "The same seed gives the same numbers.", COMMON, default=1)
+scheduler = option("--scheduler", "Run on this Dask scheduler.", metavar="ADDRESS")
+budget = option("--budget", "The most proposals a chain, or a round, may take.", GAME, type=int)
+prior = option(
+    "--prior",
+    "gaussian:LAMBDA, dirichlet:ALPHA or file.py:function. By default the nearly flat "
+    "gaussian:0.001, or for most logs of prices a light Dirichlet.",
+    GAME,
+    metavar="PRIOR",
 )
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead.")
-truth = click.option(
-    "--truth",
-    callback=_numbers,
-    metavar="P1,P2,...",
-    help=_TRUTH,
-)
-truths = click.option(
-    "--truth",
-    callback=_truths,
-    metavar="P1,P2,...",
-    help=f"{_TRUTH} Or prior, for a draw a trial, or a FILE with one a row.",
-)
-scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")
-running = _together(number("--jobs", None, "Threads. By default one a core."), scheduler)
-budget = number("--budget", None, "The most proposals a chain, or a round, may take.")
-cache = click.option(
-    "--cache/--no-cache", default=True, help="Whether to keep healthy references, and reuse them."
-)
-seeded = _together(
-    number("--seed", 1, "The same seed gives the same numbers."),
-    as_json,
-    click.option(
-        "--traceback",
-        is_flag=True,
-        expose_value=False,
-        help="Show the traceback of a failure.",
-    ),
-)
-common = _together(
-    click.option(
-        "--prior",
-        metavar="PRIOR",
-        help="gaussian:LAMBDA, dirichlet:ALPHA or file.py:function. By default the nearly flat "
-        "gaussian:0.001, or for most logs of prices a light Dirichlet.",
-    ),
-    seeded,
-)
+chains = option("--chains", "Chains for each sampler.", default=4)
+cache = option("--cache/--no-cache", "Keep healthy references, and reuse them.", default=True)
 tolerances = _together(
-    number("--shift", 0.1, "The shift, in posterior sd, that a match rules out.", float),
-    number("--spread", 0.1, "The relative error in sd that a match rules out.", float),
+    option("--shift", "The shift, in posterior sd, that a match rules out.", default=0.1),
+    option("--spread", "The relative error in sd that a match rules out.", default=0.1),
 )
-choice = _together(
-    several("--var", "var", "Look at this variable only."),
-    click.option(
+variables = _together(
+    repeatable("--var", "Look at this variable only.", VARIABLES),
+    option(
         "--sort",
+        "For exchangeable labels: order each draw's components by A, and carry B along.",
+        VARIABLES,
         metavar="A,B,...",
-        help="For exchangeable labels: order each draw's components by A, and carry B along.",
     ),
-    click.option(
+    repeatable(
         "--rename",
-        multiple=True,
+        "Read a column or variable of the draws under another name, as in b_x=b[2] or beta=b.",
+        VARIABLES,
         metavar="THEIRS=OURS",
-        help="Read a column or variable of the draws under another name, as in b_x=b[2] or "
-        "beta=b. Repeatable.",
     ),
 )
-verdict = _together(choice, tolerances)
-chains = number("--chains", 4, "Chains for each sampler.")
 _PRICE_COLUMNS = {
+    "id": "the person, who may answer often",
     "visitors": "how many saw the price",
     "conversions": "how many of those bought",
     "yes": "how many said yes",
     "no": "how many said no",
     "bid1": "the first bid",
-    "answer1": "the answer to it",
+    "answer1": "the answer to the first bid",
     "bid2": "the second bid",
-    "answer2": "the answer to that",
+    "answer2": "the answer to the second bid",
     "bidh": "the second bid after a yes",
     "bidl": "the second bid after a no",
     "answers": "both answers, as yy, yn, ny or nn",
     "lower": "the least that the valuation can be",
     "upper": "what the valuation is under",
     "wtp": "the most that a person says they would pay",
+    "weight": "each answer's weight",
+    "cost": "what each sale costs",
 }
-log = _together(
-    click.argument("log", required=False),
-    click.option(
-        "--action-column", "--price-column", metavar="NAME", help="LOG's header for the action."
-    ),
-    click.option(
-        "--feedback-column",
-        "--bought-column",
-        metavar="NAME",
-        help="LOG's header for what it showed.",
-    ),
-    click.option("--count-column", metavar="NAME", help="LOG's header for how many times."),
-    click.option(
-        "--id-column", metavar="NAME", help="For pricing: the person, who may answer often."
-    ),
+
+
+def _named(flags: str, text: str, group: str) -> Decorator:
+    return option(flags, text, group, metavar="NAME")
+
+
+log_reading = _together(
+    _named("--action-column --price-column", "The column for the action.", LOG),
+    _named("--feedback-column --bought-column", "The column for what the action showed.", LOG),
+    _named("--count-column", "The column for how many times a row happened.", LOG),
+    repeatable("--ignore-column", "A column that has no bearing on the result.", LOG),
+    _named("--sheet", "The sheet of a workbook that holds the log.", LOG),
+    _named("--encoding", "The log's encoding, such as cp1252.  [default: UTF-8]", LOG),
+    option("--unit-cost", "What each sale costs.", PRICES, type=float),
+    option("--bins", "Group the prices into this many.", PRICES, type=int),
+    repeatable("--within", "Compare prices inside each value of this column.", PRICES),
+    _named("--once-per once_column", "Count each person here once, at their first price.", PRICES),
+    option("--pooled", "Use no other column that you did not name.", PRICES, is_flag=True),
+    option("--skip-unanswered", "Pass over blanks and don't-knows.", PRICES, is_flag=True),
     *(
-        click.option(f"--{role}-column", metavar="NAME", help=f"For pricing: {what}.")
-        for role, what in _PRICE_COLUMNS.items()
+        _named(f"--{role}-column", f"The column for {meaning}.", PRICES)
+        for role, meaning in _PRICE_COLUMNS.items()
     ),
-    click.option("--weight-column", metavar="NAME", help="For pricing: each answer's weight."),
-    click.option("--cost-column", metavar="NAME", help="For pricing: what each sale costs."),
-    several("--ignore-column", "ignore_column", "A column of LOG that has no bearing."),
-    click.option(
-        "--once-per",
-        "once_column",
-        metavar="NAME",
-        help="For pricing: count each of these people once, at the first price that they saw.",
-    ),
-    several("--within", "within", "For pricing: compare prices inside each of its values."),
-    click.option(
-        "--pooled",
-        is_flag=True,
-        help="For pricing: the plain reading, with no column that you did not name.",
-    ),
-    click.option("--sheet", metavar="NAME", help="The sheet of a workbook that holds LOG."),
-    click.option("--encoding", metavar="NAME", help="LOG's, such as cp1252.  [default: UTF-8]"),
-    click.option(
-        "--skip-unanswered", is_flag=True, help="For pricing: pass over blanks and don't-knows."
-    ),
-    number("--bins", None, "For pricing: group the prices into so many."),
-    number("--unit-cost", None, "For pricing: what each sale costs.", float),
 )

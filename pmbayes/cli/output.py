@@ -2,18 +2,18 @@
 
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import click
+from rich import progress as bars
 from rich.console import Console
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 
 from pmbayes.base.advice import without_flags
-from pmbayes.base.progress import redirected
+from pmbayes.base.progress import Progress, redirected
 from pmbayes.cli import destination
 from pmbayes.io import files
 from pmbayes.io.folders import Clash
@@ -23,24 +23,52 @@ if TYPE_CHECKING:  # it loads NumPy, which --help does without
     from pmbayes.results import Result
 
 
-@contextmanager
-def working(out: Path | None) -> Iterator[Any]:
-    """Yield a progress callback. What a user's code prints goes to standard error meanwhile."""
+def run(work: Callable[..., "Result"], out: Path | None, checkpoint: Path | None = None) -> int:
+    """Call `work(progress=...)`, save and print its result, and return the exit status.
+
+    The `checkpoint` is removed once the result is safe.
+    """
+    context, draws_only = click.get_current_context(), out and destination.is_draws_file(out)
     if out is not None:
-        files.check_writable(out)
+        files.check_writable(out.parent if draws_only else out)
+    with _progress_bar() as progress:
+        result = _for_command_line(work(progress=progress), context)
+    written = None
+    if out is not None and draws_only:
+        result.save_draws(out)
+        written = f"Draws: {out}"
+    elif out is not None:
+        written = f"Report: {_save(result, out, context.meta['figures'])}"
+    if context.meta["json"]:
+        click.echo(files.to_json(result.to_dict()), nl=False)
+    else:
+        terminal.show(Console(), result._document(), result.warnings)
+    if "--traceback" in context.obj and isinstance(getattr(result, "samplers", None), dict):
+        for assessed in result.samplers.values():
+            click.echo(getattr(assessed, "traceback", ""), err=True, nl=False)
+    if written:
+        click.echo(terminal.printable(written), err=context.meta["json"])
+    if checkpoint is not None:
+        checkpoint.unlink(missing_ok=True)
+    return result.exit_status
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Progress]:
+    """Yield a progress callback. What a user's code prints goes to standard error meanwhile."""
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-    bar = Progress(
-        SpinnerColumn(),
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TextColumn("{task.fields[count]}"),
-        TimeRemainingColumn(),
+    bar = bars.Progress(
+        bars.SpinnerColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TextColumn("{task.fields[count]}"),
+        bars.TimeRemainingColumn(),
         console=console,
         transient=True,
         redirect_stdout=False,
         disable=not console.is_terminal,
     )
-    tenths = 0
+    tenths = 0  # of the task, as last printed. With no terminal, a long task prints each tenth.
 
     def show(task: str, done: int, total: int) -> None:
         nonlocal tenths
@@ -62,62 +90,35 @@ def working(out: Path | None) -> Iterator[Any]:
         yield show
 
 
-def lacked_flags(program: click.Group, name: str) -> set[str]:
+def missing_flags(program: click.Group, name: str) -> set[str]:
     """The flags that other commands have, and the command of this `name` does not."""
     flags = {
         key: {flag for option in command.params for flag in option.opts if flag.startswith("--")}
         for key, command in program.commands.items()
     }
-    return set().union(*flags.values()) - flags.get(name, set()) - {"--traceback"}
+    return set().union(*flags.values()) - flags.get(name, set())
 
 
-def check_folder(out: Path | None) -> None:
-    """Refuse --figures for a command that will write no report."""
-    wanted = click.get_current_context().meta["figures"]
-    if wanted and (out is None or out.suffix.lower() == ".nc"):
-        raise click.UsageError("--figures needs a folder in --out")
-
-
-def finish(result: Any, out: Path | None, as_json: bool, checkpoint: Path | None = None) -> int:
-    """Save and print a result, and then remove its `checkpoint`. Returns the exit status."""
-    context = click.get_current_context()
+def _for_command_line(result: "Result", context: click.Context) -> "Result":
+    """The result with the command that reproduces it, and with only advice that it can follow."""
     words = ["pmbayes", *context.obj]
     if result.seed is not None and not any(word.startswith("--seed") for word in words):
         words += ["--seed", str(result.seed)]
-    inputs = result.inputs | destination.inputs()
-    lacked = lacked_flags(cast(click.Group, context.find_root().command), str(context.info_name))
-    warnings = [without_flags(warning, lacked) for warning in result.warnings]
-    result = replace(result, command=shlex.join(words), inputs=inputs, warnings=warnings)
-    written = None
-    if out is not None and hasattr(result, "save_draws") and out.suffix.lower() == ".nc":
-        result.save_draws(out)
-        written = f"Draws: {out}"
-    elif out is not None:
-        written = f"Report: {_saved(result, out, context.meta['figures'])}"
-    if as_json:
-        click.echo(files.to_json(result.to_dict()), nl=False)
-    else:
-        terminal.show(Console(), result._document(), result.warnings)
-    if "--traceback" in words:
-        samplers = getattr(result, "samplers", None)
-        for one in samplers.values() if isinstance(samplers, dict) else ():
-            click.echo(getattr(one, "traceback", ""), err=True, nl=False)
-    if written:
-        click.echo(terminal.printable(written), err=as_json)
-    if checkpoint is not None:
-        checkpoint.unlink(missing_ok=True)
-    return result.exit_status
+    inputs = result.inputs | destination.input_files()
+    missing = missing_flags(cast(click.Group, context.find_root().command), str(context.info_name))
+    warnings = [without_flags(warning, missing) for warning in result.warnings]
+    return replace(result, command=shlex.join(words), inputs=inputs, warnings=warnings)
 
 
-def _saved(result: "Result", out: Path, figures: Sequence[str]) -> Path:
+def _save(result: "Result", out: Path, figures: Sequence[str]) -> Path:
     """Save the report, and return its page.
 
     A clash that shows only now, as with a file made during the run, must not cost the run.
     """
     clashes = []
-    with working(None) as progress:
+    with _progress_bar() as progress:
         progress("Writing the report", 0, 0)
-        for folder in (out, *destination.beside(out)):
+        for folder in (out, *destination.alternatives(out)):
             try:
                 page = result.save(folder, figures)
                 break

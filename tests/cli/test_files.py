@@ -96,7 +96,7 @@ def test_save_keeps_what_the_result_was_made_from(report):
     ],
 )
 def test_an_out_with_a_users_file_is_refused_before_any_work(cli, monkeypatch, words, name):
-    monkeypatch.setattr("pmbayes.cli.commands.pb", None)
+    monkeypatch.setattr("pmbayes.cli.output._progress_bar", None)  # all work runs under it
     fit("a.npz")
     Path(name).write_text('{"mine": 1}')
     before, done = contents(), cli(*words.split(), "--out", ".")
