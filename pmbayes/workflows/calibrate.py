@@ -18,7 +18,6 @@ from pmbayes.base.errors import InputError, SamplerError, traceback_of
 from pmbayes.base.loading import by_name, portable
 from pmbayes.base.progress import Progress, silent
 from pmbayes.base.records import Hidden
-from pmbayes.base.seeds import stream
 from pmbayes.base.tasks import run_tasks
 from pmbayes.checking.calibration import Simulator
 from pmbayes.checking.engine import LIBRARIES, Settings
@@ -33,10 +32,13 @@ from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance, exit_status
 from pmbayes.workflows.resolve import ModelLike, as_simulator
 
 if TYPE_CHECKING:
+    import xarray
+
     from pmbayes.monitoring.games import Game
     from pmbayes.monitoring.posteriors import PriorSpec
 
-Ranks = dict[str, Floats]
+Ranks = dict[str, Floats]  # of one simulation, by design
+_Outcomes = Iterator[tuple[int, Ranks | Exception]]
 _TASK = 50  # simulations in a task of a cluster, each of which compiles anew
 _COMPILING = threading.RLock()  # PyTensor is not safe among the threads of one Dask worker
 
@@ -69,14 +71,14 @@ class Calibration(Result):
         )
 
     @property
-    def data(self) -> Any:
+    def data(self) -> "xarray.Dataset":
         """The ranks as an `xarray.Dataset` over sampler, design, simulation and quantity."""
         import xarray
 
         results = self.samplers.values()
         designs = list(dict.fromkeys(design for result in results for design in result.designs))
-        none = np.full((self.simulations, len(self.quantities)), np.nan)
-        ranks = [[result.ranks.get(design, none) for design in designs] for result in results]
+        missing = np.full((self.simulations, len(self.quantities)), np.nan)
+        ranks = [[result.ranks.get(design, missing) for design in designs] for result in results]
         labels = {
             "sampler": list(self.samplers),
             "design": designs,
@@ -86,7 +88,7 @@ class Calibration(Result):
         values = np.reshape(ranks, [len(series) for series in labels.values()])
         about = {
             "pmbayes_format_version": files.FORMAT_VERSION,
-            "game": self.about.game,
+            "game": self.game,
             "seed": self.seed,
         }
         return xarray.Dataset({"rank": (tuple(labels), values)}, labels, about)
@@ -126,9 +128,9 @@ def calibrate(
         By default "exact", or NUTS where that cannot serve. On a Stan program, NUTS tests the
         program against the simulator.
     plays : int
-        Of each action in the even design. The uneven one ranges from a quarter to four times that.
+        How often the even design plays each action. The uneven one takes 1/4 to 4 times that.
     rounds : int
-        Of Thompson sampling after any warm-up, for the adaptive data and the draws played.
+        How long Thompson sampling plays after any warm-up, in the adaptive designs.
     tolerance : float
         What `match` rules out: a bias in posterior sd, and an sd off by exp(tolerance / √2).
     data, simulator : for a Stan program, a dict or a JSON file, and a function `(data, rng)`
@@ -140,22 +142,30 @@ def calibrate(
     count = limits.whole("simulations", simulations, 10, limits.SIMULATIONS)
     plays = limits.whole("plays", plays, 1, 10**9)
     rounds = limits.whole("rounds", rounds, 2, limits.HORIZON)
-    Tolerance(tolerance, tolerance)
-    setting = _Setting(game, prior, data, simulator, count, plays, rounds, seed)
-    plan = setting.plan()
+    Tolerance(tolerance, tolerance)  # refuses a bad value
+    make_simulator = partial(
+        as_simulator, count=count, seed=seed, data=data, plays=plays, rounds=rounds
+    )
+    user_code: dict[str, Any] = {"subject": game, "prior": prior, "simulator": simulator}
+    plan = make_simulator(**user_code)
     specs = by_name([plan.usual_sampler] if samplers is None else samplers, "sampler")
     ready = {name: _sampler(name, spec, plan.target) for name, spec in specs.items()}
     free = variables.names(variables.free(plan.target.variables))
     names, verdicts, warnings = [*free, *plan.target.quantity_names], {}, []
     limits.whole("simulations times quantities", count * len(names), 1, limits.JUDGED_VALUES)
+    source: Simulator | Callable[[], Simulator] = plan
+    if scheduler is not None:  # each Dask worker makes its own, from code that is sent along
+        source = partial(make_simulator, **{key: portable(x) for key, x in user_code.items()})
+        specs = {name: portable(spec) for name, spec in specs.items()}
     for name, sampler in ready.items():
         try:
             progress(f"Calibrating {name}", 0, count)
             ranks: list[Ranks] = []
-            for simulated in _in_order(setting, plan, name, specs[name], scheduler, progress):
+            work = partial(_simulate, source, seed, name, specs[name])
+            for simulated in _in_order(work, count, scheduler, progress):
                 ranks.append(simulated)
                 progress(f"Calibrating {name}", len(ranks), count)
-            by_design = {key: np.array([one[key] for one in ranks]) for key in ranks[0]}
+            by_design = {key: np.array([row[key] for row in ranks]) for key in ranks[0]}
             verdicts[name] = judge_ranks(by_design, names, tolerance, plan.reversed_designs)
         except ClusterError:
             raise
@@ -181,58 +191,33 @@ def calibrate(
     )
 
 
-@dataclass(frozen=True)
-class _Setting:
-    """The arguments from which any machine makes the same simulations."""
-
-    subject: Any
-    prior: Any
-    data: StanData
-    simulator: Any
-    count: int
-    plays: int
-    rounds: int
-    seed: int
-
-    def plan(self) -> Simulator:
-        others = ("prior", "data", "simulator", "plays", "rounds")
-        options = {key: getattr(self, key) for key in others}
-        return as_simulator(self.subject, self.count, stream(self.seed, "truths"), **options)
-
-    def simulate(
-        self, plan: Simulator | None, name: str, spec: SamplerSpec, indices: range
-    ) -> Iterator[tuple[int, Ranks | Exception]]:
-        """Each simulation's index with its ranks, up to the first that fails, with its error.
-
-        A Dask worker is sent no `plan`, and makes its own.
-        """
-        with _COMPILING:
-            plan = plan or self.plan()
-            sampler = _sampler(name, spec, plan.target)
-            for index in indices:
-                seed = np.random.SeedSequence(self.seed, spawn_key=(index,))
-                try:
-                    yield index, dict(plan.simulate(index, spec, sampler, seed))
-                except (OutsideSupport, SamplerError, InputError) as error:
-                    yield index, error
-                    return
+def _simulate(
+    source: Simulator | Callable[[], Simulator],
+    seed: int,
+    name: str,
+    spec: SamplerSpec,
+    indices: range,
+) -> _Outcomes:
+    """Each simulation's index with its ranks, up to the first that fails, with its error."""
+    with _COMPILING:
+        simulator = source() if callable(source) else source
+        sampler = _sampler(name, spec, simulator.target)
+        for index in indices:
+            sequence = np.random.SeedSequence(seed, spawn_key=(index,))
+            try:
+                yield index, dict(simulator.simulate(index, spec, sampler, sequence))
+            except (OutsideSupport, SamplerError, InputError) as error:
+                yield index, error
+                return
 
 
 def _in_order(
-    setting: _Setting,
-    plan: Simulator,
-    name: str,
-    spec: SamplerSpec,
-    scheduler: str | None,
-    progress: Progress,
+    work: Callable[[range], _Outcomes], count: int, scheduler: str | None, progress: Progress
 ) -> Iterator[Ranks]:
     """The simulations by their index, so that a cluster fails where one machine would."""
-    every = range(setting.count)
-    work = partial(setting.simulate, plan, name, spec)
-    if scheduler is not None:
-        sent = {key: portable(getattr(setting, key)) for key in ("subject", "prior", "simulator")}
-        work = partial(replace(setting, **sent).simulate, None, name, portable(spec))
-    tasks, arrived = [every[first : first + _TASK] for first in every[::_TASK]], dict[int, Any]()
+    every = range(count)
+    tasks = [every[first : first + _TASK] for first in every[::_TASK]]
+    arrived: dict[int, Ranks | Exception] = {}
     with closing(run_tasks(work, tasks, scheduler=scheduler, progress=progress)) as running:
         for index in every:
             while index not in arrived:
@@ -243,7 +228,7 @@ def _in_order(
 
 
 def _sampler(name: str, spec: SamplerSpec, target: Target) -> Sampler:
-    """As for `validate`, or the NUTS of the library that `spec` names."""
+    """The sampler that `validate` would use, or the NUTS of the library that `spec` names."""
     library = spec.strip().lower() if isinstance(spec, str) else ""
     if library not in LIBRARIES or not isinstance(target, HasNuts):
         return replace(sampler_for(spec, target, also=LIBRARIES), name=name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -27,12 +27,15 @@ from pmbayes.stats import loo
 from pmbayes.workflows import resolve
 from pmbayes.workflows.resolve import ModelLike
 
+if TYPE_CHECKING:
+    import xarray
+
 # A difference in elpd, under which its standard error is unreliable (Sivula et al. 2020).
 _CLOSE = 4
 
 
 class ModelResult(TypedDict):
-    """One model's place in a comparison. `rank` is 0 for the best, as in ArviZ."""
+    """One model's row in a comparison. `rank` is 0 for the best, as in ArviZ."""
 
     elpd: float
     elpd_se: float
@@ -59,7 +62,7 @@ class Comparison(Result):
     best : str or None
         The model that ranks first, or None if the ranking cannot be trusted.
     reason : str
-        Which of those it is, and why.
+        A sentence that names `best`, or says why there is none.
     """
 
     models: dict[str, ModelResult]
@@ -73,7 +76,7 @@ class Comparison(Result):
         return 3 if self.best is None else 0
 
     @property
-    def fits(self) -> dict[str, Any]:
+    def fits(self) -> "dict[str, xarray.DataTree]":
         """Each model's draws as ArviZ data, which `az.loo` and `az.compare` take."""
         return {
             name: inference_data(
@@ -116,19 +119,16 @@ def compare(
         fitted = comparison.fit_models(posterior, models, seed, progress)
         counts, warnings = posterior.pair_counts, list(posterior.warnings)
         about: About = replace(AboutGame.after(posterior), actions=posterior.game.playable.actions)
-        scored = _scored(fitted, counts)
-        for name, fit in fitted.items():
-            scored[name].update(comparison.choices(fit))  # type: ignore[typeddict-item]
     else:
         specs = _named(posterior if models is None else [posterior, models])
         progress("Compiling the models", 0, 0)
         targets = {name: resolve.as_model(spec, data) for name, spec in specs.items()}
         count = observations.shared(targets)
         fitted = {name: fits.of_model(targets[name], name, count, seed, progress) for name in specs}
-        counts, warnings = np.ones(count), [x for own in targets.values() for x in own.warnings]
+        counts, warnings = np.ones(count), [x for model in targets.values() for x in model.warnings]
         about = About(listing(specs), observations=count)
-        scored = _scored(fitted, counts)
-    warnings += _cautions(fitted, scored, counts)
+    scored = _scored(fitted, counts)
+    warnings += _warnings(fitted, scored, counts)
     best, reason = _best(fitted, counts)
     return Comparison(
         about=about,
@@ -142,9 +142,9 @@ def compare(
 
 
 def _named(models: Any) -> dict[str, Any]:
-    """Under their files or names, and with their places where those repeat."""
+    """The models under their files or names, numbered where those repeat."""
     if isinstance(models, list | tuple):
-        names = [resolve.own_name(spec) or "model" for spec in models]
+        names = [resolve.default_name(spec) or "model" for spec in models]
         names = [f"{x} {k}" if names.count(x) > 1 else x for k, x in enumerate(names, 1)]
         models = dict(zip(names, models, strict=True))
     if not hasattr(models, "items"):
@@ -161,8 +161,7 @@ def _scored(fitted: dict[str, Fit], counts: Floats) -> dict[str, ModelResult]:
     scored = {}
     for (name, fit), weight in zip(fitted.items(), weights, strict=True):
         elpd, error = loo.total(fit.elpd, counts)
-        difference, spread = loo.total(fit.elpd - fitted[order[0]].elpd, counts)
-        mean = fit.p.mean(axis=(0, 1))
+        difference, difference_se = loo.total(fit.elpd - fitted[order[0]].elpd, counts)
         scored[name] = ModelResult(
             elpd=elpd,
             elpd_se=error,
@@ -170,12 +169,14 @@ def _scored(fitted: dict[str, Fit], counts: Floats) -> dict[str, ModelResult]:
             weight=float(weight),
             rank=order.index(name),
             elpd_diff=difference,
-            diff_se=spread,
+            diff_se=difference_se,
             max_pareto_k=float(np.fmax.reduce(fit.pareto_k)),
-            mean=mean.tolist(),
+            mean=fit.p.mean(axis=(0, 1)).tolist(),
             method=fit.method,
             problems=fit.problems,
         )
+        if fit.target.about.actions:
+            scored[name].update(comparison.choices(fit))  # type: ignore[typeddict-item]
     return scored
 
 
@@ -204,7 +205,7 @@ def _best(fitted: dict[str, Fit], counts: Floats) -> tuple[str | None, str]:
     return first, f"Ranked first: {first}."
 
 
-def _cautions(
+def _warnings(
     fitted: dict[str, Fit], scored: dict[str, ModelResult], counts: Floats
 ) -> Iterator[str]:
     for name, fit in fitted.items():

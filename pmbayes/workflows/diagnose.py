@@ -1,6 +1,6 @@
 """`diagnose`: what is wrong with one fit, as far as its own draws can show?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -46,10 +46,10 @@ class Diagnosis(Result):
         The method, if the fit is approximate. `chains` then counts its runs, and R-hat and ESS
         are NaN.
     pareto_k, importance_ess : float or None
-        Those of an approximation's worst run, from the densities that it recorded.
+        The Pareto k and importance ESS of an approximation's worst run.
     variables : the name of each entry of `mean`, `sd`, `mcse`, `rhat`, `ess_bulk` and `ess_tail`
     draws : int
-        In each of the `chains`.
+        The length of each of the `chains`.
     divergences, efmi, at_max_depth : None where the sampler did not record them
         How many transitions diverged, each chain's E-FMI, and how many trees were cut short.
     """
@@ -69,7 +69,7 @@ class Diagnosis(Result):
     variables: list[str]
     statistics: Merged[ChainStatistics]
     p: Hidden[Floats]
-    steps: Hidden[Mapping[str, np.ndarray]]
+    sample_stats: Hidden[Mapping[str, np.ndarray]]
     runs: Hidden[list[Importance]]
 
     @property
@@ -78,17 +78,17 @@ class Diagnosis(Result):
         return 0 if self.healthy else 3
 
     def worst_first(self) -> list[int]:
-        """The columns that vary: each problem's worst in turn, and then from the least ESS."""
-        place = {name: k for k, name in enumerate(self.variables)}
+        """The columns that vary: first those that problems name, in turns, then by least ESS."""
+        column = {name: k for k, name in enumerate(self.variables)}
         turns = sorted(
-            (turn, number, place[name])
+            (turn, number, column[name])
             for number, problem in enumerate(self.problems)
             for turn, name in enumerate(problem.variables)
         )
         ess = np.minimum(self.statistics.ess_bulk, self.statistics.ess_tail)
         order = dict.fromkeys([*(k for *_, k in turns), *np.argsort(ess).tolist()])
-        still = {place[name] for name in self.constant}
-        return [k for k in order if k not in still and np.isfinite(self.statistics.mean[k])]
+        constant = {column[name] for name in self.constant}
+        return [k for k in order if k not in constant and np.isfinite(self.statistics.mean[k])]
 
     def _report(self) -> Report:
         from pmbayes.workflows.reports import diagnose
@@ -129,7 +129,7 @@ def diagnose(
             "whose components changed places."
             for name in shares
         ]
-    p, steps = trace.draws, dict(trace.stats)
+    p, sample_stats = trace.draws, dict(trace.stats)
     if joined(p).shape[1] < _LEAST_LENGTH:
         raise InputError(f"{read.name}: chains of {p.shape[1]} draws are too short to diagnose")
     progress("Working out R-hat and ESS", 0, 0)
@@ -137,59 +137,58 @@ def diagnose(
     if trace.importance_ess is not None:
         most = min(distinct_draws(p), trace.importance_ess)
         statistics = statistics.at_most(most, p[..., 0].size)
-    constant = np.isfinite(statistics.mean) & np.isnan(statistics.ess_bulk)
+    is_constant = np.isfinite(statistics.mean) & np.isnan(statistics.ess_bulk)
+    constant = [names[k] for k in np.flatnonzero(is_constant)]
     problems = [
         *approximate.unchecked(trace),
         *chains.problems(trace, p, statistics, names, sorted_by),
-        *chains.frozen(trace, constant, names),
+        *chains.frozen(trace, is_constant, names),
     ]
     if trace.approximation:
         unknown = np.full(len(names), np.nan)
         statistics = ChainStatistics(statistics.mean, statistics.sd, *[unknown] * 4)
-    if (cut_short := chains.at_max_depth(steps)) is not None:
-        steps["at_max_depth"] = cut_short
-    runs, still = approximate.importance(trace), [names[k] for k in np.flatnonzero(constant)]
+    if (cut_short := chains.at_max_depth(sample_stats)) is not None:
+        sample_stats["at_max_depth"] = cut_short
+    runs = approximate.importance(trace)
     return Diagnosis(
         about=About(read.name),
-        warnings=[*notes, *_cautions(trace, statistics, problems, still)],
+        warnings=[*notes, *_warnings(trace, statistics, problems, constant)],
         healthy=not problems,
         problems=problems,
         not_checked=list(chains.not_checked(trace, names)),
-        constant=still,
+        constant=constant,
         approximation=trace.approximation or None,
         pareto_k=max((x.pareto_k for x in runs if not np.isnan(x.pareto_k)), default=None),
         importance_ess=min((x.ess for x in runs), default=trace.importance_ess),
         chains=len(p),
         draws=p.shape[1],
-        divergences=int(steps["diverging"].sum()) if "diverging" in steps else None,
-        efmi=mixing.energy_fraction(steps["energy"]) if "energy" in steps else None,
+        divergences=int(sample_stats["diverging"].sum()) if "diverging" in sample_stats else None,
+        efmi=mixing.energy_fraction(sample_stats["energy"]) if "energy" in sample_stats else None,
         at_max_depth=None if cut_short is None else int(cut_short.sum()),
         variables=names,
         statistics=statistics,
         p=p,
-        steps=steps,
+        sample_stats=sample_stats,
         runs=runs,
     )
 
 
-def _cautions(
+def _warnings(
     trace: Trace, statistics: ChainStatistics, problems: list[Problem], constant: list[str]
-) -> list[str]:
-    cautions = []
+) -> Iterator[str]:
     if constant:
-        cautions.append(
+        yield (
             f"The draws never move in {listing(constant)}. That is right for a constant of the "
             "model or a rare event, and wrong for any other parameter."
         )
     if trace.importance_ess is not None:
-        cautions.append(f"The draws were resampled by weights (ESS {trace.importance_ess:,.0f}).")
+        yield f"The draws were resampled by weights (ESS {trace.importance_ess:,.0f})."
     elif len(trace.draws) == 1 and not trace.approximation:
-        cautions.append("One chain cannot show whether others would agree with it. Run four.")
+        yield "One chain cannot show whether others would agree with it. Run four."
     least = np.minimum(statistics.ess_bulk, statistics.ess_tail)
     over = ((statistics.rhat > health.RHAT) | (least < chains.ESS)).sum()
     if over and not problems:
-        cautions.append(
+        yield (
             f"In {over:,} of {len(least):,} variables, R-hat is over {health.RHAT} or the ESS is "
             f"under {chains.ESS}, but by no more than chance gives in a fit of this size."
         )
-    return cautions

@@ -13,7 +13,7 @@ import numpy as np
 
 from pmbayes.backends.functions.density import UNNAMED, Density
 from pmbayes.backends.functions.target import DensityTarget
-from pmbayes.backends.names import builds_a_model, is_stan_folder, names_a_model
+from pmbayes.backends.names import HARD, builds_a_model, is_stan_folder, names_a_model
 from pmbayes.backends.pymc import fits as pymc_fits
 from pmbayes.backends.pymc.program import built
 from pmbayes.backends.pymc.simulator import ModelSimulator
@@ -25,9 +25,10 @@ from pmbayes.backends.stan.target import StanTarget
 from pmbayes.base.arrays import Floats
 from pmbayes.base.compat import include_paths
 from pmbayes.base.errors import InputError, unknown
-from pmbayes.base.inputs import PathLike
+from pmbayes.base.inputs import PathLike, reading
 from pmbayes.base.loading import name_of, names_a_file, user_function
 from pmbayes.base.names import Renames
+from pmbayes.base.seeds import stream
 from pmbayes.checking.calibration import Simulator
 from pmbayes.checking.density import FlatDensity
 from pmbayes.checking.draws_target import DrawsTarget
@@ -56,6 +57,9 @@ ModelLike: TypeAlias = (
 PosteriorLike: TypeAlias = (
     "ModelLike | Game | tuple[Game | str, PathLike] | AnyPosterior | Density | Target"
 )
+# An R dump may end in .rdata, as R's binary workspaces do.
+_NOT_STAN_DATA = tuple({*suffixes.BINARY, ".csv", ".csv.gz"} - {".rdata"})
+_EXPECTED = "expected a Posterior, a PyMC model, a Stan program or draws, not"
 
 
 def as_target(
@@ -67,11 +71,12 @@ def as_target(
     """The target for a posterior or for draws. A model keeps `selected` variables of any size."""
     if isinstance(subject, Target):
         return subject
-    subject, data = with_log(*with_data(subject, data))
+    subject, data = with_data(subject, data)
+    if _is_a_game(subject):
+        subject, data = _posterior_of(subject, data), None
     text = _text(subject)
-    no_data = {*suffixes.BINARY, ".csv", ".csv.gz"} - {".rdata"}  # R dumps have that suffix too
-    suffixes.refuse_draws(data, "Stan data in JSON", tuple(no_data))
-    if is_stan(subject):
+    suffixes.refuse_draws(data, "Stan data in JSON", _NOT_STAN_DATA)
+    if _is_stan(subject):
         return StanTarget(Path(_stan_file(subject)), data, selected, include_paths(subject))
     if is_stan_folder(text) and not builds_a_model(text):
         return _of_stan_folder(Path(text), data, selected)
@@ -79,28 +84,47 @@ def as_target(
         raise InputError("only a Stan program takes a file of data")
     if isinstance(subject, Density):
         return DensityTarget(subject)
-    if _is_the_papers(subject):
+    if _is_from_monitoring(subject):
         return _of_game(subject)
     if _is_pymc(subject):
         return ModelTarget(subject, _name_of_pymc(subject), selected)
     if callable(subject) or builds_a_model(text):
-        made = built(subject, name := name_of(subject), also=Density)
-        return as_target(made) if isinstance(made, Density) else ModelTarget(made, name, selected)
+        model = built(subject, name := name_of(subject), also=Density)
+        return (
+            as_target(model) if isinstance(model, Density) else ModelTarget(model, name, selected)
+        )
     if subject is None:
-        raise InputError("expected a Posterior, a PyMC model, a Stan program or draws, not None")
+        raise InputError(f"{_EXPECTED} None")
     return DrawsTarget(subject, selected, rename)
+
+
+def as_problem(spec: PosteriorLike, prior: "PriorSpec") -> tuple[PosteriorLike, StanData]:
+    """One of a suite's problems, as the arguments of `as_target`, which a worker calls later.
+
+    A game is read now, and a model's file is looked for, so that bad input stops no long run.
+    """
+    subject, data = spec if isinstance(spec, tuple) and len(spec) == 2 else (spec, None)
+    text = _text(subject)
+    if not names_a_model(text):
+        is_game = bool(text) or _is_a_game(subject)  # a suite takes no draws
+        return (_posterior_of(subject, data, prior), None) if is_game else (subject, data)
+    if text.strip().lower() not in HARD:
+        file = text.rpartition(":")[0] if names_a_file(text) else text
+        with reading(file or text) as path:
+            path.stat()
+    return text, data
 
 
 def as_model(spec: ModelLike, data: StanData = None) -> Model:
     """A PyMC model or a Stan program. One that comes without data of its own takes `data`."""
     if isinstance(spec, Model):
         return spec
-    subject, own_data = with_data(spec)
+    subject, paired_data = with_data(spec)
     if not (_is_a_model(subject) or callable(subject) or names_a_model(text := _text(subject))):
         what = f'"{text}"' if text else f"a {type(subject).__name__}"
         hint = "; judge compares draws" if draws.is_file(text) else ""
         raise InputError(f"expected a PyMC model or a Stan program, not {what}{hint}")
-    target = as_target(subject, data if own_data is None and is_stan(subject) else own_data)
+    target = as_target(subject, data if paired_data is None and _is_stan(subject) else paired_data)
     if not isinstance(target, Model):
         raise InputError(f"{name_of(subject)} must return a pm.Model here, not a Density")
     return target
@@ -115,7 +139,7 @@ def as_reference(spec: Any, target: Target, selection: Selection) -> ReferenceSp
     if callable(function) and not _is_a_model(model) and _takes_three_arguments(function):
         return Sampler(name_of(spec), function)
     if _is_a_model(model) or callable(function):
-        if data is None and is_stan(model) and isinstance(target, StanTarget):
+        if data is None and _is_stan(model) and isinstance(target, StanTarget):
             data = target.subject.data
         return as_target(model, data, own.variables_needed(target, selection))
     builtin = [*LIBRARIES, EXACT]
@@ -126,32 +150,30 @@ def as_reference(spec: Any, target: Target, selection: Selection) -> ReferenceSp
 
 def as_simulator(
     subject: "ModelLike | Game",
-    count: int,
-    rng: np.random.Generator,
     *,
+    count: int,
+    seed: int,
     prior: "PriorSpec",
     data: StanData,
     simulator: str | Callable[..., object] | None,
     plays: int,
     rounds: int,
 ) -> Simulator:
-    """What makes `count` simulations for `calibrate`, whose arguments these are."""
-    if isinstance(subject, str) and not names_a_model(subject):
+    """The simulator of `count` data sets for `calibrate`, whose arguments these are."""
+    rng = stream(seed, "truths")
+    if (text := _text(subject)) and not names_a_model(text):
         from pmbayes.monitoring.problems import find_game
 
-        subject = find_game(subject)
-    if not is_stan(subject) and (data is not None or simulator is not None):
+        subject = find_game(text)
+    if not _is_stan(subject) and (data is not None or simulator is not None):
         raise InputError("only a Stan program takes data and a simulator; others draw their own")
-    if _is_the_papers(subject):
-        from pmbayes.monitoring.games import Game
-        from pmbayes.monitoring.posteriors import Posterior
+    if _is_a_game(subject):
         from pmbayes.monitoring.simulator import GameSimulator
 
-        if isinstance(subject, Game):
-            return GameSimulator(Posterior(subject, None, prior), count, plays, rounds, rng)
+        return GameSimulator(_posterior_of(subject, None, prior), count, plays, rounds, rng)
     if prior is not None:
         raise InputError("a model has its own prior")
-    if is_stan(subject):
+    if _is_stan(subject):
         if simulator is None:
             raise InputError(
                 "a Stan program cannot simulate its own data: add --simulator file.py:function, "
@@ -163,7 +185,7 @@ def as_simulator(
         )
     if _is_pymc(subject):
         return ModelSimulator(subject, _name_of_pymc(subject), count, rng)
-    if callable(subject) or builds_a_model(str(subject)):
+    if callable(subject) or builds_a_model(text):
         return ModelSimulator(built(subject, name_of(subject)), name_of(subject), count, rng)
     raise InputError(f"calibrate takes a Game or a model, not a {type(subject).__name__}")
 
@@ -195,40 +217,33 @@ def with_density(target: Target) -> HasDensity:
 
 def with_data(spec: Any, data: Any = None) -> tuple[Any, Any]:
     """The two parts of a pair such as (Stan file, data) or (game, log); else `spec` and `data`."""
-    is_pair = isinstance(spec, tuple) and len(spec) == 2
-    if is_pair and (_is_a_model(spec[0]) or callable(spec[0]) or _is_a_game(spec[0])):
-        return spec[0], spec[1]
-    return spec, data
-
-
-def with_log(subject: Any, log: Any, prior: "PriorSpec" = None) -> tuple[Any, Any]:
-    """A game or its name as its posterior, with no data left over. All else stays as it is."""
-    if not _is_a_game(subject):
-        return subject, log
-    from pmbayes.monitoring.posteriors import Posterior
-    from pmbayes.monitoring.problems import find_posterior
-
-    if text := _text(subject):
-        return find_posterior(text, log, prior), None
-    empty = Posterior(subject, None, prior)
-    return empty if log is None else Posterior.from_log(subject, log, empty.prior), None
+    if not (isinstance(spec, tuple) and len(spec) == 2):
+        return spec, data
+    first = spec[0]
+    if not (
+        _is_a_model(first) or callable(first) or _is_a_game(first) or names_a_model(_text(first))
+    ):
+        return spec, data  # two chains of draws
+    if data is not None:
+        raise InputError("data is given twice: in the pair, and as `data`")
+    return spec
 
 
 def is_posterior(subject: object) -> "TypeGuard[Posterior]":
     """Whether it is the posterior of a finite game."""
-    if not _is_the_papers(subject):
+    if not _is_from_monitoring(subject):
         return False
     from pmbayes.monitoring.posteriors import Posterior
 
     return isinstance(subject, Posterior)
 
 
-def is_stan(subject: object) -> bool:
+def _is_stan(subject: object) -> bool:
     """Whether it is a Stan program's path, or a `CmdStanModel`."""
     return _stan_file(subject).lower().endswith(".stan")
 
 
-def own_name(spec: object) -> str:
+def default_name(spec: object) -> str:
     """The name that a posterior goes by before it is built; empty if it has none."""
     subject, _ = with_data(spec)
     if isinstance(subject, Density):
@@ -245,7 +260,7 @@ def check_sampler(spec: SamplerSpec, problems: Sequence[object]) -> None:
     if users_function(spec):
         return
     names = [*registry.NAMES, NUTS, *pymc_fits.SAMPLERS, *stan_fits.SAMPLERS]
-    names += [name for one in problems if isinstance(one, Target) for name in one.sampler_names]
+    names += [name for x in problems if isinstance(x, Target) for name in x.sampler_names]
     if (kind := str(spec).strip().lower()).startswith("tspm:"):
         registry.threshold_of(kind)
     elif kind not in names:
@@ -253,6 +268,7 @@ def check_sampler(spec: SamplerSpec, problems: Sequence[object]) -> None:
 
 
 def _text(subject: object) -> str:
+    """A name or a path as a string. For anything else it is empty."""
     return os.fspath(subject) if isinstance(subject, str | os.PathLike) else ""
 
 
@@ -265,19 +281,29 @@ def _is_pymc(subject: object) -> "TypeGuard[pm.Model]":
 
 
 def _is_a_model(subject: object) -> bool:
-    return is_stan(subject) or _is_pymc(subject)
+    return _is_stan(subject) or _is_pymc(subject)
 
 
-def _is_the_papers(subject: object) -> bool:
+def _is_from_monitoring(subject: object) -> bool:
     """Whether it is a game or a posterior, told without importing their classes."""
-    return any(one.__module__.startswith("pmbayes.monitoring.") for one in type(subject).__mro__)
+    return any(cls.__module__.startswith("pmbayes.monitoring.") for cls in type(subject).__mro__)
 
 
 def _is_a_game(subject: object) -> bool:
     """Whether it is a finite game, or a text that can only be meant as one."""
     if text := _text(subject):
         return not (names_a_model(text) or draws.is_file(text))
-    return _is_the_papers(subject) and hasattr(subject, "feedback")
+    return _is_from_monitoring(subject) and hasattr(subject, "feedback")
+
+
+def _posterior_of(game: Any, log: Any, prior: "PriorSpec" = None) -> "Posterior":
+    """The posterior of a finite game, or of the game that a text names, after any `log`."""
+    from pmbayes.monitoring.posteriors import Posterior
+    from pmbayes.monitoring.problems import find_posterior
+
+    if text := _text(game):
+        return find_posterior(text, log, prior)
+    return Posterior(game, None, prior) if log is None else Posterior.from_log(game, log, prior)
 
 
 def _of_game(subject: object) -> Target:
@@ -285,17 +311,14 @@ def _of_game(subject: object) -> Target:
     from pmbayes.monitoring.targets import target_of
 
     if not isinstance(subject, AnyPosterior):
-        kind = type(subject).__name__
-        raise InputError(
-            f"expected a Posterior, a PyMC model, a Stan program or draws, not a {kind}"
-        )
+        raise InputError(f"{_EXPECTED} a {type(subject).__name__}")
     if isinstance(subject, Posterior):
         subject.require_one_reading()
     return target_of(subject)
 
 
 def _of_stan_folder(folder: Path, data: StanData, selected: Sequence[str]) -> Target:
-    """As posteriordb lays one out: model.stan, with any data.json and published draws."""
+    """The target for a folder like posteriordb's: model.stan, and any data.json and draws."""
     if data is not None:
         raise InputError(f"{folder} holds its own data; to use other data, pass its model.stan")
     target = StanTarget(folder / "model.stan", next(folder.glob("data.json"), None), selected, [])
@@ -305,7 +328,7 @@ def _of_stan_folder(folder: Path, data: StanData, selected: Sequence[str]) -> Ta
 
 
 def _name_of_pymc(model: "pm.Model") -> str:
-    """A bundled model carries its problem's name."""
+    """The model's own name, or for a bundled model its problem's."""
     return model.name or getattr(model, "pmbayes_name", "the PyMC model")
 
 
@@ -327,6 +350,6 @@ def _sampler_of(distribution: Any) -> Callable[[Any, int, np.random.Generator], 
             return distribution.rvs(size=shape, random_state=rng).reshape(count, -1)
         return np.reshape(distribution.rvs(size=count, random_state=rng), (count, -1))
 
-    sample.__name__ = f"SciPy's {name_of(getattr(distribution, 'dist', distribution))}"
-    sample.__name__ = sample.__name__.removesuffix("_gen").removesuffix("_frozen")
+    family = name_of(getattr(distribution, "dist", distribution))
+    sample.__name__ = f"SciPy's {family.removesuffix('_gen').removesuffix('_frozen')}"
     return sample

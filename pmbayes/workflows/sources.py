@@ -23,7 +23,7 @@ from pmbayes.io.draws.request import Unsettled, role
 def reference_target(
     reference: object, judged: object, selected: Sequence[str], rename: Renames
 ) -> DrawsTarget:
-    """The reference of `judge`. What it leaves open, some `judged` draws may settle."""
+    """The reference of `judge`. If its layout is ambiguous, the `judged` draws may settle it."""
     try:
         return DrawsTarget(reference, selected, rename)
     except Unsettled as doubt:
@@ -35,13 +35,13 @@ def reference_target(
 
 
 def _variables_of(source: object, names: Sequence[str], rename: Renames) -> tuple[Variable, ...]:
-    """Those of `names` that `source` holds, if it can be read with no help."""
+    """The variables of these `names` that `source` holds, if it can be read with no help."""
     try:
         trace = readers.read(source, wanted=names.__contains__, rename=rename, strict=False)
     except InputError:
         return ()
     found = matching.variables_in(trace) if trace.columns else ()
-    return tuple(one for one in found if one.name in names)
+    return tuple(variable for variable in found if variable.name in names)
 
 
 def named_sources(sources: Source, target: Target, rename: Mapping[str, str]) -> dict[str, Source]:
@@ -61,25 +61,21 @@ def named_sources(sources: Source, target: Target, rename: Mapping[str, str]) ->
 
 
 def _names_samplers(sources: Mapping[Any, Any], target: Target, rename: Mapping[str, str]) -> bool:
+    """Whether the keys are the names of samplers, and not of one sampler's variables."""
     arrays = {str(key): source for key, source in sources.items() if _is_array(source)}
     roots = {key.partition("[")[0].partition(".")[0] for key in arrays} | set(arrays)
-    if roots & {name.partition("[")[0] for name in rename}:
+    known = {name.partition("[")[0] for name in rename} | {x.name for x in target.variables}
+    if roots & known:
         return False
-    if roots & {variable.name for variable in target.variables}:
-        return False
-    if target.column_aliases and not any(map(role, arrays)):  # columns may go by other names
-        return not all(getattr(source, "ndim", 0) == 1 for source in sources.values())
+    if target.column_aliases:  # columns may go by other names
+        has_bookkeeping = any(map(role, arrays))
+        return has_bookkeeping or any(getattr(x, "ndim", 0) != 1 for x in sources.values())
     width = variables.width(target.variables)
-    return not any(
-        isinstance(source, np.ndarray)
-        and (source.ndim == 1 or source.shape[-1] > width)
-        and not target.column_aliases
-        for source in arrays.values()
-    )
+    shapes = [array.shape for array in arrays.values() if isinstance(array, np.ndarray)]
+    return not any(len(shape) == 1 or shape[-1] > width for shape in shapes)
 
 
-def _is_array(value: Any) -> bool:
-    plain = isinstance(value, list) and not any(
-        isinstance(entry, str | os.PathLike) for entry in value
-    )
-    return plain or (hasattr(value, "ndim") and not hasattr(value, "columns"))
+def _is_array(value: object) -> bool:
+    if isinstance(value, list):
+        return not any(isinstance(entry, str | os.PathLike) for entry in value)
+    return hasattr(value, "ndim") and not hasattr(value, "columns")

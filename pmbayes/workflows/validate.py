@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from pmbayes.backends.stan.program import StanData
 from pmbayes.base import limits, variables
@@ -12,8 +12,6 @@ from pmbayes.base.names import Renames, listed, renames
 from pmbayes.base.progress import Progress, silent
 from pmbayes.base.seeds import stream
 from pmbayes.checking.engine import LIBRARIES
-from pmbayes.checking.judging.assessment import Assessment, Consequence
-from pmbayes.checking.judging.judge import Judge
 from pmbayes.checking.reading import matched, read_for
 from pmbayes.checking.reference.obtain import ReferenceSpec
 from pmbayes.checking.reference.own import published_variables, renames_for
@@ -30,6 +28,9 @@ from pmbayes.stats.verdict import Tolerance
 from pmbayes.workflows.resolve import ModelLike, PosteriorLike, as_reference, as_target
 from pmbayes.workflows.sources import named_sources, reference_target
 from pmbayes.workflows.validation import Validation
+
+if TYPE_CHECKING:
+    from pmbayes.monitoring.posteriors import AnyPosterior
 
 
 @recorded
@@ -59,12 +60,12 @@ def validate(
     Parameters
     ----------
     posterior : a `Posterior`, a `pm.Model` or a function that returns one, or a Stan file
-        Or a `Density`, or anything else that `suite` takes: a bundled problem's name, a game, a
+        Or a `Density`, a game, the name of a bundled problem or of a game, a game's TOML file, a
         pair (game, log) or (Stan file, data), or a folder that holds such a pair.
     samplers : a list of names and functions `(posterior, draws, rng)`, or a dict of them
         Unless `draws_from` is given, `tspm`, `gaussian` and `exact` by default, and for a model
         `advi` and `laplace`.
-    data : a dict or a file, for a Stan program
+    data : a dict or a file, for a Stan program; or a game's log
     draws_from : a list of files, or a dict from names to files, arrays or ArviZ data
         Draws made elsewhere. A list of files under one name is that sampler's chains.
     var : names, optional
@@ -117,26 +118,38 @@ def validate(
     ready = [replace(sampler_for(spec, target, budget), name=name) for name, spec in specs.items()]
     reference = as_reference(reference, target, selection)
     options = Options(seed, reference, selection, draws, chains, tolerance, cache)
-    given = _read(sources, target, options, ready)
-    judge, assessed = Validator(target, options, progress).validate(ready, given)
+    traces = _read(sources, target, options, ready)
+    judge, assessed = Validator(target, options, progress).validate(ready, traces)
+    final = judge.reference  # with any mode that the samplers led to
     if regret_horizon is not None:
-        playing = {name: spec for name, spec in specs.items() if assessed[name].p is not None}
-        costs = _regrets(judge, playing, regret_horizon, regret_trials, seed, progress)
+        from pmbayes.monitoring import regret  # it loads the bandit loop
+
+        costs = regret.costs(
+            cast("AnyPosterior", target.subject),
+            final.statistics.mean,  # as the truth
+            {name: spec for name, spec in specs.items() if assessed[name].p is not None},
+            horizon=regret_horizon,
+            trials=regret_trials,
+            seed=seed,
+            progress=progress,
+        )
         assessed |= {name: replace(assessed[name], regret=cost) for name, cost in costs.items()}
-    notes = [note for own in assessed.values() for note in own.notes]
-    made = judge.reference
+    with_draws = [name for name in assessed if assessed[name].p is not None]
+    for number, name in enumerate(with_draws, 1):
+        assessed[name] = replace(assessed[name], file=folders.draws_name(number, name))
     if isinstance(target, HasDecisions):
-        made = made.changed(prob_best=target.prob_best(made.p))
+        final = final.changed(prob_best=target.prob_best(final.p))
+    notes = [note for assessment in assessed.values() for note in assessment.notes]
     return Validation(
         about=target.about,
         seed=seed,
-        warnings=[*target.warnings, *_cautions(judge), *notes],
+        warnings=[*target.warnings, *_unjudged(target, selection), *notes],
         variables=judge.names.tolist(),
-        reference=made,
+        reference=final,
         tolerance=tolerance,
-        samplers=_with_files(assessed),
+        samplers=assessed,
         target=target,
-        named=frozenset([*named, *given]),
+        named=frozenset([*named, *traces]),
     )
 
 
@@ -172,7 +185,7 @@ def judge(
 def _renames(spec: Renames, target: Target) -> dict[str, str]:
     """The pairs of names, each of which must lead to a variable, an outcome or bookkeeping."""
     known = [*(variable.name for variable in target.variables), *target.column_aliases]
-    known += own.skipped if (own := own_draws(target)) else ()  # left out by --var
+    known += trace.skipped if (trace := own_draws(target)) else ()  # left out by --var
     rename = renames(spec)
     known += [ours for theirs, ours in rename.items() if ours == theirs]  # it is a variable
     known += renaming.bookkeeping(rename).values()
@@ -193,7 +206,7 @@ def _read(
         spec = options.reference
         is_builtin = spec is None or (isinstance(spec, str) and spec.lower() in (*LIBRARIES, EXACT))
         used_elsewhere = [] if is_builtin else [*renames_for(target, rename)]
-        used_elsewhere += own.renamed if (own := own_draws(target)) else ()
+        used_elsewhere += reference.renamed if (reference := own_draws(target)) else ()
         used_elsewhere += [theirs for theirs, ours in rename.items() if theirs == ours]
         renaming.check_used([x for x in rename if x not in used_elsewhere], read.values())
     traces = {}
@@ -204,36 +217,10 @@ def _read(
     return traces
 
 
-def _regrets(
-    judge: Judge,
-    specs: Mapping[str, SamplerSpec],
-    horizon: int,
-    trials: int,
-    seed: int,
-    progress: Progress,
-) -> Mapping[str, Consequence]:
-    """What each sampler's error costs in play, with the posterior mean as the truth."""
-    from pmbayes.monitoring import regret  # it loads the bandit loop
-
-    posterior: Any = judge.target.subject
-    truth = judge.reference.statistics.mean
-    return regret.costs(
-        posterior, truth, specs, horizon=horizon, trials=trials, seed=seed, progress=progress
-    )
-
-
-def _with_files(assessed: dict[str, Assessment]) -> dict[str, Assessment]:
-    """Each that has draws, with the name under which they are saved."""
-    drawn = [name for name, own in assessed.items() if own.p is not None]
-    for number, name in enumerate(drawn, 1):
-        assessed[name] = replace(assessed[name], file=folders.draws_name(number, name))
-    return assessed
-
-
-def _cautions(judge: Judge) -> Iterator[str]:
-    """What a reader must know of the reference, beyond its health."""
-    every, selection = judge.target.variables, judge.selection
-    unsorted = [variable.name for variable in every if variable not in selection.judged(every)]
+def _unjudged(target: Target, selection: Selection) -> Iterator[str]:
+    """A warning, if --sort leaves out variables that the user did not choose to leave out."""
+    judged = selection.judged(target.variables)
+    unsorted = [variable.name for variable in target.variables if variable not in judged]
     if selection.order and unsorted and not selection.names:
         yield (
             f"{listing(unsorted)} may depend on the order of the components, and was not judged. "

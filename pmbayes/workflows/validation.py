@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from pmbayes.io import files, netcdf
 from pmbayes.results import Report, Result
 from pmbayes.stats import pictures
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance, exit_status
+
+if TYPE_CHECKING:
+    import xarray
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,25 +57,25 @@ class Validation(Result):
     @property
     def exit_status(self) -> int:
         """1 if a sampler differs unexpectedly, 3 if an answer that was asked for is missing."""
-        verdicts = [
-            (own.verdict, own.approximation if own.verdict == DIFFERS else name not in self.named)
-            for name, own in self.samplers.items()
+        verdicts = [  # each with whether it is expected
+            (x.verdict, x.approximation if x.verdict == DIFFERS else name not in self.named)
+            for name, x in self.samplers.items()
         ]
         return exit_status([*verdicts, (INCONCLUSIVE, self.reference.healthy)])
 
     def worst_first(self) -> list[int]:
-        """The columns that vary, from that on which the samplers are most wrong."""
-        true, place = self.reference.statistics, {name: k for k, name in enumerate(self.variables)}
-        oddness = np.zeros(len(place))
+        """The columns that vary, sorted by how wrong the samplers are in them, worst first."""
+        true, column = self.reference.statistics, {name: k for k, name in enumerate(self.variables)}
+        badness = np.zeros(len(column))
         for assessed in self.samplers.values():
-            if (own := assessed.statistics) is not None:
+            if (found := assessed.statistics) is not None:
                 with np.errstate(all="ignore"):
-                    gap = np.abs(own.mean - true.mean) / true.sd + np.abs(own.sd / true.sd - 1)
-                oddness += np.nan_to_num(1 + gap / (1 + gap))
-                # The variables that findings name come before all others, the plainest first.
+                    gap = np.abs(found.mean - true.mean) / true.sd + np.abs(found.sd / true.sd - 1)
+                badness += np.nan_to_num(1 + gap / (1 + gap))
+                # The variables that findings name come before all others, in the findings' order.
                 named = dict.fromkeys(name for x in assessed.findings for name in x.variables)
-                oddness[[place[name] for name in named]] += 2 + 4 / np.arange(1, len(named) + 1)
-        return [int(k) for k in np.argsort(-oddness, kind="stable") if true.ess_bulk[k] > 0]
+                badness[[column[name] for name in named]] += 2 + 4 / np.arange(1, len(named) + 1)
+        return [int(k) for k in np.argsort(-badness, kind="stable") if true.ess_bulk[k] > 0]
 
     def pictures(self) -> pictures.Pictures:
         """The numbers behind the figures. Where only some variables fit, they are the worst."""
@@ -86,8 +89,8 @@ class Validation(Result):
             if assessed.p is None or assessed.columns is None:
                 continue
             ess[name] = max(np.nan_to_num(assessed.ess_used or assessed.ess or 1), 1)
-            for place in np.flatnonzero(np.isin(assessed.columns, shown)):
-                series[self.variables[assessed.columns[place]]][name] = assessed.p[..., place]
+            for k in np.flatnonzero(np.isin(assessed.columns, shown)):
+                series[self.variables[assessed.columns[k]]][name] = assessed.p[..., k]
             if assessed.fit is not None:
                 measure, ours, true = assessed.fit
                 if true.std() > 1e-12 * abs(true.mean()):
@@ -95,12 +98,12 @@ class Validation(Result):
         paired = [self.variables[k] for k in (shown if len(shown) <= 4 else worst[:6])]
         return pictures.draw(series, paired, ess)
 
-    def to_arviz(self, sampler: str | None = None) -> Any:
-        """The reference's draws, or a sampler's, as ArviZ data that `az.loo` and its plots take."""
+    def to_arviz(self, sampler: str | None = None) -> "xarray.DataTree":
+        """The reference's or a sampler's draws. Before ArviZ 1 they are `InferenceData`."""
         return inference_data(self._groups(sampler)())
 
     def _groups(self, name: str | None) -> Callable[..., dict[str, Any]]:
-        """What makes them, and holds no more of this result than they need."""
+        """A function that makes ArviZ's groups, and is small enough to send to a process."""
         if name is None:
             return partial(saved.reference_groups, self.target, self.reference)
         if name not in self.samplers:
@@ -109,16 +112,16 @@ class Validation(Result):
         if assessed.p is None or assessed.columns is None:
             raise InputError(f"{name} gave no draws that could be compared")
         judged = np.isin(np.arange(len(self.variables)), assessed.columns)
-        held = tuple(x for x, mask in variables.split(every, judged) if mask.all())
-        p = assessed.p[..., np.isin(assessed.columns, variables.columns(every, held))]
-        return partial(saved.groups, self.target, held, p, sampler=name)
+        whole = tuple(x for x, mask in variables.split(every, judged) if mask.all())
+        p = assessed.p[..., np.isin(assessed.columns, variables.columns(every, whole))]
+        return partial(saved.groups, self.target, whole, p, sampler=name)
 
     def _attachments(self) -> dict[str, files.Content]:
         def written(name: str | None) -> files.Content:
             image = in_background(partial(_thinned_image, self._groups(name)))
             return lambda path: path.write_bytes(image())
 
-        drawn = {own.file: name for name, own in self.samplers.items() if own.file}
+        drawn = {x.file: name for name, x in self.samplers.items() if x.file}
         return {file: written(name) for file, name in {"reference.nc": None, **drawn}.items()}
 
     def _report(self) -> Report:

@@ -11,7 +11,7 @@ import pytest
 import pmbayes as pb
 from pmbayes.monitoring.samplers import exact, mcmc
 from pmbayes.workflows.suite.cells import Cell
-from pmbayes.workflows.suite.report import _cells
+from pmbayes.workflows.suite.report import _worst_cells
 from pmbayes.workflows.suite.summary import summary
 from tests.support import Z, has_ended, rng, wait_for
 from validation import common
@@ -233,7 +233,7 @@ def test_chains_that_never_mixed_are_not_marked_fastest(ess, best):
 def test_the_worst_repeat_has_the_worst_verdict_and_then_the_largest_error():
     runs = [("match", 0.9), ("differs", 0.1), ("differs", 0.3), ("differs", 0.2)]
     cells = [Cell("p", "s", word, "", wasserstein=error, draws=10) for word, error in runs]
-    (worst,) = _cells(SimpleNamespace(results=cells, draws=[10])).values()
+    (worst,) = _worst_cells(SimpleNamespace(results=cells, draws=[10])).values()
     assert worst is cells[2]
 
 

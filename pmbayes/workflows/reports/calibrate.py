@@ -20,14 +20,12 @@ def document(result: Calibration) -> Document:
     return Document(
         f"Calibration: {result.about.game}",
         result.about.line(f"{result.simulations:,} simulations"),
-        cards=[Card(name, one.verdict, [one.reason]) for name, one in samplers.items()],
-        brief=Table(
-            ["sampler", "verdict"], [[name, one.verdict] for name, one in samplers.items()], 2
-        ),
+        cards=[Card(name, x.verdict, [x.reason]) for name, x in samplers.items()],
+        brief=Table(["sampler", "verdict"], [[name, x.verdict] for name, x in samplers.items()], 2),
         sections=[
             Section(f"Ranks: {name}", caption, f"ranks {name}")
-            for name, one in samplers.items()
-            if one.designs
+            for name, x in samplers.items()
+            if x.designs
         ],
     )
 
@@ -50,9 +48,9 @@ def figures(result: Calibration) -> dict[str, Figure]:
         handles = {}
         for axes, (design, lines) in zip(panels, found.ecdf.items(), strict=True):
             axes.fill_between(GRID, -band, band, color=style.GREY, alpha=0.6, linewidth=0)
-            for group, tone in style.colours(groups).items():
+            for group, colour in style.colours(groups).items():
                 shown = lines[groups[group]][:200]
-                handles[group] = axes.plot(GRID, shown.T, color=tone, linewidth=0.9)[0]
+                handles[group] = axes.plot(GRID, shown.T, color=colour, linewidth=0.9)[0]
             axes.set(title=design, xlabel="rank")
         panels[0].set_ylabel("ECDF difference")
         style.legend(figure, handles)

@@ -52,11 +52,11 @@ def document(result: Comparison) -> Document:
 
 def figures(result: Comparison) -> dict[str, Figure]:
     """Differences in elpd, and observed frequencies against each model's replicates."""
-    models, tones = result.models, style.colours(result.models)
+    models, colours = result.models, style.colours(result.models)
     ranking, (axes,) = style.grid(1, 1, 0.5 + 0.35 * len(models))
     for name, model in models.items():
         axes.errorbar(
-            model["elpd_diff"], model["rank"], xerr=model["diff_se"], fmt="o", color=tones[name]
+            model["elpd_diff"], model["rank"], xerr=model["diff_se"], fmt="o", color=colours[name]
         )
     axes.set_yticks(
         [model["rank"] for model in models.values()], [style.short(name) for name in models]
@@ -68,17 +68,19 @@ def figures(result: Comparison) -> dict[str, Figure]:
         return {"ranking": ranking}
     labels, observed, predicted = frequencies
     predictive, (axes,) = style.grid(1, 1, 3.0)
-    at = np.arange(len(labels))
-    handles: dict[str, Any] = {"observed": axes.hlines(observed, at - 0.4, at + 0.4, color="black")}
-    for place, (name, (low, middle, high)) in enumerate(predicted.items()):
-        offset = 0.6 * ((place + 0.5) / len(predicted) - 0.5)
+    positions = np.arange(len(labels))
+    handles: dict[str, Any] = {
+        "observed": axes.hlines(observed, positions - 0.4, positions + 0.4, color="black")
+    }
+    for k, (name, (low, middle, high)) in enumerate(predicted.items()):
+        offset = 0.6 * ((k + 0.5) / len(predicted) - 0.5)
         handles[name] = axes.errorbar(
-            at + offset,
+            positions + offset,
             middle,
             [middle - low, high - middle],
             fmt="o",
             markersize=3.5,
-            color=tones[name],
+            color=colours[name],
         )
     style.name_ticks(axes, labels)
     axes.set(xlabel="action: symbol", ylabel="frequency")

@@ -13,7 +13,8 @@ from pmbayes.stats import pictures
 from pmbayes.workflows.diagnose import Diagnosis
 from pmbayes.workflows.reports.validation_figures import chains
 
-_ROWS, _TRACED, _PAIRED, _CHAINS = 20, 6, 4, 8  # variables, and chains, that are shown
+_ROWS, _TRACED, _PAIRED = 20, 6, 4  # the variables in the table, the traces and the scatter plots
+_CHAINS = 8  # that are shown
 _DOTS = 2_000  # draws in a scatter plot
 _TITLES = {
     "not_finite": "Not finite",
@@ -33,7 +34,7 @@ _TITLES = {
     "approximation": "Approximation",
     "runs_apart": "Runs apart",
 }
-_CHECKS = {  # in a sentence
+_CHECKS = {  # as a sentence names them, where that is not the title in lower case
     "rhat": "R-hat",
     "efmi": "E-FMI",
     "pareto_k": "Pareto k",
@@ -59,21 +60,46 @@ _NO_PROOF = (
 
 
 def document(result: Diagnosis) -> Document:
-    """A card for each problem."""
+    """A card for each problem, and then the evidence."""
     cards = [
         Card(_TITLES[x.kind], "unhealthy", sentences(x.text, x.remedy)) for x in result.problems
     ]
+    table, size = _worst_variables(result), f"scalar variables: {len(result.variables):,}"
     if result.approximation:
-        return _of_approximation(result, cards)
-    worst, statistics = result.worst_first()[:_ROWS], result.statistics
-    forms = {"mean": ".4g", "sd": ".3g", "mcse": ".2g", "rhat": ".3f"}
-    forms |= {"ess_bulk": ",.0f", "ess_tail": ",.0f"}
-    header = ["variable", "mean", "sd", "MCSE", "R-hat", "bulk ESS", "tail ESS"]
+        method = _METHODS.get(result.approximation, result.approximation)
+        about = f"draws of {method} · runs: {result.chains:,} · draws per run: {result.draws:,}"
+        if result.pareto_k is not None:
+            size += f" · Pareto k: {number(result.pareto_k, '.2f')}"
+        caveat, sections = _NO_PROOF_BY_WEIGHTS, _approximation_sections(result, table)
+    else:
+        about = f"chains: {result.chains:,} · draws per chain: {result.draws:,}"
+        caveat, sections = _NO_PROOF, _chain_sections(result, table)
+    return Document(
+        f"Diagnostics: {result.about.game}",
+        f"{about} · {size}",
+        cards=cards or [Card("The fit", "healthy", [caveat])],
+        lead=_not_checked(result),
+        brief=Table(table.header, table.rows[:5]),
+        sections=sections,
+    )
+
+
+def _worst_variables(result: Diagnosis) -> Table:
+    """An approximation's table has no MCSE, R-hat and ESS, which would all look perfect."""
+    worst, found = result.worst_first()[:_ROWS], result.statistics
+    columns = {"mean": (found.mean, ".4g"), "sd": (found.sd, ".3g")}
+    if not result.approximation:
+        columns |= {"MCSE": (found.mcse, ".2g"), "R-hat": (found.rhat, ".3f")}
+        columns |= {"bulk ESS": (found.ess_bulk, ",.0f"), "tail ESS": (found.ess_tail, ",.0f")}
     rows = [
-        [result.variables[k], *(number(getattr(statistics, key)[k], forms[key]) for key in forms)]
+        [result.variables[k], *(number(values[k], form) for values, form in columns.values())]
         for k in worst
     ]
-    sections = [
+    return Table(["variable", *columns], rows)
+
+
+def _chain_sections(result: Diagnosis, variables: Table) -> list[Section]:
+    return [
         Section("Traces and ranks", f"Of the worst variables. {TRACES}", "chains"),
         Section("The log density", "Chains in the same place agree in it.", "log_density"),
         Section(
@@ -90,34 +116,19 @@ def document(result: Diagnosis) -> Document:
         Section(
             "Each chain",
             "Chains are numbered from 1. At most eight are shown.",
-            table=_each_chain(result, worst[:2]),
+            table=_each_chain(result, result.worst_first()[:2]),
         ),
         Section(
             "The worst variables",
             f"R-hat and ESS are ArviZ's. R-hat should be at most {health.RHAT}, and each ESS at "
             f"least {diagnosis.ESS}. report.json has every variable.",
-            table=Table(header, rows),
+            table=variables,
         ),
     ]
-    return Document(
-        f"Diagnostics: {result.about.game}",
-        f"chains: {result.chains:,} · draws per chain: {result.draws:,} · scalar variables: "
-        f"{len(result.variables):,}",
-        cards=cards or [Card("The fit", "healthy", [_NO_PROOF])],
-        lead=_not_checked(result),
-        brief=Table(header, rows[:5]),
-        sections=sections,
-    )
 
 
-def _of_approximation(result: Diagnosis, cards: list[Card]) -> Document:
-    """Without R-hat, ESS and traces, which would all look perfect."""
-    mean, sd = result.statistics.mean, result.statistics.sd
-    rows = [
-        [result.variables[k], number(mean[k], ".4g"), number(sd[k])]
-        for k in result.worst_first()[:_ROWS]
-    ]
-    header, runs = ["variable", "mean", "sd"], result.runs[:_CHAINS]
+def _approximation_sections(result: Diagnosis, variables: Table) -> list[Section]:
+    runs = result.runs[:_CHAINS]
     each_run = {
         "run": [str(k + 1) for k in range(len(runs))],
         "Pareto k": [number(run.pareto_k, ".2f") for run in runs],
@@ -132,27 +143,14 @@ def _of_approximation(result: Diagnosis, cards: list[Card]) -> Document:
         "ratios",
         Table.of(each_run) if runs else None,
     )
-    method = _METHODS.get(result.approximation or "", result.approximation)
-    shape = "" if result.pareto_k is None else f" · Pareto k: {number(result.pareto_k, '.2f')}"
-    return Document(
-        f"Diagnostics: {result.about.game}",
-        f"draws of {method} · runs: {result.chains:,} · draws per run: {result.draws:,} · scalar "
-        f"variables: {len(result.variables):,}{shape}",
-        cards=cards or [Card("The fit", "healthy", [_NO_PROOF_BY_WEIGHTS])],
-        lead=_not_checked(result),
-        brief=Table(header, rows[:5]),
-        sections=[
-            ratios,
-            Section("The variables", "report.json has every variable.", table=Table(header, rows)),
-        ],
-    )
+    return [ratios, Section("The variables", "report.json has every variable.", table=variables)]
 
 
 def _not_checked(result: Diagnosis) -> list[str]:
-    """A sentence for each reason."""
+    """The checks that could not be made, in a sentence for each reason."""
     checks: dict[str, list[str]] = {}
-    for one in result.not_checked:
-        checks.setdefault(one.reason, []).append(_CHECKS.get(one.kind, _TITLES[one.kind].lower()))
+    for x in result.not_checked:
+        checks.setdefault(x.reason, []).append(_CHECKS.get(x.kind, _TITLES[x.kind].lower()))
     return [f"Not checked: {', '.join(names)} ({reason})." for reason, names in checks.items()]
 
 
@@ -160,8 +158,8 @@ def _each_chain(result: Diagnosis, shown: list[int]) -> Table:
     first = slice(_CHAINS)
     columns = {"chain": [str(k + 1) for k in range(result.chains)][first]}
     for key, title in (("diverging", "divergences"), ("at_max_depth", "at max tree depth")):
-        if key in result.steps:
-            columns[title] = [f"{count:,}" for count in result.steps[key][first].sum(axis=1)]
+        if key in result.sample_stats:
+            columns[title] = [f"{count:,}" for count in result.sample_stats[key][first].sum(axis=1)]
     if result.efmi is not None:
         columns["E-FMI"] = [number(efmi, ".2f") for efmi in result.efmi[first]]
     for k in shown:
@@ -172,28 +170,28 @@ def _each_chain(result: Diagnosis, shown: list[int]) -> Table:
 
 
 def figures(result: Diagnosis) -> dict[str, Figure]:
-    """Those that the sampler's records allow."""
+    """The figures for which the sampler recorded enough."""
     if result.approximation:
         return {"ratios": _ratios(result)} if result.runs else {}
     worst, drawn = result.worst_first(), {}
     if worst:
         traces = [pictures.trace(result.variables[k], result.p[..., k]) for k in worst[:_TRACED]]
         drawn["chains"] = chains(traces)
-    density = result.steps.get("log_density")
+    density = result.sample_stats.get("log_density")
     if density is not None and np.isfinite(density).all() and np.ptp(density) > 0:
         drawn["log_density"] = chains([pictures.trace("log density", density)])
     if result.divergences and worst:
         drawn["divergences"] = _divergences(result, worst)
-    if recorded := [key for key in ("energy", "depth") if key in result.steps]:
+    if recorded := [key for key in ("energy", "depth") if key in result.sample_stats]:
         drawn["sampler"], panels = style.grid(len(recorded), 2, 2.0, 4.4 * len(recorded))
         for key, axes in zip(recorded, panels, strict=True):
-            (_energy if key == "energy" else _depth)(axes, result.steps[key])
+            (_energy if key == "energy" else _depth)(axes, result.sample_stats[key])
     return drawn
 
 
 def _ratios(result: Diagnosis) -> Figure:
     figure, (axes,) = style.grid(1, 1, 2.0, 4.4)
-    for run in (result.steps["log_density"] - result.steps["log_approx"])[:_CHAINS]:
+    for run in (result.sample_stats["log_density"] - result.sample_stats["log_approx"])[:_CHAINS]:
         ratios = run[np.isfinite(run)]
         counts, edges = np.histogram(ratios - np.median(ratios), 40)
         axes.stairs(counts, edges, color=style.BLUE)
@@ -202,26 +200,28 @@ def _ratios(result: Diagnosis) -> Figure:
 
 
 def _divergences(result: Diagnosis, worst: list[int]) -> Figure:
-    """The variable that tells them best, against the next worst; if it is alone, the draw."""
+    """The variable that best predicts divergences, against the next worst or the draw's number."""
     blamed = [name for x in result.problems if x.kind == "divergences" for name in x.variables]
     first = result.variables.index(blamed[0]) if blamed else worst[0]
-    rows, diverged = result.p.reshape(-1, result.p.shape[-1]), result.steps["diverging"].ravel()
-    others = {result.variables[k]: rows[:, k] for k in worst[:_PAIRED] if k != first}
-    others = dict(list(others.items())[: _PAIRED - 1]) or {
-        "draw": np.arange(len(rows), dtype=float)
-    }
+    rows, diverged = (
+        result.p.reshape(-1, result.p.shape[-1]),
+        result.sample_stats["diverging"].ravel(),
+    )
+    paired = [k for k in worst if k != first][: _PAIRED - 1]
+    others = {result.variables[k]: rows[:, k] for k in paired}
+    others = others or {"draw": np.arange(len(rows), dtype=float)}
     figure, panels = style.grid(len(others), 3, 2.5, 2.7 * len(others) + 0.7, sharey=True)
     groups = {"other draws": (~diverged, style.GREY), "divergent": (diverged, style.RED)}
     handles = {}
     for axes, (name, values) in zip(panels, others.items(), strict=True):
-        for label, (flags, tone) in groups.items():
+        for label, (flags, colour) in groups.items():
             some = evenly(np.flatnonzero(flags), _DOTS)
             handles[label] = axes.scatter(
-                values[some], rows[some, first], s=7, color=tone, linewidths=0, rasterized=True
+                values[some], rows[some, first], s=7, color=colour, linewidths=0, rasterized=True
             )
         axes.set_xlabel(style.short(name))
     panels[0].set_ylabel(style.short(result.variables[first]))
-    if 0 < 10 * rows[:, first].min() < rows[:, first].max():  # a funnel's neck shows only so
+    if 0 < 10 * rows[:, first].min() < rows[:, first].max():  # else a funnel's neck is lost
         style.log_axis(panels[0], "y")
     style.legend(figure, handles)
     return figure
@@ -230,9 +230,9 @@ def _divergences(result: Diagnosis, worst: list[int]) -> Figure:
 def _energy(axes: Axes, energy: Floats) -> None:
     centred = energy - energy.mean(axis=1, keepdims=True)
     series = {"marginal": centred, "transition": np.diff(energy)}
-    for (label, values), tone in zip(series.items(), (style.GREY, style.BLUE), strict=True):
+    for (label, values), colour in zip(series.items(), (style.GREY, style.BLUE), strict=True):
         shares, edges = np.histogram(values[np.isfinite(values)], 40, density=True)
-        axes.stairs(shares, edges, fill=tone == style.GREY, color=tone, label=label)
+        axes.stairs(shares, edges, fill=colour == style.GREY, color=colour, label=label)
     axes.set(xlabel="energy, centred", yticks=[])
     axes.legend()
 

@@ -30,27 +30,27 @@ _ENGINES = {
     "exact": "The exact sampler",
     "given": "Given draws",
 }
-_CUT = 0.8  # the two kinds of ESS differ by less than this without any cut
-_ROWS = 40  # of means
+_REDUCED = 0.8  # of ArviZ's ESS. The two estimates differ by less unless the verdict's was cut.
+_ROWS = 40  # in the table of means
 _Column = Callable[[Assessment], str]
 _CONVERGENCE: dict[str, _Column] = {
-    "R-hat": lambda own: _extremes(own.statistics)[0],
-    "bulk ESS": lambda own: _extremes(own.statistics)[1],
-    "tail ESS": lambda own: _extremes(own.statistics)[2],
+    "R-hat": lambda x: _extremes(x.statistics)[0],
+    "bulk ESS": lambda x: _extremes(x.statistics)[1],
+    "tail ESS": lambda x: _extremes(x.statistics)[2],
 }
 
 
 def document(result: Validation) -> Document:
-    """Where only some variables are shown, the worst lead."""
-    samplers, summary = result.samplers, result.reference
-    cards = [Card(name, own.verdict, _lines(own)) for name, own in samplers.items()]
-    state = "healthy" if summary.healthy else "unhealthy"
+    """The verdicts, then the evidence. Where only some variables fit, the worst are shown."""
+    samplers, reference = result.samplers, result.reference
+    cards = [Card(name, x.verdict, _lines(x)) for name, x in samplers.items()]
+    state = "healthy" if reference.healthy else "unhealthy"
     cards.append(Card(result.reference_name, state, [_health(result), *_search(result)]))
     distances = {"Wasserstein": _distance("wasserstein"), "MMD": _distance("mmd")}
     speed: dict[str, _Column] = {"ESS": _number("ess", ",.0f")}
-    if any(own.cost for own in samplers.values()):
+    if any(x.cost for x in samplers.values()):
         speed["ESS/s"] = _number("ess_per_second")
-    brief = _table(samplers, {"verdict": lambda own: own.verdict, **distances, **speed}, 2)
+    brief = _table(samplers, {"verdict": lambda x: x.verdict, **distances, **speed}, 2)
     costs = ""
     if result.about.actions:
         distances["total variation"] = _distance("total_variation", ".4f")
@@ -106,7 +106,7 @@ def document(result: Validation) -> Document:
             "ESS is the smallest of ArviZ's estimates, with repeated draws counted once. If the "
             "verdict used a much smaller ESS, the last column gives it. Times come from the calls "
             "after the first, so they exclude compilation.",
-            table=_table(samplers, {**_CONVERGENCE, **speed, "ESS used": _cut}),
+            table=_table(samplers, {**_CONVERGENCE, **speed, "ESS used": _reduced_ess}),
         ),
         Section(
             "Proposals",
@@ -124,12 +124,13 @@ def document(result: Validation) -> Document:
         Section("The samplers' chains", TRACES, "traces"),
         Section("The reference's chains", TRACES, "chains"),
     ]
-    cuts = [f"{_cut(own)} for {name}" for name, own in samplers.items() if _cut(own) != NOTHING]
+    used = {name: _reduced_ess(x) for name, x in samplers.items()}
+    reduced = [f"{ess} for {name}" for name, ess in used.items() if ess != NOTHING]
     size = [] if result.about.outcomes else [f"scalar variables: {len(result.variables):,}"]
     return Document(
         f"Sampler validation: {result.about.game}",
         result.about.line(*size),
-        [f"The verdicts used a smaller ESS: {listing(cuts)}."] if cuts else [],
+        [f"The verdicts used a smaller ESS: {listing(reduced)}."] if reduced else [],
         cards,
         brief,
         sections,
@@ -138,41 +139,40 @@ def document(result: Validation) -> Document:
 
 
 def _health(result: Validation) -> str:
-    summary, statistics = result.reference, result.reference.monitored_statistics
-    rhat, bulk, tail = _extremes(statistics)
-    engine = _ENGINES.get(summary.engine, f"{summary.engine} with NUTS")
+    reference = result.reference
+    rhat, bulk, tail = _extremes(reference.monitored_statistics)
+    engine = _ENGINES.get(reference.engine, f"{reference.engine} with NUTS")
     text = (
-        f"{engine}, {summary.settings.chains} chains of "
-        f"{summary.settings.draws:,} draws. "
+        f"{engine}, {reference.settings.chains} chains of {reference.settings.draws:,} draws. "
         f"R-hat at most {rhat}, bulk ESS at least {bulk}, tail ESS at least {tail}"
     )
-    if summary.source:
-        text = f"Your own reference, {summary.source}. {text}"
-    if summary.reused:
+    if reference.source:
+        text = f"Your own reference, {reference.source}. {text}"
+    if reference.reused:
         text = f"Reused from the cache: {text}"
-    if summary.efmi is not None:
-        text += f", {summary.divergences:,} divergences, E-FMI {number(summary.efmi, '.2f')}"
-    if summary.healthy:
+    if reference.efmi is not None:
+        text += f", {reference.divergences:,} divergences, E-FMI {number(reference.efmi, '.2f')}"
+    if reference.healthy:
         return f"{text}."
-    return f"{text}. It supports no verdict: {'; '.join(summary.problems)}. {summary.remedy}"
+    return f"{text}. It supports no verdict: {'; '.join(reference.problems)}. {reference.remedy}"
 
 
 def _search(result: Validation) -> list[str]:
-    """What the scouts found."""
-    summary, table = result.reference, _modes(result)
+    """What the search for modes found."""
+    reference, table = result.reference, _modes(result)
     if table is not None:
         each = listing((f"{weight} at {where}" for where, weight in table.rows), 4, "; ")
-        return [f"It has {len(table.rows)} modes: {each}.", *summary.notes]
-    if summary.searched and summary.healthy and not summary.notes:
+        return [f"It has {len(table.rows)} modes: {each}.", *reference.notes]
+    if reference.searched and reference.healthy and not reference.notes:
         return ["A search from dispersed starts found no other mode."]
-    return summary.notes
+    return reference.notes
 
 
 def _findings(samplers: dict[str, Assessment]) -> Table | None:
     rows = [
         [name, finding.text, number(finding.p_value, ".0e") if finding.p_value else "< 1e-300"]
-        for name, own in samplers.items()
-        for finding in own.findings[:6]
+        for name, x in samplers.items()
+        for finding in x.findings[:6]
     ]
     return Table(["sampler", "finding", "p-value"], rows, names=2) if rows else None
 
@@ -189,39 +189,39 @@ def _modes(result: Validation) -> Table | None:
 
 def _problems(result: Validation) -> Table | None:
     every: dict[str, Any] = {**result.samplers, result.reference_name: result.reference}
-    rows = [[name, x.text, x.remedy] for name, own in every.items() for x in own.diagnosis]
+    rows = [[name, x.text, x.remedy] for name in every for x in every[name].diagnosis]
     return Table(["draws", "problem", "what to do"], rows, names=3) if rows else None
 
 
-def _lines(own: Assessment) -> list[str]:
-    lines = [own.reason]
-    if own.verdict == "differs" and own.approximation:
+def _lines(assessed: Assessment) -> list[str]:
+    lines = [assessed.reason]
+    if assessed.verdict == "differs" and assessed.approximation:
         lines.append("It is an approximation, so this is a finding and not a failure.")
-    for problem in own.diagnosis if own.verdict != "match" else ():
-        if not (problem.kind == "ess" and own.draws_needed):  # the reason says how many to draw
-            parts = "runs" if own.are_runs else "chains"
+    for problem in assessed.diagnosis if assessed.verdict != "match" else ():
+        if problem.kind != "ess" or not assessed.draws_needed:  # else the reason has that advice
+            parts = "runs" if assessed.are_runs else "chains"
             lines += sentences(f"its {parts} have a problem: {problem.text}", problem.remedy)
-    if (second := own.own_density_verdict) and own.own_density_reason != own.reason:
-        detail = "" if second == "match" else f" {own.own_density_reason}"
+    if (second := assessed.own_density_verdict) and assessed.own_density_reason != assessed.reason:
+        detail = "" if second == "match" else f" {assessed.own_density_reason}"
         lines.append(f"Against its own density: {second}.{detail}")
-    if own.regret is not None:
-        lines.append(own.regret.sentence())
+    if assessed.regret is not None:
+        lines.append(assessed.regret.sentence())
     return lines
 
 
 def _number(key: str, form: str = ".3g") -> _Column:
     """The column for one of a sampler's JSON keys."""
-    return lambda own: number(getattr(own, key), form)
+    return lambda x: number(getattr(x, key), form)
 
 
 def _distance(key: str, form: str = ".3f") -> _Column:
-    return lambda own: beside(getattr(own, key), getattr(own, f"{key}_if_correct"), form)
+    return lambda x: beside(getattr(x, key), getattr(x, f"{key}_if_correct"), form)
 
 
-def _cut(own: Assessment) -> str:
+def _reduced_ess(assessed: Assessment) -> str:
     """The verdict's ESS, if it is well under ArviZ's."""
-    is_cut = own.ess and own.ess_used and own.ess_used < _CUT * own.ess
-    return number(own.ess_used if is_cut else None, ",.0f")
+    is_reduced = assessed.ess and assessed.ess_used and assessed.ess_used < _REDUCED * assessed.ess
+    return number(assessed.ess_used if is_reduced else None, ",.0f")
 
 
 def _extremes(statistics: ChainStatistics | None) -> list[str]:
@@ -235,23 +235,23 @@ def _extremes(statistics: ChainStatistics | None) -> list[str]:
 
 
 def _proposals(samplers: dict[str, Assessment]) -> Table | None:
-    if not any(own.cost and own.cost.proposals for own in samplers.values()):
+    if not any(x.cost and x.cost.proposals for x in samplers.values()):
         return None
 
-    def rejected(own: Assessment, why: str) -> str:
-        return number(getattr(own.cost and own.cost.rejections, why, None), ",")
+    def rejected(assessed: Assessment, why: str) -> str:
+        return number(getattr(assessed.cost and assessed.cost.rejections, why, None), ",")
 
     columns: dict[str, _Column] = {
-        "method": lambda own: own.method or NOTHING,
+        "method": lambda x: x.method or NOTHING,
         "acceptance": _number("acceptance"),
-        "outside": lambda own: rejected(own, "outside_simplex"),
-        "failed ratio": lambda own: rejected(own, "ratio_test"),
+        "outside": lambda x: rejected(x, "outside_simplex"),
+        "failed ratio": lambda x: rejected(x, "ratio_test"),
     }
     return _table(samplers, columns, 2)
 
 
 def _table(samplers: dict[str, Assessment], columns: dict[str, _Column], names: int = 1) -> Table:
-    rows = [[name, *(cell(own) for cell in columns.values())] for name, own in samplers.items()]
+    rows = [[name, *(cell(x) for cell in columns.values())] for name, x in samplers.items()]
     return Table(["sampler", *columns], rows, names)
 
 
@@ -259,15 +259,15 @@ def _means(result: Validation) -> Table:
     true, count = result.reference.statistics, len(result.variables)
     drawn = [
         (result.reference_name, true),
-        *((name, own.statistics) for name, own in result.samplers.items() if own.statistics),
+        *((name, x.statistics) for name, x in result.samplers.items() if x.statistics),
     ]
     rows = [
         [
             result.variables[k],
             number(true.sd[k], ".2g"),
             *(
-                number(own.mean[k], ".4g") + (f" ± {own.mcse[k]:.1g}" if own.mcse[k] > 0 else "")
-                for _, own in drawn
+                number(x.mean[k], ".4g") + (f" ± {x.mcse[k]:.1g}" if x.mcse[k] > 0 else "")
+                for _, x in drawn
             ),
         ]
         for k in (range(count) if count <= _ROWS else result.worst_first()[:_ROWS])

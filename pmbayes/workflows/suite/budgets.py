@@ -48,7 +48,7 @@ def sections(result: Suite) -> list[Section]:
 
 
 def table(result: Suite, measure: str) -> Table:
-    """Problems and budgets down, and samplers across."""
+    """A measure's table, with a row for each problem and number of draws."""
     rows = {(row["problem"], row["draws"], row["sampler"]): row for row in result.summary}
     lines = [
         [
@@ -63,21 +63,23 @@ def table(result: Suite, measure: str) -> Table:
 
 
 def _entry(row: Row, measure: str) -> str:
-    """To the second figure of its error, and to at most four of its own."""
+    """A mean and its error, rounded to the error's second figure or at most the mean's fourth."""
     mean, error = row[measure], row[f"{measure}_se"]
     if mean is None:
         return NOTHING
     text = f"{mean:.3g}"
     if error is not None and mean:
-        places = max(1 - math.floor(math.log10(max(error, mean / 100))), 0)
-        text = f"{mean:.{places}f} ± {error:.{places}f}" if mean < 1e6 else f"{text} ± {error:.2g}"
+        decimals = max(1 - math.floor(math.log10(max(error, mean / 100))), 0)
+        text = (
+            f"{mean:.{decimals}f} ± {error:.{decimals}f}" if mean < 1e6 else f"{text} ± {error:.2g}"
+        )
     if row["measured"] < row["repeats"]:
         text += f" ({row['measured']})"
     return text + (BEST if measure in row["best"] else "")
 
 
 def figures(result: Suite) -> dict[str, Figure]:
-    """For each cost that some sampler has."""
+    """Error against cost, in a figure for each cost that some sampler has."""
     drawn = {}
     for cost in _COSTS:
         if rows := [row for row in result.summary if row[cost] and row["squared_bias"]]:
@@ -90,16 +92,18 @@ def _curves(result: Suite, rows: list[Row], cost: str) -> Figure:
     figure, panels = style.grid(len(problems), 3, 2.5, min(style.WIDTH, 2 + 3 * len(problems)))
     handles: dict[str, Any] = {}
     for problem, axes in zip(problems, panels, strict=True):
-        own = [row for row in rows if row["problem"] == problem]
-        for name, tone in style.colours(result.samplers).items():
+        of_problem = [row for row in rows if row["problem"] == problem]
+        for name, colour in style.colours(result.samplers).items():
             keys = cost, "squared_bias", "squared_bias_se"
-            if points := [[row[key] or 0 for key in keys] for row in own if row["sampler"] == name]:
+            if points := [
+                [row[key] or 0 for key in keys] for row in of_problem if row["sampler"] == name
+            ]:
                 x, mean, error = np.transpose(points)
-                (handles[name],) = axes.plot(x, mean, "o-", color=tone, markersize=3)
+                (handles[name],) = axes.plot(x, mean, "o-", color=colour, markersize=3)
                 band = mean * np.exp(np.outer([-1, 1], error / mean))  # the error on the log scale
-                axes.fill_between(x, *band, color=tone, alpha=0.2, linewidth=0)
-                axes.vlines(x, *band, color=tone, alpha=0.4, linewidth=1)
-        floor = max(own, key=lambda row: row["draws"])["squared_bias_floor"]
+                axes.fill_between(x, *band, color=colour, alpha=0.2, linewidth=0)
+                axes.vlines(x, *band, color=colour, alpha=0.4, linewidth=1)
+        floor = max(of_problem, key=lambda row: row["draws"])["squared_bias_floor"]
         line = axes.axhline(floor, color="black", linestyle=":", linewidth=1)
         for which in "xy":
             style.log_axis(axes, which, style.power_of_ten)

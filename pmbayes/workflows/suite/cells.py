@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from pmbayes.backends.stan.program import StanData
 from pmbayes.base import limits
 from pmbayes.base.advice import without_flags
 from pmbayes.base.errors import InputError, SamplerError
@@ -14,6 +15,7 @@ from pmbayes.base.records import unpack
 from pmbayes.base.seeds import stream
 from pmbayes.base.workers import Here, Lost, Worker
 from pmbayes.checking.reference.own import published_variables
+from pmbayes.checking.sampler import SamplerSpec
 from pmbayes.checking.sampling import sampler_for
 from pmbayes.checking.selection import Selection
 from pmbayes.checking.target import HasIdentity
@@ -21,10 +23,10 @@ from pmbayes.checking.validation import Options, Validator
 from pmbayes.io import files
 from pmbayes.stats import distances
 from pmbayes.stats.verdict import INCONCLUSIVE
-from pmbayes.workflows.resolve import as_target
+from pmbayes.workflows.resolve import PosteriorLike, as_target
 
 # A suite's --reference takes no reference of the user's own, but it does take "pymc".
-_LACKED = ("--var", "--sort", "--rename", "--budget", "--reference FILE")
+_MISSING_FLAGS = ("--var", "--sort", "--rename", "--budget", "--reference FILE")
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Cell:
     Attributes
     ----------
     draws, repeat : the draws a chain, and the run's number from 0
-    gradients, seconds : of all chains
+    gradients, seconds : the totals of all chains
     squared_bias : float or None
         The largest squared error of a variable's second moment, over the variance of its square.
     squared_bias_floor : what as many independent draws would give, on average
@@ -73,7 +75,7 @@ class Run:
     """A cell that is still to be made. A checkpoint knows its sampler's code by `identity`."""
 
     sampler: str
-    spec: Any
+    spec: SamplerSpec
     identity: str | None
     draws: int
     repeat: int
@@ -84,16 +86,16 @@ class Batch:
     """Runs on one problem, which share its reference. `finished` are a checkpoint's rows."""
 
     problem: str
-    subject: Any
-    data: Any
+    subject: PosteriorLike
+    data: StanData
     runs: Sequence[Run]
     options: Options
     timeout: float | None
     finished: Mapping[str, dict[str, Any]]
 
     def cells(self, worker: Worker | Here) -> Iterator[tuple[str | None, Cell]]:
-        """Each with a key for all that it depends on, if it is worth keeping."""
-        worker.hold(partial(Bench, self.subject, self.data, self.options))
+        """Each run's cell, with its key in the checkpoint, or None if it should be run again."""
+        worker.hold(partial(Runner, self.subject, self.data, self.options))
         identity = None
         broken: Exception | None = None  # a failure of the problem itself, which all runs share
         try:
@@ -106,7 +108,7 @@ class Batch:
             try:
                 if row is None and not broken:
                     worker.call("choose", run)
-                    failure = broken = _failure(worker, "prepare")
+                    failure = broken = _make_reference(worker)
                 if row is None and not broken:
                     worker.call("draw", timeout=self.timeout)
                     row = worker.call("judged")
@@ -115,11 +117,11 @@ class Batch:
             if row is None:
                 key, row = None, {"verdict": INCONCLUSIVE, "reason": f"No draws: {failure}"}
             row = {"problem": self.problem, "sampler": run.sampler, **row}
-            reason = without_flags(row["reason"], _LACKED)
+            reason = without_flags(row["reason"], _MISSING_FLAGS)
             yield key, replace(Cell(**row), reason=reason, draws=run.draws, repeat=run.repeat)
 
     def _key(self, run: Run, identity: object) -> str:
-        """A first repeat has the key of a suite without repeats, so stored cells stay known."""
+        """A digest of all that a cell depends on. Checkpoints store it, so it must not change."""
         options = self.options
         # Stored cells call the default reference "pymc", which given outright means NUTS.
         names: dict[object, str] = {None: "pymc", "pymc": "nuts"}
@@ -130,9 +132,10 @@ class Batch:
         return digest([self.problem, identity, run.sampler, run.identity, settings, *repeat])
 
 
-def _failure(worker: Worker | Here, method: str) -> Exception | None:
+def _make_reference(worker: Worker | Here) -> Exception | None:
+    """Have the worker make its problem's reference. Returns the error, if that fails."""
     try:
-        worker.call(method)
+        worker.call("prepare")
     except Lost as error:
         return Lost(f"while the reference was made, {error}")
     except (InputError, SamplerError) as error:
@@ -140,10 +143,10 @@ def _failure(worker: Worker | Here, method: str) -> Exception | None:
     return None
 
 
-class Bench:
+class Runner:
     """A problem in its worker. A run takes several calls, so that only the drawing is timed out."""
 
-    def __init__(self, subject: Any, data: Any, options: Options) -> None:
+    def __init__(self, subject: PosteriorLike, data: StanData, options: Options) -> None:
         self._target = as_target(subject, data)
         selection = Selection(published_variables(self._target, options.reference))
         self._options = replace(options, selection=selection)
@@ -176,14 +179,14 @@ class Bench:
 
     def judged(self) -> dict[str, Any]:
         """The run's fields of a `Cell`."""
-        name, usual = self._sampler.name, self._validator.judge.reference
+        name, first = self._sampler.name, self._validator.judge.reference
         judge, by_name = self._validator.assess({name: self._trace}, self._seed)
         assessed, reference = by_name[name], judge.reference
         row = unpack(assessed) | {
             "approximation": self._sampler.approximation,
             "reference_healthy": reference.healthy,
             "reference_reused": reference.reused,
-            "found_mode": reference.p is not usual.p or reference.healthy != usual.healthy,
+            "found_mode": reference.p is not first.p or reference.healthy != first.healthy,
         }
         if assessed.distances and assessed.p is not None and assessed.columns is not None:
             row["squared_bias"], row["squared_bias_floor"] = distances.squared_bias(

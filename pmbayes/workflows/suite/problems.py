@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from pmbayes.backends.names import HARD, names_a_model
+from pmbayes.backends.names import HARD
 from pmbayes.base import limits
-from pmbayes.base.inputs import reading
-from pmbayes.base.loading import by_name, names_a_file
+from pmbayes.base.loading import by_name
+from pmbayes.io import suffixes
 from pmbayes.monitoring.posteriors import PriorSpec
-from pmbayes.monitoring.problems import PRICING, PROBLEMS, find_posterior
+from pmbayes.monitoring.problems import PRICING, PROBLEMS
 from pmbayes.workflows import resolve
 from pmbayes.workflows.resolve import PosteriorLike
 
@@ -18,7 +18,7 @@ Problems: TypeAlias = "PosteriorLike | Sequence[PosteriorLike] | Mapping[str, Po
 _DATA = (".csv", ".tsv", ".txt", ".xlsx", ".json")  # a file with such a suffix follows its problem
 
 
-def posed(problems: Problems, prior: PriorSpec) -> dict[str, tuple[Any, Any]]:
+def named_problems(problems: Problems, prior: PriorSpec) -> dict[str, tuple[Any, Any]]:
     """The problems by name, each as the first argument of `validate` and its `data`."""
     if isinstance(problems, Mapping):
         named = by_name(problems, "problem")
@@ -28,7 +28,7 @@ def posed(problems: Problems, prior: PriorSpec) -> dict[str, tuple[Any, Any]]:
         names = [_name(spec) or f"problem {number}" for number, spec in enumerate(specs, 1)]
         named = dict(zip(by_name(names, "problem"), specs, strict=True))
     limits.whole("the number of problems", len(named), 1, limits.PROBLEMS)
-    return {name: _posed(spec, prior) for name, spec in named.items()}
+    return {name: resolve.as_problem(spec, prior) for name, spec in named.items()}
 
 
 def _paired(listed: Sequence[Any]) -> list[Any]:
@@ -37,9 +37,7 @@ def _paired(listed: Sequence[Any]) -> list[Any]:
     for spec in listed:
         if isinstance(spec, str) and spec.strip().lower() == "hard":
             specs += HARD
-        elif (
-            specs and _is_path(specs[-1]) and _is_path(spec) and Path(spec).suffix.lower() in _DATA
-        ):
+        elif specs and _is_path(specs[-1]) and suffixes.has(spec, _DATA):
             specs[-1] = specs[-1], spec
         else:
             specs.append(spec)
@@ -54,19 +52,4 @@ def _name(spec: Any) -> str:
     if isinstance(spec, tuple) and len(spec) == 2 and all(map(_is_path, spec)):
         log = Path(spec[1]).stem
         return log if spec[0] == PRICING else f"{os.fspath(spec[0])} {log}"
-    return resolve.own_name(spec)
-
-
-def _posed(spec: Any, prior: PriorSpec) -> tuple[Any, Any]:
-    """A game is read now, and a model's file is looked for, so that bad input stops no long run."""
-    subject, data = spec if isinstance(spec, tuple) and len(spec) == 2 else (spec, None)
-    if not _is_path(subject):
-        return resolve.with_log(subject, data, prior)
-    text = os.fspath(subject)
-    if not names_a_model(text):
-        return find_posterior(text, data, prior), None
-    if text.strip().lower() not in HARD:
-        file = text.rpartition(":")[0] if names_a_file(text) else text
-        with reading(file or text) as path:
-            path.stat()
-    return text, data
+    return resolve.default_name(spec)

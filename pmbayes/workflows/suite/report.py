@@ -14,7 +14,7 @@ from pmbayes.workflows.suite import budgets
 from pmbayes.workflows.suite.cells import Cell
 from pmbayes.workflows.suite.run import Suite
 
-_TONES = {"match": "#cdeadb", "differs": "#f6cfc4", "inconclusive": "#f7eab8"}
+_COLOURS = {"match": "#cdeadb", "differs": "#f6cfc4", "inconclusive": "#f7eab8"}
 _WORST = ("differs", "inconclusive", "match")
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
@@ -31,26 +31,26 @@ _LATEX = {
 
 
 def document(result: Suite) -> Document:
-    """The grid, then what each error buys."""
-    cells, tolerance = _cells(result), result.tolerance
-    grid = [[x, *(_verdicts(result, one, x) for one in result.samplers)] for x in result.problems]
+    """The grid of verdicts, then each error against its cost."""
+    cells, tolerance = _worst_cells(result), result.tolerance
+    grid = [[x, *(_verdicts(result, name, x) for name in result.samplers)] for x in result.problems]
     rows = [
         [
-            one.problem,
-            one.sampler,
-            one.verdict,
-            beside(one.wasserstein, one.wasserstein_if_correct),
-            beside(one.mmd, one.mmd_if_correct),
-            number(one.ess_per_second),
+            cell.problem,
+            cell.sampler,
+            cell.verdict,
+            beside(cell.wasserstein, cell.wasserstein_if_correct),
+            beside(cell.mmd, cell.mmd_if_correct),
+            number(cell.ess_per_second),
         ]
-        for one in cells.values()
+        for cell in cells.values()
     ]
     reasons = [[x.problem, x.sampler, x.reason] for x in cells.values() if x.verdict != "match"]
     shown = ""
-    if _is_repeated(result):
+    if result._is_repeated:
         shown = f" Shown is the worst repeat at {result.draws[-1]:,} draws; suite.csv has them all."
-    open_ = [one for one in result.results if one.verdict == "inconclusive"]
-    reused = len({one.problem for one in result.results if one.reference_reused})
+    undecided = [cell for cell in result.results if cell.verdict == "inconclusive"]
+    reused = len({cell.problem for cell in result.results if cell.reference_reused})
     sections = [
         Section(
             "Verdicts",
@@ -58,7 +58,7 @@ def document(result: Suite) -> Document:
             f"{100 * tolerance.spread:g}% off.{shown}",
             "verdicts",
         ),
-        *(budgets.sections(result) if _is_repeated(result) else ()),
+        *(budgets.sections(result) if result._is_repeated else ()),
         Section(
             "Error against cost",
             "One point per problem, filled for a match. The error is the largest Wasserstein "
@@ -80,9 +80,9 @@ def document(result: Suite) -> Document:
         + (f" · repeats: {result.repeats} · shown: {result.draws[-1]:,} draws" if shown else "")
         + (f" · references reused from the cache: {reused}" if reused else ""),
         [
-            f"{len(open_)} of {len(result.results)} runs were inconclusive. One is {x.sampler} on "
-            f"{x.problem}, with {x.draws:,} draws per chain. {x.reason}"
-            for x in sorted(open_, key=lambda cell: -cell.draws)[:1]
+            f"{len(undecided)} of {len(result.results)} runs were inconclusive. One is "
+            f"{x.sampler} on {x.problem}, with {x.draws:,} draws per chain. {x.reason}"
+            for x in sorted(undecided, key=lambda cell: -cell.draws)[:1]
         ],
         brief=Table(["problem", *result.samplers], grid, 1 + len(result.samplers)),
         sections=sections,
@@ -91,14 +91,14 @@ def document(result: Suite) -> Document:
 
 def figures(result: Suite) -> dict[str, Figure]:
     """The grid, and error against cost if any cell has both."""
-    cells, count = _cells(result), len(result.samplers)
+    cells, count = _worst_cells(result), len(result.samplers)
     grid, (axes,) = style.grid(
         1, 1, 0.35 * count + 0.7, min(style.WIDTH, 2.5 + 1.2 * len(result.problems))
     )
     for y, sampler in enumerate(result.samplers):
         for x, problem in enumerate(result.problems):
             verdict = cells[sampler, problem].verdict
-            axes.bar(x, 1, 1, y - 0.5, color=_TONES[verdict], edgecolor="white")
+            axes.bar(x, 1, 1, y - 0.5, color=_COLOURS[verdict], edgecolor="white")
             if len(result.problems) <= 14:
                 word = verdict.replace("inconclusive", "inconcl.")
                 axes.text(x, y, word, ha="center", va="center", fontsize=8)
@@ -109,17 +109,17 @@ def figures(result: Suite) -> dict[str, Figure]:
 
     cost, (axes,) = style.grid(1, 1, 3.2)
     handles = {}
-    for name, tone in style.colours(result.samplers).items():
-        own = [cells[name, problem] for problem in result.problems]
+    for name, colour in style.colours(result.samplers).items():
+        of_sampler = [cells[name, problem] for problem in result.problems]
         if points := [
             (1e6 / x.ess_per_second, x.wasserstein, x.verdict)
-            for x in own
+            for x in of_sampler
             if x.ess_per_second and x.wasserstein
         ]:
             times, errors, verdicts = zip(*points, strict=True)
-            fills = [tone if verdict == "match" else "none" for verdict in verdicts]
-            handles[name] = axes.scatter(times, errors, facecolors=fills, edgecolors=tone)
-    drawn = {"verdicts": grid, **(budgets.figures(result) if _is_repeated(result) else {})}
+            fills = [colour if verdict == "match" else "none" for verdict in verdicts]
+            handles[name] = axes.scatter(times, errors, facecolors=fills, edgecolors=colour)
+    drawn = {"verdicts": grid, **(budgets.figures(result) if result._is_repeated else {})}
     if not handles:
         return drawn
     for which in "xy":
@@ -131,28 +131,28 @@ def figures(result: Suite) -> dict[str, Figure]:
 
 def latex(result: Suite) -> dict[str, str]:
     """Tabulars that need no package, by the names of their files."""
-    if _is_repeated(result):
+    if result._is_repeated:
         return {
-            file: _tabular(budgets.table(result, measure), budgets.CAPTIONS[measure], marked=True)
+            file: _tabular(budgets.table(result, measure), budgets.CAPTIONS[measure])
             for file, measure in (("suite.tex", "squared_bias"), ("ess.tex", "ess_per_gradient"))
         }
-    cells = _cells(result)
+    cells = _worst_cells(result)
 
     def entry(cell: Cell) -> str:
         return cell.verdict + ("" if cell.wasserstein is None else f" ({cell.wasserstein:.2f})")
 
-    rows = [[one, *(entry(cells[one, x]) for x in result.problems)] for one in result.samplers]
+    rows = [[name, *(entry(cells[name, x]) for x in result.problems)] for name in result.samplers]
     table = Table(["sampler", *result.problems], rows)
     return {"suite.tex": _tabular(table, "In brackets: the Wasserstein distance, in sd.")}
 
 
-def _tabular(table: Table, caption: str, *, marked: bool = False) -> str:
-    """If the numbers are `marked`, the best are set in bold."""
+def _tabular(table: Table, caption: str) -> str:
+    """The table in LaTeX, with the numbers that are marked as best in bold."""
 
     def line(row: Sequence[str], names: int) -> str:
         cells = [printable(text).translate(str.maketrans(_LATEX)) for text in row]
         for k in range(names, len(row)):
-            if marked and row[k].endswith(budgets.BEST):
+            if row[k].endswith(budgets.BEST):
                 cells[k] = rf"\textbf{{{cells[k].removesuffix(budgets.BEST)}}}"
         return " & ".join(cells) + r" \\"
 
@@ -167,19 +167,15 @@ def _tabular(table: Table, caption: str, *, marked: bool = False) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _is_repeated(result: Suite) -> bool:
-    return result.repeats * len(result.draws) > 1
-
-
 def _verdicts(result: Suite, sampler: str, problem: str) -> str:
-    """At the most draws: the verdict, or how many repeats had each."""
-    place = sampler, problem, result.draws[-1]
-    counts = Counter(x.verdict for x in result.results if (x.sampler, x.problem, x.draws) == place)
+    """The verdict at the largest number of draws, or how many repeats had each verdict."""
+    key = sampler, problem, result.draws[-1]
+    counts = Counter(x.verdict for x in result.results if (x.sampler, x.problem, x.draws) == key)
     return ", ".join(f"{n} {word}" if len(counts) > 1 else word for word, n in counts.most_common())
 
 
-def _cells(result: Suite) -> dict[tuple[str, str], Cell]:
-    """Of each sampler and problem at the most draws: the worst verdict, then the largest error."""
+def _worst_cells(result: Suite) -> dict[tuple[str, str], Cell]:
+    """Each sampler's worst repeat on each problem at the most draws: by verdict, then by error."""
 
     def worst_first(cell: Cell) -> tuple[int, float]:
         error = math.inf if cell.wasserstein is None else cell.wasserstein

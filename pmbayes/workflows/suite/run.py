@@ -1,4 +1,4 @@
-"""`suite`: samplers down, problems across."""
+"""`suite`: validate each of several samplers on each of several problems."""
 
 import math
 import pickle
@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas
 
 from pmbayes.backends.names import HARD
 from pmbayes.base import limits
@@ -31,11 +32,11 @@ from pmbayes.results.calls import recorded
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH, Tolerance, exit_status
 from pmbayes.workflows.resolve import check_sampler
 from pmbayes.workflows.suite.cells import Batch, Cell, Run
-from pmbayes.workflows.suite.problems import Problems, posed as pose
+from pmbayes.workflows.suite.problems import Problems, named_problems
 from pmbayes.workflows.suite.summary import Row, summary
 
 Finished = Generator[tuple[str | None, Cell], None, None]
-_USUAL, _USUAL_IF_HARD = ("exact", "gaussian", "laplace"), (NUTS, "advi", "laplace")
+_SAMPLERS, _SAMPLERS_IF_HARD = ("exact", "gaussian", "laplace"), (NUTS, "advi", "laplace")
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -68,25 +69,22 @@ class Suite(Result):
             (cell.verdict, cell.verdict == DIFFERS and cell.approximation) for cell in self.results
         )
 
-    def to_frame(self) -> Any:
-        """The `results` as a pandas DataFrame."""
-        import pandas
-
+    def to_frame(self) -> pandas.DataFrame:
+        """The `results` as a table."""
         return pandas.DataFrame(map(vars, self.results))
 
-    def _attachments(self) -> dict[str, files.Content]:
-        import pandas
+    @property
+    def _is_repeated(self) -> bool:
+        return self.repeats * len(self.draws) > 1
 
+    def _attachments(self) -> dict[str, files.Content]:
         from pmbayes.workflows.suite.report import latex
 
         rows = [row | {"best": " ".join(row["best"])} for row in self.summary]
-        tables: dict[str, files.Content] = {
-            "suite.csv": files.to_csv(self.to_frame()),
-            **latex(self),
-        }
-        if len(self.results) > len(self.problems) * len(self.samplers):
+        tables = {"suite.csv": files.to_csv(self.to_frame())}
+        if self._is_repeated:
             tables["summary.csv"] = files.to_csv(pandas.DataFrame(rows))
-        return tables
+        return {**tables, **latex(self)}
 
     def _report(self) -> Report:
         from pmbayes.workflows.suite import report
@@ -119,8 +117,7 @@ def suite(
     Parameters
     ----------
     problems : a list, or a dict from names; by default the 12 bundled cases
-        Each is what `validate` takes, a game's name, a pair (game, log) or (Stan file, data), or a
-        folder that holds such a pair. "hard" stands for the six hard problems.
+        Each is what `validate` takes. "hard" stands for the six hard problems.
     prior : for the games that are given by name or by file
     reference : "pymc", "stan" or "exact", optional
         By default each problem's exact or published draws if it has them, and otherwise NUTS.
@@ -144,13 +141,13 @@ def suite(
         raise InputError("a suite's reference is pymc, stan or exact")
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
         raise InputError("the timeout must be a number of seconds above 0")
-    posed = pose(problems, prior)
+    named = named_problems(problems, prior)
     if samplers is None:
-        samplers = _USUAL_IF_HARD if posed.keys() <= set(HARD) else _USUAL
+        samplers = _SAMPLERS_IF_HARD if named.keys() <= set(HARD) else _SAMPLERS
     specs, budgets = by_name(samplers, "sampler"), _budgets(draws)
     limits.whole("the number of samplers", len(specs), 1, limits.POLICIES)
     repeats = limits.whole("repeats", repeats, 1, limits.REPEATS)
-    count = len(posed) * len(specs) * len(budgets) * repeats
+    count = len(named) * len(specs) * len(budgets) * repeats
     limits.whole("the number of cells", count, 1, limits.SUITE_CELLS)
     jobs = limits.whole("jobs", limits.cores() if jobs is None else jobs, 1, limits.JOBS)
     options = Options(
@@ -161,26 +158,27 @@ def suite(
         cache=cache and seed is not None,
     )
     for spec in specs.values():
-        check_sampler(spec, [subject for subject, _ in posed.values()])
-    store = Cells(checkpoint)
-    known = {name: identity(spec) if checkpoint else None for name, spec in specs.items()}
-    runs = [Run(x, specs[x], known[x], n, k) for x, n, k in product(specs, budgets, range(repeats))]
-    batches = [Batch(x, *posed[x], runs, options, timeout, dict(store.rows)) for x in posed]
+        check_sampler(spec, [subject for subject, _ in named.values()])
+    saved = Cells(checkpoint)
+    identities = {name: identity(spec) if checkpoint else None for name, spec in specs.items()}
+    grid = list(product(specs, budgets, range(repeats)))
+    runs = [Run(name, specs[name], identities[name], size, k) for name, size, k in grid]
+    batches = [Batch(x, *named[x], runs, options, timeout, dict(saved.rows)) for x in named]
     running, warnings = _running(batches, jobs, scheduler, progress)
-    cells: dict[tuple[str, str, int, int], Cell] = {}
+    cells: dict[tuple[str, tuple[str, int, int]], Cell] = {}
     progress("Judging cells", 0, count)
     with closing(running):
         for key, cell in running:
-            cells[cell.problem, cell.sampler, cell.draws, cell.repeat] = cell
-            if key and key not in store.rows:
-                store.add(key, unpack(cell))
+            cells[cell.problem, (cell.sampler, cell.draws, cell.repeat)] = cell
+            if key and key not in saved.rows:
+                saved.add(key, unpack(cell))
             progress("Judging cells", len(cells), count)
-    results = _mindful_of_modes([cells[x] for x in product(posed, specs, budgets, range(repeats))])
+    results = _allow_for_found_modes([cells[problem, run] for problem in named for run in grid])
     return Suite(
         about=About("suite"),
         warnings=warnings,
         seed=options.seed,
-        problems=list(posed),
+        problems=list(named),
         samplers=list(specs),
         draws=budgets,
         repeats=repeats,
@@ -217,7 +215,7 @@ def _running(
 
 
 def _split(batches: list[Batch], parts: int) -> Iterator[Batch]:
-    """Each part makes its problem's reference again, so they are split only to fill the workers."""
+    """Split each batch, only to fill the workers: each part makes the reference again."""
     for batch in batches:
         for first in range(min(parts, len(batch.runs))):
             yield replace(batch, runs=batch.runs[first::parts])
@@ -227,8 +225,8 @@ def _by_sampler(batches: list[Batch]) -> Iterator[Batch]:
     """A cluster's tasks: each one sampler on one problem, with the user's code packed in."""
     runs = [replace(run, spec=portable(run.spec)) for run in batches[0].runs]
     for batch, name in product(batches, dict.fromkeys(run.sampler for run in runs)):
-        own = [run for run in runs if run.sampler == name]
-        yield replace(batch, subject=portable(batch.subject), runs=own)
+        selected = [run for run in runs if run.sampler == name]
+        yield replace(batch, subject=portable(batch.subject), runs=selected)
 
 
 def _in_processes(batches: list[Batch], jobs: int) -> Finished:
@@ -253,7 +251,7 @@ def _in_new_process(batch: Batch) -> Finished:
         yield from batch.cells(worker)
 
 
-def _mindful_of_modes(cells: list[Cell]) -> list[Cell]:
+def _allow_for_found_modes(cells: list[Cell]) -> list[Cell]:
     """Cells are judged apart. If one led to a mode that the reference lacks, no other can match."""
     finders = {cell.problem: cell.sampler for cell in cells if cell.found_mode}
     for k, cell in enumerate(cells):

@@ -30,10 +30,10 @@ def summary(cells: Sequence[Cell]) -> list[Row]:
         rivals[row["problem"], row["draws"]].append(row)
     for group in rivals.values():
         for measure in _ERRORS:
-            _mark(group, measure, 1)
+            _mark_best(group, measure, 1)
         correct = [row for row in group if not row[DIFFERS]]  # the ESS of wrong draws is no merit
         for measure in _SPEEDS:
-            _mark(correct, measure, -1)
+            _mark_best(correct, measure, -1)
     return rows
 
 
@@ -50,8 +50,8 @@ def _row(cells: list[Cell]) -> Row:
     return row | {"best": []}
 
 
-def _mark(rows: list[Row], measure: str, sign: int) -> None:
-    """The least of `sign` times the measure is best if Welch's test parts it from each other."""
+def _mark_best(rows: list[Row], measure: str, sign: int) -> None:
+    """Mark the row with the least `sign` × measure as best, if Welch's test separates it."""
     rows = sorted((x for x in rows if x[measure] is not None), key=lambda x: sign * x[measure])
     if len(rows) < 2 or any(row[f"{measure}_se"] is None or row["measured"] < 2 for row in rows):
         return
