@@ -1,11 +1,12 @@
-"""All that a program can rely on: names, signatures, flags, results' attributes and JSON keys.
+"""What a release's manual shows a program: names, signatures, flags, attributes and JSON keys.
 
 `python -m tests.surface > tests/stored/releases/COMMIT.json` pins a release.
 """
 
-import importlib
 import inspect
 import json
+import pkgutil
+import re
 import tempfile
 from pathlib import Path
 
@@ -13,54 +14,54 @@ import numpy as np
 
 import pmbayes as pb
 from pmbayes.base.records import Record
-from pmbayes.cli import program as commands
-from tests.support import INPUTS
+from pmbayes.cli import program
+from tests.support import INPUTS, ROOT
 
-MODELS = ("advi", "gaussian", "linear", "multinomial", "valuations")
-RETURNED = (Exception, Record, pb.Reference, pb.Finding)  # never made by users: `members` has them
+NOT_CONSTRUCTED = (Exception, Record, pb.Reference, pb.Finding)  # users only receive these
 EXPERIMENT = 'games = ["dp-easy:3"]\npolicies = ["exact", "random"]\nhorizon = 10\ntrials = 2\n'
 
 
-def signature(function):
+def manual():
+    """The text of the pages for users."""
+    pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    return "\n".join(page.read_text("utf-8") for page in pages if page.stem != "contributing")
+
+
+def documented_members():
+    """The API reference's members, and words that stand as `.word`, `word` or `word(...)`."""
+    code = "\n".join(re.findall(r"```python.*?```|`[^`\n]+`", manual(), re.S))
+    listed = re.findall(r"\w+", " ".join(re.findall(r"members: \[(.*?)\]", manual(), re.S)))
+    return {*re.findall(r"\.([a-z]\w*)", code), *re.findall(r"`([a-z]\w*)[`(]", code), *listed}
+
+
+def signature(name):
     """Each parameter's name, kind and default. A default that is a function counts as optional."""
-    return [
-        [
-            one.name,
-            one.kind.name,
-            None
-            if one.default is one.empty
-            else "..."
-            if callable(one.default)
-            else repr(one.default),
-        ]
-        for one in inspect.signature(function).parameters.values()
-    ]
+    value = pkgutil.resolve_name(name)
+    if value is pb.Policy or (inspect.isclass(value) and issubclass(value, NOT_CONSTRUCTED)):
+        return []
+    found = []
+    for parameter in inspect.signature(value).parameters.values():
+        default = "..." if callable(parameter.default) else repr(parameter.default)
+        is_required = parameter.default is parameter.empty
+        found.append([parameter.name, parameter.kind.name, None if is_required else default])
+    return found
 
 
 def signatures():
-    found = {}
-    for module in (pb, pb.games, pb.testing):
-        found |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
-    for name in MODELS:
-        module = importlib.import_module(f"pmbayes.models.{name}")
-        for key, value in inspect.getmembers(module, inspect.isfunction):
-            if value.__module__ == module.__name__ and not key.startswith("_"):
-                found[f"{module.__name__}.{key}"] = value
-    for name, value in list(found.items()):
-        returned = inspect.isclass(value) and issubclass(value, RETURNED)
-        if inspect.ismodule(value) or returned:
-            found[name] = lambda: None
-        elif inspect.isclass(value):
-            methods = inspect.getmembers(value, inspect.isroutine)
-            found |= {f"{name}.{key}": one for key, one in methods if not key.startswith("_")}
-    del found["pmbayes.Policy"]  # a protocol is never called
-    return {name: signature(value) for name, value in found.items()}
+    """Those of the names in the API reference, and of their methods that the manual shows."""
+    names = re.findall(r"^::: (\S+)", manual(), re.M)
+    names += re.findall(r"`(pmbayes\.models\.[\w.]+)\(", manual())
+    words = sorted(documented_members())
+    for name in list(names):
+        if inspect.isclass(owner := pkgutil.resolve_name(name)):
+            names += [f"{name}.{x}" for x in words if callable(getattr(owner, x, None))]
+    return {name: signature(name) for name in names}
 
 
 def flags():
     """Each command's arguments in order, and each flag's default."""
     found = {}
-    for name, command in commands.commands.items():
+    for name, command in program.commands.items():
         described = [one.to_info_dict() for one in command.params]
         found[name] = {
             "arguments": [
@@ -95,6 +96,9 @@ def objects(report):
         experiment = pb.experiment(Path(folder, "grid.toml"), seed=1)
     return {
         "judge": judged,
+        "diagnose": pb.diagnose({"x": normal[0] + np.arange(4)[:, None]}),
+        "equivalent": pb.equivalent("banana", "banana", seed=1),
+        "density": pb.density(pb.Density(lambda x: -(x**2).sum(axis=-1) / 2, 2)),
         "finding": judged.samplers["draws"].findings[0],
         "suite": suite,
         "cell": suite.results[0],
@@ -132,23 +136,22 @@ def paths(value, path=""):
     return {f"{path}: {type(value).__name__}"}
 
 
-def members(report):
-    found = {}
-    for name, one in objects(report).items():
-        known = {f".{key}" for key in dir(one) if not key.startswith("_")}
-        if hasattr(one, "figures"):
-            known |= paths(one.to_dict()) | {f"figure {key}" for key in one.figures()}
-        for key in ("policies", "models", "details"):
-            if hasattr(one, key):
-                known |= paths(
-                    json.loads(json.dumps(getattr(one, key), default=lambda array: array.tolist())),
-                    key,
-                )
-        found[name] = sorted(known)
-    return found
+def keys_and_figures(result):
+    """Every JSON key of a result, and the name of each of its figures."""
+    return paths(result.to_dict()) | {f"figure {name}" for name in result.figures()}
+
+
+def pinned():
+    made = objects(pb.validate(pb.load_problem("exxon-valdez"), seed=1))
+    words = sorted(documented_members())
+    results = {name: value for name, value in made.items() if hasattr(value, "figures")}
+    return {
+        "signatures": signatures(),
+        "flags": flags(),
+        "attributes": {name: [x for x in words if hasattr(made[name], x)] for name in made},
+        "keys": {name: sorted(keys_and_figures(result)) for name, result in results.items()},
+    }
 
 
 if __name__ == "__main__":
-    main_job = pb.validate(pb.load_problem("exxon-valdez"), seed=1)
-    parts = {"signatures": signatures(), "flags": flags(), "members": members(main_job)}
-    print(json.dumps(parts).replace('], "', '],\n"'))
+    print(json.dumps(pinned()).replace('], "', '],\n"'))

@@ -2,6 +2,7 @@
 
 import io
 import json
+import pkgutil
 import re
 import shlex
 from contextlib import redirect_stdout
@@ -112,13 +113,60 @@ def test_links_lead_somewhere_and_no_table_is_empty(name):
             assert anchor in [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in titles]
 
 
-def test_the_stated_limits_are_the_codes():
+LIMITS = {  # how each row of the table begins
+    "actions, or distinct prices": "ACTIONS",
+    "outcomes": "OUTCOMES",
+    "(action, symbol) pairs": "SIGNAL_ENTRIES",
+    "actions for `analyze`": "GEOMETRY_ACTIONS",
+    "for the lower bound": "BOUND_SIZE",
+    "count of one action": "COUNT",
+    "bytes in a game": "GAME_FILE_BYTES",
+    "cells of a sheet": "SHEET_CELLS",
+    "people": "PEOPLE",
+    "segments": "SEGMENTS",
+    "values of the column": "GROUPS",
+    "draws per chain": "DRAWS",
+    "chains": "CHAINS",
+    "all draws": "DRAWN_VALUES",
+    "the same, for draws that are judged": "JUDGED_VALUES",
+    "columns in a set of draws": "VARIABLES",
+    "bytes of draws in JSON": "JSON_BYTES",
+    "scalars that a model's reference holds": "MODEL_VARIABLES",
+    "of those, transformed": "DERIVED",
+    "observations in `compare`": "OBSERVATIONS",
+    "horizon": "HORIZON",
+    "trials": "TRIALS",
+    "trials times outcomes": "TRUTH_VALUES",
+    "games and truths": "CELLS",
+    "policies, models": "POLICIES",
+    "problems in a suite": "PROBLEMS",
+    "repeats": "REPEATS",
+    "a suite's cells": "SUITE_CELLS",
+    "threads": "JOBS",
+    "simulations": "SIMULATIONS",
+}
+
+
+def test_each_stated_limit_is_that_of_its_own_constant():
     text = PAGES["limits.md"].read_text(encoding="utf-8").partition("## Budgets")[0]
-    stated = {int(one.replace(",", "")) for one in re.findall(r"\| ([\d,]+) \|\n", text)}
-    unstated = {"LOSS", "ALLOCATIONS"}
-    assert stated == {
-        n for name, n in vars(limits).items() if name.isupper() and name not in unstated
-    }
+    stated = {}
+    for row, limit in re.findall(r"^\| (.*) \| ([\d,]+) \|$", text, re.M):
+        start = max((start for start in LIMITS if row.startswith(start)), key=len)
+        stated[LIMITS[start]] = int(limit.replace(",", ""))
+    (millions,) = re.findall(r"keeps up to (\d+) million values", text)
+    stated["CURVE_VALUES"] = int(millions) * 10**6
+    constants = {name: value for name, value in vars(limits).items() if name.isupper()}
+    assert stated == {name: constants[name] for name in constants.keys() - {"LOSS", "ALLOCATIONS"}}
+
+
+def test_the_api_reference_lists_only_members_that_exist():
+    text = PAGES["api.md"].read_text(encoding="utf-8")
+    listed = re.findall(r"^::: (\S+)\n +options:\n +members: \[(.*?)\]", text, re.M | re.S)
+    assert len(listed) == text.count("members:") > 10
+    for name, members in listed:
+        owner = pkgutil.resolve_name(name)
+        known = {*dir(owner), *getattr(owner, "__dataclass_fields__", ())}
+        assert set(re.findall(r"\w+", members)) <= known, name
 
 
 def test_every_public_name_has_a_docstring_and_is_in_the_api_reference():

@@ -1,4 +1,4 @@
-"""A program written against a release keeps working in every later one."""
+"""A program that follows a release's manual keeps working in every later release."""
 
 import json
 
@@ -14,13 +14,21 @@ RELEASES = {
     for path in sorted((ROOT / "tests/stored/releases").glob("*.json"))
 }
 each_release = pytest.mark.parametrize("release", RELEASES.values(), ids=RELEASES)
+# Parameters whose default has become None, which means what the released default did.
+NOW_NONE = {
+    "pmbayes.validate": {"reference"},
+    "pmbayes.suite": {"reference", "samplers"},
+    "pmbayes.calibrate": {"samplers"},
+    "pmbayes.simulate": {"trials"},
+    "pmbayes.Agent": {"policy"},
+    "validate": {"--reference"},
+    "suite": {"--reference"},
+}
 
 
-def as_upgraded(command, name, default):
-    """A release's default, or the one that replaces it. Both choose the same reference."""
-    if command in ("validate", "suite") and name in ("reference", "--reference"):
-        return {"pymc": None, "'pymc'": "None"}[default]
-    return default
+@pytest.fixture(scope="module")
+def objects(exxon_report):
+    return surface.objects(exxon_report)
 
 
 def serves(now, then):
@@ -43,11 +51,10 @@ def test_the_rule_for_signatures_can_fail():
 
 @each_release
 def test_names_and_signatures(release):
-    now = surface.signatures()
     for name, then in release["signatures"].items():
-        command = name.rpartition(".")[2]
-        upgraded = [[key, kind, as_upgraded(command, key, default)] for key, kind, default in then]
-        assert serves(now[name], upgraded), name
+        changed = NOW_NONE.get(name, ())
+        upgraded = [[key, kind, "None" if key in changed else old] for key, kind, old in then]
+        assert serves(surface.signature(name), upgraded), name
 
 
 @each_release
@@ -58,13 +65,17 @@ def test_commands_and_flags(release):
         assert now[name]["arguments"][:kept] == then["arguments"], name
         assert not any(required for required, _ in now[name]["arguments"][kept:]), name
         for flag, (released, repeatable) in then["flags"].items():
-            default = as_upgraded(name, flag, released)
-            made_repeatable = [] if repeatable else [[[default], True]]
-            assert now[name]["flags"][flag] in [[default, repeatable], *made_repeatable], flag
+            default = None if flag in NOW_NONE.get(name, ()) else released
+            assert now[name]["flags"][flag] == [default, repeatable], (name, flag)
 
 
 @each_release
-def test_attributes_figures_and_json_keys(release, exxon_report):
-    now = surface.members(exxon_report)
-    lost = {name: sorted(set(then) - set(now[name])) for name, then in release["members"].items()}
-    assert {name: keys for name, keys in lost.items() if keys} == {}
+def test_attributes(release, objects):
+    pinned = [(name, key) for name, keys in release["attributes"].items() for key in keys]
+    assert [(name, key) for name, key in pinned if not hasattr(objects[name], key)] == []
+
+
+@each_release
+def test_json_keys_and_figures(release, objects):
+    for name, then in release["keys"].items():
+        assert set(then) - surface.keys_and_figures(objects[name]) == set(), name

@@ -73,6 +73,7 @@ def test_an_interrupted_run_resumes_but_not_for_other_data(tmp_path):
         run(problems, progress=stop)
     (kept,) = json.loads((tmp_path / "cells.json").read_text())["cells"].values()
     first, second = run(problems).results
+    del kept["checksum"]
     assert vars(first) == kept and second.problem == "b"  # the same, down to its timing
     (changed,) = run({"a": common.case("pricing-3-empty", "dirichlet:2")}).results
     assert changed.wasserstein != first.wasserstein
@@ -87,7 +88,7 @@ def test_a_damaged_checkpoint_is_made_anew(tmp_path):
     first, whole = run(), path.read_text()
     for damaged in (whole[:200], whole.replace(f'"{first.verdict}"', '"differs"')):
         path.write_text(damaged)
-        assert run().verdict == first.verdict != "differs"
+        assert run().verdict == first.verdict == "inconclusive"
 
 
 def test_a_cell_is_what_validate_gives():
@@ -178,6 +179,7 @@ def test_a_killed_run_leaves_no_process_and_keeps_its_finished_cells(tmp_path):
         run.kill()
     wait_for_the_end(tmp_path)
     (cell,) = json.loads(kept.read_text())["cells"].values()
+    del cell["checksum"]
     with command(tmp_path, "--sampler=u.py:loud", "--json") as run:
         assert json.loads(run.communicate()[0])["results"] == [cell]  # down to its timing
 

@@ -1,9 +1,12 @@
 import json
+import re
 
 import pandas
 import pytest
 
 from pmbayes.base.compat import arviz
+from pmbayes.cli import program
+from tests.support import python
 
 
 def test_sample(cli):
@@ -89,3 +92,27 @@ def test_a_failed_run_replaces_nothing(cli, tmp_path):
     assert (done.status, len(before)) == (3, 3)
     assert before == {path: path.read_bytes() for path in (tmp_path / "o").iterdir()}
     assert "is a file" in cli("simulate", "dp-easy:3", "--out", "o/report.json/x").err
+
+
+@pytest.mark.parametrize("name", program.commands)
+def test_help_lists_each_flag_once_and_a_commands_own_before_those_for_logs(cli, name):
+    text = cli(name, "--help").out
+    listed = re.findall(r"^  (--[\w-]+)", text, re.M)
+    options = [x for x in program.commands[name].params if x.opts[0].startswith("--")]
+    assert sorted(listed) == sorted(option.opts[0] for option in options)
+    assert listed.index("--out") <= 11
+    assert not any(flag.endswith("-column") for flag in listed[: listed.index("--out")])
+
+
+@pytest.mark.parametrize("name", ["validate", "calibrate", "compare", "equivalent"])
+def test_usage_calls_a_model_a_model(cli, name):
+    usage = cli(name, "--help").out.splitlines()[0]
+    assert "MODEL" in usage and "DATA" in usage
+
+
+def test_help_loads_no_numerical_library(tmp_path):
+    script = (
+        "import sys\nfrom pmbayes.cli import main\n"
+        "try: main(['validate', '--help'])\nfinally: print('numpy' in sys.modules)"
+    )
+    assert python("-c", script, cwd=tmp_path).split()[-1] == "False"
