@@ -38,11 +38,8 @@ plugins:
             docstring_section_style: list
             docstring_options: { warnings: false }
             extensions: [docs/api.py]
-            filters: # what only the package itself uses
-              - "!^(_|gated|worst_first$|pictures$|details$|lines$|whereabouts$|reference_name$)"
-              - "!^(of|given|json_keys|changed|seal|search|verb|check_truth|locate)$"
+            members: false # docs/api.md lists those of each class
             heading_level: 3
-            members_order: source
             merge_init_into_class: true
             separate_signature: true
             show_bases: false

@@ -7,23 +7,19 @@ import griffe
 DESCRIBED = (griffe.DocstringSectionParameters, griffe.DocstringSectionAttributes)
 
 
-class Tidy(griffe.Extension):
+class Docstrings(griffe.Extension):
     """Runs on each object, once the whole package is loaded."""
 
     def on_class(self, *, cls: griffe.Class, **_: Any) -> None:
-        """A field that is in neither the JSON nor the docstring is not public."""
-        described = {entry.name for entry in _entries(cls)}
-        for name, field in cls.attributes.items():
-            if str(field.annotation).startswith("Hidden") and name not in described:
-                cls.members.pop(name, None)
-        _words_out_of_types(cls)
+        """Move any words out of its attributes' types."""
+        _move_words_out_of_types(cls)
 
     def on_function(self, *, func: griffe.Function, **_: Any) -> None:
         """Griffe gives all the parameters on one line the default of the first."""
         for entry in _entries(func):
             if entry.name in func.parameters:
                 entry.value = func.parameters[entry.name].default
-        _words_out_of_types(func)
+        _move_words_out_of_types(func)
 
 
 def _entries(owner: griffe.Object) -> list[Any]:
@@ -31,7 +27,7 @@ def _entries(owner: griffe.Object) -> list[Any]:
     return [entry for part in sections if isinstance(part, DESCRIBED) for entry in part.value]
 
 
-def _words_out_of_types(owner: griffe.Object) -> None:
+def _move_words_out_of_types(owner: griffe.Object) -> None:
     """Where a type is given in words, they are the start of the description."""
     for entry in _entries(owner):
         if isinstance(entry.annotation, str) and " " in entry.annotation:
