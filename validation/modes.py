@@ -11,14 +11,14 @@ from validation import common
 from validation.multimodal import HELD_OUT, TUNED, Problem
 
 
-def weight_error(problem: Problem, reference: object) -> str:
+def weight_error(problem: Problem, reference: pb.Reference) -> str:
     """The largest distance of a weight from the truth, in its standard errors."""
-    modes = reference.modes  # type: ignore[attr-defined]
+    modes = reference.modes
     if len(modes) == 1:
         return "–"
     rng, count = np.random.default_rng(0), len(problem.weights)
     drawn = (problem.draw(np.full(2_000, k), rng) for k in range(count))
-    means = np.array([np.column_stack(list(one.values())).mean(axis=0) for one in drawn])
+    means = np.array([np.column_stack(list(draws.values())).mean(axis=0) for draws in drawn])
     nearest = [np.linalg.norm(means - mode.mean, axis=1).argmin() for mode in modes]
     gaps = [
         (mode.weight - problem.weights[k]) / mode.weight_se
@@ -28,7 +28,7 @@ def weight_error(problem: Problem, reference: object) -> str:
 
 
 def row(name: str, seed: int = 1) -> list[object]:
-    """The draws that lack a mode come first, so the dispersed scouts alone must find it."""
+    """Judge draws that lack a mode, which only dispersed starts can find, and then exact ones."""
     problem, start = (TUNED | HELD_OUT)[name](), time.perf_counter()
     model = problem.build()
     lacking = pb.validate(model, {"s": problem.sampler(problem.lightest)}, seed=seed)

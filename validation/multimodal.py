@@ -3,26 +3,26 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import permutations
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.special import expit, softmax
 
-from pmbayes.base.arrays import Floats
+from pmbayes.base.arrays import Floats, Ints
 
-Draws = dict[str, Any]
+Draws = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Problem:
-    """`draw(modes, rng)` gives an exact draw from each of the numbered `modes`."""
+    """A model with its modes' weights. `draw(modes, rng)` draws exactly from each listed mode."""
 
-    build: Callable[[], Any]
+    build: Callable[[], pm.Model]
     weights: Floats
-    draw: Callable[[Any, np.random.Generator], Draws]
+    draw: Callable[[Ints, np.random.Generator], Draws]
 
     def sampler(self, without: int | None = None) -> Callable[..., Draws]:
         """Exact draws, perhaps `without` one mode."""
@@ -39,8 +39,8 @@ class Problem:
 
 def mixture(
     weights: Sequence[float],
-    centres: Any,
-    scales: Any = 1.0,
+    centres: ArrayLike,
+    scales: ArrayLike = 1.0,
     freedom: float = 1e6,
     transform: str = "",
     bend: float = 0.0,
@@ -55,7 +55,7 @@ def mixture(
     )
     size = means.shape[1]
 
-    def build() -> Any:
+    def build() -> pm.Model:
         with pm.Model() as model:
             if transform == "log":
                 x = pt.log(pm.HalfFlat("x", shape=size))
@@ -73,7 +73,7 @@ def mixture(
             pm.Potential("modes", pm.math.logsumexp(np.log(weights) + terms.sum(axis=1)))
         return model
 
-    def draw(modes: Any, rng: np.random.Generator) -> Draws:
+    def draw(modes: Ints, rng: np.random.Generator) -> Draws:
         z = rng.standard_t(freedom, (len(modes), size))
         if bend:
             z[:, 1] += bend * z[:, 0] ** 2
@@ -83,19 +83,19 @@ def mixture(
     return Problem(build, np.array(weights), draw)
 
 
-def on_a_grid(build: Callable[[], Any], grid: Floats, log_density: Floats) -> Problem:
-    """Of one variable x. The density's valleys part the modes, and those under 1e-4 are none."""
+def on_a_grid(build: Callable[[], pm.Model], grid: Floats, log_density: Floats) -> Problem:
+    """A problem in one variable x, whose modes the valleys part. Those under 1e-4 are left out."""
     mass = softmax(log_density)
     valleys = (log_density[1:-1] < log_density[:-2]) & (log_density[1:-1] <= log_density[2:])
     basin = np.concatenate([[0], valleys.cumsum(), [valleys.sum()]])
     weights = np.bincount(basin, mass)
     kept, step = np.flatnonzero(weights > 1e-4), grid[1] - grid[0]
 
-    def draw(modes: Any, rng: np.random.Generator) -> Draws:
+    def draw(modes: Ints, rng: np.random.Generator) -> Draws:
         x = np.empty(len(modes))
-        for k, own in enumerate(kept):
-            chances = mass[basin == own] / weights[own]
-            x[modes == k] = rng.choice(grid[basin == own], (modes == k).sum(), p=chances)
+        for k, mode in enumerate(kept):
+            chances = mass[basin == mode] / weights[mode]
+            x[modes == k] = rng.choice(grid[basin == mode], (modes == k).sum(), p=chances)
         return {"x": x + step * rng.uniform(-0.5, 0.5, len(x))}
 
     return Problem(build, weights[kept] / weights[kept].sum(), draw)
@@ -106,7 +106,7 @@ def aliased(frequency: float, top: float, count: int) -> Problem:
     times = np.arange(1.0, count + 1)
     seen = np.cos(frequency * times) + np.random.default_rng(0).normal(0, 0.3, count)
 
-    def build() -> Any:
+    def build() -> pm.Model:
         with pm.Model() as model:
             x = pm.Truncated("x", pm.Exponential.dist(0.1), upper=top)
             pm.Normal("y", pt.cos(x * times), 0.3, observed=seen)
@@ -120,7 +120,7 @@ def aliased(frequency: float, top: float, count: int) -> Problem:
 def squared(prior_mean: float) -> Problem:
     """Only the square is seen, so the prior alone tells the signs apart."""
 
-    def build() -> Any:
+    def build() -> pm.Model:
         with pm.Model() as model:
             pm.Normal("y", pm.Normal("x", prior_mean, 2) ** 2, 0.5, observed=[9.2, 8.7, 9.1])
         return model
@@ -133,13 +133,13 @@ def squared(prior_mean: float) -> Problem:
 def switch(chances: Sequence[float], centres: Sequence[float], sds: Sequence[float]) -> Problem:
     """A discrete variable that no sampler moves, since x would have to move with it."""
 
-    def build() -> Any:
+    def build() -> pm.Model:
         with pm.Model() as model:
             z = pm.Categorical("z", chances)
             pm.Normal("x", pt.as_tensor(centres)[z], pt.as_tensor(sds)[z])
         return model
 
-    def draw(modes: Any, rng: np.random.Generator) -> Draws:
+    def draw(modes: Ints, rng: np.random.Generator) -> Draws:
         return {"z": modes, "x": rng.normal(np.take(centres, modes), np.take(sds, modes))}
 
     return Problem(build, np.array(chances), draw)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pmbayes.base import variables
+from pmbayes.checking.engine import Chain, Settings
 from pmbayes.checking.reference.pilots import PilotSearch
 from pmbayes.checking.reference.search import ModeSearch
 from pmbayes.checking.selection import EVERYTHING
@@ -18,7 +19,7 @@ from validation import common
 
 
 class Timed(ModeSearch):
-    """Notes when its search begins and ends."""
+    """A `ModeSearch` that notes when its pilot chains begin and end."""
 
     began = ended = 0.0
 
@@ -26,14 +27,14 @@ class Timed(ModeSearch):
         self.began = time.perf_counter()
         return super().new_pilots(low_rank)
 
-    def _search(self, *arguments):  # type: ignore[no-untyped-def]
-        walks = super()._search(*arguments)
+    def _search(self, settings: Settings, seed: int) -> tuple[PilotSearch, list[Chain]]:
+        found = super()._search(settings, seed)
         self.ended = time.perf_counter()
-        return walks
+        return found
 
 
 def row(folder: Path) -> list[object]:
-    """Compiling is left out of both times."""
+    """The table's row for one posterior. Compiling is left out of both times."""
     target = as_model(folder / "model.stan", folder / "data.json")
     monitored = variables.free_columns(target.variables)
     nuts = Timed(

@@ -5,7 +5,6 @@ from typing import Protocol
 
 import numpy as np
 
-from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, SamplerError
 from pmbayes.checking.sampler import Sampler, SamplerSpec
@@ -15,7 +14,7 @@ from pmbayes.stats import ranks
 from pmbayes.stats.ess import distinct_size, effective_size
 
 _LENGTHS = tuple(k * ranks.RANKED for k in (4, 16, 64, 256))
-_WORTH = 1.5 * ranks.RANKED  # the ESS at which the draws that are ranked are nearly independent
+_ENOUGH_ESS = 1.5 * ranks.RANKED  # at which the draws that are ranked are nearly independent
 _WHOLE = 1e-10  # the distance within which a value counts as a whole number
 
 Ranks = Iterator[tuple[str, Floats]]
@@ -26,10 +25,10 @@ class Simulator(Protocol):
 
     Attributes
     ----------
-    target : it stands for any of the prior's posteriors
-    usual_sampler : the one to calibrate if the user names none
-    reversed_designs : those that rank a sampler's draw among true ones, and not the reverse
-    caution : what to say, of `{name}`, if a sampler of the user's differs
+    target : a target that stands for any of the prior's posteriors
+    usual_sampler : the sampler to calibrate if the user names none
+    reversed_designs : the designs that rank a sampler's draw among true ones, and not the reverse
+    caution : a warning for when a user's sampler differs, with `{name}` for its name
     """
 
     target: Target
@@ -68,18 +67,17 @@ def rank_truth(
 
     `tie` makes equal any values that only underflow tells apart.
     """
-    free = variables.free(target.variables)
-    sure = sampler.exact or sampler.approximation
-    for length in (ranks.RANKED,) if sure and not sampler.particles else _LENGTHS:
+    is_independent = sampler.exact or sampler.approximation
+    for length in (ranks.RANKED,) if is_independent and not sampler.particles else _LENGTHS:
         trace = run_sampler(sampler, target, 1, length, rng)
-        if not set(free) <= set(trace.variables) or trace.draws[..., 0].size < ranks.RANKED:
+        p = target.free_draws(trace.variables, trace.draws)
+        if p is None or p[..., 0].size < ranks.RANKED:
             raise InputError(f"{sampler.name} must give {length} draws of every free variable")
-        p = trace.draws[..., variables.columns(trace.variables, free)]
         OutsideSupport.check(~np.isfinite(p).all(axis=-1), "are NaN or infinite")
         target.check_support(p, 0.0)
         p = p.reshape(-1, p.shape[-1])
         values = quantities(target, tie(np.vstack([truth, p])))
-        if sure:
+        if is_independent:
             return ranks.rank_statistics(values, rng)
         # Draws at a vertex, or of whole numbers only, are equal by nature.
         inner = p[(np.abs(p - np.rint(p)) > _WHOLE).any(axis=1)]
@@ -87,6 +85,6 @@ def rank_truth(
         OutsideSupport.check(np.full(len(p), frozen), "are the same: they are frozen")
         sizes = [effective_size(series[None, 1:]) for series in values]
         distinct = len(p) * (distinct_size(inner) / len(inner) if len(inner) else 1)
-        if np.fmin.reduce(sizes, initial=distinct) > _WORTH:
+        if np.fmin.reduce(sizes, initial=distinct) > _ENOUGH_ESS:
             return ranks.rank_statistics(values, rng)
-    raise SamplerError(f"a chain of {length:,} draws had an ESS under {_WORTH:.0f}")
+    raise SamplerError(f"a chain of {length:,} draws had an ESS under {_ENOUGH_ESS:.0f}")

@@ -1,4 +1,4 @@
-"""What every flat density does alike: points or batches, starts, and counting."""
+"""The log density of a posterior as a function of one vector, which gradient samplers use."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class FlatDensity:
         return values if np.ndim(x) > 1 else values[0]
 
     def logp_if_defined(self, rows: Floats) -> Floats:
-        """As `logp` of a batch that may lie anywhere, so that a NaN is no error, but −inf."""
+        """As `logp`, for a batch that may lie anywhere. A NaN gives −inf, and not an error."""
         return self.logp(rows)
 
     def logp_and_grad(self, x: ArrayLike) -> tuple[Any, Any]:
@@ -62,7 +62,7 @@ class FlatDensity:
         )
 
     def constrain(self, x: ArrayLike) -> Any:
-        """What a sampler returns: for a model a dict of its variables, and otherwise an array."""
+        """Convert to what a sampler returns: for a model a dict of variables, or else an array."""
         p = self._constrained(self._rows(x))
         p = p if np.ndim(x) > 1 else p[0]
         return (
@@ -109,6 +109,6 @@ class FlatDensity:
 
 
 def format_point(point: Floats) -> str:
-    """A point, for a message."""
+    """Format a point for a message."""
     numbers = [f"{value:.6g}" for value in point]
     return f"x = [{', '.join(numbers if len(numbers) <= 12 else [*numbers[:12], '...'])}]"

@@ -16,7 +16,7 @@ from pmbayes.io.draws.trace import Column, Trace
 
 
 def as_reference(trace: Trace) -> Trace:
-    """The same draws, unless they are weighted, or known to be an approximation's."""
+    """Return the trace, but refuse draws that are weighted or known to be an approximation's."""
     if trace.approximation:
         raise InputError(
             f"{trace.name}: draws of {trace.approximation} cannot be used as a reference, as "
@@ -50,17 +50,17 @@ class DrawsTarget(Target):
         names = [*selected, *(Column.parse(theirs).variable for theirs in rename)]
         trace = readers.read(
             source,
-            names=[*names, *(one.name for one in other)],
+            names=[*names, *(x.name for x in other)],
             wanted=lambda name: not selected or name in names,
             rename=renaming.bookkeeping(rename),
             strict=False,
-            shapes={one.name: one.shape for one in other} or None,
+            shapes={x.name: x.shape for x in other} or None,
             widths=[variables.width(other)] if other else [],
         )
         trace = renaming.apply(trace, renaming.for_reference(trace, rename))
         trace = as_reference(trace)
-        if not any(one.variable for one in trace.columns):
-            named = (replace(one, variable="x") if one.index else one for one in trace.columns)
+        if not any(x.variable for x in trace.columns):
+            named = (replace(x, variable="x") if x.index else x for x in trace.columns)
             trace = replace(trace, columns=tuple(named))
         found = matching.variables_in(trace)
         variables.check_known(selected, [*found, *map(Variable, trace.skipped)])

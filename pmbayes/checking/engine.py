@@ -9,16 +9,16 @@ import numpy as np
 from pmbayes.base.arrays import Bools, Floats
 from pmbayes.base.errors import InputError
 
-# A `Chain.place`; or the half-width of a box around 0 in the unconstrained space, to start
+# A `Chain.position`; or the half-width of a box around 0 in the unconstrained space, to start
 # anywhere in; or None, for the library's own choice.
 Start = Floats | float | None
 LIBRARIES = {"pymc": "PyMC", "stan": "Stan"}  # as --reference names them, and as messages do
-PILOT_DEPTH = 6  # of a scout's trees: far from any mode, deeper ones only cost time
+PILOT_DEPTH = 6  # of a pilot chain's trees: far from any mode, deeper ones only cost time
 
 
 @dataclass(frozen=True)
 class Settings:
-    """How hard NUTS tries."""
+    """The settings of a run of NUTS. With `low_rank`, it learns more than a diagonal metric."""
 
     draws: int = 15_000
     tune: int = 1_500
@@ -34,8 +34,8 @@ class Chain:
     Attributes
     ----------
     p : the target's variables
-    place : the coordinates in which the engine takes a start
-    unconstrained : those in which it takes a density; None if it was not given a start
+    position : the coordinates in which the engine takes a start
+    unconstrained : the coordinates in which it takes a density; None if no start was given
     log_density : in those coordinates, so with their Jacobian
     gradients, warmup_gradients : what it cost after the warm-up, and in it if that was counted
     """
@@ -51,7 +51,7 @@ class Chain:
 
     @property
     def points(self) -> Floats:
-        """The `unconstrained` draws of a walk that was given a start."""
+        """The `unconstrained` draws of a chain that was given a start."""
         assert self.unconstrained is not None
         return self.unconstrained
 
@@ -65,10 +65,10 @@ class Engine(Protocol):
     def run(
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
     ) -> list[Chain]:
-        """A chain from each start at which one can begin. If `quick`, they are scouts."""
+        """A chain from each start at which one can begin. If `quick`, they are pilot chains."""
 
     def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
-        """At each row of unconstrained `points`. Unless `thorough`, any may be given up as −inf."""
+        """The log density at unconstrained `points`. Unless `thorough`, hard ones may get −inf."""
 
     def positions(self, points: Floats, like: Chain) -> Floats:
         """Starts at or near unconstrained `points`, which lie around the draws of `like`."""
@@ -79,10 +79,10 @@ class Engine(Protocol):
         return np.zeros(width, dtype=bool)
 
     def locate(self, rows: Floats, like: Floats) -> list[Floats]:
-        """The places of `rows` of the target's variables. A NaN takes the value in `like`."""
+        """The positions of `rows` of the target's variables. A NaN takes the value in `like`."""
 
     def from_prior(self, count: int, rng: np.random.Generator) -> list[Floats]:
-        """The places of draws from the prior, if it can be drawn from."""
+        """The positions of draws from the prior, if it can be drawn from."""
         return []
 
 

@@ -5,9 +5,9 @@ Points start at draws of the posterior. A right kernel, reversible or not, keeps
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
@@ -17,10 +17,10 @@ from pmbayes.checking.reference import exactness
 from pmbayes.checking.reference.obtain import obtain
 from pmbayes.checking.sampler import EXACT
 from pmbayes.checking.sampling import run_sampler
-from pmbayes.checking.target import HasDensity, may_have_modes
+from pmbayes.checking.target import HasDensity
 from pmbayes.stats import changes
 
-Kernel = Callable[[FlatDensity, Floats, np.random.Generator], Any]
+Kernel = Callable[[FlatDensity, Floats, np.random.Generator], ArrayLike]
 _STEPS = 10  # so that a small error of each step adds up
 _FALSE_ALARMS = 0.001
 _PILOT, _LEAST = 200, 2_000  # points that show what the kernel costs, and that are tested
@@ -29,7 +29,7 @@ _MOVING = 0.01  # the share of the points that must move
 
 
 def fault(kernel: Kernel, target: HasDensity, rng: np.random.Generator) -> str:
-    """Words for what the kernel does wrong, or none."""
+    """Say what the kernel does wrong; empty if nothing was found."""
     density, draw = target.density(), _source(target, rng)
     density.logp(pilot := density.unconstrain(draw(_PILOT)))
     spent = METER.microseconds
@@ -51,16 +51,18 @@ def fault(kernel: Kernel, target: HasDensity, rng: np.random.Generator) -> str:
             findings += [(abs(change.errors), f"{change} by step {step}") for change in found]
     if (share := (np.abs(x - start) > 1e-6 * start.std(axis=0)).any(axis=1).mean()) < _MOVING:
         return f"It stands still: {share:.1%} of the points moved in {_STEPS} steps."
-    said = listing((words for _, words in sorted(findings, reverse=True)), 3, "; ")
-    return said and f"It does not keep the posterior: over {len(x):,} draws of it, {said}."
+    if not findings:
+        return ""
+    largest = listing((text for _, text in sorted(findings, reverse=True)), 3, "; ")
+    return f"It does not keep the posterior: over {len(x):,} draws of it, {largest}."
 
 
 def _source(target: HasDensity, rng: np.random.Generator) -> Callable[[int], Floats]:
-    """Gives rows of the free variables: so many exact ones, or up to as many of a reference's."""
+    """A function that draws `count` rows of the free variables: exactly, or from a reference."""
     free = variables.free_columns(target.variables)
     exact = target.builtin_sampler(EXACT)
     # Exact draws serve if they are the target's own reference, or if it is known to have one mode.
-    if exact and (target.default_reference == EXACT or not may_have_modes(target)):
+    if exact and (target.default_reference == EXACT or not target.may_have_modes):
         exactness.check_builtin(target, exact)
         return lambda count: run_sampler(exact, target, 1, count, rng).draws[0][:, free]
     reference = obtain(target, "pymc", rng)

@@ -1,11 +1,9 @@
-"""Which stored column is which scalar. The set of a variable's columns decides, never one alone."""
+"""Matches stored columns to a target's scalars. All of a variable's columns decide together."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 from pmbayes.base.errors import InputError, listing
 from pmbayes.base.names import Finder
@@ -20,7 +18,7 @@ class Matched:
     Attributes
     ----------
     other : list of int
-        As `columns`, under the other reading where indices could be labels or places.
+        As `columns`, but with indices read the other way, if they could be labels or positions.
     extra : list of str
         The stored variables that are not among those looked for.
     """
@@ -37,29 +35,27 @@ def match(trace: Trace, variables: Sequence[Variable]) -> Matched:
     if trace.columns and _is_unnamed(trace):
         return _in_order(trace, variables)
     groups = _grouped(trace.columns)
-    scalars = {
-        name: place for place, one in enumerate(trace.columns) for name in (one.header, one.spelled)
-    }
-    found, places, other = [], [], []
-    for one in variables:
-        if not one.shape and one.name in scalars:
-            first = second = [scalars[one.name]]
-        elif one.name in groups:
-            first, second = _locate(one, groups[one.name], trace)
+    scalars = {name: k for k, x in enumerate(trace.columns) for name in (x.header, x.spelled)}
+    found, positions, other = [], [], []
+    for variable in variables:
+        if not variable.shape and variable.name in scalars:
+            first = second = [scalars[variable.name]]
+        elif variable.name in groups:
+            first, second = _locate(variable, groups[variable.name], trace)
         else:
             continue
-        found.append(one)
-        places += first
+        found.append(variable)
+        positions += first
         other += second
     if not found:
         raise InputError(
             f"{trace.name}: no variable in common with the reference. It has "
             f"{listing([*groups, *trace.skipped])}, and the reference has "
-            f"{listing(one.name for one in variables)}. Pair names with --rename THEIRS=OURS"
+            f"{listing(x.name for x in variables)}. Pair names with --rename THEIRS=OURS"
         )
-    used = set(places)
+    used = set(positions)
     extra = [name for name, group in groups.items() if not used.issuperset(group)]
-    return Matched(tuple(found), places, other, [*extra, *trace.skipped])
+    return Matched(tuple(found), positions, other, [*extra, *trace.skipped])
 
 
 def variables_in(trace: Trace) -> tuple[Variable, ...]:
@@ -73,13 +69,15 @@ def variables_in(trace: Trace) -> tuple[Variable, ...]:
         axes = _axes(indices)
         if len(set(map(len, indices))) == 1 and math.prod(map(len, axes)) == len(members):
             labels = tuple(
-                tuple(sorted(axis, key=int) if _by_place(axis) and not members[0].dims else axis)
+                tuple(
+                    sorted(axis, key=int) if _as_positions(axis) and not members[0].dims else axis
+                )
                 for axis in axes
             )
             found.append(Variable(name, labels, members[0].dims))
         else:
-            found += [Variable(one.spelled) for one in members]
-    if len({one.name for one in found}) < len(found):
+            found += [Variable(x.spelled) for x in members]
+    if len({x.name for x in found}) < len(found):
         raise InputError(f"{trace.name}: two columns have the same name")
     return tuple(found)
 
@@ -95,8 +93,8 @@ def _axes(indices: Sequence[tuple[str, ...]]) -> list[list[str]]:
 
 def _grouped(columns: Sequence[Column]) -> dict[str, list[int]]:
     groups = defaultdict(list)
-    for place, column in enumerate(columns):
-        groups[column.variable].append(place)
+    for k, column in enumerate(columns):
+        groups[column.variable].append(k)
     return groups
 
 
@@ -115,25 +113,25 @@ def _in_order(trace: Trace, variables: Sequence[Variable]) -> Matched:
             notes = by_order(trace, chosen) if count > 1 else ()
             return Matched(tuple(chosen), [*range(count)], [*range(count)], [], notes)
     raise InputError(
-        f"{trace.name}: {count:,} unnamed columns, but {listing(one.name for one in chosen)} "
+        f"{trace.name}: {count:,} unnamed columns, but {listing(x.name for x in chosen)} "
         f"need {width(chosen):,}. Name the columns, or give the axes in the order "
         "(chain, draw, variable)"
     )
 
 
-def _locate(variable: Variable, places: list[int], trace: Trace) -> tuple[list[int], list[int]]:
-    """Which of the stored columns at `places` holds each scalar, under both readings."""
-    group = [trace.columns[place] for place in places]
+def _locate(variable: Variable, positions: list[int], trace: Trace) -> tuple[list[int], list[int]]:
+    """The stored column of each scalar of `variable`, under both ways to read its indices."""
+    group = [trace.columns[k] for k in positions]
     first, source = group[0], trace.name
     if variable.size == len(group) == 1:
-        return places, places
+        return positions, positions
     indices = [column.index for column in group]
     if len(variable.shape) == 1:  # a label may hold a comma
         indices = [
-            (one.header.partition("[")[2][:-1],)
-            if len(one.index) > 1 and not one.dims and not _by_place(variable.labels[0])
-            else one.index
-            for one in group
+            (x.header.partition("[")[2][:-1],)
+            if len(x.index) > 1 and not x.dims and not _as_positions(variable.labels[0])
+            else x.index
+            for x in group
         ]
     elif set(first.dims) == set(variable.dims) and len(set(first.dims)) == len(variable.shape):
         indices = [
@@ -147,42 +145,33 @@ def _locate(variable: Variable, places: list[int], trace: Trace) -> tuple[list[i
             f"{source}: {variable.name} has {len(group):,} columns in the shape {shape}, but in "
             f"the reference it has {variable.size:,} in the shape {variable.shape}. Found: {seen}"
         )
-    readings = [
-        _axis(axis, labels, first, source)
-        for axis, labels in zip(axes, variable.labels, strict=True)
-    ]
-    both = []
-    for reading in zip(*readings, strict=True):
-        at = [
-            [where[token] for token in axis]
-            for where, axis in zip(reading, zip(*indices, strict=True), strict=True)
-        ]
-        both.append([places[k] for k in np.argsort(np.ravel_multi_index(at, shape))])
-    return both[0], both[1]
+    lookups = [_axis(*pair, first, source) for pair in zip(axes, variable.labels, strict=True)]
+
+    def sorted_by_index(way: int) -> list[int]:
+        at = [[x[way][token] for x, token in zip(lookups, index, strict=True)] for index in indices]
+        return [position for _, position in sorted(zip(at, positions, strict=True))]
+
+    return sorted_by_index(0), sorted_by_index(1)
 
 
 def _axis(
     tokens: list[str], labels: tuple[str, ...], column: Column, source: str
 ) -> list[dict[str, int]]:
-    """Where each of one axis's tokens stands: the likelier reading, and the other."""
-    by_place, in_order = _by_place(tokens), {token: k for k, token in enumerate(tokens)}
-    if (
-        by_place
-        and column.dims
-        and by_place != in_order
-        and _by_place(labels) == {x: k for k, x in enumerate(labels)}
-    ):
-        return [by_place, in_order]  # the reference may be a bare array in the same order
-    if by_place and (column.dotted or set(tokens) != set(labels)):
-        return [by_place] * 2
+    """Each token's position on an axis: under the likelier way to read them, and the other."""
+    by_position, in_order = _as_positions(tokens), {token: k for k, token in enumerate(tokens)}
+    labels_count_up = _as_positions(labels) == {label: k for k, label in enumerate(labels)}
+    if by_position and column.dims and by_position != in_order and labels_count_up:
+        return [by_position, in_order]  # the reference may be a bare array in the same order
+    if by_position and (column.dotted or set(tokens) != set(labels)):
+        return [by_position] * 2
     finder = Finder(labels)
     by_label = {token: k for token in tokens if (k := finder.find(token)) is not None}
     if len(set(by_label.values())) == len(labels):
-        if column.dims and by_place == in_order:  # as xarray's default coordinates are
-            return [by_place, by_label]
-        return [by_label, by_label if column.dims else by_place or by_label]
+        if column.dims and by_position == in_order:  # as xarray's default coordinates are
+            return [by_position, by_label]
+        return [by_label, by_label if column.dims else by_position or by_label]
     unrelated = column.dims and not by_label and all(map(str.isdecimal, tokens))
-    if _by_place(labels) or unrelated:
+    if _as_positions(labels) or unrelated:
         return [in_order] * 2
     raise InputError(
         f"{source}: the labels of {column.variable} ({listing(tokens)}) are not the reference's "
@@ -190,8 +179,8 @@ def _axis(
     )
 
 
-def _by_place(tokens: Sequence[str]) -> dict[str, int]:
-    """Each token's place, if together they count from 0 or from 1; otherwise nothing."""
+def _as_positions(tokens: Sequence[str]) -> dict[str, int]:
+    """Each token's position, if together they count from 0 or from 1; otherwise nothing."""
     if not all(map(str.isdecimal, tokens)):
         return {}
     numbers = [int(token) for token in tokens]

@@ -1,9 +1,9 @@
-"""The groups that ArviZ's `loo` and predictive plots read, in a size that no log can inflate."""
+"""The groups that ArviZ's `loo` and predictive plots read, kept small however large the data."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,8 +26,8 @@ class Likelihood:
 
     Attributes
     ----------
-    name : of its variable in the group `log_likelihood`
-    terms : from draws of the free variables to (chain, draw, term)
+    name : the name of its variable in the group `log_likelihood`
+    terms : a function from draws of the free variables to (chain, draw, term)
     counts : how many observations have each term, since a game's come in few kinds
     otherwise : how a user gets leave-one-out where the group is left out
     flaw : why the terms are not one for each observation, if they are not
@@ -46,7 +46,7 @@ class Likelihood:
         size, flaw = int(self.counts.sum()), self.flaw
         if not flaw and size * p[:, :: longest_step(p), 0].size > most:
             flaw = f"an entry for each of {size:,} observations would be too large"
-        return flaw and f"Left out, as {flaw}. {self.otherwise}"
+        return f"Left out, as {flaw}. {self.otherwise}" if flaw else ""
 
     def group(self, p: Floats, most: int) -> "xarray.Dataset":
         """An entry for each observation, at as many evenly spaced draws as fit in `most` values."""
@@ -72,8 +72,8 @@ def longest_step(p: Floats) -> int:
 
 def replicates(
     observed: Sequence[Variable], data: Floats, p: Floats, draw: Callable[[Floats], Floats]
-) -> dict[str, Any]:
-    """The flat `data`, and `draw` of as many of the first draws as fit."""
+) -> "dict[str, xarray.Dataset]":
+    """ArviZ's groups for the flat `data`, and for what `draw` predicts from the first draws."""
     some = draw(p[:, : max(1, _REPLICATED // len(data) // len(p))]).astype(data.dtype)
     seen = variables.dataset(observed, data[None, None], {}).isel(chain=0, draw=0, drop=True)
     return {"posterior_predictive": variables.dataset(observed, some, {}), "observed_data": seen}

@@ -28,7 +28,7 @@ def read_for(
     known, aliases = [variable.name for variable in target.variables], target.column_aliases
     chosen = only or known
     wanted = {"", *chosen, *(name.partition(mark)[0] for name in chosen for mark in "[.")}
-    left_out = own.skipped if (own := own_draws(target)) else ()  # by --var
+    left_out = reference.skipped if (reference := own_draws(target)) else ()  # by --var
     return readers.read(
         source,
         names=aliases or [*known, *left_out],

@@ -51,6 +51,7 @@ class Draws:
     gradients: int | None = None
 
 
+# Its first argument is the target's `subject`, whose type depends on the back end.
 SamplerFunction = Callable[
     [Any, int, np.random.Generator], Draws | ArrayLike | Mapping[str, ArrayLike]
 ]
@@ -97,11 +98,11 @@ class Sampler:
 
     @property
     def code(self) -> object:
-        """Its function, without any settings that are bound to it."""
+        """The function without any settings that are bound to it."""
         return getattr(self.function, "func", self.function)
 
-    def call(self, subject: Any, draws: int, rng: np.random.Generator) -> Draws:
-        """Whatever the function gives."""
+    def call(self, subject: object, draws: int, rng: np.random.Generator) -> Draws:
+        """Call the function for one chain. If it fails, the error names the sampler."""
         try:
             result = self.function(subject, draws, rng)
         except (Exception, SystemExit) as error:
@@ -114,14 +115,10 @@ class Sampler:
         """A chain of the right shape, resampled if it is weighted. Its values are not checked."""
         p, draws = self._array("draws", chain.p, shape), shape[0]
         density = None
-        for what, count, least in (
-            ("proposals", chain.proposals, draws),
-            ("outside", chain.outside, 0),
-            ("gradients", chain.gradients, 0),
-        ):
-            if count is not None and not (
-                isinstance(count, Real) and least <= float(count) < np.inf
-            ):
+        for what, least in (("proposals", draws), ("outside", 0), ("gradients", 0)):
+            count = getattr(chain, what)
+            is_valid = isinstance(count, Real) and least <= float(count) < np.inf
+            if count is not None and not is_valid:
                 raise SamplerError(
                     f"{self.name} must give {what} as one number, at least {least:,}"
                 )
@@ -134,7 +131,7 @@ class Sampler:
             density = self._array("log densities", chain.log_density, (draws,))
         return replace(chain, p=p, log_density=density)
 
-    def _array(self, what: str, values: Any, shape: tuple[int, ...]) -> Floats:
+    def _array(self, what: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
         try:
             # A user's function may reuse its buffer for the next chain.
             array = np.array(values, dtype=float, copy=self.kind == "user" or None)

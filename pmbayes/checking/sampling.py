@@ -1,8 +1,7 @@
-"""Finding the sampler that a name means, running it for several chains, and what that cost."""
+"""Finds the sampler that a name means, runs it for several chains, and records the cost."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +19,8 @@ from pmbayes.io.draws.trace import Cost, Rejections, Trace
 from pmbayes.stats.chains import kish
 
 NUTS = "nuts"
+# A sampler function that takes the target itself, of its back end's class, in place of its subject.
+TargetSampler = Callable[[Any, int, np.random.Generator], Draws]
 _BEING_SAMPLED: dict[int, Target] = {}  # by the id of their subjects
 
 
@@ -48,7 +49,7 @@ def run_nuts(
 
 
 def _nuts_at_defaults(target: HasNuts, draws: int, rng: np.random.Generator) -> Draws:
-    """One chain, at the settings that PyMC and Stan share. Its gradients include the warm-up's."""
+    """Draw one chain at the defaults that PyMC and Stan share. Gradients include the warm-up's."""
     settings = Settings(draws, tune=1_000, target_accept=0.8, chains=1, low_rank=False)
     (chain,) = run_nuts(target, settings, rng)
     recorded = {"diverging": chain.diverging, "energy": chain.energy}
@@ -58,27 +59,17 @@ def _nuts_at_defaults(target: HasNuts, draws: int, rng: np.random.Generator) -> 
     return Draws(trace, method=f"{target.library}'s NUTS", gradients=gradients)  # type: ignore[arg-type]
 
 
-def on_target(fit: Callable[[Any, int, np.random.Generator], Draws]) -> SamplerFunction:
-    """A sampler function from one that takes the target itself, and not only its subject."""
+def on_target(fit: TargetSampler) -> SamplerFunction:
+    """Make an ordinary sampler function of `fit`."""
     return lambda subject, draws, rng: fit(being_sampled(subject), draws, rng)
 
 
 def approximation(
-    name: str,
-    fit: Callable[[Any, int, np.random.Generator], Draws],
-    *,
-    independent: bool = True,
-    particles: bool = False,
+    name: str, fit: TargetSampler, *, independent: bool = True, particles: bool = False
 ) -> Sampler:
-    """A back end's built-in approximation. Each call of `fit(target, draws, rng)` fits anew."""
-    return Sampler(
-        name,
-        on_target(fit),
-        name,
-        approximation=True,
-        particles=particles,
-        independent=independent,
-    )
+    """A back end's built-in approximation. Each call of `fit` fits it anew."""
+    sampler = Sampler(name, on_target(fit), kind=name, approximation=True)
+    return replace(sampler, independent=independent, particles=particles)
 
 
 def being_sampled(subject: object) -> Target | None:
@@ -96,14 +87,17 @@ def run_sampler(
 ) -> Trace:
     """Call the sampler once for each chain, each time with an independent generator."""
     calls, traces, seconds = [], [], []
-    for own_rng in rng.spawn(chains):
+    for chain_rng in rng.spawn(chains):
         start, points_before = time.perf_counter(), METER.points
-        with _sampling(target):
-            returned = sampler.call(target.subject, draws, own_rng)
+        _BEING_SAMPLED[id(target.subject)] = target
+        try:
+            returned = sampler.call(target.subject, draws, chain_rng)
+        finally:
+            _BEING_SAMPLED.pop(id(target.subject), None)
         seconds.append(time.perf_counter() - start)
         if returned.gradients is None:
             returned = replace(returned, gradients=METER.points - points_before)
-        call, trace = _read(sampler, target, returned, draws, own_rng, rename)
+        call, trace = _read(sampler, target, returned, draws, chain_rng, rename)
         calls.append(call)
         traces.append(trace)
     if len({(trace.variables, trace.draws.shape[1]) for trace in traces}) > 1:
@@ -128,15 +122,6 @@ def run_sampler(
         independent=sampler.independent,
         cost=_cost(calls, p[..., 0].size, seconds),
     )
-
-
-@contextmanager
-def _sampling(target: Target) -> Iterator[None]:
-    _BEING_SAMPLED[id(target.subject)] = target
-    try:
-        yield
-    finally:
-        _BEING_SAMPLED.pop(id(target.subject), None)
 
 
 def _cost(calls: list[Draws], draws: int, seconds: list[float]) -> Cost:
@@ -166,8 +151,8 @@ def _read(
     rng: np.random.Generator,
     rename: Mapping[str, str] | None,
 ) -> tuple[Draws, Trace]:
-    """One call's result, checked and as a trace. It is labelled, or is a bare array."""
-    source: Any = returned.p
+    """Check what one call returned, a fit, a table, a dict or an array, and make it a trace."""
+    source: Any = returned.p  # whatever a user's function returned
     if isinstance(source, Trace):
         return returned, source
     is_fit = any(hasattr(source, key) for key in ("posterior", "data_vars", "stan_variables"))

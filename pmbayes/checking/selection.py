@@ -15,9 +15,9 @@ from pmbayes.checking.target import Model, OutsideSupport, Target, own_draws
 from pmbayes.stats import disagreement, mixing
 
 _LOOKED_AT = 2_000  # draws a side
-_APART, _ALIKE = 1.0, 0.3  # gaps between means, in sd, before and after sorting
+_APART, _CLOSE = 1.0, 0.3  # gaps between means, in sd, before and after sorting
 _AGREE = 1.01  # the R-hat up to which chains agree
-_GAIN = 4  # the factor by which turning a share must cut the excess of its R-hat over 1
+_GAIN = 4  # the factor by which flipping a weight must shrink its R-hat − 1
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ class Order:
     axes: tuple[tuple[int, ...], ...]
 
     @classmethod
-    def of(cls, names: Sequence[str], held: Sequence[Variable], *, square: bool = True) -> "Order":
+    def of(cls, names: Sequence[str], among: Sequence[Variable], *, square: bool = True) -> "Order":
         """With `square`, both axes of a K × K matrix are components, as in a transition matrix."""
-        variables.check_known(names, held)
-        key, *_ = chosen = [next(one for one in held if one.name == name) for name in names]
+        variables.check_known(names, among)
+        key, *_ = chosen = [next(x for x in among if x.name == name) for name in names]
         if not key.shape or key.shape[0] < 2:
             raise InputError(f"--sort: {key.name} has no components to put in order")
         count, axes = key.shape[0], list[tuple[int, ...]]()
@@ -44,52 +44,52 @@ class Order:
                 raise InputError(
                     f"--sort: {variable.name} lacks the {count} components of {key.name}"
                 )
-            named = [
-                axis for axis in fitting if variable.dims[axis : axis + 1] == key.dims[:1] != ()
-            ]
-            if square and variable is not key and variable.shape == (count, count):
+            same_dim = [k for k in fitting if key.dims and variable.dims[k : k + 1] == key.dims[:1]]
+            if variable is key:
+                axes.append((0,))
+            elif square and variable.shape == (count, count):
                 axes.append((0, 1))
             else:
-                axes.append((0,) if variable is key else tuple((named or fitting)[:1]))
+                axes.append(((same_dim or fitting)[0],))
         return cls(tuple(names), tuple(axes))
 
-    def ranks(self, held: Sequence[Variable], p: Floats) -> Ints:
-        """Each draw's components, from the least. A matrix goes by its first column."""
-        parts = {variable.name: values for variable, values in variables.split(held, p)}
+    def ranks(self, among: Sequence[Variable], p: Floats) -> Ints:
+        """The order of each draw's components, least first. A matrix goes by its first column."""
+        parts = {variable.name: values for variable, values in variables.split(among, p)}
         if self.names[0] not in parts:
             raise InputError(f"the draws lack {self.names[0]}, which --sort orders by")
         key = parts[self.names[0]]
         return np.argsort(key.reshape(*key.shape[: p.ndim], -1)[..., 0], axis=-1, kind="stable")
 
-    def apply(self, held: Sequence[Variable], p: Floats, ranks: Ints | None = None) -> Floats:
-        """Draws (..., column) of the `held` variables, in this order or in that of `ranks`."""
+    def apply(self, among: Sequence[Variable], p: Floats, ranks: Ints | None = None) -> Floats:
+        """Draws (..., column) with their components sorted, or put in the order of `ranks`."""
         flat = p.reshape(-1, p.shape[-1])
-        ranks = self.ranks(held, flat) if ranks is None else ranks
+        ranks = self.ranks(among, flat) if ranks is None else ranks
         parts, axes = [], dict(zip(self.names, self.axes, strict=True))
-        for variable, values in variables.split(held, flat):
+        for variable, values in variables.split(among, flat):
             for axis in axes.get(variable.name, ()):
                 others = tuple(k for k in range(1, values.ndim) if k != axis + 1)
                 values = np.take_along_axis(values, np.expand_dims(ranks, others), axis + 1)
             parts.append(values.reshape(len(flat), -1))
         return np.hstack(parts).reshape(p.shape)
 
-    def with_shares(self, held: Sequence[Variable], p: Floats) -> tuple[Floats, list[str]]:
-        """Draws (chain, draw, column) in this order, and the shares that were turned with it.
+    def with_shares(self, among: Sequence[Variable], p: Floats) -> tuple[Floats, list[str]]:
+        """Sorted draws (chain, draw, column), and the mixture weights that were flipped with them.
 
         With two components, the weight of the first becomes 1 minus itself when they change
         places. A scalar is taken for that weight if its chains disagree, and agree once it does.
         """
-        ranks, ordered, turned = self.ranks(held, p), self.apply(held, p), []
-        scalars = [one for one in held if one.size == 1 and ranks.shape[-1] == 2]
-        for variable, column in zip(scalars, variables.columns(held, scalars), strict=True):
+        ranks, ordered, flipped_names = self.ranks(among, p), self.apply(among, p), []
+        scalars = [x for x in among if x.size == 1 and ranks.shape[-1] == 2]
+        for variable, column in zip(scalars, variables.columns(among, scalars), strict=True):
             share = p[..., column]
             if disagreement.is_share(share):
                 flipped = np.where(ranks[..., 0] == 1, 1 - share, share)
                 before, after = (mixing.rhat(mixing.split_chains(x)) for x in (share, flipped))
                 if before > _AGREE and after - 1 < (before - 1) / _GAIN:
                     ordered[..., column] = flipped
-                    turned.append(variable.name)
-        return ordered, turned
+                    flipped_names.append(variable.name)
+        return ordered, flipped_names
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Selection:
 
     Attributes
     ----------
-    names : of the only variables to judge; empty for all
+    names : the only variables to judge; empty for all
     order : how the components of each draw are sorted, if they are
     rename : other programs' names for the variables, each with the target's own
     """
@@ -119,6 +119,10 @@ class Selection:
         if self.order:  # what is computed from components may depend on their order
             return [x for x in among if x.free or x.name in self.order.names]
         return list(among)
+
+    def needed(self, among: Sequence[Variable]) -> list[Variable]:
+        """The variables that draws must hold: those that are named, or else the free ones."""
+        return self.judged(among) if self.names else variables.free(among)
 
     def monitored(self, among: Sequence[Variable]) -> Ints:
         """The columns that a reference's health covers: the free and the named variables'."""
@@ -157,24 +161,21 @@ def order_for(target: Target, names: Sequence[str]) -> Order:
     )
 
 
-def label_switching_hint(held: Sequence[Variable], ours: Floats, theirs: Floats) -> str:
+def label_switching_hint(among: Sequence[Variable], *pair: Floats) -> str:
     """A hint, if two sets of draws differ in a vector, but agree once each draw of it is sorted."""
-    sides = [evenly(p.reshape(-1, p.shape[-1]), _LOOKED_AT) for p in (ours, theirs)]
+    sides = [variables.split(among, evenly(p.reshape(-1, p.shape[-1]), _LOOKED_AT)) for p in pair]
     switched = []
-    for (variable, first), (_, second) in zip(
-        *(variables.split(held, p) for p in sides), strict=True
-    ):
+    for (variable, first), (_, second) in zip(*sides, strict=True):
         if len(variable.shape) == 1 and variable.size > 1:
             gap = _gap(first, second)
-            if gap > _APART and _gap(np.sort(first), np.sort(second)) < _ALIKE:
+            if gap > _APART and _gap(np.sort(first), np.sort(second)) < _CLOSE:
                 switched.append((gap, variable, first.mean(axis=0), second.mean(axis=0)))
     if not switched:
         return ""
-    switched.sort(key=lambda entry: -entry[0])
-    _, key, first, second = switched[0]
+    _, key, first, second = max(switched, key=lambda entry: entry[0])
     partners = linear_sum_assignment(np.subtract.outer(first, second) ** 2)[1]
     moved = [name for k, name in enumerate(key.names) if partners[k] != k] or key.names
-    carried = [one.name for one in held if one.shape == key.shape and one is not key and one.free]
+    carried = [x.name for x in among if x.shape == key.shape and x is not key and x.free]
     return (
         f"{listing(moved[:-1])} and {moved[-1]} are exchanged: the draws agree once they are "
         f"sorted. If the labels mean nothing, add --sort {','.join([key.name, *carried])}."

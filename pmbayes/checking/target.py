@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pmbayes.base.arrays import Bools, Floats
-from pmbayes.base.variables import Variable, names
+from pmbayes.base.variables import Variable, columns, free, names
 from pmbayes.checking import matching
 from pmbayes.checking.density import FlatDensity
 from pmbayes.checking.engine import Engine
@@ -46,10 +46,11 @@ class Target:
     subject : what a user's sampler is handed
     warnings : what a reader of any result on it should know
     samplers : the built-in ones by name. One named "exact" can serve as the reference.
-    usual_samplers : the names of those that are judged if the user names none
+    usual_samplers : the names of the samplers that are judged if the user names none
     default_reference : "exact", a file of published draws, or the draws themselves; None for NUTS
-    quantity_names : those of its `test_quantities`
+    quantity_names : the names of its `test_quantities`
     column_aliases : other headers under which users write its scalars, in order
+    fingerprint : a digest of all that the posterior depends on; empty unless it is a `HasIdentity`
     """
 
     samplers: Mapping[str, Sampler] = {}
@@ -57,6 +58,7 @@ class Target:
     default_reference: str | Path | Trace | None = None
     quantity_names: Sequence[str] = ()
     column_aliases: Sequence[str] = ()
+    fingerprint = ""
 
     def __init__(self, name: str, subject: object, variables: Sequence[Variable]) -> None:
         self.about, self.subject, self.variables = About(name), subject, tuple(variables)
@@ -64,13 +66,18 @@ class Target:
 
     @property
     def name(self) -> str:
-        """What messages call it."""
+        """The name that messages and reports give the posterior."""
         return self.about.game
 
     @property
     def width(self) -> int:
-        """The most numbers that are held for one draw, by which sizes are limited."""
+        """The most numbers that one draw takes to store. Limits on sizes are set by it."""
         return max(len(names(self.variables)), len(self.about.actions))
+
+    @property
+    def may_have_modes(self) -> bool:
+        """Whether other modes are searched for, which takes NUTS."""
+        return isinstance(self, HasNuts) and not self.one_mode
 
     @property
     def sampler_names(self) -> Sequence[str]:
@@ -78,15 +85,20 @@ class Target:
         return list(self.samplers)
 
     def builtin_sampler(self, name: str, budget: int | None = None) -> Sampler | None:
-        """One of `samplers`. A rejection sampler may spend `budget` proposals on a chain."""
+        """The built-in sampler of this name. One that rejects has `budget` proposals a chain."""
         return self.samplers.get(name)
 
     def match(self, trace: Trace) -> matching.Matched:
         """Where the variables stand among the columns of draws that were read."""
         return matching.match(trace, self.variables)
 
+    def free_draws(self, among: Sequence[Variable], p: Floats) -> Floats | None:
+        """The free variables' columns of `p`, which holds those `among`; None if one is missing."""
+        needed = free(self.variables)
+        return p[..., columns(among, needed)] if set(needed) <= set(among) else None
+
     def check_support(self, p: Floats, slack: float) -> None:
-        """Raise `OutsideSupport` for what is plain at sight. Sums may be `slack` off."""
+        """Raise `OutsideSupport` if a cheap check rules out a draw. Sums may be `slack` off."""
 
     def project(self, p: Floats) -> Floats:
         """The draws projected onto the support, which undoes what rounding did to a constraint."""
@@ -124,10 +136,10 @@ class HasNuts(Target, ABC):
 
     Attributes
     ----------
-    library : the one whose NUTS runs, unless the user asks for Stan's
+    library : the library whose NUTS runs, unless the user asks for Stan's
     data_size : about how many numbers a gradient takes in, beyond the variables
     low_rank : whether NUTS may learn more of its metric than the diagonal
-    one_mode : whether it is known to have no other, so that none is searched for
+    one_mode : whether it is known to have one mode, so that no other is searched for
     """
 
     library = "pymc"
@@ -137,10 +149,10 @@ class HasNuts(Target, ABC):
 
     @abstractmethod
     def engine(self, library: str) -> Engine:
-        """That library's NUTS on it. Raises `InputError` if the library cannot serve."""
+        """That library's NUTS on this target. Raises `InputError` if it cannot run the target."""
 
     def compiler(self, library: str) -> str:
-        """What tells apart two builds of that engine, if the libraries' versions do not."""
+        """Text that tells two builds of the engine apart, where the libraries' versions do not."""
         return ""
 
 
@@ -157,17 +169,15 @@ class HasLikelihood(Target, ABC):
 
 
 class HasIdentity(Target, ABC):
-    """A target that can be known again, so that its references can be saved and reused.
+    """A target that can be recognised later, so that its references can be saved and reused.
 
-    Files store all three digests, so what goes into them must never change.
+    Files store its `fingerprint` and `signature`, so what goes into them must never change.
 
     Attributes
     ----------
-    fingerprint : a digest of all that the posterior depends on
     cacheable : whether an equal `identity` is proof enough to reuse a reference unasked
     """
 
-    fingerprint: str
     cacheable = True
 
     @property
@@ -199,7 +209,7 @@ class HasDecisions(Target, ABC):
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """What a model's log-likelihood is of.
+    """The observations to which a model's log-likelihood refers.
 
     Attributes
     ----------
@@ -245,21 +255,11 @@ class Model(HasDensity, HasNuts, HasLikelihood, ABC):
 
     @abstractmethod
     def observed(self, point: Floats) -> Observed:
-        """What `pointwise` is of. `point` is any row of the free variables that it allows."""
+        """The observations of `pointwise`. `point` is any row of free variables in the support."""
 
     @abstractmethod
     def unscored(self) -> str:
-        """A sentence on what may hold observations that `pointwise` lacks, with the way on."""
-
-
-def may_have_modes(target: Target) -> bool:
-    """Whether modes are searched for, which takes NUTS."""
-    return isinstance(target, HasNuts) and not target.one_mode
-
-
-def fingerprint(target: Target) -> str:
-    """The target's fingerprint; empty if it has none."""
-    return target.fingerprint if isinstance(target, HasIdentity) else ""
+        """A sentence on any term that may hold observations which `pointwise` lacks."""
 
 
 def own_draws(target: Target) -> Trace | None:

@@ -12,13 +12,15 @@ from pmbayes.checking.judging import assessment
 from pmbayes.checking.judging.assessment import Assessment
 from pmbayes.checking.judging.judge import Judge
 from pmbayes.checking.reference.obtain import ReferenceSpec, obtain
-from pmbayes.checking.reference.outliers import followed
+from pmbayes.checking.reference.outliers import with_modes_of
 from pmbayes.checking.sampler import EXACT, OwnDensity, Sampler
 from pmbayes.checking.sampling import run_sampler
 from pmbayes.checking.selection import EVERYTHING, Selection
 from pmbayes.checking.target import Target
 from pmbayes.io.draws import Trace
 from pmbayes.stats.verdict import INCONCLUSIVE, Tolerance
+
+_NEEDS_NUTS = "That needs a NUTS reference."
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Validator:
 
     @cached_property
     def judge(self) -> Judge:
-        """The judge of the reference as it was first made. It waits for that."""
+        """The judge of the reference as it was first made. This waits until it has been."""
         options = self.options
         return Judge(
             self.target, self._reference(), options.tolerance, options.selection, self._progress
@@ -74,15 +76,14 @@ class Validator:
         judge, judged = self.assess({**traces, **(given or {})}, self.options.seed)
         assessed |= judged
         for sampler in samplers:
-            own = replace(
-                assessed[sampler.name], exact=sampler.exact, approximation=sampler.approximation
-            )
+            result = assessed[sampler.name]
+            result = replace(result, exact=sampler.exact, approximation=sampler.approximation)
             if sampler.own_density:
-                why_not = "That needs a NUTS reference." if sampler.name in traces else own.reason
+                why_not = _NEEDS_NUTS if sampler.name in traces else result.reason
                 awaited = second_verdicts.get(sampler.name)
                 verdict, reason = awaited() if awaited else (INCONCLUSIVE, why_not)
-                own = replace(own, own_density_verdict=verdict, own_density_reason=reason)
-            assessed[sampler.name] = own
+                result = replace(result, own_density_verdict=verdict, own_density_reason=reason)
+            assessed[sampler.name] = result
         in_order = [*(sampler.name for sampler in samplers), *(given or ())]
         return judge, {name: assessed[name] for name in in_order}
 
@@ -102,14 +103,14 @@ class Validator:
 
     def assess(self, traces: Mapping[str, Trace], seed: int) -> tuple[Judge, dict[str, Assessment]]:
         """Judge each trace. The judge is a new one if they lead to a mode that the first lacked."""
-        judge, selection = self.judge, self.options.selection
+        judge, selection, announce = self.judge, self.options.selection, self._announce
         rng = stream(seed, "the judged draws' scouts")  # the name is a seed, and so stays
-        reference = followed(self.target, judge.reference, traces, selection, rng, self._announce)
+        reference = with_modes_of(self.target, judge.reference, traces, selection, rng, announce)
         if reference is not judge.reference:
             judge = Judge(self.target, reference, judge.tolerance, selection, self._progress)
         assessed = {}
         for name, trace in traces.items():
-            self._announce(f"Judging {name}")
+            announce(f"Judging {name}")
             assessed[name] = assessment.of(judge, name, trace, stream(seed, f"judge {name}"))
         return judge, assessed
 
@@ -127,5 +128,5 @@ def _against(
         remember=options.cache,
     )
     rng = stream(options.seed, f"judge own {trace.name}")
-    own = Judge(target, reference, options.tolerance).verdict(trace, rng)
-    return own.verdict, own.reason
+    verdict = Judge(target, reference, options.tolerance).verdict(trace, rng)
+    return verdict.verdict, verdict.reason

@@ -8,8 +8,10 @@ import pytest
 
 import pmbayes as pb
 from pmbayes.backends.pymc.program import compiled
+from pmbayes.base.progress import announcer, silent
 from pmbayes.checking.reference.obtain import obtain
-from pmbayes.checking.reference.run import Reference, Settings, until_healthy
+from pmbayes.checking.reference.retry import until_healthy
+from pmbayes.checking.reference.run import Reference, Settings
 from pmbayes.monitoring.samplers import tspm
 from pmbayes.monitoring.targets import GameTarget
 from tests.support import Z, gap, gap_from_case, needs_stan, quadrature, rng, small_posteriors
@@ -21,8 +23,8 @@ QUICK = ("pricing-5-huge", "pricing-3-empty", "pricing-5-boundary")
 
 
 def nuts(target):
-    walks = target.engine("pymc").run([None] * 4, Settings(draws=5000), 1)
-    return np.array([walk.p for walk in walks])
+    chains = target.engine("pymc").run([None] * 4, Settings(draws=5000), 1)
+    return np.array([chain.p for chain in chains])
 
 
 @pytest.mark.parametrize(
@@ -81,10 +83,7 @@ def test_the_tree_has_the_density_of_the_plain_model(name, prior, model):
 @pytest.mark.parametrize("index", [0, 2])
 def test_quadrature(index):
     posterior = small_posteriors("gaussian:8")[index]
-    p, size = (
-        nuts(GameTarget(posterior)),
-        len(posterior.game.outcomes),
-    )
+    p, size = nuts(GameTarget(posterior)), len(posterior.game.outcomes)
     assert gap(p, *quadrature(posterior.log_density, size)) < Z
     assert gap(p, *quadrature(lambda p: tspm.log_proposal(posterior, p), size)) > Z
 
@@ -123,15 +122,20 @@ def test_a_large_energy_changes_no_efmi():
     assert run(energy=lambda noise: noise + 1e9).efmi == pytest.approx(run().efmi)
 
 
+def retried(attempt):
+    target = GameTarget(small_posteriors()[1])
+    return until_healthy(attempt, target, rng(), announcer(silent), 0)
+
+
 def test_the_search_tunes_harder_and_then_gives_up():
     def engine(needed):
         return lambda settings, seed: run(
             settings, diverging=lambda no: no | (settings.target_accept < needed)
         )
 
-    cured = until_healthy(engine(0.99), 3, rng())
+    cured = retried(engine(0.99))
     assert (cured.healthy, cured.attempts) == (True, 3)
-    hopeless = until_healthy(engine(1), 3, rng())
+    hopeless = retried(engine(1))
     assert (hopeless.healthy, hopeless.attempts) == (False, 4)
 
 
@@ -139,7 +143,7 @@ def test_it_gives_up_early_when_more_draws_cannot_help():
     def apart(settings, seed):
         return run(settings, p=lambda p: p + np.arange(4)[:, None, None])
 
-    stuck = until_healthy(apart, 3, rng())
+    stuck = retried(apart)
     assert (stuck.attempts, stuck.settings.draws) == (2, Settings.draws)
     assert "more draws will not help" in stuck.remedy
 

@@ -51,7 +51,7 @@ class Importance:
 
     @classmethod
     def of(cls, log_density: Floats, log_approx: Floats) -> "Importance":
-        """From the two log densities at each draw."""
+        """Compute it from the model's and the approximation's log density at each draw."""
         with np.errstate(invalid="ignore"):
             ratios = log_density - log_approx
         # A table of Stan's ADVI may still start with its mean, which has 0 for both.
@@ -89,7 +89,7 @@ def why_no_ratios(trace: Trace) -> str:
 
 
 def importance(trace: Trace) -> list[Importance]:
-    """That of each run; none if the draws give no ratios."""
+    """What the ratios of each run show; nothing if the draws give no ratios."""
     if not trace.approximation or why_no_ratios(trace):
         return []
     with np.errstate(all="ignore"):
@@ -111,7 +111,7 @@ def problems(trace: Trace, p: Floats, names: Sequence[str]) -> list[Problem]:
 
 
 def unchecked(trace: Trace) -> Iterator[Problem]:
-    """An approximation that nothing can check is never called healthy."""
+    """Report an approximation that nothing can check, so that it is never called healthy."""
     if trace.approximation and (reason := why_no_ratios(trace)):
         text = f"it is an approximation, and nothing here can show how far off it is: {reason}"
         yield Problem(text, "Check it against NUTS, with validate", "approximation")
@@ -120,56 +120,56 @@ def unchecked(trace: Trace) -> Iterator[Problem]:
 def _of_ratios(
     runs: list[Importance], p: Floats, names: Sequence[str], remedy: str
 ) -> Iterator[Problem]:
-    """A small k shows only that weights could correct the draws. They must not need it, either."""
+    """Find a high Pareto k, a low ESS of the weights, or weights that move the draws too far."""
 
-    def place(run: int) -> str:
+    def in_run(run: int) -> str:
         return f" in run {run + 1}" if len(runs) > 1 else ""
 
     shapes, sizes = np.array([x.pareto_k for x in runs]), np.array([x.ess for x in runs])
     if (shapes > PARETO_K).any():
         run = int(np.nanargmax(shapes))
         text = (
-            f"Pareto k {shapes[run]:.2f}{place(run)}, over {PARETO_K}: the approximation misses "
+            f"Pareto k {shapes[run]:.2f}{in_run(run)}, over {PARETO_K}: the approximation misses "
             "part of the posterior, and importance weights cannot correct it"
         )
         yield Problem(text, remedy, "pareto_k")
     elif not sizes.min() >= _ESS:
         run, length = int(sizes.argmin()), p.shape[1]
         text = (
-            f"by their importance weights, the {length:,} draws{place(run)} are worth "
+            f"by their importance weights, the {length:,} draws{in_run(run)} are worth "
             f"{sizes[run]:,.0f}, short of {_ESS}"
         )
         if sizes[run] > length / 2:
             remedy = f"Take {2 * _ESS:,} draws or more from the approximation"
         yield Problem(text, remedy, "approximation")
     elif names:
-        errors = np.array([_errors(draws, run) for draws, run in zip(p, runs, strict=True)])
-        excess = errors.max(axis=0)
-        if len(columns := health.worst_first(excess > 1, excess)):
+        errors = np.array([_shifts(draws, run) for draws, run in zip(p, runs, strict=True)])
+        largest = errors.max(axis=0)
+        if len(columns := health.worst_first(largest > 1, largest)):
             run = int(errors[:, columns[0]].argmax())
             values, weights = p[run, :, columns[0]], runs[run].weights
             mean = np.average(values, weights=weights)
             sd = np.average((values - mean) ** 2, weights=weights) ** 0.5
             more = (
-                f": they take the mean and sd of {names[columns[0]]}{place(run)} from "
+                f": they take the mean and sd of {names[columns[0]]}{in_run(run)} from "
                 f"{values.mean():.3g} and {values.std():.3g} to {mean:.3g} and {sd:.3g}"
             )
             text = "importance weights move the draws"
             yield health.naming(names, columns, text, remedy, "approximation", more)
 
 
-def _errors(draws: Floats, run: Importance) -> Floats:
-    """How far the weights move each column's normal scores, as a multiple of what is allowed."""
+def _shifts(draws: Floats, run: Importance) -> Floats:
+    """How far the weights move each rank-normalised column, as a multiple of what is allowed."""
     if run.weights is None:
         return np.zeros(draws.shape[-1])
-    scores = mixing.rank_normalised(draws.T[:, None])[:, 0]
-    scores -= scores.mean(axis=1, keepdims=True)
-    sd = scores.std(axis=1)
-    scores /= np.where(sd > 0, sd, 1)[:, None]
-    mean = scores @ run.weights
-    spread = np.where(sd > 0, np.sqrt((scores**2 @ run.weights - mean**2).clip(0)) - 1, 0)
+    z = mixing.rank_normalised(draws.T[:, None])[:, 0]
+    z -= z.mean(axis=1, keepdims=True)
+    sd = z.std(axis=1)
+    z /= np.where(sd > 0, sd, 1)[:, None]
+    mean = z @ run.weights
+    spread = np.where(sd > 0, np.sqrt((z**2 @ run.weights - mean**2).clip(0)) - 1, 0)
     noise = _NOISE * np.linalg.norm(run.weights - 1 / len(draws))
-    kurtosis = (scores**4).mean(axis=1).clip(1)  # large for a rare indicator, whose sd is noisy
+    kurtosis = (z**4).mean(axis=1).clip(1)  # large for a rare indicator, whose sd is noisy
     return np.maximum(
         np.abs(mean) / (Tolerance.shift + noise),
         np.abs(spread) / (Tolerance.spread + noise * np.sqrt(kurtosis - 1) / 2),
@@ -177,11 +177,11 @@ def _errors(draws: Floats, run: Importance) -> Floats:
 
 
 def _of_runs(p: Floats, names: Sequence[str], remedy: str) -> Iterator[Problem]:
-    """Runs that differ by more than their draws' noise."""
+    """Find runs that differ by more than their draws' noise."""
     p = p[:, np.random.default_rng(0).permutation(p.shape[1])]  # Pathfinder's are sorted by path
     rhat = np.array([mixing.rhat(p[..., k]) for k in range(len(names))])
-    worth = np.array(len(p) * min(distinct_draws(run) for run in p))
-    by_chance = disagreement.rhat_by_chance(worth, len(p), _CHANCE / (2 * len(names)))
+    size = np.array(len(p) * min(distinct_draws(run) for run in p))
+    by_chance = disagreement.rhat_by_chance(size, len(p), _CHANCE / (2 * len(names)))
     if len(columns := health.worst_first(rhat > max(health.RHAT, float(by_chance)), rhat)):
         how = disagreement.which_differ(p[..., columns[0]], names[columns[0]], "run")
         remedy = f"Each run is a fit of its own, so the answer depends on the seed. {remedy}"

@@ -25,6 +25,7 @@ _DEFAULT_DEPTH = 10  # the greatest in Stan, PyMC, nutpie, NumPyro and Turing
 _PILED = 0.5  # the share of the trees at one depth, from which on that may be the limit
 _CHANCE = 0.0005  # that sound chains are faulted for their log density
 _LOG_DENSITY = "the log density"
+_NOT_RECORDED = "not recorded with the draws"
 # A column of such a name stays a variable, and so has every check that the log density has.
 _DENSITY_NAMES = {"lp", "logp", "log_p", "log_prob", "logprob", "log_density", "potential_energy"}
 
@@ -47,14 +48,14 @@ def problems(
     """All that is wrong with `p`, which holds some columns of the `trace` draws."""
     if trace.approximation:
         return approximate.problems(trace, p, names)
-    steps = trace.stats
-    diverging = steps.get("diverging", np.zeros(0, bool))
-    found = [*health.of_layout(p), *health.of_nuts(p, names, diverging, steps.get("energy"), EFMI)]
+    stats = trace.stats
+    diverging = stats.get("diverging", np.zeros(0, bool))
+    found = [*health.of_layout(p), *health.of_nuts(p, names, diverging, stats.get("energy"), EFMI)]
     of_chains = list(
         health.of_chains(p, statistics, names, ESS, allow_for_chance=True, sorted_by=sorted_by)
     )
     if trace.importance_ess is None:  # resampling repeats draws, and may shuffle them
-        density = _log_density(steps)
+        density = _log_density(stats)
         far = list(health.of_transients(p, names, of_chains))
         if density is not None and not far:
             far = list(health.of_transients(density[..., None], [_LOG_DENSITY], named=False))
@@ -62,18 +63,18 @@ def problems(
         if density is not None:
             has_warm_up = any(problem.kind == "warm_up" for problem in far)
             of_chains += _of_log_density(density[:, p.shape[1] // 2 :] if has_warm_up else density)
-    return [*found, *of_chains, *_of_depth(steps)]
+    return [*found, *of_chains, *_of_depth(stats)]
 
 
-def _log_density(steps: Mapping[str, np.ndarray]) -> Floats | None:
-    """None unless it is of use. Stan's fixed_param writes 0 throughout."""
-    density = steps.get("log_density")
+def _log_density(stats: Mapping[str, np.ndarray]) -> Floats | None:
+    """The recorded log density, if it is usable. Stan's fixed_param writes 0 throughout."""
+    density = stats.get("log_density")
     is_usable = density is not None and np.isfinite(density).all() and np.ptp(density) > 0
     return density if is_usable else None
 
 
 def _of_log_density(density: Floats) -> Iterator[Problem]:
-    """Chains that differ in it differ in something, even if not in the variables at hand."""
+    """Find chains whose log densities differ, which may be in variables that were not saved."""
     column = density[..., None]
     rhat = steady_rhat(column, ChainStatistics.of(column, least_chains=2).rhat, health.RHAT)[0]
     if not rhat > health.RHAT:
@@ -89,33 +90,33 @@ def _of_log_density(density: Floats) -> Iterator[Problem]:
         yield Problem(f"R-hat {rhat:.3f}, not within {health.RHAT}: {how}", remedy, "log_density")
 
 
-def at_max_depth(steps: Mapping[str, np.ndarray]) -> Bools | None:
+def at_max_depth(stats: Mapping[str, np.ndarray]) -> Bools | None:
     """Which trees stopped at the greatest depth allowed; None if that is not known.
 
     Where the limit is not recorded, the deepest trees are taken to be at it if they are as deep as
     the usual default, or if they are deeper still and make up most of the trees.
     """
-    if "at_max_depth" in steps or "depth" not in steps:
-        return steps.get("at_max_depth")
-    deepest = np.fmax.reduce(steps["depth"], axis=None)
-    flags = steps["depth"] == deepest
+    if "at_max_depth" in stats or "depth" not in stats:
+        return stats.get("at_max_depth")
+    deepest = np.fmax.reduce(stats["depth"], axis=None)
+    flags = stats["depth"] == deepest
     if deepest == _DEFAULT_DEPTH or (deepest > _DEFAULT_DEPTH and flags.mean() >= _PILED):
         return flags
     return None
 
 
-def _of_depth(steps: Mapping[str, np.ndarray]) -> Iterator[Problem]:
-    if (flags := at_max_depth(steps)) is None or flags.mean() < _DEEP:
+def _of_depth(stats: Mapping[str, np.ndarray]) -> Iterator[Problem]:
+    if (flags := at_max_depth(stats)) is None or flags.mean() < _DEEP:
         return
     text = f"{flags.mean():.0%} of the transitions stopped at the greatest tree depth"
-    if "at_max_depth" not in steps:
-        text += f", taken to be {steps['depth'][flags][0]:.0f} as the draws do not record the limit"
+    if "at_max_depth" not in stats:
+        text += f", taken to be {stats['depth'][flags][0]:.0f} as the draws do not record the limit"
     remedy = "Rescale or decorrelate the variables, or raise max_treedepth"
     yield Problem(text, remedy, "tree_depth")
 
 
 def frozen(trace: Trace, constant: Bools, names: Sequence[str]) -> Iterator[Problem]:
-    """Variables that never move, where nothing suggests that they are not meant to.
+    """Find variables that never move, unless something suggests that they are meant not to.
 
     Whole numbers may be rare counts, and part of an array may be fixed by its structure. NUTS moves
     all its parameters at once, so what stays put beside them is none of them.
@@ -136,7 +137,7 @@ def frozen(trace: Trace, constant: Bools, names: Sequence[str]) -> Iterator[Prob
 
 def not_checked(trace: Trace, names: Sequence[str]) -> Iterator[NotChecked]:
     """The checks of `problems` that these draws do not allow."""
-    steps = trace.stats
+    stats = trace.stats
     if trace.approximation:
         yield NotChecked("rhat", "it and the ESS say nothing of an approximation's error")
         if reason := approximate.why_no_ratios(trace):
@@ -147,13 +148,13 @@ def not_checked(trace: Trace, names: Sequence[str]) -> Iterator[NotChecked]:
     if len(trace.draws) == 1:
         yield NotChecked("chains_apart", "there is only one chain")
     for kind, key in (("divergences", "diverging"), ("efmi", "energy")):
-        if key not in steps:
-            yield NotChecked(kind, "not recorded with the draws")
-    if "depth" not in steps and "at_max_depth" not in steps:
-        yield NotChecked("tree_depth", "not recorded with the draws")
-    elif at_max_depth(steps) is None:
-        deepest = np.fmax.reduce(steps["depth"], axis=None)
-        if (share := np.mean(steps["depth"] == deepest)) >= _DEEP:  # fewer pass under any limit
+        if key not in stats:
+            yield NotChecked(kind, _NOT_RECORDED)
+    if "depth" not in stats and "at_max_depth" not in stats:
+        yield NotChecked("tree_depth", _NOT_RECORDED)
+    elif at_max_depth(stats) is None:
+        deepest = np.fmax.reduce(stats["depth"], axis=None)
+        if (share := np.mean(stats["depth"] == deepest)) >= _DEEP:  # fewer pass under any limit
             yield NotChecked(
                 "tree_depth",
                 f"the draws do not record its limit; {share:.0%} of the trees reached depth "
@@ -163,8 +164,8 @@ def not_checked(trace: Trace, names: Sequence[str]) -> Iterator[NotChecked]:
         for kind in ("log_density", "warm_up", "excursion"):
             yield NotChecked(kind, "the draws were resampled by their weights")
         return
-    if _log_density(steps) is None and _DENSITY_NAMES.isdisjoint(names):
-        yield NotChecked("log_density", "not recorded with the draws")
+    if _log_density(stats) is None and _DENSITY_NAMES.isdisjoint(names):
+        yield NotChecked("log_density", _NOT_RECORDED)
     if trace.draws[..., 0].size < 2 * transients.LEAST_DRAWS:
         for kind in ("warm_up", "excursion"):
             yield NotChecked(kind, "there are too few draws to be sure of finding it")

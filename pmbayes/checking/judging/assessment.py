@@ -1,4 +1,4 @@
-"""One sampler before the judge: its verdict, and how far off and how fast it is."""
+"""What a report holds on one sampler: its verdict, how far off it is, and how fast."""
 
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -13,7 +13,7 @@ from pmbayes.checking.diagnosis import chains as diagnosis
 from pmbayes.checking.judging.decision import Case, Verdict, decide
 from pmbayes.checking.judging.judge import Judge
 from pmbayes.checking.reference.health import Problem
-from pmbayes.checking.target import HasDecisions, HasDensity
+from pmbayes.checking.target import HasDecisions, HasDensity, Target
 from pmbayes.io.draws.trace import Cost, Trace
 from pmbayes.stats import distances
 from pmbayes.stats.chains import LEAST_LENGTH, joined
@@ -26,7 +26,7 @@ class Consequence(Protocol):
     """A dataclass on what a sampler's error costs when its draws are acted on."""
 
     def sentence(self) -> str:
-        """What a report says of it."""
+        """The sentence that a report gives on that cost."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -43,7 +43,7 @@ class Assessment(Verdict, Record):
         Its draws, if it gave any that could be compared.
     ess, ess_used : float or None
         ArviZ's least bulk or tail ESS, with a repeated draw counted once; and the least that the
-        verdict used, after cuts for what ArviZ cannot see.
+        verdict used, after reductions for what ArviZ cannot see.
     diagnosis : the problems that `diagnose` finds in its chains, or in an approximation's runs
     missing, extra : the variables that only the reference has, and only the draws
     extra_loss : float or None
@@ -84,30 +84,13 @@ class Assessment(Verdict, Record):
 
 
 def failed(error: Exception) -> Assessment:
-    """Of a sampler that gave no draws. That is its verdict, and nobody else's loss."""
-    verdict = decide(Case(obstacle=f"No draws: {error}"), Tolerance())
+    """The assessment of a sampler that gave no draws, which leaves the others unaffected."""
+    verdict = decide(Case(explanation=f"No draws: {error}"), Tolerance())
     return Assessment(**vars(verdict), traceback=traceback_of(error))
 
 
 def of(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> Assessment:
-    """Judge and measure a trace: its speed too if it was made here, and Pareto k-hat if it can."""
-    assessment, cost, target = _judged(judge, name, trace, rng), trace.cost, judge.target
-    if cost is not None and (ess := assessment.ess) is not None:
-        per_gradient = ess / cost.gradients if cost.gradients else None
-        assessment = replace(
-            assessment, ess_per_second=ess / cost.seconds, ess_per_gradient=per_gradient
-        )
-    free = variables.free(target.variables)
-    has_ratios = "own_log_density" in trace.stats and set(free) <= set(trace.variables)
-    if assessment.distances and has_ratios and isinstance(target, HasDensity):
-        density = target.log_density(trace.draws[..., variables.columns(trace.variables, free)])
-        if density is not None:
-            pareto_k, ess = distances.importance(density - trace.stats["own_log_density"])
-            return replace(assessment, pareto_k=pareto_k, importance_ess=ess)
-    return assessment
-
-
-def _judged(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> Assessment:
+    """Judge a trace, and measure as much of it as its draws and the reference allow."""
     case, (columns, p) = judge.case(trace, rng), judge.columns(trace)
     target, reference = judge.target, judge.reference
     missing = [x.name for x in judge.selection.judged(target.variables) if x not in trace.variables]
@@ -121,20 +104,21 @@ def _judged(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> 
         importance_ess=trace.importance_ess,
         notes=(*trace.notes, *(f"{name}: {note}" for note in _notes(judge, trace, case, missing))),
     )
-    if case.broken or not p.size or joined(p).shape[1] < LEAST_LENGTH:
+    if case.is_invalid or not p.size or joined(p).shape[1] < LEAST_LENGTH:
         return assessment
     p = target.project(p)
     distinct = case.evidence.draws.distinct if case.evidence else distinct_draws(p)
     statistics = ChainStatistics.of(p, least_chains=2).at_most(distinct, p[..., 0].size)
+    names, ess, cost = judge.names[columns].tolist(), statistics.ess, trace.cost
     assessment = replace(
         assessment,
         p=p,
         columns=columns,
         are_runs=bool(trace.approximation),
-        diagnosis=diagnosis.problems(
-            trace, p, statistics, judge.names[columns].tolist(), judge.selection.sorted_by
-        ),
-        ess=statistics.ess,
+        diagnosis=diagnosis.problems(trace, p, statistics, names, judge.selection.sorted_by),
+        ess=ess,
+        ess_per_second=ess / cost.seconds if cost else None,
+        ess_per_gradient=ess / cost.gradients if cost and cost.gradients else None,
         statistics=statistics.among(columns, reference.p.shape[-1]),
         prob_best=target.prob_best(p) if isinstance(target, HasDecisions) else None,
     )
@@ -143,29 +127,34 @@ def _judged(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> 
         assessment = replace(assessment, fit=(true.name, ours.values, true.values))
     if not reference.healthy:
         return assessment
-    return _with_distances(judge, assessment, p, columns, statistics)
-
-
-def _with_distances(
-    judge: Judge, assessment: Assessment, p: Floats, columns: Ints, statistics: ChainStatistics
-) -> Assessment:
-    reference, target = judge.reference, judge.target
     noise = 1 / np.fmin(statistics.ess_bulk, p[..., 0].size)
     noise += 1 / np.fmin(reference.statistics.ess_bulk[columns], reference.p[..., 0].size)
     chances = extra_loss = None
     if isinstance(target, HasDecisions):
         chances = target.prob_best(p), target.prob_best(reference.p)
-        extra_loss = float(
-            (chances[0] - chances[1]) @ target.excess_loss(reference.statistics.mean)
-        )
+        losses = target.excess_loss(reference.statistics.mean)
+        extra_loss = float((chances[0] - chances[1]) @ losses)
     measured = Distances.of(p, reference.p[..., columns], chances, noise)
-    return replace(assessment, distances=measured, extra_loss=extra_loss)
+    return _with_pareto_k(
+        replace(assessment, distances=measured, extra_loss=extra_loss), target, trace
+    )
+
+
+def _with_pareto_k(assessment: Assessment, target: Target, trace: Trace) -> Assessment:
+    """Add Pareto k-hat and the weights' ESS, if both log densities are known."""
+    if "own_log_density" not in trace.stats or not isinstance(target, HasDensity):
+        return assessment
+    free = target.free_draws(trace.variables, trace.draws)
+    if free is None or (density := target.log_density(free)) is None:
+        return assessment
+    pareto_k, ess = distances.importance(density - trace.stats["own_log_density"])
+    return replace(assessment, pareto_k=pareto_k, importance_ess=ess)
 
 
 def _notes(judge: Judge, trace: Trace, case: Case, missing: list[str]) -> list[str]:
-    """What was not judged."""
-    held = variables.columns(judge.target.variables, judge.selection.judged(trace.variables))
-    unjudged = judge.names[held[judge.unjudged[held]]].tolist()
+    """Sentences on the variables and quantities that were not judged."""
+    columns = variables.columns(judge.target.variables, judge.selection.judged(trace.variables))
+    unjudged = judge.names[columns[judge.unjudged[columns]]].tolist()
     left_out = {
         f"only the reference has {listing(missing)}": missing,
         f"only its draws have {listing(trace.extra)}": trace.extra,
@@ -173,6 +162,6 @@ def _notes(judge: Judge, trace: Trace, case: Case, missing: list[str]) -> list[s
     }
     notes = [f"{why}, which was not judged." for why, names in left_out.items() if names]
     lacks_density = case.evidence and not case.evidence.draws.sample.derived
-    if lacks_density and judge.has_density(held[~judge.unjudged[held]]):
+    if lacks_density and judge.has_density(columns[~judge.unjudged[columns]]):
         notes.append("The draws are too rounded for the log density, so it was not compared.")
     return notes

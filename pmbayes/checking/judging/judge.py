@@ -1,6 +1,6 @@
-"""Gathers the case on some draws, in the same way for every kind of target."""
+"""Runs the checks on some draws, in the same way for every kind of target."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -33,11 +33,15 @@ _MIXED = 100  # the ESS within each chain, from which on chains that are apart a
 _WASTED = 20  # draws for each effective one, from which on a fit's own error is what is left
 _AXES = "Are the axes in the order (chain, draw, variable)?"
 _TWO_READINGS = (
-    "The columns' indices could be labels or places, and the draws differ under only one of the "
-    "two readings. Write places as p.1, p.2, ..., or use labels that are not numbers."
+    "The columns' indices could be labels or positions, and the draws differ under only one of the "
+    "two readings. Write positions as p.1, p.2, ..., or use labels that are not numbers."
 )
-_DREW_IT = "This sampler drew the reference too, so agreeing with it proves nothing."
-_ITS_OWN = (
+_STUCK_APART = (
+    "Each chain mixes well in a place of its own, so longer chains will not settle it. They may be "
+    "stuck in different modes, or be different fits."
+)
+_DREW_THE_REFERENCE = "This sampler drew the reference too, so agreeing with it proves nothing."
+_EXACT_AGAINST_ITSELF = (
     "The reference is drawn by exact too, so agreeing with it proves nothing. Use --reference pymc."
 )
 
@@ -67,7 +71,7 @@ class Judge:
         self._latest: tuple[object, Sample, Runner | None] | None = None  # `_prepared`, by its key
 
     def verdict(self, trace: Trace, rng: np.random.Generator) -> Verdict:
-        """On these draws."""
+        """The verdict on the draws of `trace`."""
         return decide(self.case(trace, rng), self.tolerance)
 
     def columns(self, trace: Trace) -> tuple[Ints, Floats]:
@@ -75,94 +79,94 @@ class Judge:
         chosen = self.selection.judged(trace.variables)
         columns = variables.columns(self.target.variables, chosen)
         kept = variables.columns(trace.variables, chosen)[~self.unjudged[columns]]
-        return columns[~self.unjudged[columns]], _only(trace.draws, kept)
+        return columns[~self.unjudged[columns]], _select(trace.draws, kept)
 
     @one_blas_thread()
     def case(self, trace: Trace, rng: np.random.Generator) -> Case:
-        """Where indices have two readings, a fault must show under both."""
+        """Run the checks. If indices could be labels or positions, a fault must show for both."""
         case = self._case(trace, rng)
-        if trace.other_order is not None and _is_faulty(case):
+        if trace.other_order is not None and case.shows_a_fault:
             other = self._case(replace(trace, draws=trace.draws[..., trace.other_order]), rng)
-            if not _is_faulty(other):
-                return Case(obstacle=_TWO_READINGS)
+            if not other.shows_a_fault:
+                return Case(explanation=_TWO_READINGS)
         return case
 
     def _case(self, trace: Trace, rng: np.random.Generator) -> Case:
         columns, p = self.columns(trace)
         if not len(columns):
-            return Case(obstacle="No variable is left to judge.")
+            return Case(explanation="No variable is left to judge.")
         try:
             case = self._compared(p, columns, trace, rng)
         except OutsideSupport as error:
-            return Case(broken=str(error))
-        blocker = self._lacking(trace) or case.blocker
+            return Case(is_invalid=True, explanation=str(error))
+        vetoes, remarks = [*self._missing_variables(trace), *case.vetoes], list(case.remarks)
         if trace.by_exact and self.reference.engine == EXACT:
-            blocker = blocker or _ITS_OWN
+            vetoes.append(_EXACT_AGAINST_ITSELF)
         if trace.by_reference:
-            blocker = blocker or _DREW_IT
-        remarks = (
-            [f"The sampler recorded {trace.divergences:,} divergences."]
-            if trace.divergences
-            else []
-        )
-        worth_little = case.evidence is None or case.evidence.draws.least_ess < _CONVINCING
-        if len(p) > p.shape[1] and worth_little:
+            vetoes.append(_DREW_THE_REFERENCE)
+        if trace.divergences:
+            remarks.append(f"The sampler recorded {trace.divergences:,} divergences.")
+        has_low_ess = case.evidence is None or case.evidence.draws.least_ess < _CONVINCING
+        if len(p) > p.shape[1] and has_low_ess:
             remarks.append(_AXES)
-        if _is_faulty(case) and not (isinstance(self.target, HasDecisions) or self.selection.order):
-            true = _only(
-                self.reference.p, variables.columns(self.target.variables, trace.variables)
-            )
+        if case.shows_a_fault and not (
+            isinstance(self.target, HasDecisions) or self.selection.order
+        ):
+            shared = variables.columns(self.target.variables, trace.variables)
+            true = _select(self.reference.p, shared)
             remarks.append(label_switching_hint(trace.variables, trace.draws, true))
-        return replace(case, blocker=blocker, remarks=[*case.remarks, *remarks])
+        return replace(case, vetoes=vetoes, remarks=remarks)
 
     def _compared(self, raw: Floats, columns: Ints, trace: Trace, rng: np.random.Generator) -> Case:
         """The case on `raw`, the judged columns of `trace`. May raise `OutsideSupport`."""
         names, discrete = self.names[columns], self._discrete[columns]
-        _check(~np.isfinite(raw), names, "are NaN or infinite in {}")
-        true = chains.joined(_only(self.reference.p, columns))
+        _check_columns(~np.isfinite(raw), names, "are NaN or infinite in {}")
+        true = chains.joined(_select(self.reference.p, columns))
         storage = Storage(raw, true, discrete)
         self.target.check_support(raw, storage.slack)
         fractions = np.abs(raw[..., discrete] - np.rint(raw[..., discrete])) > 1e-12
-        _check(fractions, names[discrete], "are not whole numbers in {}, as the reference's are")
+        _check_columns(
+            fractions, names[discrete], "are not whole numbers in {}, as the reference's are"
+        )
         if chains.joined(raw).shape[1] < chains.LEAST_LENGTH:
-            return Case(obstacle=f"Chains of {raw.shape[1]} draws are too short to judge.")
+            return Case(explanation=f"Chains of {raw.shape[1]} draws are too short to judge.")
         truth, runner = self._prepared(true, columns, storage)
-        p, tangle = chains.separate_chains(raw)
-        stuck = _frozen(storage.apply(p), truth)
-        p_joined, derived = chains.joined(p), bool(truth.derived)
-        sample = self._sample(p_joined, columns, storage, truth.columns, derived=derived)
+        p, bad_layout = chains.separate_chains(raw)  # a sentence on duplicated or mixed-up chains
+        frozen = _frozen(storage.apply(p), truth)
+        derived = bool(truth.derived)
+        sample = self._sample(chains.joined(p), columns, storage, truth.columns, derived=derived)
         if runner is None:
-            problems = "; ".join(self.reference.problems)
-            return Case(obstacle=f"The reference is unhealthy: {problems}. {self.reference.remedy}")
+            problems, remedy = "; ".join(self.reference.problems), self.reference.remedy
+            return Case(explanation=f"The reference is unhealthy: {problems}. {remedy}")
         if sample.p.shape[1] < chains.LEAST_LENGTH:
-            return Case(obstacle=tangle)
+            return Case(explanation=bad_layout)
         evidence = runner.run(sample, self.tolerance.shift, rng, independent=trace.independent)
         approximation = bool(trace.approximation)
         if approximation or not any(key in trace.stats for key in _OF_NUTS):
             evidence.findings += runner.far_off(evidence, approximation=approximation)
-        unconverged = "" if approximation else stuck or _too_slow(evidence, p)
-        excuse = unconverged or _rounded(evidence, storage)
+        if approximation:
+            confounder, futility, remark = "", _wasted_runs(evidence), ""
+        else:
+            remark, stuck_apart = _disagreement(sample)
+            confounder, futility = frozen or _too_slow(evidence, p), frozen or stuck_apart
+        if evidence.findings and not confounder:
+            confounder = storage.explains(evidence.findings, sample.columns.names)
         return Case(
             evidence,
-            excuse=excuse and (tangle or excuse),
-            blocker=tangle or storage.hides(names.tolist()),
-            futile=_few_of_use(evidence) if approximation else stuck or _settled_apart(sample),
-            remarks=[] if approximation else [_disagreement(sample)],
+            is_confounded=bool(confounder),
+            explanation=bad_layout or confounder,  # a bad layout is then the likelier cause
+            vetoes=[veto for veto in (bad_layout, storage.hides(names.tolist())) if veto],
+            futility=futility,
+            remarks=[remark],
         )
 
-    def _lacking(self, trace: Trace) -> str:
-        wanted = [
-            x
-            for x in self.selection.judged(self.target.variables)
-            if x.free or self.selection.names
-        ]
-        if not (missing := [x.name for x in wanted if x not in trace.variables]):
-            return ""
-        flags = " ".join(
-            f"--var {variable.name}" for variable in self.selection.judged(trace.variables)
-        )
-        advice = advice_on_missing(trace, missing, f"To judge what they hold, add: {flags}")
-        return f"The draws lack {listing(missing)}, so they cannot match. {advice}"
+    def _missing_variables(self, trace: Trace) -> Iterator[str]:
+        """A veto, if the draws lack a variable that must be judged."""
+        needed = self.selection.needed(self.target.variables)
+        if missing := [x.name for x in needed if x not in trace.variables]:
+            flags = " ".join(f"--var {x.name}" for x in self.selection.judged(trace.variables))
+            advice = advice_on_missing(trace, missing, f"To judge what they hold, add: {flags}")
+            yield f"The draws lack {listing(missing)}, so they cannot match. {advice}"
 
     def _prepared(
         self, true: Floats, columns: Ints, storage: Storage
@@ -171,20 +175,18 @@ class Judge:
         key, reference = (columns.tobytes(), storage.key), self.reference
         if self._latest is None or self._latest[0] != key:
             stored = self._stored(true, storage)[0]
-            countable = storage.countable(stored, self._discrete[columns])
-            names = self.names[columns].tolist()
-            shown = Columns(
+            described = Columns(
                 stored,
-                names,
+                self.names[columns].tolist(),
                 storage.steps,
                 remainder=storage.remainder,
                 arrays=_arrays(self.target.variables, columns),
-                countable=countable,
+                countable=storage.countable(stored, self._discrete[columns]),
             )
             try:
-                truth = self._sample(true, columns, storage, shown, derived=reference.healthy)
+                truth = self._sample(true, columns, storage, described, derived=reference.healthy)
             except OutsideSupport:  # rounded as the draws are, it has no density
-                truth = self._sample(true, columns, storage, shown, derived=False)
+                truth = self._sample(true, columns, storage, described, derived=False)
             truth, search = replace(truth, labels=reference.labels), reference.search or Search()
             runner = Runner(truth, search.ess, self._progress) if reference.healthy else None
             self._latest = key, truth, runner
@@ -196,54 +198,48 @@ class Judge:
         return bool(self.target.quantity_names) and bool(np.isin(free, columns).all())
 
     def _stored(self, p: Floats, storage: Storage) -> tuple[Floats, Floats]:
-        """Draws as they are compared, and as the target takes them. Tidying parts rounded ties."""
+        """The draws to compare, and their projection onto the support, which the target takes."""
         stored = storage.apply(p)
         projected = self.target.project(stored)
+        # Rounded draws are compared as they are, since projecting them would break their ties.
         return stored if storage.slack else projected, projected
 
     def _sample(
-        self, raw: Floats, columns: Ints, storage: Storage, shown: Columns, *, derived: bool
+        self, raw: Floats, columns: Ints, storage: Storage, described: Columns, *, derived: bool
     ) -> Sample:
         p, projected = self._stored(raw, storage)
         if not (derived and self.has_density(columns)):
-            return Sample(p, shown)
+            return Sample(p, described)
         is_free = np.isin(columns, variables.free_columns(self.target.variables))
-        free = _only(projected, np.flatnonzero(is_free))
+        free = _select(projected, np.flatnonzero(is_free))
         events = self.target.best_actions(free) if isinstance(self.target, HasDecisions) else []
-        return Sample(p, shown, self.target.test_quantities(free), events)
+        return Sample(p, described, self.target.test_quantities(free), events)
 
 
-def _only(p: Floats, columns: Ints) -> Floats:
+def _select(p: Floats, columns: Ints) -> Floats:
     return p if len(columns) == p.shape[-1] else p[..., columns]
 
 
-def _arrays(held: Sequence[Variable], columns: Ints) -> dict[str, Ints]:
+def _arrays(every: Sequence[Variable], columns: Ints) -> dict[str, Ints]:
     """For each vector or matrix that is judged whole, its positions among the judged `columns`."""
-    positions = np.full(variables.width(held), -1)
+    positions = np.full(variables.width(every), -1)
     positions[columns] = np.arange(len(columns))
-    return {
-        variable.name: own.squeeze()
-        for variable, own in variables.split(held, positions)
-        if own.size > 1 and own.min() >= 0
-    }
+    parts = variables.split(every, positions)
+    return {x.name: part.squeeze() for x, part in parts if part.size > 1 and part.min() >= 0}
 
 
-def _is_faulty(case: Case) -> bool:
-    return bool(case.broken or (case.evidence and case.evidence.findings and not case.excuse))
-
-
-def _check(bad: np.ndarray, names: np.ndarray, what: str) -> None:
+def _check_columns(bad: np.ndarray, names: np.ndarray, what: str) -> None:
     OutsideSupport.check(bad.any(axis=-1), what.format(listing(names[bad.any(axis=(0, 1))])))
 
 
 def _frozen(p: Floats, truth: Sample) -> str:
-    """Words for chains or a variable that never move, though the reference seldom repeats itself.
+    """A sentence on chains or a variable that never move, though the reference's do.
 
     Raises `OutsideSupport` if that cannot be a sampler that merely rejects its proposals.
     """
     some = np.sort(evenly(truth.rows, 200), axis=0)
     varied = (np.diff(some, axis=0) > 1e-12 * np.abs(some[0])).mean(axis=0) > 0.5
-    columns = np.flatnonzero(varied & [not ruler.constant for ruler in truth.columns.scales])
+    columns = np.flatnonzero(varied & [not scale.constant for scale in truth.columns.scales])
     p = p[..., columns]
     still = np.ptp(p, axis=1) == 0  # (chain, column)
     frozen_chains, frozen_columns = still.all(axis=1), still.all(axis=0)
@@ -263,7 +259,7 @@ def _frozen(p: Floats, truth: Sample) -> str:
 
 
 def _too_slow(evidence: Evidence, p: Floats) -> str:
-    """Words for chains whose pace could explain all the findings."""
+    """A sentence on slow mixing, if it could explain all the findings."""
     if not evidence.findings or (slow := chains.slowest(p)) is None:
         return ""
     return (
@@ -273,14 +269,8 @@ def _too_slow(evidence: Evidence, p: Floats) -> str:
     )
 
 
-def _rounded(evidence: Evidence, storage: Storage) -> str:
-    """Words for rounding that could explain all the findings."""
-    names = evidence.draws.sample.columns.names
-    return storage.explains(evidence.findings, names) if evidence.findings else ""
-
-
-def _few_of_use(evidence: Evidence) -> str:
-    """Words for runs of an approximation that are worth far less than their draws."""
+def _wasted_runs(evidence: Evidence) -> str:
+    """A sentence on the runs of an approximation, if their ESS is far below their size."""
     if evidence.draws.sample.size < _WASTED * evidence.draws.least_ess:
         return ""
     return (
@@ -289,28 +279,15 @@ def _few_of_use(evidence: Evidence) -> str:
     )
 
 
-def _settled_apart(sample: Sample) -> str:
-    """Words for chains that each mix well, though in different places."""
-    if (k := _furthest_apart(sample)) is None:
-        return ""
-    if not disagreement.ess_within(sample.z[..., k]) > _MIXED * len(sample.p):
-        return ""
-    return (
-        "Each chain mixes well in a place of its own, so longer chains will not settle it. They "
-        "may be stuck in different modes, or be different fits."
-    )
-
-
-def _disagreement(sample: Sample) -> str:
-    if (k := _furthest_apart(sample)) is None:
-        return ""
-    return f"The chains disagree in {sample.columns.names[sample.columns.smooth[k]]}."
-
-
-def _furthest_apart(sample: Sample) -> int | None:
-    """The column of `z` in which the chains' means lie far apart, beside the spread within each."""
+def _disagreement(sample: Sample) -> tuple[str, str]:
+    """Sentences on chains whose means lie far apart: in what, and why more draws will not help."""
     if not 1 < len(sample.p) <= chains.LEAST_LENGTH or not len(sample.columns.smooth):
-        return None
+        return "", ""
     means, within = sample.z.mean(axis=1), sample.z.var(axis=1).mean(axis=0)
     rhat = np.sqrt(1 + means.var(axis=0, ddof=1) / (within + 1e-300))
-    return int(rhat.argmax()) if rhat.max() > health.APART and within[rhat.argmax()] else None
+    worst = int(rhat.argmax())
+    if not (rhat[worst] > health.APART and within[worst]):
+        return "", ""
+    remark = f"The chains disagree in {sample.columns.names[sample.columns.smooth[worst]]}."
+    each_mixes = disagreement.ess_within(sample.z[..., worst]) > _MIXED * len(sample.p)
+    return remark, _STUCK_APART if each_mixes else ""

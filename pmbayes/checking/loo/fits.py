@@ -39,7 +39,7 @@ class Fit:
 
 
 def of_model(target: Model, name: str, count: int, seed: int, progress: Progress) -> Fit:
-    """Make its reference, thin that, and leave each of its `count` observations out."""
+    """Make the model's reference, thin it, and leave out each of its `count` observations."""
     progress(f"Fitting {name}", 0, 0)
     run = obtain(target, None, stream(seed, name), announcer(progress))
     kept = min(_KEPT, limits.JUDGED_VALUES // count // len(run.p))

@@ -33,9 +33,9 @@ def shared(targets: Mapping[str, Model]) -> int:
     counts, seen = {}, {}
     for name, target in targets.items():
         point = target.example()[variables.free_columns(target.variables)]
-        counts[name], own = target.pointwise(point[None, None]).size, target.observed(point)
-        long_enough = [values for values in own.values if len(values) >= counts[name]]
-        seen[name] = replace(own, values=long_enough or own.values)
+        counts[name], observed = target.pointwise(point[None, None]).size, target.observed(point)
+        long_enough = [values for values in observed.values if len(values) >= counts[name]]
+        seen[name] = replace(observed, values=long_enough or observed.values)
     first, *others = sorted(targets, key=lambda name: len(seen[name].values))
     for name in others:
         if counts[name] != counts[first]:
@@ -61,14 +61,14 @@ def _other_values(pair: Mapping[str, Observed]) -> str:
         return ""
     if ours.values and _are_among([*map(np.sort, ours.values)], [*map(np.sort, theirs.values)]):
         return "their order differs"
-    for transform, (function, way) in _TRANSFORMS.items():
+    for transform, (function, fix) in _TRANSFORMS.items():
         for raw, changed in ((first, second), (second, first)):
             if any(
                 _follows(y, function, x) for x in pair[raw].values for y in pair[changed].values
             ):
                 return (
                     f"{changed} observes {transform} of the values of {raw}, and densities on two "
-                    f"scales cannot be compared. Let {changed} observe the values themselves: {way}"
+                    f"scales cannot be compared. Let {changed} observe the values themselves: {fix}"
                 )
     return (
         "their values differ. If one observes a transform of the other's, let it observe the "
@@ -108,16 +108,16 @@ def _check_kinds(pair: Mapping[str, Observed]) -> None:
         return
     mass, density = (first, second) if has_mass else (second, first)
     if pair[mass].kinds == {"mass"}:
-        way = (
+        fix = (
             f"Give {density} a discrete likelihood, such as the probability of the interval that "
             'rounds to each value. A pm.CustomDist whose logp is a mass needs dtype="int64"'
         )
     else:
-        way = (
+        fix = (
             "Give both the same bounds or the same point mass: pm.Censored or a hurdle "
             "distribution, or in Stan the same branches of log_lik"
         )
     raise InputError(
         f"{mass} gives {which} a probability mass, and {density} a density. A density changes with "
-        f"the data's units, so the two cannot be ranked. {way}"
+        f"the data's units, so the two cannot be ranked. {fix}"
     )

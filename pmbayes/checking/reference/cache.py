@@ -45,8 +45,8 @@ def load(path: Path, monitored: Ints | None = None) -> Reference | None:
         return None
     with np.load(io.BytesIO(archive)) as arrays:
         about = json.loads(arrays["about"].item())
-        held = {key: arrays.get(key) for key in _ARRAYS}
-        reference = saved.restored(about, **held, monitored=monitored, reused=True)
+        stored = {key: arrays.get(key) for key in _ARRAYS}
+        reference = saved.restored(about, **stored, monitored=monitored, reused=True)
         known = {field.name: arrays[field.name] for field in fields(ChainStatistics)}
     vars(reference)["statistics"] = ChainStatistics(**known)
     with suppress(OSError):
@@ -55,7 +55,7 @@ def load(path: Path, monitored: Ints | None = None) -> Reference | None:
 
 
 def store(path: Path, reference: Reference) -> None:
-    """Keep it if there is room. It appears whole or not at all, so processes need no lock."""
+    """Store a reference if there is room. The file appears whole, so processes need no lock."""
     arrays = {
         "about": files.to_json(saved.attributes(reference)),
         **{key: getattr(reference, key) for key in _ARRAYS},

@@ -70,7 +70,7 @@ def check_reference(target: Target, free: Floats, name: str) -> None:
 
 
 def _draws_wanted(density: FlatDensity) -> int:
-    """As many as can be moved in a second or two."""
+    """The number of draws that can be moved in a second or two, with the pilot draws."""
     cost = _SWEEPS * _MOVES * density.point_cost + density.start_cost
     most = min(_POINTS, _MOST_VALUES / density.dim, _MICROSECONDS / cost)
     return _PILOT + max(_LEAST_POINTS, int(most))
@@ -79,32 +79,33 @@ def _draws_wanted(density: FlatDensity) -> int:
 def _contradiction(
     density: FlatDensity, draws: Floats, names: Sequence[str], rng: np.random.Generator
 ) -> str:
-    """Words for how independent `draws` (draw, dim) disagree with the density, or none."""
+    """Say how independent `draws` (draw, dim) disagree with the density; empty if they do not."""
     draws = rng.permutation(draws)
-    heights = density.logp(draws)
-    if (outside := np.isinf(heights)).any():
+    log_densities = density.logp(draws)
+    if (outside := np.isinf(log_densities)).any():
         example = format_point(draws[outside][0])
         return f"{outside.mean():.2%} of its draws are ruled out, such as {example}"
     pilot = min(_PILOT, len(draws) // 2)
-    moves, x, height = _Moves(draws[:pilot], rng), draws[pilot:].copy(), heights[pilot:].copy()
-    before = np.column_stack([height, x])
+    moves = _Moves(draws[:pilot], rng)
+    x, current = draws[pilot:].copy(), log_densities[pilot:].copy()
+    before = np.column_stack([current, x])
     for _ in range(_SWEEPS):
         for propose in (moves.gaussian, moves.difference, moves.coordinate, moves.jump):
             with np.errstate(all="ignore"):
                 proposed, log_ratio = propose(x)
                 new = density.logp_if_defined(proposed)
-                taken = new - height + log_ratio > -rng.exponential(size=len(x))
-            x[taken], height[taken] = proposed[taken], new[taken]
-    after = np.column_stack([height, x])
+                taken = new - current + log_ratio > -rng.exponential(size=len(x))
+            x[taken], current[taken] = proposed[taken], new[taken]
+    after = np.column_stack([current, x])
     found = changes.beyond_chance(before, after, ["the log density", *names], _FALSE_REFUSALS)
     if not found:
         return ""
-    said = f"Metropolis steps keep exact draws as they are, but here {listing(map(str, found[:3]))}"
-    return f"{said}. {_quartiles(before[:, 1:], x, names)}"
+    drift, quartiles = listing(map(str, found[:3])), _quartiles(before[:, 1:], x, names)
+    return f"Metropolis steps keep exact draws as they are, but here {drift}. {quartiles}"
 
 
 def _quartiles(before: Floats, after: Floats, names: Sequence[str]) -> str:
-    """Of the coordinate that moved most, to show in which way the draws are off."""
+    """Give the quartiles of the coordinate that moved most, to show how the draws are off."""
     first, second = (np.quantile(x, [0.25, 0.5, 0.75], axis=0) for x in (before, after))
     width = np.maximum(first[2] - first[0], second[2] - second[0]) + 1e-300
     k = int((np.abs(second - first).max(axis=0) / width).argmax())

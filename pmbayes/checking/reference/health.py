@@ -1,6 +1,6 @@
 """The standards that chains must meet, where they fall short, and what to do about it.
 
-A reference is held to posteriordb's. `judging/diagnosis.py` holds a user's own fit to another, with
+A reference is held to posteriordb's. `diagnosis/chains.py` holds a user's own fit to another, with
 the same tests. Each test is written so that NaN fails it.
 """
 
@@ -25,9 +25,11 @@ ONCE_SORTED = 1.02  # the R-hat under which an exchange of labels explains a dis
 APART = 1.1  # an R-hat from which on chains are in different places, and not merely short
 _SETTLED = 20  # the ESS within a chain, under which it may be apart only because it is slow
 _CHANCE = 0.002  # that a sound fit is faulted for its R-hat, or a variable blamed for divergences
-_NOISE = 1.5  # the factor by which the ESS within chains must pass the limit, to excuse a lower ESS
+_NOISE = 1.5  # the factor by which the ESS within chains must pass the limit, to allow a lower ESS
 _MARGIN = 1.3  # on the draws that are advised, as an ESS is itself uncertain
-_AS_TELLING = 0.9  # times the largest correlation, from which on a variable is named with the first
+_NEARLY_AS_LARGE = (
+    0.9  # times the largest correlation, from which on a variable is named with the first
+)
 _DOMINANT = 0.5  # a correlation with the energy
 _NAMED = 3  # variables in a message
 _REPARAMETRISE = "Reparametrise the model: a hierarchy may need its non-centred form"
@@ -43,7 +45,7 @@ class Problem:
     kind : "not_finite", "label_switching", "chains_apart", "log_density", "warm_up", "excursion",
         "frozen", "rhat", "ess", "divergences", "efmi", "tree_depth" or "layout"; for an
         approximation, "pareto_k", "approximation" or "runs_apart"; and for a reference, "modes"
-    variables : those at fault, the worst first
+    variables : the variables at fault, the worst first
     final : whether no longer run can cure it
     """
 
@@ -55,7 +57,7 @@ class Problem:
 
 
 def of_layout(p: Floats) -> Iterator[Problem]:
-    """Chains that are copies of each other, or are not the chains that were run."""
+    """Find chains that are copies of each other, or are not the chains that were run."""
     if p.shape[1] >= LEAST_LENGTH and np.isfinite(p).all():
         what, _, remedy = separate_chains(p)[1].partition(". ")
         if what:
@@ -71,8 +73,7 @@ def of_chains(
     allow_for_chance: bool = False,
     sorted_by: Sequence[str] = (),
 ) -> Iterator[Problem]:
-    """Of draws (chain, draw, column): whether the chains agree, and are worth enough."""
-    names = names or _numbered(p)
+    """Find columns of draws (chain, draw, column) whose chains disagree or whose ESS is low."""
     yield from of_values(np.isfinite(statistics.mean), names)
     if not (varies := statistics.ess_bulk > 0).any():
         remedy = "Nothing in it varies, so it holds no posterior"
@@ -114,7 +115,7 @@ def _disagreements(
         return naming(names, worst, text, remedy, kind, f": {how}")
 
     left = ~(rhat <= RHAT)
-    roots = np.array([name.partition("[")[0] for name in names])
+    roots = np.array([name.partition("[")[0] for name in names])  # each column's variable
     exchanged = [root for root in _exchanged(p, roots, rhat) if root not in sorted_by]
     mirrored = np.zeros(len(names), bool)
     if exchanged or sorted_by:
@@ -137,7 +138,7 @@ def _disagreements(
             "one vector, which can be sorted with the components"
         )
         if not sorted_by:
-            remedy += ". diagnose itself turns it when it sorts them"
+            remedy += ". diagnose itself flips it when it sorts them"
         yield problem(mirrored, remedy, "label_switching")
     left &= ~np.isin(roots, exchanged) & ~mirrored
     if (left & apart).any():
@@ -151,7 +152,7 @@ def _disagreements(
 
 
 def of_values(finite: Bools, names: Sequence[str]) -> Iterator[Problem]:
-    """The columns that are not `finite` throughout."""
+    """Report the columns that are not `finite` throughout."""
     if len(broken := np.flatnonzero(~finite)):
         remedy = "Find their cause in the model, or leave those variables out"
         yield naming(names, broken, "draws that are NaN or infinite", remedy, "not_finite")
@@ -160,13 +161,12 @@ def of_values(finite: Bools, names: Sequence[str]) -> Iterator[Problem]:
 def of_transients(
     p: Floats, names: Sequence[str], known: Sequence[Problem] = (), *, named: bool = True
 ) -> Iterator[Problem]:
-    """Warm-up that was left in, and excursions that no `known` exchange of labels explains.
+    """Find warm-up that was left in, and excursions that no `known` label switching explains.
 
     Unless `named`, the columns are no variables, and the problems list none.
     """
     if p.shape[1] < LEAST_LENGTH:
         return
-    names = names or _numbered(p)
     switched = {name for x in known if x.kind == "label_switching" for name in x.variables}
     starts, visits = dict[int, Stretch](), dict[int, Stretch]()
     for k in np.flatnonzero(np.isfinite(p).all(axis=(0, 1))).tolist():
@@ -209,12 +209,12 @@ def explained_by(causes: Sequence[Problem], problems: Sequence[Problem]) -> list
 
 
 def _discard(far: int) -> str:
-    """Twice the draws that are far away, since a chain takes a while more to settle."""
+    """Advise discarding twice the `far` draws, since a chain takes a while more to settle."""
     return f"The chains start far away. Discard their first {max(2 * far, 10):,} draws as warm-up"
 
 
 def plain_remedy(series: Floats) -> str:
-    """For a (chain, draw) series whose problem has a cause that a trace plot would show."""
+    """The remedy for a (chain, draw) series, if a trace plot would show the cause."""
     if len(disagreement.stuck(series)):
         return "That chain is stuck. Check its starting point and its step size"
     if count := disagreement.warm_up(series):
@@ -239,19 +239,21 @@ def of_nuts(
     energy: Floats | None,
     least_efmi: float = EFMI,
 ) -> Iterator[Problem]:
-    """What NUTS itself reports, with the variables that it goes with."""
+    """Report divergences and a low E-FMI, with the variables that go with them."""
     if diverging.any():
         yield _divergences(p, names, diverging)
     if energy is not None and not (efmi := mixing.energy_fraction(energy).min()) >= least_efmi:
         text, columns = f"E-FMI {efmi:.2f}, short of {least_efmi}", np.zeros(0, int)
         if names and math.isfinite(efmi):
-            ties = np.abs(disagreement.correlations(p, mixing.rank_normalised(energy)))
-            columns = worst_first(ties > max(_DOMINANT, _AS_TELLING * ties.max()), ties)
+            correlations = np.abs(disagreement.correlations(p, mixing.rank_normalised(energy)))
+            columns = worst_first(
+                correlations > max(_DOMINANT, _NEARLY_AS_LARGE * correlations.max()), correlations
+            )
         yield naming(names, columns, text, _REPARAMETRISE, "efmi")
 
 
 def _divergences(p: Floats, names: Sequence[str], diverging: Bools) -> Problem:
-    """With the variables whose values tell best which draws diverged, if any does."""
+    """Report the divergences, with the variables that best predict them, if any does."""
     text = f"{diverging.sum():,} divergent transition{'s' if diverging.sum() > 1 else ''}"
     columns = np.zeros(0, int)
     if names and not diverging.all():
@@ -259,9 +261,11 @@ def _divergences(p: Floats, names: Sequence[str], diverging: Bools) -> Problem:
         distinct = np.zeros(diverging.size, bool)
         firsts = np.unique(p[diverging], axis=0, return_index=True)[1]
         distinct[np.flatnonzero(diverging)[firsts]] = True
-        ties = np.abs(disagreement.correlations(p, distinct))
-        by_chance = -ndtri(_CHANCE / (2 * len(ties))) / diverging.size**0.5
-        columns = worst_first(ties > max(by_chance, _AS_TELLING * ties.max()), ties)
+        correlations = np.abs(disagreement.correlations(p, distinct))
+        by_chance = -ndtri(_CHANCE / (2 * len(correlations))) / diverging.size**0.5
+        columns = worst_first(
+            correlations > max(by_chance, _NEARLY_AS_LARGE * correlations.max()), correlations
+        )
     if not len(columns):
         remedy = "Raise target_accept (Stan's adapt_delta). If they persist, reparametrise"
         return Problem(text, remedy, "divergences")
@@ -288,11 +292,7 @@ def naming(
     return Problem(text + where + more, remedy, kind, at_fault)
 
 
-def _numbered(p: Floats) -> list[str]:
-    return [f"column {k + 1}" for k in range(p.shape[-1])]
-
-
 def _rounded_up(count: float) -> int:
-    """To two figures."""
+    """The count, rounded up to two significant figures."""
     unit = 10 ** max(int(math.log10(count)) - 1, 0)
     return math.ceil(count / unit) * unit

@@ -1,7 +1,7 @@
 """One reference from several regions: NUTS in each, and their masses by bridge sampling."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,11 +12,10 @@ from pmbayes.base.errors import SamplerError
 from pmbayes.checking.engine import Chain, Engine, Settings
 from pmbayes.checking.reference import health
 from pmbayes.checking.reference.health import Problem
-from pmbayes.checking.reference.pilots import NEGLIGIBLE, Region
+from pmbayes.checking.reference.pilots import NEGLIGIBLE, Features, Region
 from pmbayes.checking.reference.run import Reference, Search
 from pmbayes.stats import bridge
 from pmbayes.stats.chains import resampled
-from pmbayes.stats.convergence import ChainStatistics
 
 _SURPLUS = 1.3  # draws that a mode's run makes for each that its rough weight calls for
 _LEAST_SHARE = 0.1  # of the draws, that even the lightest mode's run makes
@@ -27,11 +26,13 @@ REMEDY = (
     "If the modes are a symmetry, remove it by a constraint; or order the components with --sort. "
     "You can give a reference of your own with --reference FILE"
 )
+# From draws (chain, draw, column) and the least ESS that they need, to their problems.
+HealthCheck = Callable[[Floats, float], Iterable[Problem]]
 
 
 @dataclass(frozen=True, eq=False)
-class _Pool:
-    """The draws of one mode, end to end; its mass; and the share that others might claim."""
+class _ModeDraws:
+    """One mode's draws end to end, its log mass, and the share of draws that lie near another."""
 
     p: Floats
     diverging: Bools
@@ -47,9 +48,7 @@ class Modes:
     harm if chains now and then pass from one region to another.
     """
 
-    def __init__(
-        self, engine: Engine, regions: Sequence[Region], features: Callable[[Chain], Floats]
-    ) -> None:
+    def __init__(self, engine: Engine, regions: Sequence[Region], features: Features) -> None:
         self._engine, self._regions, self._features = engine, regions, features
         points = [region.points for region in regions if region.points is not None]
         self._discrete = engine.discrete(points[0].shape[1])
@@ -62,57 +61,62 @@ class Modes:
         for region, weight in zip(self._regions, self._rough, strict=True):
             draws = math.ceil(settings.draws * max(_SURPLUS * weight, _LEAST_SHARE))
             starts = list(evenly(region.positions, settings.chains))
-            own = replace(settings, draws=draws)
-            runs.append(self._engine.run(starts, own, int(rng.integers(2**31))))
+            seed = int(rng.integers(2**31))
+            runs.append(self._engine.run(starts, replace(settings, draws=draws), seed))
         return runs
 
     def joined(
         self,
         runs: list[list[Chain]],
         settings: Settings,
-        judged: tuple[Ints, Sequence[str]],
+        check: HealthCheck,
         rng: np.random.Generator,
     ) -> Reference:
         """The draws of `runs` in the modes' proportions, mixed at random, but each mode's in order.
 
-        `judged` holds the columns that health covers, and their names.
+        Each mode's draws must pass the `check` on their own.
         """
-        pools = sorted(self._pools(runs, rng), key=lambda pool: -pool.log_mass)
-        shares = softmax([pool.log_mass for pool in pools])
-        pools = [pool for pool, share in zip(pools, shares, strict=True) if share >= NEGLIGIBLE]
-        weights = softmax([pool.log_mass for pool in pools])
-        enough = min((len(pool.p) - 1) / w for pool, w in zip(pools, weights, strict=True))
+        modes = sorted(self._draws_by_mode(runs, rng), key=lambda mode: -mode.log_mass)
+        shares = softmax([mode.log_mass for mode in modes])
+        modes = [mode for mode, share in zip(modes, shares, strict=True) if share >= NEGLIGIBLE]
+        weights = softmax([mode.log_mass for mode in modes])
+        enough = min((len(mode.p) - 1) / w for mode, w in zip(modes, weights, strict=True))
         shape = settings.chains, min(settings.draws, int(enough) // settings.chains)
         labels = rng.permutation(resampled(weights, rng, math.prod(shape))).reshape(shape)
-        p, diverging = np.empty((*shape, pools[0].p.shape[1])), np.empty(shape, dtype=bool)
-        for k, pool in enumerate(pools):
-            kept = evenly(np.arange(len(pool.p)), int((labels == k).sum()))
-            p[labels == k] = pool.p[kept]
+        p, diverging = np.empty((*shape, modes[0].p.shape[1])), np.empty(shape, dtype=bool)
+        for k, mode in enumerate(modes):
+            kept = evenly(np.arange(len(mode.p)), int((labels == k).sum()))
+            p[labels == k] = mode.p[kept]
             if len(kept):  # thinning must hide no divergence
-                diverging[labels == k] = np.logical_or.reduceat(pool.diverging, kept)
-        errors, overlaps = zip(*((pool.error, pool.overlap) for pool in pools), strict=True)
+                diverging[labels == k] = np.logical_or.reduceat(mode.diverging, kept)
+        errors, overlaps = zip(*((mode.error, mode.overlap) for mode in modes), strict=True)
         search = Search(tuple(weights.tolist()), errors, overlaps=overlaps)
-        problems = [*_unweighed(search), *_within(pools, runs, *judged)]
+        problems = list(_problems_within(modes, runs, check))
+        if not (search.ess >= health.GIVEN_ESS and max(errors) <= _LARGEST_ERROR):
+            text = f"its modes cannot be weighed: the mass of one may be {max(errors):.0%} off"
+            problems.insert(0, Problem(text, REMEDY))
         gradients = sum(chain.gradients for run in runs for chain in run)
         mixed = Reference.given(p, diverging, self._engine.name)
         mixed = replace(mixed, settings=replace(settings, draws=shape[1]), gradients=gradients)
         return replace(mixed, search=replace(search, problems=tuple(problems)), labels=labels)
 
     def _chances(self, points: Floats) -> Floats:
-        """That each point belongs to each region, as (region, point)."""
-        heights = [proposal.log_density(points) for proposal in self._proposals]
-        return softmax(np.log(self._rough + 1e-300)[:, None] + heights, axis=0)
+        """The probability that each point belongs to each region, as (region, point)."""
+        log_densities = [proposal.log_density(points) for proposal in self._proposals]
+        return softmax(np.log(self._rough + 1e-300)[:, None] + log_densities, axis=0)
 
     def _cells(self, points: Floats) -> Ints:
         return self._chances(points).argmax(axis=0)
 
-    def _pools(self, runs: list[list[Chain]], rng: np.random.Generator) -> Iterator[_Pool]:
+    def _draws_by_mode(
+        self, runs: list[list[Chain]], rng: np.random.Generator
+    ) -> Iterator[_ModeDraws]:
         every = [chain for run in runs for chain in run]
         for k, (region, run) in enumerate(zip(self._regions, runs, strict=True)):
-            walks, masks = run, [self._cells(chain.points) == k for chain in run]
+            chains, masks = run, [self._cells(chain.points) == k for chain in run]
             if np.mean(masks or 0) < 0.5:  # its chains left, so others' will have come in
-                walks = [*region.walks, *every]
-                masks = [self._cells(chain.points) == k for chain in walks]
+                chains = [*region.chains, *every]
+                masks = [self._cells(chain.points) == k for chain in chains]
             inside = np.concatenate(masks)
             if inside.sum() < _LEAST_DRAWS:
                 raise SamplerError("chains leave one of them too soon")
@@ -123,47 +127,38 @@ class Modes:
                     values[within] = self._engine.log_density(points[within])
                 return values
 
-            points = np.concatenate([chain.points for chain in walks])
+            points = np.concatenate([chain.points for chain in chains])
             log_mass, error = bridge.log_mass(points[inside], density, self._discrete, rng)
-            if walks is run and not self._crosses(run, k):
+            if chains is run and not self._crosses(run, k):
                 # A border cuts off some of a curved mode. Those draws show how much, and stay.
                 cut = 1 - inside.mean()
                 log_mass -= math.log1p(-cut)
                 error = math.hypot(error, math.sqrt(cut * _LEAST_DRAWS / len(inside)))
                 inside[:] = True
-            p = np.concatenate([chain.p for chain in walks])[inside]
-            diverging = np.concatenate([chain.diverging for chain in walks])[inside]
+            p = np.concatenate([chain.p for chain in chains])[inside]
+            diverging = np.concatenate([chain.diverging for chain in chains])[inside]
             overlap = 1 - self._chances(evenly(points[inside], 2_000)).max(axis=0).mean()
-            yield _Pool(p, diverging, log_mass, error, float(overlap))
+            yield _ModeDraws(p, diverging, log_mass, error, float(overlap))
 
-    def _crosses(self, run: list[Chain], own: int) -> bool:
+    def _crosses(self, run: list[Chain], index: int) -> bool:
         """Whether any draw lies in another region, and not merely in its cell."""
         for chain in run:
             cells, features = self._cells(chain.points), self._features(chain)
-            for k in set(cells.tolist()) - {own}:
+            for k in set(cells.tolist()) - {index}:
                 if (self._regions[k].extent.distance(features[cells == k]) <= 1).any():
                     return True
         return False
 
 
-def _unweighed(search: Search) -> Iterator[Problem]:
-    if not (search.ess >= health.GIVEN_ESS and max(search.errors) <= _LARGEST_ERROR):
-        text = f"its modes cannot be weighed: the mass of one may be {max(search.errors):.0%} off"
-        yield Problem(text, REMEDY)
-
-
-def _within(
-    pools: list[_Pool], runs: list[list[Chain]], columns: Ints, names: Sequence[str]
+def _problems_within(
+    modes: list[_ModeDraws], runs: list[list[Chain]], check: HealthCheck
 ) -> Iterator[Problem]:
-    """What mixing the modes would hide: chains that disagree within one, and a low E-FMI."""
-    for number, pool in enumerate(pools, 1):
-        length = len(pool.p) // health.CHAINS
-        p = pool.p[: health.CHAINS * length, columns].reshape(health.CHAINS, length, -1)
-        statistics = ChainStatistics.of(p)
-        if (statistics.ess_bulk > 0).any():  # a mode of discrete variables may be a single point
-            least = min(_LEAST_ESS, len(pool.p) / 10)
-            for problem in health.of_chains(p, statistics, names, least):
-                yield replace(problem, text=f"within mode {number}, {problem.text}")
+    """Find what mixing the modes would hide: chains that disagree within one, and a low E-FMI."""
+    for number, mode in enumerate(modes, 1):
+        length = len(mode.p) // health.CHAINS
+        p = mode.p[: health.CHAINS * length].reshape(health.CHAINS, length, -1)
+        for problem in check(p, min(_LEAST_ESS, len(mode.p) / 10)):
+            yield replace(problem, text=f"within mode {number}, {problem.text}")
     for run in filter(None, runs):
-        own = Reference.of(run, "", Settings())
-        yield from health.of_nuts(own.p, (), own.diverging & False, own.energy)
+        whole = Reference.of(run, "", Settings())
+        yield from health.of_nuts(whole.p, (), np.zeros(0, bool), whole.energy)

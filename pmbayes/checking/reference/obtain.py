@@ -1,4 +1,4 @@
-"""From `--reference` to a reference: run NUTS, open a saved one, or take the user's own."""
+"""Gets the reference that `--reference` names: by NUTS, from a saved file, or the user's own."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -82,9 +82,9 @@ def _by_nuts(
         columns = [variables.names(target.variables), str(selection.order), monitored.tolist()]
         run = [library, target.compiler(library), at_least, rng.bit_generator.state]
         path = cache.entry(target.identity, *columns, *run)
-        kept = cache.load(path, monitored)
-        if kept and kept.healthy and kept.seal == saved.seal(target, kept):
-            return kept
+        cached = cache.load(path, monitored)
+        if cached and cached.healthy and cached.checksum == saved.checksum(target, cached):
+            return cached
     search = ModeSearch(target, library, selection, monitored, rng, announce)
     made = saved.marked(target, search.reference(at_least), selection)
     if path and made.healthy:

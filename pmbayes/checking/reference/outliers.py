@@ -1,6 +1,7 @@
-"""Judged draws that lie where the reference has never been: a fault, or a mode that it lacks?"""
+"""Tells whether judged draws that lie outside the reference are wrong, or in a mode it lacks."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -22,13 +23,13 @@ from pmbayes.io.draws.trace import Trace
 from pmbayes.stats.extent import Extent, describe_location, outlying_draws
 
 _LOOKED_AT = 20_000  # draws of each sampler
-_LEADS, _FURTHEST, _HIGHEST = 16, 2, 4  # scouts for a sampler in each round, and of those
+_STARTS, _FURTHEST, _HIGHEST = 16, 2, 4  # starts for a sampler in each round: in all, and by kind
 _ROUNDS = 4  # each of which follows the draws that no mode found so far explains
 _USERS_LACK = 2e-3  # of the mass, which the user's own 1,000 effective draws may miss by chance
 
 
-@quiet()  # scouts go where numbers overflow
-def followed(
+@quiet()  # pilot chains go where numbers overflow
+def with_modes_of(
     target: Target,
     reference: Reference,
     judged: Mapping[str, Trace],
@@ -36,70 +37,70 @@ def followed(
     rng: np.random.Generator,
     announce: Announce,
 ) -> Reference:
-    """`reference`, unless scouts that start from the `judged` draws find a mode that it lacks.
+    """The reference, after pilot chains from the outlying `judged` draws have looked for modes.
 
-    Then a reference of ours is made anew, and one of the user's is unhealthy. One that an earlier
-    release saved has never been searched, so it also gets scouts from afar.
+    If they find one that it lacks, our own reference is made anew, and a user's is unhealthy. One
+    that an early release saved has never been searched, so it also gets dispersed starts.
     """
     if not isinstance(target, HasNuts) or target.one_mode or reference.trusted:
         return reference
     unsearched = reference.search is None and reference.engine != GIVEN
-    known = [reference.p[mask] for mask in _masks(reference)]
-    if not reference.healthy or not (unsearched or any(_leads(target, known, judged).values())):
+    known = _draws_by_mode(reference)
+    if not reference.healthy or not (unsearched or any(_outlying(target, known, judged).values())):
         return reference
     assert reference.monitored is not None
     try:
         nuts = ModeSearch(target, target.library, selection, reference.monitored, rng, announce)
     except InputError as error:  # the user's own reference may be all that can serve this model
-        return _noted(reference, f"No scouts could follow the draws that lie outside it: {error}.")
-    scouts = nuts.new_pilots(reference.settings.low_rank)
+        return _noted(reference, f"No pilot chains could start from the outlying draws: {error}.")
+    pilots = nuts.new_pilots(reference.settings.low_rank)
     like = np.nan_to_num(known[0][-1])
-    scouts.settle([nuts.engine.locate(draws[-1:], like)[0] for draws in known])
-    if not scouts.regions:
-        return _noted(reference, "No scouts could start from its draws, so none were sent.")
+    pilots.begin_at([nuts.engine.locate(draws[-1:], like)[0] for draws in known])
+    if not pilots.regions:
+        return _noted(reference, "No pilot chains could start from its draws, so none were run.")
     if unsearched:
-        scouts.disperse()
-    finders, lacking = [], _lacking(nuts, scouts, known)
+        pilots.disperse()
+    finders, lacking = [], _lacking(nuts, pilots, known)
     for _ in range(_ROUNDS):
         before = len(lacking)
         covered = known + [nuts.in_order(region.p) for region in lacking]
-        for name, rows in _leads(target, covered, judged).items():
+        for name, rows in _outlying(target, covered, judged).items():
             count = len(lacking)
-            scouts.follow(nuts.engine.locate(np.array(rows), like) if rows else [])
-            if len(lacking := _lacking(nuts, scouts, known)) > count and name not in finders:
+            pilots.run_batch(nuts.engine.locate(np.array(rows), like) if rows else [])
+            if len(lacking := _lacking(nuts, pilots, known)) > count and name not in finders:
                 finders.append(name)
         if len(lacking) == before:
             break
     else:
-        scouts.unfinished = "the judged draws kept leading to new modes"
+        pilots.unfinished = "the judged draws kept leading to new modes"
     if reference.source:
-        return _unless_lacking(reference, scouts, lacking, known)
-    if not lacking and not scouts.unfinished:
+        return _unless_lacking(reference, pilots, lacking, known)
+    if not lacking and not pilots.unfinished:
         return _noted(reference) if unsearched else reference
-    who = f"The draws of {', '.join(finders)}" if finders else "Scouts"
-    scouts.disperse()
+    who = f"The draws of {', '.join(finders)}" if finders else "Pilot chains"
+    pilots.disperse()
     note = f"{who} led to a mode that the reference lacked, so it was made anew for every verdict."
     return _noted(saved.marked(target, nuts.reference(), selection), note)
 
 
-def _masks(reference: Reference) -> list[np.ndarray]:
-    """Of each mode with enough draws to show where it lies."""
+def _draws_by_mode(reference: Reference) -> list[Floats]:
+    """The draws of each mode that has enough of them to show where it lies."""
     if reference.labels is None:
-        return [np.ones(reference.p.shape[:2], dtype=bool)]
+        return [reference.p.reshape(-1, reference.p.shape[-1])]
     masks = [reference.labels == k for k in range(len(reference.modes))]
-    return [mask for mask in masks if mask.sum() >= 20]
+    return [reference.p[mask] for mask in masks if mask.sum() >= 20]
 
 
-def _leads(
+def _outlying(
     target: Target, known: list[Floats], judged: Mapping[str, Trace]
 ) -> dict[str, list[Floats]]:
-    """For each sampler, some draws outside all `known` sets, with NaN for what it does not hold."""
-    leads: dict[str, list[Floats]] = {}
+    """Some of each sampler's draws outside all `known` sets. Variables that it lacks are NaN."""
+    outlying: dict[str, list[Floats]] = {}
     for name, trace in judged.items():
         rows = np.full((min(trace.draws[..., 0].size, _LOOKED_AT), known[0].shape[1]), np.nan)
-        held = variables.columns(target.variables, trace.variables)
-        rows[:, held] = evenly(trace.draws.reshape(-1, len(held)), _LOOKED_AT)
-        shared = held[np.isfinite(known[0][:, held]).all(axis=0)]
+        columns = variables.columns(target.variables, trace.variables)
+        rows[:, columns] = evenly(trace.draws.reshape(-1, len(columns)), _LOOKED_AT)
+        shared = columns[np.isfinite(known[0][:, columns]).all(axis=0)]
         free = variables.free_columns(target.variables)
         shared = free if np.isin(free, shared).all() else shared
         rows = rows[np.isfinite(rows[:, shared]).all(axis=1)]
@@ -107,43 +108,39 @@ def _leads(
             continue
         *theirs, ours = _with_density(target, [*(evenly(x, 4_000) for x in known), rows], shared)
         outside = outlying_draws(list(map(Extent, theirs)), ours)
-        # The furthest, the last column's highest, which is the density if it is known, and any.
+        # Take the furthest draws, those of highest density (the last column), and a few others.
         highest = outside[np.argsort(-ours[outside, -1])]
-        chosen = [*outside[:_FURTHEST], *highest[:_HIGHEST], *evenly(np.sort(outside), _LEADS)]
-        leads[name] = list(rows[list(dict.fromkeys(chosen))[:_LEADS]])
-    return leads
+        chosen = [*outside[:_FURTHEST], *highest[:_HIGHEST], *evenly(np.sort(outside), _STARTS)]
+        outlying[name] = list(rows[list(dict.fromkeys(chosen))[:_STARTS]])
+    return outlying
 
 
 def _with_density(target: Target, sides: list[Floats], columns: Ints) -> list[Floats]:
-    """Those columns of each side, and then the target's measure of fit where it has one."""
+    """The `columns` of each set of draws, and then the target's measure of fit if it has one."""
     plain = [side[:, columns] for side in sides]
     if np.array_equal(columns, variables.free_columns(target.variables)) and target.quantity_names:
-        try:
-            return [
-                np.column_stack([x, target.test_quantities(x[None])[-1].values[0]]) for x in plain
-            ]
-        except OutsideSupport:  # the verdict will say so, unless rounding is the cause
-            pass
+        with suppress(OutsideSupport):  # the verdict will say so, unless rounding is the cause
+            fits = [target.test_quantities(x[None])[-1].values[0] for x in plain]
+            return [np.column_stack(pair) for pair in zip(plain, fits, strict=True)]
     return plain
 
 
-def _lacking(nuts: ModeSearch, scouts: PilotSearch, known: list[Floats]) -> list[Region]:
+def _lacking(nuts: ModeSearch, pilots: PilotSearch, known: list[Floats]) -> list[Region]:
     """The important regions whose draws lie in none of the `known` sets."""
+    if len(pilots.regions) < 2:
+        return []
     columns = np.isfinite(known[0]).all(axis=0)
     extents = [Extent(draws[:, columns]) for draws in known]
-    return [
-        region
-        for region in scouts.important()[: None if len(scouts.regions) > 1 else 0]
-        if not any(extent.contains(nuts.in_order(region.p)[:, columns]) for extent in extents)
-    ]
+    draws = {region: nuts.in_order(region.p)[:, columns] for region in pilots.important()}
+    return [region for region, p in draws.items() if not any(x.contains(p) for x in extents)]
 
 
 def _unless_lacking(
-    reference: Reference, scouts: PilotSearch, lacking: list[Region], known: list[Floats]
+    reference: Reference, pilots: PilotSearch, lacking: list[Region], known: list[Floats]
 ) -> Reference:
     """The user's reference, with a problem if the regions that it lacks hold enough of the mass."""
-    shares = softmax([region.log_mass for region in scouts.regions])
-    share = sum(shares[scouts.regions.index(region)] for region in lacking)
+    shares = softmax([region.log_mass for region in pilots.regions])
+    share = sum(shares[pilots.regions.index(region)] for region in lacking)
     if not share > _USERS_LACK:
         return reference
     where = describe_location(reference.names, lacking[0].p, [lacking[0].p, *known])

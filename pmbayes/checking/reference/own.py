@@ -23,7 +23,7 @@ from pmbayes.stats.rounding import Storage
 
 
 def published_variables(target: Target, reference: object) -> list[str]:
-    """What to judge against published draws that lack a free variable, as posteriordb's may."""
+    """The variables to judge if the published draws lack a free one, as posteriordb's may."""
     if not isinstance(target.default_reference, Path) or reference is not None:
         return []
     published = target.match(read_for(target, target.default_reference)).variables
@@ -32,7 +32,7 @@ def published_variables(target: Target, reference: object) -> list[str]:
 
 
 def renames_for(target: Target, rename: Mapping[str, str]) -> dict[str, str]:
-    """Those of `--rename` that hold for the user's own reference too."""
+    """The pairs of `--rename` that also apply to the user's own reference."""
     known = [*(variable.name for variable in target.variables), *target.column_aliases]
     return renaming.foreign(rename, known)
 
@@ -56,7 +56,7 @@ def from_other_model(target: Target, made: Reference, name: str, selection: Sele
 def from_sampler(
     target: Target, sampler: Sampler, selection: Selection, rng: np.random.Generator
 ) -> Reference:
-    """From a sampler that is said to be exact, which is checked where the model allows it."""
+    """A reference from a sampler that is said to be exact, checked where the model allows it."""
     try:
         trace = long_run(sampler, target, rng, selection.rename)
     except SamplerError as error:
@@ -84,14 +84,14 @@ def long_run(
 
 
 def from_draws(target: Target, source: Source, selection: Selection) -> Reference:
-    """Anything that `judge` takes as a reference."""
+    """A reference from draws, in any form that `judge` takes."""
     if isinstance(source, np.ndarray) and source.ndim == 1:
         source = source[:, None]
     trace = as_reference(read_for(target, source, renames_for(target, selection.rename)))
     trace = matched(target, trace, np.random.default_rng(0))
     name = "the given draws" if trace.name == "the draws" else trace.name
     if trace.other_order is not None:
-        raise InputError(f"{name}: its indices could be labels or places; write places as x.1, x.2")
+        raise InputError(f"{name}: its indices could be labels or positions; write x.1, x.2, ...")
     target.warnings += trace.notes
     made = Reference.given(trace.draws, trace.stats.get("diverging"))
     return _checked(target, trace, name, selection, made)
@@ -104,15 +104,10 @@ def _checked(
 
     Draws that lack what is to be judged, or lie outside the model's support, are refused.
     """
-    needed = [
-        variable
-        for variable in target.variables
-        if (variable.name in selection.names if selection.names else variable.free)
-    ]
+    needed = selection.needed(target.variables)
     if missing := [variable.name for variable in needed if variable not in trace.variables]:
-        advice = advice_on_missing(
-            trace, missing, "Add that to its draws, or choose what to judge with --var"
-        )
+        otherwise = "Add that to its draws, or choose what to judge with --var"
+        advice = advice_on_missing(trace, missing, otherwise)
         raise InputError(f"the reference ({name}) lacks {listing(missing)}. {advice}")
     p = np.full((*trace.draws.shape[:2], len(variables.names(target.variables))), np.nan)
     p[..., variables.columns(target.variables, trace.variables)] = trace.draws
@@ -128,8 +123,7 @@ def _check_support(target: Target, free: Floats, name: str) -> None:
     storage = Storage(free, free, np.zeros(free.shape[-1], dtype=bool))
     try:
         target.check_support(free, storage.slack)
-        target.test_quantities(
-            target.project(variables.with_whole_simplexes(target.variables, free))
-        )
+        whole = variables.with_whole_simplexes(target.variables, free)
+        target.test_quantities(target.project(whole))
     except OutsideSupport as error:
         raise InputError(f"the reference ({name}) does not fit the model: {error}") from error

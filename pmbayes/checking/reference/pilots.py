@@ -14,27 +14,24 @@ from pmbayes.stats.extent import Extent, split_at_valleys
 
 NEGLIGIBLE = 1e-4  # of the mass
 MOST_MODES = 32
-_BOXES = (2.0,) * 6 + (8.0,) * 4 + (30.0, 100.0)  # half-widths, a scout each
-_FROM_PRIOR, _KICKED = 10, 10  # scouts in a wave
+_BOXES = (2.0,) * 6 + (8.0,) * 4 + (30.0, 100.0)  # half-widths of boxes, with one start in each
+_FROM_PRIOR, _PERTURBED = 10, 10  # starts of each kind in a batch
 _SCREENED, _SCREENED_VALUES = 20_000, 100_000  # points, and points times coordinates
-_AFAR, _DENSEST = 5.0, 4  # those points' least distance in sd, and how many of a kind get a scout
-_MOST_WAVES, _MOST_PILOTS = 48, 96
-_QUIET, _QUIET_IF_SLOW = (
-    20,
-    2,
-)  # waves without a find that end the search, once it has several modes
-_RUGGED = 4  # new minor modes in a wave, that call for another
-_MOST_VALUES = 512  # of discrete variables that never moved, each of which takes a scout
+_AFAR, _DENSEST = 5.0, 4  # those points' least distance in sd, and the starts of each kind
+_MOST_BATCHES, _MOST_EXAMINED = 48, 96  # batches of pilot chains, and chains that are run further
+_QUIET, _QUIET_IF_SLOW = 20, 2  # batches without a new mode that end a search which has several
+_RUGGED = 4  # new minor modes in a batch, that call for another batch
+_MOST_VALUES = 512  # of discrete variables that never moved, each of which takes a pilot chain
 _NEAR_VALUES = 6  # whole numbers on either side of such a variable's own that are tried
-_SCOUT = Settings(draws=30, tune=60, target_accept=0.8, low_rank=False)
-_FURTHER = replace(_SCOUT, tune=150)
-_LEGS, _CLIMBERS = 2, 6  # further legs for scouts that are still climbing, and how many go on
-_PILOT = Settings(draws=600, tune=400, chains=2)
-_BRIEF = Settings(
-    draws=100, tune=40, chains=12, low_rank=False
-)  # for a mode that chains soon leave
+_PILOT = Settings(draws=30, tune=60, target_accept=0.8, low_rank=False)
+_FURTHER = replace(_PILOT, tune=150)
+_RESTARTS, _CLIMBERS = 2, 6  # for chains whose density still rises, and how many of them go on
+_LONGER = Settings(draws=600, tune=400, chains=2)
+_BRIEF = Settings(draws=100, tune=40, chains=12, low_rank=False)  # for a mode that is soon left
 _KEPT = 2_000  # draws of a long run's region
-_SLACK = 15.0  # nats: ln 10⁴, and room for the error of a scout's rough mass
+_SLACK = 15.0  # nats: ln 10⁴, and room for the error of a pilot chain's rough mass
+
+Features = Callable[[Chain], Floats]  # gives the coordinates in which a chain's draws are compared
 
 
 @dataclass(eq=False)
@@ -43,9 +40,9 @@ class Region:
 
     Attributes
     ----------
-    places, p : some of its draws, as starts and as the target's variables
-    points : unconstrained draws, from a pilot run; None until there is need
-    log_mass, error : from those
+    positions, p : some of its draws, as starts and as the target's variables
+    points : unconstrained draws, from the `chains` that weighed it; None until it is weighed
+    log_mass, error : the estimate from those points, and its standard error
     """
 
     extent: Extent
@@ -54,11 +51,11 @@ class Region:
     points: Floats | None = None
     log_mass: float = math.nan
     error: float = math.inf
-    walks: list[Chain] = field(default_factory=list)
+    chains: list[Chain] = field(default_factory=list)
 
 
 class PilotSearch:
-    """Finds `regions`. `features` gives the coordinates in which a walk's draws are compared.
+    """Finds the `regions` of a posterior by running pilot chains, which are short runs of NUTS.
 
     Attributes
     ----------
@@ -66,60 +63,52 @@ class PilotSearch:
     """
 
     def __init__(
-        self,
-        engine: Engine,
-        features: Callable[[Chain], Floats],
-        low_rank: bool,
-        rng: np.random.Generator,
+        self, engine: Engine, features: Features, low_rank: bool, rng: np.random.Generator
     ) -> None:
         self.regions: list[Region] = []
         self.unfinished = ""
         self._engine, self._features, self._rng = engine, features, rng
-        self._pilot = replace(_PILOT, low_rank=low_rank)
-        self._pilots = 0
+        self._longer = replace(_LONGER, low_rank=low_rank)
+        self._examined = 0
         self._best: Chain | None = None  # the settled chain of the most mass
-        self._minor: list[Floats] = []  # mean and sd of each negligible mode that a scout sat in
+        self._minor: list[Floats] = []  # mean and sd of each negligible mode that a chain ended in
 
-    def adopt(self, walks: Sequence[Chain]) -> None:
+    def begin_with_run(self, chains: Sequence[Chain]) -> None:
         """Begin with the regions of a long run."""
-        features = np.array([self._features(chain) for chain in walks])
-        positions = np.concatenate([chain.position for chain in walks])
-        p = np.concatenate([chain.p for chain in walks])
+        features = np.array([self._features(chain) for chain in chains])
+        positions = np.concatenate([chain.position for chain in chains])
+        p = np.concatenate([chain.p for chain in chains])
         for part in split_at_valleys(features, MOST_MODES):
             kept = evenly(np.flatnonzero(part), _KEPT)
             self.regions.append(Region(Extent(features[part]), positions[kept], p[kept]))
         starts = [region.positions[-1] for region in self.regions]
-        self._calibrate(self._walks(starts, replace(_SCOUT, draws=_PILOT.draws), quick=True))
+        self._update_best(self._run(starts, replace(_PILOT, draws=_LONGER.draws), quick=True))
 
-    def settle(self, positions: Sequence[Floats]) -> None:
-        """Begin with the regions in which these places lie."""
+    def begin_at(self, positions: Sequence[Floats]) -> None:
+        """Begin with the regions in which these positions lie."""
         for position in positions:
-            self._calibrate(walks := self._walks([position] * self._pilot.chains, self._pilot))
-            self._claim(walks)
-
-    def follow(self, leads: Sequence[Floats]) -> None:
-        """Send a scout from each of these places."""
-        self._wave(list(leads))
+            self._update_best(chains := self._run([position] * self._longer.chains, self._longer))
+            self._add_region(chains)
 
     def disperse(self) -> None:
-        """Send waves of scouts from afar, until they stop finding modes."""
+        """Run batches of pilot chains from dispersed starts, until they stop finding modes."""
         if self._best is None:
-            self.unfinished = "scouts could not start even from its own draws"
+            self.unfinished = "pilot chains could not start even from its own draws"
             return
-        self._wave(self._other_values())
-        self._wave(self._screened(self._best))
+        self.run_batch(self._other_values())
+        self.run_batch(self._screened(self._best))
         quiet = 0
-        for _ in range(_MOST_WAVES):
+        for _ in range(_MOST_BATCHES):
             before, minor = len(self.important()), len(self._minor)
-            self._wave(self._dispersed())
+            self.run_batch(self._dispersed())
             modes = len(self.important())
-            # Where scouts keep finding minor modes, a major one may lie among those not yet found.
+            # Where new minor modes keep turning up, a major one may be among those not yet found.
             quiet = 0 if modes > before or len(self._minor) >= minor + _RUGGED else quiet + 1
             enough = _QUIET_IF_SLOW if self._engine.slow else _QUIET
             if quiet >= (enough if modes > 1 else 1) or self.unfinished:
                 return
         if modes > before:
-            self.unfinished = "the scouts were still finding modes when their budget ran out"
+            self.unfinished = "the search was still finding modes when its budget ran out"
 
     def important(self) -> list[Region]:
         """The regions that may hold more than a `NEGLIGIBLE` share, the heaviest first."""
@@ -127,22 +116,23 @@ class PilotSearch:
             return self.regions
         for region in self.regions:
             if region.points is None:
-                starts = evenly(region.positions, self._pilot.chains)
-                self._weigh(region, self._walks(list(starts), self._pilot))
+                starts = evenly(region.positions, self._longer.chains)
+                self._weigh(region, self._run(list(starts), self._longer))
         masses = np.array([region.log_mass for region in self.regions])
         errors = np.array([region.error for region in self.regions]).clip(max=_SLACK / 3)
         most = softmax(masses) * np.exp(3 * errors)
         return [self.regions[k] for k in np.argsort(-masses) if not most[k] < NEGLIGIBLE]
 
-    def _walks(self, starts: list[Start], settings: Settings, quick: bool = False) -> list[Chain]:
+    def _run(self, starts: Sequence[Start], settings: Settings, quick: bool = False) -> list[Chain]:
         seed = int(self._rng.integers(2**31))
         return self._engine.run(starts, settings, seed, quick=quick) if starts else []
 
-    def _wave(self, starts: list[Start]) -> None:
-        walks = self._walks(starts, _SCOUT, quick=True)
-        for leg in range(_LEGS + 1):
+    def run_batch(self, starts: Sequence[Start]) -> None:
+        """Run a pilot chain from each start, and examine those that end outside every region."""
+        chains = self._run(starts, _PILOT, quick=True)
+        for restart in range(_RESTARTS + 1):
             climbing = []
-            for chain in sorted(walks, key=lambda chain: -self._rough_mass(chain)):
+            for chain in sorted(chains, key=lambda chain: -self._rough_mass(chain)):
                 if self._is_known(chain) or self.unfinished:
                     continue
                 if self._is_promising(chain):
@@ -151,7 +141,9 @@ class PilotSearch:
                     climbing.append(chain.position[-1])
                 else:
                     self._note_minor(chain)
-            walks = self._walks(climbing[:_CLIMBERS] if leg < _LEGS else [], _FURTHER, quick=True)
+            chains = self._run(
+                climbing[:_CLIMBERS] if restart < _RESTARTS else [], _FURTHER, quick=True
+            )
 
     def _is_known(self, chain: Chain) -> bool:
         return any(region.extent.contains(self._features(chain)) for region in self.regions)
@@ -162,43 +154,42 @@ class PilotSearch:
             return True
         return self._rough_mass(chain) > self._rough_mass(self._best) - slack
 
-    def _examine(self, scout: Chain) -> None:
-        """Run longer chains from where a scout ended. If they stay away too, that is a region."""
-        self._pilots += 1
-        for settings in (self._pilot, _BRIEF):
-            starts = evenly(scout.position[::-1], settings.chains)
-            if self._claim(self._walks(list(starts), settings), staying=settings.chains // 6 + 1):
+    def _examine(self, pilot: Chain) -> None:
+        """Run longer chains from where a pilot chain ended. If they stay, that is a region."""
+        self._examined += 1
+        for settings in (self._longer, _BRIEF):
+            starts = evenly(pilot.position[::-1], settings.chains)
+            if self._add_region(
+                self._run(list(starts), settings), staying=settings.chains // 6 + 1
+            ):
                 break
         if len(self.important()) > MOST_MODES:
             self.unfinished = f"it has over {MOST_MODES} modes"
-        elif self._pilots >= _MOST_PILOTS:
-            self.unfinished = "too many scouts stayed away from its known modes to follow them all"
+        elif self._examined >= _MOST_EXAMINED:
+            self.unfinished = "too many pilot chains ended outside its known modes to follow up"
 
-    def _claim(self, walks: list[Chain], staying: int = 1) -> bool:
-        """Make a region of the walks that lie in none, if at least `staying` do."""
-        walks = [chain for chain in walks if not self._is_known(chain)]
-        if len(walks) < staying:
+    def _add_region(self, chains: list[Chain], staying: int = 1) -> bool:
+        """Make a region of the chains that lie in none, if at least `staying` do."""
+        chains = [chain for chain in chains if not self._is_known(chain)]
+        if len(chains) < staying:
             return False
-        features = np.concatenate([self._features(chain) for chain in walks])
+        features = np.concatenate([self._features(chain) for chain in chains])
         part = max(split_at_valleys(features[None], 2), key=np.count_nonzero)[0]
-        positions = np.concatenate([chain.position for chain in walks])[part]
-        p = np.concatenate([chain.p for chain in walks])[part]
+        positions = np.concatenate([chain.position for chain in chains])[part]
+        p = np.concatenate([chain.p for chain in chains])[part]
         self.regions.append(region := Region(Extent(features[part]), positions, p))
-        self._weigh(region, walks)
-        self._calibrate(walks)
+        self._weigh(region, chains)
+        self._update_best(chains)
         return True
 
-    def _weigh(self, region: Region, walks: list[Chain]) -> None:
-        """Roughly, from those draws of `walks` that lie in it."""
-        inside = [region.extent.distance(self._features(chain)) <= 1 for chain in walks]
+    def _weigh(self, region: Region, chains: list[Chain]) -> None:
+        """Estimate a region's mass roughly, from those draws of `chains` that lie in it."""
+        inside = [region.extent.distance(self._features(chain)) <= 1 for chain in chains]
         if sum(mask.sum() for mask in inside) < _BRIEF.draws:
-            walks = self._walks(list(evenly(region.positions, _BRIEF.chains)), _BRIEF)
-            inside = [region.extent.distance(self._features(chain)) <= 1 for chain in walks]
-        pairs = list(zip(walks, inside, strict=True))
-        region.points = np.concatenate(
-            [chain.points[mask] for chain, mask in pairs] or [np.empty(0)]
-        )
-        region.walks = walks
+            chains = self._run(list(evenly(region.positions, _BRIEF.chains)), _BRIEF)
+            inside = [region.extent.distance(self._features(chain)) <= 1 for chain in chains]
+        points = [chain.points[mask] for chain, mask in zip(chains, inside, strict=True)]
+        region.points, region.chains = np.concatenate(points or [np.empty(0)]), chains
         if len(region.points) < _BRIEF.draws:
             region.log_mass = -math.inf
             self.unfinished = "chains do not stay in one of its regions for long enough to weigh it"
@@ -208,9 +199,9 @@ class PilotSearch:
             region.points, self._engine.log_density, discrete, self._rng
         )
 
-    def _calibrate(self, walks: Sequence[Chain]) -> None:
-        """Scouts are held against the best that a settled chain shows."""
-        every = [chain for chain in (self._best, *walks) if chain is not None]
+    def _update_best(self, chains: Sequence[Chain]) -> None:
+        """Keep the settled chain of the most mass, which pilot chains are compared with."""
+        every = [chain for chain in (self._best, *chains) if chain is not None]
         self._best = max(every, key=self._rough_mass, default=None)
 
     def _rough_mass(self, chain: Chain) -> float:
@@ -223,7 +214,7 @@ class PilotSearch:
             return float(np.nan_to_num(chain.log_density.mean() + volume, nan=-np.inf))
 
     def _note_minor(self, chain: Chain) -> None:
-        """Remember where a scout settled, unless another did before, or it is merely stuck."""
+        """Remember where a chain settled, unless another did before, or it is merely stuck."""
         mean, sd = chain.points.mean(axis=0), chain.points.std(axis=0)
         usual = 1 + 3 * math.sqrt(len(mean) / 2)  # a settled chain's log density has sd √(d/2)
         if 0.1 < chain.log_density.std() < usual and all(
@@ -233,17 +224,19 @@ class PilotSearch:
 
     def _dispersed(self) -> list[Start]:
         prior = self._engine.from_prior(_FROM_PRIOR, self._rng) or _BOXES[:_FROM_PRIOR]
-        starts: list[Start] = [*prior, *_BOXES, *self._kicked()]
+        starts: list[Start] = [*prior, *_BOXES, *self._perturbed()]
         centres = np.array([region.positions[-1] for region in self.important()])
         if len(centres) > 1 and not self._engine.slow:  # others may lie as far apart as these do
-            reach = 2 * centres.std(axis=0) * self._rng.standard_normal((_KICKED, centres.shape[1]))
-            starts += list(self._rng.choice(centres, _KICKED) + reach)
+            reach = (
+                2 * centres.std(axis=0) * self._rng.standard_normal((_PERTURBED, centres.shape[1]))
+            )
+            starts += list(self._rng.choice(centres, _PERTURBED) + reach)
         return starts
 
-    def _kicked(self) -> Iterator[Floats]:
+    def _perturbed(self) -> Iterator[Floats]:
         """Draws of known modes, moved by 5 to 1,000 sd or mirrored, in one coordinate or all."""
         rng, regions = self._rng, self.important()
-        for number in range(_KICKED):
+        for number in range(_PERTURBED):
             positions = regions[rng.integers(len(regions))].positions
             position, size = rng.choice(positions), positions.shape[1]
             moved = np.arange(size) == rng.integers(size) if number % 2 else np.ones(size, bool)
@@ -253,9 +246,9 @@ class PilotSearch:
             yield np.where(moved, position + step if number > 1 else -position, position)
 
     def _screened(self, best: Chain) -> list[Start]:
-        """Of many points on rays from the best chain, the densest, and those where density rises.
+        """Start on rays from the best chain: at the densest points, and where the density rises.
 
-        A narrow mode draws no scout in, and a far one lies beyond every box.
+        A narrow mode attracts no pilot chain, and a far one lies beyond every box.
         """
         rng, known = self._rng, best.points
         size, smooth = known.shape[1], ~self._engine.discrete(known.shape[1])
@@ -269,9 +262,9 @@ class PilotSearch:
         points, further = origins + lengths * rays, (origins + 1.1 * lengths * rays)[: count // 5]
         density = self._engine.log_density(np.vstack([points, further]), thorough=False)
         # A point further out stands for more space.
-        worth = np.nan_to_num(density[:count] + 2 * np.log(lengths[:, 0]), nan=-np.inf)
+        log_mass = np.nan_to_num(density[:count] + 2 * np.log(lengths[:, 0]), nan=-np.inf)
         rising = np.flatnonzero(density[count:] > density[: len(further)] + 1)
-        chosen = [*np.argsort(-worth)[:_DENSEST], *rising[:_DENSEST]]
+        chosen = [*np.argsort(-log_mass)[:_DENSEST], *rising[:_DENSEST]]
         return list(self._engine.positions(points[chosen], best))
 
     def _other_values(self) -> list[Start]:
@@ -280,9 +273,7 @@ class PilotSearch:
         still = self._engine.discrete(positions.shape[1]) & (np.ptp(positions, axis=0) == 0)
         steps = [sign * size for size in range(1, _NEAR_VALUES + 1) for sign in (1, -1)]
         units = np.eye(len(still))[still]
-        tries = np.array(
-            [self._rng.choice(positions) + step * unit for unit in units for step in steps]
-        )
+        tries = np.array([self._rng.choice(positions) + x * unit for unit in units for x in steps])
         starts = list(tries[np.isfinite(self._engine.log_density(tries))]) if len(tries) else []
         if len(starts) > _MOST_VALUES:
             self.unfinished = f"{still.sum():,} discrete values never move, too many to try others"

@@ -1,7 +1,7 @@
-"""A reference, and the search for a healthy one."""
+"""A reference: the draws that verdicts rest on, with their modes and their health."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from pmbayes.base.advice import without_flags
 from pmbayes.base.arrays import Bools, Floats, Ints, frozen
-from pmbayes.checking.engine import Chain, NutsStoppedError, Settings
+from pmbayes.checking.engine import Chain, Settings
 from pmbayes.checking.reference import health
 from pmbayes.checking.reference.health import Problem
 from pmbayes.stats import extent
@@ -23,19 +23,12 @@ _REPORTED = (
     *("divergences", "settings", "attempts", "seconds", "ess_per_second", "reused", "diagnosis"),
 )
 _OF_NUTS = ("chains_apart", "ess", "divergences", "efmi")  # problems that another sampler may lack
-_OWN = " Or give a reference of your own with --reference FILE."
-_DENSE = 150  # columns
-_ATTEMPTS = 4
-_SHORT = 2_500  # draws a chain
-_WORK = 2e9  # of all attempts: gradient evaluations times their rough cost, some two minutes
-_MOST_DRAWS, _MOST_VALUES = 100_000, 5_000_000  # a chain: draws, and draws times outcomes
-_POORLY_TUNED = 1.05  # an R-hat that a longer warm-up may cure
-_OUT_OF_REACH = 3  # times the most draws, past which the ESS cannot have been so underrated
+_GIVE_YOUR_OWN = " Or give a reference of your own with --reference FILE."
 
 
 @dataclass(frozen=True)
 class Search:
-    """What scouts found.
+    """What the search for other modes found.
 
     Attributes
     ----------
@@ -89,17 +82,17 @@ class Reference:
     engine : "pymc", "stan", "exact" or "given"
     seconds : float
         Time spent sampling, tuning and searching, without compiling.
-    fingerprint, seal : str
-        Those of the posterior, so that a saved reference is never used for another.
-    gated : the columns that its health covers; by default all
+    fingerprint, checksum : str
+        Digests of the posterior, so that a saved reference is never used for another.
+    monitored : the columns that its health covers; by default all
     reused : whether it came from the cache
-    names : of the columns
+    names : the name of each column
     sorted_by : the variables whose components were put in order
-    search : None if no scouts were sent
+    search : what the search for modes found; None if there was none
     labels : (chain, draw) array
         With several modes, the one that each draw is from.
-    source : if it is the user's own, what it is
-    trusted : whether the user vouches that it is exact, so that no scouts check it
+    source : the name of the user's own reference, if it is one
+    trusted : whether the user vouches that it is exact, so that no modes are searched for
     prob_best : for a game, each action's chance of being best
     """
 
@@ -108,13 +101,13 @@ class Reference:
     diverging: Bools
     engine: str
     settings: Settings
-    seconds: float
-    gradients: int
+    seconds: float = math.nan
+    gradients: int = 0
     attempts: int = 1
     fingerprint: str = ""
     monitored: Ints | None = None
     reused: bool = False
-    seal: str = ""
+    checksum: str = ""
     names: tuple[str, ...] = ()
     sorted_by: tuple[str, ...] = ()
     search: Search | None = None
@@ -127,25 +120,24 @@ class Reference:
         frozen(self.p)
 
     @classmethod
-    def of(cls, walks: Sequence[Chain], engine: str, settings: Settings) -> "Reference":
-        """From one run of NUTS."""
-        energies = [chain.energy for chain in walks if chain.energy is not None]
+    def of(cls, chains: Sequence[Chain], engine: str, settings: Settings) -> "Reference":
+        """The reference that one run of NUTS gives."""
+        energies = [chain.energy for chain in chains if chain.energy is not None]
         return cls(
-            p=np.array([chain.p for chain in walks]),
+            p=np.array([chain.p for chain in chains]),
             energy=np.array(energies) if energies else None,
-            diverging=np.array([chain.diverging for chain in walks]),
+            diverging=np.array([chain.diverging for chain in chains]),
             engine=engine,
             settings=settings,
-            seconds=math.nan,
-            gradients=sum(chain.gradients for chain in walks),
+            gradients=sum(chain.gradients for chain in chains),
         )
 
     @classmethod
     def given(cls, p: Floats, diverging: Bools | None = None, engine: str = GIVEN) -> "Reference":
-        """From draws that are no single run of NUTS."""
+        """A reference from draws that are not one run of NUTS."""
         settings = Settings(p.shape[1], 0, math.nan, len(p), False)
         diverging = np.zeros(p.shape[:2], bool) if diverging is None else diverging
-        return cls(p, None, diverging, engine, settings, math.nan, 0)
+        return cls(p, None, diverging, engine, settings)
 
     @cached_property
     def statistics(self) -> ChainStatistics:
@@ -154,7 +146,7 @@ class Reference:
 
     @property
     def monitored_statistics(self) -> ChainStatistics:
-        """Those that its health rests on."""
+        """The `statistics` of the `monitored` columns."""
         return self.statistics if self.monitored is None else self.statistics.only(self.monitored)
 
     @property
@@ -172,7 +164,7 @@ class Reference:
 
     @cached_property
     def whereabouts(self) -> list[str]:
-        """Words for where each of several modes lies."""
+        """A phrase for where each of several modes lies."""
         each = [self.p[self.labels == k] for k in range(len(self.modes))]
         return [extent.describe_location(self.names, draws, each) for draws in each]
 
@@ -181,21 +173,20 @@ class Reference:
         """The `problems`, each with its kind, variables and remedy, as `diagnose` gives them."""
         monitored = np.arange(self.p.shape[-1]) if self.monitored is None else self.monitored
         p = self.p if len(monitored) == self.p.shape[-1] else self.p[..., monitored]
-        names = [self.names[k] for k in monitored] if self.names else []
+        names = [self.names[k] if self.names else f"column {k + 1}" for k in monitored]
         problems = list(self.search.problems) if self.search else []
         if self.engine != GIVEN and len(p) < health.CHAINS:
             text = f"{len(p)} chains, fewer than {health.CHAINS}"
             problems.append(Problem(text, "Run more", "layout"))
         problems += health.of_nuts(p, names, self.diverging, self.energy)
         least = health.GIVEN_ESS if self.engine == GIVEN else health.ESS
-        found = list(
-            health.of_chains(p, self.monitored_statistics, names, least, sorted_by=self.sorted_by)
-        )
+        statistics = self.monitored_statistics
+        found = list(health.of_chains(p, statistics, names, least, sorted_by=self.sorted_by))
         if self.engine == GIVEN:
             far = list(health.of_transients(p, names, found))
             found = [*health.explained_by(far, found), *health.of_layout(p)]
-        problems += found
-        return list({problem.text: problem for problem in problems}.values())
+        distinct = {problem.text: problem for problem in [*problems, *found]}.values()
+        return list(distinct)
 
     @property
     def problems(self) -> list[str]:
@@ -208,7 +199,7 @@ class Reference:
         if not self.diagnosis:
             return ""
         first = self.diagnosis[0]
-        own = _OWN if first.kind in _OF_NUTS and self.engine != GIVEN else ""
+        own = _GIVE_YOUR_OWN if first.kind in _OF_NUTS and self.engine != GIVEN else ""
         given = {"--sort": self.sorted_by, "--reference": self.source}
         return without_flags(f"{first.remedy}.{own}", [flag for flag in given if given[flag]])
 
@@ -219,12 +210,12 @@ class Reference:
 
     @property
     def searched(self) -> bool:
-        """Whether scouts looked for other modes."""
+        """Whether pilot chains looked for other modes."""
         return self.search is not None
 
     @property
     def notes(self) -> list[str]:
-        """What they found, beyond the `modes`."""
+        """Sentences on what the search found, beyond the `modes`."""
         return list(self.search.notes) if self.search else []
 
     @property
@@ -234,7 +225,7 @@ class Reference:
 
     @property
     def ess_per_second(self) -> float:
-        """Of the least bulk ESS."""
+        """The least bulk ESS, divided by `seconds`."""
         return float(np.fmin.reduce(self.monitored_statistics.ess_bulk)) / self.seconds
 
     def __getattr__(self, name: str) -> Any:
@@ -244,7 +235,7 @@ class Reference:
         return getattr(self.statistics, name)
 
     def json_keys(self) -> dict[str, Any]:
-        """What a report holds of it."""
+        """The keys and values that a report's JSON holds."""
         keys = [*_REPORTED, *ChainStatistics.__dataclass_fields__]
         if self.prob_best is not None:
             keys.append("prob_best")
@@ -255,74 +246,3 @@ class Reference:
         copy = replace(self, **changes)
         vars(copy)["statistics"] = self.statistics
         return copy
-
-
-def until_healthy(
-    attempt: Callable[[Settings, int], Reference],
-    size: int,
-    rng: np.random.Generator,
-    announce: Callable[[str], None] = lambda message: None,
-    *,
-    data_size: int = 0,
-    at_least: int = 0,
-    low_rank: bool = True,
-) -> Reference:
-    """Run NUTS, tuning harder or drawing more while that may help and the budget allows.
-
-    A draw has `size` columns, and a gradient takes in `data_size` more numbers. If `at_least` so
-    many draws are wanted, it starts with a short run, which shows how long a healthy one must be.
-    """
-    wanted = math.ceil(at_least / health.CHAINS)
-    most = max(min(_MOST_DRAWS, _MOST_VALUES // size), wanted)
-    # A game's outcomes are tied together. In a model of that size, a dense metric is not learnt.
-    settings = Settings(
-        draws=max(min(_SHORT if wanted else Settings.draws, most), wanted),
-        low_rank=low_rank and (size <= _DENSE or not data_size),
-    )
-    left = _WORK / _gradient_cost(size, data_size)
-    for number in range(1, _ATTEMPTS + 1):
-        try:
-            run = replace(attempt(settings, int(rng.integers(2**31))), attempts=number)
-        except NutsStoppedError:
-            if number == 1:
-                raise
-            break  # the last attempt stands, and says why it is unhealthy
-        if run.healthy or _hopeless(run, settings, most):
-            break
-        left, harder = left - run.gradients, _harder(run, settings, most)
-        slowdown = 1.5 if harder.target_accept > settings.target_accept else 1.0
-        if harder == settings or slowdown * run.gradients * harder.draws / settings.draws > left:
-            break
-        if number < _ATTEMPTS:
-            announce(f"{'; '.join(run.problems)}: trying harder")
-        settings = harder
-    return run
-
-
-def _gradient_cost(size: int, data_size: int) -> float:
-    """In tens of nanoseconds, roughly: a model's grows with its data, a game's with its size²."""
-    return size + (100 + data_size / 10 if data_size else 20 + size**2 / 50)
-
-
-def _hopeless(run: Reference, settings: Settings, most: int) -> bool:
-    """Whether another attempt is sure to fail too. Chains that are badly tuned get a second one."""
-    if run.search and any(problem.final for problem in run.search.problems):
-        return True
-    reachable = _OUT_OF_REACH * run.monitored_statistics.ess * most / settings.draws
-    return run.attempts > 1 and not reachable >= health.ESS
-
-
-def _harder(run: Reference, settings: Settings, most: int) -> Settings:
-    """The next attempt's settings."""
-    statistics, harder = run.monitored_statistics, settings
-    poor_energy = not (run.efmi is None or run.efmi >= health.EFMI)
-    if run.diverging.any() or poor_energy or not statistics.rhat_of_varying < _POORLY_TUNED:
-        accept = round(1 - (1 - settings.target_accept) / 4, 4)
-        harder = replace(settings, target_accept=accept, tune=2 * settings.tune)
-    # More draws would only bring more divergences, so those are cured first.
-    if run.diverging.any() or not statistics.rhat_of_varying < health.APART:
-        return harder
-    if statistics.ess < health.ESS or harder == settings:
-        more = max(1.3 * health.ESS / max(1.0, statistics.ess), 1.5)
-        harder = replace(harder, draws=min(math.ceil(more * settings.draws), most))
-    return harder

@@ -1,4 +1,4 @@
-"""A reference as ArviZ's groups, back from a file of them, and the proof that it fits a target."""
+"""Saves draws and references as ArviZ's groups, reads them back, and checks that they fit."""
 
 import json
 import os
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,33 +21,23 @@ from pmbayes.checking.engine import Settings
 from pmbayes.checking.reference.health import Problem
 from pmbayes.checking.reference.run import Reference, Search
 from pmbayes.checking.selection import Selection
-from pmbayes.checking.target import (
-    HasIdentity,
-    HasLikelihood,
-    OutsideSupport,
-    Target,
-    fingerprint,
-    may_have_modes,
-)
+from pmbayes.checking.target import HasIdentity, HasLikelihood, OutsideSupport, Target
 from pmbayes.io import draws, files, netcdf
 
-_PLAIN: dict[str, type] = {
-    "engine": str,
-    "seconds": float,
-    "gradients": int,
-    "attempts": int,
-    "fingerprint": str,
-    "seal": str,
-}
+if TYPE_CHECKING:
+    import xarray
+
+_PLAIN = {"engine": str, "seconds": float, "gradients": int, "attempts": int, "fingerprint": str}
+_CHECKSUM = "seal"  # the name under which files store `Reference.checksum`
 # Values of log-likelihood, at 8 bytes each. A report has several files, and is sent on.
 _LIKELIHOOD, _LIKELIHOOD_IN_REPORT = 20_000_000, 10_000_000
-_WITNESSES = 8  # draws at which the log density is confirmed
+_CHECKED_DRAWS = 8  # draws at which the log density is confirmed
 
 
 def groups(
-    target: Target, held: tuple[Variable, ...], p: Floats, *, thin: bool = False, **more: Any
-) -> dict[str, Any]:
-    """Draws of the `held` variables, with their likelihood and replicates where there are any.
+    target: Target, among: tuple[Variable, ...], p: Floats, *, thin: bool = False, **more: object
+) -> "dict[str, xarray.Dataset]":
+    """ArviZ's groups for draws of the variables `among`, with any likelihood and replicates.
 
     With `thin`, those two are for only as many evenly spaced draws as `az.loo` needs. Where the
     likelihood is left out, the posterior's attribute `log_likelihood` says why, and how to get it.
@@ -56,32 +46,33 @@ def groups(
         "pmbayes_format_version": files.FORMAT_VERSION,
         "game": target.name,
         "prior": target.about.prior,
-        "fingerprint": fingerprint(target),
+        "fingerprint": target.fingerprint,
         **more,
     }
     known = {key: value for key, value in about.items() if isinstance(value, str | int | float)}
-    free = variables.free(target.variables)
-    by_name = {"posterior": variables.dataset(held, p, known)}
-    if not (isinstance(target, HasLikelihood) and set(free) <= set(held)):
+    by_name = {"posterior": variables.dataset(among, p, known)}
+    free = target.free_draws(among, p)
+    if not isinstance(target, HasLikelihood) or free is None or not np.isfinite(free).all():
         return by_name
-    if np.isfinite(ours := p[..., variables.columns(held, free)]).all():
-        step = predictive.longest_step(p) if thin else 1
-        some, most = ours[:, ::step], _LIKELIHOOD_IN_REPORT if thin else _LIKELIHOOD
-        found = target.replicates(some, np.random.default_rng(0))
-        if likelihood := target.likelihood(some):
-            if why := likelihood.why_left_out(some, most):
-                by_name["posterior"].attrs["log_likelihood"] = why
-            else:
-                with suppress(SamplerError):  # Stan refuses draws outside its support
-                    found["log_likelihood"] = likelihood.group(some, most)
-        for name, group in found.items():
-            has_draws = "draw" in group.dims
-            by_name[name] = group.assign_coords(draw=step * group.draw) if has_draws else group
+    step = predictive.longest_step(p) if thin else 1
+    some, most = free[:, ::step], _LIKELIHOOD_IN_REPORT if thin else _LIKELIHOOD
+    found = target.replicates(some, np.random.default_rng(0))
+    if likelihood := target.likelihood(some):
+        if why := likelihood.why_left_out(some, most):
+            by_name["posterior"].attrs["log_likelihood"] = why
+        else:
+            with suppress(SamplerError):  # Stan refuses draws outside its support
+                found["log_likelihood"] = likelihood.group(some, most)
+    for name, group in found.items():
+        has_draws = "draw" in group.dims
+        by_name[name] = group.assign_coords(draw=step * group.draw) if has_draws else group
     return by_name
 
 
-def reference_groups(target: Target, reference: Reference, *, thin: bool = False) -> dict[str, Any]:
-    """The reference, with all that its health depends on."""
+def reference_groups(
+    target: Target, reference: Reference, *, thin: bool = False
+) -> "dict[str, xarray.Dataset]":
+    """ArviZ's groups for a reference, with all that its health depends on."""
     import xarray
 
     made = groups(target, target.variables, reference.p, thin=thin, **attributes(reference))
@@ -96,6 +87,7 @@ def attributes(reference: Reference) -> dict[str, Any]:
     more = {key: getattr(reference, key) for key in ("names", "sorted_by", "source", "trusted")}
     return {
         **{key: getattr(reference, key) for key in _PLAIN},
+        _CHECKSUM: reference.checksum,
         "settings": json.dumps(asdict(reference.settings)),
         "origin": json.dumps(more),
         "search": json.dumps(reference.search and asdict(reference.search)),
@@ -103,8 +95,9 @@ def attributes(reference: Reference) -> dict[str, Any]:
 
 
 def restored(about: Mapping[str, Any], **arrays: Any) -> Reference:
-    """The inverse of `attributes`. Earlier releases wrote no seal, origin or search."""
+    """The inverse of `attributes`. Earlier releases wrote no checksum, origin or search."""
     plain = {key: kind(about.get(key, "")) for key, kind in _PLAIN.items()}
+    plain["checksum"] = str(about.get(_CHECKSUM, ""))
     origin = json.loads(about.get("origin", "{}"))
     origin |= {key: tuple(origin.get(key, ())) for key in ("names", "sorted_by")}
     settings = Settings(**json.loads(about["settings"]))
@@ -129,7 +122,7 @@ def _search(about: Mapping[str, Any]) -> Search | None:
     return Search(**{key: tuple(values) for key, values in search.items()})
 
 
-def is_ours(spec: Any) -> bool:
+def is_ours(spec: object) -> bool:
     """Whether `spec` is the path of a reference that `validate` saved for a model or a game."""
     if not isinstance(spec, str | os.PathLike) or not draws.is_netcdf(spec):
         return False
@@ -145,45 +138,36 @@ def read(path: Path, target: Target) -> Reference:
     _check_made_for(target, about["fingerprint"], str(path))
     trace = draws.read(path, names=[variable.name for variable in target.variables])
     matched = target.match(trace)
-    if missing := [
-        variable.name for variable in target.variables if variable not in matched.variables
-    ]:
+    if missing := [x.name for x in target.variables if x not in matched.variables]:
         raise InputError(f"{path} does not hold {listing(missing)}; make the reference anew")
-    if trace.stats.get("diverging") is None:
+    if "diverging" not in trace.stats:
         raise InputError(f"{path}: its group sample_stats is missing")
-    p = trace.draws[..., matched.columns]
-    labels = modes_in(path).get("labels")
-    arrays = {
-        "p": p,
-        "energy": trace.stats.get("energy"),
-        "diverging": trace.stats.get("diverging"),
-        "labels": labels,
-    }
-    reference = restored(about, **arrays)
-    if not reference.seal and may_have_modes(target):
+    p, labels = trace.draws[..., matched.columns], modes_in(path).get("labels")
+    energy, diverging = trace.stats.get("energy"), trace.stats["diverging"]
+    reference = restored(about, p=p, energy=energy, diverging=diverging, labels=labels)
+    if not reference.checksum and target.may_have_modes:
         _check_likelihood(path, target, p)
     return replace(reference, names=tuple(variables.names(target.variables)))
 
 
-def seal(target: Target, reference: Reference) -> str:
+def checksum(target: Target, reference: Reference) -> str:
     """A digest of the model's signature, and of its log density at a few draws."""
-    if not (isinstance(target, HasIdentity) and may_have_modes(target)):  # the fingerprint says all
+    if not (isinstance(target, HasIdentity) and target.may_have_modes):  # the fingerprint says all
         return ""
-    free = evenly(reference.p[0], _WITNESSES)[None, :, variables.free_columns(target.variables)]
+    free = evenly(reference.p[0], _CHECKED_DRAWS)[None, :, variables.free_columns(target.variables)]
     try:
         derived = target.test_quantities(free) if np.isfinite(free).all() else []
     except OutsideSupport:
         derived = []
-    return digest(
-        [target.signature, [f"{x:.8g}" for quantity in derived[-1:] for x in quantity.values[0]]]
-    )
+    log_densities = derived[-1].values[0] if derived else []
+    return digest([target.signature, [f"{x:.8g}" for x in log_densities]])
 
 
 def marked(target: Target, reference: Reference, selection: Selection) -> Reference:
     """A new reference, marked as made for `target`."""
     return reference.changed(
-        fingerprint=fingerprint(target),
-        seal=seal(target, reference),
+        fingerprint=target.fingerprint,
+        checksum=checksum(target, reference),
         names=tuple(variables.names(target.variables)),
         sorted_by=selection.sorted_by,
     )
@@ -197,7 +181,7 @@ def reused(target: Target, reference: Reference, selection: Selection, name: str
         raise InputError(f"{name} holds other variables; make it anew")
     if reference.sorted_by != selection.sorted_by:
         raise InputError(f"{name} was made with another --sort; make it anew")
-    if reference.seal and reference.seal != seal(target, reference):
+    if reference.checksum and reference.checksum != checksum(target, reference):
         raise InputError(f"{name} was made for another posterior: its log density differs")
     monitored = selection.monitored(target.variables)
     if reference.source:  # the user's own need not hold every variable
@@ -206,23 +190,23 @@ def reused(target: Target, reference: Reference, selection: Selection, name: str
 
 
 def _check_made_for(target: Target, stored: str, name: str) -> None:
-    if stored != fingerprint(target) or not stored:
+    if stored != target.fingerprint or not stored:
         what = "game, counts or prior" if target.about.prior else "model, data or version of PyMC"
         raise InputError(f"{name} was made for another posterior: its {what} differ")
 
 
 def _check_likelihood(path: Path, target: Target, p: Floats) -> None:
-    """A file without a seal has one more witness of its model: the log-likelihood that it holds.
+    """Refuse an old file, which has no checksum, if its log-likelihood is not the model's.
 
     Its entries may be sums of observations, so only each draw's total is compared.
     """
     with netcdf.opened(path) as tree:
-        trace = tree["log_likelihood"].data_vars if "log_likelihood" in tree else {}
-        then = {name: array[0, :_WITNESSES].load() for name, array in trace.items()}
+        group = tree["log_likelihood"].data_vars if "log_likelihood" in tree else {}
+        stored = {name: array[0, :_CHECKED_DRAWS].load() for name, array in group.items()}
     free = p[:1, :, variables.free_columns(target.variables)]
-    likelihood = target.likelihood(free) if then and isinstance(target, HasLikelihood) else None
-    if likelihood is None or (held := then.get(escaped(likelihood.name))) is None:
+    likelihood = target.likelihood(free) if stored and isinstance(target, HasLikelihood) else None
+    if likelihood is None or (entries := stored.get(escaped(likelihood.name))) is None:
         return
-    totals = likelihood.terms(free[:, held["draw"].values])[0] @ likelihood.counts
-    if not np.allclose(held.values.sum(axis=-1), totals, rtol=1e-6):
+    totals = likelihood.terms(free[:, entries["draw"].values])[0] @ likelihood.counts
+    if not np.allclose(entries.values.sum(axis=-1), totals, rtol=1e-6):
         raise InputError(f"{path} was made for another posterior: its likelihood differs")

@@ -1,6 +1,7 @@
-"""A reference by NUTS: over all the modes that scouts find, from afar or from the judged draws."""
+"""Makes a reference by NUTS, over all the modes that pilot chains find."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +12,14 @@ from pmbayes.base.compat import quiet
 from pmbayes.base.errors import SamplerError
 from pmbayes.base.progress import Announce
 from pmbayes.checking.engine import LIBRARIES, Chain, Settings
-from pmbayes.checking.reference.health import Problem
+from pmbayes.checking.reference.health import Problem, of_chains
 from pmbayes.checking.reference.modes import REMEDY, Modes
 from pmbayes.checking.reference.pilots import NEGLIGIBLE, PilotSearch
-from pmbayes.checking.reference.run import Reference, Search, until_healthy
+from pmbayes.checking.reference.retry import until_healthy
+from pmbayes.checking.reference.run import Reference, Search
 from pmbayes.checking.selection import Selection
 from pmbayes.checking.target import HasNuts
+from pmbayes.stats.convergence import ChainStatistics
 
 _SHORT = 1_000  # draws a chain of a slow engine, before it is known where its long run belongs
 _SWITCHING = 1e-3  # the share of a mode's draws under other labels that its weight can bear
@@ -39,27 +42,18 @@ class ModeSearch:
         self._rng, self._announce = rng, announce
         self._names = tuple(variables.names(target.variables))
         self.engine = target.engine(library)
-        self.scouts: PilotSearch | None = None
+        self._pilots: PilotSearch | None = None
 
     def reference(self, at_least: int = 0) -> Reference:
-        """As healthy a one as the budget allows, with `at_least` so many draws."""
+        """Make as healthy a reference as the budget allows, with `at_least` so many draws."""
         self._announce("Sampling with NUTS")
-        target = self._target
-        return until_healthy(
-            self._attempt,
-            target.width,
-            self._rng,
-            self._announce,
-            data_size=target.data_size,
-            at_least=at_least,
-            low_rank=target.low_rank,
-        )
+        return until_healthy(self._attempt, self._target, self._rng, self._announce, at_least)
 
     def new_pilots(self, low_rank: bool) -> PilotSearch:
         """Begin a search, which later references of this object will rest on."""
         self._announce("Searching for other modes")
-        self.scouts = PilotSearch(self.engine, self._features, low_rank, self._rng.spawn(1)[0])
-        return self.scouts
+        self._pilots = PilotSearch(self.engine, self._features, low_rank, self._rng.spawn(1)[0])
+        return self._pilots
 
     def in_order(self, p: Floats) -> Floats:
         """Draws with their components sorted, if that was asked for."""
@@ -67,14 +61,12 @@ class ModeSearch:
 
     def _features(self, chain: Chain) -> Floats:
         free = variables.free_columns(self._target.variables)
-        position = (
-            chain.position if self._selection.order is None else self.in_order(chain.p)[:, free]
-        )
+        position = self.in_order(chain.p)[:, free] if self._selection.order else chain.position
         return np.column_stack([position, chain.log_density])
 
     def _attempt(self, settings: Settings, seed: int) -> Reference:
         start = time.perf_counter()
-        with quiet():  # scouts go where numbers overflow
+        with quiet():  # pilot chains go where numbers overflow
             run = self._sample(settings, seed)
         return replace(
             run,
@@ -85,54 +77,56 @@ class ModeSearch:
         )
 
     def _sample(self, settings: Settings, seed: int) -> Reference:
-        walks = None
-        if self.scouts is None:
-            if self._target.one_mode:
-                walks = self.engine.run([None] * settings.chains, settings, seed)
-                return Reference.of(walks, self.engine.name, settings)
-            walks = self._search(settings, seed)
-        assert self.scouts is not None
-        regions, failure = self.scouts.important(), self.scouts.unfinished
+        if self._target.one_mode:
+            chains = self.engine.run([None] * settings.chains, settings, seed)
+            return Reference.of(chains, self.engine.name, settings)
+        pilots, chains = (self._pilots, []) if self._pilots else self._search(settings, seed)
+        regions, failure = pilots.important(), pilots.unfinished
         if len(regions) > 1 and not failure:
             try:
-                return self._weighed(self.scouts, settings)
+                return self._weighed(pilots, settings)
             except SamplerError as error:
                 failure = f"its {len(regions)} modes cannot be weighed: {error}"
         starts = list(evenly(regions[0].positions, settings.chains))
-        if not (walks := walks or self.engine.run(starts, settings, seed)):
+        if not (chains := chains or self.engine.run(starts, settings, seed)):
             raise SamplerError("NUTS could not start from its own draws")
-        run = Reference.of(walks, self.engine.name, settings)
         problems = (Problem(failure, REMEDY, final=True),) if failure else ()
-        notes = _left_out(len(self.scouts.regions) - len(regions))
-        return replace(run, search=Search(problems=problems, notes=notes))
+        search = Search(problems=problems, notes=_left_out(len(pilots.regions) - len(regions)))
+        return replace(Reference.of(chains, self.engine.name, settings), search=search)
 
-    def _search(self, settings: Settings, seed: int) -> list[Chain] | None:
-        """Run NUTS and then the scouts. Returns the run, unless it must be made anew."""
+    def _search(self, settings: Settings, seed: int) -> tuple[PilotSearch, list[Chain]]:
+        """Run NUTS and then search for modes. The chains are returned only if they can be kept."""
         first = replace(settings, draws=_SHORT, tune=_SHORT // 2) if self.engine.slow else settings
-        walks = self.engine.run([None] * settings.chains, first, seed)
-        scouts = self.new_pilots(settings.low_rank)
-        scouts.adopt(walks)
-        began_in = list(scouts.regions)
-        scouts.disperse()
-        stands = scouts.unfinished or (len(began_in) == 1 and scouts.important() == began_in)
-        return walks if stands and first is settings else None
+        chains = self.engine.run([None] * settings.chains, first, seed)
+        pilots = self.new_pilots(settings.low_rank)
+        pilots.begin_with_run(chains)
+        began_in = list(pilots.regions)
+        pilots.disperse()
+        can_keep = pilots.unfinished or (len(began_in) == 1 and pilots.important() == began_in)
+        return pilots, chains if can_keep and first is settings else []
 
-    def _weighed(self, scouts: PilotSearch, settings: Settings) -> Reference:
-        regions = scouts.important()
+    def _weighed(self, pilots: PilotSearch, settings: Settings) -> Reference:
+        regions = pilots.important()
         self._announce(f"Sampling and weighing {len(regions)} modes")
         modes = Modes(self.engine, regions, self._features)
         runs = modes.run(settings, self._rng)
         if any(self._switches_labels(run) for run in runs):
             raise SamplerError("their components change places within a chain")
         runs = [[replace(chain, p=self.in_order(chain.p)) for chain in run] for run in runs]
-        names = [self._names[k] for k in self._monitored]
-        joined = modes.joined(runs, settings, (self._monitored, names), self._rng)
+        joined = modes.joined(runs, settings, self._check_mode, self._rng)
         assert joined.search is not None
-        notes = _left_out(len(scouts.regions) - len(joined.search.weights))
+        notes = _left_out(len(pilots.regions) - len(joined.search.weights))
         return replace(joined, search=replace(joined.search, notes=notes))
 
+    def _check_mode(self, p: Floats, least_ess: float) -> Iterator[Problem]:
+        """Check the chains of one mode, whose components are already sorted if that was asked."""
+        p, names = p[..., self._monitored], [self._names[k] for k in self._monitored]
+        statistics = ChainStatistics.of(p)
+        if (statistics.ess_bulk > 0).any():  # a mode of discrete variables may be a single point
+            yield from of_chains(p, statistics, names, least_ess)
+
     def _switches_labels(self, run: list[Chain]) -> bool:
-        """A run that covers several labellings of its mode would be given the mass of them all."""
+        """Whether a run covers several labellings of its mode, and so would get the mass of all."""
         if self._selection.order is None or not run:
             return False
         p = np.concatenate([chain.p for chain in run])
