@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pymc as pm
@@ -10,8 +11,13 @@ import pytest
 from scipy import stats
 
 import pmbayes as pb
+from pmbayes.base.variables import Variable
 from pmbayes.checking.reference import pilots
+from pmbayes.checking.reference.health import Problem
+from pmbayes.checking.reference.modes import REMEDY
 from pmbayes.checking.reference.run import Reference, Search
+from pmbayes.checking.reference.search import ModeSearch
+from pmbayes.checking.selection import Order, Selection
 from pmbayes.stats import bridge
 from pmbayes.stats.extent import Extent, outlying_draws, split_at_valleys
 from tests.support import ROOT, Z, needs_stan, rng
@@ -72,7 +78,7 @@ def test_the_error_of_the_weights_is_carried_into_every_test(report):
 
 
 @pytest.mark.slow
-def test_judged_draws_lead_to_a_mode_that_dispersed_scouts_miss(monkeypatch):
+def test_judged_draws_lead_to_a_mode_that_dispersed_starts_miss(monkeypatch):
     monkeypatch.setattr(pilots.PilotSearch, "disperse", lambda self: None)
     problem = multimodal.mixture([0.7, 0.3], [[0, 0, 0], [9, -40, 2]], [1, 0.3])
 
@@ -190,6 +196,22 @@ def test_too_many_modes_are_inconclusive_at_once(report, monkeypatch):
     assert "--sort" in json.dumps(found.to_dict()["reference"]["remedy"])
 
 
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_sort_is_advised_within_a_mode_only_if_it_was_not_given(is_sorted):
+    every = [Variable(name, (("0", "1"),)) for name in ("mu", "sigma")]
+    p = rng().normal([0, 8, 1, 5], 0.1, (4, 500, 4))
+    p[0, :, 2:] = p[0, :, :1:-1]  # one chain has the sigmas the other way round
+    engineless = SimpleNamespace(variables=every, engine=lambda library: None)
+    selection = Selection(order=Order.of(["mu"], every) if is_sorted else None)
+    search = ModeSearch(engineless, "pymc", selection, np.arange(4), rng(), print)
+    problems = (*search._check_mode(p, 1), Problem("it has too many modes", REMEDY))
+    healthy = Reference.given(rng().normal(size=(4, 1000, 4)))
+    reference = replace(healthy, search=Search(problems=problems), sorted_by=selection.sorted_by)
+    within, overall = (problem.remedy for problem in reference.diagnosis)
+    assert ("--sort" in within, "--sort" in overall) == (not is_sorted, not is_sorted)
+    assert ("the whole list mu,sigma" in within) == is_sorted
+
+
 @pytest.mark.parametrize("size", [1, 8, 40])
 def test_the_bridge_and_its_error_on_a_skewed_and_correlated_density(size):
     law, discrete, misses = stats.loggamma(2), np.zeros(size, dtype=bool), []
@@ -207,7 +229,7 @@ def test_the_bridge_and_its_error_on_a_skewed_and_correlated_density(size):
     assert abs(mass - 5) > Z * error  # draws of another density give another mass
 
 
-def test_the_worth_of_the_weights_covers_any_quantity():
+def test_the_ess_of_the_weights_covers_any_quantity():
     search, random = Search((0.6, 0.3, 0.1), (0.01, 0.03, 0.05)), rng()
     masses = search.weights * np.exp(random.normal(0, search.errors, (20_000, 3)))
     weights = masses / masses.sum(axis=1, keepdims=True)

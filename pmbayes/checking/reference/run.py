@@ -186,7 +186,8 @@ class Reference:
             far = list(health.of_transients(p, names, found))
             found = [*health.explained_by(far, found), *health.of_layout(p)]
         distinct = {problem.text: problem for problem in [*problems, *found]}.values()
-        return list(distinct)
+        used = [flag for flag, x in (("--sort", self.sorted_by), ("--reference", self.source)) if x]
+        return [replace(x, remedy=without_flags(x.remedy, used).rstrip(".")) for x in distinct]
 
     @property
     def problems(self) -> list[str]:
@@ -199,9 +200,8 @@ class Reference:
         if not self.diagnosis:
             return ""
         first = self.diagnosis[0]
-        own = _GIVE_YOUR_OWN if first.kind in _OF_NUTS and self.engine != GIVEN else ""
-        given = {"--sort": self.sorted_by, "--reference": self.source}
-        return without_flags(f"{first.remedy}.{own}", [flag for flag in given if given[flag]])
+        is_ours = self.engine != GIVEN and not self.source
+        return f"{first.remedy}.{_GIVE_YOUR_OWN if is_ours and first.kind in _OF_NUTS else ''}"
 
     @property
     def healthy(self) -> bool:

@@ -121,9 +121,9 @@ class ModeSearch:
     def _check_mode(self, p: Floats, least_ess: float) -> Iterator[Problem]:
         """Check the chains of one mode, whose components are already sorted if that was asked."""
         p, names = p[..., self._monitored], [self._names[k] for k in self._monitored]
-        statistics = ChainStatistics.of(p)
+        statistics, sorted_by = ChainStatistics.of(p), self._selection.sorted_by
         if (statistics.ess_bulk > 0).any():  # a mode of discrete variables may be a single point
-            yield from of_chains(p, statistics, names, least_ess)
+            yield from of_chains(p, statistics, names, least_ess, sorted_by=sorted_by)
 
     def _switches_labels(self, run: list[Chain]) -> bool:
         """Whether a run covers several labellings of its mode, and so would get the mass of all."""
