@@ -1,21 +1,31 @@
 """Files that a release wrote must open, whole, in every later one."""
 
+import hashlib
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
-from importlib import metadata
 from pathlib import Path
 
 import h5netcdf
 import h5py
 import numpy as np
+import pymc as pm
 import pytest
+from pytensor.graph.basic import Apply, Constant
+from pytensor.graph.op import Op
+from pytensor.graph.type import Type
+from scipy import stats
 
 import pmbayes as pb
+from pmbayes.backends.pymc import program
+from pmbayes.backends.pymc.graph import Digests
+from pmbayes.checking.reference import saved
 from pmbayes.checking.reference.obtain import obtain
+from pmbayes.checking.reference.run import Reference
 from pmbayes.workflows.resolve import as_target
-from tests.support import ROOT
+from tests.support import ROOT, needs_stan
 
 STORED = ROOT / "tests" / "stored" / "1"
 CRIME = pb.load_problem("crime")
@@ -95,22 +105,27 @@ def test_an_agent_of_a_later_version(tmp_path, version):
     assert json.loads((tmp_path / "again.json").read_text()) == json.loads(path.read_text())
 
 
-def test_a_suites_checkpoint_is_resumed_with_its_own_cell(tmp_path):
-    path = shutil.copy(STORED / "ee0da62" / "unfinished.json", tmp_path)
-    (stored,) = json.loads(Path(path).read_text())["cells"].values()
+@pytest.mark.parametrize("folder", ["1/ee0da62", "1/6ae6500", "2"])
+def test_a_suites_checkpoint_is_resumed_with_its_own_cells(tmp_path, folder):
+    """Version 1 without checksums and with them, and version 2. A new run would differ in time."""
+    path = shutil.copy(STORED.parent / folder / "unfinished.json", tmp_path)
+    stored = list(json.loads(Path(path).read_text())["cells"].values())
     options = {"reference": "exact", "draws": 1500, "jobs": 1, "seed": 1, "checkpoint": path}
-    (cell,) = pb.suite(["pricing-3-empty"], ["mcmc"], **options).results
-    assert {key: getattr(cell, key) for key in stored} == stored
+    samplers = [*(row["sampler"] for row in stored), "tspm"]
+    *resumed, added = pb.suite(["pricing-3-empty"], samplers, **options).results
+    for cell, row in zip(resumed, stored, strict=True):
+        row.pop("checksum", None)
+        assert {key: getattr(cell, key) for key in row} == row
+    assert (added.sampler, added.verdict) == ("tspm", "match")
 
 
-def test_a_models_reference_from_before_scouts_and_seals(tmp_path):
-    import pymc as pm
+def model(third):
+    with pm.Model() as built:
+        pm.Normal("y", pm.Normal("mu"), pm.HalfNormal("sigma"), observed=[0.3, 1.2, third])
+    return built
 
-    def model(third):
-        with pm.Model() as built:
-            pm.Normal("y", pm.Normal("mu"), pm.HalfNormal("sigma"), observed=[0.3, 1.2, third])
-        return built
 
+def test_a_models_reference_from_before_pilot_chains_and_checksums(tmp_path):
     def stamped(built):
         """Its digest holds for one version of PyMC, so the file gets that of this one."""
         path = shutil.copy(STORED / "ee0da62" / "model-reference.nc", tmp_path)
@@ -123,9 +138,98 @@ def test_a_models_reference_from_before_scouts_and_seals(tmp_path):
     ).all()
     with pytest.raises(pb.InputError, match="its likelihood differs"):
         stamped(model(0.9))
-    released = {
-        ("6.5.0", "3.4.1"): "2be9ea7c5f28c9cd5832557eb47da9d8",
-        ("5.28.5", "2.38.3"): "559abd56ba975036202dbf3ed295c62d",
-    }
-    if known := released.get((metadata.version("pymc"), metadata.version("pytensor"))):
-        assert as_target(model(0.8)).fingerprint == known
+
+
+def printed_graph(outputs):
+    """The text that the first release hashed for a graph. This copy must never change."""
+    numbers, queue = {id(variable): k for k, variable in enumerate(outputs)}, list(outputs)
+    for variable in queue:
+        if variable.owner is None:
+            value = np.asarray(getattr(variable, "data", None))
+            yield repr(value.item()).encode() if value.dtype == object else value.tobytes()
+            name = "" if hasattr(variable, "data") else variable.name
+            yield f"{name} {value.shape} {value.dtype};".encode()
+            continue
+        for source in variable.owner.inputs:
+            if numbers.setdefault(id(source), len(queue)) == len(queue):
+                queue.append(source)
+        op, inputs = variable.owner.op, [numbers[id(x)] for x in variable.owner.inputs]
+        yield f"{re.sub('0x[0-9a-f]+', '', str(op))} {variable.index} {inputs};".encode()
+        if hasattr(op, "inner_outputs"):
+            yield from printed_graph([*op.inner_outputs, *op.inner_inputs])
+
+
+def test_a_models_fingerprint_is_the_first_releases_on_the_installed_pymc():
+    built = model(0.8)
+    text = b"".join(printed_graph([built.logp(), *built.unobserved_value_vars]))
+    start = stats.norm.logpdf([0.3, 1.2, 0.8, 0]).sum() + stats.halfnorm.logpdf(1)
+    released = hashlib.sha256(text + f"{start:.10g}".encode()).hexdigest()[:32]
+    assert as_target(built).fingerprint == released != as_target(model(0.9)).fingerprint
+
+
+class Number(Type):
+    """With `Scale`, it makes a graph that prints the same in every version of PyTensor."""
+
+    def filter(self, data, strict=False, allow_downcast=None):
+        return data
+
+    def __str__(self):
+        return "number"
+
+
+class Scale(Op):
+    __props__ = ("factors",)
+    perform = None
+
+    def __init__(self, *factors):
+        self.factors = factors
+
+    def make_node(self, *inputs):
+        return Apply(self, inputs, [Number()()])
+
+    def __str__(self):
+        return "scale at 0x7f3a"
+
+
+def fixed_digests():
+    x, constant = Number()("x"), Constant(Number(), np.array([1.5, 2.5]))
+    return Digests([Scale(2, "a", slice(1, None))(Scale(0.5)(x, constant), x)])
+
+
+def stored_digests(target, point):
+    reference = Reference.given(np.tile(point, (1, 8, 1)))
+    return target.fingerprint, target.signature, saved.checksum(target, reference)
+
+
+def test_the_digests_of_a_model_and_of_a_prior_are_the_released_ones(monkeypatch):
+    """How PyMC's own graph prints depends on its version, so a fixed graph takes its place."""
+
+    def prior(game):
+        with pm.Model() as built:
+            pm.Dirichlet("p", np.array([1.0, 2, 3]))
+        return built
+
+    monkeypatch.setattr(program, "Digests", lambda outputs: fixed_digests())
+    posterior = pb.Posterior(pb.games.dp_easy(3), [[5, 0], [9, 3], [1, 7]], prior)
+    assert stored_digests(as_target(model(0.8)), [0.2, 0.9]) == (
+        "6e9967b48b8e3a812fffc034f571ee75",
+        "9615d58179a1c21984aabe918548ac9d",
+        "904d30597cadf29c4415e3e927d008e8",
+    )
+    assert stored_digests(as_target(posterior), [0.2, 0.3, 0.5]) == (
+        "067682cad1e78937feacce48d8e6bff5",
+        "6e75b573ca78d3df3c6992c1dda7f398a74d55ef229c2688cc55b618755c40fe",
+        "365368c584b365c6a31eceab5aaaec54",
+    )
+
+
+@pytest.mark.slow
+def test_the_digests_of_a_stan_program_are_the_released_ones(tmp_path):
+    needs_stan()
+    path = tmp_path / "m.stan"
+    path.write_text("data { real y; } parameters { real x; } model { y ~ normal(x, 1); }\n")
+    assert stored_digests(as_target(path, {"y": 1.5}), [0.4]) == (
+        "44fec21e8c4a62505e2f86e2cb96ee43",
+        "",
+        "9971ba0bb9203f1e18c1fd2931670233",
+    )

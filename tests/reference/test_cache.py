@@ -2,7 +2,10 @@
 
 import json
 import os
+import sys
 from dataclasses import replace
+from functools import cache as remembered
+from pathlib import Path
 
 import numpy as np
 import pymc as pm
@@ -14,8 +17,10 @@ from pytensor.graph.op import Op
 
 import pmbayes as pb
 from pmbayes.backends.pymc.graph import Digests
+from pmbayes.base import loading
 from pmbayes.checking.reference import cache, obtain, saved
 from pmbayes.checking.reference.run import Reference, Settings
+from pmbayes.checking.selection import EVERYTHING
 from pmbayes.workflows.resolve import as_target
 from tests.support import python, rng
 
@@ -27,9 +32,14 @@ COUNTS = np.array([[5, 0], [9, 3], [1, 7]])
 def get(tmp_path, monkeypatch):
     """`obtain` with an empty cache, and with noise in place of NUTS."""
 
-    def nuts(target, name, monitored, random, announce, at_least):
-        p, energy = random.normal(size=(4, 4000, len(monitored))), random.normal(size=(4, 4000))
-        return Reference(p, energy, (energy > 3) & get.diverges, name, Settings(), 1.0, 10)
+    class Noise:
+        def __init__(self, target, library, selection, monitored, random, announce):
+            self.p = random.normal(size=(4, 4000, len(monitored)))
+            self.energy = random.normal(size=(4, 4000))
+
+        def reference(self, at_least):
+            diverging = (self.energy > 3) & get.diverges
+            return Reference(self.p, self.energy, diverging, "pymc", Settings(), 1.0, 10)
 
     def get(subject=None, seed=1, remember=True):
         target = as_target(subject or pb.Posterior(GAME, COUNTS))
@@ -37,7 +47,7 @@ def get(tmp_path, monkeypatch):
 
     get.diverges = False
     monkeypatch.setenv("PMBAYES_CACHE", str(tmp_path))
-    monkeypatch.setattr(obtain, "_nuts", nuts)
+    monkeypatch.setattr(obtain, "ModeSearch", Noise)
     return get
 
 
@@ -53,6 +63,31 @@ def test_another_datum_prior_or_seed_is_not(get):
     assert not get(pb.Posterior(GAME, 2 * COUNTS)).reused
     assert not get(pb.Posterior(GAME, COUNTS, "gaussian:1")).reused
     assert not get(seed=2).reused
+
+
+def test_a_change_to_any_source_file_makes_the_cache_miss(get, exxon_report, monkeypatch):
+    """The files are those that making references has loaded, and all that a worker could load."""
+    loaded = {Path(x.__file__) for name, x in sys.modules.items() if name.startswith("pmbayes.")}
+    folders = [Path(pb.__file__).parent, loading.bundled_path("")]
+    on_disk = {x for folder in folders for x in folder.rglob("*") if x.suffix in (".py", ".stan")}
+    sources, edited = {file.resolve() for file in loaded | on_disk}, None
+    assert {"pilots.py", "bridge.py", "tree.py", "multinomial.stan"} <= {x.name for x in sources}
+    read, resolve = remembered(Path.read_text), remembered(Path.resolve)
+
+    def read_edited(path, *arguments, **options):
+        return read(path, *arguments, **options) + ("# edited" if resolve(path) == edited else "")
+
+    assert [get().reused, get().reused] == [False, True]
+    monkeypatch.setattr(Path, "read_text", read_edited)
+    monkeypatch.setattr(loading, "own_sources", remembered(loading.own_sources))
+    fresh_digest = loading.own_digest.__wrapped__
+    monkeypatch.setattr(cache, "own_digest", fresh_digest)
+    unedited = fresh_digest()
+    assert get().reused
+    for edited in sorted(sources):
+        assert fresh_digest() != unedited, edited
+        if edited.name in ("pilots.py", "tree.py"):
+            assert not get().reused
 
 
 def model(y=1.0, law=pm.Normal, link=pt.exp):
@@ -102,7 +137,7 @@ def test_what_an_op_hides_when_it_prints_still_tells_models_apart(get, link, set
     first, second = (model(link=link(setting)) for setting in settings)
     reference = get(first)
     assert [get(model(link=link(settings[0]))).reused, get(second).reused] == [True, False]
-    digests = [Digests([one.logp()]).settings.digest() for one in (first, second)]
+    digests = [Digests([built.logp()]).settings.digest() for built in (first, second)]
     assert digests[0] != digests[1]
     with pytest.raises(pb.InputError, match="another posterior"):
         pb.validate(second, ["laplace"], reference=reference)
@@ -115,7 +150,7 @@ def test_a_reference_for_hidden_code_is_checked_by_its_density(get):
 
     factor, built = 1, model(link=Scaled())
     reference = get(built)
-    assert obtain.obtain(as_target(built), reference, rng()).seal == reference.seal
+    assert obtain.obtain(as_target(built), reference, rng()).checksum == reference.checksum
     factor = 2
     with pytest.raises(pb.InputError, match="its log density differs"):
         obtain.obtain(as_target(built), reference, rng())
@@ -125,7 +160,8 @@ def test_a_reference_with_other_columns_of_the_same_size_is_refused():
     with pm.Model() as built:
         x = pm.Normal("x")
         pm.Deterministic("a", x + pt.zeros(600)), pm.Deterministic("b", x + pt.ones(600))
-    made = saved.marked(as_target(built, selected=["a"]), Reference.given(np.zeros((4, 9, 601))))
+    zeros = Reference.given(np.zeros((4, 9, 601)))
+    made = saved.marked(as_target(built, selected=["a"]), zeros, EVERYTHING)
     with pytest.raises(pb.InputError, match="other variables"):
         pb.validate(built, ["laplace"], var="b", reference=made)
 
