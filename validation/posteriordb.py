@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import pmbayes as pb
-from pmbayes.checking.draws_target import DrawsTarget
+from pmbayes.checking.reading import DrawsTarget
 from pmbayes.workflows.resolve import as_target
 from validation import common
 

@@ -71,7 +71,7 @@ class FlatDensity:
             else p
         )
 
-    def unconstrain(self, draws: Any) -> Floats:
+    def unconstrain(self, draws: ArrayLike | Mapping[str, ArrayLike]) -> Floats:
         """The inverse of `constrain`. It also takes an array of a model's free variables."""
         if isinstance(draws, Mapping) and self._variables:
             free = variables.free(self._variables)

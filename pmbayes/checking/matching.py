@@ -17,10 +17,8 @@ class Matched:
 
     Attributes
     ----------
-    other : list of int
-        As `columns`, but with indices read the other way, if they could be labels or positions.
-    extra : list of str
-        The stored variables that are not among those looked for.
+    other : as `columns`, but with indices read the other way, if they may be labels or positions
+    extra : the stored variables that are not among those looked for
     """
 
     variables: tuple[Variable, ...]
@@ -68,13 +66,9 @@ def variables_in(trace: Trace) -> tuple[Variable, ...]:
         indices = [column.index for column in members]
         axes = _axes(indices)
         if len(set(map(len, indices))) == 1 and math.prod(map(len, axes)) == len(members):
-            labels = tuple(
-                tuple(
-                    sorted(axis, key=int) if _as_positions(axis) and not members[0].dims else axis
-                )
-                for axis in axes
-            )
-            found.append(Variable(name, labels, members[0].dims))
+            dims = members[0].dims
+            labels = [sorted(x, key=int) if _as_positions(x) and not dims else x for x in axes]
+            found.append(Variable(name, tuple(map(tuple, labels)), dims))
         else:
             found += [Variable(x.spelled) for x in members]
     if len({x.name for x in found}) < len(found):
@@ -134,9 +128,8 @@ def _locate(variable: Variable, positions: list[int], trace: Trace) -> tuple[lis
             for x in group
         ]
     elif set(first.dims) == set(variable.dims) and len(set(first.dims)) == len(variable.shape):
-        indices = [
-            tuple(index[first.dims.index(dim)] for dim in variable.dims) for index in indices
-        ]
+        order = [first.dims.index(dim) for dim in variable.dims]
+        indices = [tuple(index[axis] for axis in order) for index in indices]
     axes = _axes(indices)
     shape = tuple(map(len, axes))
     if shape != variable.shape or not len(set(indices)) == len(indices) == variable.size:

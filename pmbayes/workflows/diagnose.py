@@ -14,8 +14,7 @@ from pmbayes.base.records import Hidden, Merged
 from pmbayes.checking.diagnosis import approximate, chains
 from pmbayes.checking.diagnosis.approximate import Importance
 from pmbayes.checking.diagnosis.chains import NotChecked
-from pmbayes.checking.draws_target import DrawsTarget
-from pmbayes.checking.reading import matched
+from pmbayes.checking.reading import DrawsTarget, matched
 from pmbayes.checking.reference import health
 from pmbayes.checking.reference.health import Problem
 from pmbayes.checking.selection import Order

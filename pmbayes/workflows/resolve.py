@@ -31,8 +31,8 @@ from pmbayes.base.names import Renames
 from pmbayes.base.seeds import stream
 from pmbayes.checking.calibration import Simulator
 from pmbayes.checking.density import FlatDensity
-from pmbayes.checking.draws_target import DrawsTarget
 from pmbayes.checking.engine import LIBRARIES
+from pmbayes.checking.reading import DrawsTarget
 from pmbayes.checking.reference import own
 from pmbayes.checking.reference.obtain import ReferenceSpec
 from pmbayes.checking.sampler import EXACT, Sampler, SamplerSpec, users_function

@@ -12,7 +12,7 @@ from pmbayes.base.loading import by_name
 from pmbayes.base.names import Renames
 from pmbayes.base.variables import Variable
 from pmbayes.checking import matching
-from pmbayes.checking.draws_target import DrawsTarget
+from pmbayes.checking.reading import DrawsTarget
 from pmbayes.checking.target import Target
 from pmbayes.io import draws as readers
 from pmbayes.io.draws import Source

@@ -28,11 +28,11 @@ from pmbayes.stats.verdict import Tolerance
 _NARROW = 30  # the sd under which whole numbers are counts or labels, and not rounded values
 _LONG = 1_000  # draws, for all of which no working sampler stays in one place
 _CONVINCING = 1_000  # an ESS that draws with their axes in the wrong order would not reach
-_OF_NUTS = ("diverging", "energy", "depth")  # statistics that only a Markov chain records
+_NUTS_STATS = ("diverging", "energy", "depth")  # statistics that only a Markov chain records
 _MIXED = 100  # the ESS within each chain, from which on chains that are apart are not merely slow
 _WASTED = 20  # draws for each effective one, from which on a fit's own error is what is left
 _AXES = "Are the axes in the order (chain, draw, variable)?"
-_TWO_READINGS = (
+_AMBIGUOUS_INDICES = (
     "The columns' indices could be labels or positions, and the draws differ under only one of the "
     "two readings. Write positions as p.1, p.2, ..., or use labels that are not numbers."
 )
@@ -88,7 +88,7 @@ class Judge:
         if trace.other_order is not None and case.shows_a_fault:
             other = self._case(replace(trace, draws=trace.draws[..., trace.other_order]), rng)
             if not other.shows_a_fault:
-                return Case(explanation=_TWO_READINGS)
+                return Case(explanation=_AMBIGUOUS_INDICES)
         return case
 
     def _case(self, trace: Trace, rng: np.random.Generator) -> Case:
@@ -109,9 +109,8 @@ class Judge:
         has_low_ess = case.evidence is None or case.evidence.draws.least_ess < _CONVINCING
         if len(p) > p.shape[1] and has_low_ess:
             remarks.append(_AXES)
-        if case.shows_a_fault and not (
-            isinstance(self.target, HasDecisions) or self.selection.order
-        ):
+        may_need_sorting = not isinstance(self.target, HasDecisions) and not self.selection.order
+        if case.shows_a_fault and may_need_sorting:
             shared = variables.columns(self.target.variables, trace.variables)
             true = _select(self.reference.p, shared)
             remarks.append(label_switching_hint(trace.variables, trace.draws, true))
@@ -120,12 +119,12 @@ class Judge:
     def _compared(self, raw: Floats, columns: Ints, trace: Trace, rng: np.random.Generator) -> Case:
         """The case on `raw`, the judged columns of `trace`. May raise `OutsideSupport`."""
         names, discrete = self.names[columns], self._discrete[columns]
-        _check_columns(~np.isfinite(raw), names, "are NaN or infinite in {}")
+        _refuse_any(~np.isfinite(raw), names, "are NaN or infinite in {}")
         true = chains.joined(_select(self.reference.p, columns))
         storage = Storage(raw, true, discrete)
         self.target.check_support(raw, storage.slack)
         fractions = np.abs(raw[..., discrete] - np.rint(raw[..., discrete])) > 1e-12
-        _check_columns(
+        _refuse_any(
             fractions, names[discrete], "are not whole numbers in {}, as the reference's are"
         )
         if chains.joined(raw).shape[1] < chains.LEAST_LENGTH:
@@ -142,7 +141,7 @@ class Judge:
             return Case(explanation=bad_layout)
         evidence = runner.run(sample, self.tolerance.shift, rng, independent=trace.independent)
         approximation = bool(trace.approximation)
-        if approximation or not any(key in trace.stats for key in _OF_NUTS):
+        if approximation or not any(key in trace.stats for key in _NUTS_STATS):
             evidence.findings += runner.far_off(evidence, approximation=approximation)
         if approximation:
             confounder, futility, remark = "", _wasted_runs(evidence), ""
@@ -217,6 +216,7 @@ class Judge:
 
 
 def _select(p: Floats, columns: Ints) -> Floats:
+    """Those columns of `p`, without a copy if they are all of them."""
     return p if len(columns) == p.shape[-1] else p[..., columns]
 
 
@@ -228,7 +228,7 @@ def _arrays(every: Sequence[Variable], columns: Ints) -> dict[str, Ints]:
     return {x.name: part.squeeze() for x, part in parts if part.size > 1 and part.min() >= 0}
 
 
-def _check_columns(bad: np.ndarray, names: np.ndarray, what: str) -> None:
+def _refuse_any(bad: np.ndarray, names: np.ndarray, what: str) -> None:
     OutsideSupport.check(bad.any(axis=-1), what.format(listing(names[bad.any(axis=(0, 1))])))
 
 
@@ -262,10 +262,10 @@ def _too_slow(evidence: Evidence, p: Floats) -> str:
     """A sentence on slow mixing, if it could explain all the findings."""
     if not evidence.findings or (slow := chains.slowest(p)) is None:
         return ""
+    first = evidence.findings[0]
     return (
         f"The chains mix too slowly in {evidence.draws.sample.columns.names[slow]} to have "
-        f"forgotten their starts, which may be why {evidence.findings[0].text}. Run them for "
-        "longer."
+        f"forgotten their starts, which may be why {first.text}. Run them for longer."
     )
 
 

@@ -1,6 +1,6 @@
 """The standards that chains must meet, where they fall short, and what to do about it.
 
-A reference is held to posteriordb's. `diagnosis/chains.py` holds a user's own fit to another, with
+A reference must meet posteriordb's. `diagnosis/chains.py` sets others for a user's own fit, with
 the same tests. Each test is written so that NaN fails it.
 """
 

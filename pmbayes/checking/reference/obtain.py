@@ -9,7 +9,7 @@ from pmbayes.base import variables
 from pmbayes.base.errors import InputError
 from pmbayes.base.progress import Announce
 from pmbayes.checking.engine import LIBRARIES
-from pmbayes.checking.reference import cache, exactness, own, saved
+from pmbayes.checking.reference import cache, own, saved
 from pmbayes.checking.reference.run import Reference
 from pmbayes.checking.reference.search import ModeSearch
 from pmbayes.checking.sampler import EXACT, Sampler
@@ -56,7 +56,7 @@ def obtain(
         return saved.reused(target, saved.read(Path(str(spec)), target), selection, str(spec))
     if name == EXACT:
         announce("Drawing the exact reference")
-        made = _exact(target, selection, rng)
+        made = own.from_builtin_exact(target, selection, rng)
     elif isinstance(spec, Target):
         wanted = Selection(own.variables_needed(target, selection))
         others = obtain(spec, None, rng, announce, wanted, remember=remember)
@@ -90,13 +90,3 @@ def _by_nuts(
     if path and made.healthy:
         cache.store(path, made)
     return made
-
-
-def _exact(target: Target, selection: Selection, rng: np.random.Generator) -> Reference:
-    if (sampler := target.builtin_sampler(EXACT)) is None:
-        raise InputError("--reference exact needs a game, a hard problem or a Density with exact")
-    exactness.check_builtin(target, sampler)
-    trace = own.long_run(sampler, target, rng)
-    assert trace.cost is not None
-    made = Reference.given(selection.in_order(trace.variables, trace.draws), engine=EXACT)
-    return replace(made, seconds=trace.cost.seconds, trusted=True)

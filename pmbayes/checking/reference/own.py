@@ -1,4 +1,4 @@
-"""The user's own reference: an exact sampler, any draws, or another model."""
+"""References that are not our own NUTS run: an exact sampler, any draws, or another model."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,11 +9,10 @@ import numpy as np
 from pmbayes.base import limits, variables
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, SamplerError, listing
-from pmbayes.checking.draws_target import as_reference
-from pmbayes.checking.reading import advice_on_missing, matched, read_for
+from pmbayes.checking.reading import advice_on_missing, as_reference, matched, read_for
 from pmbayes.checking.reference import exactness, health
 from pmbayes.checking.reference.run import Reference
-from pmbayes.checking.sampler import Sampler
+from pmbayes.checking.sampler import EXACT, Sampler
 from pmbayes.checking.sampling import run_sampler
 from pmbayes.checking.selection import Selection
 from pmbayes.checking.target import OutsideSupport, Target
@@ -58,7 +57,7 @@ def from_sampler(
 ) -> Reference:
     """A reference from a sampler that is said to be exact, checked where the model allows it."""
     try:
-        trace = long_run(sampler, target, rng, selection.rename)
+        trace = _long_run(sampler, target, rng, selection.rename)
     except SamplerError as error:
         raise InputError(f"the reference gave no draws: {error}") from error
     if trace.importance_ess is not None:
@@ -71,11 +70,19 @@ def from_sampler(
     return made
 
 
-def long_run(
-    sampler: Sampler,
-    target: Target,
-    rng: np.random.Generator,
-    rename: Mapping[str, str] | None = None,
+def from_builtin_exact(target: Target, selection: Selection, rng: np.random.Generator) -> Reference:
+    """A reference from the target's sampler "exact"."""
+    if (sampler := target.builtin_sampler(EXACT)) is None:
+        raise InputError("--reference exact needs a game, a hard problem or a Density with exact")
+    exactness.check_builtin(target, sampler)
+    trace = _long_run(sampler, target, rng, {})
+    assert trace.cost is not None
+    made = Reference.given(selection.in_order(trace.variables, trace.draws), engine=EXACT)
+    return replace(made, seconds=trace.cost.seconds, trusted=True)
+
+
+def _long_run(
+    sampler: Sampler, target: Target, rng: np.random.Generator, rename: Mapping[str, str]
 ) -> Trace:
     """As many draws of an exact sampler as a reference holds."""
     room = limits.JUDGED_VALUES // target.width // health.CHAINS // 2

@@ -22,7 +22,7 @@ _REPORTED = (
     *("healthy", "problems", "remedy", "engine", "source", "modes", "searched", "notes", "efmi"),
     *("divergences", "settings", "attempts", "seconds", "ess_per_second", "reused", "diagnosis"),
 )
-_OF_NUTS = ("chains_apart", "ess", "divergences", "efmi")  # problems that another sampler may lack
+_NUTS_PROBLEMS = ("chains_apart", "ess", "divergences", "efmi")  # that another sampler may lack
 _GIVE_YOUR_OWN = " Or give a reference of your own with --reference FILE."
 
 
@@ -201,7 +201,9 @@ class Reference:
             return ""
         first = self.diagnosis[0]
         is_ours = self.engine != GIVEN and not self.source
-        return f"{first.remedy}.{_GIVE_YOUR_OWN if is_ours and first.kind in _OF_NUTS else ''}"
+        return (
+            f"{first.remedy}.{_GIVE_YOUR_OWN if is_ours and first.kind in _NUTS_PROBLEMS else ''}"
+        )
 
     @property
     def healthy(self) -> bool:
