@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pmbayes as pb
-from pmbayes.base.advice import without_flags
+from pmbayes.base.errors import without_flags
 from pmbayes.cli import program
 from tests.support import ROOT
 

@@ -12,25 +12,25 @@ from contextvars import ContextVar
 from functools import partial
 from importlib import import_module
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pmbayes.base.errors import SamplerError
 from pmbayes.base.progress import Announce
-from pmbayes.base.workers import Lost, Worker, tell
+from pmbayes.base.workers import LostError, Worker, send_progress
 
 Answer = TypeVar("Answer")
-Awaited = Callable[[], Answer]  # it waits for a job's answer, or raises the job's error
 
-_GLANCE = 0.01  # seconds between looks at a job
-_GARBAGE = 50_000  # new objects between collections. At Python's 2,000, compiling takes 1 s more.
+_POLL = 0.01  # seconds between checks on a job
+_GC_THRESHOLD = 50_000  # objects between collections. At Python's 2,000, compiling takes 1 s more.
 
 
 def in_background(
     job: Callable[..., Answer], announce: Announce | None = None, *, urgent: bool = False
-) -> Awaited[Answer]:
-    """Start `job` in the second process. With none, do it when awaited, or now if `urgent`.
+) -> Callable[[], Answer]:
+    """Start `job` in the second process, and return a function that waits for its answer.
 
-    If there is an `announce`, the job gets one too, whose calls arrive while it is awaited.
+    With no second process, that function does the job, unless it is `urgent` and so done now.
+    If there is an `announce`, the job gets one too, whose calls arrive during the wait.
     """
     if second := _OPEN.get():
         return second.start(job, announce)
@@ -43,8 +43,8 @@ def in_background(
 
 @contextmanager
 def second_process(module: str) -> Iterator[None]:
-    """Open one, which begins by importing `module`."""
-    second = _Second(module)
+    """Keep a second process open meanwhile. It begins by importing `module`."""
+    second = _SecondProcess(module)
     token = _OPEN.set(second)
     try:
         yield
@@ -53,47 +53,47 @@ def second_process(module: str) -> Iterator[None]:
         second.close()
 
 
-class _Second:
+class _SecondProcess:
     """Sends jobs one after another. A thread does that, as a busy process reads no request."""
 
     def __init__(self, module: str) -> None:
         self._worker, self._sender = Worker(), ThreadPoolExecutor(1)
-        self._worker.hold(_Jobs)
+        self._worker.set_object(_Jobs)
         self._sender.submit(self._worker.call, "load", module)
 
-    def start(self, job: Callable[..., Answer], announce: Announce | None) -> Awaited[Answer]:
-        said: SimpleQueue[str] = SimpleQueue()
-        job = partial(job, announce=tell) if announce else job
-        started = self._sender.submit(self._worker.call, "do", job, hear=said.put)
-        return partial(self._wait, started, said, announce)
+    def start(self, job: Callable[..., Answer], announce: Announce | None) -> Callable[[], Answer]:
+        messages: SimpleQueue[str] = SimpleQueue()
+        job = partial(job, announce=send_progress) if announce else job
+        started = self._sender.submit(self._worker.call, "do", job, on_progress=messages.put)
+        return partial(self._wait, started, messages, announce)
 
     def close(self) -> None:
         self._worker.close()
         self._sender.shutdown(cancel_futures=True)
 
     def _wait(
-        self, started: Future[Answer], said: SimpleQueue[str], announce: Announce | None
+        self, started: Future[Answer], messages: SimpleQueue[str], announce: Announce | None
     ) -> Answer:
-        while not (started.done() and said.empty()):
+        while not (started.done() and messages.empty()):
             with suppress(Empty):
-                task = said.get(timeout=_GLANCE)
+                task = messages.get(timeout=_POLL)
                 assert announce is not None
                 announce(task)
         try:
             return started.result()
-        except Lost as error:
+        except LostError as error:
             raise SamplerError(f"the work on the second core was lost: {error}") from None
 
 
 class _Jobs:
-    """What the second process holds."""
+    """The object whose methods run in the second process."""
 
     def load(self, module: str) -> None:
-        gc.set_threshold(_GARBAGE)
+        gc.set_threshold(_GC_THRESHOLD)
         import_module(module)
 
-    def do(self, job: Callable[[], Any]) -> Any:
+    def do(self, job: Callable[[], Answer]) -> Answer:
         return job()
 
 
-_OPEN: ContextVar[_Second | None] = ContextVar("second process", default=None)
+_OPEN: ContextVar[_SecondProcess | None] = ContextVar("second process", default=None)

@@ -13,10 +13,11 @@ from threadpoolctl import threadpool_limits
 
 from pmbayes.base.errors import InputError, SamplerError
 from pmbayes.base.loading import own_digest, packed
+from pmbayes.base.progress import Announce
 
 Answer = TypeVar("Answer")
 PATIENCE = 15  # seconds for a scheduler to answer, and for it to have a worker
-_KEPT = "With a checkpoint, as on the command line, the same run resumes from what it finished."
+_RESUMES = "With a checkpoint, as on the command line, the same run resumes from what it finished."
 
 
 class ClusterError(InputError):
@@ -24,7 +25,7 @@ class ClusterError(InputError):
 
 
 def on_cluster(
-    work: Callable[[int], list[Answer]], count: int, address: str, announce: Callable[[str], None]
+    work: Callable[[int], list[Answer]], count: int, address: str, announce: Announce
 ) -> Generator[list[Answer], None, None]:
     """What `work` returns for each index under `count`, as they finish."""
     try:
@@ -43,16 +44,16 @@ def on_cluster(
                 if isinstance(result := future.result(), str):
                     raise ClusterError(
                         f"a worker of {address} has {result}, and this machine has pmbayes "
-                        f"{version}. Install the same on every worker. {_KEPT}"
+                        f"{version}. Install the same on every worker. {_RESUMES}"
                     )
                 future.release()
                 yield result
         except (OSError, CancelledError):
             raise ClusterError(
-                f"the Dask scheduler at {address} stopped answering. {_KEPT}"
+                f"the Dask scheduler at {address} stopped answering. {_RESUMES}"
             ) from None
         except KilledWorker:
-            raise SamplerError(f"several workers died on the same task. {_KEPT}") from None
+            raise SamplerError(f"several workers died on the same task. {_RESUMES}") from None
 
 
 @contextmanager
@@ -76,15 +77,13 @@ def _connected(address: str) -> Iterator[Any]:
             log.setLevel(level)
 
 
-def _watched(
-    client: Any, waiting: Any, address: str, announce: Callable[[str], None]
-) -> Iterator[Any]:
+def _watched(client: Any, waiting: Any, address: str, announce: Announce) -> Iterator[Any]:
     """The futures as they finish, for as long as the scheduler answers and has a worker."""
-    asked = staffed = time.monotonic()
+    asked = had_worker = time.monotonic()
     while not waiting.is_empty():
         if waiting.has_ready():
             yield next(waiting)
-            staffed = time.monotonic()
+            had_worker = time.monotonic()
             continue
         time.sleep(0.01)
         if time.monotonic() < asked + 1:
@@ -94,18 +93,18 @@ def _watched(
         workers = client.sync(client.scheduler.ncores, callback_timeout=PATIENCE)
         asked = time.monotonic()
         if workers:
-            staffed = asked
-        elif asked < staffed + PATIENCE:
+            had_worker = asked
+        elif asked < had_worker + PATIENCE:
             announce(f"Waiting for the scheduler at {address} to have a worker")
         else:
             raise ClusterError(
                 f"the Dask scheduler at {address} has had no workers for {PATIENCE} seconds. "
-                f"Start one with: dask worker {address}. {_KEPT}"
+                f"Start one with: dask worker {address}. {_RESUMES}"
             )
 
 
 def _task() -> Callable[..., Any]:
-    """A local function travels by value, so a worker can run it with any pmbayes, or none."""
+    """The function for a worker. Being local, it is pickled by value, and needs no pmbayes."""
 
     def run(index: int, job: bytes, version: str) -> Any:
         from importlib import import_module
@@ -119,14 +118,16 @@ def _task() -> Callable[..., Any]:
             from pmbayes.base.loading import own_digest as digest
         except ImportError as error:
             return f"another version of pmbayes, or a broken one ({error})"
-        own = f"{theirs.__version__}+{digest()}"
-        return perform(index, job) if own == version else f"another version, pmbayes {own}"
+        installed = f"{theirs.__version__}+{digest()}"
+        return (
+            perform(index, job) if installed == version else f"another version, pmbayes {installed}"
+        )
 
     return run
 
 
 def perform(index: int, job: bytes) -> list[object]:
-    """One task, on a worker."""
+    """Do one task, on a worker."""
     try:
         work = pickle.loads(job)
     except ImportError as error:

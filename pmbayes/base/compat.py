@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module, metadata
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ def quiet(*, errors: bool = False) -> Iterator[None]:
 
 
 @cache
-def arviz() -> Any:
+def arviz() -> ModuleType:
     """ArviZ, imported without its notices."""
     with quiet():
         import arviz
@@ -38,11 +39,6 @@ def arviz() -> Any:
 @cache
 def _is_legacy() -> bool:
     return metadata.version("arviz").startswith("0.")
-
-
-def _statistics() -> Any:
-    """ArviZ 1 has them in a package of their own, which loads without the plots."""
-    return arviz() if _is_legacy() else import_module("arviz_stats")
 
 
 def inference_data(groups: dict[str, Any]) -> Any:
@@ -74,7 +70,7 @@ def start_chain(steps: Any, rng: np.random.Generator, tune: int, draws: int) -> 
 
 
 def include_paths(model: Any) -> list[str]:
-    """Those that a `CmdStanModel` was given. Newer versions of CmdStanPy keep them private."""
+    """The include paths of a `CmdStanModel`. Newer versions of CmdStanPy keep them private."""
     options = getattr(model, "_stanc_options", None) or getattr(model, "stanc_options", {})
     paths = options.get("include-paths", [])
     return paths.split(",") if isinstance(paths, str) else paths
@@ -84,8 +80,9 @@ def psis_loo(log_likelihood: Floats, efficiency: float = 1.0) -> tuple[Floats, F
     """Each column's leave-one-out log density and Pareto k-hat, from (chain, draw, column)."""
     import xarray
 
+    library = arviz() if _is_legacy() else import_module("arviz_stats")  # it loads no plots
     group = xarray.Dataset({"y": (("chain", "draw", "column"), log_likelihood)})
     with quiet():
         data = inference_data({"posterior": group, "log_likelihood": group})
-        result = _statistics().loo(data, pointwise=True, reff=efficiency)
+        result = library.loo(data, pointwise=True, reff=efficiency)
     return np.asarray(result.loo_i if _is_legacy() else result.elpd_i), np.asarray(result.pareto_k)

@@ -1,9 +1,10 @@
 """The errors that callers may want to catch, and the wording they share."""
 
+import re
 import sysconfig
 import textwrap
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
@@ -11,11 +12,12 @@ from types import UnionType
 
 PACKAGE = Path(__file__).parents[1]
 # The starts of the file names of all code that is not the user's.
-LIBRARIES = (
-    f"{PACKAGE}/",
-    "<",
-    *map(sysconfig.get_path, ("purelib", "platlib", "stdlib")),
-)
+LIBRARIES = (f"{PACKAGE}/", "<", *map(sysconfig.get_path, ("purelib", "platlib", "stdlib")))
+# The flags with which `validate` chooses its reference and its variables. Commands that make a
+# reference by themselves have none of them.
+OF_VALIDATE = ("--reference", "--var", "--sort", "--rename")
+_CLAUSE_END = re.compile(r"(?<=[.;]) ")
+_ANOTHER_COMMAND = re.compile(r"\b[Rr]un (validate|judge|diagnose|sample) ")
 
 
 class InputError(ValueError):
@@ -41,9 +43,9 @@ def prefixed(where: object) -> Iterator[None]:
 
 def listing(names: Iterable[str], most: int = 8, separator: str = ", ") -> str:
     """The first few of `names`, for a message."""
-    every = list(names)
-    rest = f"{separator}and {len(every) - most} more" if len(every) > most else ""
-    return separator.join(every[:most]) + rest
+    all_names = list(names)
+    rest = f"{separator}and {len(all_names) - most} more" if len(all_names) > most else ""
+    return separator.join(all_names[:most]) + rest
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
@@ -55,15 +57,15 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
 
 
 def raised(who: str, error: BaseException) -> SamplerError:
-    """The error for a user's function that we called."""
+    """The error for an exception in a user's function."""
     return SamplerError(f"{who} raised {located(error)}")
 
 
 def located(error: BaseException) -> str:
     """An exception on one line, with the last line of the user's own code that it passed."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(LIBRARIES)]
-    where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    users = [frame for frame in frames if not frame.filename.startswith(LIBRARIES)]
+    where = f" ({Path(users[-1].filename).name}, line {users[-1].lineno})" if users else ""
     return describe(error) + where
 
 
@@ -81,3 +83,22 @@ def require(value: object, kind: type | UnionType, function: str, what: str) -> 
     """Refuse a first argument of the wrong kind."""
     if not isinstance(value, kind):
         raise InputError(f"{function} takes {what}, not a {type(value).__name__}")
+
+
+def without_flags(message: str, flags: Collection[str]) -> str:
+    """`message` without the advice that names any of `flags`, which the running command lacks.
+
+    So such advice must stand in a sentence of its own, or after a semicolon. The first clause
+    always stays, and so does advice to use another command, which says "run COMMAND ...".
+    """
+    if not flags:
+        return message
+    named = re.compile(rf"(?<![^\s(])({'|'.join(map(re.escape, flags))})(?![\w-])")
+    cause, *clauses = _CLAUSE_END.split(message)
+    kept = [cause]
+    for clause in clauses:
+        if _ANOTHER_COMMAND.search(clause) or not named.search(clause):
+            kept.append(clause)
+        elif kept[-1].endswith(";") and not clause.endswith(";"):  # it ended the sentence
+            kept[-1] = kept[-1].removesuffix(";") + ("." if clause.endswith(".") else "")
+    return " ".join(kept)

@@ -9,8 +9,6 @@ from pathlib import Path
 from pmbayes.base.errors import InputError
 
 PathLike = str | os.PathLike[str]
-
-
 _READ: ContextVar[set[Path] | None] = ContextVar("files read", default=None)
 
 
@@ -28,7 +26,7 @@ def noting_reads() -> Iterator[set[Path]]:
 
 
 def note_read(path: PathLike) -> None:
-    """Count `path` among the files that were read."""
+    """Add `path` to the files that `noting_reads` collects."""
     if (read := _READ.get()) is not None:
         read.add(Path(path).absolute())
 

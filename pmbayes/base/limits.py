@@ -55,7 +55,7 @@ def whole(name: str, value: object, low: int, high: int) -> int:
 
 
 def draws(value: object, width: int, *, most: int = DRAWN_VALUES, name: str = "draws") -> int:
-    """A number of draws, each of `width` values."""
+    """`value` as a number of draws, if so many rows of `width` values are within the limits."""
     return whole(name, value, 1, min(DRAWS, most // width))
 
 
@@ -65,6 +65,6 @@ def seed(value: int | None) -> int:
 
 
 def cores() -> int:
-    """How many this process may use."""
+    """The number of cores that this process may use."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(usable or 1, JOBS)

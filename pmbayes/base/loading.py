@@ -20,7 +20,7 @@ _PREFIX = "pmbayes_user_"
 _PACKING = threading.Lock()  # cloudpickle has one registry for all threads
 
 
-def bundled(name: str) -> Any:
+def bundled(name: str) -> ModuleType:
     """A module of `pmbayes.models`. Loading it late keeps PyMC out of `import pmbayes`."""
     return importlib.import_module(f"pmbayes.models.{name}")
 
@@ -49,7 +49,7 @@ def user_function(spec: str) -> Callable[..., Any]:
     return found
 
 
-def name_of(spec: Any) -> str:
+def name_of(spec: object) -> str:
     """The name under which a sampler, policy, prior or model is reported."""
     if isinstance(spec, str):
         return spec
@@ -61,9 +61,12 @@ def name_of(spec: Any) -> str:
 def code_digest(spec: str) -> str:
     """A digest of the file behind a loaded `file.py:function`, and the neighbours it imported."""
     folder = Path(spec.rpartition(":")[0]).resolve().parent
-    modules = [one for one in list(sys.modules.values()) if isinstance(one, ModuleType)]
-    loaded = {vars(module).get("__file__") or "" for module in modules}
+    loaded = {vars(module).get("__file__") or "" for module in _loaded_modules()}
     return "".join(_digest(file) for file in sorted(loaded) if Path(file).parent == folder)
+
+
+def _loaded_modules() -> list[ModuleType]:
+    return [module for module in list(sys.modules.values()) if isinstance(module, ModuleType)]
 
 
 def _digest(file: str) -> str:
@@ -76,7 +79,7 @@ def portable(spec: Any) -> Any:
     return user_function(spec) if isinstance(spec, str) and names_a_file(spec) else spec
 
 
-def packed(value: Any) -> bytes:
+def packed(value: object) -> bytes:
     """A pickle for another process, which may be unable to import the user's scripts.
 
     So their code goes along, unless it uses something that cannot be pickled.
@@ -85,7 +88,7 @@ def packed(value: Any) -> bytes:
 
     with _PACKING:
         known = cloudpickle.list_registry_pickle_by_value()
-        scripts = {x for x in list(sys.modules.values()) if _is_a_script(x)}
+        scripts = {x for x in _loaded_modules() if _is_a_script(x)}
         scripts = {x for x in scripts if x.__name__ in sys.modules and x.__name__ not in known}
         for module in scripts:
             cloudpickle.register_pickle_by_value(module)
@@ -98,8 +101,8 @@ def packed(value: Any) -> bytes:
         return cloudpickle.dumps(value)
 
 
-def _is_a_script(module: Any) -> bool:
-    file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+def _is_a_script(module: ModuleType) -> bool:
+    file = vars(module).get("__file__")
     if not isinstance(file, str) or file.startswith(LIBRARIES) or not file.endswith(".py"):
         return False
     return module.__name__.startswith(_PREFIX) or not Path(file).with_name("__init__.py").exists()
@@ -140,7 +143,7 @@ def by_name(specs: Any, kind: str) -> dict[str, Any]:
     return dict(pairs)
 
 
-def identity(spec: Any) -> str:
+def identity(spec: object) -> str:
     """Text by which a checkpoint knows a sampler or policy again. It changes with a user's code."""
     if isinstance(spec, str):
         return spec + (code_digest(spec) if names_a_file(spec) else "")

@@ -141,7 +141,7 @@ def listed(names: str | Sequence[str] | None, *, split: bool = False) -> list[st
 
 
 def renames(spec: Renames) -> dict[str, str]:
-    """Their names with ours, from a mapping or from strings "THEIRS=OURS"."""
+    """The new name for each old one, from a mapping or from strings "THEIRS=OURS"."""
     if isinstance(spec, Mapping):
         pairs = [[label(theirs), label(ours)] for theirs, ours in spec.items()]
     else:

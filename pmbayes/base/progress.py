@@ -39,5 +39,5 @@ def muted() -> Iterator[None]:
 
 
 def announcer(progress: Progress) -> Announce:
-    """`progress` for tasks that cannot be counted."""
+    """Adapt `progress` to tasks that cannot be counted."""
     return lambda task: progress(task, 0, 0)

@@ -43,15 +43,15 @@ def unpack(value: Any) -> Any:
         return value
     content: dict[str, Any] = {}
     for field in fields(value):
-        role, held = _role(field), getattr(value, field.name)
-        if role == "filled" and held is None:
+        role, entry = _role(field), getattr(value, field.name)
+        if role == "filled" and entry is None:
             content = content | {key: None for key in _keys(field) if key not in content}
-        elif role == "hidden" or (role and held is None):
+        elif role == "hidden" or (role and entry is None):
             continue
         elif role in _FLATTENED:
-            content |= unpack(held)
+            content |= unpack(entry)
         else:
-            content[field.name.rstrip("_")] = unpack(held)
+            content[field.name.rstrip("_")] = unpack(entry)
     return content
 
 

@@ -1,17 +1,23 @@
 """Handing out tasks: to this thread, to several threads, or to a Dask cluster."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from functools import partial
+from contextlib import closing, contextmanager
+from contextvars import copy_context
+from functools import cache
 from queue import SimpleQueue
 from typing import TypeVar
 
+from threadpoolctl import ThreadpoolController
+
 from pmbayes.base.cluster import on_cluster
+from pmbayes.base.limits import cores
 from pmbayes.base.progress import Progress, announcer, silent
 
+_threadpools = cache(ThreadpoolController)  # finding the libraries is slow
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
+_NUMPY_THREADS = 4  # more would wait for Python's lock, and each needs memory of its own
 
 
 def run_tasks(
@@ -29,8 +35,10 @@ def run_tasks(
     `stop` is called at the end, however that comes, and must make any running `work` return.
     """
     if scheduler is not None and tasks:
-        whole = partial(_all_answers, work, tasks)
-        with closing(on_cluster(whole, len(tasks), scheduler, announcer(progress))) as finished:
+        finished = on_cluster(
+            lambda index: list(work(tasks[index])), len(tasks), scheduler, announcer(progress)
+        )
+        with closing(finished):
             for answers in finished:
                 yield from answers
     elif threads > 1:
@@ -41,12 +49,6 @@ def run_tasks(
                 yield from work(task)
         finally:
             stop()
-
-
-def _all_answers(
-    work: Callable[[Task], Iterable[Answer]], tasks: Sequence[Task], index: int
-) -> list[Answer]:
-    return list(work(tasks[index]))
 
 
 def _on_threads(
@@ -79,3 +81,25 @@ def _on_threads(
         pool.shutdown(wait=False, cancel_futures=True)
         stop()
         pool.shutdown()
+
+
+def in_parallel(jobs: Iterable[Callable[[], Answer]]) -> Iterator[Answer]:
+    """Run NumPy jobs on several threads, and yield their answers in order.
+
+    NumPy releases Python's lock while it sorts, searches or multiplies long arrays.
+    A job must draw no random numbers, and call no model or other code of the user's.
+    """
+    pool = ThreadPoolExecutor(min(cores(), _NUMPY_THREADS))
+    try:
+        started = [pool.submit(copy_context().run, job) for job in jobs]  # keeps `np.errstate`
+        for job in started:
+            yield job.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Stop BLAS's threads, which compete with ours and make rounding depend on the cores."""
+    with _threadpools().limit(limits=1, user_api="blas"):
+        yield

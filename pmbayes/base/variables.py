@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from pmbayes.base import limits
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.errors import unknown
 from pmbayes.base.names import escaped
+
+if TYPE_CHECKING:
+    from xarray import Dataset
 
 
 @dataclass(frozen=True)
@@ -32,17 +35,15 @@ class Variable:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The length of each axis."""
         return tuple(map(len, self.labels))
 
     @property
     def size(self) -> int:
-        """The number of scalars."""
         return math.prod(self.shape)
 
     @property
     def names(self) -> list[str]:
-        """Each scalar's, such as "beta[1]"."""
+        """The name of each scalar, such as "beta[1]"."""
         indices = itertools.product(*self.labels)
         return [f"{self.name}[{','.join(index)}]" if index else self.name for index in indices]
 
@@ -53,7 +54,7 @@ def numbered(size: int) -> tuple[str, ...]:
 
 
 def free(variables: Sequence[Variable]) -> list[Variable]:
-    """Those that the sampler draws."""
+    """The variables that the sampler draws."""
     return [variable for variable in variables if variable.free]
 
 
@@ -69,9 +70,9 @@ def names(variables: Sequence[Variable]) -> list[str]:
 
 def columns(variables: Sequence[Variable], chosen: Sequence[Variable]) -> Ints:
     """The columns of `chosen`, among those of `variables`."""
-    wanted = {one.name for one in chosen}
-    sizes = [one.size for one in variables]
-    return np.flatnonzero(np.repeat([one.name in wanted for one in variables], sizes))
+    wanted = {variable.name for variable in chosen}
+    sizes = [variable.size for variable in variables]
+    return np.flatnonzero(np.repeat([variable.name in wanted for variable in variables], sizes))
 
 
 def free_columns(variables: Sequence[Variable]) -> Ints:
@@ -92,53 +93,51 @@ def with_whole_simplexes(variables: Sequence[Variable], p: Floats) -> Floats:
 def split(variables: Sequence[Variable], p: np.ndarray) -> Iterator[tuple[Variable, np.ndarray]]:
     """Each variable, with its part of draws (..., column) in its own shape."""
     start = 0
-    for one in variables:
-        yield one, p[..., start : start + one.size].reshape(p.shape[:-1] + one.shape)
-        start += one.size
+    for variable in variables:
+        yield variable, p[..., start : start + variable.size].reshape(p.shape[:-1] + variable.shape)
+        start += variable.size
 
 
-def join(arrays: Sequence[Any]) -> Floats:
+def join(arrays: Sequence[np.ndarray]) -> Floats:
     """The inverse of `split`, for arrays (chain, draw, ...)."""
-    return np.concatenate(
-        [np.reshape(np.asarray(one, dtype=float), (*one.shape[:2], -1)) for one in arrays], axis=-1
-    )
+    return np.concatenate([np.asarray(x, float).reshape(*x.shape[:2], -1) for x in arrays], -1)
 
 
-def held(variables: Sequence[Variable], selected: Sequence[str]) -> tuple[Variable, ...]:
+def for_reference(variables: Sequence[Variable], selected: Sequence[str]) -> tuple[Variable, ...]:
     """What a model's reference keeps: the free and the selected, then the smallest of the rest."""
-    kept = {one.name for one in variables if one.free or one.name in selected}
-    size = sum(one.size for one in variables if one.name in kept)
+    kept = {variable.name for variable in variables if variable.free or variable.name in selected}
+    size = sum(variable.size for variable in variables if variable.name in kept)
     limits.whole("the number of the model's scalar variables", size, 1, limits.MODEL_VARIABLES)
     room = min(limits.DERIVED, limits.MODEL_VARIABLES - size)
-    for one in sorted(variables, key=lambda one: one.size):
-        if one.name not in kept and one.size <= room:
-            kept.add(one.name)
-            room -= one.size
-    return tuple(one for one in variables if one.name in kept and one.size)
+    for variable in sorted(variables, key=lambda variable: variable.size):
+        if variable.name not in kept and variable.size <= room:
+            kept.add(variable.name)
+            room -= variable.size
+    return tuple(variable for variable in variables if variable.name in kept and variable.size)
 
 
 def check_known(selected: Sequence[str], variables: Sequence[Variable]) -> None:
     """Refuse a `--var` that names no variable."""
-    known = [one.name for one in variables]
+    known = [variable.name for variable in variables]
     for name in selected:
         if name not in known:
             raise unknown("variable", name, known)
 
 
-def dataset(variables: Sequence[Variable], p: Floats, attributes: Mapping[str, Any]) -> Any:
-    """Draws (chain, draw, column) as a labelled `xarray.Dataset`."""
+def dataset(variables: Sequence[Variable], p: Floats, attrs: Mapping[str, object]) -> "Dataset":
+    """Draws (chain, draw, column) with their labels."""
     import xarray
 
     coordinates: dict[str, Any] = {"chain": np.arange(p.shape[0]), "draw": np.arange(p.shape[1])}
     arrays = {}
-    for one, values in split(variables, p):
-        dims = one.dims or tuple(f"{one.name}_dim_{k}" for k in range(len(one.shape)))
-        dims = tuple(map(escaped, dims))
-        for dim, labels in zip(dims, one.labels, strict=True):
+    for variable, values in split(variables, p):
+        unnamed = (f"{variable.name}_dim_{k}" for k in range(len(variable.shape)))
+        dims = tuple(map(escaped, variable.dims or unnamed))
+        for dim, labels in zip(dims, variable.labels, strict=True):
             numbers = dim != "outcome" and all(
                 label.isdecimal() and len(label) < 18 and str(int(label)) == label
                 for label in labels
             )
             coordinates[dim] = np.array(labels, dtype=int if numbers else object)
-        arrays[escaped(one.name)] = ("chain", "draw", *dims), values
-    return xarray.Dataset(arrays, coordinates, attributes)
+        arrays[escaped(variable.name)] = ("chain", "draw", *dims), values
+    return xarray.Dataset(arrays, coordinates, attrs)

@@ -10,62 +10,62 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import IO, Any
 
 from pmbayes.base.errors import InputError, SamplerError, located
 from pmbayes.base.loading import packed
+from pmbayes.base.progress import Announce
 
 # Unlike `multiprocessing`, this needs no main guard, and can start inside a Dask worker.
 _START = "import sys; sys.path[:] = sys.argv[1:]; from pmbayes.base.workers import serve; serve()"
 # Its input ends when we close it or die, however we die. It then kills its whole process group.
 _WATCHDOG = ["sh", "-c", "read line; kill -s KILL 0"]
-_GLANCE = 0.2  # seconds between looks at the process and the clock
+_POLL = 0.2  # seconds between checks on the process and the clock
 
 _answers: IO[bytes] | None = None  # in a worker, the pipe to its caller
 
 
-@dataclass(frozen=True)
-class _Told:
-    text: str
+class _Progress(str):
+    """A message about progress, which a worker sends ahead of its answer."""
 
 
-class Lost(SamplerError):
+class LostError(SamplerError):
     """The process died, or was stopped for taking too long."""
 
 
 class Worker:
-    """Holds one object in another process, and calls its methods. A lost one is made anew."""
+    """Keeps one object in another process, and calls its methods. A lost one is made anew."""
 
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         self._environment = {**os.environ, **(environment or {})}
         self._processes: list[subprocess.Popen[bytes]] = []  # any watchdog, and then the worker
         self._lock, self._closed = threading.Lock(), False
-        self._recipe, self._is_made = b"", False
+        self._pickled_maker, self._is_made = b"", False
 
-    def hold(self, make: Callable[[], Any]) -> None:
+    def set_object(self, make: Callable[[], object]) -> None:
         """From now on, calls go to what `make()` returns there."""
-        self._recipe, self._is_made = packed(make), False
+        self._pickled_maker, self._is_made = packed(make), False
 
     def call(
         self,
         method: str,
-        *arguments: Any,
+        *arguments: object,
         timeout: float | None = None,
-        hear: Callable[[str], None] = lambda text: None,
+        on_progress: Announce = lambda text: None,
     ) -> Any:
-        """Raises what the method raised, as an error of ours, or `Lost`. It may `tell` `hear`."""
+        """Call a method there. It raises `InputError`, `SamplerError` or `LostError`."""
         with self._lock:
             if self._closed:
-                raise Lost("the run was stopped")
+                raise LostError("the run was stopped")
             if not self._processes:
                 self._start()
-            process, answers = self._processes[-1], self._answers
+            ask = partial(self._ask, self._processes[-1], on_progress)
         if not self._is_made:
-            self._ask(process, answers, (None, self._recipe), None, hear)
+            ask((None, self._pickled_maker), None)
             self._is_made = True
-        return self._ask(process, answers, (method, packed(arguments)), timeout, hear)
+        return ask((method, packed(arguments)), timeout)
 
     def close(self) -> None:
         """Kill the process and its children. Any thread may call this."""
@@ -83,29 +83,29 @@ class Worker:
         self._answers: SimpleQueue[Any] = SimpleQueue()
         threading.Thread(target=_relay, args=(process.stdout, self._answers), daemon=True).start()
 
-    def _ask(
-        self, process: Any, answers: Any, request: Any, timeout: float | None, hear: Any
-    ) -> Any:
+    def _ask(self, process: Any, announce: Announce, request: object, timeout: float | None) -> Any:
         with suppress(OSError, ValueError):  # if it has died, the loop says how
             pickle.dump(request, process.stdin)
             process.stdin.flush()
         deadline = time.monotonic() + (timeout or math.inf)
         while process.poll() is None and time.monotonic() < deadline:
             with suppress(Empty):
-                answer = answers.get(timeout=_GLANCE)
+                answer = self._answers.get(timeout=_POLL)
                 if isinstance(answer, BaseException):
                     raise answer
-                if not isinstance(answer, _Told):
+                if not isinstance(answer, _Progress):
                     return answer
-                hear(answer.text)
+                announce(str(answer))
         status = process.poll()
         self._stop()
         if status is None:
-            raise Lost(f"it timed out: it was still running after the --timeout of {timeout:g} s")
+            raise LostError(
+                f"it timed out: it was still running after the --timeout of {timeout:g} s"
+            )
         if status < 0:
             cause = f"{signal.Signals(-status).name} ({signal.strsignal(-status)})"
-            raise Lost(f"its process crashed: it died of {cause}")
-        raise Lost(f"its process exited with status {status}")
+            raise LostError(f"its process crashed: it died of {cause}")
+        raise LostError(f"its process exited with status {status}")
 
     def _stop(self) -> None:
         with self._lock:
@@ -118,19 +118,19 @@ class Worker:
             process.wait()
 
 
-class Here:
-    """As a `Worker`, in this process, for what cannot be sent to another."""
+class InProcess:
+    """Stands in for a `Worker` when the object cannot be sent to another process."""
 
-    def hold(self, make: Callable[[], Any]) -> None:
+    def set_object(self, make: Callable[[], Any]) -> None:
         """The object is made on the first call."""
-        self._make, self._held = make, None
+        self._make, self._instance = make, None
 
-    def call(self, method: str, *arguments: Any, timeout: float | None = None) -> Any:
-        """Raises what the method raised, as an error of ours. It cannot keep a `timeout`."""
+    def call(self, method: str, *arguments: object, timeout: float | None = None) -> Any:
+        """Call a method of the object. Nothing here could enforce a `timeout`."""
         assert timeout is None
         try:
-            self._held = self._held or self._make()
-            return getattr(self._held, method)(*arguments)
+            self._instance = self._instance or self._make()
+            return getattr(self._instance, method)(*arguments)
         except Exception as error:
             raise _as_ours(error) from None
 
@@ -141,14 +141,14 @@ def serve() -> None:
     requests, _answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    sys.stdout, held = sys.stderr, None
+    sys.stdout, instance = sys.stderr, None
     while requests.peek(1):
         method, content = pickle.load(requests)
         try:
             if method is None:
-                held, answer = pickle.loads(content)(), None
+                instance, answer = pickle.loads(content)(), None
             else:
-                answer = getattr(held, method)(*pickle.loads(content))
+                answer = getattr(instance, method)(*pickle.loads(content))
         except KeyboardInterrupt as error:
             answer = error
         except Exception as error:
@@ -156,12 +156,12 @@ def serve() -> None:
         _send(answer)
 
 
-def tell(text: str) -> None:
-    """From a method that runs in a worker, to the `hear` of its call."""
-    _send(_Told(text))
+def send_progress(text: str) -> None:
+    """From a method that runs in a worker, send `text` to the `on_progress` of its call."""
+    _send(_Progress(text))
 
 
-def _send(answer: Any) -> None:
+def _send(answer: object) -> None:
     assert _answers is not None
     pickle.dump(answer, _answers)
     _answers.flush()

@@ -21,7 +21,7 @@ from pmbayes.checking.engine import Engine
 from pmbayes.checking.predictive import Likelihood
 from pmbayes.checking.sampler import Sampler
 from pmbayes.io.draws import Trace
-from pmbayes.results.about import About
+from pmbayes.results import About
 from pmbayes.stats.statistic import Quantity
 
 if TYPE_CHECKING:

@@ -11,8 +11,7 @@ from typing import NoReturn
 
 import click
 
-from pmbayes.base.advice import without_flags
-from pmbayes.base.errors import InputError, SamplerError, describe, traceback_of
+from pmbayes.base.errors import InputError, SamplerError, describe, traceback_of, without_flags
 from pmbayes.cli import games, models, samplers
 from pmbayes.cli.output import missing_flags
 

@@ -12,7 +12,7 @@ import click
 from rich import progress as bars
 from rich.console import Console
 
-from pmbayes.base.advice import without_flags
+from pmbayes.base.errors import without_flags
 from pmbayes.base.progress import Progress, redirected
 from pmbayes.cli import destination
 from pmbayes.io import files

@@ -30,20 +30,20 @@ class Cells:
 
     def __init__(self, path: PathLike | None) -> None:
         self._path = None if path is None else Path(path)
-        self._is_laid_out = False  # whether this run has written the file
+        self._is_written = False  # by this run
         if self._path is not None:
             files.check_writable(self._path.parent)
         self.rows = {} if self._path is None else read(self._path)
 
     def add(self, key: str, row: Row) -> None:
-        """Store one more."""
+        """Store a finished cell. The first of a run rewrites the file, and later ones append."""
         self.rows[key] = row
         if self._path is None:
             return
-        if not (self._is_laid_out and self._path.exists()):
+        if not (self._is_written and self._path.exists()):
             lines = ",\n".join(_line(*entry) for entry in self.rows.items())
             files.write({self._path: f"{_START}\n{lines}{_END}"})
-            self._is_laid_out = True
+            self._is_written = True
             return
         try:
             with self._path.open("r+b") as file:

@@ -29,7 +29,6 @@ class Checkpoint:
         return ((trial, np.frombuffer(blob, "<f8")) for trial, blob in rows)
 
     def add(self, key: str, trial: int, curves: Floats) -> None:
-        """Store one trial."""
         row = key, trial, curves.astype("<f8").tobytes()
         self._database.execute("INSERT OR REPLACE INTO trials VALUES (?, ?, ?)", row)
 
@@ -69,7 +68,7 @@ def check(path: Path) -> None:
 
 
 def _check_trials(path: Path) -> None:
-    """Refuse any other file, and leave it as it is."""
+    """Refuse a file that is not a checkpoint of trials, without changing it."""
     if not path.exists() or (path.is_file() and not path.stat().st_size):
         return
     # A read-only connection must read a write-ahead log, but would make one where there is none.

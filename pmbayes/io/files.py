@@ -10,13 +10,16 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pmbayes.base import limits
 from pmbayes.base.errors import InputError
 from pmbayes.base.inputs import PathLike, reading
 from pmbayes.base.names import fold
 from pmbayes.io import suffixes
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 FORMAT_VERSION = 1
 
@@ -46,13 +49,13 @@ def check_version(version: object, path: PathLike, newest: int = FORMAT_VERSION)
         )
 
 
-def plain(content: Mapping[str, Any]) -> dict[str, Any]:
+def plain(content: Mapping[str, object]) -> dict[str, Any]:
     """`content` in JSON's own types, with the format version. NaN and infinities become None."""
     loose = json.dumps({"format_version": FORMAT_VERSION, **content}, default=lambda x: x.tolist())
     return json.loads(loose, parse_constant=lambda _: None)
 
 
-def to_json(content: Mapping[str, Any]) -> str:
+def to_json(content: Mapping[str, object]) -> str:
     """`content` as strict JSON."""
     return json.dumps(plain(content), indent=1) + "\n"
 
@@ -86,7 +89,7 @@ def write(contents: Mapping[Path, Content]) -> None:
 
 
 def fill(path: Path, content: Content) -> None:
-    """Write one content straight to `path`."""
+    """Write to `path` directly, with no temporary file."""
     if isinstance(content, str):
         path.write_text(content, encoding="utf-8", newline="")
     else:
@@ -95,17 +98,15 @@ def fill(path: Path, content: Content) -> None:
 
 def check_writable(folder: Path) -> None:
     """Fail before a long run, rather than after it, if `folder` cannot take its results."""
-    nearest = next(
-        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
-    )
+    nearest = next(filter(Path.exists, (folder.absolute(), *folder.absolute().parents)))
     if not nearest.is_dir():
         raise InputError(f"cannot write in {folder}: {nearest} is a file")
     if not os.access(nearest, os.W_OK):
         raise InputError(f"cannot write in {folder}: permission denied")
 
 
-def to_csv(frame: Any, *, header: bool = True) -> str:
-    """A DataFrame with the format version. Text that would run as a formula gets an apostrophe."""
+def to_csv(frame: "DataFrame", *, header: bool = True) -> str:
+    """CSV with the format version. Text that would run as a formula gets an apostrophe."""
 
     def safe(cell: object) -> object:
         risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))

@@ -26,7 +26,7 @@ _FILE_OF_KEY = {"sampler": "draws.nc", "reference": "reference.nc"}  # keys of r
 # These would be taken for those of the next report, so it removes them. Tables stay.
 _DRAWS_OR_FIGURE = re.compile(r"(reference|draws(-\d+-.*)?)\.nc|figure-.*")
 _OTHER_DATA = re.compile(r"(trials|ranks)\.nc|(trials|suite|summary|experiment)\.csv")
-_SAMPLED = {"posterior", "log_likelihood", "posterior_predictive", "observed_data"}
+_GROUPS_OF_SAMPLE = {"posterior", "log_likelihood", "posterior_predictive", "observed_data"}
 
 
 class Clash(InputError):
@@ -48,14 +48,14 @@ def draws_name(number: int, sampler: str) -> str:
 
 def check(folder: Path, names: Collection[str], inputs: Collection[Path]) -> None:
     """Raise `Clash` unless a report can go into `folder`. Its files' `names` may be patterns."""
-    _check(folder, names, inputs, _ours(folder))
+    _check(folder, names, inputs, _written_by_us(folder))
 
 
 def write(
     folder: Path, page: str, contents: Mapping[str, files.Content], inputs: Collection[Path]
 ) -> None:
     """Write a page and the files beside it, and remove the earlier report's draws and figures."""
-    ours = _ours(folder)
+    ours = _written_by_us(folder)
     _check(folder, [PAGE, *contents], inputs, ours)
     stale = [name for name in ours if name not in contents and _DRAWS_OR_FIGURE.fullmatch(name)]
     checksums = {name: checksum for name, checksum in ours.items() if name not in stale}
@@ -82,7 +82,7 @@ def check_draws_file(path: Path, inputs: Collection[Path]) -> None:
     if _is_free(path) or path.is_dir():  # `files.write` has its own words for a folder
         return
     with suppress(OSError, ValueError, KeyError), netcdf.opened(path) as tree:
-        is_plain = set(tree.children) <= _SAMPLED and len(tree["posterior"].data_vars) == 1
+        is_plain = set(tree.children) <= _GROUPS_OF_SAMPLE and len(tree["posterior"].data_vars) == 1
         if is_plain and {"pmbayes_format_version", "exact"} <= set(tree["posterior"].attrs):
             return
     raise Clash(f"{path} is not a file that sample wrote, and the draws would replace it")
@@ -100,7 +100,7 @@ def _check(
     for path in sorted(folder.iterdir()) if folder.is_dir() else ():
         # Where the disk ignores letter case, Report.html is report.html.
         spellings = [path.name, *([path.name.lower()] if _ignores_case(path) else [])]
-        is_replaced = any(fnmatchcase(own, name) for own in spellings for name in names)
+        is_replaced = any(fnmatchcase(spelling, name) for spelling in spellings for name in names)
         is_removed = path.name in ours and _DRAWS_OR_FIGURE.fullmatch(path.name)
         if (is_replaced or is_removed) and _is_among(path, inputs):
             raise Clash(f"{path} is an input, and a new report there would replace it")
@@ -130,20 +130,20 @@ def _is_among(path: Path, others: Collection[Path]) -> bool:
     return False
 
 
-def _ours(folder: Path) -> dict[str, str]:
+def _written_by_us(folder: Path) -> dict[str, str]:
     """The files that are as pmbayes wrote them, with their checksums. A link is never ours."""
     if not folder.is_dir():
         return {}
-    plain = {path.name: path for path in folder.iterdir() if path.is_file()}
-    plain = {name: path for name, path in plain.items() if not path.is_symlink()}
+    regular = {path.name: path for path in folder.iterdir() if path.is_file()}
+    regular = {name: path for name, path in regular.items() if not path.is_symlink()}
     page = b""
     with suppress(OSError, KeyError):
-        page = plain[PAGE].read_bytes()
+        page = regular[PAGE].read_bytes()
     if not (match := _LISTED.search(page)):
-        return {name: _checksum(plain[name]) for name in _marked(plain)}
+        return {name: _checksum(regular[name]) for name in _recognised(regular)}
     with suppress(OSError, ValueError):
         listed = json.loads(match[1])
-        now = {name: _checksum(plain[name]) for name in listed.keys() & plain.keys()}
+        now = {name: _checksum(regular[name]) for name in listed.keys() & regular.keys()}
         now[PAGE] = hashlib.sha256(page.replace(match[0], b"")).hexdigest()
         return {name: now[name] for name in listed if now.get(name) == listed[name]}
     return {}
@@ -154,23 +154,25 @@ def _checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _marked(plain: Mapping[str, Path]) -> list[str]:
+def _recognised(regular: Mapping[str, Path]) -> list[str]:
     """Our files among those of a folder that has no list of them.
 
     Draws and figures that its report.json does not account for may be a user's copies.
     """
     names = [PAGE]
     with suppress(OSError, ValueError, LookupError, AttributeError, TypeError):
-        report = json.loads(plain[RECORD].read_bytes())
+        report = json.loads(regular[RECORD].read_bytes())
         if "format_version" in report and "pmbayes" in report["versions"]:
-            names += [RECORD, "suite.tex", "ess.tex", *filter(_OTHER_DATA.fullmatch, plain)]
+            names += [RECORD, "suite.tex", "ess.tex", *filter(_OTHER_DATA.fullmatch, regular)]
             names += [name for key, name in _FILE_OF_KEY.items() if key in report]
             names += report.get("figures", [])
-            names += [own["file"] for own in report.get("samplers", {}).values() if "file" in own]
-    return [name for name in names if name in plain and _has_mark(plain[name])]
+            names += [
+                entry["file"] for entry in report.get("samplers", {}).values() if "file" in entry
+            ]
+    return [name for name in names if name in regular and _has_our_mark(regular[name])]
 
 
-def _has_mark(path: Path) -> bool:
+def _has_our_mark(path: Path) -> bool:
     with suppress(OSError, ValueError):
         if path.suffix == ".nc":
             with netcdf.opened(path) as tree:

@@ -64,8 +64,8 @@ def above_numbers(
         return Header([])
     half = len(top) // 2 - (len(top) > 3)
     bare = [_ENCLOSED.sub("x", line).strip(" \n") for line in top[half:]]
-    marks = [next((mark for mark in ";\t, " if mark in line), "") for line in bare]
-    separator = mode([mark for mark in marks if mark] or [","])
+    separators = [next((sign for sign in ";\t, " if sign in line), "") for line in bare]
+    separator = mode([sign for sign in separators if sign] or [","])
     rows = [_cells(line, separator) for line in top]
     body = _Body(rows[half:], expected)
     names, start = body.header(rows, lambda row: any(map(is_known, row)))
@@ -81,7 +81,7 @@ class _Body:
     """What a row of numbers looks like in this file, and so what a header would."""
 
     def __init__(self, rows: list[list[str]], expected: frozenset[str]) -> None:
-        ends = (max((at for at, cell in enumerate(row, 1) if cell), default=1) for row in rows)
+        ends = (max((k for k, cell in enumerate(row, 1) if cell), default=1) for row in rows)
         numbers = [_numbers(row) for row in rows]
         self.width = mode(ends)
         self._count = max(mode(map(len, numbers)), 1)
@@ -89,7 +89,7 @@ class _Body:
         self._expected = expected
 
     def header(
-        self, rows: list[list[str]], knows: Callable[[list[str]], bool]
+        self, rows: list[list[str]], has_known_name: Callable[[list[str]], bool]
     ) -> tuple[list[str], int]:
         """The last row above the numbers that is too wide for a title, and where they start."""
         header: list[str] = []
@@ -97,13 +97,13 @@ class _Body:
             count, filled = len(_numbers(row)), sum(map(bool, row))
             below = any(header) and sum(map(bool, header)) + (not header[0]) >= self.width
             if below and count > len(_numbers(header)):  # a draw, even with a bad cell
-                if knows(header) or not self._are_names(row, first=False):
+                if has_known_name(header) or not self._are_names(row, first=False):
                     return header, start
             elif (count >= self._count or count == filled > 1) and (
                 below or not self._are_names(row, first=True)
             ):
                 return header, start
-            units = below and knows(header) and not knows(row)
+            units = below and has_known_name(header) and not has_known_name(row)
             if not units and (filled >= min(self.width, 2) or (len(row) == 2 and row[1])):
                 header = row
         return rows[0], 1

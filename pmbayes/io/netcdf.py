@@ -4,19 +4,22 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pmbayes.base.errors import InputError, describe
 from pmbayes.base.inputs import PathLike, reading
 from pmbayes.io import files, paths
 
+if TYPE_CHECKING:
+    from xarray import Dataset
 
-def write(path: Path, groups: dict[str, Any]) -> None:
+
+def write(path: Path, groups: "dict[str, Dataset]") -> None:
     """Write datasets by group name."""
     path.write_bytes(image(groups))
 
 
-def image(groups: dict[str, Any]) -> bytes:
+def image(groups: "dict[str, Dataset]") -> bytes:
     """The bytes of such a file. HDF5 crashes if a write fails, so it writes to memory only."""
     import xarray
 
@@ -42,7 +45,5 @@ def opened(path: PathLike) -> Iterator[Any]:
         raise InputError(f"{path}: truncated, or not a netCDF-4 file ({describe(error)})") from None
     with tree, reading(path):
         for node in tree.subtree:
-            files.check_version(
-                node.attrs.get("pmbayes_format_version", files.FORMAT_VERSION), path
-            )
+            files.check_version(node.attrs.get("pmbayes_format_version", 1), path)
         yield tree

@@ -61,19 +61,19 @@ def _paths(text: str) -> Iterator[tuple[int, int, str]]:
             yield match.start(), end, path
 
 
-def _short(path: str, every: set[str]) -> str:
+def _short(path: str, all_paths: set[str]) -> str:
     here, whole = os.getcwd(), PurePath(path)
     for name in (here, os.environ.get("PWD", here)):  # they differ behind a link
         is_deep = len(PurePath(name).parts) > 2  # from / or /home, a relative path tells as much
         is_below = whole.is_relative_to(name) and ".." not in whole.parts
         if is_deep and is_below and os.path.realpath(name) == here:
             return whole.relative_to(name).as_posix()
-    own = _parts(path)
-    others = [parts for parts in map(_parts, every) if parts != own]
+    mine = _parts(path)
+    others = [parts for parts in map(_parts, all_paths) if parts != mine]
     kept = 1
-    while kept < len(own) and any(parts[-kept:] == own[-kept:] for parts in others):
+    while kept < len(mine) and any(parts[-kept:] == mine[-kept:] for parts in others):
         kept += 1
-    return "/".join([_ELIDED, *own[-kept:]])
+    return "/".join([_ELIDED, *mine[-kept:]])
 
 
 def _parts(path: str) -> list[str]:
@@ -99,7 +99,7 @@ def _mapped(value: object, change: Callable[[str], str], done: dict[int, object]
     if not is_ours or not hasattr(value, "__dict__"):
         return value
     if id(value) not in done:
-        twin = done[id(value)] = copy.copy(value)
-        for name, held in vars(value).items():
-            vars(twin)[name] = _mapped(held, change, done)
+        duplicate = done[id(value)] = copy.copy(value)
+        for name, entry in vars(value).items():
+            vars(duplicate)[name] = _mapped(entry, change, done)
     return done[id(value)]

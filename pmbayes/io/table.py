@@ -13,22 +13,20 @@ import numpy as np
 
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, listing, prefixed
+from pmbayes.base.inputs import reading
 from pmbayes.base.names import label, real
 from pmbayes.io import suffixes, workbook
-from pmbayes.io.files import reading
 from pmbayes.io.header import TOP_ROWS, split
-from pmbayes.io.packed import OPENERS
 
 _TEXT_CELLS, _FRAME_CELLS = 200_000, 2_000_000  # in a batch, which then takes about 15 MB
 _SEPARATORS = ",;\t|"
 _ABOVE = "it stands above the header; move the header to the top"
 _QUOTED = "it lies inside a quoted cell; a quote is misplaced or never closed"
-_STRAY = re.compile("[\0\udc80-\udcff]")
+_UNDECODED = re.compile("[\0\udc80-\udcff]")
 _NUMERIC = re.compile(r"\W*\d[\d.,'’\s]*[^\w\s]?\s*")  # also 1.931,96 and $5 and 12%
 _ENCODING = "not {} text; save it as UTF-8; or name its --encoding, such as cp1252 or utf-16"
 
 Row = Sequence[Any]
-Aside = tuple[int, Row, str]
 
 
 @dataclass(eq=False)
@@ -37,21 +35,21 @@ class InputTable:
 
     Attributes
     ----------
-    header : the columns' names, all empty if there are none; `place` is their row's number
+    header : the columns' names, all empty if there are none; `header_row` is their row's number
     rows : the number and the cells of each row below it; `length` counts them, where it is known
     top : the cells of the first few, for a table that is read in batches
-    aside : lines that are no row, with number and reason, for the reader to check for data
+    stray_lines : lines outside the rows, with number and reason; they may hide data
     unusable : what is wrong with a column, which matters only if it is read
     """
 
     name: str
     header: list[str]
     rows: Iterator[tuple[Any, Row]]
-    place: int = 0
+    header_row: int = 0
     length: int = 0
     top: Sequence[Row] = ()
     point_is_decimal: bool = True
-    aside: list[Aside] = field(default_factory=list)
+    stray_lines: list[tuple[int, Row, str]] = field(default_factory=list)
     unusable: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     encoding: str = "UTF-8"
@@ -59,25 +57,25 @@ class InputTable:
 
     @classmethod
     def of_frame(cls, name: str, frame: Any) -> "InputTable":
-        """A DataFrame, whose index names the rows."""
+        """The table in a DataFrame, whose index names the rows."""
         header = [label(column) for column in frame.columns]
         top = frame.head(TOP_ROWS).to_numpy(dtype=object)
         return cls(name, header, _frame_rows(frame), length=len(frame), top=top, frame=frame)
 
     @classmethod
     def of_rows(cls, name: str, header: list[str], rows: Iterator[tuple[int, Row]]) -> "InputTable":
-        """Rows as wide as the header."""
+        """A table of numbered rows, each as wide as the header."""
         first = list(islice(rows, min(TOP_ROWS, _TEXT_CELLS // len(header) + 2)))
         return cls(name, header, chain(first, rows), top=[cells for _, cells in first])
 
-    def batches(self, places: list[int]) -> Iterator[Any]:
-        """DataFrames of the columns at `places`, labelled by row number and by place."""
+    def batches(self, positions: list[int]) -> Iterator[Any]:
+        """DataFrames of the columns at `positions`, labelled by row number and by position."""
         import pandas
 
         if self.frame is not None:
-            step = _FRAME_CELLS // len(places)
+            step = _FRAME_CELLS // len(positions)
             for start in range(0, self.length, step):
-                yield self.frame.iloc[start : start + step, places].set_axis(places, axis=1)
+                yield self.frame.iloc[start : start + step, positions].set_axis(positions, axis=1)
             return
         step = _TEXT_CELLS // len(self.header) + 1
         for _ in range(0, self.length, step):
@@ -85,12 +83,12 @@ class InputTable:
             for number, cells in islice(self.rows, step):
                 numbers.append(number)
                 flat += cells
-            block = np.array(flat, dtype=object).reshape(len(numbers), -1)[:, places]
-            yield pandas.DataFrame(block, np.array(numbers), places, dtype=object)
+            block = np.array(flat, dtype=object).reshape(len(numbers), -1)[:, positions]
+            yield pandas.DataFrame(block, np.array(numbers), positions, dtype=object)
 
-    def holds_numbers(self, place: int) -> bool:
-        """Whether a column is meant to, even if they are written in a way that will be refused."""
-        cells = (str(row[place]) for row in self.top)
+    def holds_numbers(self, position: int) -> bool:
+        """Whether a column is meant to hold numbers, even in a spelling that will be refused."""
+        cells = (str(row[position]) for row in self.top)
         return any(real(cell) is not None or _NUMERIC.fullmatch(cell) for cell in cells)
 
     def numbers(self, batch: Any) -> Floats:
@@ -112,7 +110,7 @@ class InputTable:
 
     def check_decoded(self, cells: Row) -> None:
         """Refuse a cell that holds a byte of another encoding."""
-        if any(isinstance(cell, str) and _STRAY.search(cell) for cell in cells):
+        if any(isinstance(cell, str) and _UNDECODED.search(cell) for cell in cells):
             raise InputError(f"a cell is {_ENCODING.format(self.encoding)}")
 
     def error(self, problem: object, row: object) -> InputError:
@@ -140,11 +138,11 @@ def open_table(
     if suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"{name}: save this workbook as .xlsx or CSV")
     suffixes.refuse_draws(source, "table in CSV or .xlsx")
-    if suffix in OPENERS:
+    if suffix in suffixes.OPENERS:
         raise InputError(f"{name}: unpack it first; only draws are read compressed")
     if sheet is not None and not is_book:
         raise InputError(f"{name} is not an .xlsx workbook, so it has no --sheet")
-    search = _Search(name, fits, wanted, encoding or "UTF-8")
+    search = _HeaderSearch(name, fits, wanted, encoding or "UTF-8")
     if is_frame:
         yield search.in_frame(source)
         return
@@ -164,7 +162,7 @@ def open_table(
 
 
 @dataclass
-class _Search:
+class _HeaderSearch:
     """Looks for the header of one source, and remembers the `widest` row that was not it."""
 
     name: str
@@ -187,7 +185,9 @@ class _Search:
             if self._is_header(split(top[start], separator, top[start + 1 :])):
                 table = InputTable(self.name, [], iter(()), start + 1, encoding=self.encoding)
                 table.point_is_decimal = separator == ","
-                table.aside = [(k + 1, split(top[k], separator), _ABOVE) for k in range(start)]
+                table.stray_lines = [
+                    (k + 1, split(top[k], separator), _ABOVE) for k in range(start)
+                ]
                 table.rows = _csv_rows(chain(top[start:], file), separator, table)
                 table.header = list(next(table.rows)[1])
                 return table
@@ -209,14 +209,14 @@ class _Search:
         table = InputTable(str(path), [], rows, point_is_decimal=False, unusable=sheet.unusable)
         for number, cells in islice(rows, TOP_ROWS):
             if self._is_header(cells):
-                table.header, table.place = [label(cell) for cell in cells], number
+                table.header, table.header_row = [label(cell) for cell in cells], number
                 if hidden := sum(row > number for row in sheet.hidden):
                     table.notes.append(
                         f"{hidden:,} rows of {path} are hidden, as by a filter, and were counted. "
                         "To leave them out, copy the visible rows to another sheet."
                     )
                 return table
-            table.aside.append((number, cells, _ABOVE))
+            table.stray_lines.append((number, cells, _ABOVE))
         return None
 
     def _is_header(self, row: Row) -> bool:
@@ -229,7 +229,7 @@ class _Search:
         if not self.widest:
             return InputError(f"{self.name}: the file is empty; it needs {wanted}")
         seen = listing(" ".join(cell.split())[:30] for cell in self.widest)
-        if _STRAY.search("".join(self.widest)):
+        if _UNDECODED.search("".join(self.widest)):
             seen += f". It is {_ENCODING.format(self.encoding)}"
         return InputError(f"{self.name}: no header row that fits; found {seen}. It needs {wanted}")
 
@@ -245,18 +245,18 @@ def _frame_rows(frame: Any) -> Iterator[tuple[Any, Row]]:
 
 
 def _csv_rows(lines: Iterable[str], separator: str, table: InputTable) -> Iterator[tuple[int, Row]]:
-    """From the header on. Strictly, since a quote that never closes would swallow every row."""
+    """The rows from the header on. Parsing is strict, or an unclosed quote would swallow them."""
     spaces = re.compile(f'(?<=") +(?=[{separator}\\r\\n]|$)')
     trimmed = (spaces.sub("", line) if '" ' in line else line for line in lines)
     reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)
-    number, lines_read = table.place - 1, 0
+    number, lines_read = table.header_row - 1, 0
     try:
-        for number, cells in enumerate(reader, table.place):
+        for number, cells in enumerate(reader, table.header_row):
             lines_read += 1
             if reader.line_num > lines_read:
                 lines_read = reader.line_num
                 inner = (line for cell in cells for line in cell.splitlines()[1:])
-                table.aside += [(number, split(line, separator), _QUOTED) for line in inner]
+                table.stray_lines += [(number, split(line, separator), _QUOTED) for line in inner]
             yield number, cells
     except csv.Error as error:
         raise table.error(f"a quote is misplaced or never closed ({error})", number + 1) from None

@@ -19,7 +19,7 @@ from pmbayes.base.errors import InputError, describe, unknown
 from pmbayes.base.names import fold
 
 _TRUE = ("1", "true")
-_NEVER = (
+_NOT_CALCULATED = (
     "holds formulas that were never calculated, as when a script wrote them; open the workbook in "
     "a spreadsheet, recalculate it, and save it"
 )
@@ -48,7 +48,7 @@ def sheets(path: Path, wanted: str | None) -> Iterator[Sheet]:
                 raise unknown(f"sheet of {path}:", str(wanted), parts)
             for sheet in map(Sheet, names):
                 with archive.open(parts[sheet.name]) as xml:
-                    _look_through(xml, sheet, stale)
+                    _find_hidden_and_unusable(xml, sheet, stale)
                 sheet.rows = book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
                 yield sheet
     except broken as error:
@@ -72,7 +72,7 @@ def _parts(archive: zipfile.ZipFile) -> tuple[dict[str, str], bool]:
     return parts, any(entry.get("fullCalcOnLoad") in _TRUE for entry in book.iterfind("{*}calcPr"))
 
 
-def _look_through(xml: IO[bytes], sheet: Sheet, stale: bool) -> None:
+def _find_hidden_and_unusable(xml: IO[bytes], sheet: Sheet, stale: bool) -> None:
     """A script leaves a formula with no value, or with 0 in a workbook that is marked `stale`."""
     number, width, all_zero = 0, 0, dict[int, bool]()
     for _, row in ElementTree.iterparse(xml):
@@ -91,13 +91,15 @@ def _look_through(xml: IO[bytes], sheet: Sheet, stale: bool) -> None:
                 value = cell.findtext("{*}v")
                 all_zero[column] = all_zero.get(column, True) and value == "0"
                 if value is None or (not value and cell.get("t") != "str"):
-                    sheet.unusable[column] = _NEVER
+                    sheet.unusable[column] = _NOT_CALCULATED
         if filled:
             limits.whole(f"the cells of sheet {sheet.name}", number * width, 0, limits.SHEET_CELLS)
             if row.get("hidden") in _TRUE:
                 sheet.hidden.append(number)
         row.clear()
-    sheet.unusable |= {column: _NEVER for column, zero in all_zero.items() if zero and stale}
+    sheet.unusable |= {
+        column: _NOT_CALCULATED for column, zero in all_zero.items() if zero and stale
+    }
 
 
 def _column(address: str) -> int:

@@ -6,7 +6,7 @@ from pmbayes.base.records import Merged
 from pmbayes.monitoring.games import AnyGame
 from pmbayes.monitoring.logs.intervals import Read
 from pmbayes.monitoring.posteriors import AnyPosterior, Posterior
-from pmbayes.results.about import About
+from pmbayes.results import About
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 NOTHING = "–"
 TRACES = (
@@ -20,7 +20,7 @@ class Table:
 
     @classmethod
     def of(cls, columns: Mapping[str, Iterable[str]], names: int = 1) -> "Table":
-        """From each column's header and cells."""
+        """A table from the header and the cells of each column."""
         return cls([*columns], [*map(list, zip(*columns.values(), strict=True))], names)
 
 
@@ -55,7 +55,7 @@ class Document:
     lead: Sequence[str] = ()
     cards: Sequence[Card] = ()
     brief: Table | None = None
-    sections: Sequence[Section] = field(default_factory=list)
+    sections: Sequence[Section] = ()
     explains_match: bool = False
     key: str = ""
 
@@ -69,9 +69,9 @@ def number(value: float | None, form: str = ".3g") -> str:
 
 def with_error(value: float | None, error: float | None, form: str = ",.1f") -> str:
     """A value and its standard error."""
-    return number(value, form) + (
-        "" if error is None or math.isnan(error) else f" ± {number(error, form.lstrip('+'))}"
-    )
+    if error is None or math.isnan(error):
+        return number(value, form)
+    return f"{number(value, form)} ± {number(error, form.lstrip('+'))}"
 
 
 def span(low: float, high: float, form: str = ".3g") -> str:
@@ -87,5 +87,5 @@ def beside(value: float | None, if_correct: float | None, form: str = ".3f") -> 
 
 
 def sentences(*phrases: str) -> list[str]:
-    """Each with a capital and a full stop."""
+    """Each phrase with a capital and a full stop."""
     return [f"{phrase[0].upper()}{phrase[1:]}." for phrase in phrases]

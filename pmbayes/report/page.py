@@ -4,7 +4,6 @@ import base64
 import io
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
@@ -21,15 +20,12 @@ def render(document: Document, result: object, figures: dict[str, Figure]) -> st
     """The page for a result, of which the template reads the warnings and how to reproduce it."""
     images = {name: _image(figure) for name, figure in figures.items()}
     return _template().render(
-        document=document,
-        result=result,
-        format_version=FORMAT_VERSION,
-        images=images,
+        document=document, result=result, format_version=FORMAT_VERSION, images=images
     )
 
 
 def save(figure: Figure, path: Path, form: str) -> None:
-    """One figure as a file of its own, with no date in it."""
+    """Write one figure as a file of its own, with no date in it."""
     date = "CreationDate" if form == "pdf" else "Date"
     with styled():
         figure.savefig(path, format=form, dpi=300, metadata={date: None, "Creator": MAKER})
@@ -47,7 +43,7 @@ def _template() -> jinja2.Template:
     return environment.get_template("report.html")
 
 
-def _image(figure: Figure) -> dict[str, Any]:
+def _image(figure: Figure) -> dict[str, object]:
     svg = io.BytesIO()
     with styled():
         figure.savefig(svg, format="svg", dpi=170, metadata={"Date": None, "Creator": None})

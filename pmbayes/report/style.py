@@ -20,8 +20,13 @@ WIDTH = 8.8  # inches
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8c8c8c")
 BLUE, RED = _COLOURS[:2]
-_SETTINGS: dict[str, Any] = {
+_FONTS: dict[Any, Any] = {
     "text.parse_math": False,  # "$5 to $10" is a name, not a formula
+    "pdf.fonttype": 42,  # TrueType: journals refuse Type 3
+    "ps.fonttype": 42,
+    "svg.fonttype": "none",  # the reader's browser has fonts for every script
+}
+_SETTINGS = _FONTS | {
     "font.size": 9,
     "axes.titlesize": 9.5,
     "axes.spines.top": False,
@@ -30,9 +35,6 @@ _SETTINGS: dict[str, Any] = {
     "lines.linewidth": 1.4,
     "axes.titley": 1.0,  # finding a place for each title would take a tenth of the time
     "axes.formatter.limits": (-3, 6),  # so that no tick's label outgrows a fixed margin
-    "pdf.fonttype": 42,  # TrueType: journals refuse Type 3
-    "ps.fonttype": 42,
-    "svg.fonttype": "none",  # the reader's browser has fonts for every script
     "svg.hashsalt": "pmbayes",
 }
 _CORNERS = np.array([[0, 0], [1, 0], [0.5, math.sqrt(3) / 2]])
@@ -50,15 +52,11 @@ class _Figure(Figure):
     """A figure that keeps TrueType fonts when a user saves it, whatever their settings."""
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        fonts: Any = {
-            key: _SETTINGS[key] for key in _SETTINGS if key.endswith(("fonttype", "math"))
-        }
-        with matplotlib.rc_context(fonts):
+        with matplotlib.rc_context(_FONTS):
             super().savefig(*arguments, **options)
 
 
 def colours(names: Iterable[str]) -> dict[str, str]:
-    """A colour for each name."""
     return dict(zip(names, cycle(_COLOURS)))
 
 
@@ -126,8 +124,8 @@ def _legend_columns(names: Collection[str]) -> int:
 def legend(figure: Figure, handles: dict[str, Any]) -> None:
     """One legend above the panels. Labels are passed apart, or "_name" would be hidden."""
     names = [short(name, 40) for name in handles]
-    place: Any = "outside upper center" if figure.get_layout_engine() else "upper center"
-    figure.legend(list(handles.values()), names, loc=place, ncols=_legend_columns(names))
+    position: Any = "outside upper center" if figure.get_layout_engine() else "upper center"
+    figure.legend(list(handles.values()), names, loc=position, ncols=_legend_columns(names))
 
 
 def name_ticks(axes: Axes, names: Sequence[str]) -> None:
@@ -167,14 +165,14 @@ def triangle(axes: Axes, names: Sequence[str]) -> np.ndarray:
 
 
 def chance_bars(
-    actions: Sequence[str], chances: Mapping[str, Any], tones: dict[str, str]
+    actions: Sequence[str], chances: Mapping[str, Any], palette: dict[str, str]
 ) -> Figure:
     """Each action's chance of being best, in one bar for each entry of `chances`."""
     figure, (axes,) = grid(1, 1, 2.3)
     width, handles = 0.8 / len(chances), {}
-    for place, (name, heights) in enumerate(chances.items()):
-        at = np.arange(len(actions)) + (place + 0.5) * width - 0.4
-        bars = handles[name] = axes.bar(at, heights, width, color=tones[name])
+    for position, (name, heights) in enumerate(chances.items()):
+        at = np.arange(len(actions)) + (position + 0.5) * width - 0.4
+        bars = handles[name] = axes.bar(at, heights, width, color=palette[name])
         if len(actions) * len(chances) <= 20:
             axes.bar_label(bars, [f"{h:.1%}" if h >= 5e-4 else "" for h in heights], fontsize=7.5)
     name_ticks(axes, actions)

@@ -28,9 +28,9 @@ def show(console: Console, document: Document, warnings: list[str]) -> None:
     show_line(document.about, "dim")
     if brief := document.brief:
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-        for place, name in enumerate(brief.header):
+        for position, name in enumerate(brief.header):
             table.add_column(
-                Text(name), justify="left" if place < brief.names else "right", overflow="fold"
+                Text(name), justify="left" if position < brief.names else "right", overflow="fold"
             )
         for row in brief.rows:
             table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))

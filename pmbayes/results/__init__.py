@@ -12,15 +12,40 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 from pmbayes.base.errors import unknown
 from pmbayes.base.inputs import PathLike
-from pmbayes.base.records import Hidden, Merged, Record, unpack
+from pmbayes.base.names import listed
+from pmbayes.base.records import Hidden, Merged, Omitted, Record, unpack
 from pmbayes.io import files, folders, paths
 from pmbayes.report.layout import Document
-from pmbayes.results.about import About
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _LIBRARIES = ("pmbayes", "pymc", "nutpie", "arviz", "numpy", "scipy", "numba")
+
+
+@dataclass(frozen=True)
+class About(Record):
+    """The first keys of every result's JSON. `game` holds the name of a model too."""
+
+    game: str
+    source: str = ""
+    actions: tuple[str, ...] = ()
+    outcomes: tuple[str, ...] = ()
+    prior: Omitted[str | None] = None
+    observations: Omitted[int | None] = None
+
+    def line(self, *more: str) -> str:
+        """The line under a report's title."""
+        parts = []
+        if self.actions:
+            parts.append(f"{len(self.actions)} actions, {len(self.outcomes)} outcomes")
+        parts += self._data()
+        if self.prior is not None:
+            parts.append(f"prior {self.prior}")
+        return " · ".join([*parts, *more])
+
+    def _data(self) -> list[str]:
+        return [] if self.observations is None else [f"{self.observations:,} observations"]
 
 
 class Report(Protocol):
@@ -59,7 +84,7 @@ class Result(Record):
 
     @property
     def versions(self) -> dict[str, str]:
-        """Of Python, pmbayes and its libraries."""
+        """The versions of Python, pmbayes and its libraries."""
         libraries = {name: metadata.version(name) for name in _LIBRARIES}
         return {"python": platform.python_version(), **libraries}
 
@@ -95,17 +120,17 @@ class Result(Record):
         attachments = self._shareable()._attachments()
         from pmbayes.report import page
 
-        formats = [one.lower() for one in ([figures] if isinstance(figures, str) else figures)]
-        for form in set(formats) - set(page.FORMATS):
-            raise unknown("format of figures", form, page.FORMATS)
+        formats = [form.lower() for form in listed(figures)]
+        if wrong := [form for form in formats if form not in page.FORMATS]:
+            raise unknown("format of figures", wrong[0], page.FORMATS)
         drawn = self.figures()
         pictures = {
             f"figure-{name}.{form}": partial(page.save, figure, form=form)
             for name, figure in drawn.items()
             for form in formats
         }
-        listed = {"figures": list(pictures)} if pictures else {}
-        record = files.to_json(self.to_dict() | listed)
+        figure_files = {"figures": list(pictures)} if pictures else {}
+        record = files.to_json(self.to_dict() | figure_files)
         contents: dict[str, files.Content] = {**attachments, **pictures, folders.RECORD: record}
         folders.write(Path(folder), self._page(drawn), contents, self.inputs)
         return Path(folder) / folders.PAGE
@@ -133,7 +158,7 @@ class Result(Record):
         return render(paths.without_absolute(result._document()), result, figures)
 
     def _report(self) -> Report:
-        """Its words and figures. A subclass imports them only here, as they load Matplotlib."""
+        """The report's module. A subclass imports it only here, as it loads Matplotlib."""
         raise NotImplementedError
 
     def _document(self) -> Document:

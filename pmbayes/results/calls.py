@@ -5,42 +5,42 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 from pmbayes.base.inputs import noting_reads
 from pmbayes.results import Result
 
 _Arguments = ParamSpec("_Arguments")
-_Made = TypeVar("_Made", bound=Result)
+_Result = TypeVar("_Result", bound=Result)
 _LONGEST = 200  # characters of an argument, past which it is data and not a setting
 
 
-def recorded(verb: Callable[_Arguments, _Made]) -> Callable[_Arguments, _Made]:
-    """The same function, whose result keeps its `call`, with the seed, and the files it read."""
+def recorded(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Decorate a command, so that its result keeps the call, with its seed, and the files read."""
 
-    @wraps(verb)
-    def recording(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Made:
+    @wraps(function)
+    def recording(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
         with noting_reads() as read:
-            result = verb(*args, **kwargs)
-        names = inspect.signature(verb).parameters
+            result = function(*args, **kwargs)
+        names = inspect.signature(function).parameters
         words = [_argument(value, name) for name, value in zip(names, args, strict=False)]
         settings = {name: value for name, value in kwargs.items() if name != "progress"}
         if result.seed is not None:
             settings["seed"] = result.seed
         words += [f"{name}={_argument(value, name)}" for name, value in settings.items()]
-        call = f"pb.{verb.__name__}({', '.join(words)})"
+        call = f"pb.{function.__name__}({', '.join(words)})"
         return replace(result, call=call, inputs=frozenset(read))
 
     return recording
 
 
-def _argument(value: Any, parameter: str) -> str:
-    """As it would be typed. A model or an array stands as a variable with its parameter's name."""
+def _argument(value: object, parameter: str) -> str:
+    """An argument as it would be typed. A model or an array stands as its parameter's name."""
     typed = _typed(value)
     return parameter if typed is None or len(typed) > _LONGEST else typed
 
 
-def _typed(value: Any) -> str | None:
+def _typed(value: object) -> str | None:
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if value is None or isinstance(value, str | int | float):

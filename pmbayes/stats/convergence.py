@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from pmbayes.base.arrays import Floats
-from pmbayes.base.threads import side_by_side
+from pmbayes.base.tasks import in_parallel
 from pmbayes.stats import mixing
 from pmbayes.stats.chains import joined
 from pmbayes.stats.ess import distinct_size
@@ -40,7 +40,7 @@ class ChainStatistics:
         step = max(_BLOCK // p[..., 0].size, 1)
         blocks = (p[..., k : k + step] for k in range(0, p.shape[-1], step))
         with np.errstate(all="ignore"):
-            tables = list(side_by_side(partial(_measured, block, pieces) for block in blocks))
+            tables = list(in_parallel(partial(_measured, block, pieces) for block in blocks))
         return cls(*np.hstack(tables))
 
     @property

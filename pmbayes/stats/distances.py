@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 from scipy.special import softmax
 
 from pmbayes.base.arrays import Floats
-from pmbayes.base.threads import one_blas_thread, side_by_side
+from pmbayes.base.tasks import in_parallel, one_blas_thread
 from pmbayes.stats import pareto
 
 _FEATURES, _BRIDGES = 256, 100  # random features for the MMD, and simulations of a correct sampler
@@ -100,7 +100,7 @@ def _mmd(
     means = []
     for side in (ours, true):
         blocks = np.array_split(side, 1 + len(side) // 1000)
-        total = np.sum(list(side_by_side(partial(summed, block) for block in blocks)), axis=0)
+        total = np.sum(list(in_parallel(partial(summed, block) for block in blocks)), axis=0)
         means.append(total / len(side) / math.sqrt(_FEATURES // 2))
     return float(np.linalg.norm(means[0] - means[1])), math.sqrt(max(1 - (means[1] ** 2).sum(), 0))
 

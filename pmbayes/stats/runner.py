@@ -9,7 +9,7 @@ from itertools import chain, product
 import numpy as np
 
 from pmbayes.base.arrays import Floats
-from pmbayes.base.threads import side_by_side
+from pmbayes.base.tasks import in_parallel
 from pmbayes.stats import doubts, findings, holdout, joint, runs
 from pmbayes.stats.checks import CHECKS
 from pmbayes.stats.ess import batch_checked, distinct_size, effective_size, estimate_design_effect
@@ -173,7 +173,7 @@ class Runner:
         evidence = Evidence(side, self._truth, dict(zip(self._names, self._scales, strict=True)))
         self._test_marginals(evidence, summaries, shift)
         jobs = chain(self._jobs_learnt_from_reference(side), self._jobs_on_halves(side, rng))
-        for found, bounds in side_by_side(jobs):
+        for found, bounds in in_parallel(jobs):
             evidence.findings += found
             evidence.flagged_bounds += bounds
         if side.least_ess < LEAST_ESS:
@@ -206,7 +206,7 @@ class Runner:
         def summarise(k: int) -> Summary:
             return self._scales[k].summarise(self._marginals[k].values(sample), distinct)
 
-        for summary in side_by_side(partial(summarise, k) for k in range(len(self._marginals))):
+        for summary in in_parallel(partial(summarise, k) for k in range(len(self._marginals))):
             summaries.append(summary)
             self._report(task, len(summaries), len(self._marginals), sample)
         if independent:

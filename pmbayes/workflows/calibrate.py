@@ -11,10 +11,9 @@ import numpy as np
 
 from pmbayes.backends.stan.program import StanData
 from pmbayes.base import limits, variables
-from pmbayes.base.advice import OF_VALIDATE, without_flags
 from pmbayes.base.arrays import Floats
 from pmbayes.base.cluster import ClusterError
-from pmbayes.base.errors import InputError, SamplerError, traceback_of
+from pmbayes.base.errors import OF_VALIDATE, InputError, SamplerError, traceback_of, without_flags
 from pmbayes.base.loading import by_name, portable
 from pmbayes.base.progress import Progress, silent
 from pmbayes.base.records import Hidden

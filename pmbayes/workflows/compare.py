@@ -20,8 +20,7 @@ from pmbayes.checking.reference import saved
 from pmbayes.monitoring import comparison
 from pmbayes.monitoring.about import AboutGame
 from pmbayes.monitoring.posteriors import Posterior, PriorSpec
-from pmbayes.results import Report, Result
-from pmbayes.results.about import About
+from pmbayes.results import About, Report, Result
 from pmbayes.results.calls import recorded
 from pmbayes.stats import loo
 from pmbayes.workflows import resolve

@@ -20,8 +20,7 @@ from pmbayes.checking.reference.health import Problem
 from pmbayes.checking.selection import Order
 from pmbayes.io import draws as readers
 from pmbayes.io.draws.trace import Trace
-from pmbayes.results import Report, Result
-from pmbayes.results.about import About
+from pmbayes.results import About, Report, Result
 from pmbayes.results.calls import recorded
 from pmbayes.stats import mixing
 from pmbayes.stats.chains import joined

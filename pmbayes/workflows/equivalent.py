@@ -9,8 +9,7 @@ import numpy as np
 
 from pmbayes.backends.stan.program import StanData
 from pmbayes.base import limits, variables
-from pmbayes.base.advice import OF_VALIDATE, without_flags
-from pmbayes.base.errors import InputError, SamplerError, listing
+from pmbayes.base.errors import OF_VALIDATE, InputError, SamplerError, listing, without_flags
 from pmbayes.base.names import Renames, renames
 from pmbayes.base.progress import Progress, announcer, silent
 from pmbayes.base.records import Hidden
@@ -26,8 +25,7 @@ from pmbayes.checking.equivalence.points import ALL
 from pmbayes.checking.reference.obtain import obtain
 from pmbayes.checking.selection import Selection
 from pmbayes.checking.target import Model
-from pmbayes.results import Report, Result
-from pmbayes.results.about import About
+from pmbayes.results import About, Report, Result
 from pmbayes.results.calls import recorded
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH, exit_status
 from pmbayes.workflows.resolve import ModelLike, as_model

@@ -40,7 +40,7 @@ from pmbayes.checking.sampling import NUTS, being_sampled
 from pmbayes.checking.selection import Selection
 from pmbayes.checking.target import HasDensity, Model, Target
 from pmbayes.io import draws, suffixes
-from pmbayes.results.about import About
+from pmbayes.results import About
 
 if TYPE_CHECKING:
     import pymc as pm

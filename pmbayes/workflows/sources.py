@@ -17,7 +17,7 @@ from pmbayes.checking.target import Target
 from pmbayes.io import draws as readers
 from pmbayes.io.draws import Source
 from pmbayes.io.draws.arrays import is_nested
-from pmbayes.io.draws.request import Unsettled, role
+from pmbayes.io.draws.request import AmbiguousDraws, role
 
 
 def reference_target(
@@ -26,7 +26,7 @@ def reference_target(
     """The reference of `judge`. If its layout is ambiguous, the `judged` draws may settle it."""
     try:
         return DrawsTarget(reference, selected, rename)
-    except Unsettled as doubt:
+    except AmbiguousDraws as doubt:
         several = list(judged.values()) if isinstance(judged, Mapping) else judged
         for source in [judged, *(several if isinstance(several, list | tuple) else ())]:
             if other := _variables_of(source, doubt.names, rename):

@@ -14,7 +14,7 @@ import xarray
 import pmbayes as pb
 from pmbayes.base.background import in_background, second_process
 from pmbayes.base.limits import cores
-from pmbayes.base.threads import side_by_side
+from pmbayes.base.tasks import in_parallel
 from tests.support import has_ended, python, start, wait_for
 
 pytestmark = pytest.mark.thorough
@@ -110,6 +110,6 @@ def test_threads_answer_in_order_and_keep_numpys_error_state():
         return seconds
 
     waits = [0.1, 0, 0.05, 0]
-    assert list(side_by_side(partial(after, seconds) for seconds in waits)) == waits
+    assert list(in_parallel(partial(after, seconds) for seconds in waits)) == waits
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
-        list(side_by_side([partial(np.log, np.zeros(1))]))
+        list(in_parallel([partial(np.log, np.zeros(1))]))

@@ -7,8 +7,9 @@ import pytest
 import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 
+from pmbayes.base import limits
 from pmbayes.base.errors import InputError
-from pmbayes.io.draws import Column, posteriordb, read
+from pmbayes.io.draws import Column, read
 
 X = np.random.default_rng(2).normal(size=(2, 6, 5))
 MU, B = X[..., 0], X[..., 1:].reshape(2, 6, 2, 2)
@@ -94,7 +95,7 @@ def test_json(tmp_path, monkeypatch):
     for path in tmp_path.iterdir():
         assert_array_equal(read(path).draws, X)
         assert read(path).columns[1] == Column("b[2]", "b", ("2",))
-    monkeypatch.setattr(posteriordb, "JSON_BYTES", len(text) - 1)
+    monkeypatch.setattr(limits, "JSON_BYTES", len(text) - 1)
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match="over the limit"):
             read(path)

@@ -46,7 +46,7 @@ def spelled(stored):
     return [column.spelled for column in stored.columns]
 
 
-def walk(path, steps, name="mcmc"):
+def run_emcee(path, steps, name="mcmc"):
     """emcee's walkers, from a small ball far out in the tail."""
     emcee = library("emcee")
     backend = emcee.backends.HDFBackend(path, name) if path else None
@@ -58,20 +58,20 @@ def walk(path, steps, name="mcmc"):
 
 
 def test_emcees_walkers_match_without_their_burn_in():
-    sampler = walk(None, 1200)
+    sampler = run_emcee(None, 1200)
     assert verdict(sampler) == "match"
-    assert verdict(sampler.get_chain().swapaxes(0, 1)) != "match"
+    assert verdict(sampler.get_chain().swapaxes(0, 1)) == "inconclusive"
     assert verdict(sampler, rename=["x[1]=mu", "x[0]=sigma"]) == "differs"
 
 
 def test_emcees_file_gives_a_chain_a_walker(tmp_path):
-    sampler = walk(tmp_path / "run.h5", 40)
+    sampler = run_emcee(tmp_path / "run.h5", 40)
     sampler.backend.grow(100, None)  # as in a run that was stopped
     stored = read(tmp_path / "run.h5")
     left_out = 40 - stored.draws.shape[1]
     assert_array_equal(stored.draws, sampler.get_chain(discard=left_out).swapaxes(0, 1))
     assert f"the first {left_out} of emcee's 40 steps are left out" in stored.notes[0]
-    walk(tmp_path / "run.h5", 2, name="second")
+    run_emcee(tmp_path / "run.h5", 2, name="second")
     with pytest.raises(pb.InputError, match=r"several runs \(mcmc, second\)"):
         read(tmp_path / "run.h5")
 
@@ -100,7 +100,7 @@ def test_dynestys_results_match_by_their_weights(tmp_path):
         assert_allclose(stored.draws[0, :, :2], results.samples)
         assert_allclose(stored.stats["log_weights"][0], results.logwt)
     assert verdict(results) == "match"
-    assert verdict(table) != "match"
+    assert verdict(table) == "inconclusive"
     with pytest.raises(pb.InputError, match=r"from this \w*Sampler; give its results"):
         read(sampler)
 

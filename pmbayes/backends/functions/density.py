@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pmbayes.base import limits
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, located
 from pmbayes.checking.density import METER, FlatDensity, format_point
 
+_Function = Callable[[Floats], ArrayLike]
 UNNAMED = "the density"
 _CHECKED = 5  # points at which the gradient is checked
 _STEPS = 10.0 ** np.arange(-2, -8, -1)  # of its differences, as the density's scale is not known
@@ -34,10 +36,10 @@ class Density(FlatDensity):
 
     def __init__(
         self,
-        logp: Callable[[Floats], Any],
+        logp: Callable[[Floats], ArrayLike],
         dim: int,
-        grad: Callable[[Floats], Any] | None = None,
-        exact: Callable[[int, np.random.Generator], Any] | None = None,
+        grad: Callable[[Floats], ArrayLike] | None = None,
+        exact: Callable[[int, np.random.Generator], ArrayLike] | None = None,
         name: str | None = None,
     ) -> None:
         self.dim = limits.whole("dim", dim, 1, limits.MODEL_VARIABLES)
@@ -45,10 +47,10 @@ class Density(FlatDensity):
         self._logp, self.point_cost = logp, 0.03 * self.dim
         rng = np.random.default_rng(0)
         if exact is None:
-            self._witnesses = np.array([self.initial(rng) for _ in range(_CHECKED)])
+            self.check_points = np.array([self.initial(rng) for _ in range(_CHECKED)])
         else:
-            self._witnesses = self.exact_draws(_CHECKED, rng)
-        for point, value in zip(self._witnesses, self._values(self._witnesses), strict=True):
+            self.check_points = self.exact_draws(_CHECKED, rng)
+        for point, value in zip(self.check_points, self._values(self.check_points), strict=True):
             if value == -np.inf:
                 raise InputError(
                     f"{self.name}: logp rules out an exact draw, {format_point(point)}"
@@ -57,7 +59,7 @@ class Density(FlatDensity):
                 self._check_gradient(point, value)
 
     def exact_draws(self, count: int, rng: np.random.Generator) -> Floats:
-        """What `exact` gives, if that is `count` finite points."""
+        """Call `exact`, and check that it gives `count` finite points."""
         assert self.exact is not None
         try:
             draws = np.array(self.exact(count, rng), dtype=float)
@@ -69,12 +71,12 @@ class Density(FlatDensity):
         return draws
 
     def logp_if_defined(self, rows: Floats) -> Floats:
-        values = self._called("logp", self._logp, rows, rows.shape[:1])
+        values = self._call("logp", self._logp, rows, rows.shape[:1])
         return np.where(values < np.inf, values, -np.inf)
 
     @property
     def gradient_cost(self) -> float:
-        """Of one gradient as NUTS asks for it, in microseconds, roughly."""
+        """The rough cost in microseconds of one gradient, as NUTS asks for it."""
         return 30 + 0.1 * self.dim if self.grad else 100 + 2 * self.dim * self.point_cost
 
     def _evaluate(self, rows: Floats, *, gradient: bool) -> tuple[Floats, Any]:
@@ -85,19 +87,21 @@ class Density(FlatDensity):
             METER.points += 2 * rows.size
             estimates = [self._differences(row, _STEP * np.maximum(1, np.abs(row))) for row in rows]
             return values, np.nan_to_num(estimates)
-        slopes = self._called("grad", self.grad, rows, rows.shape)
-        if np.isnan(slopes).any():
-            self._refuse("grad", self.grad, rows[np.isnan(slopes).any(axis=1) & (values > -np.inf)])
-        return values, slopes
+        gradients = self._call("grad", self.grad, rows, rows.shape)
+        if np.isnan(gradients).any():
+            self._refuse_nan(
+                "grad", self.grad, rows[np.isnan(gradients).any(axis=1) & (values > -np.inf)]
+            )
+        return values, gradients
 
     def _values(self, rows: Floats) -> Floats:
-        values = self._called("logp", self._logp, rows, rows.shape[:1])
+        values = self._call("logp", self._logp, rows, rows.shape[:1])
         if not (fine := values < np.inf).all():
-            self._refuse("logp", self._logp, rows[~fine])
+            self._refuse_nan("logp", self._logp, rows[~fine])
             values[~fine] = -np.inf
         return values
 
-    def _called(self, role: str, function: Any, rows: Floats, shape: tuple[int, ...]) -> Floats:
+    def _call(self, role: str, function: _Function, rows: Floats, shape: tuple[int, ...]) -> Floats:
         try:
             with np.errstate(all="ignore"):
                 answer = np.array(function(rows.copy()), dtype=float)
@@ -111,8 +115,8 @@ class Density(FlatDensity):
             )
         return answer
 
-    def _refuse(self, role: str, function: Any, rows: Floats) -> None:
-        """A NaN is excused only by overflow, as at the end of a trajectory that diverges."""
+    def _refuse_nan(self, role: str, function: _Function, rows: Floats) -> None:
+        """Refuse a NaN unless overflow caused it, as at the end of a trajectory that diverges."""
         for row in rows[np.isfinite(rows).all(axis=1)]:
             try:
                 with np.errstate(all="ignore", over="raise", under="raise"):
@@ -123,25 +127,27 @@ class Density(FlatDensity):
             raise InputError(f"{self.name}: {role} is NaN or +inf at {format_point(row)}{advice}")
 
     def _differences(self, point: Floats, steps: Floats | float) -> Floats:
-        """Central ones. They are NaN at the edge of the support."""
+        """The gradient by central differences. It is NaN at the edge of the support."""
         shifts = np.eye(self.dim) * steps
         sides = self._values(np.vstack([point + shifts, point - shifts]))
         above, below = np.split(np.where(np.isfinite(sides), sides, np.nan), 2)
         return (above - below) / (2 * steps)
 
     def _check_gradient(self, point: Floats, value: float) -> None:
-        """It is wrong if differences at two steps agree on another value, and none on its own."""
-        (slope,) = self._evaluate(point[None], gradient=True)[1]
+        """Refuse `grad` if differences at two steps agree on another value, and none confirm it."""
+        (gradient,) = self._evaluate(point[None], gradient=True)[1]
         differences = np.array([self._differences(point, step) for step in _STEPS])
         precision = np.finfo(np.float32 if float(np.float32(value)) == value else float).eps
         errors = np.abs(np.diff(differences, axis=0))
-        errors += precision * (1 + abs(value) + np.abs(slope * point).sum()) / _STEPS[1:, None]
-        gaps = np.abs(differences[1:] - slope)
-        is_wrong = (gaps > _CLEAR * errors).any(axis=0) & ~(gaps <= _AGREE * np.abs(slope)).any(0)
+        errors += precision * (1 + abs(value) + np.abs(gradient * point).sum()) / _STEPS[1:, None]
+        gaps = np.abs(differences[1:] - gradient)
+        is_wrong = (gaps > _CLEAR * errors).any(axis=0) & ~(gaps <= _AGREE * np.abs(gradient)).any(
+            0
+        )
         if is_wrong.any():
             k = int(is_wrong.argmax())
             raise InputError(
                 f"{self.name}: the gradient is wrong in coordinate {k}, x[{k}]: grad gives "
-                f"{slope[k]:.6g}, and finite differences of logp give "
+                f"{gradient[k]:.6g}, and finite differences of logp give "
                 f"{differences[1 + np.nanargmin(errors[:, k]), k]:.6g}, at {format_point(point)}"
             )

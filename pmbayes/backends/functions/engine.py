@@ -1,19 +1,84 @@
 """NUTS on a `Density`."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from threading import get_ident
 from typing import Any
 
 import numpy as np
 
-from pmbayes.backends.functions.allowance import Allowance
 from pmbayes.backends.functions.density import Density
 from pmbayes.backends.pymc.engine import Nutpie
 from pmbayes.backends.pymc.program import Program
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError
-from pmbayes.checking.engine import Chain, Settings, Start
+from pmbayes.checking.density import format_point
+from pmbayes.checking.engine import Chain, NutsStoppedError, Settings, Start
 from pmbayes.checking.target import HasNuts
+
+_MICROSECONDS = 3e8  # of all runs on one density: some five minutes
+_HEAD_START = 0.2  # of a chain's share, that it may use ahead of its draws, as warm-up is slow
+_RULED_OUT = 100  # such points that a chain may meet after warm-up: more than tuning could cure
+_OR_EXACT = "Or give exact draws as the reference, with Density(..., exact=)"
+
+
+@dataclass
+class _Counts:
+    """What a chain has done so far. Its draws include the warm-up's."""
+
+    gradients: int = 0
+    draws: int = 0
+    ruled_out: int = 0
+
+
+class GradientBudget:
+    """Stops a chain as soon as it uses gradients too fast to finish within the budget.
+
+    Python's functions are slow, hence the budget. It counts work, and reads no clock.
+    `gradient_cost` is in microseconds, roughly.
+    """
+
+    def __init__(self, name: str, gradient_cost: float) -> None:
+        self._name, self._budget = name, int(_MICROSECONDS / gradient_cost)
+        self._left = self._budget
+        # By thread. A `threading.local` would not last between the calls from nutpie's threads.
+        self._chains: dict[int, _Counts] = defaultdict(_Counts)
+        self._share, self._settings, self._must_be_healthy = 0.0, Settings(), False
+
+    def plan(self, settings: Settings, *, must_be_healthy: bool) -> None:
+        """Share what is left among the chains that are about to start."""
+        self._share = self._left / settings.chains
+        self._settings, self._must_be_healthy = settings, must_be_healthy
+
+    def start_chain(self) -> None:
+        """Begin to count for this thread."""
+        self._chains[get_ident()] = _Counts()
+
+    def count_draw(self) -> None:
+        """Count a draw of this thread's chain, or a step of its warm-up."""
+        self._chains[get_ident()].draws += 1
+
+    def count_gradient(self, position: Floats, *, ruled_out: bool) -> None:
+        """Count a gradient, and raise `NutsStoppedError` if this thread's chain must stop."""
+        chain, settings = self._chains[get_ident()], self._settings
+        chain.gradients += 1
+        self._left -= 1
+        chain.ruled_out += ruled_out and chain.draws > settings.tune
+        if self._must_be_healthy and chain.ruled_out >= _RULED_OUT:
+            raise NutsStoppedError(
+                f"{self._name}: NUTS was stopped, since it keeps diverging where logp is -inf, as "
+                f"at {format_point(position)}. Write the density in unconstrained coordinates, "
+                f"such as the log of a positive variable, with the Jacobian. {_OR_EXACT}"
+            )
+        done = chain.draws / (settings.tune + settings.draws)
+        if self._left < 0 or chain.gradients > self._share * (_HEAD_START + done):
+            pace = chain.gradients / (chain.draws + 1)
+            raise NutsStoppedError(
+                f"{self._name}: NUTS was stopped, since at {pace:,.0f} gradients a draw it cannot "
+                f"finish within its budget of {self._budget:,}. Rescale or reparametrise the "
+                f"density, and give it grad if it has none. {_OR_EXACT}"
+            )
 
 
 class DensityEngine(Nutpie):
@@ -28,7 +93,7 @@ class DensityEngine(Nutpie):
 
         density = self._density
         self._refusals: list[InputError] = []
-        self._allowance = Allowance(name, density.gradient_cost)
+        self._budget = GradientBudget(name, density.gradient_cost)
         self._compiled = from_pyfunc(
             density.dim,
             make_logp_fn=self._start_chain,
@@ -44,11 +109,11 @@ class DensityEngine(Nutpie):
         return float(value), gradient
 
     def _start_chain(self) -> Callable[[Floats], tuple[float, Floats]]:
-        self._allowance.start_chain()
+        self._budget.start_chain()
         return self._step
 
     def _step(self, position: Floats) -> tuple[float, Floats]:
-        """A gradient for a chain.
+        """The log density and its gradient, as nutpie asks for them.
 
         An exception would make nutpie print a panic. So after a refusal every point is ruled out,
         which ends all chains at one step a draw, and `_sample` raises it.
@@ -56,7 +121,7 @@ class DensityEngine(Nutpie):
         if not self._refusals:
             try:
                 value, gradient = self._with_gradient(position)
-                self._allowance.count_gradient(position, ruled_out=bool(value == -np.inf))
+                self._budget.count_gradient(position, ruled_out=bool(value == -np.inf))
             except InputError as error:
                 self._refusals.append(error)
             else:
@@ -64,15 +129,15 @@ class DensityEngine(Nutpie):
         return -np.inf, np.ones_like(position)
 
     def _record(self, position: Floats) -> dict[str, Floats]:
-        self._allowance.count_draw()
+        self._budget.count_draw()
         return {"x": position.copy()}
 
     def run(
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
     ) -> list[Chain]:
-        # Scouts have starts of their own, and the `nuts` that is judged runs one chain at a time.
+        # Pilot chains are given starts, and the `nuts` that is judged runs one chain at a time.
         is_reference = len(starts) > 1 and all(start is None for start in starts)
-        self._allowance.plan(settings, must_be_healthy=is_reference)
+        self._budget.plan(settings, must_be_healthy=is_reference)
         return super().run(starts, settings, seed, quick=quick)
 
     def _started_at(self, position: Floats) -> Any:

@@ -24,7 +24,7 @@ _EXACT = Sampler(EXACT, Density.exact_draws, EXACT, exact=True, unproven=True)
 
 
 class DensityTarget(HasPyMCModel, HasIdentity):
-    """One variable x. Its reference is never cached, as the functions may change unseen."""
+    """It has one variable, x. Its reference is never cached, as the functions may change unseen."""
 
     subject: Density
     samplers, usual_samplers = SAMPLERS, ("nuts", "laplace")
@@ -39,7 +39,7 @@ class DensityTarget(HasPyMCModel, HasIdentity):
 
     @cached_property
     def fingerprint(self) -> str:  # type: ignore[override]
-        points = self.subject._witnesses
+        points = self.subject.check_points
         return digest([f"{x:.8g}" for x in np.append(points, self.log_density(points))])
 
     def density(self) -> FlatDensity:

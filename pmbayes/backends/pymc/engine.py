@@ -22,7 +22,7 @@ from pmbayes.checking.target import HasNuts
 
 _PYTHON_COST = 8  # of a gradient in PyMC's own NUTS, against one in nutpie
 _TRIES = 20  # points of a box, among which one with a finite density is sought
-_HELD = 40  # steps for which discrete variables keep their start, while the others follow them
+_SETTLING_STEPS = 40  # first steps, in which only the continuous variables move
 
 
 def engine_for(
@@ -39,8 +39,8 @@ def engine_for(
     return kind(target, program, data, expand)
 
 
-class _PyMC(Engine):
-    """Its places are the unconstrained coordinates."""
+class _PyMCEngine(Engine):
+    """What both engines share. Their positions are PyMC's unconstrained coordinates."""
 
     name = "pymc"
 
@@ -51,7 +51,7 @@ class _PyMC(Engine):
         data: Mapping[str, object],
         expand: Callable[[Floats], Floats] = np.asarray,
     ) -> None:
-        self._variables, self._searched = target.variables, not target.one_mode
+        self._variables, self._wraps_angles = target.variables, not target.one_mode
         self._program, self._data, self._expand = program, data, expand
         self._prepare(target.name)
 
@@ -70,41 +70,34 @@ class _PyMC(Engine):
 
     def locate(self, rows: Floats, like: Floats) -> list[Floats]:
         free = [variable.name for variable in self._program.model.free_RVs]
+
+        def by_name(row: Floats) -> dict[str, Floats]:
+            return {variable.name: part for variable, part in variables.split(self._variables, row)}
+
         positions = []
         for row in rows:
-            filled = np.where(np.isnan(row), like, row)
-            values = {
-                variable.name: part for variable, part in variables.split(self._variables, filled)
-            }
-            given = {
-                variable.name
-                for variable, part in variables.split(self._variables, row)
-                if not np.isnan(part).any()
-            }
+            known, filled = by_name(row), by_name(np.where(np.isnan(row), like, row))
             position = self._flat.start
-            if values.keys() >= set(free):
-                position = self._flat.unconstrained([values[name] for name in free])
-            # Only what is computed from the free variables is known, such as p under a prior.
-            positions.append(position if given >= set(free) else self._flat.nearest(row, position))
+            if filled.keys() >= set(free):
+                position = self._flat.unconstrained([filled[name] for name in free])
+            # A row may hold only what is computed from the free variables, such as p under a prior.
+            if any(name not in known or np.isnan(known[name]).any() for name in free):
+                position = self._flat.nearest(row, position)
+            positions.append(position)
         return positions
 
     def from_prior(self, count: int, rng: np.random.Generator) -> list[Floats]:
-        import pymc as pm
-
         try:
-            with quiet():
-                free = self._program.model.free_RVs
-                drawn = pm.draw(free, count + 1, random_seed=rng, mode="FAST_COMPILE")
+            return self._flat.from_prior(count + 1, rng)[1:]
         except Exception:  # an improper prior, or one of the user's that has only a density
             return []
-        return [self._flat.unconstrained(list(values)) for values in zip(*drawn, strict=True)][1:]
 
-    def _once_round(self, points: Floats, density: Floats) -> Floats:
-        """An angle's density repeats, and only one turn may count."""
+    def _within_one_turn(self, points: Floats, density: Floats) -> Floats:
+        """`density`, but −inf where an angle lies beyond ±π, since its density repeats."""
         return np.where((self._flat.wrapped(points) == points).all(axis=1), density, -np.inf)
 
     def _position(self, start: Floats | float, rng: np.random.Generator) -> Floats | None:
-        """The point for a start, unless the density is not finite there."""
+        """The position for a start, unless the density is not finite there."""
         if isinstance(start, np.ndarray):
             tries = start[None]
         else:
@@ -116,7 +109,7 @@ class _PyMC(Engine):
         return bool(np.isfinite([*position, *self.log_density(position[None])]).all())
 
 
-class Nutpie(_PyMC):
+class Nutpie(_PyMCEngine):
     """nutpie's NUTS, for a model whose variables are all continuous."""
 
     def _prepare(self, name: str) -> None:
@@ -131,10 +124,8 @@ class Nutpie(_PyMC):
             )
         except Exception as error:
             raise InputError(f"{name} could not be compiled for NUTS: {describe(error)}") from error
-        # Its labels are never used, and it refuses some, such as dates.
-        ranges = {
-            dim: pandas.RangeIndex(len(labels)) for dim, labels in (compiled.coords or {}).items()
-        }
+        # nutpie's labels are never used, and it refuses some, such as dates.
+        ranges = {dim: pandas.RangeIndex(len(x)) for dim, x in (compiled.coords or {}).items()}
         self._compiled = replace(compiled.with_data(**self._data), _coords=ranges)
 
     def _with_gradient(self, position: Floats) -> tuple[float, Floats]:
@@ -147,7 +138,7 @@ class Nutpie(_PyMC):
         points = points.reshape(-1, len(self._flat.start))
         with quiet():
             density = np.array([float(self._with_gradient(point)[0]) for point in points])
-        return self._once_round(points, density)
+        return self._within_one_turn(points, density)
 
     def _can_start(self, position: Floats) -> bool:
         """nutpie needs a gradient that is neither infinite nor lost to underflow."""
@@ -165,9 +156,9 @@ class Nutpie(_PyMC):
         positions = [self._position(start, rng) for start in starts if start is not None]
         depth = {"maxdepth": PILOT_DEPTH} if quick else {}
 
-        def chain(position: Floats, own_seed: int) -> list[Chain]:
+        def chain(position: Floats, chain_seed: int) -> list[Chain]:
             try:
-                return self._sample(self._started_at(position), 1, settings, own_seed, **depth)
+                return self._sample(self._started_at(position), 1, settings, chain_seed, **depth)
             except SamplerError:  # it ran into a gradient that is not finite
                 return []
 
@@ -206,7 +197,7 @@ class Nutpie(_PyMC):
         return [self._chain(draws, stats, settings) for draws, stats in zip(*tables, strict=True)]
 
     def _chain(self, draws: Any, stats: Any, settings: Settings) -> Chain:
-        """From nutpie's Arrow tables. Making ArviZ data of them would cost more than a scout."""
+        """Read nutpie's Arrow tables. Making ArviZ data would take longer than a pilot chain."""
         import pyarrow
 
         def column(table: Any, name: str) -> Floats:
@@ -216,7 +207,7 @@ class Nutpie(_PyMC):
 
         p = np.hstack([column(draws, name) for name in self._program.names]).astype(float)
         position = column(stats, "unconstrained_draw")
-        position = self._flat.wrapped(position) if self._searched else position
+        position = self._flat.wrapped(position) if self._wraps_angles else position
         return Chain(
             p=self._expand(p),
             position=position,
@@ -229,29 +220,23 @@ class Nutpie(_PyMC):
         )
 
 
-class _Compound(_PyMC):
+class _Compound(_PyMCEngine):
     """The steps that `pm.sample` would choose, driven from here so that they compile once."""
 
     slow = True
 
     def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
-        return self._once_round(points, self._flat.log_density(points))
+        return self._within_one_turn(points, self._flat.log_density(points))
 
     def run(
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
     ) -> list[Chain]:
         rng = np.random.default_rng(seed)
-        positions = [
-            self._dispersed(rng) if start is None else self._position(start, rng)
-            for start in starts
-        ]
+        positions = [self._dispersed(rng) if x is None else self._position(x, rng) for x in starts]
+        usable = [position for position in positions if position is not None]
         try:
             with quiet():
-                return [
-                    self._chain(position, settings, rng)
-                    for position in positions
-                    if position is not None
-                ]
+                return [self._chain(position, settings, rng) for position in usable]
         except Exception as error:
             raise SamplerError(f"PyMC could not run: {describe(error)}") from error
 
@@ -260,9 +245,8 @@ class _Compound(_PyMC):
         flat = self._flat
         jittered = flat.start + rng.uniform(-1, 1, len(flat.start))
         for drawn in [*self.from_prior(_TRIES, rng), flat.start]:
-            if (
-                position := self._position(np.where(flat.discrete, drawn, jittered), rng)
-            ) is not None:
+            position = self._position(np.where(flat.discrete, drawn, jittered), rng)
+            if position is not None:
                 return position
         return flat.start
 
@@ -272,8 +256,8 @@ class _Compound(_PyMC):
         from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 
         with self._program.model as model:
-            smooth = model.continuous_value_vars
-            nuts = pm.NUTS(smooth, target_accept=target_accept) if smooth else None
+            continuous = model.continuous_value_vars
+            nuts = pm.NUTS(continuous, target_accept=target_accept) if continuous else None
             steps = instantiate_steppers(model, *assign_step_methods(model, nuts))
         return nuts, pm.CompoundStep(steps if isinstance(steps, list) else [steps])
 
@@ -282,7 +266,7 @@ class _Compound(_PyMC):
         nuts, steps = self._program.once(f"steps {accept}", lambda: self._steps(accept))
         start_chain(steps, rng.spawn(1)[0], settings.tune, settings.draws)
         point, positions, stats = flat.point(position), [], []
-        for _ in range(_HELD if nuts else 0):
+        for _ in range(_SETTLING_STEPS if nuts else 0):
             point = nuts.step(point)[0]
         for _ in range(settings.tune):
             point = steps.step(point)[0]

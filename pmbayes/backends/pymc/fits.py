@@ -38,7 +38,7 @@ class HasPyMCModel(HasDensity, HasNuts, ABC):
         return self.pymc_engine()
 
     def pymc_engine(self) -> Engine:
-        """PyMC's NUTS on it."""
+        """PyMC's NUTS on the model."""
         return engine_for(self, *self.pymc_model())
 
 
@@ -54,8 +54,8 @@ def advi(
         fit = (pm.FullRankADVI if full_rank else pm.ADVI)(model=program.model, random_seed=0)
         # Without a score as its output, the step would use the same random numbers each time.
         step = fit.objective.step_function(obj_optimizer=pm.adam(learning_rate=rate), score=True)
-        own = [one for one in step.get_shared() if one not in program.model.data_vars]
-        return fit.approx.groups[0], step, rate, [(one, one.get_value()) for one in own]
+        states = [x for x in step.get_shared() if x not in program.model.data_vars]
+        return fit.approx.groups[0], step, rate, [(state, state.get_value()) for state in states]
 
     program = _continuous(target, "ADVI")
     group, step, rate, start = program.once(f"advi {full_rank}", make)
@@ -66,13 +66,10 @@ def advi(
             rate.set_value(value)
             for _ in range(STEPS // len(RATES)):
                 step()
-        mean, spread = (
-            one.eval(mode="FAST_COMPILE")
-            for one in (group.mean, group.L if full_rank else group.std)
-        )
-    order = np.concatenate(
-        [np.arange(len(mean))[group.ordering[one.name][1]] for one in program.model.value_vars]
-    )
+        mean = group.mean.eval(mode="FAST_COMPILE")
+        spread = (group.L if full_rank else group.std).eval(mode="FAST_COMPILE")
+    slices = [group.ordering[variable.name][1] for variable in program.model.value_vars]
+    order = np.concatenate([np.arange(len(mean))[part] for part in slices])
     factor = spread if full_rank else np.diag(spread)
     method = "full rank" if full_rank else "mean field"
     fit = _gaussian(program, mean[order], factor[order], draws, rng, method)
@@ -91,11 +88,11 @@ def laplace(target: HasPyMCModel, draws: int, rng: np.random.Generator) -> Draws
         found = optimize.minimize(cost, Flat(program).start, jac=True, method="BFGS")
         mode, steps = found.x, 1e-4 * np.sqrt(np.abs(np.diag(found.hess_inv)))
         changes = [cost(mode + step)[1] - cost(mode - step)[1] for step in np.diag(steps)]
-        curve = np.array(changes) / (2 * steps[:, None])
+        hessian = np.array(changes) / (2 * steps[:, None])
     try:
-        factor = np.linalg.inv(np.linalg.cholesky((curve + curve.T) / 2)).T
+        factor = np.linalg.inv(np.linalg.cholesky((hessian + hessian.T) / 2)).T
     except np.linalg.LinAlgError:
-        factor = np.full_like(curve, np.nan)
+        factor = np.full_like(hessian, np.nan)
     if not np.linalg.norm(found.jac @ factor) < 0.01:  # the Newton step that is left, in sd
         raise SamplerError(
             "laplace found no mode at which the density curves down in every direction"
@@ -121,12 +118,12 @@ def smc(target: HasPyMCModel, draws: int, rng: np.random.Generator) -> Draws:
     return Draws(join([run.posterior[name] for name in program.names])[0], method="particles")
 
 
-def _continuous(target: HasPyMCModel, who: str) -> Program:
+def _continuous(target: HasPyMCModel, method: str) -> Program:
     import pymc as pm
 
     program, data = target.pymc_model()
     if discrete := program.model.discrete_value_vars:
-        raise InputError(f"{who} does not support the discrete variable {discrete[0].name}")
+        raise InputError(f"{method} does not support the discrete variable {discrete[0].name}")
     pm.set_data(data, model=program.model)
     return program
 

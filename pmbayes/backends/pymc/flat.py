@@ -1,17 +1,22 @@
 """A PyMC model as a function of one unconstrained vector, in the order of its free variables."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy.optimize import least_squares
 
 from pmbayes.backends.pymc.program import Program, compiled, density_at
+from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
 from pmbayes.base.compat import quiet
+from pmbayes.base.errors import InputError
+from pmbayes.base.variables import Variable
+from pmbayes.checking.density import FlatDensity
 
 
 class Flat:
-    """Each function is compiled when it is first called.
+    """Converts between a model's variables and one vector. Each function compiles on first use.
 
     Attributes
     ----------
@@ -30,32 +35,33 @@ class Flat:
         self._angles = np.repeat([kind == "circular" for kind in kinds], sizes)
 
     def wrapped(self, vectors: Floats) -> Floats:
-        """With each angle between −π and π."""
+        """`vectors` with each angle between −π and π."""
         turns = np.where(self._angles, np.rint(vectors / (2 * np.pi)), 0)
         return vectors - 2 * np.pi * turns
 
-    def joined(self, point: dict[str, Any]) -> Floats:
+    def joined(self, point: dict[str, np.ndarray]) -> Floats:
         """One of PyMC's points as a vector."""
         parts = [np.ravel(point[value.name]) for value in self._model.value_vars]
         return np.concatenate(parts).astype(float)
 
-    def point(self, vector: Floats) -> dict[str, Any]:
+    def point(self, vector: Floats) -> dict[str, np.ndarray]:
         """The inverse of `joined`."""
         point, first = {}, 0
         for value in self._model.value_vars:
             like = self._start[value.name]
-            point[value.name] = vector[first : first + like.size].reshape(like.shape)
-            point[value.name], first = point[value.name].astype(like.dtype), first + like.size
+            part = vector[first : first + like.size]
+            point[value.name] = part.reshape(like.shape).astype(like.dtype)
+            first += like.size
         return point
 
     def of_one_vector(self, outputs: list[Any]) -> tuple[list[Any], Any]:
-        """Symbolic `outputs` of the model's value variables as functions of one, and that one."""
+        """Symbolic `outputs` of the value variables as functions of one vector; and that."""
         from pymc.pytensorf import join_nonshared_inputs
 
         return join_nonshared_inputs(self._start, outputs, self._model.value_vars)
 
     def log_density(self, vectors: Floats) -> Floats:
-        """At each row, with the Jacobian."""
+        """The log density of each row, with the Jacobian."""
         model = self._model
         function = self._program.once("flat", lambda: compiled(model.value_vars, model.logp()))
         with quiet():
@@ -66,15 +72,15 @@ class Flat:
 
         def make() -> Any:
             model = self._model
-            held = model.replace_rvs_by_values([model[name] for name in self._program.names])
-            return compiled(model.value_vars, held, mode=self._mode)
+            outputs = model.replace_rvs_by_values([model[name] for name in self._program.names])
+            return compiled(model.value_vars, outputs, mode=self._mode)
 
         function = self._program.once("constrained", make)
         with quiet():
             rows = (function(*self.point(vector).values()) for vector in vectors)
             return np.array([np.concatenate(row, axis=None) for row in rows], dtype=float)
 
-    def unconstrained(self, values: list[Any]) -> Floats:
+    def unconstrained(self, values: list[np.ndarray]) -> Floats:
         """The vector for a value of each free variable. It is not finite outside the support."""
 
         def make() -> Any:
@@ -88,7 +94,15 @@ class Flat:
             parts = self._program.once("unconstrained", make)(*values)
         return np.concatenate(parts, axis=None).astype(float)
 
-    def reaches(self, values: list[Any]) -> bool:
+    def from_prior(self, count: int, rng: np.random.Generator) -> list[Floats]:
+        """The vectors of `count` draws from the prior, which must be at least two."""
+        import pymc as pm
+
+        with quiet():
+            drawn = pm.draw(self._model.free_RVs, count, random_seed=rng, mode="FAST_COMPILE")
+        return [self.unconstrained(list(values)) for values in zip(*drawn, strict=True)]
+
+    def reaches(self, values: list[np.ndarray]) -> bool:
         """Whether the transforms can give these values, of a program that keeps its free variables.
 
         An `ordered` transform, for one, narrows the support though no density says so.
@@ -100,13 +114,55 @@ class Flat:
         return np.allclose(self.constrained(vector[None])[0], row, rtol=1e-6, atol=1e-7)
 
     def nearest(self, row: Floats, vector: Floats) -> Floats:
-        """From `vector`, one at which the variables come close to the numbers in `row`."""
-        known, smooth, vector = np.isfinite(row), ~self.discrete, vector.copy()
+        """Search from `vector` for one at which the variables are close to the numbers in `row`."""
+        known, continuous, vector = np.isfinite(row), ~self.discrete, vector.copy()
 
-        def misses(coordinates: Floats) -> Floats:
-            vector[smooth] = coordinates
+        def residuals(coordinates: Floats) -> Floats:
+            vector[continuous] = coordinates
             return np.nan_to_num((self.constrained(vector[None])[0] - row)[known])
 
-        if smooth.any():
-            misses(least_squares(misses, vector[smooth], max_nfev=50).x)
+        if continuous.any():
+            residuals(least_squares(residuals, vector[continuous], max_nfev=50).x)
         return vector
+
+
+class PyMCDensity(FlatDensity):
+    """The model's log density of that vector. It follows later changes of the `pm.Data`."""
+
+    point_cost, start_cost = 5.0, 50.0
+
+    def __init__(self, program: Program, kept: Sequence[Variable]) -> None:
+        if discrete := program.model.discrete_value_vars:
+            raise InputError(
+                f"an unconstrained density cannot have the discrete variable {discrete[0].name}"
+            )
+        self._program, self._flat, self._variables = program, Flat(program), kept
+        self.dim = len(self._flat.start)
+
+    def _compiled(self) -> Any:
+        import pytensor
+        import pytensor.tensor as pt
+        from pymc.pytensorf import rewrite_pregrad
+
+        (logp,), point = self._flat.of_one_vector([self._program.model.logp()])
+        logp = rewrite_pregrad(logp)
+        both = pt.concatenate([[logp], pytensor.grad(logp, point, disconnected_inputs="ignore")])
+        return compiled([point], both, trust_input=True)
+
+    @np.errstate(all="ignore")
+    def _evaluate(self, rows: Floats, *, gradient: bool) -> tuple[Floats, Any]:
+        function = self._program.once("with gradient", self._compiled)
+        table = np.empty((len(rows), 1 + self.dim))
+        for k, row in enumerate(rows.astype(function.maker.inputs[0].variable.dtype, copy=False)):
+            table[k] = function(row)
+        return np.fmax(table[:, 0], -np.inf), table[:, 1:]  # PyMC's samplers reject a NaN too
+
+    def _proposed(self, rng: np.random.Generator) -> Floats:
+        return self._flat.start + rng.uniform(-1, 1, self.dim)  # as `pm.sample` jitters
+
+    def _constrained(self, rows: Floats) -> Floats:
+        return self._flat.constrained(rows)
+
+    def _unconstrained(self, p: Floats) -> Floats:
+        parts = [values for _, values in variables.split(variables.free(self._variables), p)]
+        return np.array([self._flat.unconstrained(list(x)) for x in zip(*parts, strict=True)])

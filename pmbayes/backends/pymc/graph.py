@@ -1,4 +1,4 @@
-"""Digests of a PyTensor graph, by which a reference knows its model again."""
+"""Digests of a PyTensor graph, which tell whether a saved reference belongs to a model."""
 
 import dataclasses
 import hashlib

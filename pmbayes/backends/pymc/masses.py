@@ -12,12 +12,12 @@ from pmbayes.base.compat import quiet
 if TYPE_CHECKING:
     import pymc as pm
 
-_NUDGE = 500  # roundings of a value, by which it is moved
+_SHIFT = 500  # how far a value is moved, in units of its rounding error
 _OFF_ZERO = 2e-8  # past the 1e-8 within which pm.DiracDelta takes a value for its own
 
 
 def of_observations(
-    model: "pm.Model", free: Sequence[np.ndarray], seen: Sequence[np.ndarray]
+    model: "pm.Model", free: Sequence[np.ndarray], data: Sequence[np.ndarray]
 ) -> Bools:
     """For each term of the log-likelihood, whether it is a mass. `free` is any allowed point.
 
@@ -33,22 +33,24 @@ def of_observations(
             variables, rvs_to_values=dict(zip(variables, inputs, strict=True)), rvs_to_transforms={}
         )
         function = compiled(inputs, [*map(plain, terms[len(free) :])], mode="FAST_COMPILE")
-        seen = [np.asarray(x, one.dtype) for x, one in zip(seen, model.observed_RVs, strict=True)]
-        below, at, above = (function(*free, *(_moved(x, way) for x in seen)) for way in (-1, 0, 1))
+        data = [np.asarray(x, rv.dtype) for x, rv in zip(data, model.observed_RVs, strict=True)]
+        below, at, above = (
+            function(*free, *(_moved(x, sign) for x in data)) for sign in (-1, 0, 1)
+        )
     flags = []
-    for values, lower, own, upper in zip(seen, below, at, above, strict=True):
-        if values.dtype.kind == "f" and values.shape == own.shape:
-            flags.append(_jumps(lower, own, upper, float(np.finfo(values.dtype).eps)))
+    for values, lower, middle, upper in zip(data, below, at, above, strict=True):
+        if values.dtype.kind == "f" and values.shape == middle.shape:
+            flags.append(_jumps(lower, middle, upper, float(np.finfo(values.dtype).eps)))
         else:
-            flags.append(np.full(own.shape, values.dtype.kind != "f"))
+            flags.append(np.full(middle.shape, values.dtype.kind != "f"))
     return np.concatenate(flags, axis=None)
 
 
-def _moved(values: np.ndarray, way: int) -> np.ndarray:
+def _moved(values: np.ndarray, sign: int) -> np.ndarray:
     if values.dtype.kind != "f":
         return values
-    step = np.where(values == 0, _OFF_ZERO, _NUDGE * np.finfo(values.dtype).eps * np.abs(values))
-    return np.asarray(values + way * step, values.dtype)
+    step = np.where(values == 0, _OFF_ZERO, _SHIFT * np.finfo(values.dtype).eps * np.abs(values))
+    return np.asarray(values + sign * step, values.dtype)
 
 
 def _jumps(below: Floats, at: Floats, above: Floats, precision: float) -> Bools:

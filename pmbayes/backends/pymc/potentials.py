@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 _DECLARED = re.compile(r"(?<![a-z])(hyper|log)?priors?(?![a-z])", re.IGNORECASE)
 # Jacobians and the usual vague priors weigh a term by less, as in −2.5 · log(a + b).
-_COUNT = 3
-_PASSING = {"Neg", "Sum", "Add", "Sub", "DimShuffle", "Cast", "CheckParameterValue", "Identity"}
+_LARGEST_WEIGHT = 3
+_LINEAR = {"Neg", "Sum", "Add", "Sub", "DimShuffle", "Cast", "CheckParameterValue", "Identity"}
 _PENALTIES = {"Sqr", "Abs", "Maximum", "ScalarMaximum", "LT", "GT", "LE", "GE"}
 _TAILS = {"Erf", "Erfc", "Erfcx", "GammaInc", "GammaIncC", "BetaInc", "Log1mexp"}
 _SHAPING = {"Reshape", "SpecifyShape"}
@@ -36,59 +36,54 @@ def sign_of_observations(
         return ""
     if Digests([term]).opaque:
         return "it calls an Op of your own, which may hold data"
-    random = _downstream([term], sizes)
-    size = sum(sizes[one] for one in random if one in sizes)
+    random = _downstream(term, sizes)
+    size = sum(sizes[x] for x in random if x in sizes)
     terms = list(_terms(term, 1.0, random))
-    penalised = set(_ancestors([one for one, _ in terms if _is_penalty(one, random)]))
+    penalised = _ancestors([part for part, _ in terms if _is_penalty(part, random)])
     for node in random - set(sizes):
-        if any(_is_data(node, k, random, size, node in penalised) for k in _fixed(node, random)):
+        if any(
+            _is_data(node, k, random, size, node in penalised) for k in _fixed_inputs(node, random)
+        ):
             return "it holds an array of data"
-    if likelihood and not random & set(sizes) & set(_ancestors(likelihood)):
+    if likelihood and not random & set(sizes) & _ancestors(likelihood):
         return ""  # it is about hyperparameters, on which no observation depends directly
     if any(_op(node) in _TAILS for node in random):
         return "it holds a tail probability, as censored or truncated data do"
-    for one, weight in terms:
-        if _op(one) == "Alloc" or (weight > _COUNT and one not in penalised):
+    for part, weight in terms:
+        if _op(part) == "Alloc" or (weight > _LARGEST_WEIGHT and part not in penalised):
             return "it counts one term many times"
     return ""
 
 
 def _op(node: "Variable") -> str:
-    """The name of what computes it. An elementwise Op goes by its scalar function."""
+    """The name of the Op that computes `node`. An elementwise Op goes by its scalar function."""
     if node.owner is None:
         return ""
     op = node.owner.op
     return type(op.scalar_op if type(op).__name__ == "Elemwise" else op).__name__
 
 
-def _ancestors(outputs: Sequence["Variable"]) -> list["Variable"]:
-    found, seen = list(outputs), set(outputs)
-    for node in found:  # it grows as new inputs are met
-        fresh = [one for one in (node.owner.inputs if node.owner else ()) if one not in seen]
-        seen.update(fresh)
-        found += fresh
-    return found
+def _ancestors(outputs: Sequence["Variable"]) -> set["Variable"]:
+    from pytensor.graph import ancestors
+
+    return set(ancestors(outputs))
 
 
-def _downstream(outputs: Sequence["Variable"], free: Collection["Variable"]) -> set["Variable"]:
-    """The nodes of the graph that depend on a free variable."""
-    nodes = _ancestors(outputs)
-    users: dict[Variable, list[Variable]] = {}
-    for node in nodes:
-        for source in node.owner.inputs if node.owner else ():
-            users.setdefault(source, []).append(node)
-    found, queue = set(), [node for node in nodes if node in free]
-    while queue:
-        if (node := queue.pop()) not in found:
-            found.add(node)
-            queue += users.get(node, [])
-    return found
+def _downstream(term: "Variable", free: Collection["Variable"]) -> set["Variable"]:
+    """The nodes of the graph of `term` that depend on a free variable."""
+    from pytensor.graph.traversal import toposort
+
+    found = set(free)
+    for node in toposort([term]):
+        if found.intersection(node.inputs):
+            found.update(node.outputs)
+    return found & _ancestors([term])
 
 
-def _fixed(node: "Variable", random: set["Variable"]) -> list[int]:
-    """The indices of its inputs that are numbers, and depend on no free variable."""
+def _fixed_inputs(node: "Variable", random: set["Variable"]) -> list[int]:
+    """The indices of the inputs of `node` that are numbers, and depend on no free variable."""
     inputs = enumerate(node.owner.inputs)
-    return [k for k, one in inputs if one not in random and hasattr(one.type, "dtype")]
+    return [k for k, x in inputs if x not in random and hasattr(x.type, "dtype")]
 
 
 def _value(node: "Variable") -> np.ndarray:
@@ -103,10 +98,10 @@ def _terms(
     if node not in random:
         return
     op, inputs = _op(node), node.owner.inputs if node.owner else []
-    varying = [one for one in inputs if one in random]
-    if op in _PASSING or op == "Switch":
-        for one in {"Switch": inputs[1:], "CheckParameterValue": inputs[:1]}.get(op, inputs):
-            yield from _terms(one, weight, random)
+    varying = [x for x in inputs if x in random]
+    if op in _LINEAR or op == "Switch":
+        for x in {"Switch": inputs[1:], "CheckParameterValue": inputs[:1]}.get(op, inputs):
+            yield from _terms(x, weight, random)
     elif len(varying) == 1 and (op == "Mul" or (op == "TrueDiv" and inputs[0] in random)):
         factor = np.prod([np.abs(_value(x)).max(initial=0.0) for x in inputs if x not in random])
         scaled = weight * factor if op == "Mul" else weight / max(factor, 1e-300)
@@ -116,14 +111,14 @@ def _terms(
 
 
 def _is_penalty(term: "Variable", random: set["Variable"]) -> bool:
-    """Whether it is a square, a quadratic form, a norm or a bound, over any scale."""
+    """Whether `term` is a square, a quadratic form, a norm or a bound, over any scale."""
     op, inputs = _op(term), term.owner.inputs if term.owner else []
     if op == "Pow":
         return inputs[1] not in random and bool((_value(inputs[1]) == 2).all())
     if op == "Dot" or (op == "Blockwise" and type(term.owner.op.core_op).__name__ == "Dot"):
-        return all(one in random for one in inputs)
+        return all(x in random for x in inputs)
     if op in ("Mul", "TrueDiv", "Sqrt", "Log1p"):  # the last is how a t softens a square
-        parts = [part for one in inputs for part, _ in _terms(one, 1.0, random)]
+        parts = [part for x in inputs for part, _ in _terms(x, 1.0, random)]
         return len(set(parts)) < len(parts) or any(_is_penalty(part, random) for part in parts)
     return op in _PENALTIES
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,7 +16,10 @@ from pmbayes.base.loading import bundled, user_function
 from pmbayes.base.names import digest
 from pmbayes.io.files import cache_folder
 
-_REACHES = (0.1, 0.5, 1.0, 3.0)  # from the initial point, of the points in a signature
+if TYPE_CHECKING:
+    import pymc as pm
+
+_SPREADS = (0.1, 0.5, 1.0, 3.0)  # of a signature's random points around the initial one
 
 # PyTensor and ArviZ 0.23 cannot be imported unless they can write their caches, by default at home.
 if not (os.path.isdir(Path.home()) and os.access(Path.home(), os.W_OK)):
@@ -33,7 +36,7 @@ class Program:
     model, which may have changed since the last.
     """
 
-    def __init__(self, model: Any, names: Sequence[str]) -> None:
+    def __init__(self, model: "pm.Model", names: Sequence[str]) -> None:
         self.model, self.names = model, list(names)
         self._compiled: dict[str, Any] = {}
 
@@ -44,6 +47,7 @@ class Program:
                 self._compiled[key] = make()
         return self._compiled[key]
 
+    @cached_property
     def terms(self) -> tuple[list[Any], list[Any], list[Any]]:
         """Inputs for the free variables, untransformed; the prior's log terms; the likelihood's."""
         from pymc.logprob.basic import transformed_conditional_logp
@@ -52,10 +56,11 @@ class Program:
         model = self.model
         inputs = [variable.type() for variable in model.free_RVs]
         values = {**model.rvs_to_values, **dict(zip(model.free_RVs, inputs, strict=True))}
-        terms = transformed_conditional_logp(
-            [*model.free_RVs, *model.observed_RVs], rvs_to_values=values, rvs_to_transforms={}
-        )
-        potentials = replace_rvs_by_values(model.potentials, rvs_to_values=values)
+        with quiet():
+            terms = transformed_conditional_logp(
+                [*model.free_RVs, *model.observed_RVs], rvs_to_values=values, rvs_to_transforms={}
+            )
+            potentials = replace_rvs_by_values(model.potentials, rvs_to_values=values)
         terms, potentials = list(map(plain, terms)), list(map(plain, potentials))
         return inputs, [*terms[: len(inputs)], *potentials], terms[len(inputs) :]
 
@@ -65,7 +70,7 @@ class Program:
         def make() -> Any:
             import pytensor
 
-            inputs, prior, _ = self.terms()
+            inputs, prior, _ = self.terms
             total = sum(term.sum() for term in prior)
             if gradient:
                 total = pytensor.grad(total, inputs[0], disconnected_inputs="ignore")
@@ -111,8 +116,8 @@ class Program:
             function = compiled(model.value_vars, outputs, mode="FAST_COMPILE")
             initial = model.initial_point(0)
             start = [initial[value.name] for value in model.value_vars]
-            for reach in _REACHES:
-                point = [x + reach * rng.normal(size=x.shape) for x in start]
+            for spread in _SPREADS:
+                point = [x + spread * rng.normal(size=x.shape) for x in start]
                 try:
                     results = function(*(np.asarray(x) for x in point))
                 except Exception as error:  # the point may be one that the model cannot take
@@ -152,23 +157,23 @@ def plain(variable: Any) -> Any:
     return variable.values if hasattr(variable.type, "dims") else variable
 
 
-def at_start(model: Any, outputs: Sequence[Any]) -> list[Any]:
-    """Functions of the value variables at the model's initial point, with no compiler."""
+def at_start(model: "pm.Model", outputs: Sequence[Any]) -> list[Any]:
+    """Evaluate functions of the value variables at the model's initial point, uncompiled."""
     point = model.initial_point(0)
     function = compiled(model.value_vars, outputs, mode="FAST_COMPILE")
     return function(*(point[variable.name] for variable in model.value_vars))
 
 
-def copied(model: Any) -> Any:
+def copied(model: "pm.Model") -> "pm.Model":
     """A copy of `model`. PyMC's own refuses one that has initial values."""
     starts = dict(model.rvs_to_initial_values)
     model.rvs_to_initial_values.update(dict.fromkeys(starts))
     try:
-        own = model.copy()
+        copy = model.copy()
     finally:
         model.rvs_to_initial_values.update(starts)
-    own.rvs_to_initial_values.update({own[one.name]: value for one, value in starts.items()})
-    return own
+    copy.rvs_to_initial_values.update({copy[rv.name]: value for rv, value in starts.items()})
+    return copy
 
 
 def built(spec: Any, name: str, *arguments: object, also: type | tuple[()] = ()) -> Any:

@@ -20,10 +20,10 @@ def sample(target: Target, draws: int, rng: np.random.Generator, *, name: str) -
         "laplace": {},
         "pathfinder": {"num_single_draws": draws},
     }
-    held = {one.name for one in target.variables}
+    names = {variable.name for variable in target.variables}
     seed = int(rng.integers(2**31))
     trace = cast(StanProgram, target.subject).draws(
-        _METHODS[name], held.__contains__, draws=draws, seed=seed, **options[name]
+        _METHODS[name], names.__contains__, draws=draws, seed=seed, **options[name]
     )
     return Draws(trace.draws[0][:, target.match(trace).columns], method=f"Stan's {name}")
 

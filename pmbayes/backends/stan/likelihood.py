@@ -1,4 +1,4 @@
-"""What a Stan program's source shows of its `log_lik`: of what it is, and what it leaves out."""
+"""What a Stan program's source shows of its `log_lik`: which data it scores, and which it omits."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ _BLOCK = re.compile(
     r"\b(functions|(?:transformed\s+)?(?:data|parameters)|model|generated\s+quantities)\s*\{"
 )
 _COMMENT = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
-_DECLARED = re.compile(r"(?m)^.*;[ \t]*//\s*prior\b.*$")
+_DECLARED_PRIOR = re.compile(r"(?m)^.*;[ \t]*//\s*prior\b.*$")
 _NAME = re.compile(r"\b[A-Za-z]\w*")
 _CALL = re.compile(r"_(lu?pdf|lu?pmf|lc?cdf)\s*\(([^|;]*)\|")
 _ASSIGNED = re.compile(rf"\b{LOG_LIK}\b\s*(?:\[[^=;]*\])?\s*([-+]?)=(?!=)(.*)", re.DOTALL)
@@ -35,21 +35,21 @@ class Source:
 
     def __init__(self, text: str) -> None:
         self._blocks = _blocks(text)
-        self._undeclared = _blocks(_DECLARED.sub(";", text)).get("model", "")
+        self._undeclared = _blocks(_DECLARED_PRIOR.sub(";", text)).get("model", "")
         self._scoring = self._text("transformed parameters", "generated quantities")
         assigned = filter(None, map(_ASSIGNED.search, self._scoring.split(";")))
         self._assignments = [(match[1], match[2].strip()) for match in assigned]
 
     def variates(self) -> list[Variate]:
-        """Those of the terms of `log_lik`. A tail that corrects a density is a truncation's."""
+        """The variates of `log_lik`. A cdf beside a density only corrects for truncation."""
         calls = []
         for sign, text in self._assignments:
             every = list(_CALL.finditer(text))
-            own = [call for call in every if "cdf" not in call[1]]
-            calls += [(call, text) for call in (own if own or sign else every)]
+            densities = [call for call in every if "cdf" not in call[1]]
+            calls += [(call, text) for call in (densities if densities or sign else every)]
         found = []
         for call, text in calls:
-            expression = _CONTAINER.sub(r"\1", _bare(call[2]))
+            expression = _CONTAINER.sub(r"\1", _unindexed(call[2]))
             names = re.findall(r"\b[A-Za-z]\w*\b(?!\()", expression)
             if not names:  # a literal, as in a hurdle's bernoulli_lpmf(0 | theta)
                 continue
@@ -59,12 +59,12 @@ class Source:
         return list(dict.fromkeys(found))
 
     def kinds(self) -> set[str]:
-        """Of "mass" and "density", those that the entries of `log_lik` are. Empty if unclear."""
+        """Which of "mass" and "density" the entries of `log_lik` are. Empty if unclear."""
         branches = [
             branch
             for sign, text in self._assignments
             if not sign or "pdf" in text  # what is added later is mostly a correction
-            for branch in (_bare(text).partition("?")[2].split(":") if "?" in text else [text])
+            for branch in (_unindexed(text).partition("?")[2].split(":") if "?" in text else [text])
             if not re.fullmatch(r"0\.?0?|rep_\w+\(.*|zeros_\w+\(.*", branch, re.DOTALL)
         ]
         if not any(map(_CALL.search, branches)):
@@ -84,12 +84,14 @@ class Source:
         It gives a distribution to data that `log_lik` never sees, or adds a term of such data, or
         a tail probability where `log_lik` has none. A comment `// prior` after it clears it.
         """
-        roots = self._roots()
+        roots = self._data_sources()
         seen = {root for name in _names(self._scoring) for root in roots.get(name, ())}
-        unseen = {name for name, own in roots.items() if not own <= seen}
+        unseen = {name for name, sources in roots.items() if not sources <= seen}
         parameters = _declared(self._text("parameters", "transformed parameters"))
-        for whole in self._undeclared.split(";"):
-            match = re.search(r"\btarget\s*\+=.*|[\w()]+\s*~.*", _bare(whole, " "), re.DOTALL)
+        for statement in self._undeclared.split(";"):
+            match = re.search(
+                r"\btarget\s*\+=.*|[\w()]+\s*~.*", _unindexed(statement, " "), re.DOTALL
+            )
             if not match:
                 continue
             text, names = match[0], _names(match[0])
@@ -99,17 +101,17 @@ class Source:
                 suspect = any(_names(x) & unseen and not _names(x) & parameters for x in variates)
             else:
                 suspect = bool(names & unseen) and not _PENALTY.search(text)
-            counted = names & set(roots) or re.search(r"\bfor\b", whole)
+            counted = names & set(roots) or re.search(r"\bfor\b", statement)
             tail = _TAIL.search(text) and not _TAIL.search(self._scoring + self._text("functions"))
             of_prior = any(_names(variate) & parameters for variate in variates)
             if suspect or (tail and counted and not of_prior):
-                return " ".join(re.split(r"[{}]", whole)[-1].split())
+                return " ".join(re.split(r"[{}]", statement)[-1].split())
         return ""
 
     def _text(self, *blocks: str) -> str:
         return ";".join(self._blocks.get(block, "") for block in blocks)
 
-    def _roots(self) -> dict[str, set[str]]:
+    def _data_sources(self) -> dict[str, set[str]]:
         """For each variable of the data and the transformed data, the data that it comes from."""
         roots = {name: {name} for name in _declared(self._text("data"))}
         for statement in self._text("transformed data").split(";"):
@@ -137,8 +139,8 @@ def _blocks(text: str) -> dict[str, str]:
     }
 
 
-def _bare(text: str, space: str = "") -> str:
-    """Without indices, and with `space` for each run of white space."""
+def _unindexed(text: str, space: str = "") -> str:
+    """`text` without indices, and with `space` for each run of white space."""
     while _INDEX.search(text):
         text = _INDEX.sub("", text)
     return space.join(text.split())
@@ -149,8 +151,8 @@ def _names(text: str) -> set[str]:
 
 
 def _unbounded(text: str) -> str:
-    """Without indices, sizes and declared bounds."""
-    return re.sub(r"<\s*(lower|upper|offset|multiplier)\b[^>]*>", " ", _bare(text, " "))
+    """`text` without indices, sizes and declared bounds."""
+    return re.sub(r"<\s*(lower|upper|offset|multiplier)\b[^>]*>", " ", _unindexed(text, " "))
 
 
 def _declared(block: str) -> set[str]:

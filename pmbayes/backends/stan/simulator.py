@@ -18,7 +18,7 @@ from pmbayes.checking.target import OutsideSupport
 
 
 class StanSimulator(Simulator):
-    """The user's `simulator(data, rng)`, which returns parameters and the data that it changes."""
+    """Calls the user's `simulator(data, rng)`, which returns parameters and the changed data."""
 
     target: StanTarget
     usual_sampler = "stan"
@@ -41,8 +41,8 @@ class StanSimulator(Simulator):
     def simulate(
         self, index: int, spec: SamplerSpec, sampler: Sampler, seed: np.random.SeedSequence
     ) -> Ranks:
-        world, rng = np.random.default_rng(seed.spawn(1)[0]), np.random.default_rng(seed)
-        parameters, data = self._simulated(world)
+        data_rng, rng = np.random.default_rng(seed.spawn(1)[0]), np.random.default_rng(seed)
+        parameters, data = self._simulated(data_rng)
         self.target.observe(data)
         truth = self._truth(parameters)
         try:
@@ -50,9 +50,8 @@ class StanSimulator(Simulator):
         except OutsideSupport:
             if np.isfinite(self.target.density_anywhere(truth[None])).all():
                 raise
-            values = listing(
-                map("{} = {:.3g}".format, variables.names(self.target.variables), truth)
-            )
+            names = variables.names(self.target.variables)
+            values = listing(map("{} = {:.3g}".format, names, truth))
             raise OutsideSupport(
                 f"{self._name} drew values outside the program's support: {values}."
             ) from None

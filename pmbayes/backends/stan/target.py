@@ -52,7 +52,7 @@ class StanTarget(Model, HasIdentity):
         self.data_size = 1 + len(identity) // 30  # some 10 bytes a number, and most are covariates
         header = self._first_draw = self._header()
         found = [replace(x, free=self._in("parameters", x)) for x in matching.variables_in(header)]
-        self.variables = variables.held(found, selected)
+        self.variables = variables.for_reference(found, selected)
         self._log_lik = next((x for x in found if x.name == LOG_LIK), None)
         generated = [x for x in found if self._in("generated quantities", x)]
         dropped = sum(x.size for x in generated if x not in self.variables)

@@ -9,7 +9,7 @@ from pmbayes.base import variables
 from pmbayes.base.arrays import Floats, Ints, evenly
 from pmbayes.base.errors import listing
 from pmbayes.base.progress import Progress, silent
-from pmbayes.base.threads import one_blas_thread
+from pmbayes.base.tasks import one_blas_thread
 from pmbayes.base.variables import Variable
 from pmbayes.checking.judging.decision import Case, Verdict, decide
 from pmbayes.checking.reading import advice_on_missing

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pmbayes.base.advice import without_flags
 from pmbayes.base.arrays import Bools, Floats, Ints, frozen
+from pmbayes.base.errors import without_flags
 from pmbayes.checking.engine import Chain, Settings
 from pmbayes.checking.reference import health
 from pmbayes.checking.reference.health import Problem

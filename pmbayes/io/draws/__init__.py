@@ -1,6 +1,6 @@
-"""Draws made elsewhere, with one reader a format.
+"""Draws made elsewhere, with one reader for each format.
 
-A reader gives `Rows`, a row a draw; `chains.gather` makes one `Trace` of them.
+A reader gives `Rows`, with a row for each draw; `chains.gather` makes one `Trace` of them.
 """
 
 import os
@@ -12,24 +12,22 @@ from typing import Any
 
 from pmbayes.base.inputs import PathLike, reading
 from pmbayes.base.names import Renames, fold, renames
-from pmbayes.io import netcdf, packed, suffixes
+from pmbayes.io import netcdf, suffixes
 from pmbayes.io.draws import (
     arrays,
     bookkeeping,
     chains,
     coda,
     ensemble,
-    grid,
     labelled,
     long,
-    posteriordb,
     renaming,
     stan,
+    statistics,
     text,
-    turing,
     wide,
 )
-from pmbayes.io.draws.request import TRANSFORMED, Request, once, role
+from pmbayes.io.draws.request import Request, role
 from pmbayes.io.draws.rows import Rows
 from pmbayes.io.draws.trace import Column, Trace
 from pmbayes.io.table import InputTable
@@ -40,15 +38,11 @@ Source = object
 __all__ = ["Column", "Source", "Trace", "is_file", "is_netcdf", "made_by", "read", "stem"]
 
 _MODEL = re.compile(r"\.(stan|toml|py(:[\w.]+)?)$", re.IGNORECASE)
-# What a nested sampler records beside its weights, under dynesty's names and its relatives'.
-_NESTED = re.compile(
-    r"log_?(l|l_birth|like|likelihood|vol|z|zerr|zvar)|ncall|nlive|samples_(id|it|n)"
-)
 _ZARR_ROOTS = ("zarr.json", ".zgroup")  # in versions 3 and 2 of the format
 
 
 def read(
-    source: Any,
+    source: Source,
     *,
     names: Sequence[str] = (),
     wanted: Callable[[str], bool] = lambda variable: True,
@@ -82,40 +76,16 @@ def read(
     rename, expected = renames(rename), frozenset(map(fold, names))
     request = Request("the draws", expected, wanted, shapes, frozenset(widths))
     name, parts = _parts(source, renaming.widened(request, rename))
-    said = [ours for ours in rename.values() if fold(ours) not in expected]
+    new_names = [ours for ours in rename.values() if fold(ours) not in expected]
 
-    def finished(rows: Rows) -> Rows:
-        own = replace(request, name=rows.name)
-        return _chosen(bookkeeping.settled(renaming.apply(rows, rename), own, said), request)
+    def cleaned(rows: Rows) -> Rows:
+        rows = bookkeeping.separate(renaming.apply(rows, rename), request, new_names)
+        return bookkeeping.drop_unwanted(rows, request)
 
-    trace = chains.gather(name, map(finished, parts))
+    trace = chains.gather(name, map(cleaned, parts))
     if strict:
         renaming.check_used(rename, [trace])
     return trace
-
-
-def _chosen(rows: Rows, request: Request) -> Rows:
-    """Without what is unwanted under its new name, and a writer's records that are no variables."""
-    names = once([*(column.variable for column in rows.columns), *rows.skipped])
-    copies = {
-        name
-        for name in names
-        if (match := TRANSFORMED.fullmatch(name)) and match[1] in names
-        if fold(name) not in request.expected
-    }
-    if rows.marks.keys() & {"weight", "log_weight"}:
-        nested = [
-            x for x in names if _NESTED.fullmatch(fold(x)) and fold(x) not in request.expected
-        ]
-        if nested:
-            copies.update(nested)
-            rows.notes.append(
-                f"{rows.name}: taken as a nested sampler's records, not variables: "
-                f"{', '.join(nested)}."
-            )
-    unwanted = [name for name in names if rows.renamed and not request.wants(name)]
-    rows.skipped = [name for name in (*rows.skipped, *unwanted) if name not in copies]
-    return rows.without({*copies, *unwanted})
 
 
 def _parts(source: Any, request: Request) -> tuple[str, Iterable[Rows]]:
@@ -150,7 +120,7 @@ def is_netcdf(path: PathLike) -> bool:
 def stem(path: PathLike) -> str:
     """The file's name without its format: "draws" for draws.csv and for draws.json.zip."""
     file = Path(path)
-    return Path(file.stem).stem if file.suffix.lower() in packed.OPENERS else file.stem
+    return Path(file.stem).stem if file.suffix.lower() in suffixes.OPENERS else file.stem
 
 
 def _paths(source: Any) -> list[PathLike]:
@@ -169,10 +139,10 @@ def _file(source: PathLike, request: Request) -> list[Rows]:
     with reading(source) as path:
         path.stat()
         is_store = path.is_dir() and any((path / name).exists() for name in _ZARR_ROOTS)
-        suffix = ".zarr" if is_store else packed.format_of(path)
+        suffix = ".zarr" if is_store else suffixes.format_of(path)
         if suffix in (*suffixes.FOREIGN, *suffixes.WORKBOOKS):
             raise request.error("save the draws as netCDF, .npy or CSV")
-        if suffix in suffixes.BINARY and path.suffix.lower() in packed.OPENERS:
+        if suffix in suffixes.BINARY and path.suffix.lower() in suffixes.OPENERS:
             raise request.error("unpack it first; only text and JSON are read compressed")
         if is_netcdf(path):
             with netcdf.opened(source) as tree:
@@ -210,14 +180,14 @@ def _parquet(path: Path, request: Request) -> list[Rows]:
 _READERS = {
     ".npy": arrays.read_npy,
     ".npz": arrays.read_npz,
-    ".json": posteriordb.read,
+    ".json": arrays.read_json,
     ".zarr": _zarr,
     **dict.fromkeys(suffixes.PARQUET, _parquet),
 }
 
 
 def _frame(frame: Any, request: Request) -> InputTable:
-    """With its index, if that says which draw a row is, and with rows numbered from 1."""
+    """A DataFrame as a table, with its index if that numbers the draws. Rows count from 1."""
     levels = [name for name in frame.index.names if name and name not in frame.columns]
     if any(role(str(name)) or name in ("variable", "parameter") for name in levels):
         frame = frame.reset_index(levels)
@@ -225,20 +195,19 @@ def _frame(frame: Any, request: Request) -> InputTable:
 
 
 def _table(table: InputTable, request: Request) -> Rows:
-    if columns := long.columns(table, request):
+    if columns := long.name_and_value(table, request):
         return long.read(table, *columns, request)
-    if (dataset := grid.dataset(table)) is not None:
+    if (dataset := long.as_dataset(table)) is not None:
         return labelled.read(dataset, request)
-    statistics = turing.statistics(table.header, request)
-    table.header = [statistics.get(name, name) for name in table.header]
+    turing = statistics.of_turing(table.header, request)
+    table.header = [turing.get(name, name) for name in table.header]
     rows = wide.read(table, request)
-    if statistics:
-        names = ", ".join(statistics)
-        rows.notes.append(f"{request.name}: taken as Turing's statistics, not variables: {names}.")
+    if turing:
+        rows.note(f"taken as Turing's statistics, not variables: {', '.join(turing)}.")
     return rows
 
 
-def made_by(source: Any) -> str:
+def made_by(source: Source) -> str:
     """The sampler that pmbayes recorded in its own draws, as a file or as ArviZ data."""
     if isinstance(source, list) and source:
         return made_by(source[0])

@@ -1,21 +1,93 @@
-"""Arrays without labels: one bare array, NumPy's files, or a dict with an array a variable."""
+"""Draws as arrays: one bare array or one for each variable, in memory, NumPy's files or JSON."""
 
-from collections.abc import Mapping, Sized
-from dataclasses import replace
+import json
+from collections.abc import Mapping, Sequence, Sized
+from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pmbayes.base import limits
-from pmbayes.base.names import label
+from pmbayes.base.errors import describe
+from pmbayes.base.names import coordinate, label
+from pmbayes.io import suffixes
 from pmbayes.io.draws import axes
-from pmbayes.io.draws.request import Request
-from pmbayes.io.draws.rows import Rows
+from pmbayes.io.draws.request import Request, check_size
+from pmbayes.io.draws.rows import MetaColumn, Rows, chain_numbers
 from pmbayes.io.draws.trace import Column
-from pmbayes.io.draws.variables import Variable, collect
 
 _NESTED = ("samples", "logwt")  # of all that dynesty records, the draws and their log weights
+
+
+@dataclass(frozen=True)
+class NamedArray:
+    """An array whose values may still be on disk.
+
+    `row_axes` are its chain axis, if any, and its draw axis. Each other axis has
+    `labels`, and perhaps a name in `dims`.
+    """
+
+    name: str
+    array: Any
+    row_axes: Sequence[int]
+    labels: Sequence[Sequence[object]]
+    dims: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return prod(map(len, self.labels))
+
+    def columns(self) -> list[Column]:
+        """A column for each scalar, with the last axis fastest."""
+        if not self.labels:
+            return [Column.parse(self.name)]
+        texts = [list(map(coordinate, axis)) for axis in self.labels]
+        columns = []
+        for index in product(*texts):
+            header = f"{self.name}[{', '.join(index)}]" if self.name else ""
+            columns.append(Column(header, self.name, index, self.dims, dotted=not self.dims))
+        return columns
+
+    def rows(self) -> np.ndarray:
+        """The values (row, scalar), one chain after another."""
+        array = np.moveaxis(np.asarray(self.array), self.row_axes, range(len(self.row_axes)))
+        return array.reshape(prod(array.shape[: len(self.row_axes)]), self.width)
+
+
+def collect(variables: list[NamedArray], shape: tuple[int, ...], request: Request) -> Rows:
+    """The rows of variables whose chain and draw axes have this `shape`."""
+    kept: list[NamedArray] = []
+    rows = Rows(request.name)
+    for variable in variables:
+        role = request.role(variable.name)
+        name = variable.name if variable.labels else Column.parse(variable.name).variable
+        numeric = variable.array.dtype.kind in "biuf"
+        if role == "other":
+            continue
+        if role and not variable.labels:
+            values, position = variable.rows()[:, 0], sum(earlier.width for earlier in kept)
+            if numeric:
+                rows.add_meta(name, values.astype(float), position, request)
+            elif role == "chain":
+                rows.add_meta(name, chain_numbers(values.tolist()), position, request)
+            elif role in ("weight", "log_weight", "warmup"):
+                raise request.error(f'"{name}" does not hold numbers; convert it, or rename it')
+        elif numeric and request.wants(name):
+            kept.append(variable)
+        else:
+            rows.skipped.append(name)
+    widths = [variable.width for variable in kept]
+    check_size(request.name, prod(shape), sum(widths))
+    if len(shape) == 2:
+        rows.meta["chain"] = MetaColumn("chain", np.repeat(np.arange(shape[0]), shape[1]))
+    rows.columns = [column for variable in kept for column in variable.columns()]
+    rows.values = np.empty((prod(shape), sum(widths)))
+    for variable, end in zip(kept, np.cumsum(widths), strict=True):
+        rows.values[:, end - variable.width : end] = variable.rows()
+    return rows
 
 
 def check_chains(shape: tuple[int, ...], order: str, request: Request) -> None:
@@ -50,7 +122,7 @@ def read(source: Any, request: Request) -> list[Rows]:
             part = axes.as_chains(part, request)
         if part.ndim == 3:
             check_chains(part.shape, "(chains, draws, columns)", request)
-        variable = Variable("", part, range(part.ndim - 1), [range(part.shape[-1])])
+        variable = NamedArray("", part, range(part.ndim - 1), [range(part.shape[-1])])
         collected.append(collect([variable], part.shape[:-1], request))
         collected[-1].columns = [Column("", "")] * part.shape[-1]
     return collected
@@ -76,7 +148,7 @@ def is_nested(source: Any) -> bool:
     return keyed and all(key in source for key in _NESTED)
 
 
-def read_dict(source: Mapping[Any, Any], request: Request, one_chain: bool = False) -> list[Rows]:
+def read_dict(source: Mapping[str, Any], request: Request, one_chain: bool = False) -> list[Rows]:
     """Arrays that are all (chain, draw, *shape), or all (draw, *shape)."""
     if is_nested(source):
         name = "samples" if "samples" in request.expected else ""
@@ -86,33 +158,33 @@ def read_dict(source: Mapping[Any, Any], request: Request, one_chain: bool = Fal
         counts = {len(value) if isinstance(value, Sized) else 0 for value in source.values()}
         if one_chain or len(counts) > 1 or max(counts) > limits.CHAINS:
             raise request.error(f'the entries of "{ragged[0]}" must all have the same shape')
-        chains = ({key: value[at] for key, value in source.items()} for at in range(max(counts)))
+        chains = ({key: value[k] for key, value in source.items()} for k in range(max(counts)))
         return [rows for chain in chains for rows in read_dict(chain, request, True)]
     if not arrays:
         return []
     if not one_chain and (coordinates := axes.coordinates(arrays)):
         arrays = {name: array for name, array in arrays.items() if name not in coordinates}
         request = replace(request, has_chains=True)
-    lead = 1 if one_chain else axes.of_dict(arrays, request)
-    order = "(draw, ...)" if lead == 1 else "(chain, draw, ...)"
+    row_axes = 1 if one_chain else axes.of_dict(arrays, request)
+    order = "(draw, ...)" if row_axes == 1 else "(chain, draw, ...)"
     first, shape = next((name, array.shape) for name, array in arrays.items())
     for name, array in arrays.items():
-        if array.ndim < lead or array.shape[:lead] != shape[:lead]:
+        if array.ndim < row_axes or array.shape[:row_axes] != shape[:row_axes]:
             other = "" if name == first else f', but "{first}" has {shape}'
             raise request.error(
                 f'"{name}" has shape {array.shape}{other}; every array must be {order}, '
                 "with the same draws"
             )
-    if lead == 2:
+    if row_axes == 2:
         check_chains(shape, f"{order}; for one chain, add a first axis of length 1", request)
     variables = [
-        Variable(name, array, range(lead), [*map(range, array.shape[lead:])])
+        NamedArray(name, array, range(row_axes), [*map(range, array.shape[row_axes:])])
         for name, array in arrays.items()
     ]
-    return [collect(variables, shape[:lead], request)]
+    return [collect(variables, shape[:row_axes], request)]
 
 
-def _array(values: Any) -> Any:
+def _array(values: object) -> Any:
     """`values` as an array, of numbers if they are; None if they are ragged."""
     try:
         array = np.asarray(values)
@@ -122,3 +194,26 @@ def _array(values: Any) -> Any:
         return array.astype(float) if array.dtype.kind in "OU" else array
     except (TypeError, ValueError, OverflowError):
         return array
+
+
+def read_json(path: Path, request: Request) -> list[Rows]:
+    """JSON as posteriordb keeps it, a list of chains with a dict each; or one dict of arrays."""
+    with suffixes.unpacked(path) as file:
+        text = file.read(limits.JSON_BYTES + 1)
+    if len(text) > limits.JSON_BYTES:
+        raise request.error(
+            f"JSON over the limit of {limits.JSON_BYTES:,} bytes; save the draws as netCDF or CSV"
+        )
+    try:
+        content = json.loads(text)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise request.error(f"cut short, or not JSON ({describe(error)})") from None
+    if isinstance(content, dict):
+        return read_dict(content, request)
+    if not isinstance(content, list) or not all(isinstance(chain, dict) for chain in content):
+        raise request.error('expected a list of chains, as in [{"mu": [0.1, 0.3]}, {"mu": ...}]')
+    return [
+        replace(rows, name=request.name)
+        for number, chain in enumerate(content, 1)
+        for rows in read_dict(chain, replace(request, name=f"{request.name}, chain {number}"), True)
+    ]

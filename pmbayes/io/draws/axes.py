@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from pmbayes.base import limits
-from pmbayes.io.draws.request import Request, Unsettled, is_marked, role
+from pmbayes.io.draws.request import AmbiguousDraws, Request, is_reserved, role
 from pmbayes.io.draws.trace import Column
 
 _FEWEST_DRAWS = 100  # that anyone would judge, so a shorter first axis may be taken for chains
@@ -22,21 +22,24 @@ def of_dict(arrays: Mapping[str, np.ndarray], request: Request) -> int:
         return 2
     known = {name: shape for name, shape in (request.shapes or {}).items() if name in shapes}
     for name in shapes:  # each of these is one number a draw
-        if Column.parse(name).index or (is_marked(name) and role(name) != "other"):
+        if Column.parse(name).index or (is_reserved(name) and role(name) != "other"):
             known.setdefault(name, ())
     name, shape = next(iter(shapes.items()))
-    for lead in (1, 2) if shape[0] > 1 else ():
-        if known and all(prod(shapes[key][lead:]) == prod(own) for key, own in known.items()):
-            return lead
-    if _are_chains(shape) or known:  # shapes that fit neither reading are refused when matched
-        return 2 if _are_chains(shape) else 1
-    if len({own[:2] for own in shapes.values()}) > 1:
+    for count in (1, 2) if shape[0] > 1 else ():
+        if known and all(
+            prod(shapes[key][count:]) == prod(its_shape) for key, its_shape in known.items()
+        ):
+            return count
+    if _are_chains(shape):
+        return 2
+    # Shapes that fit the known ones in neither way are refused when they are matched.
+    if known or len({its_shape[:2] for its_shape in shapes.values()}) > 1:
         return 1
-    chains, way = _chains_reading(shape, "add the entries")
-    raise Unsettled(
+    chains, advice = _describe_as_chains(shape, "add the entries")
+    raise AmbiguousDraws(
         f'{request.name}: "{name}" has shape {shape}, which could be {chains}, or {shape[0]:,} '
         "draws of an array, as NumPyro's get_samples() gives. For draws of an array, add a first "
-        f"axis to each entry (x[None], or group_by_chain=True). For chains, {way}",
+        f"axis to each entry (x[None], or group_by_chain=True). For chains, {advice}",
         list(shapes),
     )
 
@@ -44,10 +47,10 @@ def of_dict(arrays: Mapping[str, np.ndarray], request: Request) -> int:
 def coordinates(arrays: Mapping[str, np.ndarray]) -> list[str]:
     """Flat entries `draw` and `chain` that number the second and first axes of all the others."""
     flat = {name: array for name, array in arrays.items() if array.ndim == 1}
-    leads = {array.shape[:2] for array in arrays.values() if array.ndim > 1}
-    if len(leads) != 1 or "draw" not in map(role, flat):
+    first_axes = {array.shape[:2] for array in arrays.values() if array.ndim > 1}
+    if len(first_axes) != 1 or "draw" not in map(role, flat):
         return []
-    lengths = dict(zip(("chain", "draw"), leads.pop(), strict=True))
+    lengths = dict(zip(("chain", "draw"), first_axes.pop(), strict=True))
     if lengths["chain"] == lengths["draw"] and "chain" not in map(role, flat):
         return []  # `draw` then numbers the first axis, as it does in a table
     for name, array in flat.items():
@@ -69,23 +72,23 @@ def as_chains(array: np.ndarray, request: Request) -> np.ndarray:
     if widths:  # a width that fits neither reading is refused when the columns are matched
         return array
     if array.ndim == 2 and shape[1] >= max(shape[0], _FEWEST_DRAWS):
-        raise Unsettled(
+        raise AmbiguousDraws(
             f"{request.name}: shape {shape} could be {shape[0]:,} chains of one variable, or "
             f"{shape[0]:,} draws of {shape[1]:,} columns. For chains, give x[..., None]; for "
             "columns, x[None]",
             ["x"],
         )
     if array.ndim == 3 and not _are_chains(shape) and shape[0] > shape[1] and shape[-1] > 1:
-        chains, way = _chains_reading(shape, 'give a dict or .npz of "x" with')
-        raise Unsettled(
+        chains, advice = _describe_as_chains(shape, 'give a dict or .npz of "x" with')
+        raise AmbiguousDraws(
             f"{request.name}: shape {shape} could be {chains}, or {shape[0]:,} draws of a matrix. "
-            f"For a matrix, give x.reshape({shape[0]}, -1). For chains, {way}",
+            f"For a matrix, give x.reshape({shape[0]}, -1). For chains, {advice}",
             ["x"],
         )
     return array
 
 
-def _chains_reading(shape: tuple[int, ...], adding: str) -> tuple[str, str]:
+def _describe_as_chains(shape: tuple[int, ...], adding: str) -> tuple[str, str]:
     """What the first two axes would be as chains and draws, and how to say that they are."""
     first, second = shape[:2]
     swap = "give x.swapaxes(0, 1)"

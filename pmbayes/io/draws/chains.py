@@ -8,7 +8,7 @@ import numpy as np
 from pmbayes.base import limits
 from pmbayes.base.arrays import Bools, Floats
 from pmbayes.base.errors import InputError, listing
-from pmbayes.io.draws.request import check_size, once
+from pmbayes.io.draws.request import check_size, unique
 from pmbayes.io.draws.rows import Rows
 from pmbayes.io.draws.trace import Trace
 
@@ -22,7 +22,7 @@ def gather(name: str, parts: Iterable[Rows]) -> Trace:
     for rows in parts:
         if not rows.columns and not chains:
             nothing = np.empty((1, 0, 0))
-            return Trace(name, nothing, skipped=once(rows.skipped), renamed=rows.renamed)
+            return Trace(name, nothing, skipped=unique(rows.skipped), renamed=rows.renamed)
         for chain in rows.chains():
             chains.append(_aligned(chain, chains[0]) if chains else chain)
         skipped += rows.skipped
@@ -40,10 +40,10 @@ def gather(name: str, parts: Iterable[Rows]) -> Trace:
         return np.concatenate([array[:, :length] for array in arrays])
 
     recorded = [chain.stats for chain in chains]
-    if any("diverging" in own for own in recorded):
-        recorded = [{"diverging": np.zeros((1, length), bool), **own} for own in recorded]
-    shared = [key for key in recorded[0] if all(key in own for own in recorded)]
-    stats = {key: stacked(own[key] for own in recorded) for key in shared}
+    if any("diverging" in record for record in recorded):
+        recorded = [{"diverging": np.zeros((1, length), bool), **record} for record in recorded]
+    shared = [key for key in recorded[0] if all(key in record for record in recorded)]
+    stats = {key: stacked(record[key] for record in recorded) for key in shared}
     if "log_weights" in stats:
         _check_weights(name, stats["log_weights"])
     return Trace(
@@ -51,10 +51,10 @@ def gather(name: str, parts: Iterable[Rows]) -> Trace:
         stacked(chain.draws for chain in chains),
         chains[0].columns,
         stats=stats,
-        skipped=once(skipped),
-        notes=once(notes),
-        renamed=once(renamed),
-        approximation=" and ".join(once(x.approximation for x in chains if x.approximation)),
+        skipped=unique(skipped),
+        notes=unique(notes),
+        renamed=unique(renamed),
+        approximation=" and ".join(unique(x.approximation for x in chains if x.approximation)),
     )
 
 
@@ -67,18 +67,20 @@ def _aligned(chain: Trace, first: Trace) -> Trace:
         )
     if chain.columns == first.columns:
         return chain
-    places = {column.header: place for place, column in enumerate(chain.columns)}
+    positions = {column.header: position for position, column in enumerate(chain.columns)}
     headers = [column.header for column in first.columns]
-    if "" in places or places.keys() != set(headers):
-        odd = listing(sorted((places.keys() ^ set(headers)) - {""})) or "their number differs"
+    if "" in positions or positions.keys() != set(headers):
+        unshared = (
+            listing(sorted((positions.keys() ^ set(headers)) - {""})) or "their number differs"
+        )
         raise InputError(
             f"{chain.name}: its columns are not those of the first chain, in {first.name} "
-            f"({odd}); the chains of one sampler must have the same columns"
+            f"({unshared}); the chains of one sampler must have the same columns"
         )
-    return replace(chain, draws=chain.draws[..., [places[header] for header in headers]])
+    return replace(chain, draws=chain.draws[..., [positions[header] for header in headers]])
 
 
-def _trailing(flags: Bools) -> int:
+def _trailing_count(flags: Bools) -> int:
     return len(flags) if flags.all() else int(flags[::-1].argmin())
 
 
@@ -88,7 +90,7 @@ def _check_padding(name: str, chains: list[Floats]) -> None:
         "zero": [~chain.any(axis=1) for chain in chains],
     }
     for kind, flags in blanks.items():
-        tails = [_trailing(chain) for chain in flags]
+        tails = [_trailing_count(chain) for chain in flags]
         # Zeros that also occur within a chain are values of discrete variables.
         if kind == "zero" and sum(chain.sum() for chain in flags) > sum(tails):
             continue

@@ -1,4 +1,4 @@
-"""CODA, from JAGS and BUGS: a file a chain, of "iteration value" lines, and an index of them."""
+"""CODA, from JAGS and BUGS: a file of "iteration value" lines for each chain, and an index."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,7 @@ from pmbayes.io.draws.trace import Column
 _ENTRY = re.compile(r"\s*(\S.*?)\s+(\d+)\s+(\d+)\s*")  # a name, with its first and last line
 _CHAIN = re.compile(r"(?!.*index\.)(?P<stem>(?P<run>.*?)(chain)?\d*)\.(txt|out)(\.(gz|bz2|xz))?")
 _SUMMARY = re.compile(r"(.*)(chain0|index0|table\d+)\.txt")
-_TELLING = 10  # lines; no draws rise by equal steps for so long
+_COUNTED_LINES = 10  # lines; no draws rise by equal steps for so long
 
 
 def chain_files(paths: list[PathLike]) -> list[PathLike]:
@@ -24,14 +24,14 @@ def chain_files(paths: list[PathLike]) -> list[PathLike]:
     for path in paths:
         index, chains = Path(path), []
         if index.name.lower().endswith(("index.txt", ".ind")) and index.is_file():
-            beside = sorted(index.parent.iterdir())
-            chains = [file for file in beside if index.name.lower() in _index_names(file)]
+            neighbours = sorted(index.parent.iterdir())
+            chains = [file for file in neighbours if index.name.lower() in _index_names(file)]
         expanded += [file for file in chains if file not in map(Path, paths)] if chains else [path]
     return [path for path in expanded if not _is_summary(Path(path))] or expanded
 
 
 def _is_summary(path: Path) -> bool:
-    """Whether it holds JAGS's means, or a monitor such as pD that pools all chains as chain 0."""
+    """Whether the file holds JAGS's means, or a monitor such as pD that pools the chains."""
     if not (match := _SUMMARY.fullmatch(path.name)):
         return False
     index = "index.txt" if match[2].startswith("table") else "index0.txt"
@@ -39,10 +39,10 @@ def _is_summary(path: Path) -> bool:
 
 
 def wrote(file: Text) -> bool:
-    """Whether it has two unnamed columns, of which the first counts iterations."""
-    if file.header.names != ["", ""] or file.length < _TELLING:
+    """Whether the file has two unnamed columns, of which the first counts iterations."""
+    if file.header.names != ["", ""] or file.length < _COUNTED_LINES:
         return False
-    cells = [row[0].strip() for row in file.table(0, _TELLING).top]
+    cells = [row[0].strip() for row in file.table(0, _COUNTED_LINES).top]
     if not all(map(str.isdecimal, cells)):
         return False
     steps = np.diff([int(cell) for cell in cells])
@@ -50,13 +50,16 @@ def wrote(file: Text) -> bool:
 
 
 def read(path: Path, file: Text, request: Request) -> list[Rows]:
-    """One chain."""
+    """The chain in `file`, whose variables the index beside it names."""
     index = _index(path, request)
     with reading(index):
         lines = index.read_text(encoding="utf-8-sig").strip().splitlines()
     entries = [entry for line in lines if (entry := _ENTRY.fullmatch(line))]
     spans = {entry[1]: slice(int(entry[2]) - 1, int(entry[3])) for entry in entries}
-    if len(spans) < len(lines) or sum(at.stop - at.start for at in spans.values()) != file.length:
+    if (
+        len(spans) < len(lines)
+        or sum(span.stop - span.start for span in spans.values()) != file.length
+    ):
         raise request.error(
             f"{index.name} does not index its {file.length:,} lines; is one of them cut short, "
             "or from another run?"
@@ -84,8 +87,8 @@ def _index_names(chain: Path) -> tuple[str, ...]:
 
 def _index(path: Path, request: Request) -> Path:
     names = _index_names(path)
-    beside = {file.name.lower(): file for file in path.parent.iterdir()}
-    if index := next((beside[name] for name in names if name in beside), None):
+    neighbours = {file.name.lower(): file for file in path.parent.iterdir()}
+    if index := next((neighbours[name] for name in names if name in neighbours), None):
         return index
     raise request.error(
         "its first column counts iterations, as in a CODA chain, but no index is beside it; put "

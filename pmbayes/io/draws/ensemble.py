@@ -9,7 +9,7 @@ from pmbayes.base.errors import listing
 from pmbayes.base.inputs import PathLike
 from pmbayes.io.draws import arrays
 from pmbayes.io.draws.request import Request
-from pmbayes.io.draws.rows import Mark, Rows
+from pmbayes.io.draws.rows import MetaColumn, Rows
 
 _BURN_IN = 2  # autocorrelation times, as emcee's tutorial on saving and monitoring discards
 
@@ -26,7 +26,7 @@ def runs(path: PathLike) -> list[str]:
 
 
 def read_file(path: PathLike, request: Request) -> list[Rows]:
-    """The one run that it holds."""
+    """The run in an HDF5 file, which must hold only one."""
     if len(names := runs(path)) > 1:
         raise request.error(f"it holds several runs ({listing(names)}); save each in its own file")
     with request.reading("emcee backend", needs="emcee") as emcee:
@@ -34,7 +34,7 @@ def read_file(path: PathLike, request: Request) -> list[Rows]:
 
 
 def read(run: Any, request: Request) -> list[Rows]:
-    """A chain a walker. emcee saves the burn-in, and does not record where it ends."""
+    """Each walker is a chain. emcee saves the burn-in, and does not record where it ends."""
     request = replace(request, has_chains=True)
     if not run.iteration:
         raise request.error("no draws")
@@ -42,13 +42,13 @@ def read(run: Any, request: Request) -> list[Rows]:
         slowest = run.get_autocorr_time(tol=0).max()
     discard = int(np.fmin(_BURN_IN * slowest, run.iteration // 2))
     walkers = run.get_chain(discard=discard).swapaxes(0, 1)
-    if places := getattr(run, "parameter_names", None):  # a backend does not keep them
-        (rows,) = arrays.read_dict({name: walkers[..., at] for name, at in places.items()}, request)
+    if indices := getattr(run, "parameter_names", None):  # a backend does not keep them
+        (rows,) = arrays.read_dict({name: walkers[..., k] for name, k in indices.items()}, request)
     else:
         (rows,) = arrays.read(walkers, request)
-    rows.marks["log_density"] = Mark("log_prob", run.get_log_prob(discard=discard).T.ravel())
-    rows.notes.append(
-        f"{request.name}: the first {discard:,} of emcee's {run.iteration:,} steps are left out as "
+    rows.meta["log_density"] = MetaColumn("log_prob", run.get_log_prob(discard=discard).T.ravel())
+    rows.note(
+        f"the first {discard:,} of emcee's {run.iteration:,} steps are left out as "
         "burn-in. To choose them yourself, give get_chain(discard=...).swapaxes(0, 1)."
     )
     return [rows]

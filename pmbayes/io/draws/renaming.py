@@ -6,12 +6,12 @@ from typing import TypeVar
 
 from pmbayes.base.errors import InputError, listing
 from pmbayes.base.names import fold
-from pmbayes.io.draws.request import Request, is_marked, once
+from pmbayes.io.draws.request import Request, is_reserved, unique
 from pmbayes.io.draws.rows import Rows
 from pmbayes.io.draws.trace import Column, Trace
 
 UNNAMED = "x"
-Read = TypeVar("Read", Rows, Trace)
+_Draws = TypeVar("_Draws", Rows, Trace)
 
 
 def widened(request: Request, rename: Mapping[str, str]) -> Request:
@@ -19,10 +19,8 @@ def widened(request: Request, rename: Mapping[str, str]) -> Request:
     theirs = {*rename, *(Column.parse(name).variable for name in rename)}
     shapes = request.shapes
     if shapes is not None:
-        shapes = {
-            **shapes,
-            **{name: shapes[ours] for name, ours in rename.items() if ours in shapes},
-        }
+        old_names = {name: shapes[ours] for name, ours in rename.items() if ours in shapes}
+        shapes = {**shapes, **old_names}
     return replace(
         request,
         shapes=shapes,
@@ -31,16 +29,16 @@ def widened(request: Request, rename: Mapping[str, str]) -> Request:
     )
 
 
-def apply(rows: Read, rename: Mapping[str, str]) -> Read:
-    """All renames at once, so that two names may swap. Unnamed columns are x[0], x[1], ..."""
+def apply(rows: _Draws, rename: Mapping[str, str]) -> _Draws:
+    """Make all renames at once, so that two names may swap. Unnamed columns are x[0], x[1], ..."""
     if not rename:
         return rows
     scalars = {Column.parse(theirs).spelled: theirs for theirs in rename}
     columns, used, origins = [], [], dict[str, str]()
-    numbers = any(Column.parse(theirs).variable == UNNAMED for theirs in rename)
-    for place, column in enumerate(rows.columns):
-        if numbers and not column.variable:
-            column = Column(f"{UNNAMED}[{place}]", UNNAMED, (str(place),), dotted=True)
+    names_unnamed = any(Column.parse(theirs).variable == UNNAMED for theirs in rename)
+    for position, column in enumerate(rows.columns):
+        if names_unnamed and not column.variable:
+            column = Column(f"{UNNAMED}[{position}]", UNNAMED, (str(position),), dotted=True)
         name = column.spelled
         if (theirs := scalars.get(name)) is not None:
             column = Column.parse(rename[theirs])
@@ -54,20 +52,17 @@ def apply(rows: Read, rename: Mapping[str, str]) -> Read:
                 f'would be "{column.spelled}"; give one of them another name'
             )
         columns.append(column)
-    renamed = once(name for name in used if name in rename)
+    renamed = unique(name for name in used if name in rename)
     return replace(rows, columns=tuple(columns), renamed=renamed)
 
 
 def bookkeeping(rename: Mapping[str, str]) -> dict[str, str]:
-    """Those that say that a column is bookkeeping, as weight=weight__ does."""
-    return {theirs: ours for theirs, ours in rename.items() if is_marked(ours)}
+    """The renames that declare a column to be bookkeeping, as weight=weight__ does."""
+    return {theirs: ours for theirs, ours in rename.items() if is_reserved(ours)}
 
 
 def foreign(rename: Mapping[str, str], known: Collection[str]) -> dict[str, str]:
-    """Those for a model's reference, where a `known` name means the model's variable.
-
-    A swap on both sides would undo itself.
-    """
+    """The renames for a model's reference. It keeps `known` names, or a swap would undo itself."""
     return {
         theirs: ours
         for theirs, ours in rename.items()
@@ -76,13 +71,14 @@ def foreign(rename: Mapping[str, str], known: Collection[str]) -> dict[str, str]
 
 
 def for_reference(trace: Trace, rename: Mapping[str, str]) -> dict[str, str]:
-    """Those for a reference with no model: they give it a name that it lacks, and are no swap."""
-    held = {name for column in trace.columns for name in (column.variable, column.spelled)}
-    given = {Column.parse(ours).variable for ours in rename.values()}
+    """The renames for a reference with no model: all that give it a new name, and are no swap."""
+    present = {name for column in trace.columns for name in (column.variable, column.spelled)}
+    new_names = {Column.parse(ours).variable for ours in rename.values()}
     return {
         theirs: ours
         for theirs, ours in rename.items()
-        if Column.parse(ours).spelled not in held and Column.parse(theirs).variable not in given
+        if Column.parse(ours).spelled not in present
+        and Column.parse(theirs).variable not in new_names
     }
 
 
@@ -93,10 +89,10 @@ def check_used(rename: Collection[str], read: Collection[Trace]) -> None:
         return
     if not read:
         raise InputError(f'--rename: no draws are given in which to rename "{unused[0]}"')
-    held = once(
+    present = unique(
         name
         for trace in read
         for name in (*(column.header for column in trace.columns), *trace.skipped)
     )
-    names = listing(filter(None, held)) or "no names: write x[0], x[1], ..."
+    names = listing(filter(None, present)) or "no names: write x[0], x[1], ..."
     raise InputError(f'--rename: the draws have no "{unused[0]}"; they have {names}')

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 from pmbayes.base import limits
 from pmbayes.base.errors import InputError, describe
@@ -39,10 +39,10 @@ _STAN_ROLES = {
 _ROLE = re.compile("|".join(f"(?P<{role}>{names})" for role, names in _ROLES.items()))
 
 # Spellings that nobody gives a variable, matched as `_ROLES` are.
-_MARKED = re.compile(r"chain.+|(is|in).+|.*importance.*|logwts?|unnamed:\d+")
+_RESERVED = re.compile(r"chain.+|(is|in).+|.*importance.*|logwts?|unnamed:\d+")
 
 
-class Unsettled(InputError):
+class AmbiguousDraws(InputError):
     """Draws can be read in two ways. Another side that holds these `names` may settle which."""
 
     def __init__(self, message: str, names: Sequence[str] = ()) -> None:
@@ -59,14 +59,14 @@ def role(header: str) -> str | None:
     return _STAN_ROLES.get(key, "other") if is_stans else None
 
 
-def is_marked(header: str) -> bool:
-    """Whether its spelling says that it is bookkeeping: `.draw` or `importance_weight`.
+def is_reserved(header: str) -> bool:
+    """Whether a header can only be bookkeeping, as are `.draw` or `importance_weight`.
 
     Any other name that has a `role`, such as `draw` or `weight`, may be a variable's.
     """
     key = fold(header)
-    marked = key[:1] == "." or key[-2:] == "__" or _MARKED.fullmatch(re.sub(r"[._ -]", "", key))
-    return bool(marked and role(header))
+    reserved = key[:1] == "." or key[-2:] == "__" or _RESERVED.fullmatch(re.sub(r"[._ -]", "", key))
+    return bool(reserved and role(header))
 
 
 @dataclass(frozen=True)
@@ -88,12 +88,12 @@ class Request:
     has_chains: bool = False
 
     def role(self, header: str) -> str | None:
-        """As `role`, but an expected name is a variable."""
+        """The `role` of a header, or None if the caller expects a variable of that name."""
         return None if fold(header) in self.expected else role(header)
 
     def is_candidate(self, header: str) -> bool:
-        """Whether only its values can tell if it is bookkeeping."""
-        return self.role(header) is not None and not is_marked(header)
+        """Whether only a column's values can tell if it is bookkeeping."""
+        return self.role(header) is not None and not is_reserved(header)
 
     def wants(self, variable: str) -> bool:
         """Whether to read a variable. One without a name is always read."""
@@ -104,8 +104,8 @@ class Request:
         return InputError(f"{self.name}{'' if row is None else f', row {row}'}: {problem}")
 
     @contextmanager
-    def reading(self, kind: str, needs: str) -> Iterator[Any]:
-        """The library that reads this `kind` of file. Each has its own errors for damage."""
+    def reading(self, kind: str, needs: str) -> Iterator[ModuleType]:
+        """Yield the library that this `kind` of file `needs`, and reword its errors."""
         try:
             yield import_module(needs)
         except InputError:
@@ -133,6 +133,6 @@ def check_size(name: str, draws: int, columns: int) -> None:
         )
 
 
-def once(names: Iterable[str]) -> tuple[str, ...]:
+def unique(names: Iterable[str]) -> tuple[str, ...]:
     """`names` without repeats, in order."""
     return tuple(dict.fromkeys(names))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pmbayes.base.names import fold, real
 from pmbayes.io.draws import wide
 from pmbayes.io.draws.request import Request
-from pmbayes.io.draws.rows import Mark, Rows
+from pmbayes.io.draws.rows import MetaColumn, Rows
 from pmbayes.io.draws.text import Text
 
 _SETTING = re.compile(r"#\s*(\w+)\s*=\s*(\S*)")
@@ -24,7 +24,7 @@ _NOT_DRAWS = {
 
 
 def wrote(file: Text) -> bool:
-    """Whether Stan wrote the file."""
+    """Whether Stan wrote the file, to judge by its settings or its header."""
     keys = _settings(file).keys() & {"stan_version_major", "save_warmup", "num_samples"}
     return bool(keys) or "lp__" in file.header.names
 
@@ -43,34 +43,34 @@ def read(file: Text, request: Request) -> Rows:
             "this is Stan's diagnostic_file, which holds no draws on the model's scale; "
             "give the output file of the same run"
         )
-    whole = max(file.length - file.cut, 0)
-    declared = _declared(method, settings)
+    complete = max(file.length - file.cut, 0)
+    declared = _declared_draws(method, settings)
     start = 0
     if method == "variational":
         start = 1
-    elif "log_g__" in header and whole:  # variational, without its comments
+    elif "log_g__" in header and complete:  # variational, without its comments
         start = int(real(file.table(0, 1).top[0][header.index("log_g__")]) == 0)
     elif method == "sample":
-        start = _warmup(file, settings, declared)
-    held = max(whole - start, 0)
+        start = _warmup_rows(file, settings, declared)
+    found = max(complete - start, 0)
     counts = "" if declared is None else f"its header declares {declared} draws, but "
-    if not held:
+    if not found:
         raise request.error(f"{counts}it holds no draws; let Stan finish, or run it again")
-    table = file.table(start, whole)
-    own = {fold(name) for name in table.header if not name.endswith("__")}  # even "weight"
-    rows = wide.read(table, replace(request, expected=request.expected | own))
-    if (most := _count(settings, "max_depth", "max_treedepth")) and "depth" in rows.marks:
-        rows.marks["at_max_depth"] = Mark("max_depth", rows.marks["depth"].values >= most)
+    table = file.table(start, complete)
+    variables = {fold(name) for name in table.header if not name.endswith("__")}  # even "weight"
+    rows = wide.read(table, replace(request, expected=request.expected | variables))
+    if (limit := _integer(settings, "max_depth", "max_treedepth")) and "depth" in rows.meta:
+        rows.meta["at_max_depth"] = MetaColumn("max_depth", rows.meta["depth"].values >= limit)
     rows.approximation = _APPROXIMATIONS.get(method, "")
     if method == "laplace" and settings.get("jacobian") in ("0", "false"):
-        rows.marks.pop("log_p", None)  # without the Jacobian, it is not the posterior's density
+        rows.meta.pop("log_p", None)  # without the Jacobian, it is not the posterior's density
     cut = " Its last row is half written, and is left out." if file.cut else ""
     # A pathfinder file that is finished may hold a single path, or lack those that failed.
-    if declared is not None and held != declared and not (method == "pathfinder" and _ended(file)):
-        cause = "is unfinished" if held < declared else "may join several runs"
-        rows.notes.append(f"{request.name} {cause}: {counts}it holds {held}.{cut}")
+    if declared is not None and found != declared and not (method == "pathfinder" and _ended(file)):
+        cause = "is unfinished" if found < declared else "may join several runs"
+        rows.notes.append(f"{request.name} {cause}: {counts}it holds {found}.{cut}")
     elif cut:
-        rows.notes.append(f"{request.name} is unfinished, with {held} draws.{cut}")
+        rows.notes.append(f"{request.name} is unfinished, with {found} draws.{cut}")
     if method == "generate_quantities":
         rows.notes.append(
             f"{request.name} has a row for each row of its fitted_params, so it includes any "
@@ -92,32 +92,32 @@ def _settings(file: Text) -> dict[str, str]:
     return settings
 
 
-def _count(settings: dict[str, str], *keys: str) -> int | None:
+def _integer(settings: dict[str, str], *keys: str) -> int | None:
     return next((int(settings[key]) for key in keys if settings.get(key, "").isdecimal()), None)
 
 
 def _thinned(iterations: int, settings: dict[str, str]) -> int:
     """Stan saves the first iteration of each phase, and then one in `thin`."""
-    return -(-iterations // (_count(settings, "thin") or 1))
+    return -(-iterations // (_integer(settings, "thin") or 1))
 
 
-def _declared(method: str, settings: dict[str, str]) -> int | None:
+def _declared_draws(method: str, settings: dict[str, str]) -> int | None:
     if method == "pathfinder":
-        paths = _count(settings, "num_paths") or 1
+        paths = _integer(settings, "num_paths") or 1
         off = {settings.get("psis_resample"), settings.get("calculate_lp")} & {"0", "false"}
         if paths > 1 and not off:
-            return _count(settings, "num_psis_draws")
-        return paths * (_count(settings, "num_draws") or 0) or None
+            return _integer(settings, "num_psis_draws")
+        return paths * (_integer(settings, "num_draws") or 0) or None
     if method != "sample":
-        return _count(settings, "output_samples", "draws")
-    if (total := _count(settings, "num_samples")) is not None:
+        return _integer(settings, "output_samples", "draws")
+    if (total := _integer(settings, "num_samples")) is not None:
         return _thinned(total, settings)
-    if (total := _count(settings, "iter")) is not None:  # RStan counts the warm-up in it
-        return _thinned(total - (_count(settings, "warmup") or 0), settings)
+    if (total := _integer(settings, "iter")) is not None:  # RStan counts the warm-up in it
+        return _thinned(total - (_integer(settings, "warmup") or 0), settings)
     return None
 
 
-def _warmup(file: Text, settings: dict[str, str], declared: int | None) -> int:
+def _warmup_rows(file: Text, settings: dict[str, str], declared: int | None) -> int:
     """The rows above the end of adaptation; without that mark, as many as the header declares."""
     for above, comment in file.comments:
         if "Adaptation terminated" in comment and above >= 0:
@@ -127,7 +127,7 @@ def _warmup(file: Text, settings: dict[str, str], declared: int | None) -> int:
         return 0
     if file.length == declared and _ended(file):  # fixed_param, under another name in the header
         return 0
-    return _thinned(_count(settings, "num_warmup", "warmup") or 0, settings)
+    return _thinned(_integer(settings, "num_warmup", "warmup") or 0, settings)
 
 
 def _ended(file: Text) -> bool:
@@ -135,9 +135,9 @@ def _ended(file: Text) -> bool:
 
 
 def _is_diagnostic(file: Text) -> bool:
-    """A sampler's has a momentum and a gradient for each parameter; ADVI's traces the ELBO."""
+    """Whether it is a diagnostic_file: NUTS's has momenta and gradients, and ADVI's the ELBO."""
     names = [name for name in file.header.names if not name.endswith("__")]
-    own = names[: len(names) // 3]
-    if own and names == [prefix + name for prefix in ("", "p_", "g_") for name in own]:
+    third = names[: len(names) // 3]
+    if third and names == [prefix + name for prefix in ("", "p_", "g_") for name in third]:
         return True
     return names[-2:] == ["time_in_seconds", "ELBO"]

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from pmbayes.base.names import fold
-from pmbayes.io import packed
+from pmbayes.io import suffixes
 from pmbayes.io.draws.request import Request, role
 from pmbayes.io.header import TOP_ROWS, above_numbers, rejoined, split
 from pmbayes.io.table import InputTable, Row
@@ -52,18 +52,18 @@ class Text:
         return table
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        with packed.opened(self._path) as content, TextIOWrapper(content, "utf-8-sig") as file:
+        with suffixes.unpacked(self._path) as content, TextIOWrapper(content, "utf-8-sig") as file:
             yield from (item for item in enumerate(file, 1) if item[1].lstrip(_BLANK))
 
     def _rows(self, start: int, stop: int) -> Iterator[tuple[int, Row]]:
-        """Split here, since `pandas.read_csv` would fill a short row in silence."""
+        """Lines are split here, since `pandas.read_csv` would fill a short row in silence."""
         above, width, separator = self.header.start, len(self.header.names), self.header.separator
         lines = (item for item in self._lines() if item[1][0] != "#")
         for row, line in islice(lines, above + start, above + stop):
             cells = split(line.strip(" \n"), separator)
-            yield row, cells if len(cells) == width else self._mended(row, cells)
+            yield row, cells if len(cells) == width else self._fitted_to_header(row, cells)
 
-    def _mended(self, row: int, cells: list[str]) -> Row:
+    def _fitted_to_header(self, row: int, cells: list[str]) -> Row:
         names, least = self.header.names, self.header.width
         cells = rejoined(cells, self.header.separator)
         if len(cells) < least:

@@ -16,7 +16,7 @@ _DOTS = re.compile(r"(.+?)((?:\.[0-9]+)+)")
 
 @dataclass(frozen=True)
 class Column:
-    """One scalar.
+    """The name of one scalar in the draws.
 
     Attributes
     ----------
@@ -27,7 +27,7 @@ class Column:
     dims : tuple of str
         The name of each axis of `index`, where the format has names.
     dotted : bool
-        The index is a place and never a label, as in "beta.1" or in a bare array.
+        The index is a position and never a label, as in "beta.1" or in a bare array.
     """
 
     header: str
@@ -50,7 +50,7 @@ class Column:
 
     @property
     def spelled(self) -> str:
-        """The same for every writer: "beta[1,2]"."""
+        """The name, in one spelling for every writer: "beta[1,2]"."""
         return f"{self.variable}[{','.join(self.index)}]" if self.index else self.variable
 
 

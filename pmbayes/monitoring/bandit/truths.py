@@ -83,12 +83,12 @@ def _read(source: Any, game: AnyGame) -> Floats:
         return is_frame or bool(_named(cells, game)) or (len(filled) > 1 and (numeric or indexed))
 
     with open_table(source, fits, lambda _: f"a row of {len(game.outcomes)} numbers") as table:
-        for place, cells, _ in table.aside:
+        for place, cells, _ in table.stray_lines:
             if any(0 < (number(cell) or 0) < 1 for cell in cells):
                 raise table.error("not all its cells are numbers", place)
         first = _spaced(table.header)
         named, filled = _named(first, game), _filled(first)
-        top = [] if _has_header(table, game) else [(table.place, first)]
+        top = [] if _has_header(table, game) else [(table.header_row, first)]
         for place, cells in chain(top, table.rows):
             if here := _filled(cells := _spaced(cells)):
                 _check_size(len(truths) + 1, game)

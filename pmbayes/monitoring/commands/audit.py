@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pmbayes.base import limits
-from pmbayes.base.advice import OF_VALIDATE, without_flags
 from pmbayes.base.arrays import Floats
-from pmbayes.base.errors import require
+from pmbayes.base.errors import OF_VALIDATE, require, without_flags
 from pmbayes.base.loading import by_name
 from pmbayes.base.progress import Progress, silent
 from pmbayes.checking.validation import Options, Validator

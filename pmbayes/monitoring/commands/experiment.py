@@ -18,8 +18,7 @@ from pmbayes.monitoring.bandit.plan import Plan
 from pmbayes.monitoring.bandit.policies import join_spec, split_spec
 from pmbayes.monitoring.commands.simulate import Simulation, run
 from pmbayes.monitoring.problems import find_game
-from pmbayes.results import Report, Result
-from pmbayes.results.about import About
+from pmbayes.results import About, Report, Result
 from pmbayes.results.calls import recorded
 
 _USUAL: dict[str, Any] = {

@@ -123,7 +123,7 @@ class Log:
         known: dict[Any, list[Any]] = {}  # from a row's cells to its meaning and its tally
         self._check_aside(meaning)
         for place, cells in self._rows:
-            if table.aside:
+            if table.stray_lines:
                 self._check_aside(meaning)
             try:
                 if self._words:
@@ -175,7 +175,7 @@ class Log:
 
     def _check_aside(self, meaning: Callable[[dict[str, Any]], object]) -> None:
         """A title may be passed over, but not a line that reads as an observation."""
-        for place, cells, where in self.table.aside:
+        for place, cells, where in self.table.stray_lines:
             try:
                 row = {role: cells[self.columns[role]] for role in self.layout.roles}
                 if not all(map(label, row.values())):
@@ -185,7 +185,7 @@ class Log:
                 continue
             line = ", ".join(map(label, cells))[:60]
             raise self.table.error(f'"{line}" is an observation, but {where}', place)
-        self.table.aside.clear()
+        self.table.stray_lines.clear()
 
 
 def _fit(cells: Row, width: int) -> Row:

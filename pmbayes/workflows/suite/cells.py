@@ -8,12 +8,11 @@ from typing import Any
 
 from pmbayes.backends.stan.program import StanData
 from pmbayes.base import limits
-from pmbayes.base.advice import without_flags
-from pmbayes.base.errors import InputError, SamplerError
+from pmbayes.base.errors import InputError, SamplerError, without_flags
 from pmbayes.base.names import digest
 from pmbayes.base.records import unpack
 from pmbayes.base.seeds import stream
-from pmbayes.base.workers import Here, Lost, Worker
+from pmbayes.base.workers import InProcess, LostError, Worker
 from pmbayes.checking.reference.own import published_variables
 from pmbayes.checking.sampler import SamplerSpec
 from pmbayes.checking.sampling import sampler_for
@@ -93,9 +92,9 @@ class Batch:
     timeout: float | None
     finished: Mapping[str, dict[str, Any]]
 
-    def cells(self, worker: Worker | Here) -> Iterator[tuple[str | None, Cell]]:
+    def cells(self, worker: Worker | InProcess) -> Iterator[tuple[str | None, Cell]]:
         """Each run's cell, with its key in the checkpoint, or None if it should be run again."""
-        worker.hold(partial(Runner, self.subject, self.data, self.options))
+        worker.set_object(partial(Runner, self.subject, self.data, self.options))
         identity = None
         broken: Exception | None = None  # a failure of the problem itself, which all runs share
         try:
@@ -132,12 +131,12 @@ class Batch:
         return digest([self.problem, identity, run.sampler, run.identity, settings, *repeat])
 
 
-def _make_reference(worker: Worker | Here) -> Exception | None:
+def _make_reference(worker: Worker | InProcess) -> Exception | None:
     """Have the worker make its problem's reference. Returns the error, if that fails."""
     try:
         worker.call("prepare")
-    except Lost as error:
-        return Lost(f"while the reference was made, {error}")
+    except LostError as error:
+        return LostError(f"while the reference was made, {error}")
     except (InputError, SamplerError) as error:
         return error
     return None

@@ -19,15 +19,14 @@ from pmbayes.base.loading import by_name, identity, packed, portable
 from pmbayes.base.progress import Progress, silent
 from pmbayes.base.records import unpack
 from pmbayes.base.tasks import run_tasks
-from pmbayes.base.workers import Here, Worker
+from pmbayes.base.workers import InProcess, Worker
 from pmbayes.checking.sampler import Samplers
 from pmbayes.checking.sampling import NUTS
 from pmbayes.checking.validation import Options
 from pmbayes.io import files
 from pmbayes.io.cells import Cells
 from pmbayes.monitoring.posteriors import PriorSpec
-from pmbayes.results import Report, Result
-from pmbayes.results.about import About
+from pmbayes.results import About, Report, Result
 from pmbayes.results.calls import recorded
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH, Tolerance, exit_status
 from pmbayes.workflows.resolve import check_sampler
@@ -206,7 +205,7 @@ def _running(
         why = f"A sampler or a problem cannot be sent to another process ({describe(error)})"
         if scheduler or batches[0].timeout:
             raise InputError(f"{why}, which a timeout and a scheduler need") from None
-        here = (cell for batch in batches for cell in batch.cells(Here()))
+        here = (cell for batch in batches for cell in batch.cells(InProcess()))
         return here, [f"{why}, so everything ran in this process, with no guard against crashes."]
     if scheduler is not None:
         tasks = list(_by_sampler(batches))
