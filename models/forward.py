@@ -1,7 +1,6 @@
 """Forward draws for the exact model's two distributions. NUTS never calls them."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,8 +10,10 @@ from pmbayes.monitoring.posteriors import Posterior, Prior
 from pmbayes.monitoring.samplers import exact
 
 
-def prior(alpha: Floats, precision: Floats, rng: np.random.Generator, size: Any) -> Floats:
-    """Draws of p."""
+def prior(
+    alpha: Floats, precision: Floats, rng: np.random.Generator, size: Sequence[int] | None
+) -> Floats:
+    """Draws of p from the prior."""
     alpha = np.ravel(alpha)
     strength = float(np.ravel(precision)[0])
     shape = tuple(() if size is None else size)
@@ -26,7 +27,9 @@ def prior(alpha: Floats, precision: Floats, rng: np.random.Generator, size: Any)
 def counts(action: Ints) -> Callable[..., Floats]:
     """Draws of the counts of each row, with as many plays of its action as were `seen`."""
 
-    def draw(chance: Floats, seen: Floats, rng: np.random.Generator, size: Any) -> Floats:
+    def draw(
+        chance: Floats, seen: Floats, rng: np.random.Generator, size: Sequence[int] | None
+    ) -> Floats:
         found = np.zeros(np.shape(chance) if size is None else size)
         for rows in action == np.unique(action)[:, None]:
             shares = chance[..., rows] / chance[..., rows].sum(axis=-1, keepdims=True)

@@ -20,7 +20,7 @@ def funnel() -> pm.Model:
 
 
 def funnel_draws(count: int, rng: Rng) -> Exact:
-    """v, and then x given v."""
+    """Exact draws: v, and then x given v."""
     v = 3 * rng.standard_normal(count)
     return {"v": v, "x": np.exp(v / 2)[:, None] * rng.standard_normal((count, 9))}
 
@@ -34,7 +34,7 @@ def banana() -> pm.Model:
 
 
 def banana_draws(count: int, rng: Rng) -> Exact:
-    """A bent standard normal."""
+    """Exact draws, by bending a standard normal."""
     along, across = rng.standard_normal((2, count))
     return {"x": 10 * along, "y": 3 * (along**2 - 1) + across}
 
@@ -46,7 +46,7 @@ _PROPOSALS = 100_000  # in one batch, of which about 3% are kept
 
 
 def eight_schools() -> pm.Model:
-    """In its centred form, which has a funnel where tau is small."""
+    """Rubin's model in its centred form, which has a funnel where tau is small."""
     with pm.Model() as model:
         mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5)
         theta = pm.Normal("theta", mu, tau, shape=8)
@@ -55,7 +55,7 @@ def eight_schools() -> pm.Model:
 
 
 def eight_schools_draws(count: int, rng: Rng) -> Exact:
-    """tau by rejection from its prior. Given tau, the rest is Gaussian."""
+    """Exact draws: tau by rejection from its prior, and then the rest, which is Gaussian."""
 
     def given(tau: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """mu's mean and precision; and the data's log determinant and χ², without mu and theta."""
@@ -92,7 +92,7 @@ def mixture() -> pm.Model:
 
 
 def mixture_draws(count: int, rng: Rng) -> Exact:
-    """A component, and then a point of it."""
+    """Exact draws: a component, and then a point of it."""
     return {"x": rng.normal(rng.choice(CENTRES, count, p=WEIGHTS)), "y": rng.normal(size=count)}
 
 
@@ -108,7 +108,7 @@ def ill_conditioned() -> pm.Model:
 
 
 def ill_conditioned_draws(count: int, rng: Rng) -> Exact:
-    """A standard normal along each axis."""
+    """Exact draws: a standard normal along each axis."""
     return {"x": rng.standard_normal((count, 10)) @ AXES.T}
 
 
@@ -120,7 +120,7 @@ def heavy_tails() -> pm.Model:
 
 
 def heavy_tails_draws(count: int, rng: Rng) -> Exact:
-    """SciPy's."""
+    """Exact draws, by SciPy."""
     return {"x": stats.multivariate_t(np.zeros(10), df=5).rvs(count, rng).reshape(count, 10)}
 
 

@@ -1,7 +1,7 @@
 """Demand that may rise with the price: each price has a chance of a sale of its own.
 
 `sample pricing` uses this model where a log clearly shows a rise, as at a price that ends in 9.
-It shares no code with the sampler in `pmbayes.pricing.rising`, which is validated against it.
+It shares no code with the sampler in `monitoring/pricing/rising.py`, which is validated against it.
 """
 
 from collections.abc import Sequence

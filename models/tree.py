@@ -25,7 +25,7 @@ def build(size: int) -> pm.Model:
     with pm.Model() as model:
         # One array, since nutpie's time to compile grows with the number of `pm.Data`.
         table = pm.Data("table", np.zeros((2 * size, size + 3)))
-        taken = table[: 2 * size - 2, :size]
+        turns = table[: 2 * size - 2, :size]
         prior = table[2 * size - 2]
         rows = table[2 * size - 1 :]
         alpha, precision, stretched = prior[:size], prior[size], prior[size + 1]
@@ -35,12 +35,12 @@ def build(size: int) -> pm.Model:
         logit = 2 * pm.math.sinh(stretched * x / 2) + (1 - stretched) * x
         jacobian = pm.math.log(pm.math.cosh(stretched * x / 2)).sum()
         log_shares = -pm.math.log1pexp(pm.math.concatenate([-logit, logit]))
-        log_p = (taken * log_shares[:, None]).sum(axis=0)
+        log_p = (turns * log_shares[:, None]).sum(axis=0)
         p = pm.math.exp(log_p)
         chance = (shows * p).sum(axis=1) + 1e-300
         fit = counts * pm.math.log(chance) - plays * (seen - chance) ** 2 / 2
-        belief = (alpha * log_p - precision * p**2 / 2).sum() + jacobian
-        pm.Potential("density", belief + fit.sum())
+        log_prior = (alpha * log_p - precision * p**2 / 2).sum() + jacobian
+        pm.Potential("density", log_prior + fit.sum())
     return model
 
 

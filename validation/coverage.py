@@ -32,7 +32,7 @@ def covered(curve: str, prices: int, offers: int, prior: str | None, logs: int) 
             "count": np.append(sold, offers - sold),
         }
         posterior = pb.Posterior.from_offers(pandas.DataFrame(log), prior)
-        band = Band.of(demand_draws(posterior.game, exact.sample(posterior, 1_000, rng).p))
+        band = Band.of(demand_draws(exact.sample(posterior, 1_000, rng).p))
         hits.append((band.low <= truth) & (truth <= band.high))
     return float(np.mean(hits))
 

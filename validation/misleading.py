@@ -11,7 +11,7 @@ import numpy as np
 import pmbayes as pb
 from pmbayes.base.arrays import Floats
 from pmbayes.monitoring.pricing import rising
-from pmbayes.monitoring.pricing.support import Choice
+from pmbayes.monitoring.pricing.demand import Choice
 from pmbayes.monitoring.samplers import exact
 from validation import common
 from validation.shops import Shop, shop
@@ -50,35 +50,41 @@ def headline(posterior: pb.Posterior, rng: np.random.Generator) -> Headline:
     """The first line of `summarize`, without the cost of its other figures."""
     assert posterior.read is not None and posterior.game.edges is not None
     if posterior.read.undecided:
-        each = [headline(one, rng) for one in posterior.readings.values()]
-        return min(filter(None, each)) if len({one and one[0] for one in each}) == 1 else None
+        headlines = [headline(part, rng) for part in posterior.readings.values()]
+        return (
+            min(filter(None, headlines))
+            if len({part and part[0] for part in headlines}) == 1
+            else None
+        )
     if posterior.read.demand_rises:
-        p = -np.diff(rising.sample(posterior.read.first, DRAWS, rng), prepend=1, append=0)
+        p = rising.sample_p(posterior, DRAWS, rng).p
     else:
         p = exact.sample(posterior, DRAWS, rng).p
     choice = Choice.of(posterior, p)
     return None if choice.best is None else (posterior.game.edges[choice.best], choice.chance)
 
 
-def _misleads(made: Shop, answers: dict[str, Headline]) -> bool:
+def _misleads(simulated: Shop, answers: dict[str, Headline]) -> bool:
     """Whether a wrong price is given with confidence. No one price is right for two products."""
-    return any(x and x[1] > SURE and x[0] != made.best.get(name) for name, x in answers.items())
+    return any(
+        x and x[1] > SURE and x[0] != simulated.best.get(name) for name, x in answers.items()
+    )
 
 
 def shares(traits: Collection[str], logs: int, seed: int) -> Floats:
     """The share of logs in each column of the table."""
     shops, found = np.random.default_rng([seed, *" ".join(traits).encode()]), []
     for k in range(logs):
-        made = shop(shops, traits)
-        plainly = pb.Posterior.from_offers(made.log, pooled=True)
+        simulated = shop(shops, traits)
+        plainly = pb.Posterior.from_offers(simulated.log, pooled=True)
         plain = {"": headline(plainly, np.random.default_rng(k))}
-        posterior = pb.Posterior.from_offers(made.log)
+        posterior = pb.Posterior.from_offers(simulated.log)
         parts = posterior.segments or {"": posterior}
-        answers = {name: headline(one, np.random.default_rng(k)) for name, one in parts.items()}
-        right = {name: one and one[0] for name, one in answers.items()} == made.best
+        answers = {name: headline(part, np.random.default_rng(k)) for name, part in parts.items()}
+        right = {name: part and part[0] for name, part in answers.items()} == simulated.best
         assert posterior.read is not None
         same = answers == plain and not posterior.read.adjustments
-        misled = _misleads(made, plain), _misleads(made, answers)
+        misled = _misleads(simulated, plain), _misleads(simulated, answers)
         same_price = [x and x[0] for x in answers.values()] == [x and x[0] for x in plain.values()]
         found.append([*misled, right, None in answers.values(), same_price, same])
     return np.mean(found, axis=0)

@@ -35,9 +35,9 @@ def shop(rng: np.random.Generator, traits: Collection[str]) -> Shop:
         log, best = _offers(rng, traits, rng.uniform(8, 60))
         found = {"": best}
     else:
-        made = {name: _offers(rng, traits, base) for name, base in (("mug", 9), ("lamp", 40))}
-        log = pandas.concat([log.assign(product=name) for name, (log, _) in made.items()])
-        found = {name: best for name, (_, best) in made.items()}
+        products = {name: _offers(rng, traits, base) for name, base in (("mug", 9), ("lamp", 40))}
+        log = pandas.concat([log.assign(product=name) for name, (log, _) in products.items()])
+        found = {name: best for name, (_, best) in products.items()}
     if "period" in log:
         days = pandas.date_range("2026-01-19", periods=28).strftime(str(rng.choice(_DATES)))
         log["period"] = days[log.period]
@@ -76,9 +76,8 @@ def _offers(
     if "weight" in traits:  # the survey reached too few of those who mind the price least
         rare = rng.random(people) < 0.2
         chances[rare] = (level[rare, None] * demand[0] * (prices / prices[0]) ** -0.05).clip(max=1)
-        columns["weight"] = weights = np.where(rare, 3, 0.5) * rng.lognormal(0, 0.2, people).round(
-            2
-        )
+        noise = rng.lognormal(0, 0.2, people).round(2)
+        columns["weight"] = weights = np.where(rare, 3, 0.5) * noise
     cost = 0.0
     if "cost" in traits:
         cost = round(prices[0] * rng.uniform(0.4, 0.85), 2)
@@ -100,7 +99,7 @@ def _offers(
 def _laid_out(
     rng: np.random.Generator, log: pandas.DataFrame, traits: Collection[str]
 ) -> pandas.DataFrame:
-    """As a row for each offer or as totals, with any columns that have no bearing."""
+    """The log with a row for each offer, or as totals; and with any harmless columns."""
     log, keys = log.reset_index(drop=True), [name for name in log if name != "bought"]
     if "count" in traits:
         return log.value_counts(sort=False).reset_index()

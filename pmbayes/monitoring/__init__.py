@@ -1,11 +1,15 @@
-"""Stochastic partial monitoring, in the order of the TSPM paper (Tsuchiya et al. 2020).
+"""Stochastic partial monitoring, in the order of Tsuchiya, Honda and Sugiyama (NeurIPS 2020).
 
-games       losses, feedback, and the geometry that makes a game easy or hard (section 2)
-logs        from a file of observations to a game and its counts
-posteriors  priors, and the posterior over the simplex (section 3)
-samplers    its Gaussian proposal and accept-reject sampler (section 3), and faster exact ones
-targets     a posterior as the checking core sees it
-bandit      Thompson sampling and other policies, and their regret (sections 4 and 5)
-pricing     demand, revenue and willingness to pay
-commands    sample, simulate, experiment, audit and analyze, whose words are in reports
+Section 2, Appendix G    games/game.py and geometry.py: losses, feedback, cells and observability
+Section 3, Appendix B    posteriors/posterior.py: the posterior F
+Section 3, Algorithm 1   bandit/policies/tspm.py: TSPM, which bandit/trial.py plays
+Sections 3.1 and 3.2     samplers/tspm.py: Algorithms 2 and 3, with the Gaussian proposal G
+Section 4                games/linear.py and posteriors/linear.py: the linear setting
+Section 4.1, Theorem 3   commands/analyze.py: the terms of the regret bound
+Section 5, Appendix H    games/catalogue.py and commands/simulate.py: the experiments
+Appendix D               bandit/policies/normal.py: BPM-TS
+
+The rest goes beyond the paper. `samplers/exact` draws the same posterior faster, `targets` hands a
+posterior to the checking core, `logs` reads data, `pricing` turns draws into a price, and `reports`
+writes up what `commands` return.
 """

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from pmbayes.base.records import Merged
 from pmbayes.monitoring.games import AnyGame
-from pmbayes.monitoring.logs.intervals import Read
+from pmbayes.monitoring.logs.intervals import LogRecord
 from pmbayes.monitoring.posteriors import AnyPosterior, Posterior
 from pmbayes.results import About
 
@@ -13,13 +13,13 @@ from pmbayes.results import About
 class AboutGame(About):
     """A game, with what was `read` from its price log if it has one."""
 
-    read: Merged[Read | None] = None
+    read: Merged[LogRecord | None] = None
 
     @classmethod
     def of(
         cls, game: AnyGame, prior: object = None, observations: int | None = None
     ) -> "AboutGame":
-        """A game, with its prior and the size of its log if it has them."""
+        """The heading for a game, with its prior and the size of its log if it has them."""
         named = None if prior is None else str(prior)
         return cls(game.name, game.source, game.actions, game.outcomes, named, observations)
 
@@ -32,4 +32,4 @@ class AboutGame(About):
     def _data(self) -> list[str]:
         if self.read is None:
             return super()._data()
-        return [self.read.summary, *(one.phrase for one in self.read.adjusted or ())]
+        return [self.read.summary, *(use.phrase for use in self.read.adjusted or ())]

@@ -15,17 +15,16 @@ from pmbayes.base.progress import Progress, announcer
 from pmbayes.base.seeds import stream
 from pmbayes.checking.loo.fits import Fit, left_out
 from pmbayes.checking.reference.obtain import obtain
-from pmbayes.monitoring.posteriors import Posterior
+from pmbayes.monitoring.posteriors import Posterior, PriorSpec
 from pmbayes.monitoring.posteriors.posterior import on_simplex
 from pmbayes.monitoring.posteriors.priors import CustomPrior
-from pmbayes.monitoring.pricing.demand import first_offers
-from pmbayes.monitoring.pricing.support import Choice
+from pmbayes.monitoring.pricing.demand import Choice, first_offers
 from pmbayes.monitoring.samplers import exact
 from pmbayes.monitoring.targets import GameTarget
 
 _VALUATIONS = ("lognormal", "loglogistic")
 _NAMES = ("multinomial", "multinomial:PRIOR", *_VALUATIONS, "file.py:function")
-_CHAINS, _DRAWS = 4, 10_000  # of a game's model
+_CHAINS, _DRAWS = 4, 10_000  # of exact draws for each model
 
 
 def _observed(posterior: Posterior) -> tuple[Floats, Ints]:
@@ -66,14 +65,16 @@ def _fit(posterior: Posterior, name: str, seed: int, progress: Progress) -> Fit:
     return Fit(target, p, method, problems, elpds, in_sample, least, pareto_k, failure, table[4:])
 
 
-def fit_models(posterior: Posterior, models: Any, seed: int, progress: Progress) -> dict[str, Fit]:
+def fit_models(
+    posterior: Posterior, models: object, seed: int, progress: Progress
+) -> dict[str, Fit]:
     """The fit of each of `models`, which are as `compare` takes them."""
     game = posterior.game
     if not posterior.pair_counts[~game.signal.all(axis=1)].any():
         raise InputError("compare needs a log with informative observations")
     has_positive_edges = game.edges is not None and game.edges[0] > 0
-    rivals = _VALUATIONS if has_positive_edges else ["multinomial:dirichlet:2"]
-    specs = by_name(["multinomial", *rivals] if models is None else models, "model")
+    alternatives = _VALUATIONS if has_positive_edges else ["multinomial:dirichlet:2"]
+    specs = by_name(["multinomial", *alternatives] if models is None else models, "model")
     limits.whole("the number of models", len(specs), 1, limits.POLICIES)
     ready = {
         name: Posterior(game, posterior.counts, _prior(spec, name, posterior))
@@ -84,15 +85,15 @@ def fit_models(posterior: Posterior, models: Any, seed: int, progress: Progress)
     return {name: _fit(model, name, seed, progress) for name, model in ready.items()}
 
 
-def _prior(spec: Any, name: str, posterior: Posterior) -> Any:
-    """Models of one log differ only in their prior on p."""
+def _prior(spec: object, name: str, posterior: Posterior) -> PriorSpec:
+    """The prior on p that a model's `spec` stands for."""
     if callable(spec) or names_a_file(str(spec)):
         return CustomPrior.of(posterior.game, spec, name)
     kind, _, rest = str(spec).strip().lower().partition(":")
     if kind == "multinomial":
         return str(spec).partition(":")[2] or posterior.prior
     if kind in ("gaussian", "dirichlet"):
-        return spec
+        return str(spec)
     if (family := kind.replace("-", "")) in _VALUATIONS and not rest:
         with quiet():
             return CustomPrior.of(posterior.game, getattr(bundled("valuations"), family), name)
@@ -104,8 +105,8 @@ def frequencies(fitted: Mapping[str, Fit]) -> tuple[list[str], Floats, dict[str,
     posterior = _posterior(next(iter(fitted.values())))
     game, (seen, plays) = posterior.game, _observed(posterior)
     # Of two symbols, the one that the last outcome shows says it all.
-    telling = (game.shows.sum(axis=1)[game.pairs[:, 0]] > 2) | (game.signal[:, -1] > 0)
-    shown = (plays > 0) & telling & ~game.signal.all(axis=1)
+    informative = (game.shows.sum(axis=1)[game.pairs[:, 0]] > 2) | (game.signal[:, -1] > 0)
+    shown = (plays > 0) & informative & ~game.signal.all(axis=1)
     return (
         [f"{game.actions[i]}: {game.symbols[y]}" for i, y in game.pairs[shown]],
         seen[shown] / plays[shown],

@@ -11,6 +11,7 @@ from pmbayes.base.errors import InputError, unknown
 from pmbayes.base.loading import bundled_path
 from pmbayes.io import suffixes
 from pmbayes.monitoring.games import Game, catalogue
+from pmbayes.monitoring.logs.log import LogSource
 from pmbayes.monitoring.posteriors import Posterior
 from pmbayes.monitoring.posteriors.priors import PriorSpec
 
@@ -69,13 +70,15 @@ def find_game(spec: str) -> Game:
 
 
 def _sets_keys(path: Path) -> bool:
-    """Whether it could be TOML, which people also save as .txt."""
+    """Whether a file could be TOML, which people also save as .txt."""
     with suppress(OSError), path.open("rb") as file:
         return b"=" in file.read(limits.GAME_FILE_BYTES)
     return False
 
 
-def find_posterior(spec: str, log: Any, prior: PriorSpec, **reading: Any) -> Posterior:
+def find_posterior(
+    spec: str, log: "LogSource | None", prior: PriorSpec, **reading: Any
+) -> Posterior:
     """The posterior for GAME and LOG. A log replaces that of a bundled problem or a folder.
 
     `reading` holds those keywords of `Posterior.from_offers` that were given.
@@ -88,16 +91,15 @@ def find_posterior(spec: str, log: Any, prior: PriorSpec, **reading: Any) -> Pos
     if name not in PROBLEMS and Path(spec).is_dir():
         if not Path(spec, "game.toml").exists():
             raise InputError(f"the folder {spec} holds neither game.toml nor model.stan")
-        spec, log = (
-            str(Path(spec, "game.toml")),
-            log if log is not None else next(Path(spec).glob("log.csv"), None),
-        )
-    for key in reading.keys() - {"columns", "sheet", "encoding"}:
-        raise InputError(f"--{key.replace('_', '-')} goes with the game pricing")
+        if log is None and Path(spec, "log.csv").exists():
+            log = Path(spec, "log.csv")
+        spec = str(Path(spec, "game.toml"))
+    if for_prices := reading.keys() - {"columns", "sheet", "encoding"}:
+        raise InputError(f"--{min(for_prices).replace('_', '-')} goes with the game pricing")
     if log is not None:
         return Posterior.from_log(find_game(spec), log, prior, **reading)
     if reading:
         raise InputError("columns, a sheet or an encoding are named, but there is no log")
-    return (
-        load_problem(name, prior) if name in PROBLEMS else Posterior(find_game(spec), None, prior)
-    )
+    if name in PROBLEMS:
+        return load_problem(name, prior)
+    return Posterior(find_game(spec), None, prior)

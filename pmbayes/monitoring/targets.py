@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,20 +29,30 @@ from pmbayes.checking.sampler import OwnDensity, Sampler
 from pmbayes.checking.target import HasDecisions, HasIdentity, HasLikelihood, OutsideSupport
 from pmbayes.io.draws.trace import Column, Trace
 from pmbayes.monitoring.about import AboutGame
-from pmbayes.monitoring.posteriors import AnyPosterior, LinearPosterior, Posterior, tree
-from pmbayes.monitoring.posteriors.densities import LinearDensity, SimplexDensity
+from pmbayes.monitoring.posteriors import (
+    AnyPosterior,
+    LinearPosterior,
+    Posterior,
+    tree,
+)
 from pmbayes.monitoring.posteriors.posterior import SUM_TOLERANCE, on_simplex
 from pmbayes.monitoring.posteriors.priors import CustomPrior
+from pmbayes.monitoring.posteriors.tree import LinearDensity, SimplexDensity
 from pmbayes.monitoring.samplers import registry
 from pmbayes.stats.statistic import Quantity
 
+if TYPE_CHECKING:
+    import xarray
+
 _INDEXED = re.compile(r"p\[(.+)\]|p[._](.+)|[pvx](\d.*)", re.IGNORECASE)  # R writes V1 and X30
-_PROGRAMS: OrderedDict[str, Program] = OrderedDict()  # the latest few, by all that they depend on
-_FEW = 20  # outcomes, past which a light prior's ties change too often for a metric to learn them
+_PROGRAMS: OrderedDict[str, Program] = (
+    OrderedDict()
+)  # the last few compiled, by a digest of their inputs
+_LOW_RANK_OUTCOMES = 20  # past so many, a low-rank mass matrix cannot adapt under α < 1
 
 
-class _AnyGameTarget(HasPyMCModel, HasLikelihood, HasIdentity, HasDecisions):
-    """One variable p. It holds a copy, so that a later change to the posterior alters no result."""
+class AnyGameTarget(HasPyMCModel, HasLikelihood, HasIdentity, HasDecisions):
+    """A target with the one variable p. It copies the posterior, which may change later."""
 
     about: AboutGame
     subject: Any
@@ -71,8 +81,8 @@ class _AnyGameTarget(HasPyMCModel, HasLikelihood, HasIdentity, HasDecisions):
     def match(self, trace: Trace) -> matching.Matched:
         if columns := _as_outcomes(trace, self.game.outcomes):
             return super().match(replace(trace, columns=columns))
-        places, notes = [*range(len(trace.columns))], matching.by_order(trace, self.variables)
-        return matching.Matched(self.variables, places, places, list(trace.skipped), notes)
+        order, notes = [*range(len(trace.columns))], matching.by_order(trace, self.variables)
+        return matching.Matched(self.variables, order, order, list(trace.skipped), notes)
 
     def test_quantities(self, p: Floats) -> list[Quantity]:
         """Each action's expected loss, and the log-likelihood."""
@@ -84,7 +94,7 @@ class _AnyGameTarget(HasPyMCModel, HasLikelihood, HasIdentity, HasDecisions):
 
     def best_actions(self, p: Floats) -> list[Quantity]:
         best = zip(self.game.actions, np.moveaxis(self.game.best(p), -1, 0), strict=True)
-        return [Quantity(f"the chance that action {name} is best", one) for name, one in best]
+        return [Quantity(f"the chance that action {name} is best", wins) for name, wins in best]
 
     def prob_best(self, p: Floats) -> Floats:
         return self.game.prob_best(p)
@@ -103,8 +113,8 @@ class _AnyGameTarget(HasPyMCModel, HasLikelihood, HasIdentity, HasDecisions):
         return program, bundled(self._model).data(self.subject)
 
 
-class LinearTarget(_AnyGameTarget):
-    """Of a linear game. Only each row's mean is kept, so those are its observed data."""
+class LinearTarget(AnyGameTarget):
+    """The posterior of a linear game. Its observed data are the means of the signal's rows."""
 
     sampler_names, usual_samplers = registry.LINEAR_NAMES, ("gaussian",)
 
@@ -114,7 +124,7 @@ class LinearTarget(_AnyGameTarget):
     def density(self) -> FlatDensity:
         return LinearDensity(self.subject)
 
-    def replicates(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
+    def replicates(self, p: Floats, rng: np.random.Generator) -> "dict[str, xarray.Dataset]":
         seen = self.subject.plays > 0
         if not seen.any():
             return {}
@@ -138,8 +148,8 @@ class LinearTarget(_AnyGameTarget):
         )
 
 
-class GameTarget(_AnyGameTarget):
-    """Of a finite game. The `model` "gaussian" is the density of the paper's proposal instead."""
+class GameTarget(AnyGameTarget):
+    """The posterior of a finite game; or with the `model` "gaussian", the paper's proposal."""
 
     sampler_names = registry.NAMES
 
@@ -147,7 +157,7 @@ class GameTarget(_AnyGameTarget):
         super().__init__(posterior, model)
         self.usual_samplers = ("tspm", "gaussian", "exact", *([] if self.one_mode else ["advi"]))
         light = posterior.prior.family == "dirichlet" and tree.stretch(posterior)
-        self.low_rank = not light or len(posterior.game.outcomes) <= _FEW
+        self.low_rank = not light or len(posterior.game.outcomes) <= _LOW_RANK_OUTCOMES
 
     def density(self) -> FlatDensity:
         return SimplexDensity(self.subject)
@@ -164,26 +174,26 @@ class GameTarget(_AnyGameTarget):
         )
 
     def project(self, p: Floats) -> Floats:
-        p = np.maximum(p, 1e-300 * (p.sum(axis=-1, keepdims=True) <= 0))
+        p = np.maximum(p, np.where(p.sum(axis=-1, keepdims=True) <= 0, 1e-300, 0))
         return p / p.sum(axis=-1, keepdims=True)
 
     def likelihood(self, p: Floats) -> Likelihood | None:
         game, counts = self.subject.game, self.subject.pair_counts
-        telling = (counts > 0) & ~game.signal.all(axis=1)
-        if not telling.any() or not on_simplex(p):
+        informative = (counts > 0) & ~game.signal.all(axis=1)
+        if not informative.any() or not on_simplex(p):
             return None
-        rows, note = game.signal[telling].T, "The observations stand by action, then by symbol."
-        if certain := counts[~telling].sum():  # ArviZ's PSIS fails on a constant
+        rows, note = game.signal[informative].T, "The observations stand by action, then by symbol."
+        if certain := counts[~informative].sum():  # ArviZ's PSIS fails on a constant
             note += f" Left out: {certain:,.0f} that were certain, and add 0 to the elpd."
         return Likelihood(
             "counts",
             lambda some: np.log((some @ rows).clip(1e-300)),
-            counts[telling].astype(np.int64),
+            counts[informative].astype(np.int64),
             "pmbayes.compare leaves out single observations of a log of any size.",
             note=note,
         )
 
-    def replicates(self, p: Floats, rng: np.random.Generator) -> dict[str, Any]:
+    def replicates(self, p: Floats, rng: np.random.Generator) -> "dict[str, xarray.Dataset]":
         game, counts = self.subject.game, self.subject.pair_counts
         # Where `past` answers chose the question that was asked, none can be replayed.
         if game.past or self.likelihood(p) is None:
@@ -195,8 +205,8 @@ class GameTarget(_AnyGameTarget):
             chances = self.project(some) @ game.signal.T
             actions = np.split(chances, np.flatnonzero(np.diff(game.pairs[:, 0])) + 1, axis=-1)
             drawn = [
-                rng.multinomial(n, self.project(one))
-                for n, one in zip(plays, actions, strict=True)
+                rng.multinomial(n, self.project(shares))
+                for n, shares in zip(plays, actions, strict=True)
                 if n
             ]
             return np.concatenate(drawn, axis=-1)
@@ -262,7 +272,7 @@ class GameTarget(_AnyGameTarget):
         return StanProgram.compile(bundled_path("multinomial.stan"), data)
 
 
-def target_of(posterior: AnyPosterior) -> GameTarget | LinearTarget:
+def target_of(posterior: AnyPosterior) -> AnyGameTarget:
     """A game's posterior as the checking core sees it."""
     return GameTarget(posterior) if isinstance(posterior, Posterior) else LinearTarget(posterior)
 
@@ -283,51 +293,42 @@ def _as_outcomes(trace: Trace, outcomes: tuple[str, ...]) -> tuple[Column, ...]:
 
     People also write p_low, V1, or just low.
     """
-    columns = trace.columns
-    if any(one.dims for one in columns):
-        alone = len({one.variable for one in columns}) == 1 and trace.name == "the draws"
+    columns, finder, size = trace.columns, Finder(outcomes), len(outcomes)
+    if any(column.dims for column in columns):
+        alone = len({col.variable for col in columns}) == 1 and trace.name == "the draws"
         return tuple(
-            replace(one, variable="p") if alone or not one.variable else one for one in columns
+            replace(col, variable="p") if alone or not col.variable else col for col in columns
         )
-    finder, size = Finder(outcomes), len(outcomes)
-    inner = [
-        found[found.lastindex or 0] if (found := _INDEXED.fullmatch(one.header.rstrip("."))) else ""
-        for one in columns
-    ]
-    bracketed = any(one.header.endswith(("]", ".")) and not one.dotted for one in columns)
-    numbered = [text * text.isdecimal() for text in inner]
-    counts_up = sorted(int(text) for text in numbered if text) in (
-        [*range(size)],
-        [*range(1, size + 1)],
-    )
-    spellings = [numbered * counts_up, [one.header for one in columns], inner]
-    for spelling in spellings:
-        kept = [
-            text if text and (spelling is spellings[0] or finder.find(text) is not None) else ""
-            for text in spelling
-        ]
-        if sum(map(bool, kept)) == size:
-            if spelling is not spellings[0]:
-                kept = [text and outcomes[finder.find(text) or 0] for text in kept]
-            # p.1 is a place even if an outcome is named 1.
-            dotted = spelling is spellings[0] and not bracketed
-            return tuple(
-                Column(one.header, "p", (text,), dotted=dotted)
-                if text
-                else replace(one, variable=one.header)
-                for one, text in zip(columns, kept, strict=True)
-            )
+
+    def renamed(keys: list[str], *, dotted: bool) -> tuple[Column, ...]:
+        """Each column as the entry of p under its key. One whose key is "" is no part of p."""
+        return tuple(
+            Column(col.header, "p", (key,), dotted=dotted)
+            if key
+            else replace(col, variable=col.header)
+            for col, key in zip(columns, keys, strict=True)
+        )
+
+    headers = [column.header for column in columns]
+    matches = [_INDEXED.fullmatch(header.rstrip(".")) for header in headers]
+    subscripts = [match[match.lastindex or 0] if match else "" for match in matches]
+    numbers = [text if text.isdecimal() else "" for text in subscripts]
+    if sorted(int(text) for text in numbers if text) in ([*range(size)], [*range(1, size + 1)]):
+        # p.1 is a position even if an outcome is named 1, but p[1] may be a name.
+        bracketed = any(col.header.endswith(("]", ".")) and not col.dotted for col in columns)
+        return renamed(numbers, dotted=not bracketed)
+    for names in (headers, subscripts):
+        indices = [finder.find(name) if name else None for name in names]
+        if len(indices) - indices.count(None) == size:
+            return renamed(["" if j is None else outcomes[j] for j in indices], dotted=False)
     # Unnamed columns stand in the game's order, but a misspelt name might hide another order.
     misplaced = any(
-        finder.find(text or one.header) not in (None, j)
-        for j, (one, text) in enumerate(zip(columns, inner, strict=True))
+        finder.find(subscripts[j] or name) not in (None, j) for j, name in enumerate(headers)
     )
-    if len(columns) != size or (misplaced and not all(one.header.isdecimal() for one in columns)):
-        seen = (
-            listing(one.header for one in columns)
-            if columns[0].header
-            else f"{len(columns):,} unnamed columns. Are the axes (chain, draw, outcome)?"
-        )
+    if len(columns) != size or (misplaced and not all(map(str.isdecimal, headers))):
+        seen = listing(headers)
+        if not headers[0]:
+            seen = f"{len(columns):,} unnamed columns. Are the axes (chain, draw, outcome)?"
         raise InputError(
             f"{trace.name}: expected a column for each outcome ({listing(outcomes)}), or p.1 to "
             f"p.{size}; found {seen}"

@@ -98,16 +98,11 @@ def test_ids_shows_what_a_wrong_posterior_costs():
 
 def test_a_play_removes_the_variance_of_the_posterior_mean():
     game = pb.Game(np.eye(3, 4), [[0, 1, 2, 2], [0, 0, 1, 1], [0, 0, 0, 0]])
-    particles = ready("horizon-ucb", pb.Posterior(game)).particles(
-        rng().dirichlet([1, 2, 3, 0.5], 500)
-    )
-    particles.weights[:] = rng(2).dirichlet(np.ones(500))
-    centred, means = (
-        particles.p[0] - particles.weights @ particles.p[0],
-        particles.chances @ particles.weights,
-    )
-    after = particles.chances * particles.weights @ centred / means  # the mean, given each symbol
-    removed = [horizon.variance_removed(particles, means, centred, action) for action in range(3)]
+    cloud = ready("horizon-ucb", pb.Posterior(game)).particles(rng().dirichlet([1, 2, 3, 0.5], 500))
+    cloud.weights[:] = rng(2).dirichlet(np.ones(500))
+    centred, means = cloud.p[0] - cloud.weights @ cloud.p[0], cloud.chances @ cloud.weights
+    after = cloud.chances * cloud.weights @ centred / means  # the mean, given each symbol
+    removed = [horizon.variance_removed(cloud, means, centred, action) for action in range(3)]
     assert removed == pytest.approx(np.bincount(game.pairs[:, 0], means * after**2), abs=1e-15)
 
 

@@ -9,6 +9,7 @@ from scipy.special import rel_entr
 
 import pmbayes as pb
 from pmbayes.monitoring.games.catalogue import named
+from pmbayes.monitoring.games.lower_bound import lower_bound
 
 
 def kl(a, b):
@@ -68,7 +69,7 @@ def test_one_dear_outcome_keeps_the_closed_form(dear):
     """The first two actions tie where the second outcome has a chance of 1 / (1 + dear)."""
     game = pb.Game([[0, dear], [1, 0], [2, dear]], [[0, 0], [0, 0], [0, 1]])
     known = game.gaps(np.array([0.7, 0.3]))[2] / kl(0.3, 1 / (1 + dear))
-    assert bound(game, [0.7, 0.3]) == pytest.approx(known, rel=0.01)
+    assert lower_bound(game, np.array([0.7, 0.3])) == pytest.approx(known, rel=0.01)
 
 
 def test_losses_that_differ_by_a_factor_of_a_million():

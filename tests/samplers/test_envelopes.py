@@ -162,7 +162,7 @@ def test_poles_agrees_with_allocation(posterior):
 def test_poles_agrees_with_the_reference_at_millions_of_uneven_offers():
     posterior = offers([1_800_000, 0, 41, 99_000], [600_000, 0, 38, 500_000], 0.6)
     found = pb.validate(posterior, ["exact"], seed=1).samplers["exact"]
-    assert (found.verdict, found.run.method) == ("match", "poles")
+    assert (found.verdict, found.cost.method) == ("match", "poles")
 
 
 def test_an_agent_on_a_light_prior_plays_at_any_count():

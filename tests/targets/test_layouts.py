@@ -88,7 +88,7 @@ def test_the_double_bounded_survey_has_its_known_posterior(name, columns):
     found = pb.summarize(posterior, 20_000, seed=1)
     p = found.trace.draws
     assert gap_from_case(p, "exxon-valdez-double") < 4.5 and found.best_action == "120"
-    demand = demand_draws(posterior.game, p).mean(axis=0)
+    demand = demand_draws(p).mean(axis=0)
     assert demand == pytest.approx([0.724, 0.692, 0.541, 0.384, 0.221, 0.089], abs=0.002)
 
 

@@ -1,10 +1,11 @@
 """A live learner, for use inside another system."""
 
 import json
+import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 
@@ -19,10 +20,11 @@ from pmbayes.monitoring.bandit.policies.base import Policy
 from pmbayes.monitoring.bandit.policies.thompson import Thompson
 from pmbayes.monitoring.games import Game
 from pmbayes.monitoring.games.catalogue import with_price
-from pmbayes.monitoring.logs.log import read_counts, whole_count
+from pmbayes.monitoring.logs.log import LogSource, read_counts, whole_count
 from pmbayes.monitoring.posteriors import Posterior, Prior
 from pmbayes.monitoring.samplers import registry
 
+Observations: TypeAlias = "Iterable[Sequence[object]] | Mapping[Sequence[object], int] | LogSource"
 _POLICIES = ("thompson", "horizon-ucb", "ids", "mario")
 # The arguments that each format version holds. A file takes the first version that suffices.
 _STORED = {1: (), 2: ("policy", "memory"), 3: ("policy", "memory", "horizon")}
@@ -119,16 +121,14 @@ class Agent:
         """Learn that `action` showed `feedback`, `count` times. Both are given by name."""
         self.observe_many([(action, feedback, count)])
 
-    def observe_many(
-        self, log: Iterable[Sequence[object]] | Any, *, columns: Mapping[str, str] | None = None
-    ) -> None:
+    def observe_many(self, log: Observations, *, columns: Mapping[str, str] | None = None) -> None:
         """Learn from (action, feedback[, count]) rows, a DataFrame or a log file: all or none.
 
         A mapping from (action, feedback) to counts, such as a `Counter`, serves too. Under a
         `memory`, the rows of one call count as equally old.
         """
         game = self.posterior.game
-        if isinstance(log, str | Path) or hasattr(log, "itertuples"):
+        if isinstance(log, str | os.PathLike) or hasattr(log, "itertuples"):
             added, notes = read_counts(game, log, columns)
             for note in notes:
                 warnings.warn(note, stacklevel=2)
@@ -136,8 +136,8 @@ class Agent:
             if isinstance(log, Mapping):
                 log = [(*np.ravel(np.array(pair, dtype=object)), n) for pair, n in log.items()]
             added = np.zeros_like(self.posterior.counts)
-            for index, row in enumerate(log, 1):
-                with prefixed(f"observation {index}"):
+            for line, row in enumerate(log, 1):
+                with prefixed(f"observation {line}"):
                     if np.shape(np.asarray(row, dtype=object)) not in ((2,), (3,)):
                         raise InputError("expected (action, feedback) or (action, feedback, count)")
                     added[game.locate(row[0], row[1])] += whole_count((*row, 1)[2])
@@ -171,10 +171,10 @@ class Agent:
             # As text, since most JSON readers would round a 128-bit integer.
             "generator": {**state, "state": {key: str(n) for key, n in state["state"].items()}},
         }
-        own = self._sampler.kind == "user"
-        if own or self._kind != "thompson" or self._memory or game.past:
+        users_sampler = self._sampler.kind == "user"
+        if users_sampler or self._kind != "thompson" or self._memory or game.past:
             more = {"policy": self._kind, "memory": self._memory, "fractions": self._fractions}
-            content |= {"format_version": 2, "own_sampler": own, **more}
+            content |= {"format_version": 2, "own_sampler": users_sampler, **more}
         if self._horizon:
             content |= {"format_version": 3, "horizon": self._horizon, "chosen": self._chosen}
         files.write({Path(path): files.to_json(content)})

@@ -29,13 +29,11 @@ class Belief:
 
     def __init__(self, start: AnyPosterior, sampler: GameSampler | None = None) -> None:
         self.start, self.prior, self.sampler = start, start.prior, sampler
-        self.game: AnyGame
+        self.game: AnyGame = start.game.playable
         if isinstance(start, Posterior):
-            self.game = start.game.playable
             self.sums, self._past = np.split(start.pair_counts, [len(self.game.signal)])
             self.plays = np.bincount(self.game.pairs[:, 0], self.sums)
         else:
-            self.game = start.game
             self.sums, self.plays = start.sums.copy(), start.plays[self.game.pairs[:, 1] == 0]
 
     def observe(self, counts: Floats, memory: int | None = None) -> None:
@@ -56,7 +54,7 @@ class Belief:
         return Evidence(self.start.game, counts, self.prior)
 
     def posterior(self) -> AnyPosterior:
-        """As it stands, with counts that forgetting has left fractional rounded."""
+        """The present posterior. Counts that forgetting has left fractional are rounded."""
         start = self.start
         if isinstance(start, LinearPosterior):
             now = LinearPosterior(start.game, (), self.prior)

@@ -1,16 +1,14 @@
 """A simulation's arguments, checked before anything is played."""
 
-from typing import Any
-
 from pmbayes.base import limits
 from pmbayes.base.errors import InputError, require
 from pmbayes.base.loading import by_name, identity
 from pmbayes.base.names import digest
 from pmbayes.monitoring.bandit.belief import prior_of
-from pmbayes.monitoring.bandit.policies import join_spec, resolve, split_spec
+from pmbayes.monitoring.bandit.policies import Policies, PolicySpec, join_spec, resolve, split_spec
 from pmbayes.monitoring.bandit.policies.base import Policy
 from pmbayes.monitoring.bandit.trial import Setting
-from pmbayes.monitoring.bandit.truths import Truths
+from pmbayes.monitoring.bandit.truths import Truths, TruthSpec
 from pmbayes.monitoring.drawing import beyond_exact
 from pmbayes.monitoring.games import AnyGame, Game
 from pmbayes.monitoring.games.geometry import Geometry
@@ -21,13 +19,13 @@ _USUAL_TRIALS = 100
 
 
 class Plan:
-    """Takes the arguments of `simulate`. Running it adds each policy's error to `failures`."""
+    """The checked arguments of `simulate`. Running it adds each policy's error to `failures`."""
 
     def __init__(
         self,
         game: AnyGame | Posterior,
-        truth: Any,
-        policies: Any,
+        truth: TruthSpec,
+        policies: Policies,
         horizon: int,
         trials: int | None,
         warmup: int | None,
@@ -38,10 +36,11 @@ class Plan:
     ) -> None:
         require(game, AnyGame | Posterior, "simulate", "a Game or a Posterior")
         start = _start(game, prior)
-        self.game = start.game.playable if isinstance(start.game, Game) else start.game
+        self.game = start.game.playable
+        self.price_log = game if isinstance(game, Posterior) and game.read is not None else None
         horizon = limits.whole("horizon", horizon, 1, limits.HORIZON)
-        self.trials = _USUAL_TRIALS if trials is None else trials
-        self.trials = limits.whole("trials", self.trials, 1, limits.TRIALS)
+        count = _USUAL_TRIALS if trials is None else trials
+        self.trials = limits.whole("trials", count, 1, limits.TRIALS)
         self._specs, self._budget = by_name(policies, "policy"), budget
         self.warnings = [*game.warnings] if isinstance(game, Posterior) else []
         if beyond_exact(start, seed):
@@ -91,7 +90,7 @@ def _start(game: AnyGame | Posterior, prior: str | Prior | None) -> AnyPosterior
     return Posterior(game.game, game.counts, parsed)
 
 
-def _with_mcmc(name: str, spec: Any) -> tuple[str, Any]:
+def _with_mcmc(name: str, spec: PolicySpec) -> tuple[str, PolicySpec]:
     """The policy with mcmc in place of exact. It keeps a name that the user chose."""
     kind, rest = split_spec(spec)
     if not isinstance(rest, str) or rest.strip().lower() != "exact":

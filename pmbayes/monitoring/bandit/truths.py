@@ -4,9 +4,10 @@ import os
 import re
 from dataclasses import dataclass
 from itertools import chain, product
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pmbayes.base import limits
 from pmbayes.base.arrays import Floats
@@ -16,30 +17,33 @@ from pmbayes.io.table import InputTable, Row, open_table
 from pmbayes.monitoring.drawing import draw
 from pmbayes.monitoring.games import AnyGame
 from pmbayes.monitoring.games.decision import numbers
+from pmbayes.monitoring.logs.log import LogSource
 from pmbayes.monitoring.posteriors import AnyPosterior
 from pmbayes.monitoring.samplers import registry
+from pmbayes.monitoring.targets import target_of
 
+TruthSpec: TypeAlias = "ArrayLike | LogSource | None"  # also the word "prior" or "posterior"
 _POOL = 10_000  # draws of a posterior, of which the truths are some
 _PREFIX = re.compile(r"^(?:p|pr|prob|probability|chance|share)[ _.\[(]+(?!\d+\W?$)(.+?)[\])]?$")
 
 
 @dataclass(frozen=True, eq=False)
 class Truths:
-    """A row a trial, in turn. `kind` is "fixed", "table", "prior" or "posterior"."""
+    """The true p of the trials, a row each in turn. `kind`: fixed, table, prior or posterior."""
 
     kind: str
     rows: Floats
     mean: Floats | None  # of the posterior at the start, if it holds data
 
     @classmethod
-    def of(cls, truth: Any, start: AnyPosterior, trials: int, seed: int) -> "Truths":
-        """Without a `truth`, it is drawn from `start` if that holds data, or is the game's own."""
+    def of(cls, truth: TruthSpec, start: AnyPosterior, trials: int, seed: int) -> "Truths":
+        """The truths for `truth`. For None: draws from a `start` with data, or the game's own."""
         game, word = start.game, truth.strip().lower() if isinstance(truth, str) else None
         if word == "prior" and start.observations:
             raise InputError('this run starts from data, so use the truth "posterior", not "prior"')
         pool, mean = None, None
         if start.observations:
-            pool = draw(start, "exact", max(trials, _POOL), 1, seed, None).draws[0]
+            pool = draw(target_of(start), "exact", max(trials, _POOL), 1, seed, None).draws[0]
             mean = pool.mean(axis=0)
         if word in ("prior", "posterior") or (truth is None and start.observations):
             limits.whole(
@@ -57,11 +61,11 @@ class Truths:
 
 
 def _drawn(start: AnyPosterior, trials: int, seed: int) -> Floats:
-    """Each has a generator of its own, so that adding trials changes no earlier one."""
+    """Draws from the prior. Each has its own generator, so more trials change no earlier one."""
     sampler = registry.for_game("exact", start.game)
     seeds = (np.random.SeedSequence(seed, spawn_key=(k, 2)) for k in range(trials))
     try:
-        return np.vstack([sampler.run(start, 1, np.random.default_rng(own)).p for own in seeds])
+        return np.vstack([sampler.run(start, 1, np.random.default_rng(child)).p for child in seeds])
     except BudgetError:
         raise BudgetError("exact cannot draw truths here; give a file of them") from None
 
@@ -71,8 +75,8 @@ def _check_size(rows: int, game: AnyGame) -> None:
     limits.whole("the number of truths", rows, 1, most)
 
 
-def _read(source: Any, game: AnyGame) -> Floats:
-    """Columns are taken by name if the header names the outcomes or arms, and else in order."""
+def _read(source: object, game: AnyGame) -> Floats:
+    """Read a table of truths. Columns go by name if the header names them, and else in order."""
     is_frame, truths = hasattr(source, "itertuples"), list[Floats]()
 
     def fits(cells: Row) -> bool:
@@ -83,16 +87,16 @@ def _read(source: Any, game: AnyGame) -> Floats:
         return is_frame or bool(_named(cells, game)) or (len(filled) > 1 and (numeric or indexed))
 
     with open_table(source, fits, lambda _: f"a row of {len(game.outcomes)} numbers") as table:
-        for place, cells, _ in table.stray_lines:
+        for line, cells, _ in table.stray_lines:
             if any(0 < (number(cell) or 0) < 1 for cell in cells):
-                raise table.error("not all its cells are numbers", place)
+                raise table.error("not all its cells are numbers", line)
         first = _spaced(table.header)
         named, filled = _named(first, game), _filled(first)
         top = [] if _has_header(table, game) else [(table.header_row, first)]
-        for place, cells in chain(top, table.rows):
+        for line, cells in chain(top, table.rows):
             if here := _filled(cells := _spaced(cells)):
                 _check_size(len(truths) + 1, game)
-                with prefixed(f"{table.name}, row {place}"):
+                with prefixed(f"{table.name}, row {line}"):
                     if not named and here[-1] > filled[-1]:
                         raise InputError("it has more values than the first row")
                     truths.append(_truth(cells, named or filled, game))
@@ -123,7 +127,7 @@ def _has_header(table: InputTable, game: AnyGame) -> bool:
 
 
 def _spaced(cells: Row) -> Row:
-    """NumPy's `savetxt` parts values by spaces."""
+    """The cells, split at spaces if there is only one, as NumPy's `savetxt` writes them."""
     return label(cells[0]).split() if len(cells) == 1 else cells
 
 
@@ -132,7 +136,7 @@ def _filled(cells: Row) -> list[int]:
 
 
 def _named(cells: Row, game: AnyGame) -> list[int] | None:
-    """The column of each outcome or arm. "p_good" and "p[good]" name "good"; "p1" is a place."""
+    """The column of each outcome or arm. "p_good" and "p[good]" name "good"; "p1" is a position."""
     plain = [fold(label(cell)) for cell in cells]
     bare = [_PREFIX.sub(r"\1", name) for name in plain]
     arms = [str(k + 1) for k in range(getattr(game, "arms", 0))]

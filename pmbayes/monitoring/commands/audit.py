@@ -11,10 +11,12 @@ from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import OF_VALIDATE, require, without_flags
 from pmbayes.base.loading import by_name
 from pmbayes.base.progress import Progress, silent
+from pmbayes.checking.sampler import Samplers
 from pmbayes.checking.validation import Options, Validator
 from pmbayes.monitoring.about import AboutGame
 from pmbayes.monitoring.bandit import policies
 from pmbayes.monitoring.bandit.belief import prior_of
+from pmbayes.monitoring.bandit.policies import PolicySpec
 from pmbayes.monitoring.bandit.trial import Setting
 from pmbayes.monitoring.games import AnyGame
 from pmbayes.monitoring.posteriors import Prior
@@ -24,7 +26,7 @@ from pmbayes.results import Report, Result
 from pmbayes.results.calls import recorded
 from pmbayes.stats.verdict import DIFFERS, exit_status
 
-_LACKED = (*OF_VALIDATE, "--budget")
+_FLAGS_IT_LACKS = (*OF_VALIDATE, "--budget")
 _KEPT = (
     *("verdict", "reason", "approximation", "pareto_k", "acceptance"),
     *("wasserstein", "wasserstein_if_correct", "total_variation", "total_variation_if_correct"),
@@ -65,9 +67,9 @@ class Audit(Result):
 def audit(
     game: AnyGame,
     truth: ArrayLike | None = None,
-    samplers: Any = ("gaussian", "exact"),
+    samplers: Samplers = ("gaussian", "exact"),
     *,
-    policy: Any = "exact",
+    policy: PolicySpec = "exact",
     horizon: int = 10_000,
     checkpoints: int = 5,
     prior: str | None = None,
@@ -81,8 +83,8 @@ def audit(
     rounds = sorted(
         {round(t) for t in np.geomspace(horizon, min(100, max(horizon / 10, 1)), count)}
     )
-    belief = Prior.parse(prior, len(game.outcomes))
-    setting = Setting(prior_of(game, belief), game.check_truth(truth)[None], horizon, seed)
+    parsed_prior = Prior.parse(prior, len(game.outcomes))
+    setting = Setting(prior_of(game, parsed_prior), game.check_truth(truth)[None], horizon, seed)
     specs = by_name(samplers, "sampler")
     ready = [replace(registry.for_game(spec, game), name=name) for name, spec in specs.items()]
     trial = setting.trial(policies.resolve(policy, setting.start, None), 0)
@@ -93,10 +95,10 @@ def audit(
         validator = Validator(target_of(trial.belief.posterior()), Options(seed + until))
         for name, assessed in validator.validate(ready)[1].items():
             row = {key: getattr(assessed, key) for key in _KEPT}
-            along[name].append(row | {"reason": without_flags(assessed.reason, _LACKED)})
+            along[name].append(row | {"reason": without_flags(assessed.reason, _FLAGS_IT_LACKS)})
     progress("Auditing", len(rounds), len(rounds))
     return Audit(
-        about=AboutGame.of(game, belief),
+        about=AboutGame.of(game, parsed_prior),
         seed=seed,
         truth=setting.truths[0],
         policy=trial.policy.name,

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pmbayes.base import limits
 from pmbayes.base.errors import InputError, SamplerError, listing, prefixed, unknown
@@ -21,7 +22,10 @@ from pmbayes.monitoring.problems import find_game
 from pmbayes.results import About, Report, Result
 from pmbayes.results.calls import recorded
 
-_USUAL: dict[str, Any] = {
+if TYPE_CHECKING:
+    import pandas
+
+_DEFAULTS: dict[str, Any] = {
     "games": [],
     "truths": ["default"],
     "policies": ["exact", "ids"],
@@ -56,7 +60,7 @@ class Experiment(Result):
         """3 if a policy failed anywhere."""
         return 3 if self.failures else 0
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "pandas.DataFrame":
         """The `results` as a pandas DataFrame."""
         import pandas
 
@@ -94,18 +98,18 @@ def experiment(
     with prefixed(path):
         plans = _plans(path.parent, content, seed)
     rows, simulations, warnings, errors = [], {}, [], []
-    for place, ((game, truth, horizon, prior, _), plan) in enumerate(plans.items(), 1):
-        announce = partial(_say, progress, f"{game} ({place} of {len(plans)})")
+    for position, ((game, truth, horizon, prior, _), plan) in enumerate(plans.items(), 1):
+        on_progress = partial(_prefixed_progress, progress, f"{game} ({position} of {len(plans)})")
         title = f"{game}, truth {truth}"
         try:
             result = run(
-                plan, jobs, scheduler, checkpoint, announce, limits.CURVE_VALUES // len(plans)
+                plan, jobs, scheduler, checkpoint, on_progress, limits.CURVE_VALUES // len(plans)
             )
         except SamplerError as error:
             warnings.append(f"{title}: No result for {error}")
             errors.append(error)
             continue
-        for detail in (f", T = {horizon:,}, {result.about.prior}", f" ({place})"):
+        for detail in (f", T = {horizon:,}, {result.about.prior}", f" ({position})"):
             if title in simulations:
                 title += detail
         simulations[title], first = result, next(iter(result.policies))
@@ -132,13 +136,13 @@ def experiment(
     )
 
 
-def _say(progress: Progress, where: str, task: str, done: int, total: int) -> None:
+def _prefixed_progress(progress: Progress, where: str, task: str, done: int, total: int) -> None:
     progress(f"{where}: {task}", done, total)
 
 
 def _plans(folder: Path, content: dict[str, Any], seed: int) -> dict[tuple[Any, ...], Plan]:
-    """Each under its game, truth, horizon, prior and whole setting."""
-    shared = _USUAL | _keys(content, "seed", "grid", "format_version")
+    """The plans of an experiment, each under its game, truth, horizon, prior and whole setting."""
+    shared = _DEFAULTS | _keys(content, "seed", "grid", "format_version")
     grids = content.get("grid", [{}])
     if not isinstance(grids, list) or not all(isinstance(grid, dict) for grid in grids):
         raise InputError("write each grid under [[grid]]")
@@ -164,13 +168,14 @@ def _keys(table: dict[str, Any], *others: str) -> dict[str, Any]:
         key = _SINGULAR.get(fold(given), fold(given))
         if key in others:
             continue
-        if key not in _USUAL:
-            raise unknown("key", given, [*_USUAL, *others])
+        if key not in _DEFAULTS:
+            raise unknown("key", given, [*_DEFAULTS, *others])
         if key in settings:
             raise InputError(f"{key} is given twice, once as {given}")
         if key == "lower_bound" and not isinstance(value, bool):
             raise InputError(f"{given} must be true or false, without quotes")
-        lone = not isinstance(value, list) or all(isinstance(x, int | float) for x in value or "-")
+        # A list of numbers is one truth, and not several.
+        lone = not isinstance(value, list) or (value and all(isinstance(x, Real) for x in value))
         settings[key] = [value] if key in _SINGULAR.values() and lone else value
         if key not in _SINGULAR.values() and isinstance(value, list | dict):
             raise InputError(f"{given} takes one value; for another, add a [[grid]]")
@@ -178,7 +183,7 @@ def _keys(table: dict[str, Any], *others: str) -> dict[str, Any]:
 
 
 def _plan(folder: Path, game: str, truth: Any, setting: dict[str, Any], seed: int) -> Plan:
-    """Files are named from the folder of the experiment's own."""
+    """The plan for one game and truth. Paths are relative to the experiment's `folder`."""
 
     def located(spec: str) -> str:
         kind, rest = split_spec(spec)

@@ -1,9 +1,9 @@
 """`sample` and `summarize`: draws, and what they say about the best action."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -20,16 +20,20 @@ from pmbayes.io import files, folders, netcdf
 from pmbayes.io.draws.trace import Cost, Trace
 from pmbayes.monitoring import drawing
 from pmbayes.monitoring.about import AboutGame
-from pmbayes.monitoring.games import Game
 from pmbayes.monitoring.games.catalogue import is_pricing
 from pmbayes.monitoring.posteriors import AnyPosterior, Posterior
-from pmbayes.monitoring.pricing import demand, doubts, rising
-from pmbayes.monitoring.pricing.demand import Band, Pricing
+from pmbayes.monitoring.pricing import caveats, demand
+from pmbayes.monitoring.pricing.demand import Band, Choice, Pricing
 from pmbayes.monitoring.pricing.segments import Contrast, Segment, contrasts, favoured_over
-from pmbayes.monitoring.pricing.support import Choice
-from pmbayes.monitoring.targets import GameTarget, LinearTarget, target_of
+from pmbayes.monitoring.targets import AnyGameTarget, target_of
 from pmbayes.results import Report, Result
 from pmbayes.results.calls import recorded
+
+if TYPE_CHECKING:
+    import arviz
+    import xarray
+
+ArviZData: TypeAlias = "xarray.DataTree | arviz.InferenceData"  # on ArviZ 1, and on 0.23
 
 
 def sample(
@@ -40,7 +44,7 @@ def sample(
     chains: int = 1,
     seed: int | None = None,
     budget: int | None = None,
-) -> Any:
+) -> ArviZData:
     """Draw from a posterior. NUTS stands in for `exact`, and says so, under a prior of your own
     and on intervals that no envelope reaches.
 
@@ -63,26 +67,8 @@ def sample(
         posterior.require_one_reading()
     require(posterior, AnyPosterior, "sampling", "a Posterior")
     seed, target = limits.seed(seed), target_of(posterior)
-    trace = _draw(target, sampler, draws, chains, seed, budget)
-    return inference_data(_groups(target, trace, seed))
-
-
-def _draw(
-    target: GameTarget | LinearTarget,
-    sampler: SamplerSpec,
-    draws: int,
-    chains: int,
-    seed: int,
-    budget: int | None,
-) -> Trace:
-    if isinstance(target, GameTarget) and target.about.demand_rises:
-        return rising.draw(target, sampler, draws, chains, seed)
-    return drawing.draw(target.subject, sampler, draws, chains, seed, budget)
-
-
-def _groups(target: GameTarget | LinearTarget, trace: Trace, seed: int | None) -> dict[str, Any]:
-    groups = rising.groups if target.about.demand_rises else drawing.groups
-    return groups(target, trace, seed)
+    trace = drawing.draw(target, sampler, draws, chains, seed, budget)
+    return inference_data(drawing.groups(target, trace, seed))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -117,7 +103,7 @@ class Summary(Result):
     segments: Omitted[dict[str, Segment] | None] = None
     contrasts: Omitted[list[Contrast] | None] = None
     segments_favor: Omitted[str | None] = None
-    target: Hidden[GameTarget | LinearTarget | None] = None
+    target: Hidden[AnyGameTarget | None] = None
     trace: Hidden[Trace | None] = None
 
     @property
@@ -125,7 +111,7 @@ class Summary(Result):
         """3 if there is no single best price."""
         return 3 if self.best_action is None else 0
 
-    def to_arviz(self) -> Any:
+    def to_arviz(self) -> ArviZData:
         """The draws, as `sample` returns them."""
         return inference_data(self._groups())
 
@@ -139,10 +125,13 @@ class Summary(Result):
             return {}
         return {"draws.nc": partial(netcdf.write, groups=self._groups())}
 
-    def _groups(self) -> dict[str, Any]:
+    def _groups(self) -> "dict[str, xarray.Dataset]":
         if self.target is None or self.trace is None:
             raise SamplerError(f"the log has no single reading. {self.undecided}")
-        return _groups(self.target, self.trace, self.seed)
+        return drawing.groups(self.target, self.trace, self.seed)
+
+    def _as_segment(self) -> Segment:
+        return Segment(**{field.name: getattr(self, field.name) for field in fields(Segment)})
 
     def _report(self) -> Report:
         from pmbayes.monitoring.reports import sample
@@ -172,13 +161,13 @@ def summarize(
     if not isinstance(posterior, Posterior) or not is_pricing(posterior.game):
         return _summary(posterior, sampler, draws, batch, seed, budget)
     if posterior.read is not None and posterior.read.undecided:
-        readings = {flags: run(own, seed=seed) for flags, own in posterior.readings.items()}
+        readings = {flags: run(part, seed=seed) for flags, part in posterior.readings.items()}
         whole = _of_readings(posterior, readings, seed)
     else:
         whole = _with_prices(_summary(posterior, sampler, draws, batch, seed, budget), seed)
     parts = {
-        name: run(own, seed=int(stream(seed, f"segment {name}").integers(2**62)))
-        for name, own in posterior.segments.items()
+        name: run(part, seed=int(stream(seed, f"segment {name}").integers(2**62)))
+        for name, part in posterior.segments.items()
     }
     return _with_segments(whole, posterior, parts) if parts else whole
 
@@ -191,11 +180,11 @@ def _summary(
     seed: int,
     budget: int | None,
 ) -> Summary:
-    """What the draws of any game say."""
-    game = posterior.game.playable if isinstance(posterior.game, Game) else posterior.game
-    choice = demand.candidates(posterior) if isinstance(posterior, Posterior) else game
+    """The summary that draws give for any game."""
+    game = posterior.game.playable
+    choice = demand.candidate_game(posterior) if isinstance(posterior, Posterior) else game
     target = target_of(posterior)
-    trace = _draw(target, sampler, draws, 1, seed, budget)
+    trace = drawing.draw(target, sampler, draws, 1, seed, budget)
     p, warnings = trace.draws[0], posterior.warnings
     if target.about.demand_rises:
         warnings = target.subject.notes
@@ -235,7 +224,7 @@ def _with_prices(summary: Summary, seed: int) -> Summary:
     summary = replace(summary, pricing=Pricing.of(posterior, p, best, stream(seed, "pricing")))
     if choice.best is None:
         return _undecided(summary, "Nothing sold, so the log supports no price. Try lower ones.")
-    warnings = doubts.warnings(posterior, p, best, stream(seed, "other prior"))
+    warnings = caveats.warnings(posterior, p, best, stream(seed, "other prior"))
     return replace(
         summary,
         warnings=summary.warnings + warnings,
@@ -246,21 +235,24 @@ def _with_prices(summary: Summary, seed: int) -> Summary:
 
 
 def _of_readings(posterior: Posterior, readings: dict[str, Summary], seed: int) -> Summary:
-    """No single answer, unless the readings' posteriors agree where their bare counts did not."""
-    if len({one.best_action for one in readings.values()}) == 1:
-        least_sure = min(readings.values(), key=lambda one: one.chance or 0)
+    """The summary of a log with several readings. It has an answer only if they all agree."""
+    if len({part.best_action for part in readings.values()}) == 1:
+        least_sure = min(readings.values(), key=lambda part: part.chance or 0)
         return replace(least_sure, warnings=[*dict.fromkeys(posterior.notes + least_sure.warnings)])
     return Summary(
         about=replace(AboutGame.after(posterior), actions=posterior.game.playable.actions),
         seed=seed,
         warnings=posterior.notes,
-        readings={flags: _segment(one) for flags, one in readings.items()} or None,
+        readings={flags: part._as_segment() for flags, part in readings.items()} or None,
     )
 
 
 def _with_segments(whole: Summary, posterior: Posterior, parts: dict[str, Summary]) -> Summary:
     """Set the segments beside the whole log. A price that they all contradict is no answer."""
-    segments, warnings = {name: _segment(part) for name, part in parts.items()}, whole.warnings[:]
+    segments, warnings = (
+        {name: part._as_segment() for name, part in parts.items()},
+        whole.warnings[:],
+    )
     for name, part in parts.items():
         warnings += [f"{name}: {text}" for text in part.warnings if text not in whole.warnings]
     whole, read = replace(whole, segments=segments, warnings=warnings), whole.about.read
@@ -268,12 +260,12 @@ def _with_segments(whole: Summary, posterior: Posterior, parts: dict[str, Summar
     if read is None or read.only_segment or prices != {whole.about.actions}:
         return whole
     draws = {name: part.trace.draws[0] for name, part in parts.items() if part.trace}
-    rival = favoured_over(whole.best_action, segments)
+    favourite = favoured_over(whole.best_action, segments)
     pairs = contrasts(posterior.game.playable, segments, draws)
-    whole = replace(whole, contrasts=pairs, segments_favor=rival)
-    if rival is None or read.pooled:
+    whole = replace(whole, contrasts=pairs, segments_favor=favourite)
+    if favourite is None or read.pooled:
         return whole
-    reason = f"The whole log favours {whole.best_action}, but each segment favours {rival}."
+    reason = f"The whole log favours {whole.best_action}, but each segment favours {favourite}."
     return _undecided(whole, f"{reason} Make more offers at both, or use --pooled.")
 
 
@@ -281,17 +273,3 @@ def _undecided(summary: Summary, reason: str) -> Summary:
     assert summary.about.read is not None
     about = replace(summary.about, read=replace(summary.about.read, undecided=reason))
     return replace(summary, about=about, best_action=None, chance=None, worth_testing=None)
-
-
-def _segment(summary: Summary) -> Segment:
-    return Segment(
-        summary.about.read,
-        summary.exact,
-        summary.best_action,
-        summary.prob_best,
-        summary.next_batch,
-        summary.pricing,
-        summary.chance,
-        summary.worth_testing,
-        summary.readings,
-    )

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,14 +20,19 @@ from pmbayes.monitoring.about import AboutGame
 from pmbayes.monitoring.bandit import results
 from pmbayes.monitoring.bandit.board import MEASURES, REGRET
 from pmbayes.monitoring.bandit.plan import Plan
+from pmbayes.monitoring.bandit.policies import Policies
 from pmbayes.monitoring.bandit.results import Difference, Line, PolicyResult
 from pmbayes.monitoring.bandit.trial import Finished, marks_for, play_trials
+from pmbayes.monitoring.bandit.truths import TruthSpec
 from pmbayes.monitoring.games import AnyGame
 from pmbayes.monitoring.games.catalogue import is_pricing
 from pmbayes.monitoring.posteriors import Posterior, Prior
-from pmbayes.monitoring.pricing.support import Choice
+from pmbayes.monitoring.pricing.demand import Choice
 from pmbayes.results import Report, Result
 from pmbayes.results.calls import recorded
+
+if TYPE_CHECKING:
+    import xarray
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -57,8 +62,8 @@ class Simulation(Result):
     earnings: Omitted[dict[str, float] | None]
     earnings_without_testing: Omitted[float | None]
     gain_se: Omitted[dict[str, float] | None]
-    curves: Hidden[Floats]  # (policy, trial, measure, mark)
-    marks: Hidden[Ints]
+    curves: Hidden[Floats]  # running totals (policy, trial, measure, mark)
+    marks: Hidden[Ints]  # the rounds at which they were recorded
 
     @property
     def exit_status(self) -> int:
@@ -66,7 +71,7 @@ class Simulation(Result):
         return 3 if self.failures else 0
 
     @property
-    def data(self) -> Any:
+    def data(self) -> "xarray.Dataset":
         """Running totals as an `xarray.Dataset` over policy, trial and round."""
         import xarray
 
@@ -109,8 +114,8 @@ class Simulation(Result):
 @recorded
 def simulate(
     game: AnyGame | Posterior,
-    truth: Any = None,
-    policies: Any = ("exact",),
+    truth: TruthSpec = None,
+    policies: Policies = ("exact",),
     *,
     horizon: int = 10_000,
     trials: int | None = None,
@@ -155,11 +160,7 @@ def simulate(
     if isinstance(game, Posterior):
         game.require_one_reading(falling=True)
     plan = Plan(game, truth, policies, horizon, trials, warmup, prior, lower_bound, budget, seed)
-    return run(plan, jobs, scheduler, checkpoint, progress, log=_price_log(game))
-
-
-def _price_log(game: AnyGame | Posterior) -> Posterior | None:
-    return game if isinstance(game, Posterior) and game.read is not None else None
+    return run(plan, jobs, scheduler, checkpoint, progress)
 
 
 def run(
@@ -169,12 +170,8 @@ def run(
     checkpoint: PathLike | None,
     progress: Progress,
     values: int = limits.CURVE_VALUES,
-    log: Posterior | None = None,
 ) -> Simulation:
-    """Play every trial. The curves are thinned until together they hold at most `values`.
-
-    `log` is the price log that the trials start from, if there is one.
-    """
+    """Play every trial. The curves are thinned until together they hold at most `values`."""
     threads = limits.whole("jobs", limits.cores() if jobs is None else jobs, 1, limits.JOBS)
     marks = marks_for(plan.setting.horizon)
     shape = len(plan.policies), plan.trials, len(MEASURES)
@@ -182,7 +179,7 @@ def run(
     kept = np.arange(len(marks))[::-stride][::-1]
 
     def trials_of(name: str, store: checkpoints.Checkpoint) -> Finished:
-        """Those that the checkpoint holds, and then the rest."""
+        """Yield a policy's trials: those that the checkpoint holds, and then the rest."""
         key, left = "" if checkpoint is None else plan.key(name), set(range(plan.trials))
         for index, trial in store.finished(key):
             if index in left:
@@ -211,13 +208,11 @@ def run(
                 plan.failures[name] = str(error)
     if not played:
         raise type(errors[0])("; ".join(plan.failures.values())) from errors[0].__cause__
-    return _result(plan, played, curves[: len(played)], marks[kept], log)
+    return _result(plan, played, curves[: len(played)], marks[kept])
 
 
-def _result(
-    plan: Plan, played: list[str], curves: Floats, marks: Ints, log: Posterior | None
-) -> Simulation:
-    game, setting, start = plan.game, plan.setting, plan.setting.start
+def _result(plan: Plan, played: list[str], curves: Floats, marks: Ints) -> Simulation:
+    game, setting, start, log = plan.game, plan.setting, plan.setting.start, plan.price_log
     totals = dict(zip(played, curves[..., -1], strict=True))
     summaries = {
         name: results.summary(totals[name], setting.horizon, plan.policies[name]) for name in played

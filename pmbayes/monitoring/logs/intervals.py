@@ -35,20 +35,20 @@ class Answer(NamedTuple):
 
     @classmethod
     def to(cls, offers: Sequence[tuple[float, bool]]) -> "Answer":
-        """Of one person to each (price, whether it sold)."""
-        each = (
+        """The answer of one person to `offers`, each of which is (price, whether it sold)."""
+        answers = (
             cls(price if sold else -math.inf, math.inf if sold else price, price, sold)
             for price, sold in offers
         )
-        return reduce(lambda before, later: before.narrowed(later, "one person"), each)
+        return reduce(lambda before, later: before.narrowed(later, "one person"), answers)
 
     @property
     def ends(self) -> tuple[float, ...]:
-        """Those of `low` and `high` that are prices."""
+        """The finite ones among `low` and `high`."""
         return tuple(filter(math.isfinite, (self.low, self.high)))
 
     def narrowed(self, later: "Answer", who: str) -> "Answer":
-        """After the same person's `later` answer."""
+        """The interval that is left after the same person's `later` answer."""
         low, high = max(self.low, later.low), min(self.high, later.high)
         if low >= high:
             raise InputError(
@@ -57,10 +57,10 @@ class Answer(NamedTuple):
             )
         return self._replace(low=low, high=high)
 
-    def at(self, places: Mapping[float, float]) -> "Answer":
-        """The answer with each of its prices replaced by the one in `places`."""
-        first = None if self.first is None else places[self.first]
-        low, high = places.get(self.low, self.low), places.get(self.high, self.high)
+    def at(self, new_prices: Mapping[float, float]) -> "Answer":
+        """The answer with each of its prices replaced by the one in `new_prices`."""
+        first = None if self.first is None else new_prices[self.first]
+        low, high = new_prices.get(self.low, self.low), new_prices.get(self.high, self.high)
         return Answer(low, high, first, self.sold)
 
 
@@ -74,7 +74,7 @@ class Adjustment:
 
 
 @dataclass(frozen=True, eq=False)
-class Read:
+class LogRecord:
     """What was read from a price log. `first` holds the sales and refusals at first offers."""
 
     layout: str
@@ -82,11 +82,11 @@ class Read:
     total_sales: int  # people who would buy at some price
     skipped: int  # answers
     first: Hidden[Ints]
-    candidates: Hidden[Bools]  # the prices that may be called best: a segment's are its own
+    candidates: Hidden[Bools]  # which prices may be called best; for a segment, those it saw
     stated: Hidden[bool] = False  # whether every valuation is known to lie at the foot of its gap
     within: Omitted[str | None] = None  # the columns inside whose values prices were compared
     left_out: Omitted[int | None] = None  # people, whose price never stood beside the others
-    only_segment: Omitted[str | None] = None  # that stands for a log of several currencies
+    only_segment: Omitted[str | None] = None  # the one reported, where currencies differ
     adjusted: Omitted[tuple[Adjustment, ...] | None] = None
     effective_people: Omitted[int | None] = None  # Kish's effective sample size, under weights
     demand_rises: Omitted[str | None] = None  # where it clearly does, in words
@@ -104,18 +104,18 @@ class Read:
     @property
     def adjustments(self) -> str:
         """What sets this reading apart from the plain one, as a sentence; empty if nothing does."""
-        phrases = [one.phrase for one in self.adjusted or ()]
+        phrases = [adjustment.phrase for adjustment in self.adjusted or ()]
         if self.demand_rises:
             phrases.append(f"demand is allowed to rise with the price, as {self.demand_rises}")
         text = "; ".join(phrases)
         return f"{text[0].upper()}{text[1:]}." if text else ""
 
 
-def moved(answers: Iterable[Answer], places: Mapping[float, float]) -> Iterator[Answer]:
-    """Each answer with its prices at their `places`. One that closes takes the gap on its side."""
-    grid = [-math.inf, *sorted(set(places.values())), math.inf]
+def moved(answers: Iterable[Answer], new_prices: Mapping[float, float]) -> Iterator[Answer]:
+    """Each answer on the `new_prices`. An interval that closes becomes the gap on its side."""
+    grid = [-math.inf, *sorted(set(new_prices.values())), math.inf]
     for answer in answers:
-        after = answer.at(places)
+        after = answer.at(new_prices)
         if after.low == after.high:
             k = bisect_left(grid, after.low) + (answer.low + answer.high >= 2 * after.low)
             after = after._replace(low=grid[k - 1], high=grid[k])
@@ -137,7 +137,7 @@ def bin_means(
 
 
 def pricing_game(prices: Sequence[float], answers: Iterable[Answer], costs: Floats) -> Game:
-    """Every price is an action, with its own unit cost. Each interval with two ends is `past`."""
+    """The game with an action for each price, and a `past` one for each two-ended interval."""
     inner = sorted({answer.ends for answer in answers if len(answer.ends) == 2})
     if len(inner) + len(prices) > limits.ACTIONS:
         raise InputError(
@@ -152,12 +152,12 @@ def pricing_game(prices: Sequence[float], answers: Iterable[Answer], costs: Floa
 
 def counts_in(game: Game, counts: Mapping[Answer, int]) -> Ints:
     """The answers as the counts of `game`, whose symbols are: bought, not bought, within."""
-    place, table = {name: i for i, name in enumerate(game.actions)}, np.zeros(game.shows.shape)
+    position, table = {name: i for i, name in enumerate(game.actions)}, np.zeros(game.shows.shape)
     for answer, count in counts.items():
         limits.whole("a total count", count, 0, limits.COUNT)
         if answer.ends:
             symbol = 2 if len(answer.ends) == 2 else int(answer.low == -math.inf)
-            table[place[_name(answer.ends)], symbol] += count
+            table[position[_name(answer.ends)], symbol] += count
     return table.astype(np.int64)
 
 

@@ -30,13 +30,13 @@ _FLAGS = {
     "once": "--once-per",
 }
 _OPTIONAL = ("count", "by")
-_BESIDE = ("weight", "cost", "once", "within", "ignore")  # roles that change no row's own meaning
+_EXTRA_ROLES = ("weight", "cost", "once", "within", "ignore")  # these belong to no layout
 ColumnNames = Mapping[str, str | Sequence[str]]
 
 
 @dataclass(frozen=True)
 class LogLayout:
-    """The roles that it needs. `count` and `by` may join any, and `id` the first."""
+    """A layout's name and the roles that it needs. Any may add `count` and `by`, offers `id`."""
 
     name: str
     roles: tuple[str, ...]
@@ -65,21 +65,23 @@ class Headers:
 
     def __init__(self, columns: ColumnNames | None, *, prices: bool) -> None:
         self.named: dict[str, str] = {}
-        self._beside: list[tuple[str, str]] = []
+        self._extra: list[tuple[str, str]] = []
         for role, given in (columns or {}).items():
             names = list(given) if isinstance(given, list | tuple) else [label(given)]
             if len(names) > 1 and role not in ("within", "ignore"):
                 raise InputError(f"{flag(role)} takes one column")
-            if role in _BESIDE and (prices or role == "ignore"):
-                self._beside += [(role, name) for name in names]
+            if role in _EXTRA_ROLES and (prices or role == "ignore"):
+                self._extra += [(role, name) for name in names]
             elif names:
                 self.named[_ALIASES.get(role, role)] = names[0]
         self.prices = prices
         layouts, optional = (_PRICE_LAYOUTS, {*_OPTIONAL}) if prices else ([OFFERS], {"count"})
         known = {role for layout in layouts for role in layout.roles} | optional
         for role in self.named:
-            if role not in (*_HEADERS, *_BESIDE):
-                raise unknown("column role", role, sorted({*known, *_BESIDE} if prices else known))
+            if role not in (*_HEADERS, *_EXTRA_ROLES):
+                raise unknown(
+                    "column role", role, sorted({*known, *_EXTRA_ROLES} if prices else known)
+                )
             if not prices and role not in known:
                 raise InputError(f"{flag(role)} goes with the game pricing")
         needed = set(self.named) - optional
@@ -89,70 +91,70 @@ class Headers:
             raise InputError(f"{' and '.join(map(flag, sorted(needed)))} belong to no one layout")
 
     def wanted(self, row: Row) -> str:
-        """What would make a header of `row`, for a message."""
-        places = self._places(row)
-        for role, name in (*self.named.items(), *self._beside):
-            if not _named(row, name):
+        """What `row` lacks to be a header, as part of an error message."""
+        found = self._candidate_columns(row)
+        for role, name in (*self.named.items(), *self._extra):
+            if not _indices_of(row, name):
                 return f'a column "{label(name)}", for {flag(role)}'
         usual = {"action": "price", "feedback": "bought"}
         sets = [
             ",".join(label(self.named.get(role, usual.get(role, role))) for role in layout.roles)
             for layout in self._layouts
         ]
-        present = {role for role in places if places[role]}
+        present = {role for role in found if found[role]}
         nearest = max(self._layouts, key=lambda layout: len(present.intersection(layout.roles)))
         flags = " and ".join(flag(role) for role in nearest.roles if role not in present)
         return f"the columns {' or '.join(sets)}. Name yours with flags such as {flags}"
 
     def fits(self, row: Row) -> bool:
         """Whether `row` is a header."""
-        present = all(_named(row, name) for _, name in self._beside)
-        return present and bool(self._complete(self._places(row)))
+        present = all(_indices_of(row, name) for _, name in self._extra)
+        return present and bool(self._complete(self._candidate_columns(row)))
 
-    def beside(self, header: Row) -> dict[int, str]:
+    def extra_roles(self, header: Row) -> dict[int, str]:
         """The role of each column that is named, but is no part of a layout."""
-        roles = {k: role for role, name in self._beside for k in _named(header, name)}
-        named = [fold(label(name)) for _, name in (*self.named.items(), *self._beside)]
-        if self._beside and len(set(named)) < len(named):
-            flags = dict.fromkeys(flag(role) for role, _ in (*self.named.items(), *self._beside))
+        roles = {k: role for role, name in self._extra for k in _indices_of(header, name)}
+        named = [fold(label(name)) for _, name in (*self.named.items(), *self._extra)]
+        if self._extra and len(set(named)) < len(named):
+            flags = dict.fromkeys(flag(role) for role, _ in (*self.named.items(), *self._extra))
             raise InputError(f"{', '.join(flags)} must name different columns")
         return roles
 
     def choose(self, header: Row, first: Row) -> tuple[LogLayout, dict[str, int]]:
         """The layout, and each role's column. The `first` row says if `bought` holds words."""
-        places = self._places(header)
-        fitting = self._complete(places)
+        found = self._candidate_columns(header)
+        fitting = self._complete(found)
         if VISITORS in fitting and OFFERS in fitting:
-            (sold, *_), totals = places["feedback"], places["conversions"]
+            (sold, *_), totals = found["feedback"], found["conversions"]
             if sold < len(first) and label(first[sold]) and number(first[sold]) is None:
-                places["conversions"] = [k for k in totals if k != sold]
-                fitting = self._complete(places)
+                found["conversions"] = [k for k in totals if k != sold]
+                fitting = self._complete(found)
             elif sold in totals:
                 fitting.remove(OFFERS)
         fitting = [layout for layout in fitting if layout is not STATED] or fitting
         if len(fitting) > 1:
             shared = Counter(role for layout in fitting for role in layout.roles)
             ways = [
-                ",".join(label(header[places[role][0]]) for role in layout.roles)
+                ",".join(label(header[found[role][0]]) for role in layout.roles)
                 + f" (name {flag(min(layout.roles, key=shared.__getitem__))})"
                 for layout in fitting
             ]
             raise InputError(f"it has two readings: by {' or by '.join(ways)}")
-        return fitting[0], self._columns(fitting[0], places, header)
+        return fitting[0], self._columns(fitting[0], found, header)
 
     def _columns(
-        self, layout: LogLayout, places: dict[str, list[int]], header: Row
+        self, layout: LogLayout, found: dict[str, list[int]], header: Row
     ) -> dict[str, int]:
-        """Each role has one column of its own, and one of counts is not named as money."""
-        roles = [role for role in (*layout.roles, "id", *_OPTIONAL) if places[role]]
+        """The column of each role. Refuses a tie, and a column of counts that is named as money."""
+        roles = [role for role in (*layout.roles, "id", *_OPTIONAL) if found[role]]
         for role in roles:
-            if len(places[role]) > 1:
-                names = " and ".join(f'"{label(header[k])}"' for k in places[role])
+            if len(found[role]) > 1:
+                names = " and ".join(f'"{label(header[k])}"' for k in found[role])
                 raise InputError(
                     f"columns {names} could both be the {role}; rename one, or name it with "
                     f"{flag(role)}"
                 )
-        chosen = {role: places[role][0] for role in roles}
+        chosen = {role: found[role][0] for role in roles}
         for role in chosen.keys() & COUNTED - self.named.keys():
             name = label(header[chosen[role]])
             if currency(name) or re.search(r"%|percent|pct|rate|share|usd|eur|gbp", fold(name)):
@@ -164,26 +166,26 @@ class Headers:
             raise InputError(f"{', '.join(map(flag, self.named))} must name different columns")
         return chosen
 
-    def _places(self, row: Row) -> dict[str, list[int]]:
+    def _candidate_columns(self, row: Row) -> dict[str, list[int]]:
         cells = [fold(label(cell)) for cell in row]
         loose = [re.sub(r"[(\[].*[)\]]$|[\s_]", "", cell) for cell in cells]  # as in "Price ($)"
-        places = {role: _named(row, name) for role, name in self.named.items()}
-        taken = {k for named in places.values() for k in named}
-        taken |= {k for _, name in self._beside for k in _named(row, name)}
-        for role in _HEADERS.keys() - places.keys():
-            tries = (
+        found = {role: _indices_of(row, name) for role, name in self.named.items()}
+        taken = {k for named in found.values() for k in named}
+        taken |= {k for _, name in self._extra for k in _indices_of(row, name)}
+        for role in _HEADERS.keys() - found.keys():
+            matches = (
                 [k for k, cell in enumerate(spelt) if cell in group and k not in taken]
                 for spelt in (cells, loose)
                 for group in _HEADERS[role]
             )
-            places[role] = next(filter(None, tries), [])
-        return places
+            found[role] = next(filter(None, matches), [])
+        return found
 
-    def _complete(self, places: dict[str, list[int]]) -> list[LogLayout]:
-        present = {role for role in places if places[role]}
+    def _complete(self, found: dict[str, list[int]]) -> list[LogLayout]:
+        present = {role for role in found if found[role]}
         return [layout for layout in self._layouts if present >= {*layout.roles, *self.named}]
 
 
-def _named(row: Row, name: str) -> list[int]:
+def _indices_of(row: Row, name: str) -> list[int]:
     """Where `name` stands in a header, whatever its letter case."""
     return [k for k, cell in enumerate(row) if fold(label(cell)) == fold(label(name))]

@@ -4,35 +4,41 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain, dropwhile, islice
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from pmbayes.base import limits
 from pmbayes.base.arrays import Ints
 from pmbayes.base.errors import InputError, prefixed
+from pmbayes.base.inputs import PathLike
 from pmbayes.base.names import currency, label, number
 from pmbayes.io.table import InputTable, Row, open_table
 from pmbayes.monitoring.games import Game
+from pmbayes.monitoring.logs import hints
 from pmbayes.monitoring.logs.layouts import STATED, ColumnNames, Headers
-from pmbayes.monitoring.logs.unread import Unread
 
-_REMEMBERED = 100_000  # spellings of a row whose meaning is kept
+if TYPE_CHECKING:
+    import pandas
+
+_REMEMBERED = 100_000  # distinct rows that are cached, so that each is parsed once
 _BATCH = 5_000  # rows that are handed on at once, which is several times as fast as one by one
 _SUMMARY = re.compile(r"(\S+ ){0,3}(sub-?)?totals?:?|sum|average|mean|overall", re.IGNORECASE)
-_Meaning = TypeVar("_Meaning")
+_WHOLE = re.compile(r"\d+([,. ]\d{3})*([.,]0+)?")
+_Parsed = TypeVar("_Parsed")
+LogSource: TypeAlias = "PathLike | pandas.DataFrame"  # a path is of a CSV or .xlsx file
 
 
 def read_counts(
     game: Game,
-    source: Any,
+    source: LogSource,
     columns: ColumnNames | None,
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> tuple[Ints, list[str]]:
     """The (N, A) counts of a log of `game`, and any warning about the log."""
 
-    def meaning(row: dict[str, Any]) -> tuple[tuple[int, int], int]:
+    def parse(row: dict[str, object]) -> tuple[tuple[int, int], int]:
         action, symbol = log.filled(row, "action"), log.filled(row, "feedback")
         return game.locate(action, symbol, point_is_decimal=table.point_is_decimal), log.count(row)
 
@@ -40,7 +46,7 @@ def read_counts(
     headers = Headers(columns, prices=False)
     with open_table(source, headers.fits, headers.wanted, sheet, encoding) as table:
         log = Log(table, headers)
-        for (pair, count), times in log.tally(meaning):
+        for (pair, count), times in log.tally(parse):
             total = int(counts[pair]) + count * times
             counts[pair] = limits.whole(f"{table.name}: a total count", total, 0, limits.COUNT)
         return counts, log.notes()
@@ -60,8 +66,10 @@ def whole_count(value: object, *, point_is_decimal: bool = True) -> int:
 
 
 class Log:
-    """An open table with its `layout`, the place of each role in `columns`, and the role of
-    each other named column in `beside`.
+    """An open table, with its `layout` and the use of each column.
+
+    `columns` has the index of the column for each of the layout's roles. By index, `extra_roles`
+    has the role that a flag gave to any other column, and `unread` the headers of the rest.
     """
 
     def __init__(self, table: InputTable, headers: Headers) -> None:
@@ -70,17 +78,24 @@ class Log:
         first, self._rows = top[0][1] if top else [], chain(top, table.rows)
         with prefixed(table.name):
             self.layout, self.columns = headers.choose(table.header, first)
-            self.beside = headers.beside(table.header)
-        for k in (*self.columns.values(), *self.beside):
-            if k in table.unusable and self.beside.get(k) != "ignore":
+            self.extra_roles = headers.extra_roles(table.header)
+        for k in (*self.columns.values(), *self.extra_roles):
+            if k in table.unusable and self.extra_roles.get(k) != "ignore":
                 raise InputError(f'{table.name}: column "{table.header[k]}" {table.unusable[k]}')
         self.rows_read, self.rows_are_distinct = 0, False
-        self.unread = Unread(table.header, [*self.columns.values(), *self.beside])
+        read = {*self.columns.values(), *self.extra_roles}
+        self.unread = {
+            k: " ".join(name.split())
+            for k, name in enumerate(table.header)
+            if k not in read and name.strip()
+        }
+        # The unread columns that have held only whole numbers so far, and so may be counts.
+        self._whole = [k for k, name in self.unread.items() if hints.likely_role(name) != "id"]
         self._one_a_row = self.layout.name != "totals" and "id" not in self.columns
         # Where a row of totals could pass for data. A word in the first row is a name instead.
         counted = self._prices and (self.layout.name == "totals" or "count" in self.columns)
         counted |= self.layout is STATED
-        self._words = [
+        self._summary_columns = [
             k for k, cell in enumerate(first) if counted and not _SUMMARY.fullmatch(label(cell))
         ]
 
@@ -88,8 +103,8 @@ class Log:
         """The log's own name for a role's column."""
         return " ".join(self.table.header[self.columns[role]].split())
 
-    def filled(self, row: dict[str, Any], role: str) -> Any:
-        """A cell that must not be empty."""
+    def filled(self, row: dict[str, object], role: str) -> object:
+        """The cell of a role, which must not be empty."""
         if label(row[role]):
             return row[role]
         problem = f'the "{self.header(role)}" cell is empty'
@@ -97,7 +112,7 @@ class Log:
             problem += '. (pandas reads "NA" and "None" as missing unless keep_default_na=False.)'
         raise InputError(problem)
 
-    def count(self, row: dict[str, Any], role: str = "count") -> int:
+    def count(self, row: dict[str, object], role: str = "count") -> int:
         """A cell that holds a count; 1 if the log has no such column."""
         if role not in row:
             return 1
@@ -105,31 +120,31 @@ class Log:
 
     def tally(
         self,
-        meaning: Callable[[dict[str, Any]], _Meaning],
-        each: Callable[[Row, _Meaning], None] | None = None,
-        batches: Callable[[list[_Meaning], Row], None] | None = None,
-    ) -> Iterator[tuple[_Meaning, int]]:
-        """Each distinct row's `meaning`, and how often it stands. Only empty rows are passed over.
+        parse: Callable[[dict[str, object]], _Parsed],
+        on_row: Callable[[Row, _Parsed], None] | None = None,
+        on_batch: Callable[[list[_Parsed], Row], None] | None = None,
+    ) -> Iterator[tuple[_Parsed, int]]:
+        """Yield each distinct row, as `parse` gives it, with how often it occurs.
 
-        `each` gets every row's cells and meaning too. `batches` gets the meanings of many rows,
-        and all their cells in one flat list.
+        `on_row` is also called with every row's cells and parsed value, and `on_batch` with many
+        parsed rows and all their cells in one flat list. Only empty rows are skipped.
         """
-        table, unread = self.table, self.unread
+        table = self.table
         roles = [role for role in self.columns if role != "id"]
-        places = [self.columns[role] for role in roles]
-        pick = itemgetter(*places) if len(places) > 1 else lambda cells: (cells[places[0]],)
+        indices = [self.columns[role] for role in roles]
+        pick = itemgetter(*indices) if len(indices) > 1 else lambda cells: (cells[indices[0]],)
         width = max(k + 1 for k, name in enumerate(table.header) if name.strip())
-        meanings, flat = list[_Meaning](), list[object]()
-        known: dict[Any, list[Any]] = {}  # from a row's cells to its meaning and its tally
-        self._check_aside(meaning)
-        for place, cells in self._rows:
+        batch, flat = list[_Parsed](), list[object]()
+        known: dict[Any, list[Any]] = {}  # from a row's cells to [the parsed row, its count]
+        self._check_skipped_lines(parse)
+        for line, cells in self._rows:
             if table.stray_lines:
-                self._check_aside(meaning)
+                self._check_skipped_lines(parse)
             try:
-                if self._words:
+                if self._summary_columns:
                     self._check_not_a_summary(cells)
                 if len(cells) != width:
-                    cells = _fit(cells, width)
+                    cells = _padded(cells, width)
                 entry = known.get(values := pick(cells))
                 if entry is None:
                     if not any(map(label, cells)):
@@ -138,57 +153,63 @@ class Log:
                         yield from map(tuple, known.values())
                         known.clear()
                     table.check_decoded(values)
-                    entry = [meaning(dict(zip(roles, values, strict=True))), 0]
+                    entry = [parse(dict(zip(roles, values, strict=True))), 0]
                     if any(map(label, values)):  # or the next empty row would count as this one
                         known[values] = entry
                     else:
                         yield entry[0], 1
-                    unread.see_kind_of_row(cells)
+                    self._whole = [k for k in self._whole if _WHOLE.fullmatch(label(cells[k]))]
                 entry[1] += 1
-                if each:
-                    each(cells, entry[0])
+                if on_row:
+                    on_row(cells, entry[0])
             except InputError as error:
-                raise table.error(error, place) from None
-            if batches:
-                meanings.append(entry[0])
+                raise table.error(error, line) from None
+            if on_batch:
+                batch.append(entry[0])
                 flat += cells
-                if len(meanings) == _BATCH:
-                    batches(meanings, flat)
-                    meanings, flat = [], []
-        if batches and meanings:
-            batches(meanings, flat)
+                if len(batch) == _BATCH:
+                    on_batch(batch, flat)
+                    batch, flat = [], []
+        if on_batch and batch:
+            on_batch(batch, flat)
         self.rows_read = sum(times for _, times in known.values())
         self.rows_are_distinct = 1 < len(known) == self.rows_read
         yield from map(tuple, known.values())
 
     def notes(self, used: Collection[str] = ()) -> list[str]:
-        """After `tally`: what a reader should know of the columns that were not read or `used`."""
+        """The warnings, after `tally`, about columns that were neither read nor `used`."""
         summed = self._one_a_row and "count" not in self.columns and self.rows_are_distinct
-        doubts = self.unread.warnings(used, prices=self._prices, summed=summed)
-        unread = [f'In {self.table.name}, column "{name}" {doubt}' for name, doubt in doubts]
-        return self.table.notes + unread
+        summed &= not any(hints.likely_role(name) == "count" for name in used)
+        notes = list(self.table.notes)
+        for k, name in self.unread.items():
+            why = hints.unread_warning(
+                name, prices=self._prices, whole=k in self._whole, summed=summed
+            )
+            if why and name not in used:
+                notes.append(f'In {self.table.name}, column "{name}" {why}')
+        return notes
 
     def _check_not_a_summary(self, cells: Row) -> None:
-        for k in self._words:
+        for k in self._summary_columns:
             if k < len(cells) and _SUMMARY.fullmatch(word := label(cells[k])):
                 raise InputError(f'"{word}" sums up other rows, which would count twice; delete it')
 
-    def _check_aside(self, meaning: Callable[[dict[str, Any]], object]) -> None:
+    def _check_skipped_lines(self, parse: Callable[[dict[str, object]], object]) -> None:
         """A title may be passed over, but not a line that reads as an observation."""
-        for place, cells, where in self.table.stray_lines:
+        for line, cells, where in self.table.stray_lines:
             try:
                 row = {role: cells[self.columns[role]] for role in self.layout.roles}
                 if not all(map(label, row.values())):
                     continue
-                meaning(row)
+                parse(row)
             except (InputError, IndexError):
                 continue
-            line = ", ".join(map(label, cells))[:60]
-            raise self.table.error(f'"{line}" is an observation, but {where}', place)
+            text = ", ".join(map(label, cells))[:60]
+            raise self.table.error(f'"{text}" is an observation, but {where}', line)
         self.table.stray_lines.clear()
 
 
-def _fit(cells: Row, width: int) -> Row:
+def _padded(cells: Row, width: int) -> Row:
     if any(label(cell) for cell in cells[width:]):
         raise InputError(
             f"{len(cells)} cells under a header of {width}; "

@@ -1,4 +1,4 @@
-"""The mix of prices across the values of a column: whether it and demand change with them."""
+"""Tests of whether the mix of prices, and demand, change with the values of a column."""
 
 from dataclasses import dataclass
 
@@ -6,13 +6,13 @@ import numpy as np
 from scipy.special import chdtrc
 
 from pmbayes.base.arrays import Floats, Ints
-from pmbayes.monitoring.logs.rows import firsts, joint
+from pmbayes.monitoring.logs.rows import first_rows, group_ids
 
-_RUNS = 6  # of neighbouring values, in which a drift shows that is lost among thin days
+_RUNS = 6  # neighbouring values are also pooled into so many runs, where a slow drift shows better
 
 
 @dataclass(frozen=True, eq=False)
-class Mix:
+class CrossTable:
     """The `count` of first offers in each cell of stratum, value, price and whether it sold."""
 
     stratum: Ints
@@ -22,17 +22,17 @@ class Mix:
     count: Floats
 
     @classmethod
-    def of(cls, stratum: Ints, value: Ints, price: Ints, sold: Ints, count: Floats) -> "Mix":
-        """From rows that may share a cell. Empty cells are left out."""
-        cells = joint(stratum, value, price, sold)
+    def of(cls, stratum: Ints, value: Ints, price: Ints, sold: Ints, count: Floats) -> "CrossTable":
+        """The table of rows, several of which may share a cell. Empty cells are left out."""
+        cells = group_ids(stratum, value, price, sold)
         totals = np.bincount(cells, count)
-        kept = firsts(cells)[totals > 0]
+        kept = first_rows(cells)[totals > 0]
         return cls(stratum[kept], value[kept], price[kept], sold[kept], totals[totals > 0])
 
     @property
     def prices_per_value(self) -> Ints:
         """How many prices were offered at each value."""
-        return np.bincount(self.value[firsts(joint(self.value, self.price))])
+        return np.bincount(self.value[first_rows(group_ids(self.value, self.price))])
 
     @property
     def side_by_side(self) -> float:
@@ -42,27 +42,29 @@ class Mix:
     @property
     def records_the_sale(self) -> bool:
         """Whether at most one value has both sales and refusals, as with an amount paid."""
-        return bool((np.bincount(self.value[firsts(joint(self.value, self.sold))]) > 1).sum() < 2)
+        return bool(
+            (np.bincount(self.value[first_rows(group_ids(self.value, self.sold))]) > 1).sum() < 2
+        )
 
     def p_values(self, ranks: list[Ints]) -> tuple[float, float]:
-        """Of a constant mix of prices, and of constant demand at each price, within the strata.
+        """The p-values of "the mix is constant" and "demand is constant", within the strata.
 
-        Each of `ranks` puts the values in an order, in which they are also tested in a few runs.
-        The mix must change among buyers or refusers too, or the column may only echo the sale.
+        Each of `ranks` orders the values, which are then also tested in a few runs. The mix must
+        change among buyers or among refusers too, or the column may only echo the sale.
         """
         views = [self.value]
         views += [rank[self.value] * _RUNS // len(rank) for rank in ranks if len(rank) > _RUNS]
 
-        def least(other: Ints, given: Ints) -> float:
+        def smallest_p(other: Ints, given: Ints) -> float:
             return len(views) * min(self._p_value(view, other, given) for view in views)
 
-        same_mix = least(self.price, self.stratum)
-        echo = least(self.price, joint(self.stratum, self.sold))
-        return max(same_mix, echo), least(self.sold, joint(self.stratum, self.price))
+        same_mix = smallest_p(self.price, self.stratum)
+        echo = smallest_p(self.price, group_ids(self.stratum, self.sold))
+        return max(same_mix, echo), smallest_p(self.sold, group_ids(self.stratum, self.price))
 
-    def swing(self) -> float:
+    def demand_sd(self) -> float:
         """The sd of demand between values, relative to its mean and beyond what chance gives."""
-        given = joint(self.stratum, self.price)
+        given = group_ids(self.stratum, self.price)
         statistic, freedom = dependence(self.value, self.sold, given, self.count)
         sales, offers = np.bincount(given, self.count * self.sold), np.bincount(given, self.count)
         information = (sales * offers / (offers - sales).clip(1)).sum()
@@ -79,13 +81,13 @@ def dependence(first: Ints, second: Ints, table: Ints, count: Floats) -> tuple[F
     It is the lesser of Pearson's, which one rare sale inflates, and the deviance, which many
     small counts do. Every `count` must be above 0.
     """
-    cells = joint(table, first, second)
-    kept, seen = firsts(cells), np.bincount(cells, count)
+    cells = group_ids(table, first, second)
+    kept, seen = first_rows(cells), np.bincount(cells, count)
     table = table[kept]
     total = np.bincount(table, seen).clip(1)
-    rows, columns = joint(table, first[kept]), joint(table, second[kept])
+    rows, columns = group_ids(table, first[kept]), group_ids(table, second[kept])
     expected = np.bincount(rows, seen)[rows] * np.bincount(columns, seen)[columns] / total[table]
     pearson = (np.bincount(table, seen**2 / expected) - total) * (1 - 1 / total)
     deviance = 2 * np.bincount(table, seen * np.log(seen / expected))
-    height, width = (np.bincount(table[firsts(side)]).clip(1) for side in (rows, columns))
+    height, width = (np.bincount(table[first_rows(side)]).clip(1) for side in (rows, columns))
     return np.minimum(pearson, deviance).clip(0), (height - 1.0) * (width - 1.0)

@@ -1,13 +1,12 @@
 """A price log in any layout, as counts of the intervals in which valuations lie."""
 
 import math
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,25 +14,25 @@ from pmbayes.base import limits
 from pmbayes.base.errors import InputError, listing, prefixed
 from pmbayes.base.names import currency, fold, label, number, yes_or_no
 from pmbayes.io.table import Row, open_table
-from pmbayes.monitoring.logs import layouts, unread
+from pmbayes.monitoring.logs import hints, layouts
+from pmbayes.monitoring.logs.hints import is_unanswered
 from pmbayes.monitoring.logs.intervals import Answer
-from pmbayes.monitoring.logs.log import Log
+from pmbayes.monitoring.logs.log import Log, LogSource
 from pmbayes.monitoring.logs.rows import (
     Collector,
     Column,
-    Meaning,
+    ParsedRow,
     Rows,
-    firsts,
-    joint,
+    first_rows,
+    group_ids,
     spelling_of,
     value_of,
 )
-from pmbayes.monitoring.logs.unread import is_unanswered
 
 _NO_BOUND = re.compile(r"|\.|na|n/a|nan|[+-]?(inf|infinity|∞)")
 _PAIRS = re.compile(r"(y(?:es)?|no?|1|0)\W*(y(?:es)?|no?|1|0)")
 _SAMPLED = 100  # rows of totals, in which sales are checked for being revenue
-_KINDS = 5_000  # of row, that are collected at once
+_BATCH = 5_000  # distinct rows that are collected at once
 _UNGROUPED = ("id", "once", "count", "weight", "cost")  # roles whose every value is kept apart
 
 
@@ -43,8 +42,7 @@ class Offers:
 
     Attributes
     ----------
-    counted : whether it has a column of counts
-    counts_end : the place of its last column of counts; infinite if it has none
+    count_columns : the indices of the layout's columns of counts
     notes : gives the warnings about the log, from the headers of the columns that were used
     """
 
@@ -52,8 +50,7 @@ class Offers:
     layout: str
     rows: Rows
     skipped: int
-    counted: bool
-    counts_end: float
+    count_columns: list[int]
     point_is_decimal: bool
     currencies_differ: bool  # between segments
     notes: Callable[[Collection[str]], list[str]]
@@ -64,7 +61,7 @@ class Offers:
 
 
 def read_offers(
-    source: Any,
+    source: LogSource,
     columns: layouts.ColumnNames | None,
     sheet: str | None,
     encoding: str | None,
@@ -73,22 +70,27 @@ def read_offers(
     binned: bool,
     keep_people: bool = False,
 ) -> Offers:
-    """Unless the prices are to be `binned`, too many of them are refused as soon as that shows."""
+    """Read a price log. Too many prices are refused at once, unless they are to be `binned`.
+
+    `skip` passes over unanswered rows. `keep_people` is for the second pass that a log needs when
+    a person first comes back after the first batch.
+    """
     headers = layouts.Headers(columns, prices=True)
     with open_table(source, headers.fits, headers.wanted, sheet, encoding) as table:
         log = Log(table, headers)
-        reader, stacked, (others, people) = _Reader(log, skip, binned), _People(log), _columns(log)
-        keep_people |= table.frame is None and not Path(source).is_file()  # a pipe is read once
+        parser = _RowParser(log, skip, binned)
+        others, people = _columns(log)
+        keep_people |= table.frame is None and not os.path.isfile(source)  # a pipe is read once
         collector = Collector(others, people, binned, keep_people)
-        each = stacked.check if "id" in log.columns else None
+        check_person = _PersonCheck(log).check if "id" in log.columns else None
         skipped, binary = 0, True
-        tallies = log.tally(reader.row, each, collector.add if others else None)
-        while batch := list(islice(tallies, _KINDS)):
-            meanings, times = zip(*batch, strict=True)
+        tallies = log.tally(parser.row, check_person, collector.add if others else None)
+        while batch := list(islice(tallies, _BATCH)):
+            parsed, times = zip(*batch, strict=True)
             skipped += sum(row.skipped * count for row, count in batch)
-            binary = binary and all(row.answers and row.answers[0][1] <= 1 for row in meanings)
+            binary = binary and all(row.answers and row.answers[0][1] <= 1 for row in parsed)
             if not others:
-                collector.add(meanings, [], times)
+                collector.add(parsed, [], times)
     if collector.missed_people:
         return read_offers(
             source, columns, sheet, encoding, skip=skip, binned=binned, keep_people=True
@@ -99,22 +101,20 @@ def read_offers(
     if log.layout is layouts.VISITORS and binary:
         _check_totals(log, len(rows.prices))
     with prefixed(table.name):
-        converted = unread.names_a_currency(log.header(log.layout.roles[0]))
-        signs = set[str]().union(*reader.signs.values())
+        converted = hints.names_a_currency(log.header(log.layout.roles[0]))
+        signs = set[str]().union(*parser.signs.values())
         currencies_differ = (not converted and _currencies_differ(rows)) or len(signs) > 1
-    notes = reader.notes(rows) + [
+    notes = parser.notes(rows) + [
         f'Column "{column.header}" was not checked: the columns have too many combinations of '
         "values. Leave out those that do not matter with --ignore-column."
-        for column in collector.crowded
+        for column in collector.dropped_columns
     ]
-    counted = [k for role, k in log.columns.items() if role in layouts.COUNTED]
     return Offers(
         table.name,
         log.layout.name,
         rows,
         skipped,
-        bool(counted),
-        max(counted, default=math.inf),
+        [k for role, k in log.columns.items() if role in layouts.COUNTED],
         table.point_is_decimal,
         currencies_differ,
         lambda used: log.notes(used) + notes,
@@ -123,7 +123,7 @@ def read_offers(
 
 def _columns(log: Log) -> tuple[list[Column], list[Column]]:
     """The columns to gather beside the answers, and those of them that may say who answered."""
-    roles = dict.fromkeys(log.unread.others, "") | log.beside
+    roles = dict.fromkeys(log.unread, "") | log.extra_roles
     roles |= {log.columns[role]: role for role in ("id", "by") if role in log.columns}
     if "within" in roles.values() and log.layout in (layouts.INTERVALS, layouts.STATED):
         raise InputError("--within compares the prices offered, and this layout has none")
@@ -132,7 +132,7 @@ def _columns(log: Log) -> tuple[list[Column], list[Column]]:
     columns, people = [], []
     for k, role in sorted(roles.items()):
         header = " ".join(log.table.header[k].split())
-        likely = role or unread.likely_role(header)
+        likely = role or hints.likely_role(header)
         if role == "ignore" or k in log.table.unusable:
             continue
         if likely == "id" and log.layout is not layouts.OFFERS:
@@ -156,16 +156,16 @@ def _currencies_differ(rows: Rows) -> bool:
     by = [codes for column, codes in rows.codes.items() if column.role == "by"]
     segment, differ = by[0] if by else np.zeros_like(rows.answer), False
     for column, codes in rows.codes.items():
-        if column.most > limits.GROUPS:
+        if column.max_values > limits.GROUPS:
             continue
         values, used = list(column.values), defaultdict[int, set[str]](set)
-        named = unread.currencies(column.header, values)
-        for k in firsts(joint(segment, codes)) if named else ():
+        named = hints.currencies(column.header, values)
+        for k in first_rows(group_ids(segment, codes)) if named else ():
             if values[codes[k]] in named:
                 used[segment[k]].add(named[values[codes[k]]])
-        if len(most := max(used.values(), key=len, default=set())) > 1:
+        if len(mixed := max(used.values(), key=len, default=set())) > 1:
             raise InputError(
-                f'column "{column.header}" shows several currencies ({listing(sorted(most))}), '
+                f'column "{column.header}" shows several currencies ({listing(sorted(mixed))}), '
                 f'whose prices cannot be compared. Use sample with --by "{column.header}", or '
                 "convert the prices and delete the column"
             )
@@ -174,7 +174,7 @@ def _currencies_differ(rows: Rows) -> bool:
 
 
 def _check_totals(log: Log, prices: int) -> None:
-    """A `bought` of 1 and 0, once each at a price, may just as well be yes and no with counts."""
+    """Refuse a `bought` of 1 and 0, once each at a price: it may be yes and no with counts."""
     sold, total = log.header("conversions"), log.header("visitors")
     paired = log.rows_are_distinct and log.rows_read <= 2 * prices < 2 * log.rows_read
     guessed = fold(sold) == "bought" and not log.named & {"conversions", "visitors"}
@@ -186,18 +186,20 @@ def _check_totals(log: Log, prices: int) -> None:
         )
 
 
-class _Reader:
+class _RowParser:
+    """Turns a row's cells, by role, into a `ParsedRow`, in whichever layout the log has."""
+
     def __init__(self, log: Log, skip: bool, binned: bool) -> None:
         self._log, self._skip, self._binned = log, skip, binned
         self._prices, self._segments = set[float](), set[str]()
-        self.signs: dict[str, set[str]] = {}  # of currencies, in each segment
+        self.signs: dict[str, set[str]] = {}  # the currency signs seen in each segment
         # Whether "count" is the row's own total; not known until a row has shown it.
-        self._sums: bool | None = False if "count" in log.named else None
-        self._ones = log.layout is layouts.OFFERS  # whether every answer is a number
+        self._count_is_total: bool | None = False if "count" in log.named else None
+        self._numeric_answers = log.layout is layouts.OFFERS  # whether every answer is a number
         self._per_price: list[float] = []  # the first rows' sales over their prices
 
     def notes(self, rows: Rows) -> list[str]:
-        """Where the rows as a whole suggest another reading."""
+        """Warnings, where the rows as a whole suggest that a column was misread."""
         log, name = self._log, self._log.table.name
         multiples = len(self._per_price) > 1 and all(x == round(x) for x in self._per_price)
         guessed = "conversions" not in log.named
@@ -206,7 +208,11 @@ class _Reader:
                 f'In {name}, "{log.header("conversions")}" was read as a count, but is always a '
                 "multiple of the price. If it is revenue, name the count with --conversions-column."
             ]
-        if self._ones and "count" in log.columns and 1 < len(rows.prices) == len(rows.answers):
+        if (
+            self._numeric_answers
+            and "count" in log.columns
+            and 1 < len(rows.prices) == len(rows.answers)
+        ):
             sold, count = log.header("feedback"), log.header("count")
             return [
                 f'In {name}, each price has one row, whose "{sold}" was read as yes or no. If it '
@@ -215,7 +221,7 @@ class _Reader:
             ]
         return []
 
-    def row(self, cells: dict[str, Any]) -> Meaning:
+    def row(self, cells: dict[str, object]) -> ParsedRow:
         if "by" in cells:
             self._segments.add(_segment_of(self._log.filled(cells, "by")))
             if len(self._segments) > limits.SEGMENTS:
@@ -231,33 +237,33 @@ class _Reader:
         if self._log.layout is layouts.INTERVALS:
             return self._interval(cells, count)
         asked = self._asked(cells)
-        given = [(self._price(cells, role), said) for role, said in asked if said is not None]
+        given = [(self._price(cells, role), bought) for role, bought in asked if bought is not None]
         answers = ((Answer.to(given), count),) if given else ()
-        return Meaning(
+        return ParsedRow(
             answers, tuple(price for price, _ in given), (len(asked) - len(given)) * count
         )
 
-    def _stated(self, cells: dict[str, Any], role: str, count: int) -> Meaning:
+    def _stated(self, cells: dict[str, object], role: str, count: int) -> ParsedRow:
         if is_unanswered(cells[role]):
             self._unanswered(cells, role, "is not an amount")
-            return Meaning((), (), count)
+            return ParsedRow((), (), count)
         amount = self._price(cells, role) or -math.inf  # 0 is under every price, and is none
         answer = Answer(amount, amount, None, False)
-        return Meaning(((answer, count),), answer.ends, 0)
+        return ParsedRow(((answer, count),), answer.ends, 0)
 
-    def _interval(self, cells: dict[str, Any], count: int) -> Meaning:
+    def _interval(self, cells: dict[str, object], count: int) -> ParsedRow:
         if is_unanswered(cells["lower"]) and is_unanswered(cells["upper"]):
             self._unanswered(cells, "lower", "is not a bound")
-            return Meaning((), (), count)
+            return ParsedRow((), (), count)
         low, high = self._bound(cells, "lower"), self._bound(cells, "upper")
         if low is not None and low == high:
             return self._stated(cells, "lower", count)
         answer = Answer(low or -math.inf, math.inf if high is None else high, None, False)
         if answer.low >= answer.high:
             raise InputError(f"the lower bound, {answer.low:g}, is not under the upper, {high:g}")
-        return Meaning(((answer, count),), answer.ends, 0)
+        return ParsedRow(((answer, count),), answer.ends, 0)
 
-    def _totals(self, cells: dict[str, Any], count: int) -> Meaning:
+    def _totals(self, cells: dict[str, object], count: int) -> ParsedRow:
         log, price = self._log, self._price(cells, "action")
         if log.layout is layouts.YES_NO:
             sales, refusals = log.count(cells, "yes"), log.count(cells, "no")
@@ -272,20 +278,20 @@ class _Reader:
                 self._per_price.append(round(sales / price, 6))
         times = self._times(count, sales + refusals)
         yes, no = (Answer.to([(price, sold)]) for sold in (True, False))
-        return Meaning(((yes, sales * times), (no, refusals * times)), (price,), 0)
+        return ParsedRow(((yes, sales * times), (no, refusals * times)), (price,), 0)
 
     def _times(self, count: int, total: int) -> int:
         """How often a row of totals stands. A count that is its total says nothing more."""
-        if self._sums is None and max(count, total) > 1:
-            self._sums = count == total
-        if self._sums and count != total:
+        if self._count_is_total is None and max(count, total) > 1:
+            self._count_is_total = count == total
+        if self._count_is_total and count != total:
             raise InputError(
                 f'"{self._log.header("count")}" was the total of each row until this one. If it '
                 "says how many times a row happened, name it with --count-column"
             )
-        return 1 if self._sums else count
+        return 1 if self._count_is_total else count
 
-    def _asked(self, cells: dict[str, Any]) -> list[tuple[str, bool | None]]:
+    def _asked(self, cells: dict[str, object]) -> list[tuple[str, bool | None]]:
         """The column of each price that was asked, and the answer."""
         if self._log.layout is layouts.OFFERS:
             return [("action", self._answer(cells, "feedback"))]
@@ -299,10 +305,10 @@ class _Reader:
             return [("bid1", sold), ("bidh" if sold else "bidl", sold_next)]
         return [("bid1", self._unanswered(cells, "answers", "is not yy, yn, ny or nn"))]
 
-    def _answer(self, cells: dict[str, Any], role: str) -> bool | None:
-        if (said := yes_or_no(cells[role])) is not None:
-            self._ones &= label(cells[role]).isdecimal()
-            return said
+    def _answer(self, cells: dict[str, object], role: str) -> bool | None:
+        if (bought := yes_or_no(cells[role])) is not None:
+            self._numeric_answers &= label(cells[role]).isdecimal()
+            return bought
         problem = "does not say whether there was a sale; write yes/no, true/false, 1/0 or bought"
         if label(cells[role]) == "2":
             problem += ". Recode 1/2 as one of those"
@@ -310,7 +316,7 @@ class _Reader:
             problem += ". For totals, name --visitors-column and --conversions-column"
         return self._unanswered(cells, role, problem)
 
-    def _unanswered(self, cells: dict[str, Any], role: str, problem: str) -> bool | None:
+    def _unanswered(self, cells: dict[str, object], role: str, problem: str) -> bool | None:
         text = label(cells[role])
         if not is_unanswered(text):
             raise InputError(f'"{text}" {problem}')
@@ -319,12 +325,12 @@ class _Reader:
         what = f'"{text}" {problem}' if text else f'the "{self._log.header(role)}" cell is empty'
         raise InputError(f"{what}. To skip such answers, use --skip-unanswered")
 
-    def _bound(self, cells: dict[str, Any], role: str) -> float | None:
+    def _bound(self, cells: dict[str, object], role: str) -> float | None:
         text = fold(label(cells[role]))
         wrong_end = text.startswith("-") == (role == "upper") and ("inf" in text or "∞" in text)
         return None if _NO_BOUND.fullmatch(text) and not wrong_end else self._price(cells, role)
 
-    def _price(self, cells: dict[str, Any], role: str) -> float:
+    def _price(self, cells: dict[str, object], role: str) -> float:
         cell = self._log.filled(cells, role)
         value = number(cell, point_is_decimal=self._log.table.point_is_decimal)
         if value is None or not 0 <= value <= limits.LOSS:
@@ -347,29 +353,29 @@ class _Reader:
         return price
 
 
-class _People:
+class _PersonCheck:
     """Checks the answers of each person in a stacked log, whose rows may stand in any order."""
 
     def __init__(self, log: Log) -> None:
         self._columns = log.columns
-        self._held: dict[str, tuple[Answer, int, str]] = {}
-        self._shared: dict[tuple[Answer, int, str], tuple[Answer, int, str]] = {}
+        self._seen: dict[str, tuple[Answer, int, str]] = {}
+        self._interned: dict[tuple[Answer, int, str], tuple[Answer, int, str]] = {}
 
-    def check(self, cells: Row, row: Meaning) -> None:
+    def check(self, cells: Row, row: ParsedRow) -> None:
         """Refuse a row that cannot be the same person's as their earlier ones."""
         if not (name := label(cells[self._columns["id"]])):
             raise InputError("the person's id is empty")
         segment = _segment_of(cells[self._columns["by"]]) if "by" in self._columns else ""
         for answer, count in row.answers:
-            if name in self._held:
-                before, *same = self._held[name]
+            if name in self._seen:
+                before, *same = self._seen[name]
                 if same != [count, segment]:
                     raise InputError(f'"{name}" has a different count or segment in an earlier row')
                 answer = before.narrowed(answer, f'"{name}"')
-            elif len(self._held) == limits.PEOPLE:
+            elif len(self._seen) == limits.PEOPLE:
                 raise InputError(
                     f"over the limit of {limits.PEOPLE:,} people; count them by interval, in "
                     "columns lower, upper and count"
                 )
             known = answer, count, segment
-            self._held[name] = self._shared.setdefault(known, known)
+            self._seen[name] = self._interned.setdefault(known, known)

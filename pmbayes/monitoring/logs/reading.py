@@ -1,29 +1,29 @@
-"""One way to read a price log: which of its columns are used, and the counts that follow."""
+"""A reading of a price log: one choice of the columns to use, and the counts that follow."""
 
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from pmbayes.base import limits
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.errors import InputError
-from pmbayes.base.names import label
 from pmbayes.monitoring.games import Game
 from pmbayes.monitoring.logs import strata
-from pmbayes.monitoring.logs.intervals import Adjustment, Answer, Read, pricing_game
-from pmbayes.monitoring.logs.outlook import Outlook, rise
-from pmbayes.monitoring.logs.rows import Column, Rows, joint
+from pmbayes.monitoring.logs.earnings import Earnings, rise
+from pmbayes.monitoring.logs.intervals import Adjustment, Answer, LogRecord, pricing_game
+from pmbayes.monitoring.logs.rows import Column, Rows, group_ids
 
 Numbers = tuple[Column, Floats]  # a column, and the number that each of its values stands for
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """Rows, and the meanings that were given to their columns. Each `with_` method adds one."""
+    """The rows of a log, and the roles that were given to its columns."""
 
     rows: Rows
     layout: str
@@ -35,40 +35,18 @@ class Reading:
     stated: bool = False  # whether every answer is an amount that was not moved into a bin
     notes: tuple[str, ...] = ()
 
-    def with_count(self, column: Column, counts: Floats) -> "Reading":
-        """Each row stands for as many people as the column says."""
-        people = self.rows.people * counts[self.rows.codes[column]]
-        rows = replace(self.rows, people=people).without([column])
-        return replace(self.announcer(column, "count", "each row counts {} times"), rows=rows)
-
-    def with_people(self, column: Column, people: Rows, *, stacked: bool) -> "Reading":
-        """Each person counts once: with all their answers if `stacked`, or at their first price."""
-        phrase = "each {} counts once" + ("" if stacked else ", at the first price that they saw")
-        layout = "stacked" if stacked else self.layout
-        return replace(self.announcer(column, "id", phrase), rows=people, layout=layout)
-
-    def with_weight(self, column: Column, weights: Floats) -> "Reading":
-        """Answers are weighted, and shrink to Kish's effective size at each price."""
-        said = self.announcer(column, "weight", "answers are weighted by {}")
-        return replace(said, weight=(column, weights))
-
-    def with_cost(self, column: Column, costs: Floats) -> "Reading":
-        """Each sale costs what the column says; NaN where it says nothing."""
-        said = self.announcer(column, "cost", "earnings are profit, after the unit cost in {}")
-        return replace(said, cost=(column, costs))
-
     def with_strata(self, column: Column) -> "Reading":
-        """Prices are compared within each of the column's values."""
-        said = self.announcer(column, "within", "prices are compared within each {}")
-        return replace(said, within=(*self.within, column))
+        """The reading in which prices are compared within each of the column's values."""
+        phrase = "prices are compared within each {}"
+        return self.using(column, "within", phrase, within=(*self.within, column))
 
-    def announcer(self, column: Column, role: str, phrase: str) -> "Reading":
-        """The same counts, with a note of a column's role. Its header goes into `phrase`."""
+    def using(self, column: Column, role: str, phrase: str, **changes: Any) -> "Reading":
+        """The reading after the `changes` that a column's role makes. `phrase` tells the user."""
         adjustment = Adjustment(column.header, role, phrase.format(f'"{column.header}"'))
-        return replace(self, adjusted=(*self.adjusted, adjustment))
+        return replace(self, adjusted=(*self.adjusted, adjustment), **changes)
 
     def in_bins(self, bins: int | None) -> "Reading":
-        """On at most `bins` prices. Every reading must pass through this before it is counted."""
+        """The reading on at most `bins` prices. Each must pass through this to be counted."""
         stated = all(answer.low == answer.high for answer in self.rows.answers)
         rows, furthest = self.rows.in_bins(bins or len(self.rows.prices))
         if len(rows.prices) == len(self.rows.prices):
@@ -81,7 +59,7 @@ class Reading:
 
     @cached_property
     def weighted(self) -> Floats:
-        """The people in each kind of row, after any weights."""
+        """The people in each row. Weights shrink them to Kish's effective size at each price."""
         rows = self.rows
         if self.weight is None:
             return rows.people
@@ -91,9 +69,9 @@ class Reading:
 
     @cached_property
     def stratum(self) -> Ints:
-        """The number of each kind of row's stratum."""
+        """The id of each row's stratum."""
         codes = [self.rows.codes[column] for column in self.within]
-        return joint(np.zeros_like(self.rows.answer), *codes)
+        return group_ids(np.zeros_like(self.rows.answer), *codes)
 
     def table(self, groups: Ints, counts: Floats) -> Floats:
         """The sums of `counts` by group and first price."""
@@ -119,13 +97,13 @@ class Reading:
 
     @cached_property
     def counts(self) -> dict[Answer, int]:
-        """How many people give each answer, once they are weighted and the strata are evened."""
+        """How many people give each answer, after weighting and standardising over the strata."""
         rows, people = self.rows, self.weighted
         if self.within:
-            even = self.standardised
-            people = people * even.weights[self.stratum, rows.price]
+            demand = self.standardised
+            people = people * demand.weights[self.stratum, rows.price]
             cells = 2 * rows.price + rows.sold
-            wanted = even.offers[:, None] * np.column_stack([1 - even.share, even.share])
+            wanted = demand.offers[:, None] * np.column_stack([1 - demand.share, demand.share])
             people = people / np.bincount(cells, people)[cells].clip(1e-300) * wanted.flat[cells]
         totals = np.bincount(rows.answer, people, len(rows.answers))
         # Running totals are rounded, so that many small counts do not all round one way.
@@ -140,12 +118,12 @@ class Reading:
     @cached_property
     def first(self) -> Ints:
         """The sales and refusals at each price, among first offers."""
-        place = {price: k for k, price in enumerate(self.rows.prices)}
-        first = np.zeros((len(place), 2), np.int64)
+        position = {price: k for k, price in enumerate(self.rows.prices)}
+        first = np.zeros((len(position), 2), np.int64)
         for answer, count in self.counts.items():
             if answer.first is not None:
                 limits.whole("a total count", count, 0, limits.COUNT)
-                first[place[answer.first], int(not answer.sold)] += count
+                first[position[answer.first], int(not answer.sold)] += count
         return first
 
     @cached_property
@@ -161,25 +139,21 @@ class Reading:
             return np.zeros(size)
         costs = np.where(known, costs, 0)
         mean, seen = np.average(costs, weights=people), np.bincount(rows.price, people, size)
-        own = np.bincount(rows.price, people * costs, size) / seen.clip(1e-300)
-        if seen @ (own - mean) ** 2 <= people @ (costs - mean) ** 2 / 2 or not rows.has_offers:
+        by_price = np.bincount(rows.price, people * costs, size) / seen.clip(1e-300)
+        if seen @ (by_price - mean) ** 2 <= people @ (costs - mean) ** 2 / 2 or not rows.has_offers:
             return np.full(size, float(f"{mean:.12g}"))
         levels = np.array(rows.prices)
-        own = np.interp(levels, levels[seen > 0], own[seen > 0])
-        return np.array([float(f"{cost:.12g}") for cost in own])
+        by_price = np.interp(levels, levels[seen > 0], by_price[seen > 0])
+        return np.array([float(f"{cost:.12g}") for cost in by_price])
 
     @cached_property
-    def outlook(self) -> Outlook:
-        """What the counts say of the best price. Without offers, those that decide each price."""
+    def earnings(self) -> Earnings:
+        """What each price earned. Without offers, it counts the answers that decide a price."""
         prices, counts = np.array(self.rows.prices), self.first.astype(float)
-        for answer, count in () if self.rows.has_offers else self.counts.items():
-            counts += count * np.column_stack([answer.low >= prices, answer.high <= prices])
-        return Outlook.of(counts, prices - self.costs)
-
-    @property
-    def best_price(self) -> str:
-        """The price that earned most."""
-        return label(self.rows.prices[self.outlook.best])
+        if not self.rows.has_offers:
+            for answer, count in self.counts.items():
+                counts += count * np.column_stack([answer.low >= prices, answer.high <= prices])
+        return Earnings.of(counts, prices - self.costs)
 
     def game(self, whole: "Reading | None" = None) -> Game:
         """The pricing game. A segment's has the intervals of the `whole` log too."""
@@ -187,13 +161,13 @@ class Reading:
         given = np.bincount(rows.answer, rows.people, len(rows.answers)) > 0
         return pricing_game(rows.prices, compress(rows.answers, given), self.costs)
 
-    def read(self, skipped: int, *, pooled: bool, segment: bool = False) -> Read:
+    def read(self, skipped: int, *, pooled: bool, segment: bool = False) -> LogRecord:
         """The record of this reading. A `segment` may call only its own prices best."""
         rows = self.rows
         buys = np.array([answer.low > -math.inf for answer in rows.answers])[rows.answer]
-        own = rows.take(rows.people > 0).with_own_prices().prices if segment else rows.prices
-        candidates = np.isin(rows.prices, own or rows.prices)
-        return Read(
+        asked = rows.take(rows.people > 0).with_own_prices().prices if segment else rows.prices
+        candidates = np.isin(rows.prices, asked or rows.prices)
+        return LogRecord(
             self.layout,
             round(rows.people.sum()),
             round(rows.people @ buys),

@@ -1,4 +1,4 @@
-"""A price log as its distinct kinds of row: an answer, and a value in each other column."""
+"""The distinct rows of a price log: each is an answer, with a value in every other column."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from pmbayes.base.arrays import Bools, Floats, Ints
 from pmbayes.base.errors import InputError
 from pmbayes.base.names import fold, label, real
 from pmbayes.io.table import Row
-from pmbayes.monitoring.logs import unread
+from pmbayes.monitoring.logs import hints
 from pmbayes.monitoring.logs.intervals import Answer, bin_means, moved
 
 _DAY_AND_HOUR = re.compile(r"(.*\d)(?:[T, _]+| at )\d\d?")
@@ -21,14 +21,14 @@ _UNIX_TIME = re.compile(r"(1\d{9})(\d{3})*(\.\d+)?")  # 2001 to 2033, in seconds
 _DAY = 86_400  # seconds
 _NOBODY = ("", "-", "?", "na", "n/a", "nan", "none", "null", "guest", "anonymous", "unknown")
 NOBODY = {spell(word) for word in _NOBODY for spell in (str.lower, str.upper, str.title)}
-_MEASURED = 200  # different numbers among the first rows, past which they are measurements
-_CELLS = 8_000_000  # kinds of row times columns that are held: 64 MB
-_DISTINCT = 100_000  # kinds of answer, after each of which prices that go into bins lose a figure
+_CONTINUOUS = 200  # different numbers among the first rows, past which they are measurements
+_CELLS = 8_000_000  # distinct rows times columns that are kept in memory: 64 MB
+_DISTINCT = 100_000  # with each so many distinct answers, binned prices lose a digit
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Meaning:
-    """What a row says, and of how many people each. It is hashed by identity, which is fast."""
+class ParsedRow:
+    """A row's answers, each with its number of people. It is hashed by identity, for speed."""
 
     answers: tuple[tuple[Answer, int], ...]
     prices: tuple[float, ...]
@@ -66,11 +66,11 @@ def whole_part_of(cell: object) -> str:
 def magnitude_of(cell: object) -> str:
     """The value of a measurement, such as an income: its first two figures."""
     value = real(cell)
-    return "" if value is None else _spelled(f"{value:.2g}")
+    return "" if value is None else _without_exponent(f"{value:.2g}")
 
 
 @lru_cache(limits.GROUPS)
-def _spelled(number: str) -> str:
+def _without_exponent(number: str) -> str:
     """A number without an exponent, whose letter would pass for a word."""
     return label(float(number))
 
@@ -86,33 +86,39 @@ class Column:
     Attributes
     ----------
     role : what a flag said that it holds; empty if none did
-    most : how many values it may have
+    max_values : how many values it may have
     cells : the first cell with each value
     """
 
     def __init__(
-        self, header: str, place: int, role: str, key: Callable[[object], str], most: int
+        self, header: str, index: int, role: str, key: Callable[[object], str], max_values: int
     ) -> None:
-        self.header, self.place, self.role, self.most, self._key = header, place, role, most, key
+        self.header, self.index, self.role, self.max_values, self._key = (
+            header,
+            index,
+            role,
+            max_values,
+            key,
+        )
         self.values: dict[str, int] = {}
         self.cells: list[object] = []
 
-    def suit(self, cells: Sequence[object]) -> None:
-        """From the first cells: group numbers that hardly ever repeat, unless they number rows."""
+    def choose_grouping(self, cells: Sequence[object]) -> None:
+        """Round a column whose first `cells` are numbers that seldom repeat, but for ids."""
         texts = dict.fromkeys(map(label, cells))
-        if self._key is not value_of or len(texts) <= _MEASURED:
+        if self._key is not value_of or len(texts) <= _CONTINUOUS:
             return
         numbers = np.array([real(text) for text in texts if text], float)
         if np.isnan(numbers).mean() > 0.1 or _UNIX_TIME.fullmatch(max(texts)):
             return
         whole = not np.nansum(numbers % 1)
-        if unread.is_period(self.header, ()):
+        if hints.is_period(self.header, ()):
             self._key = whole_part_of
-        elif not whole or (len(texts) > self.most and (np.diff(numbers) < 0).any()):
+        elif not whole or (len(texts) > self.max_values and (np.diff(numbers) < 0).any()):
             self._key = magnitude_of
 
     def encode(self, cells: Sequence[object]) -> Ints:
-        """The number of each cell's value."""
+        """The code of each cell's value."""
         try:
             codes = dict.fromkeys(cells, 0)
         except TypeError:  # a DataFrame may hold lists
@@ -129,13 +135,13 @@ class Column:
         return label(self.cells[code])
 
 
-def joint(first: Ints, *others: Ints) -> Ints:
-    """A number from 0 up for each combination of values that occurs."""
+def group_ids(first: Ints, *others: Ints) -> Ints:
+    """An id from 0 up for each combination of values that occurs, as pandas' `ngroup` gives."""
     codes, size = first, int(first.max(initial=0)) + 1
     for other in others:
         width = int(other.max(initial=0)) + 1
         if size * width >= 2**62:
-            codes = joint(codes)
+            codes = group_ids(codes)
             size = int(codes.max()) + 1
         codes, size = codes * width + other, size * width
     if size > 8 * len(codes):
@@ -143,8 +149,8 @@ def joint(first: Ints, *others: Ints) -> Ints:
     return (np.cumsum(np.bincount(codes, minlength=size) > 0) - 1)[codes]
 
 
-def firsts(codes: Ints) -> Ints:
-    """Where each of the numbers from `joint` first stands."""
+def first_rows(codes: Ints) -> Ints:
+    """The index at which each id from `group_ids` first occurs."""
     found = np.full(codes.max(initial=-1) + 1, len(codes))
     np.minimum.at(found, codes, np.arange(len(codes)))
     return found
@@ -152,34 +158,34 @@ def firsts(codes: Ints) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Each array has an entry for each kind of row, in the order in which they first appear.
+    """The distinct rows of a log. Each array has an entry for each, in order of first appearance.
 
     Attributes
     ----------
-    answers, answer : the distinct answers, and the index of each kind's among them
-    people, lines : how many people gave it, and in how many rows of the log
-    codes : the number of its value in each column
-    prices : all that occur in the log, in order
+    answers, answer : the distinct answers, and the index of each row's answer among them
+    people, repeats : how many people the row stands for, and how often it occurs in the log
+    codes : for each column, the code of the row's value
+    prices : all prices in the log, in order
     """
 
     answers: Sequence[Answer]
     answer: Ints
     people: Floats
-    lines: Floats
+    repeats: Floats
     codes: dict[Column, Ints]
     prices: tuple[float, ...]
 
     @cached_property
     def price(self) -> Ints:
         """The index of the first price offered. It is 0 in a layout that has no offers."""
-        place = {price: k for k, price in enumerate(self.prices)}
-        indices = [0 if one.first is None else place[one.first] for one in self.answers]
+        position = {price: k for k, price in enumerate(self.prices)}
+        indices = [0 if answer.first is None else position[answer.first] for answer in self.answers]
         return np.array(indices, np.int64)[self.answer]
 
     @cached_property
     def sold(self) -> Ints:
         """1 where the first offer sold, and otherwise 0."""
-        return np.array([one.sold for one in self.answers], np.int64)[self.answer]
+        return np.array([answer.sold for answer in self.answers], np.int64)[self.answer]
 
     @property
     def has_offers(self) -> bool:
@@ -187,45 +193,49 @@ class Rows:
         return self.answers[0].first is not None
 
     def take(self, kept: Bools | Ints) -> "Rows":
-        """Some of the kinds, among the same prices."""
+        """The rows that are `kept`, on the same prices."""
         used, answer = np.unique(self.answer[kept], return_inverse=True)
         codes = {column: codes[kept] for column, codes in self.codes.items()}
         answers = [self.answers[k] for k in used]
-        return Rows(answers, answer, self.people[kept], self.lines[kept], codes, self.prices)
+        return Rows(answers, answer, self.people[kept], self.repeats[kept], codes, self.prices)
 
     def with_own_prices(self) -> "Rows":
         """The same rows, as a log of only the prices that their answers name."""
-        named = {x for one in self.answers for x in (*one.ends, one.first) if x is not None}
+        named = {
+            x for answer in self.answers for x in (*answer.ends, answer.first) if x is not None
+        }
         return replace(self, prices=tuple(sorted(named)))
 
     def without(self, columns: Iterable[Column]) -> "Rows":
-        """The kinds that are left when these columns no longer tell rows apart."""
+        """The distinct rows that remain when these columns are dropped."""
         dropped = set(columns)
         codes = {column: codes for column, codes in self.codes.items() if column not in dropped}
-        kinds = joint(self.answer, *codes.values())
-        order = np.sort(firsts(kinds))
-        people, lines = (np.bincount(kinds, x)[kinds[order]] for x in (self.people, self.lines))
-        codes = {column: own[order] for column, own in codes.items()}
-        return Rows(self.answers, self.answer[order], people, lines, codes, self.prices)
+        ids = group_ids(self.answer, *codes.values())
+        order = np.sort(first_rows(ids))
+        people, repeats = (np.bincount(ids, x)[ids[order]] for x in (self.people, self.repeats))
+        codes = {column: entries[order] for column, entries in codes.items()}
+        return Rows(self.answers, self.answer[order], people, repeats, codes, self.prices)
 
     def in_bins(self, bins: int) -> tuple["Rows", float]:
         """The rows on at most `bins` prices, and the most by which a price moved.
 
         Stated amounts become the gaps that they lie in.
         """
-        places = dict(zip(self.prices, self.prices, strict=True))
+        new_prices = dict(zip(self.prices, self.prices, strict=True))
         if len(self.prices) > bins:
             counts = np.bincount(self.answer, self.people, len(self.answers))
-            places = bin_means(self.prices, zip(self.answers, counts.tolist(), strict=True), bins)
+            new_prices = bin_means(
+                self.prices, zip(self.answers, counts.tolist(), strict=True), bins
+            )
         index: dict[Answer, int] = {}
-        codes = [index.setdefault(one, len(index)) for one in moved(self.answers, places)]
-        answer, prices = np.array(codes, np.int64)[self.answer], sorted(set(places.values()))
-        furthest = max(abs(after - before) for before, after in places.items())
+        codes = [index.setdefault(new, len(index)) for new in moved(self.answers, new_prices)]
+        answer, prices = np.array(codes, np.int64)[self.answer], sorted(set(new_prices.values()))
+        furthest = max(abs(after - before) for before, after in new_prices.items())
         return replace(self, answers=list(index), answer=answer, prices=tuple(prices)), furthest
 
 
 class Collector:
-    """Gathers `Rows` a batch at a time. A column with too many values is let go, unless named.
+    """Gathers `Rows` a batch at a time. It drops a column with too many values, unless named.
 
     A column of people is kept if someone stands twice in the first batch, or if `keep_people`.
     Otherwise it is only watched, so that a row number costs no memory.
@@ -233,89 +243,89 @@ class Collector:
     Attributes
     ----------
     missed_people : whether someone then came back, so that the log must be read again
-    crowded : the columns that were let go because all together had too many combinations
+    dropped_columns : those dropped because the columns together had too many combinations
     """
 
     def __init__(
         self, columns: Sequence[Column], people: Sequence[Column], binned: bool, keep_people: bool
     ) -> None:
         self._columns, self._binned = list(columns), binned
-        self._untried = [] if keep_people else list(people)
+        self._possible_people = [] if keep_people else list(people)
         self._watched: dict[int, set[object]] = {}
         self._hours: dict[Column, Column] = {}
         self._answers: dict[Answer, int] = {}
         self._parts: list[Rows] = []
         self.prices: set[float] = set()
         self.missed_people = False
-        self.crowded: list[Column] = []
+        self.dropped_columns: list[Column] = []
 
     def add(
-        self, meanings: Sequence[Meaning], cells: Row, times: Sequence[int] | None = None
+        self, parsed: Sequence[ParsedRow], cells: Row, times: Sequence[int] | None = None
     ) -> None:
-        """Take rows, whose `cells` stand in one flat list. Each may stand several `times`."""
-        width = len(cells) // len(meanings)
+        """Add rows, whose `cells` stand in one flat list. Each may occur several `times`."""
+        width = len(cells) // len(parsed)
         if not self._parts:
-            self._meet_columns(cells, width)
+            self._inspect_first_batch(cells, width)
         self._watch_people(cells, width)
-        distinct = {meaning: k for k, meaning in enumerate(dict.fromkeys(meanings))}
+        distinct = {parsed_row: k for k, parsed_row in enumerate(dict.fromkeys(parsed))}
         # A row of totals gives two answers, and one that was skipped gives none.
-        slots = np.array([self._slots(meaning) for meaning in distinct]).reshape(-1, 2, 2)
-        slots = slots[np.fromiter(map(distinct.__getitem__, meanings), np.int64, len(meanings))]
+        slots = np.array([self._slots(parsed_row) for parsed_row in distinct]).reshape(-1, 2, 2)
+        slots = slots[np.fromiter(map(distinct.__getitem__, parsed), np.int64, len(parsed))]
         row, slot = np.nonzero(slots[..., 0] >= 0)
-        lines = np.ones(len(row)) if times is None else np.array(times, float)[row]
+        repeats = np.ones(len(row)) if times is None else np.array(times, float)[row]
         answer, people = slots[row, slot].T
-        codes = {one: one.encode(cells[one.place :: width])[row] for one in self._columns}
+        codes = {col: col.encode(cells[col.index :: width])[row] for col in self._columns}
         for column in codes:
-            if len(column.values) > column.most:
-                self._let_go(column)
-        self._parts.append(Rows((), answer.astype(np.int64), people * lines, lines, codes, ()))
+            if len(column.values) > column.max_values:
+                self._drop(column)
+        self._parts.append(Rows((), answer.astype(np.int64), people * repeats, repeats, codes, ()))
         merged, *later = (len(part.answer) for part in self._parts)
         if not later or sum(later) > merged:
             self._merge()
 
     def rows(self) -> Rows:
-        """All that was added."""
+        """The distinct rows among all that were added."""
         self._merge()
-        spare = [day if len(day.values) == 1 else hour for day, hour in self._hours.items()]
-        rows = self._parts[0].without(spare) if spare else self._parts[0]
+        optional = [day if len(day.values) == 1 else hour for day, hour in self._hours.items()]
+        rows = self._parts[0].without(optional) if optional else self._parts[0]
         return replace(rows, answers=list(self._answers), prices=tuple(sorted(self.prices)))
 
-    def _meet_columns(self, cells: Row, width: int) -> None:
+    def _inspect_first_batch(self, cells: Row, width: int) -> None:
         """Timestamps are also kept by the hour, for as long as the log may be of one day."""
         for column in list(self._columns):
-            own = cells[column.place :: width]
-            column.suit(own)
-            hour, colon, _ = label(own[0]).partition(":")
+            entries = cells[column.index :: width]
+            column.choose_grouping(entries)
+            hour, colon, _ = label(entries[0]).partition(":")
             if colon and _day(hour) and not column.role:
-                self._hours[column] = Column(column.header, column.place, "", hour_of, 25)
+                self._hours[column] = Column(column.header, column.index, "", hour_of, 25)
                 self._columns.append(self._hours[column])
 
-    def _slots(self, meaning: Meaning) -> list[float]:
+    def _slots(self, parsed_row: ParsedRow) -> list[float]:
         """The index and the count of each of two answers; an index of -1 where there is none."""
-        slots, answers, prices = [-1.0, 0.0, -1.0, 0.0], meaning.answers, meaning.prices
+        slots, answers, prices = [-1.0, 0.0, -1.0, 0.0], parsed_row.answers, parsed_row.prices
         if self._binned and (stage := len(self._answers) // _DISTINCT):
             figures = max(5 - stage, 1)  # there may be as many prices as rows
-            places = {price: float(f"{price:.{figures}g}") for price in prices}
-            answers = tuple((one.at(places), count) for one, count in answers)
-            prices = tuple(places.values())
+            new_prices = {price: float(f"{price:.{figures}g}") for price in prices}
+            answers = tuple((answer.at(new_prices), count) for answer, count in answers)
+            prices = tuple(new_prices.values())
         self.prices.update(prices)
         for k, (answer, count) in enumerate(answers):
             slots[2 * k : 2 * k + 2] = self._answers.setdefault(answer, len(self._answers)), count
         return slots
 
     def _watch_people(self, cells: Row, width: int) -> None:
-        for place, early in self._watched.items():
-            ids = cells[place::width]
-            self.missed_people |= _repeat(ids) or not early.isdisjoint(ids)
-        for column in self._untried:
-            if not _repeat(ids := cells[column.place :: width]):
-                self._watched[column.place] = set(ids) - NOBODY
+        for index, early in self._watched.items():
+            ids = cells[index::width]
+            self.missed_people |= _has_repeats(ids) or not early.isdisjoint(ids)
+        for column in self._possible_people:
+            if not _has_repeats(ids := cells[column.index :: width]):
+                self._watched[column.index] = set(ids) - NOBODY
                 self._columns.remove(column)
-        self._untried = []
+        self._possible_people = []
 
-    def _let_go(self, column: Column) -> None:
+    def _drop(self, column: Column) -> None:
         if column.role:
-            raise InputError(f'"{column.header}" is over the limit of {column.most:,} values')
+            raise InputError(f'"{column.header}" is over the limit of {column.max_values:,} values')
         self._columns.remove(column)
 
     def _merge(self) -> None:
@@ -324,24 +334,24 @@ class Collector:
             (),
             np.concatenate([part.answer for part in parts]),
             np.concatenate([part.people for part in parts]),
-            np.concatenate([part.lines for part in parts]),
-            {one: np.concatenate([part.codes[one] for part in parts]) for one in columns},
+            np.concatenate([part.repeats for part in parts]),
+            {col: np.concatenate([part.codes[col] for part in parts]) for col in columns},
             (),
         ).without(())
-        # A column of people, weights or costs has its own limit, which bounds the kinds too.
-        spare = [one for one in columns if not one.role and one.most == limits.GROUPS]
-        most = _CELLS if len(spare) == len(columns) else math.inf
-        for column in sorted(spare, key=lambda one: -len(one.values)):
-            if len(rows.answer) * len(columns) > most:
-                self.crowded.append(column)
-                self._let_go(column)
+        # A column of people, weights or costs has its own limit, which bounds the rows too.
+        optional = [col for col in columns if not col.role and col.max_values == limits.GROUPS]
+        most_cells = _CELLS if len(optional) == len(columns) else math.inf
+        for column in sorted(optional, key=lambda col: -len(col.values)):
+            if len(rows.answer) * len(columns) > most_cells:
+                self.dropped_columns.append(column)
+                self._drop(column)
                 rows = rows.without([column])
         self._parts = [rows]
 
 
-def _repeat(ids: Sequence[Hashable]) -> bool:
+def _has_repeats(ids: Sequence[Hashable]) -> bool:
     """Whether someone stands among `ids` twice."""
     distinct = set(ids)
     if len(distinct) == len(ids):
         return False
-    return len(distinct - NOBODY) < sum(one not in NOBODY for one in ids)
+    return len(distinct - NOBODY) < sum(person not in NOBODY for person in ids)

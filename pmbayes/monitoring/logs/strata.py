@@ -12,6 +12,7 @@ bias each thin stratum alike, which does not average out.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
 
 from pmbayes.base.arrays import Bools, Floats, Ints
@@ -36,20 +37,13 @@ class Standardised:
 
 
 def families(offered: Bools) -> Ints:
-    """For each price, the lowest to which a chain of shared strata links it."""
-    size = offered.shape[1]
-    family = np.arange(size)
-    for _ in range(size):
-        of_strata = np.where(offered, family, size).min(axis=1, keepdims=True)
-        linked = np.minimum(family, np.where(offered, of_strata, size).min(axis=0))
-        if (linked == family).all():
-            break
-        family = linked[linked]
-    return family
+    """A label for each price, equal for prices that a chain of shared strata links."""
+    by_stratum = offered.astype(float)
+    return connected_components(by_stratum.T @ by_stratum > 0, directed=False)[1]
 
 
 def standardise(sales: Floats, offers: Floats) -> Standardised:
-    """From counts by stratum and price, for the family of prices that has the most offers."""
+    """Standardise counts by stratum and price, for the family of prices with the most offers."""
     family = families(offers > 0)
     compared = family == np.bincount(family, offers.sum(axis=0)).argmax()
     cells = np.ix_(offers[:, compared].any(axis=1), compared)
@@ -60,6 +54,7 @@ def standardise(sales: Floats, offers: Floats) -> Standardised:
 
 
 def _linked(sales: Floats, offers: Floats) -> tuple[Floats, Floats, Floats]:
+    """The shares, effective offers and weights of prices that are all of one family."""
     traffic = offers.sum(axis=1, keepdims=True) / offers.sum()
     weights = np.minimum(traffic / offers.clip(1e-300), _HEAVIEST / offers.sum(axis=0))
     weights *= offers > 0
@@ -88,7 +83,7 @@ def _fitted(sales: Floats, offers: Floats) -> Floats:
 
 
 def _inverse_information(expected: Floats) -> Floats:
-    """Of the prices' log factors. Only their differences are identified, so the first is fixed."""
+    """The covariance of the prices' log factors, of which the first is fixed at 0."""
     shares = expected / expected.sum(axis=1, keepdims=True)
     information = np.diag(expected.sum(axis=0)) - expected.T @ shares
     inverse = np.zeros_like(information)
@@ -98,7 +93,7 @@ def _inverse_information(expected: Floats) -> Floats:
 
 
 def _covariance(expected: Floats, weights: Floats, filled: Floats) -> Floats:
-    """Of the prices' shares, by the delta method, where each cell's sales are Poisson.
+    """The covariance of the prices' shares by the delta method, for Poisson sales in each cell.
 
     A share is a weighted sum of sales, plus the `filled` part. That part moves with the strata's
     total sales and with the prices' factors, which are uncorrelated with each other.

@@ -41,14 +41,14 @@ class LinearPosterior:
             raise InputError("a linear game needs a gaussian prior: its p is not on the simplex")
         plays, sums = np.zeros((2, len(game.signal)))
         actions = Finder(game.actions)
-        for place, (action, shown) in enumerate(log, 1):
+        for line, (action, shown) in enumerate(log, 1):
             index = actions.find(action)
             if index is None:
-                raise unknown(f"action in row {place}:", label(action), game.actions)
+                raise unknown(f"action in row {line}:", label(action), game.actions)
             rows = game.pairs[:, 0] == index
-            values = np.atleast_1d(numbers(f"row {place}", shown))
+            values = np.atleast_1d(numbers(f"row {line}", shown))
             if values.shape != (rows.sum(),):
-                raise InputError(f'row {place}: action "{action}" shows {rows.sum()} numbers')
+                raise InputError(f'row {line}: action "{action}" shows {rows.sum()} numbers')
             plays[rows] += 1
             sums[rows] += values
         self.plays, self.sums = frozen(plays), frozen(sums)

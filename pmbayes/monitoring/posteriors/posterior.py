@@ -15,12 +15,12 @@ from pmbayes.base.errors import InputError, SamplerError, prefixed
 from pmbayes.base.names import digest
 from pmbayes.monitoring.games import Game
 from pmbayes.monitoring.games.decision import numbers
-from pmbayes.monitoring.logs.intervals import Read, counts_in, pricing_prior
+from pmbayes.monitoring.logs.intervals import LogRecord, counts_in, pricing_prior
 from pmbayes.monitoring.logs.layouts import ColumnNames
-from pmbayes.monitoring.logs.log import read_counts
+from pmbayes.monitoring.logs.log import LogSource, read_counts
 from pmbayes.monitoring.logs.offers import read_offers
 from pmbayes.monitoring.logs.reading import Reading
-from pmbayes.monitoring.logs.settle import Settled, settle
+from pmbayes.monitoring.logs.resolve import Resolution, resolve
 from pmbayes.monitoring.posteriors.priors import DEFAULT, Prior, PriorSpec, prior_for
 
 SUM_TOLERANCE = 1e-5 + 1e-12  # draws from files are rounded, and their sums are again
@@ -75,8 +75,8 @@ class Posterior:
     @counts.setter
     def counts(self, counts: ArrayLike | None) -> None:
         self._counts = frozen(_checked(self.game, counts))
-        self._about_log: list[str] = []
-        self.read: Read | None = None
+        self.notes: list[str] = []  # the `warnings` about the log, which hold under any model
+        self.read: LogRecord | None = None
         self.segments: dict[str, Posterior] = {}
         self.readings: dict[str, Posterior] = {}
 
@@ -84,7 +84,7 @@ class Posterior:
     def from_log(
         cls,
         game: Game,
-        log: Any,
+        log: LogSource,
         prior: PriorSpec = None,
         *,
         columns: ColumnNames | None = None,
@@ -97,13 +97,13 @@ class Posterior:
         """
         counts, notes = read_counts(cls(game).game, log, columns, sheet, encoding)
         posterior = cls(game, counts, prior)
-        posterior._about_log = notes
+        posterior.notes = notes
         return posterior
 
     @classmethod
     def from_offers(
         cls,
-        log: Any,
+        log: LogSource,
         prior: PriorSpec = None,
         *,
         unit_cost: float = 0.0,
@@ -147,54 +147,53 @@ class Posterior:
         offers = read_offers(log, columns, sheet, encoding, skip=skip_unanswered, binned=bool(bins))
         if unit_cost and offers.currencies_differ:
             raise InputError("one --unit-cost cannot apply to several currencies; split the log")
-        settled = settle(offers, unit_cost, bins, pooled=pooled)
-        posterior = cls._from_settled(settled, prior, offers.skipped, pooled)
-        readings = [settled.reading, *(part.reading for part in settled.segments.values())]
-        used = {one.column for x in (*readings, *settled.rivals.values()) for one in x.adjusted}
-        if settled.apart and not settled.undecided:  # the currencies differ
-            segments = posterior.segments
-            largest = max(
-                segments, key=lambda name: settled.segments[name].reading.rows.people.sum()
-            )
+        resolution = resolve(offers, unit_cost, bins, pooled=pooled)
+        posterior = cls._from_resolution(resolution, prior, offers.skipped, pooled)
+        readings = [resolution.reading, *(part.reading for part in resolution.segments.values())]
+        readings += resolution.alternatives.values()
+        used = {use.column for reading in readings for use in reading.adjusted}
+        if resolution.apart and not resolution.undecided:  # the currencies differ
+            segments, parts = posterior.segments, resolution.segments
+            largest = max(parts, key=lambda name: parts[name].reading.rows.people.sum())
             posterior = copy(segments[largest])
             assert posterior.read is not None
             posterior.read = replace(posterior.read, only_segment=largest, skipped=offers.skipped)
             posterior.segments = segments
-        posterior._about_log = offers.notes(used) + posterior._about_log
+        posterior.notes = offers.notes(used) + posterior.notes
         return posterior
 
     @classmethod
-    def _from_settled(
+    def _from_resolution(
         cls,
-        settled: Settled,
+        resolution: Resolution,
         prior: PriorSpec,
         skipped: int,
         pooled: bool,
         whole: Reading | None = None,
     ) -> "Posterior":
-        """A segment of a `whole` log shares its prices and intervals."""
-        reading, shared = settled.reading, None if settled.apart else settled.reading
-        game, own_prior = reading.game(whole), prior
+        """The posterior of a resolved log. A segment has the `whole` log's prices too."""
+        reading, shared = resolution.reading, None if resolution.apart else resolution.reading
+        game, given_prior = reading.game(whole), prior
         counts = counts_in(game, reading.counts)
         if prior is None:  # the smallest segment needs a light prior most
-            parts = settled.segments.values() if shared else ()
+            parts = resolution.segments.values() if shared else ()
             tables = (counts_in(game, part.reading.counts) for part in parts)
             prior = pricing_prior(game, min(tables, key=np.sum, default=counts))
         # A prior for one product's prices does not fit those of all together.
-        posterior = cls(game, counts, None if settled.apart else prior)
-        read = reading.read(skipped, pooled=pooled or settled.apart, segment=whole is not None)
-        posterior.read = replace(read, undecided=settled.undecided, pooled=pooled)
-        posterior._about_log = [] if settled.apart else list(reading.notes)
-        for flags, rival in settled.rivals.items():
-            posterior.readings[flags] = cls._from_settled(
-                Settled(rival), own_prior, skipped, pooled, whole
+        posterior = cls(game, counts, None if resolution.apart else prior)
+        read = reading.read(skipped, pooled=pooled or resolution.apart, segment=whole is not None)
+        posterior.read = replace(read, undecided=resolution.undecided, pooled=pooled)
+        posterior.notes = [] if resolution.apart else list(reading.notes)
+        for flags, alternative in resolution.alternatives.items():
+            posterior.readings[flags] = cls._from_resolution(
+                Resolution(alternative), given_prior, skipped, pooled, whole
             )
-        for name, part in settled.segments.items():
+        for name, part in resolution.segments.items():
             with prefixed(f'segment "{name}"'):
-                inherited = (prior or DEFAULT) if shared else own_prior
-                posterior.segments[name] = cls._from_settled(part, inherited, 0, pooled, shared)
-        for one in (posterior, *posterior.segments.values()):
-            one.prior_was_given = own_prior is not None
+                inherited = (prior or DEFAULT) if shared else given_prior
+                posterior.segments[name] = cls._from_resolution(part, inherited, 0, pooled, shared)
+        for each in (posterior, *posterior.segments.values()):
+            each.prior_was_given = given_prior is not None
         return posterior
 
     def require_one_reading(self, *, falling: bool = False) -> None:
@@ -226,25 +225,20 @@ class Posterior:
     def warnings(self) -> list[str]:
         """What a reader of any result should know about this posterior."""
         if self.read is not None and self.read.undecided:
-            return [*self._about_log, f"The log has no single reading. {self.read.undecided}"]
+            return [*self.notes, f"The log has no single reading. {self.read.undecided}"]
         if self.read is not None and self.read.demand_rises:
             rises = f"Demand rises with the price: {self.read.demand_rises}."
-            return [*self._about_log, f"{rises} This posterior rules that out; sample allows it."]
+            return [*self.notes, f"{rises} This posterior rules that out; sample allows it."]
         informative = self._informative()[1].sum()
         if informative == 0:
-            return [*self._about_log, "The log holds nothing informative, so this is the prior."]
+            return [*self.notes, "The log holds nothing informative, so this is the prior."]
         if self.prior.weight > _SWAMPED * informative:
             return [
-                *self._about_log,
+                *self.notes,
                 f"The prior {self.prior} weighs as much as {self.prior.weight:,.0f} observations, "
                 f"against {informative:,.0f} informative ones in the log, so it shapes the answer.",
             ]
-        return list(self._about_log)
-
-    @property
-    def notes(self) -> list[str]:
-        """Those of the `warnings` that are about the log, and hold under any model of it."""
-        return list(self._about_log)
+        return list(self.notes)
 
     @property
     def fingerprint(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import xlogy
@@ -14,6 +14,9 @@ from pmbayes.base.errors import InputError, located, unknown
 from pmbayes.base.loading import bundled, name_of, names_a_file
 from pmbayes.base.names import label
 from pmbayes.monitoring.games import Game
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 DEFAULT = "gaussian:0.001"
 _LARGEST = 1e9
@@ -101,7 +104,7 @@ class CustomPrior(Prior):
     signature: str
 
     @classmethod
-    def of(cls, game: Game, spec: Any, name: str) -> "CustomPrior":
+    def of(cls, game: Game, spec: object, name: str) -> "CustomPrior":
         """The prior that the function `spec`, or the one that it names, gives for `game`."""
         program = _with_likelihood(built(spec, name, game), game, name)
         unknown_alpha = np.full(len(game.outcomes), np.nan)
@@ -156,7 +159,7 @@ def prior_for(game: Game, spec: PriorSpec) -> Prior:
     return Prior.parse(spec, len(game.outcomes))
 
 
-def _with_likelihood(model: Any, game: Game, name: str) -> Program:
+def _with_likelihood(model: "pm.Model", game: Game, name: str) -> Program:
     """A user's model of p, with the game's likelihood added."""
     size = len(game.outcomes)
     try:

@@ -1,8 +1,13 @@
-"""A binary tree over a game's outcomes, whose splits are the coordinates of its reference."""
+"""Unconstrained coordinates for a game's posterior: the splits of a binary tree over outcomes."""
+
+from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from pmbayes.base.arrays import Floats
+from pmbayes.checking.density import FlatDensity
+from pmbayes.monitoring.posteriors import LinearPosterior
 from pmbayes.monitoring.posteriors.posterior import Posterior
 
 
@@ -19,8 +24,8 @@ def paths(posterior: Posterior) -> Floats:
             continue
         inside = rows[:, part].sum(axis=1)
         evenness = np.minimum(inside, size - inside) / size
-        worth = (counts + evenness) * (evenness > 0) * (counts > 0)
-        left = part & (rows[worth.argmax()] if worth.any() else part.cumsum() <= size // 2)
+        priority = (counts + evenness) * (evenness > 0) * (counts > 0)
+        left = part & (rows[priority.argmax()] if priority.any() else part.cumsum() <= size // 2)
         sides.append((left, part & ~left))
         parts += sides[-1]
     return np.concatenate(np.swapaxes(sides, 0, 1)).astype(float)
@@ -35,6 +40,43 @@ def stretch(posterior: Posterior) -> float:
 
 
 def leaves(taken: Floats, stretched: float, x: Floats) -> Floats:
-    """p, from the `paths`, the `stretch` and the coordinates."""
+    """The p at the coordinates `x`, given the tree's `paths` and its `stretch`."""
     logits = 2 * np.sinh(x / 2) if stretched else x
     return np.exp(-np.logaddexp(0, np.concatenate([-logits, logits], axis=-1)) @ taken)
+
+
+class LinearDensity(FlatDensity):
+    """The posterior of a linear game, whose p is unconstrained already."""
+
+    def __init__(self, posterior: LinearPosterior) -> None:
+        self._posterior, self.dim = posterior, len(posterior.game.outcomes)
+
+    def _evaluate(self, rows: Floats, *, gradient: bool) -> tuple[Floats, Any]:
+        return self._posterior.log_density(rows), gradient and self._posterior.gradient(rows)
+
+
+class SimplexDensity(FlatDensity):
+    """The posterior of a finite game in the logits of the splits. The Jacobian is ∏ pⱼ."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        self._posterior, self._paths = posterior, paths(posterior)
+        self.dim = len(posterior.game.outcomes) - 1
+        self._call_cost, self.point_cost = 100.0, 0.2 * self.dim
+
+    @np.errstate(all="ignore")  # far out, a share underflows to 0
+    def _evaluate(self, rows: Floats, *, gradient: bool) -> tuple[Floats, Any]:
+        p = self._constrained(rows)
+        values = self._posterior.log_density(p) + np.log(p).sum(axis=1)
+        values[~np.isfinite(values)] = -np.inf
+        if not gradient:
+            return values, None
+        by_log_p = p * self._posterior.gradient(p) + 1
+        left, right = np.split(by_log_p @ self._paths.T, 2, axis=1)
+        return values, left * expit(-rows) - right * expit(rows)
+
+    def _constrained(self, rows: Floats) -> Floats:
+        return leaves(self._paths, 0, rows)
+
+    def _unconstrained(self, p: Floats) -> Floats:
+        left, right = np.split(np.log(p @ self._paths.T), 2, axis=1)
+        return left - right

@@ -1,1 +1,1 @@
-"""Price logs, and the decisions that follow from draws of a pricing game."""
+"""The decisions that follow from draws of a pricing game. `logs` reads its data."""

@@ -8,15 +8,15 @@ import numpy as np
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.records import Merged, Omitted
 from pmbayes.monitoring.games import Game
-from pmbayes.monitoring.logs.intervals import Read
+from pmbayes.monitoring.logs.intervals import LogRecord
 from pmbayes.monitoring.pricing.demand import Pricing, demand_draws
 
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """What the summary of a segment alone would say, or that of one reading of a log."""
+    """The main figures of a `Summary`, for one segment or one reading of a log."""
 
-    read: Merged[Read | None]
+    read: Merged[LogRecord | None]
     exact: bool | None
     best_action: str | None
     prob_best: Floats | None
@@ -47,14 +47,14 @@ def favoured_over(best: str | None, segments: dict[str, Segment]) -> str | None:
     if best is None or len(favourites) > 1 or best in favourites:
         return None
     for segment in segments.values():
-        own = segment.pricing
-        if own is None or not own.offers[own.demand.price == float(best)].any():
+        pricing = segment.pricing
+        if pricing is None or not pricing.offers[pricing.demand.price == float(best)].any():
             return None
     return favourites.pop()
 
 
 def contrasts(game: Game, segments: dict[str, Segment], draws: dict[str, Floats]) -> list[Contrast]:
-    """Each segment against each before it. Their posteriors are independent."""
+    """The contrast of each segment with each before it. Their posteriors are independent."""
     assert game.edges is not None
     chances = {name: np.asarray(segment.prob_best) for name, segment in segments.items()}
     means = {name: p[:, 1:] @ game.edges for name, p in draws.items()}
@@ -64,7 +64,7 @@ def contrasts(game: Game, segments: dict[str, Segment], draws: dict[str, Floats]
             first,
             float(1 - chances[later] @ chances[first]),
             float((means[later] > means[first]).mean()),
-            (demand_draws(game, draws[later]) > demand_draws(game, draws[first])).mean(axis=0),
+            (demand_draws(draws[later]) > demand_draws(draws[first])).mean(axis=0),
         )
         for first, later in combinations(draws, 2)
     ]

@@ -28,7 +28,7 @@ class Interval:
 
     @classmethod
     def of(cls, draws: Floats) -> "Interval":
-        """Of draws that may be infinite."""
+        """The interval of draws, which may be infinite."""
         return cls(*np.quantile(draws, [0.5, 0.025, 0.975], method="nearest").tolist())
 
 
@@ -43,13 +43,13 @@ class Fit:
 
 @dataclass(frozen=True, eq=False)
 class Willingness:
-    """The nonparametric curve says in which gap a valuation lies, and no more.
+    """Willingness to pay. The nonparametric curve says only in which gap a valuation lies.
 
     Attributes
     ----------
     median : its estimate takes demand as straight between prices, and its interval does not
-    mean_lower_bound : with everyone at the foot of their gap
-    mean_upper_bound_if_capped : with everyone at its top, and no one above the highest price
+    mean_lower_bound : the mean with everyone at the lower end of their gap
+    mean_upper_bound_if_capped : with all at its upper end, and none above the highest price
     above_top_price : the share of people of whom only a lower bound is known
     """
 
@@ -61,25 +61,30 @@ class Willingness:
 
     @classmethod
     def of(cls, posterior: Posterior, p: Floats, rng: np.random.Generator) -> "Willingness":
-        """From draws (draw, M). The fits need answers at two prices, and no price of 0.
+        """The summary of draws (draw, M). Fits need answers at two prices, and no price of 0.
 
-        Stated amounts lie at the feet of their gaps, and need no fit.
+        Stated amounts lie at the lower ends of their gaps, and need no fit.
         """
         prices = posterior.game.edges
         assert prices is not None
-        feet, stated = np.append(0, prices), posterior.read is not None and posterior.read.stated
-        tops = feet if stated else np.append(prices, np.inf)
+        lower_ends, stated = (
+            np.append(0, prices),
+            posterior.read is not None and posterior.read.stated,
+        )
+        upper_ends = lower_ends if stated else np.append(prices, np.inf)
         below = p.cumsum(axis=1)
         gap = (below < 0.5).sum(axis=1).clip(max=len(prices))
         mass, upto = (shares[np.arange(len(p)), gap] for shares in (p, below))
         within = (1 - (upto - 0.5) / mass).clip(1e-9, 1)
-        line = Interval.of(feet[gap] + within * (tops - feet)[gap])
+        line = Interval.of(lower_ends[gap] + within * (upper_ends - lower_ends)[gap])
         seen = posterior.game.signal[posterior.pair_counts > 0]
         fitted = not stated and prices[0] > 0 and np.diff(seen).any(axis=0).sum() > 1
         return cls(
-            Interval(line.estimate, Interval.of(feet[gap]).low, Interval.of(tops[gap]).high),
-            Interval.of(p @ feet),
-            Interval.of(p @ tops.clip(max=prices[-1])),
+            Interval(
+                line.estimate, Interval.of(lower_ends[gap]).low, Interval.of(upper_ends[gap]).high
+            ),
+            Interval.of(p @ lower_ends),
+            Interval.of(p @ upper_ends.clip(max=prices[-1])),
             Interval.of(p[:, -1]),
             {name: _fit(posterior, name, rng) for name in _FAMILIES if fitted},
         )
@@ -102,11 +107,11 @@ def _fit(posterior: Posterior, family: str, rng: np.random.Generator) -> Fit:
     centre = np.average(cuts[np.isfinite(cuts)], weights=np.tile(counts, 2)[np.isfinite(cuts)])
     span = np.ptp(logs)
 
-    def log_density(score: Floats, log_scale: Floats) -> Floats:
+    def log_density(z: Floats, log_scale: Floats) -> Floats:
         scale = np.exp(log_scale)
-        a, b = (score[..., None] + (end - centre) / scale[..., None] for end in (low, high))
+        a, b = (z[..., None] + (end - centre) / scale[..., None] for end in (low, high))
         chance = np.where(a > 0, cdf(-a) - cdf(-b), cdf(b) - cdf(a))
-        location = centre - score * scale
+        location = centre - z * scale
         prior = ((location - logs.mean()) / (2 * span)) ** 2 + (log_scale - np.log(span / 2)) ** 2
         return np.log(chance.clip(1e-300)) @ counts - prior / 2 + log_scale
 
@@ -117,17 +122,17 @@ def _fit(posterior: Posterior, family: str, rng: np.random.Generator) -> Fit:
         axes = np.linspace(box[:, 0], box[:, 1], _SIDE).T
         grid = np.array(np.meshgrid(*axes, indexing="ij")).reshape(2, -1)
         density, steps = log_density(*grid), axes[:, 1] - axes[:, 0]
-        held = grid[:, density > density.max() - 12]
-        held = np.column_stack([held.min(axis=1), held.max(axis=1)])
-        cut = held == axes[:, [0, -1]]
-        if not cut.any() and (np.ptp(held, axis=1) > steps * _SIDE / 2).all():
+        bulk = grid[:, density > density.max() - 12]
+        bulk = np.column_stack([bulk.min(axis=1), bulk.max(axis=1)])
+        cut = bulk == axes[:, [0, -1]]
+        if not cut.any() and (np.ptp(bulk, axis=1) > steps * _SIDE / 2).all():
             break
-        box = held + steps[:, None] * [-1, 1] * np.where(cut, _SIDE / 2, 2)
+        box = bulk + steps[:, None] * [-1, 1] * np.where(cut, _SIDE / 2, 2)
     cells = rng.choice(len(density), _DRAWS, p=special.softmax(density))
-    score, log_scale = grid[:, cells] + steps[:, None] * rng.uniform(-0.5, 0.5, (2, _DRAWS))
+    z, log_scale = grid[:, cells] + steps[:, None] * rng.uniform(-0.5, 0.5, (2, _DRAWS))
     scale = np.exp(log_scale)
     with np.errstate(over="ignore"):
-        median = np.exp(centre - score * scale)
+        median = np.exp(centre - z * scale)
         mean = median * mean_factor(scale)
-    demand = cdf(-score[:, None] - (logs - centre) / scale[:, None]).mean(axis=0)
+    demand = cdf(-z[:, None] - (logs - centre) / scale[:, None]).mean(axis=0)
     return Fit(Interval.of(median), Interval.of(mean), demand)

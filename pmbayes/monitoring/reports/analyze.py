@@ -1,8 +1,7 @@
 """The report on a game's geometry."""
 
-from typing import Any
-
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from pmbayes.base.errors import listing
@@ -85,7 +84,7 @@ def figures(result: Analysis) -> dict[str, Figure]:
         return {}
     figure, (axes,) = style.grid(1, 1, 4.2, 5.6)
     corners = style.triangle(axes, [f"outcome {name}" for name in result.about.outcomes])
-    handles: dict[str, Any] = {}
+    handles: dict[str, Artist] = {}
     for (name, tone), cell in zip(
         style.colours(result.about.actions).items(), result.cells, strict=True
     ):

@@ -52,8 +52,8 @@ def figures(result: Audit) -> dict[str, Figure]:
     for axes, (key, title) in zip(panels, measures.items(), strict=True):
         for name, tone in style.colours(result.samplers).items():
             along = result.samplers[name]
-            values = np.array([one.get(key) for one in along], dtype=float)
-            differs = np.array([one["verdict"] == "differs" for one in along])
+            values = np.array([row.get(key) for row in along], dtype=float)
+            differs = np.array([row["verdict"] == "differs" for row in along])
             (handles[name],) = axes.plot(rounds, values, "o-", color=tone, markerfacecolor="white")
             axes.plot(rounds[differs], values[differs], "o", color=tone)
         style.log_axis(axes, "x")

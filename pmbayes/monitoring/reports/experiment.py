@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from pmbayes.monitoring.commands.experiment import Experiment
@@ -40,7 +41,7 @@ def figures(result: Experiment) -> dict[str, Figure]:
     """A policy has one colour in all panels."""
     figure, panels = style.grid(len(result.simulations), 3, 2.4)
     tones = style.colours(dict.fromkeys(row["policy"] for row in result.results))
-    handles: dict[str, Any] = {}
+    handles: dict[str, Artist] = {}
     for axes, (title, simulation) in zip(panels, result.simulations.items(), strict=True):
         handles |= plot_regret(axes, simulation.lines(), tones) | plot_bound(axes, simulation)
         axes.set_title(style.short(title, 44))

@@ -3,9 +3,9 @@
 import math
 from collections import defaultdict
 from itertools import cycle
-from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -20,12 +20,12 @@ from pmbayes.report.layout import NOTHING, Document, Section, Table, number, spa
 
 _FAMILIES = {"lognormal": "log-normal", "loglogistic": "log-logistic"}
 _TITLE = "Demand and the best price"
-_CONTRASTS = 6  # that the lead spells out: all those of four segments
-_NAMED = 3  # prices worth testing that the lead spells out
+_CONTRASTS = 6  # contrasts that the opening lines spell out: all those of four segments
+_NAMED = 3  # prices worth testing that the opening lines spell out
 
 
 def document(result: Summary, pricing: Pricing, drawn: str) -> Document:
-    """The decision first, then what it rests on."""
+    """The report on a log with one curve: the decision first, then what it rests on."""
     demand, revenue, log = pricing.demand, pricing.revenue, result.about.read
     assert result.prob_best is not None and result.next_batch is not None
     gain, rises = pricing.gain, log is not None and log.demand_rises
@@ -73,8 +73,7 @@ def document(result: Summary, pricing: Pricing, drawn: str) -> Document:
         ),
         *_segments(result),
     ]
-    title = _TITLE
-    title += "" if result.about.game == "pricing" else f": {result.about.game}"
+    title = _TITLE if result.about.game == "pricing" else f"{_TITLE}: {result.about.game}"
     size = f"{result.about.observations:,} offers" if log is None else log.summary
     return Document(title, f"{size} · {drawn}", _lead(result, pricing), (), table, sections)
 
@@ -86,14 +85,11 @@ def without_a_curve(result: Summary) -> Document:
     readings = result.readings or {}
     lead = [f"No single best price: {_either(readings)}" if readings else "No single best price."]
     if result.segments and not readings:
-        each = (f"{_chosen(own)} for {name}" for name, own in result.segments.items())
+        each = (f"{_chosen(part)} for {name}" for name, part in result.segments.items())
         lead = [f"No single best price: it is {listing(each, len(result.segments))}."]
     lead += [log.undecided or "", *([log.adjustments] if readings and log.adjusted else [])]
     lead += _segment_lines(result) if readings else _segment_notes(result)
-    rows = [
-        [flags, one.best_action or NOTHING, number(one.chance, ".1%"), _earns(one)]
-        for flags, one in readings.items()
-    ]
+    rows = [[flags, *_best_price_cells(part)] for flags, part in readings.items()]
     table = Table(["with", "best price", "its chance", "it earns per offer"], rows)
     caption = "Each line is one way to read the log, with its 95% band."
     sections = [Section("The readings", caption, "readings", table)] if readings else []
@@ -104,7 +100,7 @@ def without_a_curve(result: Summary) -> Document:
 
 
 def _either(readings: dict[str, Segment]) -> str:
-    each = (f"{_chosen(one)} with {flags}" for flags, one in readings.items())
+    each = (f"{_chosen(part)} with {flags}" for flags, part in readings.items())
     return f"it is {', but '.join(each)}."
 
 
@@ -115,11 +111,14 @@ def _chosen(segment: Segment) -> str:
     return f"{segment.best_action} ({number(segment.chance, '.1%')})"
 
 
-def _earns(segment: Segment) -> str:
+def _best_price_cells(segment: Segment) -> list[str]:
+    """A segment's best price, its chance, and what it earns."""
     if segment.pricing is None or segment.best_action is None:
-        return NOTHING
-    at_best = segment.pricing.demand.price == float(segment.best_action)
-    return number(segment.pricing.revenue.mean[at_best][0], ".4g")
+        return [NOTHING] * 3
+    (earns,) = segment.pricing.revenue.mean[
+        segment.pricing.demand.price == float(segment.best_action)
+    ]
+    return [segment.best_action, number(segment.chance, ".1%"), number(earns, ".4g")]
 
 
 def _lead(result: Summary, pricing: Pricing) -> list[str]:
@@ -193,14 +192,14 @@ def _segment_notes(result: Summary) -> list[str]:
     """What sets a segment's reading apart. What they all share is said once."""
     notes = defaultdict[str, list[str]](list)
     segments, whole = result.segments or {}, result.about.read
-    for name, own in segments.items():
-        said = _worth_testing(own.worth_testing, own.pricing)
-        if own.read and own.read.undecided:
-            either = f": {_either(own.readings)}" if own.readings else "."
-            said.append(f"No single best price{either} {own.read.undecided}")
-        if own.read and whole and own.read.adjustments not in ("", whole.adjustments):
-            said.append(own.read.adjustments)
-        for text in said:
+    for name, part in segments.items():
+        texts = _worth_testing(part.worth_testing, part.pricing)
+        if part.read and part.read.undecided:
+            either = f": {_either(part.readings)}" if part.readings else "."
+            texts.append(f"No single best price{either} {part.read.undecided}")
+        if part.read and whole and part.read.adjustments not in ("", whole.adjustments):
+            texts.append(part.read.adjustments)
+        for text in texts:
             notes[text].append(name)
     return [
         text if len(names) == len(segments) else f"{listing(names)}: {text}"
@@ -251,30 +250,24 @@ def _segments(result: Summary) -> list[Section]:
     for name, segment in result.segments.items():
         pay = segment.pricing.willingness_to_pay if segment.pricing else None
         people = f"{segment.read.people:,}" if segment.read else NOTHING
-        best = [segment.best_action or NOTHING, number(segment.chance, ".1%"), _earns(segment)]
         valuations = [_median(pay), _interval(pay.mean_lower_bound)] if pay else [NOTHING] * 2
-        rows.append([name, people, *best, *valuations])
+        rows.append([name, people, *_best_price_cells(segment), *valuations])
     pairs = [
         [x.segment, x.against, f"{x.prob_best_price_differs:.1%}", f"{x.prob_pays_more:.1%}"]
         for x in result.contrasts or []
     ]
-    header = [
-        "segment",
-        "people",
-        "best price",
-        "its chance",
-        "it earns",
-        "median",
-        "mean, at least",
-    ]
-    table = Table(header, rows)
-    own = Section("Segments", "Each has its own curve, with no pooling.", "segments", table)
+    best_price = ["best price", "its chance", "it earns"]
+    table = Table(["segment", "people", *best_price, "median", "mean, at least"], rows)
+    overview = Section("Segments", "Each has its own curve, with no pooling.", "segments", table)
     caption = (
         "With few answers the best prices may differ by chance alone, and the last column stays "
         "near 50%. A value near 0% or 100% is strong evidence that one segment pays more."
     )
     chances = Table(["segment", "against", "best price differs", "pays more"], pairs, 2)
-    return [own, Section("The chance that they differ", caption, table=chances if pairs else None)]
+    return [
+        overview,
+        Section("The chance that they differ", caption, table=chances if pairs else None),
+    ]
 
 
 def figures(result: Summary, pricing: Pricing) -> dict[str, Figure]:
@@ -296,7 +289,7 @@ def figures(result: Summary, pricing: Pricing) -> dict[str, Figure]:
 
     drawn["fit"], (axes,) = style.grid(1, 1, 2.8)
     low, high, width = pricing.predicted.low, pricing.predicted.high, min(5, 200 / len(prices))
-    handles: dict[str, Any] = {
+    handles: dict[str, Artist] = {
         "nonparametric": axes.vlines(prices, low, high, color=tone, linewidth=width, alpha=0.45)
     }
     fits = pricing.willingness_to_pay.fits if pricing.willingness_to_pay else {}
@@ -314,20 +307,20 @@ def side_by_side(result: Summary) -> dict[str, Figure]:
     """The curves of any readings, and of any segments."""
     drawn, apart = {}, bool(result.about.read and result.about.read.only_segment)
     for key, parts in (("readings", result.readings), ("segments", result.segments)):
-        if curves := {name: own.pricing for name, own in (parts or {}).items() if own.pricing}:
+        if curves := {name: part.pricing for name, part in (parts or {}).items() if part.pricing}:
             drawn[key] = _curves(curves, apart and key == "segments")
     return drawn
 
 
 def _curves(curves: dict[str, Pricing], apart: bool) -> Figure:
-    """They share two panels, unless they are `apart` since their currencies differ."""
+    """Demand and earnings in two shared panels, or `apart` where the currencies differ."""
     figure, panels = style.grid(2 * len(curves) if apart else 2, 2, 2.8)
     handles, panel = {}, cycle(panels)
-    gain = " or ".join(sorted({own.gain for own in curves.values()}))
+    gain = " or ".join(sorted({part.gain for part in curves.values()}))
     for name, tone in style.colours(curves).items():
-        own, left, right = curves[name], next(panel), next(panel)
-        handles[name] = _curve(left, own.demand.price, own.demand, tone)
-        _curve(right, own.demand.price, own.revenue, tone)
+        part, left, right = curves[name], next(panel), next(panel)
+        handles[name] = _curve(left, part.demand.price, part.demand, tone)
+        _curve(right, part.demand.price, part.revenue, tone)
         left.set(xlabel="price", ylabel="chance of a sale")
         right.set(xlabel="price", ylabel=f"{gain} per offer")
     for left in panels[::2]:
@@ -336,7 +329,7 @@ def _curves(curves: dict[str, Pricing], apart: bool) -> Figure:
     return figure
 
 
-def _curve(axes: Axes, prices: Floats, band: Band, tone: str) -> Any:
+def _curve(axes: Axes, prices: Floats, band: Band, tone: str) -> Artist:
     axes.fill_between(prices, band.low, band.high, color=tone, alpha=0.2, linewidth=0)
     line = "o-" if len(prices) <= 30 else "-"
     return axes.plot(prices, band.mean, line, color=tone, markersize=4)[0]

@@ -48,7 +48,7 @@ def document(result: Summary) -> Document:
 
 
 def figures(result: Summary) -> dict[str, Figure]:
-    """All of them, by name."""
+    """The report's figures, by name."""
     if result.prob_best is None or result.mean is None or result.interval is None:
         return pricing.side_by_side(result)
     tones = style.colours(["posterior"])

@@ -1,8 +1,7 @@
 """The report on regret."""
 
-from typing import Any
-
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -100,7 +99,7 @@ def _lead(result: Simulation) -> list[str]:
     return lead
 
 
-def plot_bound(axes: Axes, result: Simulation) -> dict[str, Any]:
+def plot_bound(axes: Axes, result: Simulation) -> dict[str, Artist]:
     """C ln t, if it was asked for and is finite. Returns the legend's handle."""
     if result.lower_bound is None or result.lower_bound == np.inf:
         return {}
@@ -110,9 +109,9 @@ def plot_bound(axes: Axes, result: Simulation) -> dict[str, Any]:
     return {"C ln t, the asymptotic lower bound": line}
 
 
-def plot_regret(axes: Axes, lines: dict[str, Line], tones: dict[str, str]) -> dict[str, Any]:
+def plot_regret(axes: Axes, lines: dict[str, Line], tones: dict[str, str]) -> dict[str, Artist]:
     """Each policy's mean regret with one standard error. Returns the legend's handles."""
-    handles = {}
+    handles: dict[str, Artist] = {}
     for name, line in lines.items():
         low, high = line.regret - line.error, line.regret + line.error
         axes.fill_between(line.round, low, high, color=tones[name], alpha=0.2, linewidth=0)
@@ -121,9 +120,9 @@ def plot_regret(axes: Axes, lines: dict[str, Line], tones: dict[str, str]) -> di
     return handles
 
 
-def plot_rejections(axes: Axes, lines: dict[str, Line], tones: dict[str, str]) -> dict[str, Any]:
+def plot_rejections(axes: Axes, lines: dict[str, Line], tones: dict[str, str]) -> dict[str, Artist]:
     """Rejections a round, for the policies that have any. Returns the legend's handles."""
-    handles = {}
+    handles: dict[str, Artist] = {}
     for name, line in lines.items():
         if (line.rejections > 0).any():
             shown = np.where(line.rejections > 0, line.rejections, np.nan)

@@ -8,7 +8,7 @@ import numpy as np
 from pmbayes.base.arrays import Floats
 from pmbayes.monitoring.bandit.board import ROUND, Board, best_action, pick
 from pmbayes.monitoring.bandit.policies.base import Generator
-from pmbayes.monitoring.bandit.policies.particles import REPLANS, ParticlePolicy, Particles, follow
+from pmbayes.monitoring.bandit.policies.particles import REPLANS, Particles, Reweighting, follow
 from pmbayes.monitoring.samplers.kernel import kernel
 
 
@@ -28,7 +28,7 @@ def outcomes(p: Floats, signal: Floats, seen: Floats, left: int, rng: Generator)
 @kernel
 def _play(
     board: Board,
-    particles: Particles,
+    pool: Particles,
     run: tuple[Floats, int],
     rng: Generator,
     world: Generator,
@@ -36,16 +36,16 @@ def _play(
 ) -> bool:
     before, horizon = run
     for played in range(board.clock[ROUND], end):
-        draw = particles.p[:, pick(particles.weights, rng)]
+        draw = pool.p[:, pick(pool.weights, rng)]
         p = np.maximum(draw, 1e-100)  # a user's draw may be off the simplex
         counts = outcomes(p, board.signal, board.sums - before, horizon - played, rng)
         mixture = 1.0 * (np.arange(len(board.loss)) == best_action(board.loss, counts, rng))
-        if not follow(board, particles, mixture, REPLANS, rng, world, played + 1):
+        if not follow(board, pool, mixture, REPLANS, rng, world, played + 1):
             return False
     return True
 
 
-class Hindsight(ParticlePolicy):
+class Hindsight(Reweighting):
     """Data from before the run inform p, but are none of its rounds."""
 
     thompson = True
@@ -55,6 +55,6 @@ class Hindsight(ParticlePolicy):
         self._before = self.belief.sums.copy()
 
     def play(
-        self, board: Board, particles: Particles, rng: Generator, world: Generator, end: int
+        self, board: Board, pool: Particles, rng: Generator, world: Generator, end: int
     ) -> bool:
-        return _play(board, particles, (self._before, self.horizon), rng, world, end)
+        return _play(board, pool, (self._before, self.horizon), rng, world, end)

@@ -14,7 +14,7 @@ import numpy as np
 from pmbayes.base.arrays import Floats
 from pmbayes.monitoring.bandit.board import ROUND, Board
 from pmbayes.monitoring.bandit.policies.base import Generator
-from pmbayes.monitoring.bandit.policies.particles import ParticlePolicy, Particles, expected, follow
+from pmbayes.monitoring.bandit.policies.particles import Particles, Reweighting, expected, follow
 from pmbayes.monitoring.samplers.kernel import kernel, summing
 
 # No nearby values of these four do better on the games that docs/regret.md lists for tuning.
@@ -64,15 +64,15 @@ def _moment(weights: Floats, first: Floats, second: Floats) -> float:
 
 
 @kernel
-def variance_removed(particles: Particles, means: Floats, centred: Floats, action: int) -> float:
+def variance_removed(pool: Particles, means: Floats, centred: Floats, action: int) -> float:
     """The variance that one play of `action` removes from the quantity `centred`.
 
     It is the sum over symbols of (its covariance with their chance)² / (their mean chance).
     """
-    last = particles.starts[action + 1] - 1
+    last = pool.starts[action + 1] - 1
     removed = total = 0.0
-    for row in range(particles.starts[action], last):
-        covariance = _moment(particles.weights, centred, particles.chances[row])
+    for row in range(pool.starts[action], last):
+        covariance = _moment(pool.weights, centred, pool.chances[row])
         removed += covariance**2 / (means[row] + _ROUNDING)
         total += covariance
     return removed + total**2 / (means[last] + _ROUNDING)  # an action's covariances sum to 0
@@ -92,21 +92,21 @@ def _project_out(values: Floats, basis: Floats, weights: Floats) -> float:
 
 
 @kernel
-def _mixture(particles: Particles, left: int) -> Floats:
+def _mixture(pool: Particles, left: int) -> Floats:
     """All chance on the action with the highest index, when `left` rounds follow this one."""
-    weights = particles.weights
-    regrets, means = expected(weights, particles.regrets), expected(weights, particles.chances)
+    weights = pool.weights
+    regrets, means = expected(weights, pool.regrets), expected(weights, pool.chances)
     chosen = greedy = int(regrets.argmin())
-    first, last = particles.starts[greedy], particles.starts[greedy + 1] - 1
-    free = particles.chances[first:last].copy()
+    first, last = pool.starts[greedy], pool.starts[greedy + 1] - 1
+    free = pool.chances[first:last].copy()
     for row in range(len(free)):
         free[row] -= means[first + row]
         _project_out(free[row], free[:row], weights)
     gaps, residual, highest = regrets - regrets[greedy], np.empty(len(weights)), 0.0
     for rival, gap in enumerate(gaps):
         for k in range(len(residual)):
-            residual[k] = particles.regrets[rival, k] - particles.regrets[greedy, k] - gap
-        learnable = left * variance_removed(particles, means, residual, greedy)
+            residual[k] = pool.regrets[rival, k] - pool.regrets[greedy, k] - gap
+        learnable = left * variance_removed(pool, means, residual, greedy)
         free_index = _index(0.0, 0.0, _project_out(residual, free, weights), 0.0, learnable, 0.0)
         variance = _moment(weights, residual, residual)
         skew = _moment(weights, residual, residual * residual) / variance**1.5
@@ -116,7 +116,7 @@ def _mixture(particles: Particles, left: int) -> Floats:
         ):
             continue  # not even an action that told all, for nothing, would lead
         for action, cost in enumerate(gaps):
-            learnable = left * variance_removed(particles, means, residual, action)
+            learnable = left * variance_removed(pool, means, residual, action)
             index = _index(gap + free_index, cost + free_index, variance, skew, learnable, highest)
             if index > highest:
                 chosen, highest = action, index
@@ -125,24 +125,24 @@ def _mixture(particles: Particles, left: int) -> Floats:
 
 @kernel
 def _play(
-    board: Board, particles: Particles, horizon: int, rng: Generator, world: Generator, end: int
+    board: Board, pool: Particles, horizon: int, rng: Generator, world: Generator, end: int
 ) -> bool:
     while board.clock[ROUND] < end:
-        mixture = _mixture(particles, horizon - board.clock[ROUND] - 1)
-        if not follow(board, particles, mixture, _REPLANS, rng, world, end):
+        mixture = _mixture(pool, horizon - board.clock[ROUND] - 1)
+        if not follow(board, pool, mixture, _REPLANS, rng, world, end):
             return False
     return True
 
 
-class HorizonUcb(ParticlePolicy):
+class HorizonUcb(Reweighting):
     """The policy horizon-ucb, for any finite game."""
 
     draws = 1024  # it takes three moments from them, where `ids` needs their tails
 
-    def mixture(self, particles: Particles) -> Floats:
-        return _mixture(particles, self.horizon - 1)
+    def mixture(self, pool: Particles) -> Floats:
+        return _mixture(pool, self.horizon - 1)
 
     def play(
-        self, board: Board, particles: Particles, rng: Generator, world: Generator, end: int
+        self, board: Board, pool: Particles, rng: Generator, world: Generator, end: int
     ) -> bool:
-        return _play(board, particles, self.horizon, rng, world, end)
+        return _play(board, pool, self.horizon, rng, world, end)

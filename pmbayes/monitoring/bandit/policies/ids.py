@@ -17,8 +17,8 @@ from pmbayes.monitoring.bandit.board import ROUND, Board
 from pmbayes.monitoring.bandit.policies.base import Generator
 from pmbayes.monitoring.bandit.policies.particles import (
     REPLANS,
-    ParticlePolicy,
     Particles,
+    Reweighting,
     expected,
     follow,
     weighted,
@@ -30,23 +30,21 @@ _ROUNDING = 1e-12  # of the greedy action's regret: information that is only rou
 
 
 @kernel
-def information(particles: Particles, greedy: int) -> Floats:
+def information(pool: Particles, greedy: int) -> Floats:
     """For each action, Σ over c of E[greedy's regret; c is best] · KL(feedback | c ‖ feedback)."""
-    actions, weights, bounds = len(particles.regrets), particles.weights, particles.bounds
+    actions, weights, bounds = len(pool.regrets), pool.weights, pool.bounds
     mass, stake, joint, gains = np.zeros((4, actions))
     for c in range(actions):
         draws = slice(bounds[c], bounds[c + 1])
         mass[c], stake[c] = (
             weights[draws].sum(),
-            weighted(weights[draws], particles.regrets[greedy, draws]),
+            weighted(weights[draws], pool.regrets[greedy, draws]),
         )
     for action in range(actions):
-        for row in range(particles.starts[action], particles.starts[action + 1]):
+        for row in range(pool.starts[action], pool.starts[action + 1]):
             for c in range(actions):
                 draws = slice(bounds[c], bounds[c + 1])
-                joint[c] = (
-                    weighted(weights[draws], particles.chances[row, draws]) if mass[c] else 0.0
-                )
+                joint[c] = weighted(weights[draws], pool.chances[row, draws]) if mass[c] else 0.0
             chance = joint.sum()
             for c in range(actions):
                 if stake[c] > 0 and joint[c] > 0:
@@ -80,10 +78,10 @@ def best_mixture(regrets: Floats, gains: Floats) -> Floats:
 
 
 @kernel
-def _mixture(particles: Particles, rounds: float) -> Floats:
-    regrets = expected(particles.weights, particles.regrets)
+def _mixture(pool: Particles, rounds: float) -> Floats:
+    regrets = expected(pool.weights, pool.regrets)
     greedy = int(regrets.argmin())
-    gains = information(particles, greedy)
+    gains = information(pool, greedy)
     urgent = (regrets - math.sqrt(_PAYBACK * (rounds + 1)) * gains).argmin()
     if urgent != greedy:
         return 1.0 * (np.arange(len(regrets)) == urgent)
@@ -91,22 +89,20 @@ def _mixture(particles: Particles, rounds: float) -> Floats:
 
 
 @kernel
-def _play(board: Board, particles: Particles, rng: Generator, world: Generator, end: int) -> bool:
+def _play(board: Board, pool: Particles, rng: Generator, world: Generator, end: int) -> bool:
     while board.clock[ROUND] < end:
-        if not follow(
-            board, particles, _mixture(particles, board.plays.sum()), REPLANS, rng, world, end
-        ):
+        if not follow(board, pool, _mixture(pool, board.plays.sum()), REPLANS, rng, world, end):
             return False
     return True
 
 
-class Ids(ParticlePolicy):
+class Ids(Reweighting):
     """Information-directed sampling, for any finite game."""
 
-    def mixture(self, particles: Particles) -> Floats:
-        return _mixture(particles, self.belief.plays.sum())
+    def mixture(self, pool: Particles) -> Floats:
+        return _mixture(pool, self.belief.plays.sum())
 
     def play(
-        self, board: Board, particles: Particles, rng: Generator, world: Generator, end: int
+        self, board: Board, pool: Particles, rng: Generator, world: Generator, end: int
     ) -> bool:
-        return _play(board, particles, rng, world, end)
+        return _play(board, pool, rng, world, end)

@@ -12,8 +12,8 @@ from pmbayes.monitoring.bandit.board import ROUND, Board
 from pmbayes.monitoring.bandit.policies.base import Generator
 from pmbayes.monitoring.bandit.policies.particles import (
     REPLANS,
-    ParticlePolicy,
     Particles,
+    Reweighting,
     expected,
     follow,
 )
@@ -56,20 +56,18 @@ def transfer(mass: Floats, parent: Ints) -> None:
 
 
 @kernel
-def _mixture(particles: Particles, pairs: Ints, paths: Ints) -> Floats:
-    mass = np.empty(len(particles.regrets))
+def _mixture(pool: Particles, pairs: Ints, paths: Ints) -> Floats:
+    mass = np.empty(len(pool.regrets))
     for action in range(len(mass)):
-        mass[action] = particles.weights[
-            particles.bounds[action] : particles.bounds[action + 1]
-        ].sum()
-    transfer(mass, parents(expected(particles.weights, particles.regrets), pairs, paths))
+        mass[action] = pool.weights[pool.bounds[action] : pool.bounds[action + 1]].sum()
+    transfer(mass, parents(expected(pool.weights, pool.regrets), pairs, paths))
     return mass
 
 
 @kernel
 def _play(
     board: Board,
-    particles: Particles,
+    pool: Particles,
     pairs: Ints,
     paths: Ints,
     rng: Generator,
@@ -77,14 +75,12 @@ def _play(
     end: int,
 ) -> bool:
     while board.clock[ROUND] < end:
-        if not follow(
-            board, particles, _mixture(particles, pairs, paths), REPLANS, rng, world, end
-        ):
+        if not follow(board, pool, _mixture(pool, pairs, paths), REPLANS, rng, world, end):
             return False
     return True
 
 
-class Mario(ParticlePolicy):
+class Mario(Reweighting):
     """Mario sampling. The path between two neighbours runs through their neighbourhood."""
 
     def __init__(self, game: Game) -> None:
@@ -110,10 +106,10 @@ class Mario(ParticlePolicy):
         for row, path in zip(self.paths, paths.values(), strict=True):
             row[: len(path)] = path
 
-    def mixture(self, particles: Particles) -> Floats:
-        return _mixture(particles, self.pairs, self.paths)
+    def mixture(self, pool: Particles) -> Floats:
+        return _mixture(pool, self.pairs, self.paths)
 
     def play(
-        self, board: Board, particles: Particles, rng: Generator, world: Generator, end: int
+        self, board: Board, pool: Particles, rng: Generator, world: Generator, end: int
     ) -> bool:
-        return _play(board, particles, self.pairs, self.paths, rng, world, end)
+        return _play(board, pool, self.pairs, self.paths, rng, world, end)

@@ -47,7 +47,7 @@ def expected(weights: Floats, rows: Floats) -> Floats:
 @leaf
 def follow(
     board: Board,
-    particles: Particles,
+    pool: Particles,
     mix: Floats,
     replans: int,
     rng: Generator,
@@ -58,10 +58,10 @@ def follow(
 
     It stops for a new `mix` when the actions' plays have grown by one part in `replans`.
     """
-    weights, change = particles.weights, 0.0
+    weights, change = pool.weights, 0.0
     while board.clock[ROUND] < end and change < 1:
         action = pick(mix, rng)
-        chances = particles.chances[step(board, action, world)]
+        chances = pool.chances[step(board, action, world)]
         scale = 1 / weighted(weights, chances)
         for k in range(len(weights)):
             weights[k] *= chances[k] * scale
@@ -69,7 +69,7 @@ def follow(
     return weighted(weights, weights) * len(weights) < 2
 
 
-class ParticlePolicy(Policy):
+class Reweighting(Policy):
     """A subclass defines `play`, a kernel that calls `follow`, and for an `Agent`, `mixture`."""
 
     draws = 2048
@@ -77,12 +77,12 @@ class ParticlePolicy(Policy):
     def __init__(self, game: Game) -> None:
         self._loss, self._starts = relative_loss(game.loss), row_starts(game.pairs)
 
-    def mixture(self, particles: Particles) -> Floats:
+    def mixture(self, pool: Particles) -> Floats:
         """Each action's chance of being played next."""
         raise NotImplementedError
 
     def play(
-        self, board: Board, particles: Particles, rng: Generator, world: Generator, end: int
+        self, board: Board, pool: Particles, rng: Generator, world: Generator, end: int
     ) -> bool:
         """Play up to round `end`, or return False where `follow` does."""
         raise NotImplementedError
@@ -99,10 +99,10 @@ class ParticlePolicy(Policy):
         if played >= self._expires:
             p = self.belief.draws(self.draws, rng)
             seen = played + self.belief.start.observations
-            self._particles, self._expires = self.particles(p), played + max(20, seen // _LIFE)
+            self._pool, self._expires = self.particles(p), played + max(20, seen // _LIFE)
             self._outside = 0.0 if on_simplex(p) else np.mean([not on_simplex(draw) for draw in p])
         end = min(until, self._expires, played + slice_size(self.draws * len(board.signal) / 10))
-        if not self.play(board, self._particles, rng, world, end):
+        if not self.play(board, self._pool, rng, world, end):
             self._expires = 0
         board.totals[OUTSIDE] += self._outside * (board.clock[ROUND] - played)
 

@@ -13,7 +13,7 @@ _RISES = 0.05  # the most often that a flat demand is said to rise; one that fal
 _FEW_SALES, _MANY_SALES = 3, 30
 
 
-def sparse(sales: Floats) -> Bools:
+def too_few_sales(sales: Floats) -> Bools:
     """Whether each price has only a sale or two, in a log where another has many.
 
     One lucky sale at a far price would otherwise outweigh all the rest.
@@ -22,60 +22,65 @@ def sparse(sales: Floats) -> Bools:
 
 
 @dataclass(frozen=True, eq=False)
-class Outlook:
-    """What an offer at each price earned, with its standard error; -inf where too few were made."""
+class Earnings:
+    """The `mean` earnings of an offer at each price, with its standard error `se`.
 
-    earnings: Floats
-    errors: Floats
+    The mean is -inf at a price with no offers or too few sales.
+    """
+
+    mean: Floats
+    se: Floats
 
     @classmethod
-    def of(cls, counts: Floats, margins: Floats) -> "Outlook":
-        """From the sales and refusals at each price."""
+    def of(cls, counts: Floats, margins: Floats) -> "Earnings":
+        """The earnings from the sales and refusals at each price, and the margin of a sale."""
         offers = counts.sum(axis=1)
         share = (counts[:, 0] + 0.5) / (offers + 1)
         earned = np.where(offers > 0, margins * counts[:, 0] / offers.clip(1e-300), -np.inf)
-        errors = np.abs(margins) * np.sqrt(share * (1 - share) / (offers + 1))
-        return cls(np.where(sparse(counts[:, 0]), -np.inf, earned), errors)
+        se = np.abs(margins) * np.sqrt(share * (1 - share) / (offers + 1))
+        return cls(np.where(too_few_sales(counts[:, 0]), -np.inf, earned), se)
 
     @property
     def best(self) -> int:
         """The index of the price that earned most."""
-        return int(self.earnings.argmax())
+        return int(self.mean.argmax())
 
     @property
-    def rival(self) -> int:
+    def runner_up(self) -> int:
         """The index of the price that is likeliest to beat the best."""
         with np.errstate(invalid="ignore"):
-            gaps = self.earnings[self.best] - self.earnings
-        scores = gaps / np.hypot(self.errors, self.errors[self.best]).clip(1e-300)
-        scores[self.best] = np.inf
-        return int(scores.argmin())
+            gaps = self.mean[self.best] - self.mean
+        z = gaps / np.hypot(self.se, self.se[self.best]).clip(1e-300)
+        z[self.best] = np.inf
+        return int(z.argmin())
 
     @property
     def chance(self) -> float:
-        """Roughly, that the best price beats its rival."""
-        lead, variance = self.lead(self.best, self.rival)
-        return 1.0 if self.rival == self.best else float(ndtr(lead / np.sqrt(variance)))
+        """The chance that the best price beats the runner-up, by a normal approximation."""
+        difference, variance = self.difference(self.best, self.runner_up)
+        return 1.0 if self.runner_up == self.best else float(ndtr(difference / np.sqrt(variance)))
 
-    def lead(self, price: int, over: int) -> tuple[float, float]:
+    def difference(self, price: int, over: int) -> tuple[float, float]:
         """How much more one price earned than another, and the variance of that."""
-        variance = max(float(self.errors[price] ** 2 + self.errors[over] ** 2), 1e-300)
-        return float(self.earnings[price]) - float(self.earnings[over]), variance
+        variance = max(float(self.se[price] ** 2 + self.se[over] ** 2), 1e-300)
+        return float(self.mean[price]) - float(self.mean[over]), variance
 
-    def departs_from(self, plain: "Outlook") -> float:
-        """How many standard errors of mere noise lie between two readings of the same rows.
+    def shift_from(self, plain: "Earnings") -> float:
+        """The difference from the `plain` reading of the same rows, in standard errors.
 
-        If both are sound, the variance of their difference is the difference of their variances.
+        As in Hausman's test: if both are sound, the variance of their difference is the difference
+        of their variances.
         """
-        pair = plain.best, plain.rival if self.best == plain.best else self.best
-        (ours, wider), (theirs, variance) = self.lead(*pair), plain.lead(*pair)
+        pair = plain.best, plain.runner_up if self.best == plain.best else self.best
+        (ours, wider), (theirs, variance) = self.difference(*pair), plain.difference(*pair)
         return abs(ours - theirs) / np.sqrt(max(wider - variance, 0.05 * variance))
 
 
 def rise(prices: tuple[float, ...], counts: Ints) -> str | None:
-    """Where a price clearly outsold a lower one, or all from one on outsold those below; in words.
+    """Describe where demand clearly rises with the price, or return None if it nowhere does.
 
-    `counts` holds the sales and refusals at each price.
+    `counts` holds the sales and refusals at each price. It compares each two prices, and all
+    prices from one on with those below.
     """
     tried = np.flatnonzero(counts.any(axis=1))
     if len(tried) < 2:
@@ -87,9 +92,9 @@ def rise(prices: tuple[float, ...], counts: Ints) -> str | None:
     shares = tables[..., 0] / tables.sum(axis=2)
     table, side, answer = np.nonzero(tables)
     statistics = dependence(side, answer, table, tables[table, side, answer].astype(float))[0]
-    scores = np.sqrt(statistics) * np.sign(shares[:, 1] - shares[:, 0])
-    worst = int(scores.argmax())
-    if ndtr(-scores[worst]) > _RISES / len(tables):
+    z = np.sqrt(statistics) * np.sign(shares[:, 1] - shares[:, 0])
+    worst = int(z.argmax())
+    if ndtr(-z[worst]) > _RISES / len(tables):
         return None
     if worst < len(pairs):
         low, high = (names[k] for k in pairs[worst])

@@ -1,11 +1,11 @@
-"""What a column of a log that was not read may hold, by its header and its values."""
+"""What a column of a log may hold, to judge by its header and its values."""
 
 import re
 from collections.abc import Collection
 
 from pmbayes.base.names import currency, fold, label
-from pmbayes.io.table import Row
 
+# Patterns of headers, in lower case and without spaces or punctuation; then patterns of values.
 _COUNTS = (
     "n|size|freq.*|times|offers|people|persons|respondents|responses|cases|n?obs|num|number"
     "|(number|num|no|n)of.*|n(people|resp.*)|counts?|.*(?<!dis)(?<!ac)count"
@@ -80,31 +80,6 @@ _DATES = (
     f"{_DIGITS}(({_WEEKDAY}|{_MONTH}){_DIGITS}){{1,2}}",
 )
 _DATE = re.compile("|".join(_DATES))
-_WHOLE = re.compile(r"\d+([,. ]\d{3})*([.,]0+)?")
-
-
-class Unread:
-    """The columns that are not `read`. `others` holds the header at the place of each."""
-
-    def __init__(self, header: list[str], read: Collection[int]) -> None:
-        names = {k: " ".join(name.split()) for k, name in enumerate(header) if k not in read}
-        self.others = {k: name for k, name in names.items() if name}
-        self._whole = [k for k, name in self.others.items() if likely_role(name) != "id"]
-
-    def see_kind_of_row(self, cells: Row) -> None:
-        """Note which columns still hold whole numbers only."""
-        self._whole = [k for k in self._whole if _WHOLE.fullmatch(label(cells[k]))]
-
-    def warnings(
-        self, used: Collection[str], *, prices: bool, summed: bool
-    ) -> list[tuple[str, str]]:
-        """The name of each doubtful column that was not `used`, and the rest of a sentence."""
-        summed &= not any(likely_role(name) == "count" for name in used)
-        return [
-            (name, doubt)
-            for k, name in self.others.items()
-            if name not in used and (doubt := _doubt(name, prices, k in self._whole, summed))
-        ]
 
 
 def likely_role(header: str) -> str:
@@ -171,7 +146,7 @@ def is_unanswered(cell: object) -> bool:
 
 
 def names_a_currency(header: str) -> bool:
-    """As "Price (USD)" does, whatever the currency in which people then paid."""
+    """Whether a header names a currency, as "Price (USD)" does."""
     return any(re.fullmatch(_CODES, word) for word in re.split(r"[\W_]", fold(header)))
 
 
@@ -200,23 +175,11 @@ def names_a_tally(header: str) -> bool:
     return bool(named) or likely_role(header) in ("count", "weight", "cost")
 
 
-def _has_words(value: str) -> bool:
-    """Whether a value has letters, other than a currency's code or a word for a blank."""
-    return any(map(str.isalpha, re.sub(rf"\b({_CODES})\b", "", value))) and not is_unanswered(value)
+def unread_warning(header: str, *, prices: bool, whole: bool, summed: bool) -> str:
+    """The end of a warning about a column that was not read, or "" if it looks harmless.
 
-
-def _words(header: str) -> set[str]:
-    """The words of a header, in any of the styles order_date, Order Date and orderDate."""
-    return set(re.split(r"[\W_]+", fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", header))))
-
-
-def _key(header: str) -> str:
-    """A header's letters and digits, without a unit as in "Price ($)"."""
-    return re.sub(r"[(\[].*[)\]]$|[\W_]", "", fold(label(header)))
-
-
-def _doubt(header: str, prices: bool, whole: bool, summed: bool) -> str:
-    """Of a column that may hold `whole` numbers, in a log that may look `summed`; or ""."""
+    `whole` says that it holds only whole numbers, and `summed` that no row of the log repeats.
+    """
     name = _key(header)
     if prices and whole and re.fullmatch(_TOTALS, name):
         return (
@@ -237,3 +200,18 @@ def _doubt(header: str, prices: bool, whole: bool, summed: bool) -> str:
     if not prices and likely_role(header) == "weight":
         return "was not read: every answer counts alike, whatever its weight."
     return ""
+
+
+def _has_words(value: str) -> bool:
+    """Whether a value has letters, other than a currency's code or a word for a blank."""
+    return any(map(str.isalpha, re.sub(rf"\b({_CODES})\b", "", value))) and not is_unanswered(value)
+
+
+def _words(header: str) -> set[str]:
+    """The words of a header, in any of the styles order_date, Order Date and orderDate."""
+    return set(re.split(r"[\W_]+", fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", header))))
+
+
+def _key(header: str) -> str:
+    """A header's letters and digits, without a unit as in "Price ($)"."""
+    return re.sub(r"[(\[].*[)\]]$|[\W_]", "", fold(label(header)))
