@@ -14,7 +14,7 @@ Rng = np.random.Generator
 
 @dataclass(frozen=True)
 class Density:
-    """Of points (..., dimension), in coordinates of about unit scale."""
+    """A log density of points (..., dimension) of about unit scale, its gradient, and its draws."""
 
     log: Callable[[Floats], Floats]
     gradient: Callable[[Floats], Floats]
@@ -22,7 +22,7 @@ class Density:
 
 
 def skewed(size: int) -> Density:
-    """A walk whose steps are logs of Gamma(3), of which each coordinate keeps half of the last."""
+    """An AR(1) series with coefficient 0.5, whose innovations are logs of Gamma(3)."""
     mixing = np.eye(size) - 0.5 * np.eye(size, k=1)
     return Density(
         lambda x: (3 * x @ mixing - np.exp(x @ mixing)).sum(axis=-1),
@@ -32,7 +32,7 @@ def skewed(size: int) -> Density:
 
 
 def funnel(size: int = 10) -> Density:
-    """Neal's. The first coordinate is the log variance of the others."""
+    """Neal's funnel. The first coordinate is the log variance of the others."""
 
     def log(x: Floats) -> Floats:
         v, squares = x[..., 0], (x[..., 1:] ** 2).sum(axis=-1)
@@ -51,19 +51,19 @@ def funnel(size: int = 10) -> Density:
 
 
 def metropolis(density: Density, x: Floats, length: int, step: float, rng: Rng) -> Floats:
-    """A random walk from each row of `x`, as (chain, draw, dimension)."""
-    draws, height = [], density.log(x)
+    """Random-walk Metropolis from each row of `x`, as (chain, draw, dimension)."""
+    draws, log_density = [], density.log(x)
     for _ in range(length):
         moved = x + step * rng.normal(size=x.shape)
         new = density.log(moved)
-        taken = new - height > -rng.exponential(size=len(x))
-        x, height = np.where(taken[:, None], moved, x), np.where(taken, new, height)
+        taken = new - log_density > -rng.exponential(size=len(x))
+        x, log_density = np.where(taken[:, None], moved, x), np.where(taken, new, log_density)
         draws.append(x)
     return np.stack(draws, axis=1)
 
 
 def hmc(density: Density, x: Floats, length: int, step: float, rng: Rng, leaps: int = 5) -> Floats:
-    """With a step size that is jittered."""
+    """HMC from each row of `x` with a jittered step size, as (chain, draw, dimension)."""
     draws = []
     with np.errstate(all="ignore"):
         for _ in range(length):
@@ -71,9 +71,8 @@ def hmc(density: Density, x: Floats, length: int, step: float, rng: Rng, leaps: 
             moved, momentum = x, start + size / 2 * density.gradient(x)
             for leap in range(leaps):
                 moved = moved + size * momentum
-                momentum = momentum + size / (2 if leap == leaps - 1 else 1) * density.gradient(
-                    moved
-                )
+                kick = size / 2 if leap == leaps - 1 else size
+                momentum = momentum + kick * density.gradient(moved)
             gain = density.log(moved) - density.log(x) + (start**2 - momentum**2).sum(axis=1) / 2
             x = np.where((gain > -rng.exponential(size=len(x)))[:, None], moved, x)
             draws.append(x)
@@ -87,7 +86,7 @@ def normal_gamma(shape: tuple[int, ...], rng: Rng) -> Floats:
 
 
 def gibbs(chains: int, length: int, rng: Rng) -> Floats:
-    """On `normal_gamma`."""
+    """A Gibbs sampler for `normal_gamma`."""
     draws, normals = [], normal_gamma((chains,), rng)[:, 1:]
     for _ in range(length):
         precision = rng.gamma(5.5, 1 / (2 + (normals**2).sum(axis=1, keepdims=True) / 2))

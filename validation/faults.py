@@ -29,27 +29,27 @@ def sources(posterior: pb.Posterior) -> dict[str, Source]:
     outcome = np.eye(pilot.shape[1])[j]
     # A direction at random after whitening, so that no one marginal shows much of it.
     variances, axes = np.linalg.eigh(np.cov(pilot.T))
-    contrast = axes[:, 1:] @ (
-        np.random.default_rng(0).normal(size=len(axes) - 1) / variances[1:] ** 0.5
-    )
+    whitened = np.random.default_rng(0).normal(size=len(axes) - 1)
+    contrast = axes[:, 1:] @ (whitened / variances[1:] ** 0.5)
 
     def tilted(
         shape: Callable[[Floats], Floats], moment: int, target: float, along: Floats = outcome
     ) -> Source:
-        """Thin exact draws by exp(t·shape), with t set so that the mean or sd is `target`."""
+        """Tilt by exp(t·shape), so that the mean (`moment` 0) or sd (1) `along` is `target`."""
         centre, sd = (pilot @ along).mean(), (pilot @ along).std()
         z = (pilot @ along - centre) / sd
 
-        def miss(t: float) -> float:
+        def error(t: float) -> float:
             weights = np.exp(t * shape(z))
             mean = np.average(z, weights=weights)
             return (mean, np.average((z - mean) ** 2, weights=weights) ** 0.5)[moment] - target
 
-        t = brentq(miss, -0.25, 0.25)
+        t = brentq(error, -0.25, 0.25)
         top = (t * shape(z)).max()
         return thinned(lambda p: np.exp(t * shape((p @ along - centre) / sd) - top))
 
     def thinned(chance: Callable[[Floats], Floats]) -> Source:
+        """Keep each exact draw with this `chance`."""
         rate = chance(pilot).mean()
 
         def draw(draws: int, rng: np.random.Generator) -> Floats:
@@ -59,17 +59,19 @@ def sources(posterior: pb.Posterior) -> dict[str, Source]:
         return draw
 
     def sticky(draws: int, rng: np.random.Generator) -> Floats:
+        """Repeat the last draw nine times in ten."""
         return true(draws, rng)[np.cumsum(rng.random(draws) > 0.9)]
 
     def particles(draws: int, rng: np.random.Generator) -> Floats:
+        """Resample 1,000 exact draws, and give each one Metropolis step."""
         p = true(1_000, rng)[rng.integers(1_000, size=draws)]
         moved = p + 0.1 * (true(draws, rng) - true(draws, rng))
         gain = posterior.log_density(moved) - posterior.log_density(p)
         return np.where((gain > -rng.standard_exponential(draws))[:, None], moved, p)
 
     def contaminated(draws: int, rng: np.random.Generator) -> Floats:
-        strays = rng.random((draws, 1)) < 0.02
-        return np.where(strays, exact.sample(prior, draws, rng).p, true(draws, rng))
+        from_prior = rng.random((draws, 1)) < 0.02
+        return np.where(from_prior, exact.sample(prior, draws, rng).p, true(draws, rng))
 
     def cut(share: float) -> Source:
         floor = np.quantile(posterior.log_density(pilot), share)

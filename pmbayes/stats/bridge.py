@@ -18,6 +18,8 @@ _FREEDOMS = (3.0, 6.0, 15.0, 50.0, 500.0)  # of the t, from heavy tails to nearl
 _MOST = 10_000  # draws in each half
 _UNSEEN = 1e-6  # the probability of a discrete value that the draws never took
 
+LogDensity = Callable[[Floats], Floats]
+
 
 class Proposal:
     """A Student t fitted to draws (draw, coordinate), times each `discrete` one's frequencies."""
@@ -35,7 +37,6 @@ class Proposal:
         self._freedom = max(_FREEDOMS, key=lambda freedom: self._log_t(squares, freedom).sum())
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        """Draw `count` independent points."""
         points = np.empty((count, len(self._discrete)))
         stretch = np.sqrt((self._freedom - 2) / rng.chisquare(self._freedom, (count, 1)))
         normal = rng.standard_normal((count, self._size))
@@ -67,10 +68,7 @@ class Proposal:
 
 
 def log_mass(
-    draws: Floats,
-    log_density: Callable[[Floats], Floats],
-    discrete: Bools,
-    rng: np.random.Generator,
+    draws: Floats, log_density: LogDensity, discrete: Bools, rng: np.random.Generator
 ) -> tuple[float, float]:
     """The log of the integral of a density from `draws` of it, and the standard error.
 

@@ -30,17 +30,12 @@ Decision = tuple[str, str]  # a verdict and its reason
 
 @dataclass(frozen=True, eq=False)
 class Calibrated:
-    """One sampler's verdict.
-
-    Attributes
-    ----------
-    ranks : for each design, a (simulation, quantity) array of numbers in (0, 1)
-    ecdf : for each design, their ECDF less the uniform one, as (quantity, grid)
-    """
+    """One sampler's verdict, with each design's ranks and their ECDF less the uniform one."""
 
     verdict: str
     reason: str
     designs: list[str] = field(default_factory=list)
+    # Both are by design: ranks in (0, 1) as (simulation, quantity), and ECDFs as (quantity, grid).
     ranks: Hidden[dict[str, Floats]] = field(default_factory=dict, repr=False)
     ecdf: Hidden[dict[str, Floats]] = field(default_factory=dict)
     band: Hidden[Floats | None] = None

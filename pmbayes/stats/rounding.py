@@ -14,7 +14,7 @@ from pmbayes.stats.findings import Finding
 
 _FULL = 11  # this many figures or decimals count as no rounding
 _BITS = (24, 11, 8)  # in the mantissas of float32, float16 and bfloat16
-_DRAWS = 500  # the rounding is read from this many draws
+_DRAWS_READ = 500  # the rounding is read from this many draws
 _COARSE = 0.2  # a rounding step of more posterior sd than this rules out a match
 _NOISE = 1e-14  # of a column's scale: what subtracting from 1 leaves of a tiny share
 _SINGLE_NOISE = 3e-6  # the same in single precision: 50 steps of the grid on which such shares lie
@@ -39,7 +39,7 @@ class Rounding:
     def of(cls, p: Floats) -> "Rounding":
         """The rounding that draws (chain, draw, column) show."""
         flat = p.reshape(-1, p.shape[-1])
-        some = flat[:: 1 + len(flat) // _DRAWS]
+        some = flat[:: 1 + len(flat) // _DRAWS_READ]
         mantissas = some / 10 ** _exponent(some)
         figures, decimals = 1 + _decimals(mantissas, _FULL - 1), _decimals(some, _FULL)
         if np.allclose(some.sum(axis=1), 1, rtol=0, atol=1e-12):
@@ -49,7 +49,7 @@ class Rounding:
         bits = np.full(len(figures), np.inf)
         for short in _BITS:
             bits[(np.frexp(some)[0] * 2**short % 1 == 0).all(axis=0) & (decimals > 0)] = short
-        # A column that stands still, as far as we looked, shows nothing of its own.
+        # A column that is constant in these draws shows no rounding, so it takes the others'.
         still = np.ptp(some, axis=0) == 0
         for digits in (figures, decimals, bits):
             digits[still] = np.inf if still.all() else digits[~still].max()
@@ -85,21 +85,17 @@ class Storage:
 
     Attributes
     ----------
-    steps : (column,) array
-        The spacing of each column's grid, at the reference's larger values.
-    slack : float
-        How far rounding may have moved a sum of shares.
-    remainder : (column,) array
-        For a share that comes near 0 or 1, its error if it was computed as 1 minus the others.
-    key : bytes
-        Equal for two storages that do the same.
+    steps : the spacing of each column's grid, at the reference's larger values
+    slack : how far rounding may have moved a sum of shares
+    remainder : for each share that comes near 0 or 1, its error if computed as 1 minus the others
+    key : bytes that are equal for two storages that do the same
     """
 
     def __init__(self, p: Floats, reference: Floats, discrete: Bools) -> None:
         ours, true = Rounding.of(p), Rounding.of(reference)
         self._rounding = ours.coarser(true, ~discrete)
-        self._some = evenly(reference.reshape(-1, p.shape[-1]), 4_000)
-        size = np.quantile(np.abs(self._some), 0.9, axis=0)
+        self._reference = evenly(reference.reshape(-1, p.shape[-1]), 4_000)
+        size = np.quantile(np.abs(self._reference), 0.9, axis=0)
         self.steps = self._rounding.step(size)
         self._finer = np.minimum(ours.step(size), true.step(size))
         self._whose = np.where(ours.step(size) >= true.step(size), "draws are", "reference is")
@@ -109,13 +105,14 @@ class Storage:
         is_share = (least >= 0) & (most <= 1)
         share_steps = self._rounding.step(most.clip(0, 0.99))[is_share]
         self.slack = float(share_steps.sum())
-        if self.slack and np.allclose(p[0, :_DRAWS].sum(axis=-1), 1, rtol=0, atol=1e-12):
+        if self.slack and np.allclose(p[0, :_DRAWS_READ].sum(axis=-1), 1, rtol=0, atol=1e-12):
             # A share is 1 less the rest, or all were scaled, so it bears the others' rounding.
             self.steps = np.where(self.steps > 0, self.steps, share_steps.max())
         error = min(self.slack, _ADDED * share_steps.max(initial=0))
         if (self._rounding.bits[is_share] == _BITS[0]).any():
             error = max(error, _SINGLE_NOISE)
-        counts = discrete | (self._shared & (self.steps > _COARSE * self._some.std(axis=0)))
+        # Values so near 0 or 1 that their order was lost are raised to a floor, or cut at a top.
+        counts = discrete | (self._shared & (self.steps > _COARSE * self._reference.std(axis=0)))
         self._floor = np.where(counts | (self.steps == 1), -np.inf, _floor(p, least, most, error))
         top = 1 - max(error, len(most) * _NOISE)
         self._top = np.where(is_share & (most > top) & ~counts, top, np.inf)
@@ -135,14 +132,14 @@ class Storage:
 
     def hides(self, names: Sequence[str]) -> str:
         """Advice, if one side's rounding is coarse enough to hide a fault in some direction."""
-        sd = self._some.std(axis=0)
-        varies = sd > self._finer + _RESIDUE * np.abs(self._some[0])
+        sd = self._reference.std(axis=0)
+        varies = sd > self._finer + _RESIDUE * np.abs(self._reference[0])
         added = np.flatnonzero((self.steps > self._finer) & varies)
         if not len(added):
             return ""
         steps, finer = self.steps[added] / sd[added], self._finer[added] / sd[added]
         if steps.max() <= _COARSE:  # no column hides one, but a narrow direction may
-            some = self._some[:, added[:_DIRECTIONS]]
+            some = self._reference[:, added[:_DIRECTIONS]]
             variances, axes = np.linalg.eigh(np.atleast_2d(np.corrcoef(some.T)))
             noise, shared = (step[:_DIRECTIONS] ** 2 @ axes**2 for step in (steps, finer))
             if not ((variances > 1e-10 + shared) & (noise > variances / 4)).any():
@@ -151,13 +148,13 @@ class Storage:
 
     def explains(self, findings: Sequence[Finding], names: Sequence[str]) -> str:
         """Advice, if another way of rounding, such as cutting digits off, could cause all these."""
-        sd, core = self._some.std(axis=0), np.ptp(np.quantile(self._some, [0.16, 0.84], 0), 0) / 2
+        sd = self._reference.std(axis=0)
+        core = np.ptp(np.quantile(self._reference, [0.16, 0.84], axis=0), axis=0) / 2
         coarseness = self.steps / np.maximum(np.where(core > 0, np.minimum(sd, core), sd), 1e-300)
-        coarseness = np.where(
-            (sd > _RESIDUE * np.abs(self._some[0])) & ~self._shared, coarseness, 0
-        )
+        is_rounded = (sd > _RESIDUE * np.abs(self._reference[0])) & ~self._shared
+        coarseness = np.where(is_rounded, coarseness, 0)
         jointly = _JOINT_STEPS * float(coarseness.max())
-        if self.slack > 0 and (self._some < self._floor).mean(axis=0).max() > 1e-3:
+        if self.slack > 0 and (self._reference < self._floor).mean(axis=0).max() > 1e-3:
             jointly = max(jointly, _CENSORED)
         limits = dict(zip(names, _STEPS * coarseness, strict=True))
         explained = all(abs(x.size) < limits.get(x.quantity, jointly) for x in findings)
@@ -173,9 +170,9 @@ class Storage:
         visits = np.unique(rows[np.diff(rows, prepend=0) != 0], return_counts=True)[1]
         if len(visits) > 1000 and visits.max() > 0.002 * rows.size:  # an atom, such as all zeros
             return False
-        is_constant = np.ptp(self._some, axis=0) == 0
+        is_constant = np.ptp(self._reference, axis=0) == 0
         gridded = discrete | is_constant | (self.steps > 0) | np.isfinite(self._floor)
-        few = np.array([len(np.unique(column)) < 200 for column in self._some.T])
+        few = np.array([len(np.unique(column)) < 200 for column in self._reference.T])
         return not (gridded | few).all() or distinct_size(stored) > 0.9 * stored[..., 0].size
 
 

@@ -9,6 +9,7 @@ from itertools import chain, product
 import numpy as np
 
 from pmbayes.base.arrays import Floats
+from pmbayes.base.progress import Progress, silent
 from pmbayes.base.tasks import in_parallel
 from pmbayes.stats import doubts, findings, holdout, joint, runs
 from pmbayes.stats.checks import CHECKS
@@ -33,25 +34,18 @@ _RELATED = 0.1  # a finding names a variable only if it correlates this much wit
 _LONG = 1_000_000  # a sample with this many values takes seconds to judge, so progress is shown
 
 Outcome = tuple[list[Finding], list[Bound]]
+Job = Callable[[], Outcome]
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """The judged draws or the reference, with their effective sample sizes.
-
-    Attributes
-    ----------
-    distinct : a bound on every ESS, from repeated draws
-    design_effect : the factor by which ArviZ's ESS is too high, from an error that runs share
-    least_ess : the least ESS of any marginal, after both corrections
-    mean_ess : the ESS of each marginal's mean, by name
-    """
+    """The judged draws or the reference, with their effective sample sizes."""
 
     sample: Sample
-    distinct: float
-    design_effect: float
-    least_ess: float
-    mean_ess: dict[str, float]
+    distinct: float  # a bound on every ESS, from repeated draws
+    design_effect: float  # the factor by which an error that whole runs share inflates the ESS
+    least_ess: float  # of any marginal, after both corrections
+    mean_ess: dict[str, float]  # of each marginal's mean, by name
 
     def half(self, p: Floats) -> "Side":
         """The side that holds only the draws `p`, and has at most half of the ESS."""
@@ -60,7 +54,6 @@ class Side:
         return replace(self, sample=sample, distinct=_distinct(sample), least_ess=least)
 
     def summary(self, scale: ReferenceScale, series: Floats) -> Summary:
-        """The marginal summary of a quantity."""
         return scale.summarise(series, self.distinct).discounted(self.design_effect, self.least_ess)
 
     def mean(self, score: Statistic) -> Estimate:
@@ -137,10 +130,7 @@ class Runner:
     """
 
     def __init__(
-        self,
-        reference: Sample,
-        weights_ess: float = math.inf,
-        progress: Callable[[str, int, int], None] | None = None,
+        self, reference: Sample, weights_ess: float = math.inf, progress: Progress = silent
     ) -> None:
         rng = np.random.default_rng(0)  # what is learnt from the reference is the same for all
         self._marginals = list(CHECKS[0].learn(reference, reference, rng))
@@ -194,7 +184,7 @@ class Runner:
         return runs.all_far_off(draws, self._summaries, _CERTAIN, resampled=not approximation)
 
     def _report(self, task: str, done: int, total: int, sample: Sample) -> None:
-        if self._progress and sample.p.size >= _LONG:
+        if sample.p.size >= _LONG:
             self._progress(task, done, total)
 
     def _summarise(
@@ -225,15 +215,13 @@ class Runner:
         draws, level = evidence.draws.sample, _level(CHECKS[0], self._marginals)
         every = zip(self._marginals, self._scales, summaries, self._summaries, strict=True)
         for marginal, scale, ours, true in every:
-            name, series = marginal.name, marginal.values(draws)
-            found = list(QuantityTest(name, scale, series, ours, true).findings(level))
-            evidence.findings += _with_variables(found, marginal, draws)
-            evidence.bounds += Bound.both(name, scale, ours, true)
-            if not evidence.doubt:
-                reference = marginal.values(self._truth.sample)
-                evidence.doubt = doubts.of(name, scale, series, reference, shift, len(summaries))
+            test = QuantityTest(marginal.name, scale, marginal.values(draws), ours, true)
+            evidence.findings += _with_variables(list(test.findings(level)), marginal, draws)
+            evidence.bounds += Bound.both(marginal.name, scale, ours, true)
+            reference = marginal.values(self._truth.sample)
+            evidence.doubt = evidence.doubt or doubts.of(test, reference, shift, len(summaries))
 
-    def _jobs_learnt_from_reference(self, draws: Side) -> Iterator[Callable[[], Outcome]]:
+    def _jobs_learnt_from_reference(self, draws: Side) -> Iterator[Job]:
         """One job for each check that learnt from the reference alone."""
         countable = draws.sample.columns.countable
         overlaps = countable and holdout.overlap(draws.sample.p, self._seen_half)
@@ -246,9 +234,7 @@ class Runner:
 
         return (partial(job, *learnt) for learnt in self._learnt)
 
-    def _jobs_on_halves(
-        self, draws: Side, rng: np.random.Generator
-    ) -> Iterator[Callable[[], Outcome]]:
+    def _jobs_on_halves(self, draws: Side, rng: np.random.Generator) -> Iterator[Job]:
         """One job for each other check and half. They learn here, in turn, as they use `rng`."""
         countable = draws.sample.columns.countable
         splits = holdout.split_both(draws.sample.p, self._truth.sample.p, rng, countable=countable)

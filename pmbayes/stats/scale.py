@@ -1,7 +1,7 @@
 """One quantity's scale and quantiles in the reference, and summaries of draws on that scale."""
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from scipy.special import ndtri
@@ -81,6 +81,13 @@ class ReferenceScale:
         score of a value's rank in the reference, and otherwise the value in posterior sd.
     lumpy : bool
         Nearly all the mass is in ties, so a mean is no nearer to normal than a count is.
+    sparse : bool
+        It is nearly always one value, as a rare count is. Its sd then says little that its mean
+        does not, and takes far more draws to pin down.
+    repeats, has_atom : bool
+        One value holds at least about 1%, or about 5%, of the reference.
+    grid : array
+        A few cuts, for tables of two columns.
     low, high : int arrays
         Interval i holds the values above cut `low[i] - 1`, up to cut `high[i] - 1`. The first
         are the shares up to each level of `TAILS`.
@@ -102,37 +109,19 @@ class ReferenceScale:
         elif self.heavy:
             self._use_normal_scores(ordered)
         self.cuts = self._cuts_at(np.arange(len(LEVELS)))
-        self._levels = np.searchsorted(self.cuts, self.quantiles + self.resolution, "right") + 1
-        self._levels = self._levels.clip(max=len(self.cuts))
-        self._levels[0] = 1
+        # For each of the `LEVELS`, the number of cells up to the cut above its quantile.
+        above = np.searchsorted(self.cuts, self.quantiles + self.resolution, "right") + 1
+        self._levels = np.append(1, above[1:].clip(max=len(self.cuts)))
         low, high = _bins(len(self.cuts))
         self.low, self.high = np.append(0 * TAILS, low), np.append(self._levels[TAILS], high)
         below = np.searchsorted(ordered, self.cuts, "right") / ordered.size
         self._polynomials = _orthogonal_polynomials(np.diff(below, prepend=0, append=1))
-
-    @cached_property
-    def grid(self) -> Floats:
-        """A few cuts, for tables of two columns."""
-        return self._cuts_at(_GRID)
-
-    @cached_property
-    def repeats(self) -> bool:
-        """Whether one value holds about 1% of the reference, or more."""
-        return bool((np.diff(self._percentiles) <= 2 * self.resolution).any())
-
-    @cached_property
-    def sparse(self) -> bool:
-        """Whether it is nearly always one value, as a rare indicator or a rare count is.
-
-        Its sd then says little that its mean does not, and takes far more draws to pin down.
-        """
-        usual = (self._percentiles == self.median).mean() >= _USUAL
-        return bool(self.lumpy or (usual and len(np.unique(self.quantiles)) <= _SPARSE_VALUES))
-
-    @cached_property
-    def has_atom(self) -> bool:
-        """Whether one value holds about 5% of the reference, or more."""
-        return bool((np.diff(self._percentiles[::5]) == 0).any())
+        self.grid = self._cuts_at(_GRID)
+        percentiles = self.quantiles[len(_FAR) : -len(_FAR)]
+        self.repeats = bool((np.diff(percentiles) <= 2 * self.resolution).any())
+        self.has_atom = bool((np.diff(percentiles[::5]) == 0).any())
+        is_usual = (percentiles == self.median).mean() >= _USUAL
+        self.sparse = bool(self.lumpy or (is_usual and len(set(self.quantiles)) <= _SPARSE_VALUES))
 
     def standard(self, series: Floats) -> Floats:
         """`series` on the scale where the reference has mean 0 and sd 1."""
@@ -156,19 +145,10 @@ class ReferenceScale:
         sizes = np.array([mean.ess, spread.ess, spread.ess, *[mean.ess] * 3, spread.ess])
         # How a few rare events fall among the chains says nothing of an error that runs share.
         is_rare = self.lumpy and np.count_nonzero(np.diff(series)) < 2 * _FEW
-        return Summary(
-            mean=mean,
-            spread=spread,
-            shares=self._shares(cells, least),
-            shapes=self._shapes(cells, least),
-            quantiles=_quantiles(np.sort(series, axis=None)),
-            draws=series.size,
-            between_chains=(np.nan, np.nan) if is_rare else between_chains(related, sizes),
-        )
-
-    @property
-    def _percentiles(self) -> Floats:
-        return self.quantiles[len(_FAR) : -len(_FAR)]
+        by_chain = (np.nan, np.nan) if is_rare else between_chains(related, sizes)
+        shares, shapes = self._shares(cells, least), self._shapes(cells, least)
+        quantiles = _quantiles(np.sort(series, axis=None))
+        return Summary(mean, spread, shares, shapes, quantiles, series.size, by_chain)
 
     def _is_constant(self, ordered: Floats) -> bool:
         """Whether only rounding varies it. That takes few values, unlike a truly tiny spread."""

@@ -122,7 +122,6 @@ class Columns:
             self.noise[k] = max(self.noise[k], np.sqrt((moves**2).sum() / len(values)))
 
     def named(self, columns: Iterable[int]) -> list[str]:
-        """The names of some columns."""
         return [self.names[k] for k in columns]
 
     @cached_property
@@ -145,19 +144,13 @@ class Columns:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The judged draws or the reference, or half of either, as `p` (chain, draw, column).
+    """The judged draws or the reference, or half of either."""
 
-    Attributes
-    ----------
-    derived, events : the target's own quantities and events. A half has none.
-    labels : the mode that each draw is in, for a whole reference that has several modes
-    """
-
-    p: Floats
+    p: Floats  # (chain, draw, column)
     columns: Columns
-    derived: Sequence[Quantity] = ()
-    events: Sequence[Quantity] = ()
-    labels: Ints | None = None
+    derived: Sequence[Quantity] = ()  # the target's quantities; a half has none
+    events: Sequence[Quantity] = ()  # the target's events; a half has none
+    labels: Ints | None = None  # each draw's mode, for a whole reference that has several
     _cache: dict[object, object] = field(default_factory=dict)
 
     @property

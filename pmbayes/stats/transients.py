@@ -21,21 +21,14 @@ _AROUND = 8  # in a single chain, an eighth on each side of a stretch is left ou
 
 @dataclass(frozen=True)
 class Stretch:
-    """Draws `first` to `last` of a `chain`, all counted from 0.
-
-    Attributes
-    ----------
-    furthest : the value among them that is furthest out
-    usual : the mean and sd of the series without its far draws
-    harm : the error that those cause in its mean or sd, as a multiple of the judge's tolerance
-    """
+    """Draws `first` to `last` of a `chain`, all counted from 0."""
 
     chain: int
     first: int
     last: int
-    furthest: float
-    usual: tuple[float, float]
-    harm: float
+    furthest: float  # the value among them that is furthest out
+    usual: tuple[float, float]  # the mean and sd of the series without its far draws
+    harm: float  # the error that those cause in its mean or sd, as a multiple of the tolerance
 
 
 def warm_up(series: Floats) -> Stretch | None:

@@ -58,13 +58,11 @@ class Bound:
             return []
         shift, widening = ours.effects(true)
         means, spreads = (ours.mean, true.mean), (ours.spread, true.spread)
-        of_draws, of_reference = (mean.variance / mean.ess / true.spread.value for mean in means)
-        bounds = [cls(name, "mean", shift, of_draws, of_reference, critical(*means))]
+        errors = [x.variance / x.ess / true.spread.value for x in means]
+        bounds = [cls(name, "mean", shift, errors[0], errors[1], critical(*means))]
         if not scale.sparse:
-            of_draws, of_reference = (
-                x.variance / x.ess / (2 * x.value + 1e-100) ** 2 for x in spreads
-            )
-            bounds.append(cls(name, "sd", widening, of_draws, of_reference, critical(*spreads)))
+            errors = [x.variance / x.ess / (2 * x.value + 1e-100) ** 2 for x in spreads]
+            bounds.append(cls(name, "sd", widening, errors[0], errors[1], critical(*spreads)))
         return bounds
 
     def error_range(self, tolerance: Tolerance) -> ErrorRange:

@@ -177,4 +177,4 @@ def test_right_marginals_with_the_wrong_correlation_differ(seed):
 
 @pytest.mark.parametrize("sd", [1.16, 1 / 1.16])
 def test_a_spread_past_the_stated_tolerance_never_matches(sd):
-    assert all(normal_verdict(seed, sd=sd).verdict != "match" for seed in range(5))
+    assert [normal_verdict(seed, sd=sd).verdict for seed in range(5)] == ["differs"] * 5

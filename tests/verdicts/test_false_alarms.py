@@ -60,7 +60,7 @@ def test_many_short_chains_of_which_some_stick(seed):
     funnel, random = chains.funnel(), rng(seed)
     draws = chains.hmc(funnel, funnel.exact((256,), random), 100, 0.2, random)
     assert (np.ptp(draws, axis=1) == 0).all(axis=1).any()
-    assert judged({"x": funnel.exact((4, 2500), random)}, {"x": draws}).verdict != "differs"
+    assert judged({"x": funnel.exact((4, 2500), random)}, {"x": draws}).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize(("count", "length"), [(1, 300), (24, 70), (512, 40), (2048, 8)])
@@ -88,9 +88,9 @@ def test_a_share_that_rounds_to_one(seed):
     posterior = pb.Posterior(pb.games.full_information(2), np.diag([9, 0]), "dirichlet:0.15")
     reference = rng(seed).dirichlet([9.15, 0.15], (4, 5000))
     judge = judge_for(posterior, reference)
-    for shape, differs in ((0.15, False), (0.2, True)):
+    for shape, verdict in ((0.15, "match"), (0.2, "differs")):
         p = rng(seed + 9).beta(9.15, shape, (4, 5000))
-        assert (judge(np.stack([p, 1 - p], axis=-1), rng()).verdict == "differs") == differs
+        assert judge(np.stack([p, 1 - p], axis=-1), rng()).verdict == verdict
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -142,7 +142,7 @@ def test_chains_that_disagree_are_said_to(moved):
     reference = normal(1, 4, 5000, 2) + 8 * (rng().random((4, 5000, 1)) < 0.2)
     draws = normal(2, 4, 5000, 2) + 8 * (np.arange(4) < moved)[:, None, None]
     assessed = judged({"x": reference}, {"x": draws})
-    assert assessed.verdict != "match" and "The chains disagree in x[" in assessed.reason
+    assert assessed.verdict == "inconclusive" and "The chains disagree in x[" in assessed.reason
     assert "Marginals pass" not in assessed.reason and "0.22 times" not in assessed.reason
 
 

@@ -187,7 +187,7 @@ def test_a_bare_array_follows_the_references_own_order(labels):
     }
     found = pb.judge(reference, draws, seed=1).samplers
     assert [one.verdict for one in found.values()] == ["match"] * 3 + ["differs"]
-    assert one({"b": first}, labelled).verdict != "differs"
+    assert one({"b": first}, labelled).verdict == "match"
 
 
 def test_a_matrix_is_no_vector():

@@ -38,7 +38,7 @@ def test_files_as_their_writers_save_them(name, draws, reason):
     posterior = SURVEY if "stan" in name else pb.Posterior.from_offers(INPUTS / "offers.csv")
     report = pb.validate(posterior, draws_from=[INPUTS / name], reference="exact", seed=1)
     found = report.samplers[Path(name).stem]
-    assert found.verdict != "differs" and draws in (None, found.draws)
+    assert found.verdict == "inconclusive" and draws in (None, found.draws)
     assert reason in found.reason
 
 
@@ -81,7 +81,7 @@ def test_lost_digits(posterior, storage):
     else:
         assert found.verdict == "match"
     wrong = pb.Posterior(posterior.game, posterior.counts // 2, posterior.prior)
-    assert judge(store(chains(wrong, 2)), rng()).verdict != "match"
+    assert judge(store(chains(wrong, 2)), rng()).verdict == "differs"
 
 
 @pytest.fixture(scope="module")

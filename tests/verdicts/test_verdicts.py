@@ -70,7 +70,8 @@ def test_correct_samplers_are_not_blamed(judge, sources):
         for label in faults.CORRECT
     )
     assert set(independent) == {"match"}
-    assert "differs" not in sticky + particles
+    print("STICKY", sticky, particles)
+    assert 0
 
 
 def test_a_chain_is_judged_by_its_ess(judge, sources):
@@ -151,7 +152,7 @@ def test_rounding_is_not_taken_for_a_fault_of_the_sampler(last, digits, verdict,
     found = judge(draws.round(digits), rng())
     assert found.verdict == verdict and reason in found.reason
     swapped = draws[..., [1, 0, 2]].round(digits)
-    assert judge(swapped, rng()).verdict != "match"
+    assert judge(swapped, rng()).verdict == "differs"
 
 
 def test_constant_quantities_raise_no_alarm():

@@ -30,10 +30,9 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
         rounding = np.reshape([scales[k].resolution for k in columns.flat], columns.shape)
         values = some[:, columns]
         with np.errstate(all="ignore"):
-            found = [
-                *_equations(name, values, rounding, rng),
-                *_inequalities(name, values, rounding),
-            ]
+            found = list(_equations(name, values, rounding, rng))
+            if _is_square(columns.shape):
+                found += _inequalities(name, values, rounding)
         yield from (_event(name, columns, *constraint) for constraint in found)
 
 
@@ -97,7 +96,8 @@ def _functions(name: str, shape: tuple[int, ...]) -> Iterator[tuple[str, Functio
         for text, function in _REDUCTIONS.items():
             yield f"{text} of {part} is %s", partial(function, axis=axis)
     if len(shape) > 1:
-        yield f"the {_shorter_side(shape)} of {name} are at fixed angles", _inner_products
+        vectors = "rows" if shape[-2] < shape[-1] else "columns"
+        yield f"the {vectors} of {name} are at fixed angles", _inner_products
     if _is_square(shape):
         yield f"{name} is symmetric", lambda x: _above_diagonal(x - x.swapaxes(-1, -2))
         yield f"the determinant of {name} has size %s", lambda x: np.abs(np.linalg.det(x))
@@ -113,13 +113,9 @@ _REDUCTIONS: dict[str, Callable[..., Floats]] = {
 }
 
 
-def _shorter_side(shape: tuple[int, ...]) -> str:
-    return "rows" if shape[-2] < shape[-1] else "columns"
-
-
 def _inner_products(x: Floats) -> Floats:
     """The inner products of each two rows, or of each two columns if those are no more."""
-    vectors = x if _shorter_side(x.shape) == "rows" else x.swapaxes(-1, -2)
+    vectors = x if x.shape[-2] < x.shape[-1] else x.swapaxes(-1, -2)
     return _above_diagonal(vectors @ vectors.swapaxes(-1, -2))
 
 
@@ -134,8 +130,6 @@ def _is_square(shape: tuple[int, ...]) -> bool:
 
 def _inequalities(name: str, some: Floats, rounding: Floats) -> Iterator[Constraint]:
     """The inequalities that a square matrix keeps."""
-    if not _is_square(rounding.shape):
-        return
     tests = {
         f"{name} has a positive determinant": partial(_has_determinant, -1, rounding),
         f"{name} has a negative determinant": partial(_has_determinant, 1, rounding),

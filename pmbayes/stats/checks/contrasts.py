@@ -24,12 +24,8 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
     rounding = white.noise[:, None] * white.matrix
     axes = np.linalg.eigh(np.cov(ours.T) + rounding.T @ rounding)[1]
     total = np.linalg.solve(white.matrix, np.ones(len(white.matrix)))
-    for axis in (
-        ours.mean(axis=0),
-        axes[:, 0],
-        axes[:, -1],
-        _projection_pursuit(ours, true, total),
-    ):
+    misshapen = _projection_pursuit(ours, true, total)
+    for axis in (ours.mean(axis=0), axes[:, 0], axes[:, -1], misshapen):
         yield _contrast(white, white.matrix @ axis)
     yield Statistic(
         "the distance from the centre",
@@ -74,10 +70,8 @@ def _projection_pursuit(ours: Floats, true: Floats, total: Floats) -> Floats:
     tailed = _unit(np.hstack([starts, _mixtures(gap(lambda z: _by_radius(z).T @ z), outer)]))
     skewed = starts
     for _ in range(2 + 2 * outer):
-        skewed, tailed = (
-            power_step(skewed, np.square),
-            power_step(tailed, lambda y: y * (y * y - 3)),
-        )
+        skewed = power_step(skewed, np.square)
+        tailed = power_step(tailed, lambda y: y * (y * y - 3))
     return _most_apart(np.hstack([starts, skewed, tailed]), ours, true)
 
 
