@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from cmdstanpy import CmdStanModel
 
 StanData = Mapping[str, object] | PathLike | None  # a dict, or a JSON or R dump file
+CheckedData = dict[str, Any] | str | None  # as CmdStanPy takes it
 
 _INSTALL = (
     "Stan needs CmdStanPy and CmdStan: in your clone of pmbayes run "
@@ -55,14 +56,18 @@ class StanProgram:
     """
 
     model: "CmdStanModel"
-    data: dict[str, object] | str | None
+    data: CheckedData
     blocks: dict[str, list[str]]
     digest: str
     source: str
 
     @classmethod
     def compile(
-        cls, path: Path, data: StanData, includes: Sequence[str] = (), generated: str | None = None
+        cls,
+        path: Path,
+        data: CheckedData,
+        includes: Sequence[str] = (),
+        generated: str | None = None,
     ) -> "StanProgram":
         """Compile into the cache. Any `generated` text replaces the generated quantities."""
         with reading(path):
@@ -218,10 +223,10 @@ def checked_data(data: StanData) -> tuple[Any, bytes]:
     """Data as CmdStanPy takes it, and the bytes that identify it."""
     if data is None:
         return None, b""
-    if hasattr(data, "items"):
+    if not isinstance(data, str | os.PathLike):
         try:
             return dict(data), json.dumps(dict(data), sort_keys=True, default=_as_list).encode()
-        except (AttributeError, TypeError) as error:
+        except (AttributeError, TypeError, ValueError) as error:
             raise InputError(f"Stan's data must be numbers and arrays ({error})") from None
     with reading(data) as path:
         content = path.read_bytes()
