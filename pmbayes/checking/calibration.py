@@ -14,7 +14,7 @@ from pmbayes.stats import ranks
 from pmbayes.stats.ess import distinct_size, effective_size
 
 _LENGTHS = tuple(k * ranks.RANKED for k in (4, 16, 64, 256))
-_ENOUGH_ESS = 1.5 * ranks.RANKED  # at which the draws that are ranked are nearly independent
+_ENOUGH_ESS = 1.5 * ranks.RANKED  # with this ESS, the ranked draws are nearly independent
 _WHOLE = 1e-10  # the distance within which a value counts as a whole number
 
 Ranks = Iterator[tuple[str, Floats]]

@@ -9,7 +9,6 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, listing
 from pmbayes.checking.density import METER, FlatDensity, format_point
@@ -23,8 +22,8 @@ from pmbayes.stats import changes
 Kernel = Callable[[FlatDensity, Floats, np.random.Generator], ArrayLike]
 _STEPS = 10  # so that a small error of each step adds up
 _FALSE_ALARMS = 0.001
-_PILOT, _LEAST = 200, 2_000  # points that show what the kernel costs, and that are tested
-_MOST_VALUES, _MICROSECONDS = 600_000, 1e6  # points times dimensions, and the density's share
+_PILOT, _LEAST = 200, 2_000  # points in the run that times the kernel, and the fewest in the test
+_MOST_VALUES, _MICROSECONDS = 600_000, 1e6  # the budget: in values, and in the density's time
 _MOVING = 0.01  # the share of the points that must move
 
 
@@ -59,7 +58,7 @@ def fault(kernel: Kernel, target: HasDensity, rng: np.random.Generator) -> str:
 
 def _source(target: HasDensity, rng: np.random.Generator) -> Callable[[int], Floats]:
     """A function that draws `count` rows of the free variables: exactly, or from a reference."""
-    free = variables.free_columns(target.variables)
+    free = target.free_columns
     exact = target.builtin_sampler(EXACT)
     # Exact draws serve if they are the target's own reference, or if it is known to have one mode.
     if exact and (target.default_reference == EXACT or not target.may_have_modes):

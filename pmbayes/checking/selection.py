@@ -145,7 +145,7 @@ def order_for(target: Target, names: Sequence[str]) -> Order:
         return orders[0]
     if not isinstance(target, Model):
         raise InputError("--sort serves a model, or two sets of draws")
-    point, free = target.example(), variables.free_columns(target.variables)
+    point, free = target.example(), target.free_columns
     same = np.arange(len(orders[0].ranks(target.variables, point)))
     exchanges = np.array([same, np.roll(same, 1), [1, 0, *same[2:]]])  # these generate all others
     for order in orders:

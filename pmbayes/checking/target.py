@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pmbayes.base.arrays import Bools, Floats
+from pmbayes.base.arrays import Bools, Floats, Ints
 from pmbayes.base.variables import Variable, columns, free, names
 from pmbayes.checking import matching
 from pmbayes.checking.density import FlatDensity
@@ -68,6 +68,11 @@ class Target:
     def name(self) -> str:
         """The name that messages and reports give the posterior."""
         return self.about.game
+
+    @property
+    def free_columns(self) -> Ints:
+        """The columns of the free variables."""
+        return columns(self.variables, free(self.variables))
 
     @property
     def width(self) -> int:

@@ -94,11 +94,6 @@ def _widest_gap(means: Floats) -> float:
     return float(np.diff(np.sort(means)).max(initial=0))
 
 
-def rhat_once_sorted(p: Floats) -> float:
-    """The largest R-hat of draws (chain, draw, column), with each draw's values put in order."""
-    return float(np.fmax.reduce(mixing.rhat(np.moveaxis(np.sort(p), -1, 0))))
-
-
 def is_share(series: Floats) -> bool:
     """Whether every draw lies strictly between 0 and 1, as a mixture's weight does."""
     return bool(((series > 0) & (series < 1)).all())
@@ -107,9 +102,3 @@ def is_share(series: Floats) -> bool:
 def rhat_once_mirrored(series: Floats) -> float:
     """The R-hat of a (chain, draw) share if x and 1 − x count as the same. NaN for no share."""
     return float(mixing.rhat(np.minimum(series, 1 - series))) if is_share(series) else np.nan
-
-
-def correlations(p: Floats, signal: np.ndarray) -> Floats:
-    """The correlation of each rank-normalised column with a (chain, draw) `signal`, or 0."""
-    centred = (signal - signal.mean()).ravel() / signal.std() / signal.size
-    return np.array([mixing.rank_normalised(x).ravel() @ centred for x in np.moveaxis(p, -1, 0)])

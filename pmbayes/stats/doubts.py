@@ -9,7 +9,7 @@ from pmbayes.base.arrays import Floats
 from pmbayes.stats.ess import effective_size
 from pmbayes.stats.findings import QuantityTest
 
-_CHANCE = 0.004  # that correct draws raise a doubt of one kind, on any quantity
+_CHANCE = 0.004  # the chance that correct draws raise a doubt of one kind, on any quantity
 _OFF = 100  # times a constant's resolution: a few rare values of a count move a mean by less
 _TOP = 50  # a tail is fitted to this many of the reference's largest values
 

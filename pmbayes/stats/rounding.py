@@ -164,14 +164,14 @@ class Storage:
         whose, name = self._whose[column], names[column]
         return f"The {whose} rounded too coarsely for this posterior, in {name}. Save more digits."
 
-    def countable(self, stored: Floats, discrete: np.ndarray) -> bool:
+    def countable(self, stored: Floats) -> bool:
         """Whether two equal draws must be one draw repeated, given the `stored` reference."""
         rows = draw_hashes(stored)
         visits = np.unique(rows[np.diff(rows, prepend=0) != 0], return_counts=True)[1]
         if len(visits) > 1000 and visits.max() > 0.002 * rows.size:  # an atom, such as all zeros
             return False
         is_constant = np.ptp(self._reference, axis=0) == 0
-        gridded = discrete | is_constant | (self.steps > 0) | np.isfinite(self._floor)
+        gridded = self._shared | is_constant | (self.steps > 0) | np.isfinite(self._floor)
         few = np.array([len(np.unique(column)) < 200 for column in self._reference.T])
         return not (gridded | few).all() or distinct_size(stored) > 0.9 * stored[..., 0].size
 

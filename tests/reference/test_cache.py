@@ -33,7 +33,8 @@ def get(tmp_path, monkeypatch):
     """`obtain` with an empty cache, and with noise in place of NUTS."""
 
     class Noise:
-        def __init__(self, target, library, selection, monitored, random, announce):
+        def __init__(self, target, library, selection, random, announce):
+            monitored = selection.monitored(target.variables)
             self.p = random.normal(size=(4, 4000, len(monitored)))
             self.energy = random.normal(size=(4, 4000))
 

@@ -203,7 +203,7 @@ def test_sort_is_advised_within_a_mode_only_if_it_was_not_given(is_sorted):
     p[0, :, 2:] = p[0, :, :1:-1]  # one chain has the sigmas the other way round
     engineless = SimpleNamespace(variables=every, engine=lambda library: None)
     selection = Selection(order=Order.of(["mu"], every) if is_sorted else None)
-    search = ModeSearch(engineless, "pymc", selection, np.arange(4), rng(), print)
+    search = ModeSearch(engineless, "pymc", selection, rng(), print)
     problems = (*search._check_mode(p, 1), Problem("it has too many modes", REMEDY))
     healthy = Reference.given(rng().normal(size=(4, 1000, 4)))
     reference = replace(healthy, search=Search(problems=problems), sorted_by=selection.sorted_by)
@@ -217,7 +217,7 @@ def test_the_bridge_and_its_error_on_a_skewed_and_correlated_density(size):
     law, discrete, misses = stats.loggamma(2), np.zeros(size, dtype=bool), []
 
     def log_density(x):
-        """Of a walk with those steps, times e⁵."""
+        """The log density of a random walk with those steps, times e⁵."""
         return law.logpdf(np.diff(x, prepend=0)).sum(axis=1) + 5
 
     for random in rng().spawn(20):

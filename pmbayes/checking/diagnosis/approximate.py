@@ -23,10 +23,10 @@ from pmbayes.stats.verdict import Tolerance
 PARETO_K = 0.7
 _ESS = 400  # of the weights, or of resampled draws
 _REPEATED = 0.01  # the share of repeats that shows resampling, and not the rounding of a file
-_LEVEL = 0.1  # by which the largest log ratio must pass the median, for there to be a tail
-_COARSE = 0.2  # a step between written log densities, from which on rounding swamps the ratios
+_LEVEL = 0.1  # log ratios have a tail only if the largest is this far above their median
+_COARSE = 0.2  # if written log densities lie further apart, rounding swamps the ratios
 _NOISE = 2.0  # standard errors by which a weighted mean or sd must pass the tolerance
-_CHANCE = 0.002  # that runs which agree are faulted
+_CHANCE = 0.002  # the chance that runs which agree are faulted
 _NUTS = "Sample with NUTS"
 _BETTER = {
     "advi": f"{_NUTS}, or try a full-rank fit or a stricter test of convergence",
@@ -42,7 +42,7 @@ class Importance:
     ----------
     pareto_k : NaN if the ratios have no tail, or too few of them differ
     ess : Kish's, of the weights; or if the draws were resampled by them, of the repeats
-    weights : that sum to 1; None if the draws were resampled by them
+    weights : the normalised weights; None if the draws were resampled by them
     """
 
     pareto_k: float
@@ -121,22 +121,19 @@ def _of_ratios(
     runs: list[Importance], p: Floats, names: Sequence[str], remedy: str
 ) -> Iterator[Problem]:
     """Find a high Pareto k, a low ESS of the weights, or weights that move the draws too far."""
-
-    def in_run(run: int) -> str:
-        return f" in run {run + 1}" if len(runs) > 1 else ""
-
+    in_run = [f" in run {k + 1}" for k in range(len(runs))] if len(runs) > 1 else [""]
     shapes, sizes = np.array([x.pareto_k for x in runs]), np.array([x.ess for x in runs])
     if (shapes > PARETO_K).any():
         run = int(np.nanargmax(shapes))
         text = (
-            f"Pareto k {shapes[run]:.2f}{in_run(run)}, over {PARETO_K}: the approximation misses "
+            f"Pareto k {shapes[run]:.2f}{in_run[run]}, over {PARETO_K}: the approximation misses "
             "part of the posterior, and importance weights cannot correct it"
         )
         yield Problem(text, remedy, "pareto_k")
     elif not sizes.min() >= _ESS:
         run, length = int(sizes.argmin()), p.shape[1]
         text = (
-            f"by their importance weights, the {length:,} draws{in_run(run)} are worth "
+            f"by their importance weights, the {length:,} draws{in_run[run]} are worth "
             f"{sizes[run]:,.0f}, short of {_ESS}"
         )
         if sizes[run] > length / 2:
@@ -151,7 +148,7 @@ def _of_ratios(
             mean = np.average(values, weights=weights)
             sd = np.average((values - mean) ** 2, weights=weights) ** 0.5
             more = (
-                f": they take the mean and sd of {names[columns[0]]}{in_run(run)} from "
+                f": they take the mean and sd of {names[columns[0]]}{in_run[run]} from "
                 f"{values.mean():.3g} and {values.std():.3g} to {mean:.3g} and {sd:.3g}"
             )
             text = "importance weights move the draws"

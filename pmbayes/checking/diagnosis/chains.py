@@ -22,8 +22,8 @@ ESS = 400
 EFMI = 0.3  # CmdStan's and ArviZ's
 _DEEP = 0.01  # the share of the transitions that may stop at the greatest tree depth
 _DEFAULT_DEPTH = 10  # the greatest in Stan, PyMC, nutpie, NumPyro and Turing
-_PILED = 0.5  # the share of the trees at one depth, from which on that may be the limit
-_CHANCE = 0.0005  # that sound chains are faulted for their log density
+_PILED = 0.5  # a depth may be the limit if this share of the trees stop at it
+_CHANCE = 0.0005  # the chance that sound chains are faulted for their log density
 _LOG_DENSITY = "the log density"
 _NOT_RECORDED = "not recorded with the draws"
 # A column of such a name stays a variable, and so has every check that the log density has.
@@ -49,8 +49,8 @@ def problems(
     if trace.approximation:
         return approximate.problems(trace, p, names)
     stats = trace.stats
-    diverging = stats.get("diverging", np.zeros(0, bool))
-    found = [*health.of_layout(p), *health.of_nuts(p, names, diverging, stats.get("energy"), EFMI)]
+    found = [*health.of_layout(p), *health.of_divergences(p, names, stats.get("diverging"))]
+    found += health.of_energy(p, names, stats.get("energy"), EFMI)
     of_chains = list(
         health.of_chains(p, statistics, names, ESS, allow_for_chance=True, sorted_by=sorted_by)
     )

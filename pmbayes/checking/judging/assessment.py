@@ -13,7 +13,7 @@ from pmbayes.checking.diagnosis import chains as diagnosis
 from pmbayes.checking.judging.decision import Case, Verdict, decide
 from pmbayes.checking.judging.judge import Judge
 from pmbayes.checking.reference.health import Problem
-from pmbayes.checking.target import HasDecisions, HasDensity, Target
+from pmbayes.checking.target import HasDecisions, HasDensity
 from pmbayes.io.draws.trace import Cost, Trace
 from pmbayes.stats import distances
 from pmbayes.stats.chains import LEAST_LENGTH, joined
@@ -135,20 +135,14 @@ def of(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> Asses
         losses = target.excess_loss(reference.statistics.mean)
         extra_loss = float((chances[0] - chances[1]) @ losses)
     measured = Distances.of(p, reference.p[..., columns], chances, noise)
-    return _with_pareto_k(
-        replace(assessment, distances=measured, extra_loss=extra_loss), target, trace
-    )
-
-
-def _with_pareto_k(assessment: Assessment, target: Target, trace: Trace) -> Assessment:
-    """Add Pareto k-hat and the weights' ESS, if both log densities are known."""
+    assessment = replace(assessment, distances=measured, extra_loss=extra_loss)
     if "own_log_density" not in trace.stats or not isinstance(target, HasDensity):
         return assessment
     free = target.free_draws(trace.variables, trace.draws)
     if free is None or (density := target.log_density(free)) is None:
         return assessment
-    pareto_k, ess = distances.importance(density - trace.stats["own_log_density"])
-    return replace(assessment, pareto_k=pareto_k, importance_ess=ess)
+    pareto_k, weights_ess = distances.importance(density - trace.stats["own_log_density"])
+    return replace(assessment, pareto_k=pareto_k, importance_ess=weights_ess)
 
 
 def _notes(judge: Judge, trace: Trace, case: Case, missing: list[str]) -> list[str]:

@@ -25,13 +25,14 @@ from pmbayes.stats.runner import Evidence, Runner
 from pmbayes.stats.statistic import Columns, Sample
 from pmbayes.stats.verdict import Tolerance
 
-_NARROW = 30  # the sd under which whole numbers are counts or labels, and not rounded values
-_LONG = 1_000  # draws, for all of which no working sampler stays in one place
+_NARROW = 30  # whole numbers with a smaller sd are counts or labels, and not rounded values
+_LONG = 1_000  # no working sampler keeps one value for this many draws
 _CONVINCING = 1_000  # an ESS that draws with their axes in the wrong order would not reach
 _NUTS_STATS = ("diverging", "energy", "depth")  # statistics that only a Markov chain records
-_MIXED = 100  # the ESS within each chain, from which on chains that are apart are not merely slow
-_WASTED = 20  # draws for each effective one, from which on a fit's own error is what is left
+_MIXED = 100  # chains that disagree are not merely slow if each has this ESS on its own
+_WASTED = 20  # with this many draws for each effective one, only the fits' own error is left
 _AXES = "Are the axes in the order (chain, draw, variable)?"
+_NOT_WHOLE = "are not whole numbers in {}, as the reference's are"
 _AMBIGUOUS_INDICES = (
     "The columns' indices could be labels or positions, and the draws differ under only one of the "
     "two readings. Write positions as p.1, p.2, ..., or use labels that are not numbers."
@@ -124,9 +125,7 @@ class Judge:
         storage = Storage(raw, true, discrete)
         self.target.check_support(raw, storage.slack)
         fractions = np.abs(raw[..., discrete] - np.rint(raw[..., discrete])) > 1e-12
-        _refuse_any(
-            fractions, names[discrete], "are not whole numbers in {}, as the reference's are"
-        )
+        _refuse_any(fractions, names[discrete], _NOT_WHOLE)
         if chains.joined(raw).shape[1] < chains.LEAST_LENGTH:
             return Case(explanation=f"Chains of {raw.shape[1]} draws are too short to judge.")
         truth, runner = self._prepared(true, columns, storage)
@@ -180,7 +179,7 @@ class Judge:
                 storage.steps,
                 remainder=storage.remainder,
                 arrays=_arrays(self.target.variables, columns),
-                countable=storage.countable(stored, self._discrete[columns]),
+                countable=storage.countable(stored),
             )
             try:
                 truth = self._sample(true, columns, storage, described, derived=reference.healthy)
@@ -193,8 +192,7 @@ class Judge:
 
     def has_density(self, columns: Ints) -> bool:
         """Whether the target's own quantities can be worked out from these columns."""
-        free = variables.free_columns(self.target.variables)
-        return bool(self.target.quantity_names) and bool(np.isin(free, columns).all())
+        return bool(self.target.quantity_names and np.isin(self.target.free_columns, columns).all())
 
     def _stored(self, p: Floats, storage: Storage) -> tuple[Floats, Floats]:
         """The draws to compare, and their projection onto the support, which the target takes."""
@@ -209,8 +207,7 @@ class Judge:
         p, projected = self._stored(raw, storage)
         if not (derived and self.has_density(columns)):
             return Sample(p, described)
-        is_free = np.isin(columns, variables.free_columns(self.target.variables))
-        free = _select(projected, np.flatnonzero(is_free))
+        free = _select(projected, np.flatnonzero(np.isin(columns, self.target.free_columns)))
         events = self.target.best_actions(free) if isinstance(self.target, HasDecisions) else []
         return Sample(p, described, self.target.test_quantities(free), events)
 

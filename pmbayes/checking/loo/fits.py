@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from pmbayes.base import limits, variables
+from pmbayes.base import limits
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError
 from pmbayes.base.progress import Progress, announcer
@@ -45,7 +45,7 @@ def of_model(target: Model, name: str, count: int, seed: int, progress: Progress
     kept = min(_KEPT, limits.JUDGED_VALUES // count // len(run.p))
     p = run.p[:, :: math.ceil(run.p.shape[1] / kept)]
     progress(f"Leaving out each observation of {name}", 0, 0)
-    log_chance = target.pointwise(p[..., variables.free_columns(target.variables)])
+    log_chance = target.pointwise(p[..., target.free_columns])
     if not np.isfinite(log_chance).all():
         raise InputError(f"model {name}: its log-likelihood is not finite at some of its draws")
     elpd, k, failure = left_out(log_chance, np.fmin.reduce(run.monitored_statistics.ess_bulk))
@@ -55,5 +55,5 @@ def of_model(target: Model, name: str, count: int, seed: int, progress: Progress
 
 
 def left_out(log_chance: Floats, ess: float) -> tuple[Floats, Floats, str]:
-    """As `loo.leave_one_out`, for draws with this ESS."""
+    """The result of `loo.leave_one_out`, for draws with this ESS."""
     return loo.leave_one_out(log_chance, float(np.fmin(ess / log_chance[..., 0].size, 1)))

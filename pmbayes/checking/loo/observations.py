@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import logit
 
-from pmbayes.base import limits, variables
+from pmbayes.base import limits
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError
 from pmbayes.checking.target import Model, Observed
@@ -22,7 +22,7 @@ _TRANSFORMS: dict[str, tuple[Callable[[Floats], Floats], str]] = {
     "the square root": (np.sqrt, _JACOBIAN),
     "the logit": (logit, "a normal for the logits is a pm.LogitNormal"),
 }
-_FITS_ANY = 3  # distinct values, of which some transform fits by chance
+_FITS_ANY = 3  # with so few distinct values, some transform fits by chance
 
 
 def shared(targets: Mapping[str, Model]) -> int:
@@ -32,7 +32,7 @@ def shared(targets: Mapping[str, Model]) -> int:
             raise InputError(f"model {name}: {unscored}")
     counts, seen = {}, {}
     for name, target in targets.items():
-        point = target.example()[variables.free_columns(target.variables)]
+        point = target.example()[target.free_columns]
         counts[name], observed = target.pointwise(point[None, None]).size, target.observed(point)
         long_enough = [values for values in observed.values if len(values) >= counts[name]]
         seen[name] = replace(observed, values=long_enough or observed.values)
@@ -77,7 +77,7 @@ def _other_values(pair: Mapping[str, Observed]) -> str:
 
 
 def _are_among(arrays: list[Floats], others: list[Floats]) -> bool:
-    """Up to the rounding of a 32-bit float."""
+    """Whether each array equals one of the `others`, up to the rounding of a 32-bit float."""
     return all(
         any(x.shape == y.shape and np.allclose(x, y, rtol=2e-7, atol=0) for y in others)
         for x in arrays

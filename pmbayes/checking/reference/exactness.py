@@ -20,8 +20,8 @@ from pmbayes.stats import changes
 
 _PILOT = 5_000  # draws that shape the proposals, and are not tested
 _FALSE_REFUSALS = 1e-6
-_POINTS, _LEAST_POINTS = 20_000, 2_000  # that are moved, if they are cheap, and if they are not
-_MOST_VALUES, _MICROSECONDS = 1_000_000, 2e6  # points times dimensions, and the density's share
+_POINTS, _LEAST_POINTS = 20_000, 2_000  # the most and the fewest draws that are moved
+_MOST_VALUES, _MICROSECONDS = 1_000_000, 2e6  # the budget: in values, and in the density's time
 _SWEEPS, _MOVES = 5, 4  # each sweep makes every kind of move once
 _DENSE = 200  # dimensions, past which the pilot draws are too few for a covariance
 _CLUSTERS = 6

@@ -22,15 +22,13 @@ from pmbayes.stats.transients import Stretch
 CHAINS, RHAT, ESS, EFMI = 4, 1.01, 10_000, 0.2
 GIVEN_ESS = 1_000  # for draws that we did not make, and so cannot make more of
 ONCE_SORTED = 1.02  # the R-hat under which an exchange of labels explains a disagreement
-APART = 1.1  # an R-hat from which on chains are in different places, and not merely short
+APART = 1.1  # with a larger R-hat, chains are in different regions, and not merely short
 _SETTLED = 20  # the ESS within a chain, under which it may be apart only because it is slow
 _CHANCE = 0.002  # that a sound fit is faulted for its R-hat, or a variable blamed for divergences
 _NOISE = 1.5  # the factor by which the ESS within chains must pass the limit, to allow a lower ESS
 _MARGIN = 1.3  # on the draws that are advised, as an ESS is itself uncertain
-_NEARLY_AS_LARGE = (
-    0.9  # times the largest correlation, from which on a variable is named with the first
-)
-_DOMINANT = 0.5  # a correlation with the energy
+_NEARLY = 0.9  # a variable is named if it has this share of the largest correlation
+_DOMINANT = 0.5  # the least correlation with the energy for which a variable is named
 _NAMED = 3  # variables in a message
 _REPARAMETRISE = "Reparametrise the model: a hierarchy may need its non-centred form"
 
@@ -226,55 +224,52 @@ def _exchanged(p: Floats, roots: np.ndarray, rhat: Floats) -> list[str]:
     """The variables whose chains disagree, but agree once each draw's entries are sorted."""
     exchanged = []
     for root in dict.fromkeys(roots[worst_first(rhat >= APART, rhat)]):
-        entries = (roots == root) & (rhat > RHAT)
-        if entries.sum() > 1 and disagreement.rhat_once_sorted(p[..., entries]) < ONCE_SORTED:
+        entries = np.moveaxis(np.sort(p[..., (roots == root) & (rhat > RHAT)]), -1, 0)
+        if len(entries) > 1 and np.fmax.reduce(mixing.rhat(entries)) < ONCE_SORTED:
             exchanged.append(str(root))
     return exchanged
 
 
-def of_nuts(
-    p: Floats,
-    names: Sequence[str],
-    diverging: Bools,
-    energy: Floats | None,
-    least_efmi: float = EFMI,
+def of_energy(
+    p: Floats, names: Sequence[str], energy: Floats | None, least: float = EFMI
 ) -> Iterator[Problem]:
-    """Report divergences and a low E-FMI, with the variables that go with them."""
-    if diverging.any():
-        yield _divergences(p, names, diverging)
-    if energy is not None and not (efmi := mixing.energy_fraction(energy).min()) >= least_efmi:
-        text, columns = f"E-FMI {efmi:.2f}, short of {least_efmi}", np.zeros(0, int)
+    """Report a low E-FMI, with the variables that follow the energy, if any does."""
+    if energy is not None and not (efmi := mixing.energy_fraction(energy).min()) >= least:
+        columns = np.zeros(0, int)
         if names and math.isfinite(efmi):
-            correlations = np.abs(disagreement.correlations(p, mixing.rank_normalised(energy)))
-            columns = worst_first(
-                correlations > max(_DOMINANT, _NEARLY_AS_LARGE * correlations.max()), correlations
-            )
-        yield naming(names, columns, text, _REPARAMETRISE, "efmi")
+            columns = _most_correlated(p, mixing.rank_normalised(energy), _DOMINANT)
+        yield naming(names, columns, f"E-FMI {efmi:.2f}, short of {least}", _REPARAMETRISE, "efmi")
 
 
-def _divergences(p: Floats, names: Sequence[str], diverging: Bools) -> Problem:
-    """Report the divergences, with the variables that best predict them, if any does."""
+def of_divergences(p: Floats, names: Sequence[str], diverging: Bools | None) -> Iterator[Problem]:
+    """Report any divergences, with the variables that best predict them, if any does."""
+    if diverging is None or not diverging.any():
+        return
     text = f"{diverging.sum():,} divergent transition{'s' if diverging.sum() > 1 else ''}"
+    remedy = "Raise target_accept (Stan's adapt_delta). If they persist, reparametrise"
     columns = np.zeros(0, int)
     if names and not diverging.all():
         # A chain that is stuck diverges again and again at one point, which says no more.
         distinct = np.zeros(diverging.size, bool)
         firsts = np.unique(p[diverging], axis=0, return_index=True)[1]
         distinct[np.flatnonzero(diverging)[firsts]] = True
-        correlations = np.abs(disagreement.correlations(p, distinct))
-        by_chance = -ndtri(_CHANCE / (2 * len(correlations))) / diverging.size**0.5
-        columns = worst_first(
-            correlations > max(by_chance, _NEARLY_AS_LARGE * correlations.max()), correlations
+        by_chance = -ndtri(_CHANCE / (2 * len(names))) / diverging.size**0.5
+        columns = _most_correlated(p, distinct, by_chance)
+    if len(columns):
+        there, usual = np.median(p[diverging][:, columns[0]]), np.median(p[..., columns[0]])
+        text += (
+            f", mostly where {names[columns[0]]} is {'high' if there > usual else 'low'} "
+            f"(its median is {there:.3g} there, and {usual:.3g} in all)"
         )
-    if not len(columns):
-        remedy = "Raise target_accept (Stan's adapt_delta). If they persist, reparametrise"
-        return Problem(text, remedy, "divergences")
-    there, usual = np.median(p[diverging][:, columns[0]]), np.median(p[..., columns[0]])
-    text += (
-        f", mostly where {names[columns[0]]} is {'high' if there > usual else 'low'} "
-        f"(its median is {there:.3g} there, and {usual:.3g} in all)"
-    )
-    return Problem(text, _REPARAMETRISE, "divergences", [names[k] for k in columns])
+        remedy = _REPARAMETRISE
+    yield Problem(text, remedy, "divergences", [names[k] for k in columns])
+
+
+def _most_correlated(p: Floats, signal: np.ndarray, least: float) -> Ints:
+    """The columns whose normal scores correlate most with a (chain, draw) `signal`."""
+    centred = (signal - signal.mean()).ravel() / signal.std() / signal.size
+    sizes = np.abs([mixing.rank_normalised(x).ravel() @ centred for x in np.moveaxis(p, -1, 0)])
+    return worst_first(sizes > max(least, _NEARLY * sizes.max()), sizes)
 
 
 def worst_first(chosen: Bools, badness: Floats) -> Ints:

@@ -1,7 +1,7 @@
 """One reference from several regions: NUTS in each, and their masses by bridge sampling."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,41 +48,38 @@ class Modes:
     harm if chains now and then pass from one region to another.
     """
 
-    def __init__(self, engine: Engine, regions: Sequence[Region], features: Features) -> None:
-        self._engine, self._regions, self._features = engine, regions, features
+    def __init__(
+        self, engine: Engine, regions: list[Region], features: Features, rng: np.random.Generator
+    ) -> None:
+        self._engine, self._regions, self._features, self._rng = engine, regions, features, rng
         points = [region.points for region in regions if region.points is not None]
         self._discrete = engine.discrete(points[0].shape[1])
         self._proposals = [bridge.Proposal(some, self._discrete) for some in points]
         self._rough = softmax([region.log_mass for region in regions])
 
-    def run(self, settings: Settings, rng: np.random.Generator) -> list[list[Chain]]:
+    def run(self, settings: Settings) -> list[list[Chain]]:
         """Each region's chains, as long as its weight calls for."""
         runs = []
         for region, weight in zip(self._regions, self._rough, strict=True):
             draws = math.ceil(settings.draws * max(_SURPLUS * weight, _LEAST_SHARE))
             starts = list(evenly(region.positions, settings.chains))
-            seed = int(rng.integers(2**31))
+            seed = int(self._rng.integers(2**31))
             runs.append(self._engine.run(starts, replace(settings, draws=draws), seed))
         return runs
 
-    def joined(
-        self,
-        runs: list[list[Chain]],
-        settings: Settings,
-        check: HealthCheck,
-        rng: np.random.Generator,
-    ) -> Reference:
+    def joined(self, runs: list[list[Chain]], settings: Settings, check: HealthCheck) -> Reference:
         """The draws of `runs` in the modes' proportions, mixed at random, but each mode's in order.
 
         Each mode's draws must pass the `check` on their own.
         """
-        modes = sorted(self._draws_by_mode(runs, rng), key=lambda mode: -mode.log_mass)
+        modes = sorted(self._draws_by_mode(runs), key=lambda mode: -mode.log_mass)
         shares = softmax([mode.log_mass for mode in modes])
         modes = [mode for mode, share in zip(modes, shares, strict=True) if share >= NEGLIGIBLE]
         weights = softmax([mode.log_mass for mode in modes])
         enough = min((len(mode.p) - 1) / w for mode, w in zip(modes, weights, strict=True))
         shape = settings.chains, min(settings.draws, int(enough) // settings.chains)
-        labels = rng.permutation(resampled(weights, rng, math.prod(shape))).reshape(shape)
+        labels = resampled(weights, self._rng, math.prod(shape))
+        labels = self._rng.permutation(labels).reshape(shape)
         p, diverging = np.empty((*shape, modes[0].p.shape[1])), np.empty(shape, dtype=bool)
         for k, mode in enumerate(modes):
             kept = evenly(np.arange(len(mode.p)), int((labels == k).sum()))
@@ -108,9 +105,7 @@ class Modes:
     def _cells(self, points: Floats) -> Ints:
         return self._chances(points).argmax(axis=0)
 
-    def _draws_by_mode(
-        self, runs: list[list[Chain]], rng: np.random.Generator
-    ) -> Iterator[_ModeDraws]:
+    def _draws_by_mode(self, runs: list[list[Chain]]) -> Iterator[_ModeDraws]:
         every = [chain for run in runs for chain in run]
         for k, (region, run) in enumerate(zip(self._regions, runs, strict=True)):
             chains, masks = run, [self._cells(chain.points) == k for chain in run]
@@ -128,7 +123,7 @@ class Modes:
                 return values
 
             points = np.concatenate([chain.points for chain in chains])
-            log_mass, error = bridge.log_mass(points[inside], density, self._discrete, rng)
+            log_mass, error = bridge.log_mass(points[inside], density, self._discrete, self._rng)
             if chains is run and not self._crosses(run, k):
                 # A border cuts off some of a curved mode. Those draws show how much, and stay.
                 cut = 1 - inside.mean()
@@ -161,4 +156,4 @@ def _problems_within(
             yield replace(problem, text=f"within mode {number}, {problem.text}")
     for run in filter(None, runs):
         whole = Reference.of(run, "", Settings())
-        yield from health.of_nuts(whole.p, (), np.zeros(0, bool), whole.energy)
+        yield from health.of_energy(whole.p, (), whole.energy)

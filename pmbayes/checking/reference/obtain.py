@@ -85,7 +85,7 @@ def _by_nuts(
         cached = cache.load(path, monitored)
         if cached and cached.healthy and cached.checksum == saved.checksum(target, cached):
             return cached
-    search = ModeSearch(target, library, selection, monitored, rng, announce)
+    search = ModeSearch(target, library, selection, rng, announce)
     made = saved.marked(target, search.reference(at_least), selection)
     if path and made.healthy:
         cache.store(path, made)

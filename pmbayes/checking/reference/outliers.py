@@ -25,7 +25,7 @@ from pmbayes.stats.extent import Extent, describe_location, outlying_draws
 _LOOKED_AT = 20_000  # draws of each sampler
 _STARTS, _FURTHEST, _HIGHEST = 16, 2, 4  # starts for a sampler in each round: in all, and by kind
 _ROUNDS = 4  # each of which follows the draws that no mode found so far explains
-_USERS_LACK = 2e-3  # of the mass, which the user's own 1,000 effective draws may miss by chance
+_MAY_LACK = 2e-3  # the share of the mass that a user's 1,000 effective draws may miss by chance
 
 
 @quiet()  # pilot chains go where numbers overflow
@@ -48,9 +48,8 @@ def with_modes_of(
     known = _draws_by_mode(reference)
     if not reference.healthy or not (unsearched or any(_outlying(target, known, judged).values())):
         return reference
-    assert reference.monitored is not None
     try:
-        nuts = ModeSearch(target, target.library, selection, reference.monitored, rng, announce)
+        nuts = ModeSearch(target, target.library, selection, rng, announce)
     except InputError as error:  # the user's own reference may be all that can serve this model
         return _noted(reference, f"No pilot chains could start from the outlying draws: {error}.")
     pilots = nuts.new_pilots(reference.settings.low_rank)
@@ -101,8 +100,8 @@ def _outlying(
         columns = variables.columns(target.variables, trace.variables)
         rows[:, columns] = evenly(trace.draws.reshape(-1, len(columns)), _LOOKED_AT)
         shared = columns[np.isfinite(known[0][:, columns]).all(axis=0)]
-        free = variables.free_columns(target.variables)
-        shared = free if np.isin(free, shared).all() else shared
+        if np.isin(target.free_columns, shared).all():
+            shared = target.free_columns
         rows = rows[np.isfinite(rows[:, shared]).all(axis=1)]
         if not rows.size or not shared.size:
             continue
@@ -118,7 +117,7 @@ def _outlying(
 def _with_density(target: Target, sides: list[Floats], columns: Ints) -> list[Floats]:
     """The `columns` of each set of draws, and then the target's measure of fit if it has one."""
     plain = [side[:, columns] for side in sides]
-    if np.array_equal(columns, variables.free_columns(target.variables)) and target.quantity_names:
+    if np.array_equal(columns, target.free_columns) and target.quantity_names:
         with suppress(OutsideSupport):  # the verdict will say so, unless rounding is the cause
             fits = [target.test_quantities(x[None])[-1].values[0] for x in plain]
             return [np.column_stack(pair) for pair in zip(plain, fits, strict=True)]
@@ -141,7 +140,7 @@ def _unless_lacking(
     """The user's reference, with a problem if the regions that it lacks hold enough of the mass."""
     shares = softmax([region.log_mass for region in pilots.regions])
     share = sum(shares[pilots.regions.index(region)] for region in lacking)
-    if not share > _USERS_LACK:
+    if not share > _MAY_LACK:
         return reference
     where = describe_location(reference.names, lacking[0].p, [lacking[0].p, *known])
     text = f"it lacks a mode at {where}, and so about {share:.2g} of the mass"

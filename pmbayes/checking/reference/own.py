@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from pmbayes.base import limits, variables
-from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, SamplerError, listing
 from pmbayes.checking.reading import advice_on_missing, as_reference, matched, read_for
 from pmbayes.checking.reference import exactness, health
@@ -65,8 +64,7 @@ def from_sampler(
     trusted = replace(Reference.given(trace.draws), trusted=True)
     made = _checked(target, trace, sampler.name, selection, trusted)
     if selection.order is None:  # sorted draws are not those of the density
-        free = made.p[..., variables.free_columns(target.variables)]
-        exactness.check_reference(target, free, sampler.name)
+        exactness.check_reference(target, made.p[..., target.free_columns], sampler.name)
     return made
 
 
@@ -116,21 +114,17 @@ def _checked(
         otherwise = "Add that to its draws, or choose what to judge with --var"
         advice = advice_on_missing(trace, missing, otherwise)
         raise InputError(f"the reference ({name}) lacks {listing(missing)}. {advice}")
-    p = np.full((*trace.draws.shape[:2], len(variables.names(target.variables))), np.nan)
+    p = np.full((*trace.draws.shape[:2], variables.width(target.variables)), np.nan)
     p[..., variables.columns(target.variables, trace.variables)] = trace.draws
-    free = p[..., variables.free_columns(target.variables)]
+    free = p[..., target.free_columns]
     if np.isfinite(free).all():
-        _check_support(target, free, name)
+        storage = Storage(free, free, np.zeros(free.shape[-1], dtype=bool))
+        try:
+            target.check_support(free, storage.slack)
+            whole = variables.with_whole_simplexes(target.variables, free)
+            target.test_quantities(target.project(whole))
+        except OutsideSupport as error:
+            raise InputError(f"the reference ({name}) does not fit the model: {error}") from error
     p = selection.in_order(target.variables, p)
     monitored = [variable for variable in trace.variables if variable.free or variable in needed]
     return replace(made, p=p, monitored=variables.columns(target.variables, monitored), source=name)
-
-
-def _check_support(target: Target, free: Floats, name: str) -> None:
-    storage = Storage(free, free, np.zeros(free.shape[-1], dtype=bool))
-    try:
-        target.check_support(free, storage.slack)
-        whole = variables.with_whole_simplexes(target.variables, free)
-        target.test_quantities(target.project(whole))
-    except OutsideSupport as error:
-        raise InputError(f"the reference ({name}) does not fit the model: {error}") from error

@@ -17,9 +17,9 @@ MOST_MODES = 32
 _BOXES = (2.0,) * 6 + (8.0,) * 4 + (30.0, 100.0)  # half-widths of boxes, with one start in each
 _FROM_PRIOR, _PERTURBED = 10, 10  # starts of each kind in a batch
 _SCREENED, _SCREENED_VALUES = 20_000, 100_000  # points, and points times coordinates
-_AFAR, _DENSEST = 5.0, 4  # those points' least distance in sd, and the starts of each kind
+_LEAST_DISTANCE, _DENSEST = 5.0, 4  # of those points, in sd; and the starts of each kind
 _MOST_BATCHES, _MOST_EXAMINED = 48, 96  # batches of pilot chains, and chains that are run further
-_QUIET, _QUIET_IF_SLOW = 20, 2  # batches without a new mode that end a search which has several
+_PATIENCE, _PATIENCE_IF_SLOW = 20, 2  # batches without a new mode that end a multimodal search
 _RUGGED = 4  # new minor modes in a batch, that call for another batch
 _MOST_VALUES = 512  # of discrete variables that never moved, each of which takes a pilot chain
 _NEAR_VALUES = 6  # whole numbers on either side of such a variable's own that are tried
@@ -97,15 +97,16 @@ class PilotSearch:
             return
         self.run_batch(self._other_values())
         self.run_batch(self._screened(self._best))
-        quiet = 0
+        fruitless = 0
         for _ in range(_MOST_BATCHES):
             before, minor = len(self.important()), len(self._minor)
             self.run_batch(self._dispersed())
             modes = len(self.important())
             # Where new minor modes keep turning up, a major one may be among those not yet found.
-            quiet = 0 if modes > before or len(self._minor) >= minor + _RUGGED else quiet + 1
-            enough = _QUIET_IF_SLOW if self._engine.slow else _QUIET
-            if quiet >= (enough if modes > 1 else 1) or self.unfinished:
+            found_more = modes > before or len(self._minor) >= minor + _RUGGED
+            fruitless = 0 if found_more else fruitless + 1
+            enough = _PATIENCE_IF_SLOW if self._engine.slow else _PATIENCE
+            if fruitless >= (enough if modes > 1 else 1) or self.unfinished:
                 return
         if modes > before:
             self.unfinished = "the search was still finding modes when its budget ran out"
@@ -116,8 +117,7 @@ class PilotSearch:
             return self.regions
         for region in self.regions:
             if region.points is None:
-                starts = evenly(region.positions, self._longer.chains)
-                self._weigh(region, self._run(list(starts), self._longer))
+                self._weigh(region, self._run_among(region.positions, self._longer))
         masses = np.array([region.log_mass for region in self.regions])
         errors = np.array([region.error for region in self.regions]).clip(max=_SLACK / 3)
         most = softmax(masses) * np.exp(3 * errors)
@@ -126,6 +126,9 @@ class PilotSearch:
     def _run(self, starts: Sequence[Start], settings: Settings, quick: bool = False) -> list[Chain]:
         seed = int(self._rng.integers(2**31))
         return self._engine.run(starts, settings, seed, quick=quick) if starts else []
+
+    def _run_among(self, positions: Floats, settings: Settings) -> list[Chain]:
+        return self._run(list(evenly(positions, settings.chains)), settings)
 
     def run_batch(self, starts: Sequence[Start]) -> None:
         """Run a pilot chain from each start, and examine those that end outside every region."""
@@ -141,9 +144,8 @@ class PilotSearch:
                     climbing.append(chain.position[-1])
                 else:
                     self._note_minor(chain)
-            chains = self._run(
-                climbing[:_CLIMBERS] if restart < _RESTARTS else [], _FURTHER, quick=True
-            )
+            starts = climbing[:_CLIMBERS] if restart < _RESTARTS else []
+            chains = self._run(starts, _FURTHER, quick=True)
 
     def _is_known(self, chain: Chain) -> bool:
         return any(region.extent.contains(self._features(chain)) for region in self.regions)
@@ -158,10 +160,8 @@ class PilotSearch:
         """Run longer chains from where a pilot chain ended. If they stay, that is a region."""
         self._examined += 1
         for settings in (self._longer, _BRIEF):
-            starts = evenly(pilot.position[::-1], settings.chains)
-            if self._add_region(
-                self._run(list(starts), settings), staying=settings.chains // 6 + 1
-            ):
+            chains = self._run_among(pilot.position[::-1], settings)
+            if self._add_region(chains, staying=settings.chains // 6 + 1):
                 break
         if len(self.important()) > MOST_MODES:
             self.unfinished = f"it has over {MOST_MODES} modes"
@@ -186,7 +186,7 @@ class PilotSearch:
         """Estimate a region's mass roughly, from those draws of `chains` that lie in it."""
         inside = [region.extent.distance(self._features(chain)) <= 1 for chain in chains]
         if sum(mask.sum() for mask in inside) < _BRIEF.draws:
-            chains = self._run(list(evenly(region.positions, _BRIEF.chains)), _BRIEF)
+            chains = self._run_among(region.positions, _BRIEF)
             inside = [region.extent.distance(self._features(chain)) <= 1 for chain in chains]
         points = [chain.points[mask] for chain, mask in zip(chains, inside, strict=True)]
         region.points, region.chains = np.concatenate(points or [np.empty(0)]), chains
@@ -227,10 +227,8 @@ class PilotSearch:
         starts: list[Start] = [*prior, *_BOXES, *self._perturbed()]
         centres = np.array([region.positions[-1] for region in self.important()])
         if len(centres) > 1 and not self._engine.slow:  # others may lie as far apart as these do
-            reach = (
-                2 * centres.std(axis=0) * self._rng.standard_normal((_PERTURBED, centres.shape[1]))
-            )
-            starts += list(self._rng.choice(centres, _PERTURBED) + reach)
+            noise = self._rng.standard_normal((_PERTURBED, centres.shape[1]))
+            starts += list(self._rng.choice(centres, _PERTURBED) + 2 * centres.std(axis=0) * noise)
         return starts
 
     def _perturbed(self) -> Iterator[Floats]:
@@ -258,7 +256,7 @@ class PilotSearch:
         origins = np.where(moved, known.mean(axis=0), rng.choice(known, count))
         rays = np.where(moved, rng.standard_normal((count, size)), 0)
         rays *= known.std(axis=0) / (np.linalg.norm(rays, axis=1, keepdims=True) + 1e-300)
-        lengths = _AFAR * np.exp(rng.exponential(1.3, (count, 1)))  # a tenth are beyond 100 sd
+        lengths = _LEAST_DISTANCE * np.exp(rng.exponential(1.3, (count, 1)))  # a tenth pass 100 sd
         points, further = origins + lengths * rays, (origins + 1.1 * lengths * rays)[: count // 5]
         density = self._engine.log_density(np.vstack([points, further]), thorough=False)
         # A point further out stands for more space.

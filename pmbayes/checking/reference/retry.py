@@ -18,7 +18,7 @@ _SHORT = 2_500  # draws a chain, in a first run that shows how long a healthy on
 _WORK = 2e9  # of all attempts: gradient evaluations times their rough cost, some two minutes
 _MOST_DRAWS, _MOST_VALUES = 100_000, 5_000_000  # a chain: draws, and draws times outcomes
 _POORLY_TUNED = 1.05  # an R-hat that a longer warm-up may cure
-_OUT_OF_REACH = 3  # times the most draws, past which the ESS cannot have been so underrated
+_OUT_OF_REACH = 3  # the largest factor by which an attempt's ESS is taken to be underrated
 
 Attempt = Callable[[Settings, int], Reference]  # one run, from its settings and its seed
 

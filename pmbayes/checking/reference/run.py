@@ -178,7 +178,8 @@ class Reference:
         if self.engine != GIVEN and len(p) < health.CHAINS:
             text = f"{len(p)} chains, fewer than {health.CHAINS}"
             problems.append(Problem(text, "Run more", "layout"))
-        problems += health.of_nuts(p, names, self.diverging, self.energy)
+        problems += health.of_divergences(p, names, self.diverging)
+        problems += health.of_energy(p, names, self.energy)
         least = health.GIVEN_ESS if self.engine == GIVEN else health.ESS
         statistics = self.monitored_statistics
         found = list(health.of_chains(p, statistics, names, least, sorted_by=self.sorted_by))
@@ -201,9 +202,8 @@ class Reference:
             return ""
         first = self.diagnosis[0]
         is_ours = self.engine != GIVEN and not self.source
-        return (
-            f"{first.remedy}.{_GIVE_YOUR_OWN if is_ours and first.kind in _NUTS_PROBLEMS else ''}"
-        )
+        alternative = _GIVE_YOUR_OWN if is_ours and first.kind in _NUTS_PROBLEMS else ""
+        return f"{first.remedy}.{alternative}"
 
     @property
     def healthy(self) -> bool:

@@ -154,11 +154,10 @@ def checksum(target: Target, reference: Reference) -> str:
     """A digest of the model's signature, and of its log density at a few draws."""
     if not (isinstance(target, HasIdentity) and target.may_have_modes):  # the fingerprint says all
         return ""
-    free = evenly(reference.p[0], _CHECKED_DRAWS)[None, :, variables.free_columns(target.variables)]
-    try:
+    free = evenly(reference.p[0], _CHECKED_DRAWS)[None, :, target.free_columns]
+    derived = []
+    with suppress(OutsideSupport):
         derived = target.test_quantities(free) if np.isfinite(free).all() else []
-    except OutsideSupport:
-        derived = []
     log_densities = derived[-1].values[0] if derived else []
     return digest([target.signature, [f"{x:.8g}" for x in log_densities]])
 
@@ -203,7 +202,7 @@ def _check_likelihood(path: Path, target: Target, p: Floats) -> None:
     with netcdf.opened(path) as tree:
         group = tree["log_likelihood"].data_vars if "log_likelihood" in tree else {}
         stored = {name: array[0, :_CHECKED_DRAWS].load() for name, array in group.items()}
-    free = p[:1, :, variables.free_columns(target.variables)]
+    free = p[:1, :, target.free_columns]
     likelihood = target.likelihood(free) if stored and isinstance(target, HasLikelihood) else None
     if likelihood is None or (entries := stored.get(escaped(likelihood.name))) is None:
         return

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pmbayes.base import variables
-from pmbayes.base.arrays import Floats, Ints, evenly
+from pmbayes.base.arrays import Floats, evenly
 from pmbayes.base.compat import quiet
 from pmbayes.base.errors import SamplerError
 from pmbayes.base.progress import Announce
@@ -21,25 +21,24 @@ from pmbayes.checking.selection import Selection
 from pmbayes.checking.target import HasNuts
 from pmbayes.stats.convergence import ChainStatistics
 
-_SHORT = 1_000  # draws a chain of a slow engine, before it is known where its long run belongs
-_SWITCHING = 1e-3  # the share of a mode's draws under other labels that its weight can bear
+_SHORT = 1_000  # draws a chain in a slow engine's first run, which only begins the search
+_SWITCHING = 1e-3  # the largest share of a mode's draws that may have their labels switched
 
 
 class ModeSearch:
-    """Makes references for one target, whose health covers the `monitored` columns."""
+    """Makes references for one target, whose health covers the free and selected variables."""
 
     def __init__(
         self,
         target: HasNuts,
         library: str,
         selection: Selection,
-        monitored: Ints,
         rng: np.random.Generator,
         announce: Announce,
     ) -> None:
         announce(f"Compiling the {LIBRARIES.get(library, library)} model")
-        self._target, self._selection, self._monitored = target, selection, monitored
-        self._rng, self._announce = rng, announce
+        self._target, self._selection, self._rng, self._announce = target, selection, rng, announce
+        self._monitored = selection.monitored(target.variables)
         self._names = tuple(variables.names(target.variables))
         self.engine = target.engine(library)
         self._pilots: PilotSearch | None = None
@@ -60,21 +59,16 @@ class ModeSearch:
         return self._selection.in_order(self._target.variables, p)
 
     def _features(self, chain: Chain) -> Floats:
-        free = variables.free_columns(self._target.variables)
+        free = self._target.free_columns
         position = self.in_order(chain.p)[:, free] if self._selection.order else chain.position
         return np.column_stack([position, chain.log_density])
 
+    @quiet()  # pilot chains go where numbers overflow
     def _attempt(self, settings: Settings, seed: int) -> Reference:
         start = time.perf_counter()
-        with quiet():  # pilot chains go where numbers overflow
-            run = self._sample(settings, seed)
-        return replace(
-            run,
-            p=self.in_order(run.p),
-            seconds=time.perf_counter() - start,
-            monitored=self._monitored,
-            names=self._names,
-        )
+        run = self._sample(settings, seed)
+        p, seconds = self.in_order(run.p), time.perf_counter() - start
+        return replace(run, p=p, seconds=seconds, monitored=self._monitored, names=self._names)
 
     def _sample(self, settings: Settings, seed: int) -> Reference:
         if self._target.one_mode:
@@ -108,12 +102,12 @@ class ModeSearch:
     def _weighed(self, pilots: PilotSearch, settings: Settings) -> Reference:
         regions = pilots.important()
         self._announce(f"Sampling and weighing {len(regions)} modes")
-        modes = Modes(self.engine, regions, self._features)
-        runs = modes.run(settings, self._rng)
+        modes = Modes(self.engine, regions, self._features, self._rng)
+        runs = modes.run(settings)
         if any(self._switches_labels(run) for run in runs):
             raise SamplerError("their components change places within a chain")
         runs = [[replace(chain, p=self.in_order(chain.p)) for chain in run] for run in runs]
-        joined = modes.joined(runs, settings, self._check_mode, self._rng)
+        joined = modes.joined(runs, settings, self._check_mode)
         assert joined.search is not None
         notes = _left_out(len(pilots.regions) - len(joined.search.weights))
         return replace(joined, search=replace(joined.search, notes=notes))

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from pmbayes.base import variables
 from pmbayes.checking.engine import Chain, Settings
 from pmbayes.checking.reference.pilots import PilotSearch
 from pmbayes.checking.reference.search import ModeSearch
@@ -36,10 +35,7 @@ class Timed(ModeSearch):
 def row(folder: Path) -> list[object]:
     """The table's row for one posterior. Compiling is left out of both times."""
     target = as_model(folder / "model.stan", folder / "data.json")
-    monitored = variables.free_columns(target.variables)
-    nuts = Timed(
-        target, "stan", EVERYTHING, monitored, np.random.default_rng(1), lambda message: None
-    )
+    nuts = Timed(target, "stan", EVERYTHING, np.random.default_rng(1), lambda message: None)
     start, reference = time.perf_counter(), nuts.reference()
     search = nuts.ended - nuts.began
     rest = time.perf_counter() - start - search
@@ -54,7 +50,7 @@ def main() -> None:
     folders = sorted(path.parent for path in parser.parse_args().folder.glob("*/model.stan"))
     header = ["posterior", "reference", "modes", "without the search", "the search adds"]
     text = f"{common.table(header, map(row, folders))}\n\nOn {common.machine()}."
-    common.publish("accuracy.md", "scouts", text)
+    common.publish("accuracy.md", "pilots", text)
 
 
 if __name__ == "__main__":
