@@ -51,10 +51,10 @@ def nuts_on_a_model() -> Any:
 
 def nuts(engine: Any, rng: Rng) -> Any:
     """nutpie at its usual target acceptance."""
-    walks = engine.run(
+    runs = engine.run(
         [None] * 4, Settings(1_000, 400, 0.8, low_rank=False), int(rng.integers(2**31))
     )
-    return np.array([walk.p for walk in walks])
+    return np.array([run.p for run in runs])
 
 
 def on_a_model(exact_draws: Callable[..., Any], source: Source) -> tuple[Any, Source, Source]:

@@ -100,7 +100,7 @@ def run(density):
 
 
 def test_nuts_stops_where_it_cannot_finish_within_its_budget(monkeypatch):
-    assert [len(walk.p) for walk in run(RIGHT["normal"])] == [500, 500]
+    assert [len(chain.p) for chain in run(RIGHT["normal"])] == [500, 500]
     monkeypatch.setattr(allowance, "_MICROSECONDS", 1e5)
     points = METER.points
     with pytest.raises(pb.InputError, match="cannot finish within its budget of 99"):

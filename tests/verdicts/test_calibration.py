@@ -89,11 +89,12 @@ def test_too_few_simulations_or_a_failure_is_never_a_match():
 
 def test_false_alarms_are_rare():
     def verdict(random):
-        places = [rank_statistics(one, random) for one in random.normal(size=(200, 5, 64))]
-        return judge_ranks({"design": np.array(places)}, list("abcde"), 0.9).verdict
+        ranks = [rank_statistics(one, random) for one in random.normal(size=(200, 5, 64))]
+        return judge_ranks({"design": np.array(ranks)}, list("abcde"), 0.9).verdict
 
     found = [verdict(rng(k)) for k in range(300)]
     assert found.count("differs") <= 4  # 0.6 expected; 5 has chance 0.0004
+    assert set(found) - {"differs"} == {"match"}
 
 
 def test_rare_far_outliers_never_match():
@@ -162,8 +163,8 @@ def normal_verdict(seed, *, sd=1.0, correlation=0.4):
     draws = sd * random.multivariate_normal(
         [0, 0], [[1, correlation], [correlation, 1]], (1000, 63)
     )
-    places = [rank_statistics(values.T, random) for values in np.hstack([truths, draws])]
-    return judge_ranks({"design": np.array(places)}, ["a", "b"], 0.2)
+    ranks = [rank_statistics(values.T, random) for values in np.hstack([truths, draws])]
+    return judge_ranks({"design": np.array(ranks)}, ["a", "b"], 0.2)
 
 
 @pytest.mark.parametrize("seed", range(5))

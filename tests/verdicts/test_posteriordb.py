@@ -16,9 +16,9 @@ def halves(name):
     return [{key: one[k : k + 5] for key, one in draws.items()} for k in (0, 5)]
 
 
-def test_halves_never_differ_and_nearly_all_match():
+def test_halves_match():
     found = [pb.judge(*halves(name), seed=1).samplers["draws"].verdict for name in NAMES]
-    assert "differs" not in found and found.count("match") >= 5
+    assert found == ["match"] * len(NAMES)
 
 
 @pytest.mark.parametrize("name", NAMES)

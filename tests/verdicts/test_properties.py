@@ -63,7 +63,7 @@ def test_names_order_units_and_equal_weights_do_not_matter(
         judged(reference, draws).verdict,
         judged(changed(reference), after | {"weight": np.full(SHAPE, weight)}).verdict,
     }
-    assert verdicts <= ({"match", "inconclusive"} if fault == "none" else {"differs"})
+    assert verdicts == {"match" if fault == "none" else "differs"}
 
 
 @settings(max_examples=12)

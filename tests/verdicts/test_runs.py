@@ -62,8 +62,8 @@ def test_more_draws_are_not_advised_for_runs_of_which_some_are_far_off():
 
 @pytest.mark.parametrize("correlation", [0.5, 0.999])
 def test_markov_chains_that_have_not_converged_are_inconclusive(correlation):
-    walks = signal.lfilter([(1 - correlation**2) ** 0.5], [1, -correlation], NOISE, axis=1)
-    assert judged(walks + ONE_WAY).verdict == "inconclusive"
+    correlated = signal.lfilter([(1 - correlation**2) ** 0.5], [1, -correlation], NOISE, axis=1)
+    assert judged(correlated + ONE_WAY).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize("size", [1, 30])

@@ -37,8 +37,8 @@ def nutpie_rate(posterior: pb.Posterior, draws: int = 10_000) -> tuple[float, st
     for low_rank in (True, False):
         for accept in (0.8, 0.9, 0.95, 0.99):
             settings, start = Settings(draws, 1_000, accept, 1, low_rank), time.perf_counter()
-            walks = engine.run([None], settings, 1)
-            took, run = time.perf_counter() - start, Reference.of(walks, "pymc", settings)
+            chains = engine.run([None], settings, 1)
+            took, run = time.perf_counter() - start, Reference.of(chains, "pymc", settings)
             if not run.diverging.any():  # a higher target would only be slower
                 rate = run.statistics.ess_bulk.min() / (took * draws / (draws + 1_000))
                 found.append((rate, f"{'low rank' if low_rank else 'diagonal'}, {accept}"))
