@@ -74,7 +74,7 @@ def read(path: Path) -> dict[str, Row]:
 
 
 def _line(key: str, row: Row) -> str:
-    plain = files.plain({"row": row})["row"]
+    plain = files.plain(row)
     return f"{json.dumps(key)}: {json.dumps(plain | {'checksum': digest([key, plain])})}"
 
 

@@ -12,10 +12,11 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import platformdirs
+
 from pmbayes.base import limits
 from pmbayes.base.errors import InputError
 from pmbayes.base.inputs import PathLike, reading
-from pmbayes.base.names import fold
 from pmbayes.io import suffixes
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ Content = str | Callable[[Path], object]
 
 def read_toml(path: PathLike, invalid: str) -> list[tuple[str, Any]]:
     """Each key, folded, with its value. A later format version is refused."""
+    from pmbayes.base.names import fold  # it loads NumPy, which --help does without
+
     suffixes.refuse_draws(path, "TOML file")
     with reading(path) as file:
         limits.whole(f"{path}: the size in bytes", file.stat().st_size, 0, limits.GAME_FILE_BYTES)
@@ -50,14 +53,14 @@ def check_version(version: object, path: PathLike, newest: int = FORMAT_VERSION)
 
 
 def plain(content: Mapping[str, object]) -> dict[str, Any]:
-    """`content` in JSON's own types, with the format version. NaN and infinities become None."""
-    loose = json.dumps({"format_version": FORMAT_VERSION, **content}, default=lambda x: x.tolist())
+    """`content` in JSON's own types. NaN and infinities become None."""
+    loose = json.dumps(dict(content), default=lambda x: x.tolist())
     return json.loads(loose, parse_constant=lambda _: None)
 
 
 def to_json(content: Mapping[str, object]) -> str:
-    """`content` as strict JSON."""
-    return json.dumps(plain(content), indent=1) + "\n"
+    """`content` as strict JSON, with the format version."""
+    return json.dumps(plain({"format_version": FORMAT_VERSION, **content}), indent=1) + "\n"
 
 
 def write(contents: Mapping[Path, Content]) -> None:
@@ -121,8 +124,6 @@ def to_csv(frame: "DataFrame", *, header: bool = True) -> str:
 
 def cache_folder() -> Path:
     """The user's cache folder; if that cannot be written, one that lasts as long as the process."""
-    import platformdirs
-
     folder = Path(os.environ.get("PMBAYES_CACHE") or platformdirs.user_cache_path("pmbayes"))
     folder = folder.absolute()
     with suppress(OSError):

@@ -95,8 +95,8 @@ class Result(Record):
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints and report.json holds. Absolute paths are shortened."""
-        content = files.plain({**unpack(self._shareable()), "versions": self.versions})
-        return paths.without_absolute(content)
+        content = {"format_version": self.format_version, **unpack(self._shareable())}
+        return paths.without_absolute(files.plain(content | {"versions": self.versions}))
 
     def to_html(self) -> str:
         """The report, as one page that needs no other file and no network."""

@@ -96,7 +96,7 @@ def test_a_failed_run_replaces_nothing(cli, tmp_path):
 
 @pytest.mark.parametrize("name", program.commands)
 def test_help_lists_each_flag_once_and_a_commands_own_before_those_for_logs(cli, name):
-    text = cli(name, "--help").out
+    text = cli(name, "--help").out.partition("\nOptions")[2]  # the prose above may name a flag
     listed = re.findall(r"^  (--[\w-]+)", text, re.M)
     options = [x for x in program.commands[name].params if x.opts[0].startswith("--")]
     assert sorted(listed) == sorted(option.opts[0] for option in options)

@@ -98,21 +98,22 @@ class Batch:
         identity = None
         broken: Exception | None = None  # a failure of the problem itself, which all runs share
         try:
-            identity = any(run.identity for run in self.runs) and worker.call("identity")
+            if any(run.identity for run in self.runs):
+                identity = worker.call("identity")
         except (InputError, SamplerError) as error:
             broken = error
         for run in self.runs:
             key = self._key(run, identity) if identity else None
             row, failure = self.finished.get(key or ""), broken
-            try:
-                if row is None and not broken:
+            if row is None and not broken:
+                try:
                     worker.call("choose", run)
                     failure = broken = _make_reference(worker)
-                if row is None and not broken:
-                    worker.call("draw", timeout=self.timeout)
-                    row = worker.call("judged")
-            except (InputError, SamplerError) as error:
-                failure = error
+                    if not broken:
+                        worker.call("draw", timeout=self.timeout)
+                        row = worker.call("judged")
+                except (InputError, SamplerError) as error:
+                    failure = error
             if row is None:
                 key, row = None, {"verdict": INCONCLUSIVE, "reason": f"No draws: {failure}"}
             row = {"problem": self.problem, "sampler": run.sampler, **row}
@@ -154,9 +155,9 @@ class Runner:
         """What a checkpoint knows the problem by."""
         target, published = self._target, self._target.default_reference
         known = target.identity if isinstance(target, HasIdentity) else None
-        return (
-            [known, digest(published.read_bytes().hex())] if isinstance(published, Path) else known
-        )
+        if isinstance(published, Path):
+            return [known, digest(published.read_bytes().hex())]
+        return known
 
     def choose(self, run: Run) -> None:
         """Load the next run's sampler. The first repeat has the suite's own seed."""
@@ -191,9 +192,7 @@ class Runner:
             row["squared_bias"], row["squared_bias_floor"] = distances.squared_bias(
                 assessed.p, reference.p[..., assessed.columns], reference.monitored_statistics.ess
             )
-        kept = [field.name for field in fields(Cell) if field.name in row]
-        plain = files.plain({name: row[name] for name in kept})
-        return {name: plain[name] for name in kept}
+        return files.plain({x.name: row[x.name] for x in fields(Cell) if x.name in row})
 
     @cached_property
     def _validator(self) -> Validator:
