@@ -22,6 +22,7 @@ Answer = TypeVar("Answer")
 
 _POLL = 0.01  # seconds between checks on a job
 _GC_THRESHOLD = 50_000  # objects between collections. At Python's 2,000, compiling takes 1 s more.
+_SUBMIT: ContextVar[Callable[..., Future] | None] = ContextVar("second process", default=None)
 
 
 def in_background(
@@ -32,8 +33,10 @@ def in_background(
     With no second process, that function does the job, unless it is `urgent` and so done now.
     If there is an `announce`, the job gets one too, whose calls arrive during the wait.
     """
-    if second := _OPEN.get():
-        return second.start(job, announce)
+    if submit := _SUBMIT.get():
+        messages: SimpleQueue[str] = SimpleQueue()
+        job = partial(job, announce=send_progress) if announce else job
+        return partial(_wait, submit(job, on_progress=messages.put), messages, announce)
     job = partial(job, announce=announce) if announce else job
     if not urgent:
         return job
@@ -44,45 +47,26 @@ def in_background(
 @contextmanager
 def second_process(module: str) -> Iterator[None]:
     """Keep a second process open meanwhile. It begins by importing `module`."""
-    second = _SecondProcess(module)
-    token = _OPEN.set(second)
+    worker, sender = Worker(), ThreadPoolExecutor(1)  # a thread, as a busy process reads no request
+    worker.set_object(_Jobs)
+    sender.submit(worker.call, "load", module)
+    token = _SUBMIT.set(partial(sender.submit, worker.call, "do"))
     try:
         yield
     finally:
-        _OPEN.reset(token)
-        second.close()
+        _SUBMIT.reset(token)
+        worker.close()
+        sender.shutdown(cancel_futures=True)
 
 
-class _SecondProcess:
-    """Sends jobs one after another. A thread does that, as a busy process reads no request."""
-
-    def __init__(self, module: str) -> None:
-        self._worker, self._sender = Worker(), ThreadPoolExecutor(1)
-        self._worker.set_object(_Jobs)
-        self._sender.submit(self._worker.call, "load", module)
-
-    def start(self, job: Callable[..., Answer], announce: Announce | None) -> Callable[[], Answer]:
-        messages: SimpleQueue[str] = SimpleQueue()
-        job = partial(job, announce=send_progress) if announce else job
-        started = self._sender.submit(self._worker.call, "do", job, on_progress=messages.put)
-        return partial(self._wait, started, messages, announce)
-
-    def close(self) -> None:
-        self._worker.close()
-        self._sender.shutdown(cancel_futures=True)
-
-    def _wait(
-        self, started: Future[Answer], messages: SimpleQueue[str], announce: Announce | None
-    ) -> Answer:
-        while not (started.done() and messages.empty()):
-            with suppress(Empty):
-                task = messages.get(timeout=_POLL)
-                assert announce is not None
-                announce(task)
-        try:
-            return started.result()
-        except LostError as error:
-            raise SamplerError(f"the work on the second core was lost: {error}") from None
+def _wait(started: Future[Answer], messages: SimpleQueue[str], announce: Announce | None) -> Answer:
+    while announce and not (started.done() and messages.empty()):
+        with suppress(Empty):
+            announce(messages.get(timeout=_POLL))
+    try:
+        return started.result()
+    except LostError as error:
+        raise SamplerError(f"the work on the second core was lost: {error}") from None
 
 
 class _Jobs:
@@ -94,6 +78,3 @@ class _Jobs:
 
     def do(self, job: Callable[[], Answer]) -> Answer:
         return job()
-
-
-_OPEN: ContextVar[_SecondProcess | None] = ContextVar("second process", default=None)

@@ -5,7 +5,7 @@ import pickle
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import metadata
 from typing import Any, TypeVar
 
@@ -60,21 +60,16 @@ def on_cluster(
 def _connected(address: str) -> Iterator[Any]:
     from distributed import Client
 
-    # They print tracebacks of what we say in one line. Dask gives the second a level of its own.
-    logs = map(logging.getLogger, ("distributed", "distributed.client"))
-    levels = {log: log.level for log in logs}
-    for log in levels:
-        log.setLevel(logging.CRITICAL)
-    try:
+    with ExitStack() as cleanup:
+        # They print tracebacks of what we say in one line. Dask gives the second its own level.
+        for log in map(logging.getLogger, ("distributed", "distributed.client")):
+            cleanup.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL)
         try:
             client = Client(address, timeout=PATIENCE / 2, set_as_default=False)
         except (OSError, ValueError) as error:
             raise ClusterError(f"no Dask scheduler answers at {address} ({error})") from None
-        with client:
-            yield client
-    finally:
-        for log, level in levels.items():
-            log.setLevel(level)
+        yield cleanup.enter_context(client)
 
 
 def _watched(client: Any, waiting: Any, address: str, announce: Announce) -> Iterator[Any]:
@@ -107,10 +102,8 @@ def _task() -> Callable[..., Any]:
     """The function for a worker. Being local, it is pickled by value, and needs no pmbayes."""
 
     def run(index: int, job: bytes, version: str) -> Any:
-        from importlib import import_module
-
         try:
-            theirs = import_module("pmbayes")
+            from pmbayes import __version__  # type: ignore[attr-defined]
         except ImportError:
             return "no pmbayes"
         try:
@@ -118,10 +111,9 @@ def _task() -> Callable[..., Any]:
             from pmbayes.base.loading import own_digest as digest
         except ImportError as error:
             return f"another version of pmbayes, or a broken one ({error})"
-        installed = f"{theirs.__version__}+{digest()}"
-        return (
-            perform(index, job) if installed == version else f"another version, pmbayes {installed}"
-        )
+        if (installed := f"{__version__}+{digest()}") != version:
+            return f"another version, pmbayes {installed}"
+        return perform(index, job)
 
     return run
 

@@ -13,6 +13,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import cloudpickle
+
 from pmbayes.base.errors import LIBRARIES, PACKAGE, InputError, located
 from pmbayes.base.inputs import reading
 
@@ -58,13 +60,6 @@ def name_of(spec: object) -> str:
     return getattr(getattr(spec, "func", spec), "__name__", type(spec).__name__)
 
 
-def code_digest(spec: str) -> str:
-    """A digest of the file behind a loaded `file.py:function`, and the neighbours it imported."""
-    folder = Path(spec.rpartition(":")[0]).resolve().parent
-    loaded = {vars(module).get("__file__") or "" for module in _loaded_modules()}
-    return "".join(_digest(file) for file in sorted(loaded) if Path(file).parent == folder)
-
-
 def _loaded_modules() -> list[ModuleType]:
     return [module for module in list(sys.modules.values()) if isinstance(module, ModuleType)]
 
@@ -84,8 +79,6 @@ def packed(value: object) -> bytes:
 
     So their code goes along, unless it uses something that cannot be pickled.
     """
-    import cloudpickle
-
     with _PACKING:
         known = cloudpickle.list_registry_pickle_by_value()
         scripts = {x for x in _loaded_modules() if _is_a_script(x)}
@@ -145,10 +138,12 @@ def by_name(specs: Any, kind: str) -> dict[str, Any]:
 
 def identity(spec: object) -> str:
     """Text by which a checkpoint knows a sampler or policy again. It changes with a user's code."""
+    if isinstance(spec, str) and names_a_file(spec):  # with the neighbours that the file imported
+        folder = Path(spec.rpartition(":")[0]).resolve().parent
+        loaded = sorted({vars(module).get("__file__") or "" for module in _loaded_modules()})
+        return spec + "".join(_digest(file) for file in loaded if Path(file).parent == folder)
     if isinstance(spec, str):
-        return spec + (code_digest(spec) if names_a_file(spec) else "")
-    import cloudpickle
-
+        return spec
     try:
         return cloudpickle.dumps(spec).hex()
     except (pickle.PicklingError, TypeError) as error:

@@ -1,7 +1,7 @@
 """Handing out tasks: to this thread, to several threads, or to a Dask cluster."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from contextvars import copy_context
 from functools import cache
@@ -57,26 +57,21 @@ def _on_threads(
     threads: int,
     stop: Callable[[], None],
 ) -> Generator[Answer, None, None]:
-    # Each answer in a list of its own, a task's error, or None when a task has ended.
-    arrived: SimpleQueue[list[Answer] | BaseException | None] = SimpleQueue()
+    # Each answer in a list of its own, or a task's future when the task has ended.
+    arrived: SimpleQueue[list[Answer] | Future[None]] = SimpleQueue()
 
     def perform(task: Task) -> None:
-        try:
-            for answer in work(task):
-                arrived.put([answer])
-        except BaseException as error:
-            arrived.put(error)
-        arrived.put(None)
+        for answer in work(task):
+            arrived.put([answer])
 
     pool = ThreadPoolExecutor(threads)
     try:
         for task in tasks:
-            pool.submit(perform, task)
+            pool.submit(perform, task).add_done_callback(arrived.put)
         for _ in tasks:
-            while (message := arrived.get()) is not None:
-                if isinstance(message, BaseException):
-                    raise message
+            while isinstance(message := arrived.get(), list):
                 yield from message
+            message.result()  # raises the task's error
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         stop()

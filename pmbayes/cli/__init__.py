@@ -14,6 +14,7 @@ import click
 from pmbayes.base.errors import InputError, SamplerError, describe, traceback_of, without_flags
 from pmbayes.cli import games, models, samplers
 from pmbayes.cli.output import missing_flags
+from pmbayes.report.terminal import printable
 
 
 @click.group(
@@ -72,7 +73,5 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    from pmbayes.report.terminal import printable
-
     click.echo(f"pmbayes: {printable(message)}", err=True)
     sys.exit(status)

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import click
@@ -11,6 +11,7 @@ from pmbayes.base.errors import InputError
 from pmbayes.cli.options import was_given
 from pmbayes.io import folders
 from pmbayes.io.folders import Clash
+from pmbayes.report.terminal import printable
 
 _TRIES = 100  # folders beside the default one
 
@@ -23,26 +24,41 @@ def report_folder(out: Path, *attachments: str, checkpoint: str = "") -> Path:
     context, read = click.get_current_context(), input_files()
     figures = [f"figure-*.{form}" for form in context.meta["figures"]]
     names = [folders.PAGE, folders.RECORD, *attachments, *figures]
-    is_default, first_clash = not was_given("out"), None
-    for folder in (out, *alternatives(out)):
-        try:
-            if is_default and folders.holds(folder, read):
-                raise Clash(f"{folder} holds an input")
-            if is_default and os.path.lexists(folder) and not folder.is_dir():
-                raise Clash(f"{folder} is not a folder")
-            folders.check(folder, names, read)
-            if checkpoint:
-                from pmbayes.io import checkpoint as checkpoints  # it loads NumPy
+    is_default = not was_given("out")
 
-                checkpoints.check(folder / checkpoint)
+    def check(folder: Path) -> None:
+        if is_default and folders.holds(folder, read):
+            raise Clash(f"{folder} holds an input")
+        if is_default and os.path.lexists(folder) and not folder.is_dir():
+            raise Clash(f"{folder} is not a folder")
+        folders.check(folder, names, read)
+        if checkpoint:
+            from pmbayes.io import checkpoint as checkpoints  # it loads NumPy
+
+            checkpoints.check(folder / checkpoint)
+
+    if is_default:
+        return first_free(out, check)
+    try:
+        check(out)
+    except Clash as clash:
+        raise InputError(f"{clash.reason}; give --out another folder") from None
+    return out
+
+
+def first_free(out: Path, attempt: Callable[[Path], object]) -> Path:
+    """`out`, or else the first folder beside it on which `attempt` raises no `Clash`."""
+    stem = out / "pmbayes" if out.name in ("", "..") else out  # for "." they lie inside it
+    reason = ""
+    for folder in (out, *(stem.with_name(f"{stem.name}-{k}") for k in range(2, _TRIES))):
+        try:
+            attempt(folder)
         except Clash as clash:
-            if not is_default:
-                raise InputError(f"{clash.reason}; give --out another folder") from None
-            first_clash = first_clash or clash
-        else:
-            if first_clash:
-                announce(first_clash, folder)
-            return folder
+            reason = reason or clash.reason
+            continue
+        if reason:
+            click.echo(printable(f"{reason}, so the report goes to {folder}."), err=True)
+        return folder
     raise InputError(f"neither {out} nor any folder beside it is free; name one with --out")
 
 
@@ -69,19 +85,6 @@ def judged_files(samplers: Sequence[str]) -> list[str]:
     """The files that a verdict may write. A sampler's number depends on which others gave draws."""
     numbers = range(1, len(samplers) + 1)
     return ["reference.nc", *(folders.draws_name(k, name) for k in numbers for name in samplers)]
-
-
-def alternatives(out: Path) -> Iterator[Path]:
-    """The folders to try in place of `out`. For "." they lie inside it."""
-    stem = out / "pmbayes" if out.name in ("", "..") else out
-    return (stem.with_name(f"{stem.name}-{number}") for number in range(2, _TRIES))
-
-
-def announce(clash: Clash, folder: Path) -> None:
-    """Say why the report goes to `folder`."""
-    from pmbayes.report.terminal import printable
-
-    click.echo(printable(f"{clash.reason}, so the report goes to {folder}."), err=True)
 
 
 def input_files() -> set[Path]:

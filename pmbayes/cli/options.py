@@ -1,6 +1,7 @@
 """The options that several commands share, and the groups in which --help lists them."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -136,10 +137,7 @@ _PRICE_COLUMNS = {
 }
 
 
-def _named(flags: str, text: str, group: str) -> Decorator:
-    return option(flags, text, group, metavar="NAME")
-
-
+_named = partial(option, metavar="NAME")
 log_reading = _together(
     _named("--action-column --price-column", "The column for the action.", LOG),
     _named("--feedback-column --bought-column", "The column for what the action showed.", LOG),

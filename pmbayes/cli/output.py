@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -15,8 +16,7 @@ from rich.console import Console
 from pmbayes.base.errors import without_flags
 from pmbayes.base.progress import Progress, redirected
 from pmbayes.cli import destination
-from pmbayes.io import files
-from pmbayes.io.folders import Clash
+from pmbayes.io import files, folders
 from pmbayes.report import terminal
 
 if TYPE_CHECKING:  # it loads NumPy, which --help does without
@@ -38,7 +38,9 @@ def run(work: Callable[..., "Result"], out: Path | None, checkpoint: Path | None
         result.save_draws(out)
         written = f"Draws: {out}"
     elif out is not None:
-        written = f"Report: {_save(result, out, context.meta['figures'])}"
+        # A clash that shows only now, as with a file made during the run, must not cost the run.
+        folder = destination.first_free(out, partial(_save, result, context.meta["figures"]))
+        written = f"Report: {folder / folders.PAGE}"
     if context.meta["json"]:
         click.echo(files.to_json(result.to_dict()), nl=False)
     else:
@@ -110,22 +112,7 @@ def _for_command_line(result: "Result", context: click.Context) -> "Result":
     return replace(result, command=shlex.join(words), inputs=inputs, warnings=warnings)
 
 
-def _save(result: "Result", out: Path, figures: Sequence[str]) -> Path:
-    """Save the report, and return its page.
-
-    A clash that shows only now, as with a file made during the run, must not cost the run.
-    """
-    clashes = []
+def _save(result: "Result", figures: Sequence[str], folder: Path) -> None:
     with _progress_bar() as progress:
         progress("Writing the report", 0, 0)
-        for folder in (out, *destination.alternatives(out)):
-            try:
-                page = result.save(folder, figures)
-                break
-            except Clash as clash:
-                clashes.append(clash)
-        else:
-            raise clashes[0]
-    if clashes:
-        destination.announce(clashes[0], page.parent)
-    return page
+        result.save(folder, figures)

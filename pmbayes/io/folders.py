@@ -99,7 +99,8 @@ def _check(
 ) -> None:
     for path in sorted(folder.iterdir()) if folder.is_dir() else ():
         # Where the disk ignores letter case, Report.html is report.html.
-        spellings = [path.name, *([path.name.lower()] if _ignores_case(path) else [])]
+        lower = path.with_name(path.name.lower())
+        spellings = [path.name, lower.name] if _is_among(lower, [path]) else [path.name]
         is_replaced = any(fnmatchcase(spelling, name) for spelling in spellings for name in names)
         is_removed = path.name in ours and _DRAWS_OR_FIGURE.fullmatch(path.name)
         if (is_replaced or is_removed) and _is_among(path, inputs):
@@ -109,10 +110,6 @@ def _check(
                 f"{path} was not written by pmbayes, or was changed since, and a report there "
                 "could replace it"
             )
-
-
-def _ignores_case(path: Path) -> bool:
-    return _is_among(path.with_name(path.name.lower()), [path])
 
 
 def _is_free(path: Path) -> bool:

@@ -2,7 +2,6 @@
 
 import base64
 import io
-from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -14,12 +13,19 @@ from pmbayes.report.layout import Document
 from pmbayes.report.style import styled
 
 FORMATS = ("pdf", "svg")
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("pmbayes.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 def render(document: Document, result: object, figures: dict[str, Figure]) -> str:
     """The page for a result, of which the template reads the warnings and how to reproduce it."""
     images = {name: _image(figure) for name, figure in figures.items()}
-    return _template().render(
+    return _TEMPLATES.get_template("report.html").render(
         document=document, result=result, format_version=FORMAT_VERSION, images=images
     )
 
@@ -29,18 +35,6 @@ def save(figure: Figure, path: Path, form: str) -> None:
     date = "CreationDate" if form == "pdf" else "Date"
     with styled():
         figure.savefig(path, format=form, dpi=300, metadata={date: None, "Creator": MAKER})
-
-
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("pmbayes.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("report.html")
 
 
 def _image(figure: Figure) -> dict[str, object]:

@@ -16,8 +16,6 @@ from pmbayes.backends.functions.target import DensityTarget
 from pmbayes.backends.names import HARD, builds_a_model, is_stan_folder, names_a_model
 from pmbayes.backends.pymc import fits as pymc_fits
 from pmbayes.backends.pymc.program import built
-from pmbayes.backends.pymc.simulator import ModelSimulator
-from pmbayes.backends.pymc.target import ModelTarget
 from pmbayes.backends.stan import fits as stan_fits
 from pmbayes.backends.stan.program import StanData
 from pmbayes.backends.stan.simulator import StanSimulator
@@ -86,13 +84,13 @@ def as_target(
         return DensityTarget(subject)
     if _is_from_monitoring(subject):
         return _of_game(subject)
-    if _is_pymc(subject):
-        return ModelTarget(subject, _name_of_pymc(subject), selected)
-    if callable(subject) or builds_a_model(text):
-        model = built(subject, name := name_of(subject), also=Density)
-        return (
-            as_target(model) if isinstance(model, Density) else ModelTarget(model, name, selected)
-        )
+    if callable(subject) or builds_a_model(text) or _is_pymc(subject):
+        model, name = _built(subject, also=Density)
+        if isinstance(model, Density):
+            return DensityTarget(model)
+        from pmbayes.backends.pymc.target import ModelTarget
+
+        return ModelTarget(model, name, selected)
     if subject is None:
         raise InputError(f"{_EXPECTED} None")
     return DrawsTarget(subject, selected, rename)
@@ -130,7 +128,7 @@ def as_model(spec: ModelLike, data: StanData = None) -> Model:
     return target
 
 
-def as_reference(spec: Any, target: Target, selection: Selection) -> ReferenceSpec:
+def as_reference(spec: object, target: Target, selection: Selection) -> ReferenceSpec:
     """The `reference` of `validate`, with a function as a sampler and a model as a target."""
     if hasattr(spec, "rvs"):
         spec = _sampler_of(spec)
@@ -183,10 +181,11 @@ def as_simulator(
         return StanSimulator(
             lambda drawn: StanTarget(path, drawn, (), includes), data, simulator, rng
         )
-    if _is_pymc(subject):
-        return ModelSimulator(subject, _name_of_pymc(subject), count, rng)
-    if callable(subject) or builds_a_model(text):
-        return ModelSimulator(built(subject, name_of(subject)), name_of(subject), count, rng)
+    if callable(subject) or builds_a_model(text) or _is_pymc(subject):
+        model, name = _built(subject)
+        from pmbayes.backends.pymc.simulator import ModelSimulator
+
+        return ModelSimulator(model, name, count, rng)
     raise InputError(f"calibrate takes a Game or a model, not a {type(subject).__name__}")
 
 
@@ -327,9 +326,11 @@ def _of_stan_folder(folder: Path, data: StanData, selected: Sequence[str]) -> Ta
     return target
 
 
-def _name_of_pymc(model: "pm.Model") -> str:
-    """The model's own name, or for a bundled model its problem's."""
-    return model.name or getattr(model, "pmbayes_name", "the PyMC model")
+def _built(subject: object, also: type | tuple[()] = ()) -> tuple[Any, str]:
+    """A PyMC model, or what a function builds, with its name. A bundled model has its problem's."""
+    if _is_pymc(subject):
+        return subject, subject.name or getattr(subject, "pmbayes_name", "the PyMC model")
+    return built(subject, name_of(subject), also=also), name_of(subject)
 
 
 def _takes_three_arguments(function: Callable[..., object]) -> bool:

@@ -141,9 +141,8 @@ class Density(FlatDensity):
         errors = np.abs(np.diff(differences, axis=0))
         errors += precision * (1 + abs(value) + np.abs(gradient * point).sum()) / _STEPS[1:, None]
         gaps = np.abs(differences[1:] - gradient)
-        is_wrong = (gaps > _CLEAR * errors).any(axis=0) & ~(gaps <= _AGREE * np.abs(gradient)).any(
-            0
-        )
+        is_confirmed = (gaps <= _AGREE * np.abs(gradient)).any(axis=0)
+        is_wrong = (gaps > _CLEAR * errors).any(axis=0) & ~is_confirmed
         if is_wrong.any():
             k = int(is_wrong.argmax())
             raise InputError(

@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from threading import get_ident
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from pmbayes.backends.functions.density import Density
 from pmbayes.backends.pymc.engine import Nutpie
-from pmbayes.backends.pymc.program import Program
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError
 from pmbayes.checking.density import format_point
@@ -32,68 +31,21 @@ class _Counts:
     ruled_out: int = 0
 
 
-class GradientBudget:
-    """Stops a chain as soon as it uses gradients too fast to finish within the budget.
+class DensityEngine(Nutpie):
+    """nutpie on the Python functions of a `Density`.
 
-    Python's functions are slow, hence the budget. It counts work, and reads no clock.
-    `gradient_cost` is in microseconds, roughly.
+    Those are slow, so all runs share a budget of gradients. A chain is stopped as soon as it uses
+    them too fast to finish. That counts work, and reads no clock.
     """
 
-    def __init__(self, name: str, gradient_cost: float) -> None:
-        self._name, self._budget = name, int(_MICROSECONDS / gradient_cost)
-        self._left = self._budget
-        # By thread. A `threading.local` would not last between the calls from nutpie's threads.
-        self._chains: dict[int, _Counts] = defaultdict(_Counts)
-        self._share, self._settings, self._must_be_healthy = 0.0, Settings(), False
-
-    def plan(self, settings: Settings, *, must_be_healthy: bool) -> None:
-        """Share what is left among the chains that are about to start."""
-        self._share = self._left / settings.chains
-        self._settings, self._must_be_healthy = settings, must_be_healthy
-
-    def start_chain(self) -> None:
-        """Begin to count for this thread."""
-        self._chains[get_ident()] = _Counts()
-
-    def count_draw(self) -> None:
-        """Count a draw of this thread's chain, or a step of its warm-up."""
-        self._chains[get_ident()].draws += 1
-
-    def count_gradient(self, position: Floats, *, ruled_out: bool) -> None:
-        """Count a gradient, and raise `NutsStoppedError` if this thread's chain must stop."""
-        chain, settings = self._chains[get_ident()], self._settings
-        chain.gradients += 1
-        self._left -= 1
-        chain.ruled_out += ruled_out and chain.draws > settings.tune
-        if self._must_be_healthy and chain.ruled_out >= _RULED_OUT:
-            raise NutsStoppedError(
-                f"{self._name}: NUTS was stopped, since it keeps diverging where logp is -inf, as "
-                f"at {format_point(position)}. Write the density in unconstrained coordinates, "
-                f"such as the log of a positive variable, with the Jacobian. {_OR_EXACT}"
-            )
-        done = chain.draws / (settings.tune + settings.draws)
-        if self._left < 0 or chain.gradients > self._share * (_HEAD_START + done):
-            pace = chain.gradients / (chain.draws + 1)
-            raise NutsStoppedError(
-                f"{self._name}: NUTS was stopped, since at {pace:,.0f} gradients a draw it cannot "
-                f"finish within its budget of {self._budget:,}. Rescale or reparametrise the "
-                f"density, and give it grad if it has none. {_OR_EXACT}"
-            )
-
-
-class DensityEngine(Nutpie):
-    """nutpie on the Python functions of a `Density`."""
-
-    def __init__(self, target: HasNuts, program: Program, density: Density) -> None:
-        self._density = density
-        super().__init__(target, program, {})
-
-    def _prepare(self, name: str) -> None:
+    def _prepare(self, target: HasNuts) -> None:
         from nutpie.compiled_pyfunc import from_pyfunc
 
-        density = self._density
+        self._density = density = cast(Density, target.subject)
         self._refusals: list[InputError] = []
-        self._budget = GradientBudget(name, density.gradient_cost)
+        self._budget = self._left = int(_MICROSECONDS / density.gradient_cost)
+        # By thread. A `threading.local` would not last between the calls from nutpie's threads.
+        self._chains: dict[int, _Counts] = defaultdict(_Counts)
         self._compiled = from_pyfunc(
             density.dim,
             make_logp_fn=self._start_chain,
@@ -109,7 +61,7 @@ class DensityEngine(Nutpie):
         return float(value), gradient
 
     def _start_chain(self) -> Callable[[Floats], tuple[float, Floats]]:
-        self._budget.start_chain()
+        self._chains[get_ident()] = _Counts()
         return self._step
 
     def _step(self, position: Floats) -> tuple[float, Floats]:
@@ -121,23 +73,45 @@ class DensityEngine(Nutpie):
         if not self._refusals:
             try:
                 value, gradient = self._with_gradient(position)
-                self._budget.count_gradient(position, ruled_out=bool(value == -np.inf))
+                self._count_gradient(position, ruled_out=bool(value == -np.inf))
             except InputError as error:
                 self._refusals.append(error)
             else:
                 return value, gradient
         return -np.inf, np.ones_like(position)
 
+    def _count_gradient(self, position: Floats, *, ruled_out: bool) -> None:
+        """Count a gradient, and raise `NutsStoppedError` if this thread's chain must stop."""
+        chain, settings, name = self._chains[get_ident()], self._settings, self._density.name
+        chain.gradients += 1
+        self._left -= 1
+        if ruled_out and chain.draws > settings.tune:
+            chain.ruled_out += 1
+        if self._is_reference and chain.ruled_out >= _RULED_OUT:
+            raise NutsStoppedError(
+                f"{name}: NUTS was stopped, since it keeps diverging where logp is -inf, as "
+                f"at {format_point(position)}. Write the density in unconstrained coordinates, "
+                f"such as the log of a positive variable, with the Jacobian. {_OR_EXACT}"
+            )
+        done = chain.draws / (settings.tune + settings.draws)
+        if self._left < 0 or chain.gradients > self._share * (_HEAD_START + done):
+            pace = chain.gradients / (chain.draws + 1)
+            raise NutsStoppedError(
+                f"{name}: NUTS was stopped, since at {pace:,.0f} gradients a draw it cannot "
+                f"finish within its budget of {self._budget:,}. Rescale or reparametrise the "
+                f"density, and give it grad if it has none. {_OR_EXACT}"
+            )
+
     def _record(self, position: Floats) -> dict[str, Floats]:
-        self._budget.count_draw()
+        self._chains[get_ident()].draws += 1
         return {"x": position.copy()}
 
     def run(
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
     ) -> list[Chain]:
         # Pilot chains are given starts, and the `nuts` that is judged runs one chain at a time.
-        is_reference = len(starts) > 1 and all(start is None for start in starts)
-        self._budget.plan(settings, must_be_healthy=is_reference)
+        self._is_reference = len(starts) > 1 and all(start is None for start in starts)
+        self._settings, self._share = settings, self._left / settings.chains
         return super().run(starts, settings, seed, quick=quick)
 
     def _started_at(self, position: Floats) -> Any:

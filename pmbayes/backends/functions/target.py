@@ -60,7 +60,7 @@ class DensityTarget(HasPyMCModel, HasIdentity):
         return self._program, {}
 
     def pymc_engine(self) -> Engine:
-        return DensityEngine(self, self._program, self.subject)
+        return DensityEngine(self, *self.pymc_model())
 
     @cached_property
     def _program(self) -> Program:

@@ -53,9 +53,9 @@ class _PyMCEngine(Engine):
     ) -> None:
         self._variables, self._wraps_angles = target.variables, not target.one_mode
         self._program, self._data, self._expand = program, data, expand
-        self._prepare(target.name)
+        self._prepare(target)
 
-    def _prepare(self, name: str) -> None:
+    def _prepare(self, target: HasNuts) -> None:
         """Compile whatever must not count as time spent sampling."""
 
     @cached_property
@@ -112,7 +112,7 @@ class _PyMCEngine(Engine):
 class Nutpie(_PyMCEngine):
     """nutpie's NUTS, for a model whose variables are all continuous."""
 
-    def _prepare(self, name: str) -> None:
+    def _prepare(self, target: HasNuts) -> None:
         with quiet():
             import nutpie
             import pandas
@@ -123,7 +123,8 @@ class Nutpie(_PyMCEngine):
                 "nuts", lambda: nutpie.compile_pymc_model(program.model, var_names=program.names)
             )
         except Exception as error:
-            raise InputError(f"{name} could not be compiled for NUTS: {describe(error)}") from error
+            problem = f"{target.name} could not be compiled for NUTS: {describe(error)}"
+            raise InputError(problem) from error
         # nutpie's labels are never used, and it refuses some, such as dates.
         ranges = {dim: pandas.RangeIndex(len(x)) for dim, x in (compiled.coords or {}).items()}
         self._compiled = replace(compiled.with_data(**self._data), _coords=ranges)

@@ -1,31 +1,27 @@
 """Which of a PyMC model's observations have a probability mass, and which a density."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pymc as pm
+from pymc.logprob.basic import transformed_conditional_logp
 
 from pmbayes.backends.pymc.program import compiled, plain
 from pmbayes.base.arrays import Bools, Floats
 from pmbayes.base.compat import quiet
-
-if TYPE_CHECKING:
-    import pymc as pm
 
 _SHIFT = 500  # how far a value is moved, in units of its rounding error
 _OFF_ZERO = 2e-8  # past the 1e-8 within which pm.DiracDelta takes a value for its own
 
 
 def of_observations(
-    model: "pm.Model", free: Sequence[np.ndarray], data: Sequence[np.ndarray]
+    model: pm.Model, free: Sequence[np.ndarray], data: Sequence[np.ndarray]
 ) -> Bools:
     """For each term of the log-likelihood, whether it is a mass. `free` is any allowed point.
 
     A discrete variable has masses only. A continuous one has a mass where its log-likelihood jumps
     on both sides of the observed value: at a bound of `pm.Censored`, or a hurdle's zero.
     """
-    from pymc.logprob.basic import transformed_conditional_logp
-
     variables = [*model.free_RVs, *model.observed_RVs]
     inputs = [variable.type() for variable in variables]
     with quiet():

@@ -7,14 +7,12 @@ if its author calls it a prior in its name.
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors, toposort
 
 from pmbayes.backends.pymc.graph import Digests
-
-if TYPE_CHECKING:
-    from pytensor.graph.basic import Variable
 
 _DECLARED = re.compile(r"(?<![a-z])(hyper|log)?priors?(?![a-z])", re.IGNORECASE)
 # Jacobians and the usual vague priors weigh a term by less, as in −2.5 · log(a + b).
@@ -26,7 +24,7 @@ _SHAPING = {"Reshape", "SpecifyShape"}
 
 
 def sign_of_observations(
-    name: str, term: "Variable", sizes: dict["Variable", int], likelihood: Sequence["Variable"]
+    name: str, term: Variable, sizes: dict[Variable, int], likelihood: Sequence[Variable]
 ) -> str:
     """Why the Potential `term` may hold observations; empty if it only shapes the prior.
 
@@ -39,13 +37,13 @@ def sign_of_observations(
     random = _downstream(term, sizes)
     size = sum(sizes[x] for x in random if x in sizes)
     terms = list(_terms(term, 1.0, random))
-    penalised = _ancestors([part for part, _ in terms if _is_penalty(part, random)])
+    penalised = set(ancestors([part for part, _ in terms if _is_penalty(part, random)]))
     for node in random - set(sizes):
-        if any(
-            _is_data(node, k, random, size, node in penalised) for k in _fixed_inputs(node, random)
-        ):
-            return "it holds an array of data"
-    if likelihood and not random & set(sizes) & _ancestors(likelihood):
+        for k, source in enumerate(node.owner.inputs):
+            is_fixed = source not in random and hasattr(source.type, "dtype")
+            if is_fixed and _is_data(node, k, size, node in penalised):
+                return "it holds an array of data"
+    if likelihood and not random.intersection(sizes, ancestors(likelihood)):
         return ""  # it is about hyperparameters, on which no observation depends directly
     if any(_op(node) in _TAILS for node in random):
         return "it holds a tail probability, as censored or truncated data do"
@@ -55,7 +53,7 @@ def sign_of_observations(
     return ""
 
 
-def _op(node: "Variable") -> str:
+def _op(node: Variable) -> str:
     """The name of the Op that computes `node`. An elementwise Op goes by its scalar function."""
     if node.owner is None:
         return ""
@@ -63,37 +61,23 @@ def _op(node: "Variable") -> str:
     return type(op.scalar_op if type(op).__name__ == "Elemwise" else op).__name__
 
 
-def _ancestors(outputs: Sequence["Variable"]) -> set["Variable"]:
-    from pytensor.graph import ancestors
-
-    return set(ancestors(outputs))
-
-
-def _downstream(term: "Variable", free: Collection["Variable"]) -> set["Variable"]:
+def _downstream(term: Variable, free: Collection[Variable]) -> set[Variable]:
     """The nodes of the graph of `term` that depend on a free variable."""
-    from pytensor.graph.traversal import toposort
-
     found = set(free)
     for node in toposort([term]):
         if found.intersection(node.inputs):
             found.update(node.outputs)
-    return found & _ancestors([term])
+    return found.intersection(ancestors([term]))
 
 
-def _fixed_inputs(node: "Variable", random: set["Variable"]) -> list[int]:
-    """The indices of the inputs of `node` that are numbers, and depend on no free variable."""
-    inputs = enumerate(node.owner.inputs)
-    return [k for k, x in inputs if x not in random and hasattr(x.type, "dtype")]
-
-
-def _value(node: "Variable") -> np.ndarray:
+def _value(node: Variable) -> np.ndarray:
     value = node.data if hasattr(node, "data") else node.eval(mode="FAST_COMPILE")
     return np.asarray(value.toarray() if hasattr(value, "toarray") else value)
 
 
 def _terms(
-    node: "Variable", weight: float, random: set["Variable"]
-) -> Iterator[tuple["Variable", float]]:
+    node: Variable, weight: float, random: set[Variable]
+) -> Iterator[tuple[Variable, float]]:
     """The terms of which `node` is a weighted sum, each with the size of its weight."""
     if node not in random:
         return
@@ -110,7 +94,7 @@ def _terms(
         yield node, weight
 
 
-def _is_penalty(term: "Variable", random: set["Variable"]) -> bool:
+def _is_penalty(term: Variable, random: set[Variable]) -> bool:
     """Whether `term` is a square, a quadratic form, a norm or a bound, over any scale."""
     op, inputs = _op(term), term.owner.inputs if term.owner else []
     if op == "Pow":
@@ -123,9 +107,7 @@ def _is_penalty(term: "Variable", random: set["Variable"]) -> bool:
     return op in _PENALTIES
 
 
-def _is_data(
-    node: "Variable", index: int, random: set["Variable"], size: int, penalised: bool
-) -> bool:
+def _is_data(node: Variable, index: int, size: int, penalised: bool) -> bool:
     """Whether a fixed input of `node` is an array that a prior on `size` scalars would not need.
 
     A penalty may pick neighbours by index, or apply a matrix of differences.

@@ -1,8 +1,10 @@
 """The simulations that calibrate a sampler on a PyMC model."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pymc as pm
+from pymc.pytensorf import extract_obs_data
 
 from pmbayes.backends.pymc.program import copied
 from pmbayes.backends.pymc.target import ModelTarget
@@ -12,9 +14,6 @@ from pmbayes.base.errors import InputError
 from pmbayes.checking.calibration import Ranks, Simulator, rank_truth
 from pmbayes.checking.sampler import Sampler, SamplerSpec
 
-if TYPE_CHECKING:
-    import pymc as pm
-
 
 class ModelSimulator(Simulator):
     """Draws the observed variables anew, in a copy of the model that keeps them as `pm.Data`."""
@@ -22,7 +21,7 @@ class ModelSimulator(Simulator):
     target: ModelTarget
     usual_sampler = "pymc"
 
-    def __init__(self, model: "pm.Model", name: str, count: int, rng: np.random.Generator) -> None:
+    def __init__(self, model: pm.Model, name: str, count: int, rng: np.random.Generator) -> None:
         if not model.observed_RVs:
             raise InputError(f"model {name} has no observed variable, so no data can be simulated")
         with quiet(), copied(model) as model:
@@ -54,11 +53,8 @@ def _data_behind(value: Any) -> Any:
     return value
 
 
-def _observe_through_data(model: "pm.Model", observed: Any) -> None:
+def _observe_through_data(model: pm.Model, observed: Any) -> None:
     """Give an observed variable a `pm.Data` of its own type: the user's may hold only integers."""
-    import pymc as pm
-    from pymc.pytensorf import extract_obs_data
-
     value, name = model.rvs_to_values[observed], f"{observed.name}_observed"
     if (old := _data_behind(value)) in model.data_vars:  # it gives up its name to the new one
         name, old.name = old.name, None

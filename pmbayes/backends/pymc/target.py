@@ -1,11 +1,13 @@
-"""Any PyMC model as a target."""
+"""Any PyMC model as a target. This module imports PyMC, so import it only for a model."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
 
 from pmbayes.backends.pymc import masses, potentials
 from pmbayes.backends.pymc.fits import SAMPLERS, HasPyMCModel
@@ -24,9 +26,6 @@ from pmbayes.checking.sampler import EXACT, Sampler
 from pmbayes.checking.target import HasIdentity, Model, Observed, OutsideSupport
 from pmbayes.stats.statistic import Quantity
 
-if TYPE_CHECKING:
-    import pymc as pm
-
 _REPLICATES = 500  # a chain
 _FAR = 1e15  # a support that reaches this far is taken to have no end
 _HALVINGS = 100  # they narrow `_FAR` to 1e-15
@@ -35,10 +34,10 @@ _HALVINGS = 100  # they narrow `_FAR` to 1e-15
 class ModelTarget(Model, HasPyMCModel, HasIdentity):
     """A model's free variables and `Deterministic`s. The `selected` are kept however large."""
 
-    subject: "pm.Model"
+    subject: pm.Model
     samplers, usual_samplers = SAMPLERS, ("advi", "laplace")
 
-    def __init__(self, model: "pm.Model", name: str, selected: Sequence[str]) -> None:
+    def __init__(self, model: pm.Model, name: str, selected: Sequence[str]) -> None:
         self.data_values: dict[str, Any] = {}  # the `pm.Data` that a simulation has replaced
         if not model.free_RVs:
             raise InputError(f"model {name} has no free variable")
@@ -58,10 +57,8 @@ class ModelTarget(Model, HasPyMCModel, HasIdentity):
         described = list(map(partial(_variable, model), every, map(np.shape, values)))
         unobserved = described[: len(every) - len(model.observed_RVs)]
         self._observed = described[len(unobserved) :]
-        self._starts, self._observed_values = (
-            values[: len(model.free_RVs)],
-            values[len(unobserved) :],
-        )
+        self._starts = values[: len(model.free_RVs)]
+        self._observed_values = values[len(unobserved) :]
         super().__init__(name, model, variables.for_reference(unobserved, selected))
         self.has_discrete_variables = bool(model.discrete_value_vars)
         self.has_fast_density = not self.has_discrete_variables
@@ -103,15 +100,13 @@ class ModelTarget(Model, HasPyMCModel, HasIdentity):
     def log_density(self, p: Floats) -> Floats | None:
         if self._terms is None:
             return None
-        return self._at_each_draw(partial(density_at, self._density()), p)
+        return self._at_each_draw(partial(density_at, self._density), p)
 
-    def _density(self) -> Any:
-        def make() -> Any:
-            inputs, prior, likelihood = self._program.terms
-            total = sum(term.sum() for term in prior + likelihood)
-            return compiled(inputs, total, trust_input=True)
-
-        return self._program.once("density", make)
+    @cached_property
+    @quiet()
+    def _density(self) -> Callable[..., Any]:
+        inputs, prior, likelihood = self._program.terms
+        return compiled(inputs, sum(term.sum() for term in prior + likelihood), trust_input=True)
 
     def test_quantities(self, p: Floats) -> list[Quantity]:
         density = self.log_density(p)
@@ -155,7 +150,7 @@ class ModelTarget(Model, HasPyMCModel, HasIdentity):
 
         if self._terms is None:
             raise InputError(f"{self.name}: {self.warnings[-1]}")
-        function, flat = self._density(), self._free_flat
+        function, flat = self._density, self._free_flat
         return self._at_each_draw(at, rows)
 
     def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
@@ -170,9 +165,8 @@ class ModelTarget(Model, HasPyMCModel, HasIdentity):
     def pointwise(self, p: Floats) -> Floats:
         if not self.data_size or self._terms is None:
             raise InputError(f"model {self.name} has no observed variable to predict")
-        return self._at_each_draw(
-            self._concatenated("pointwise", self._terms[0], self._terms[2]), p
-        )
+        inputs, _, likelihood = self._terms
+        return self._at_each_draw(self._concatenated("pointwise", inputs, likelihood), p)
 
     def observed(self, point: Floats) -> Observed:
         free = [values[0, ...] for values in self._parts(point)]
@@ -272,8 +266,6 @@ class ModelTarget(Model, HasPyMCModel, HasIdentity):
 
     def _concatenated(self, key: str, inputs: list[Any], outputs: list[Any]) -> Any:
         """Compile one function that gives all `outputs`, flattened and concatenated."""
-        import pytensor.tensor as pt
-
         flat = pt.concatenate([plain(output).ravel() for output in outputs])
         make = partial(compiled, inputs, flat, trust_input=True, random_seed=0)
         return self._program.once(key, make)
@@ -305,11 +297,12 @@ def _allowed_range(terms: Callable[[], Floats], values: np.ndarray, k: int, star
                 inside = values.flat[k]
             else:
                 outside = middle
-        edges.append(round(float(inside), 12) + 0 if abs(inside) < _FAR else sign * np.inf)
+        edge = round(float(inside), 12) + 0.0  # adding 0 turns −0 into 0
+        edges.append(edge if abs(inside) < _FAR else sign * np.inf)
     return f"but its range is {edges[0]:g} to {edges[1]:g}"
 
 
-def _variable(model: "pm.Model", node: Any, shape: tuple[int, ...]) -> Variable:
+def _variable(model: pm.Model, node: Any, shape: tuple[int, ...]) -> Variable:
     """A variable with the model's coordinates as labels, or else with numbers from 0."""
     declared = model.named_vars_to_dims.get(node.name) or ()
     declared = declared if len(declared) == len(shape) else (None,) * len(shape)

@@ -70,9 +70,8 @@ def _aligned(chain: Trace, first: Trace) -> Trace:
     positions = {column.header: position for position, column in enumerate(chain.columns)}
     headers = [column.header for column in first.columns]
     if "" in positions or positions.keys() != set(headers):
-        unshared = (
-            listing(sorted((positions.keys() ^ set(headers)) - {""})) or "their number differs"
-        )
+        names = sorted((positions.keys() ^ set(headers)) - {""})
+        unshared = listing(names) or "their number differs"
         raise InputError(
             f"{chain.name}: its columns are not those of the first chain, in {first.name} "
             f"({unshared}); the chains of one sampler must have the same columns"

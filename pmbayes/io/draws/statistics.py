@@ -77,9 +77,7 @@ def add(rows: Rows, stats: Any, like: Any, row_dims: tuple[str, ...], request: R
         if kind not in (*STATISTICS, "steps", "step_size", "warmup", "weight", "log_weight"):
             continue
         try:
-            methods = [
-                dim for dim in stat.dims if dim not in row_dims
-            ]  # each step method gives one
+            methods = [dim for dim in stat.dims if dim not in row_dims]  # of a compound step
             if kind in _BY_MAXIMUM:
                 stat = stat.max(methods)
             elif kind == "log_density":
@@ -107,19 +105,15 @@ def _complete_trees(rows: Rows) -> None:
     """Work out the depth, and which trees reached its limit, if only the steps are recorded."""
     meta = rows.meta
     steps, size = meta.pop("steps", None), meta.pop("step_size", None)
-    if steps and (depth := _tree_depth(steps.values)) is not None:
-        meta.setdefault("depth", MetaColumn(steps.header, depth))
+    if steps:
+        with np.errstate(invalid="ignore"):
+            levels = np.log2(steps.values + 1)
+        if levels.max() % 1 == 0:  # the longest trajectory is a whole tree, so they are of NUTS
+            meta.setdefault("depth", MetaColumn(steps.header, np.ceil(levels)))
     if size and "depth" in meta and "at_max_depth" not in meta:
         flags = _hit_depth_limit(meta["depth"].values, size.values, rows.values)
         if flags is not None:
             meta["at_max_depth"] = MetaColumn(size.header, flags)
-
-
-def _tree_depth(steps: Floats) -> Floats | None:
-    """The depth of trees with so many leapfrog steps; None unless the longest is a whole tree."""
-    with np.errstate(invalid="ignore"):
-        levels = np.log2(steps + 1)
-    return np.ceil(levels) if levels.max() % 1 == 0 else None
 
 
 def _hit_depth_limit(depth: Floats, step_size: Floats, values: Floats) -> Bools | None:

@@ -203,10 +203,8 @@ def _divergences(result: Diagnosis, worst: list[int]) -> Figure:
     """The variable that best predicts divergences, against the next worst or the draw's number."""
     blamed = [name for x in result.problems if x.kind == "divergences" for name in x.variables]
     first = result.variables.index(blamed[0]) if blamed else worst[0]
-    rows, diverged = (
-        result.p.reshape(-1, result.p.shape[-1]),
-        result.sample_stats["diverging"].ravel(),
-    )
+    rows = result.p.reshape(-1, result.p.shape[-1])
+    diverged = result.sample_stats["diverging"].ravel()
     paired = [k for k in worst if k != first][: _PAIRED - 1]
     others = {result.variables[k]: rows[:, k] for k in paired}
     others = others or {"draw": np.arange(len(rows), dtype=float)}

@@ -197,7 +197,8 @@ def _lines(assessed: Assessment) -> list[str]:
     lines = [assessed.reason]
     if assessed.verdict == "differs" and assessed.approximation:
         lines.append("It is an approximation, so this is a finding and not a failure.")
-    for problem in assessed.diagnosis if assessed.verdict != "match" else ():
+    problems = [] if assessed.verdict == "match" else assessed.diagnosis
+    for problem in problems:
         if problem.kind != "ess" or not assessed.draws_needed:  # else the reason has that advice
             parts = "runs" if assessed.are_runs else "chains"
             lines += sentences(f"its {parts} have a problem: {problem.text}", problem.remedy)

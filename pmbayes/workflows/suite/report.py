@@ -32,8 +32,10 @@ _LATEX = {
 
 def document(result: Suite) -> Document:
     """The grid of verdicts, then each error against its cost."""
-    cells, tolerance = _worst_cells(result), result.tolerance
-    grid = [[x, *(_verdicts(result, name, x) for name in result.samplers)] for x in result.problems]
+    cells, repeats, tolerance = _worst_cells(result), _repeats(result), result.tolerance
+    grid = [
+        [x, *(_verdicts(repeats[name, x]) for name in result.samplers)] for x in result.problems
+    ]
     rows = [
         [
             cell.problem,
@@ -167,22 +169,26 @@ def _tabular(table: Table, caption: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _verdicts(result: Suite, sampler: str, problem: str) -> str:
-    """The verdict at the largest number of draws, or how many repeats had each verdict."""
-    key = sampler, problem, result.draws[-1]
-    counts = Counter(x.verdict for x in result.results if (x.sampler, x.problem, x.draws) == key)
+def _verdicts(repeats: list[Cell]) -> str:
+    """The verdict, or how many repeats had each verdict."""
+    counts = Counter(cell.verdict for cell in repeats)
     return ", ".join(f"{n} {word}" if len(counts) > 1 else word for word, n in counts.most_common())
 
 
+def _repeats(result: Suite) -> dict[tuple[str, str], list[Cell]]:
+    """The cells at the largest number of draws, by sampler and problem."""
+    cells: dict[tuple[str, str], list[Cell]] = {}
+    for cell in result.results:
+        if cell.draws == result.draws[-1]:
+            cells.setdefault((cell.sampler, cell.problem), []).append(cell)
+    return cells
+
+
 def _worst_cells(result: Suite) -> dict[tuple[str, str], Cell]:
-    """Each sampler's worst repeat on each problem at the most draws: by verdict, then by error."""
+    """The worst of each of those repeats: by verdict, then by error."""
 
     def worst_first(cell: Cell) -> tuple[int, float]:
         error = math.inf if cell.wasserstein is None else cell.wasserstein
         return _WORST.index(cell.verdict), -error
 
-    cells: dict[tuple[str, str], list[Cell]] = {}
-    for cell in result.results:
-        if cell.draws == result.draws[-1]:
-            cells.setdefault((cell.sampler, cell.problem), []).append(cell)
-    return {key: min(repeats, key=worst_first) for key, repeats in cells.items()}
+    return {key: min(repeats, key=worst_first) for key, repeats in _repeats(result).items()}

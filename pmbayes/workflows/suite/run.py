@@ -3,7 +3,7 @@
 import math
 import pickle
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -230,19 +230,15 @@ def _by_sampler(batches: list[Batch]) -> Iterator[Batch]:
 
 def _in_processes(batches: list[Batch], jobs: int) -> Finished:
     """A worker goes from batch to batch, so that it imports and compiles only once."""
-    workers = [Worker(_ONE_THREAD if jobs > 1 else {}) for _ in batches[:jobs]]
-    idle = list(workers)
+    workers, environment = ExitStack(), _ONE_THREAD if jobs > 1 else {}
+    idle = [workers.enter_context(closing(Worker(environment))) for _ in batches[:jobs]]
 
     def work(batch: Batch) -> Finished:
         worker = idle.pop()
         yield from batch.cells(worker)
         idle.append(worker)
 
-    def stop() -> None:
-        for worker in workers:
-            worker.close()
-
-    return run_tasks(work, batches, threads=len(workers), stop=stop)
+    return run_tasks(work, batches, threads=len(idle), stop=workers.close)
 
 
 def _in_new_process(batch: Batch) -> Finished:
