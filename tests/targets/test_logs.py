@@ -114,6 +114,19 @@ def test_counts_under_another_name_earn_a_warning(log, text, suspect):
     assert any("--count-column" in warning for warning in found) == suspect
 
 
+@pytest.mark.parametrize(
+    ("header", "cell"), [("n", "7"), ("Freq", "7"), ("times", "7"), ("weight", "7"), ("N", "")]
+)
+def test_a_games_log_is_refused_where_an_unread_column_may_hold_counts(log, header, cell):
+    game = pb.games.apple_tasting()
+    path = log(f"action,feedback,{header}\ntaste,good,30\ntaste,rotten,{cell}\n")
+    with pytest.raises(pb.InputError, match=f'--count-column "{header}".*--ignore-column'):
+        pb.Posterior.from_log(game, path)
+    assert pb.Posterior.from_log(game, path, columns={"ignore": header}).observations == 2
+    if cell:
+        assert pb.Posterior.from_log(game, path, columns={"count": header}).observations == 37
+
+
 def test_frames_are_read_by_their_labels():
     frame = pandas.DataFrame({"price": [9.99, 9.99, 9.99, 20], "bought": [True] * 3 + [False]})
     game, counts = pb.games.pricing([20, 9.99]), [[3, 0], [0, 1]]

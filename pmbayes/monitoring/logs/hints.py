@@ -175,6 +175,12 @@ def names_a_tally(header: str) -> bool:
     return bool(named) or likely_role(header) in ("count", "weight", "cost")
 
 
+def may_count_rows(header: str, *, whole: bool) -> bool:
+    """Whether a column may say how often each row happened. It may hold only `whole` numbers."""
+    named = re.fullmatch(f"{_COUNTS}|{_WEIGHT}", _key(header))
+    return likely_role(header) == "count" or (whole and bool(named))
+
+
 def unread_warning(header: str, *, prices: bool, whole: bool, summed: bool) -> str:
     """The end of a warning about a column that was not read, or "" if it looks harmless.
 
@@ -192,11 +198,8 @@ def unread_warning(header: str, *, prices: bool, whole: bool, summed: bool) -> s
             "--answer1-column, --bid2-column and --answer2-column, or give each answer a row and "
             "use --id-column."
         )
-    if whole and (summed or (not prices and re.fullmatch(_COUNTS + "|weights?", name))):
-        return (
-            "was not read. If it says how many times each row happened, name it with "
-            "--count-column."
-        )
+    if whole and summed:
+        return "was not read. If it says how often each row happened, name it with --count-column."
     if not prices and likely_role(header) == "weight":
         return "was not read: every answer counts alike, whatever its weight."
     return ""

@@ -49,6 +49,7 @@ def read_counts(
         for (pair, count), times in log.tally(parse):
             total = int(counts[pair]) + count * times
             counts[pair] = limits.whole(f"{table.name}: a total count", total, 0, limits.COUNT)
+        log.refuse_unread_counts()
         return counts, log.notes()
 
 
@@ -175,6 +176,15 @@ class Log:
         self.rows_read = sum(times for _, times in known.values())
         self.rows_are_distinct = 1 < len(known) == self.rows_read
         yield from map(tuple, known.values())
+
+    def refuse_unread_counts(self) -> None:
+        """After `tally`, refuse a log whose rows counted once beside what may be their counts."""
+        for k, name in self.unread.items():
+            if "count" not in self.columns and hints.may_count_rows(name, whole=k in self._whole):
+                raise InputError(
+                    f'{self.table.name}: column "{name}" may say how often each row happened. If '
+                    f'it does, use --count-column "{name}", and otherwise --ignore-column "{name}"'
+                )
 
     def notes(self, used: Collection[str] = ()) -> list[str]:
         """The warnings, after `tally`, about columns that were neither read nor `used`."""
