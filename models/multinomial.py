@@ -15,8 +15,7 @@ import pymc as pm
 
 from pmbayes.backends.pymc.program import copied
 from pmbayes.monitoring.games import Game
-from pmbayes.monitoring.posteriors import Posterior
-from pmbayes.monitoring.posteriors.priors import CustomPrior
+from pmbayes.monitoring.posteriors import CustomPrior, Posterior
 
 from . import forward
 

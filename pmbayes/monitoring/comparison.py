@@ -15,9 +15,7 @@ from pmbayes.base.progress import Progress, announcer
 from pmbayes.base.seeds import stream
 from pmbayes.checking.loo.fits import Fit, left_out
 from pmbayes.checking.reference.obtain import obtain
-from pmbayes.monitoring.posteriors import Posterior, PriorSpec
-from pmbayes.monitoring.posteriors.posterior import on_simplex
-from pmbayes.monitoring.posteriors.priors import CustomPrior
+from pmbayes.monitoring.posteriors import CustomPrior, Posterior, PriorSpec, on_simplex
 from pmbayes.monitoring.pricing.demand import Choice, first_offers
 from pmbayes.monitoring.samplers import exact
 from pmbayes.monitoring.targets import GameTarget

@@ -12,8 +12,7 @@ from pmbayes.base.loading import bundled_path
 from pmbayes.io import suffixes
 from pmbayes.monitoring.games import Game, catalogue
 from pmbayes.monitoring.logs.log import LogSource
-from pmbayes.monitoring.posteriors import Posterior
-from pmbayes.monitoring.posteriors.priors import PriorSpec
+from pmbayes.monitoring.posteriors import Posterior, PriorSpec
 
 SURVEYS = ("exxon-valdez", "exxon-valdez-double", "kristrom", "crime")
 PROBLEMS = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, SamplerError
@@ -63,18 +63,10 @@ def costs(
     Exact draws play the same trials after the same warm-up, so only the draws differ.
     """
 
+    run = partial(simulate, horizon=horizon, trials=trials, seed=seed, progress=progress)
+
     def play(name: str, spec: SamplerSpec, warmup: int | None) -> tuple[Floats, Simulation]:
-        result = simulate(
-            posterior.game,
-            truth,
-            {name: spec},
-            horizon=horizon,
-            trials=trials,
-            warmup=warmup,
-            prior=posterior.prior,
-            seed=seed,
-            progress=progress,
-        )
+        result = run(posterior.game, truth, {name: spec}, warmup=warmup, prior=posterior.prior)
         return result.data["regret"].values[0, :, -1], result
 
     baseline = cache(lambda warmup: play("exact", "exact", warmup))

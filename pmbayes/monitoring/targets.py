@@ -2,7 +2,6 @@
 
 import copy
 import re
-from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -31,12 +30,12 @@ from pmbayes.io.draws.trace import Column, Trace
 from pmbayes.monitoring.about import AboutGame
 from pmbayes.monitoring.posteriors import (
     AnyPosterior,
+    CustomPrior,
     LinearPosterior,
     Posterior,
     tree,
 )
 from pmbayes.monitoring.posteriors.posterior import SUM_TOLERANCE, on_simplex
-from pmbayes.monitoring.posteriors.priors import CustomPrior
 from pmbayes.monitoring.posteriors.tree import LinearDensity, SimplexDensity
 from pmbayes.monitoring.samplers import registry
 from pmbayes.stats.statistic import Quantity
@@ -45,9 +44,7 @@ if TYPE_CHECKING:
     import xarray
 
 _INDEXED = re.compile(r"p\[(.+)\]|p[._](.+)|[pvx](\d.*)", re.IGNORECASE)  # R writes V1 and X30
-_PROGRAMS: OrderedDict[str, Program] = (
-    OrderedDict()
-)  # the last few compiled, by a digest of their inputs
+_PROGRAMS: dict[str, Program] = {}  # the last few compiled, by a digest of their inputs
 _LOW_RANK_OUTCOMES = 20  # past so many, a low-rank mass matrix cannot adapt under α < 1
 
 
@@ -284,7 +281,7 @@ def _program(model: str, key: object, argument: object, variable: str) -> Progra
         found = _PROGRAMS.pop(name, None) or Program(bundled(model).build(argument), [variable])
     _PROGRAMS[name] = found
     if len(_PROGRAMS) > 16:
-        _PROGRAMS.popitem(last=False)
+        del _PROGRAMS[next(iter(_PROGRAMS))]  # the one that was used longest ago
     return found
 
 

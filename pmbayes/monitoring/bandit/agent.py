@@ -140,7 +140,8 @@ class Agent:
                 with prefixed(f"observation {line}"):
                     if np.shape(np.asarray(row, dtype=object)) not in ((2,), (3,)):
                         raise InputError("expected (action, feedback) or (action, feedback, count)")
-                    added[game.locate(row[0], row[1])] += whole_count((*row, 1)[2])
+                    count = whole_count(row[2]) if len(row) == 3 else 1
+                    added[game.locate(row[0], row[1])] += count
         self._learn(added)
 
     def add_price(self, price: float) -> None:

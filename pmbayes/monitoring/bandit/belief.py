@@ -9,11 +9,14 @@ from pmbayes.monitoring.samplers.evidence import Evidence
 from pmbayes.monitoring.samplers.registry import GameSampler
 
 
-def prior_of(game: AnyGame, prior: Prior) -> AnyPosterior:
-    """The posterior before any feedback."""
-    if isinstance(game, Game):
-        return Posterior(game, None, prior)
-    return LinearPosterior(game, (), prior)
+def start_of(subject: AnyGame | Posterior, prior: str | Prior | None) -> AnyPosterior:
+    """The posterior before a run's first round, under a prior that is not the user's own code."""
+    if isinstance(subject, Posterior):
+        parsed = Prior.parse(subject.prior if prior is None else prior, len(subject.game.outcomes))
+        return Posterior(subject.game, subject.counts, parsed)
+    if isinstance(subject, Game):
+        return Posterior(subject, None, Prior.parse(prior, len(subject.outcomes)))
+    return LinearPosterior(subject, (), prior)
 
 
 class Belief:

@@ -7,7 +7,8 @@ import numpy as np
 
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.monitoring.games.decision import TIE
-from pmbayes.monitoring.samplers.kernel import leaf
+from pmbayes.monitoring.samplers.kernel import kernel, leaf
+from pmbayes.monitoring.samplers.rejection import slice_size
 
 ROUND, MARK = range(2)  # the entries of `clock`
 REGRET, REJECTIONS, OUTSIDE, FALLBACKS = range(4)  # the entries of `totals`
@@ -31,6 +32,11 @@ class Board(NamedTuple):
     totals: Floats
     marks: Ints  # the rounds at which `totals` is copied to `curves`
     curves: Floats
+
+
+def slice_end(board: Board, until: int, cost: float) -> int:
+    """The round at which a kernel returns to Python, if a round takes `cost` nanoseconds."""
+    return min(until, board.clock[ROUND] + slice_size(cost))
 
 
 @leaf
@@ -117,3 +123,9 @@ def play_in_turn(board: Board, world: np.random.Generator, until: int) -> None:
     """The warm-up: every action in turn."""
     while board.clock[ROUND] < until:
         step(board, board.clock[ROUND] % len(board.loss), world)
+
+
+@kernel
+def only(action: int, actions: int) -> Floats:
+    """The chances that pick `action` for certain."""
+    return (np.arange(actions) == action).astype(np.float64)

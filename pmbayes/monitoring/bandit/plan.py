@@ -4,16 +4,15 @@ from pmbayes.base import limits
 from pmbayes.base.errors import InputError, require
 from pmbayes.base.loading import by_name, identity
 from pmbayes.base.names import digest
-from pmbayes.monitoring.bandit.belief import prior_of
+from pmbayes.monitoring.bandit.belief import start_of
 from pmbayes.monitoring.bandit.policies import Policies, PolicySpec, join_spec, resolve, split_spec
 from pmbayes.monitoring.bandit.policies.base import Policy
 from pmbayes.monitoring.bandit.trial import Setting
 from pmbayes.monitoring.bandit.truths import Truths, TruthSpec
 from pmbayes.monitoring.drawing import beyond_exact
-from pmbayes.monitoring.games import AnyGame, Game
-from pmbayes.monitoring.games.geometry import Geometry
+from pmbayes.monitoring.games import AnyGame, Game, Geometry
 from pmbayes.monitoring.games.lower_bound import lower_bound as bound_at
-from pmbayes.monitoring.posteriors import AnyPosterior, Posterior, Prior
+from pmbayes.monitoring.posteriors import Posterior, Prior
 
 _USUAL_TRIALS = 100
 
@@ -35,7 +34,7 @@ class Plan:
         seed: int,
     ) -> None:
         require(game, AnyGame | Posterior, "simulate", "a Game or a Posterior")
-        start = _start(game, prior)
+        start = start_of(game, prior)
         self.game = start.game.playable
         self.price_log = game if isinstance(game, Posterior) and game.read is not None else None
         horizon = limits.whole("horizon", horizon, 1, limits.HORIZON)
@@ -80,14 +79,6 @@ class Plan:
         data = [start.fingerprint] if start.observations else []
         code = join_spec(kind, identity(rest))
         return digest([start.game.to_dict(), str(start.prior), code, numbers, *data])
-
-
-def _start(game: AnyGame | Posterior, prior: str | Prior | None) -> AnyPosterior:
-    """The posterior from which every trial starts."""
-    if not isinstance(game, Posterior):
-        return prior_of(game, Prior.parse(prior, len(game.outcomes)))
-    parsed = Prior.parse(game.prior if prior is None else prior, len(game.game.outcomes))
-    return Posterior(game.game, game.counts, parsed)
 
 
 def _with_mcmc(name: str, spec: PolicySpec) -> tuple[str, PolicySpec]:

@@ -15,8 +15,7 @@ from pmbayes.base.errors import BudgetError, InputError, prefixed
 from pmbayes.base.names import fold, label, number
 from pmbayes.io.table import InputTable, Row, open_table
 from pmbayes.monitoring.drawing import draw
-from pmbayes.monitoring.games import AnyGame
-from pmbayes.monitoring.games.decision import numbers
+from pmbayes.monitoring.games import AnyGame, numbers
 from pmbayes.monitoring.logs.log import LogSource
 from pmbayes.monitoring.posteriors import AnyPosterior
 from pmbayes.monitoring.samplers import registry

@@ -10,8 +10,7 @@ from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, require
 from pmbayes.base.records import Merged, Omitted
 from pmbayes.monitoring.about import AboutGame
-from pmbayes.monitoring.games import Game
-from pmbayes.monitoring.games.geometry import Geometry
+from pmbayes.monitoring.games import Game, Geometry
 from pmbayes.monitoring.games.lower_bound import lower_bound
 from pmbayes.results import Report, Result
 from pmbayes.results.calls import recorded

@@ -15,11 +15,10 @@ from pmbayes.checking.sampler import Samplers
 from pmbayes.checking.validation import Options, Validator
 from pmbayes.monitoring.about import AboutGame
 from pmbayes.monitoring.bandit import policies
-from pmbayes.monitoring.bandit.belief import prior_of
+from pmbayes.monitoring.bandit.belief import start_of
 from pmbayes.monitoring.bandit.policies import PolicySpec
 from pmbayes.monitoring.bandit.trial import Setting
 from pmbayes.monitoring.games import AnyGame
-from pmbayes.monitoring.posteriors import Prior
 from pmbayes.monitoring.samplers import registry
 from pmbayes.monitoring.targets import target_of
 from pmbayes.results import Report, Result
@@ -83,8 +82,7 @@ def audit(
     rounds = sorted(
         {round(t) for t in np.geomspace(horizon, min(100, max(horizon / 10, 1)), count)}
     )
-    parsed_prior = Prior.parse(prior, len(game.outcomes))
-    setting = Setting(prior_of(game, parsed_prior), game.check_truth(truth)[None], horizon, seed)
+    setting = Setting(start_of(game, prior), game.check_truth(truth)[None], horizon, seed)
     specs = by_name(samplers, "sampler")
     ready = [replace(registry.for_game(spec, game), name=name) for name, spec in specs.items()]
     trial = setting.trial(policies.resolve(policy, setting.start, None), 0)
@@ -98,7 +96,7 @@ def audit(
             along[name].append(row | {"reason": without_flags(assessed.reason, _FLAGS_IT_LACKS)})
     progress("Auditing", len(rounds), len(rounds))
     return Audit(
-        about=AboutGame.of(game, parsed_prior),
+        about=AboutGame.of(game, setting.start.prior),
         seed=seed,
         truth=setting.truths[0],
         policy=trial.policy.name,

@@ -158,13 +158,15 @@ def summarize(
     require(posterior, AnyPosterior, "summarize", "a Posterior")
     limits.draws(draws, len(posterior.game.actions) * (1 + len(getattr(posterior, "segments", ()))))
     run = partial(summarize, draws=draws, sampler=sampler, batch=batch, budget=budget)
-    if not isinstance(posterior, Posterior) or not is_pricing(posterior.game):
-        return _summary(posterior, sampler, draws, batch, seed, budget)
-    if posterior.read is not None and posterior.read.undecided:
+    if isinstance(posterior, Posterior) and posterior.read and posterior.read.undecided:
         readings = {flags: run(part, seed=seed) for flags, part in posterior.readings.items()}
         whole = _of_readings(posterior, readings, seed)
     else:
-        whole = _with_prices(_summary(posterior, sampler, draws, batch, seed, budget), seed)
+        target = target_of(posterior)
+        whole = _summary(target, drawing.draw(target, sampler, draws, 1, seed, budget), batch, seed)
+        if not isinstance(posterior, Posterior) or not is_pricing(posterior.game):
+            return whole
+        whole = _with_prices(whole, seed)
     parts = {
         name: run(part, seed=int(stream(seed, f"segment {name}").integers(2**62)))
         for name, part in posterior.segments.items()
@@ -172,22 +174,14 @@ def summarize(
     return _with_segments(whole, posterior, parts) if parts else whole
 
 
-def _summary(
-    posterior: AnyPosterior,
-    sampler: SamplerSpec,
-    draws: int,
-    batch: int,
-    seed: int,
-    budget: int | None,
-) -> Summary:
+def _summary(target: AnyGameTarget, trace: Trace, batch: int, seed: int) -> Summary:
     """The summary that draws give for any game."""
+    posterior = target.subject
     game = posterior.game.playable
     choice = demand.candidate_game(posterior) if isinstance(posterior, Posterior) else game
-    target = target_of(posterior)
-    trace = drawing.draw(target, sampler, draws, 1, seed, budget)
     p, warnings = trace.draws[0], posterior.warnings
     if target.about.demand_rises:
-        warnings = target.subject.notes
+        warnings = posterior.notes
     else:
         try:
             OutsideSupport.check(~np.isfinite(p), "")
@@ -249,10 +243,8 @@ def _of_readings(posterior: Posterior, readings: dict[str, Summary], seed: int) 
 
 def _with_segments(whole: Summary, posterior: Posterior, parts: dict[str, Summary]) -> Summary:
     """Set the segments beside the whole log. A price that they all contradict is no answer."""
-    segments, warnings = (
-        {name: part._as_segment() for name, part in parts.items()},
-        whole.warnings[:],
-    )
+    segments = {name: part._as_segment() for name, part in parts.items()}
+    warnings = list(whole.warnings)
     for name, part in parts.items():
         warnings += [f"{name}: {text}" for text in part.warnings if text not in whole.warnings]
     whole, read = replace(whole, segments=segments, warnings=warnings), whole.about.read

@@ -37,13 +37,11 @@ class Geometry:
         largest = sizes[differences.any(axis=1)].max(initial=0)
         rounding = 16 * np.spacing(largest) / (lengths.max() or np.inf)
         self._flat = max(_TOLERANCE, rounding)  # a large shift costs the differences digits
-        self._statuses: dict[int, str] = {}
 
-    def status(self, i: int) -> str:
-        """The kind of action i's cell: "pareto" (full), "degenerate" (thinner) or "dominated"."""
-        if i not in self._statuses:
-            self._statuses[i] = self._status(self._toward[i, ~self._same[i]])
-        return self._statuses[i]
+    @cached_property
+    def statuses(self) -> list[str]:
+        """The kind of each action's cell: "pareto" (full), "degenerate" (thinner), "dominated"."""
+        return [self._status(self._toward[i, ~same]) for i, same in enumerate(self._same)]
 
     def _status(self, rivals: Floats) -> str:
         if _depth(rivals, inside=True) > self._flat:
@@ -54,16 +52,17 @@ class Geometry:
         """A message if one action beats another on too little of the simplex for a cell to show."""
         advantages = -self._toward.min(axis=2)
         slim = np.argwhere((advantages > 0) & (advantages < 100 * self._flat))
+        if not len(slim):
+            return []
+        first, second = (self.game.actions[i] for i in slim[0])
         return [
-            f'"{self.game.actions[i]}" beats "{self.game.actions[j]}" only on a sliver of the '
-            "simplex, too thin to tell from a border, so the game cannot be classed. Bring the "
-            "largest losses closer to the rest."
-            for i, j in slim[:1]
+            f'"{first}" beats "{second}" only on a sliver of the simplex, too thin to tell from a '
+            "border, so the game cannot be classed. Bring the largest losses closer to the rest."
         ]
 
     def having(self, status: str) -> list[int]:
         """The actions of one status."""
-        return [i for i in range(len(self._same)) if self.status(i) == status]
+        return [i for i, kind in enumerate(self.statuses) if kind == status]
 
     @property
     def duplicates(self) -> list[list[int]]:
@@ -73,7 +72,7 @@ class Geometry:
 
     def neighbourhood(self, i: int, j: int) -> list[int] | None:
         """N⁺, the actions that are optimal on all of the two cells' common facet; None if none."""
-        if self._same[i, j] or self.status(i) != "pareto" or self.status(j) != "pareto":
+        if self._same[i, j] or self.statuses[i] != "pareto" or self.statuses[j] != "pareto":
             return None
         rows, normal = self._toward[i], self._toward[i, j]
         across = rows - np.outer(rows @ normal / (normal @ normal), normal)
@@ -122,11 +121,6 @@ class Geometry:
                 f'{who} cannot play a hopeless game: no feedback tells "{first}" from "{second}"'
             )
 
-    def locally_hidden(self) -> tuple[int, int] | None:
-        """A pair of neighbours whose difference their neighbourhood set does not reveal."""
-        pairs = self.neighbours.items()
-        return next((pair for pair, near in pairs if self.link(*pair, near) is None), None)
-
     def pairwise_hidden(self) -> Iterable[tuple[int, int]]:
         """The pairs, neighbours or not, whose difference those two alone do not reveal."""
         pairs = itertools.combinations(range(len(self._same)), 2)
@@ -142,8 +136,10 @@ class Geometry:
             return "trivial", None
         if pair := self.globally_hidden():
             return "hopeless", pair
-        pair = self.locally_hidden()
-        return ("hard" if pair else "easy"), pair
+        for pair, near in self.neighbours.items():
+            if self.link(*pair, near) is None:  # their neighbourhood does not tell them apart
+                return "hard", pair
+        return "easy", None
 
     def corners(self, i: int) -> Floats:
         """The corners of a cell in order around it, when there are three outcomes."""

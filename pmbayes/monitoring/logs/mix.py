@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from pmbayes.base.arrays import Floats, Ints
+from pmbayes.base.arrays import Bools, Floats, Ints
 from pmbayes.monitoring.logs.rows import first_rows, group_ids
 
 _RUNS = 6  # neighbouring values are also pooled into so many runs, where a slow drift shows better
@@ -30,21 +30,14 @@ class CrossTable:
         return cls(stratum[kept], value[kept], price[kept], sold[kept], totals[totals > 0])
 
     @property
-    def prices_per_value(self) -> Ints:
-        """How many prices were offered at each value."""
-        return np.bincount(self.value[first_rows(group_ids(self.value, self.price))])
-
-    @property
     def side_by_side(self) -> float:
         """The share of the offers whose value has several prices."""
-        return float(self.count[self.prices_per_value[self.value] > 1].sum() / self.count.sum())
+        return float(self.count[self._varies(self.price)[self.value]].sum() / self.count.sum())
 
     @property
     def records_the_sale(self) -> bool:
         """Whether at most one value has both sales and refusals, as with an amount paid."""
-        return bool(
-            (np.bincount(self.value[first_rows(group_ids(self.value, self.sold))]) > 1).sum() < 2
-        )
+        return bool(self._varies(self.sold).sum() < 2)
 
     def p_values(self, ranks: list[Ints]) -> tuple[float, float]:
         """The p-values of "the mix is constant" and "demand is constant", within the strata.
@@ -69,6 +62,10 @@ class CrossTable:
         sales, offers = np.bincount(given, self.count * self.sold), np.bincount(given, self.count)
         information = (sales * offers / (offers - sales).clip(1)).sum()
         return float(np.sqrt(max(statistic.sum() - freedom.sum(), 0) / max(information, 1)))
+
+    def _varies(self, other: Ints) -> Bools:
+        """For each value, whether it occurs with several of `other`."""
+        return np.bincount(self.value[first_rows(group_ids(self.value, other))]) > 1
 
     def _p_value(self, first: Ints, second: Ints, given: Ints) -> float:
         statistic, freedom = (part.sum() for part in dependence(first, second, given, self.count))

@@ -160,7 +160,9 @@ def _currencies_differ(rows: Rows) -> bool:
             continue
         values, used = list(column.values), defaultdict[int, set[str]](set)
         named = hints.currencies(column.header, values)
-        for k in first_rows(group_ids(segment, codes)) if named else ():
+        if not named:
+            continue
+        for k in first_rows(group_ids(segment, codes)):
             if values[codes[k]] in named:
                 used[segment[k]].add(named[values[codes[k]]])
         if len(mixed := max(used.values(), key=len, default=set())) > 1:

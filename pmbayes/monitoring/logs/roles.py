@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from pmbayes.base import limits
-from pmbayes.base.arrays import Floats
+from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.errors import InputError
 from pmbayes.base.names import label, number
 from pmbayes.monitoring.logs import hints
@@ -55,12 +55,7 @@ class Candidate:
 def assign(offers: Offers, unit_cost: float, *, pooled: bool) -> tuple[Reading, list[Candidate]]:
     """The reading with every clear role, and the unclear ones. If `pooled`, flags alone count."""
     reading, candidates = Reading(offers.rows, offers.layout, unit_cost), list[Candidate]()
-    finders = {
-        "count": _counts,
-        "id": _people,
-        "weight": _weights,
-        "cost": _costs,
-    }
+    finders = {"count": _counts, "id": _people, "weight": _weights, "cost": _costs}
     for role, find in finders.items():
         named = offers.named(role, "once" if role == "id" else role)
         if len(named) > 1 or (named and role == "cost" and unit_cost):
@@ -75,9 +70,8 @@ def assign(offers: Offers, unit_cost: float, *, pooled: bool) -> tuple[Reading, 
             reading = clear[0].apply(reading)
         else:  # of two columns of weights, neither is clearly meant
             candidates += [candidate for candidate, _ in found]
-    return reading, [
-        candidate for candidate in candidates if candidate.column in reading.rows.codes
-    ]
+    remaining = reading.rows.codes
+    return reading, [candidate for candidate in candidates if candidate.column in remaining]
 
 
 Found = Iterator[tuple[Candidate, bool]]  # each with whether the role is clear
@@ -189,7 +183,7 @@ def _weights(offers: Offers, reading: Reading, columns: list[Column]) -> Found:
         mean = np.nanmean(values) if np.isfinite(values).any() else np.nan
         usual = hints.is_bare(column.header) and _USUAL_WEIGHTS[0] <= mean <= _USUAL_WEIGHTS[1]
         if column.role or plain or usual:
-            _refuse_values(offers, column, rows.codes[column][~(values >= 0)].tolist(), "a weight")
+            _refuse_values(offers, column, rows.codes[column][~(values >= 0)], "a weight")
             if not values @ rows.people:
                 raise InputError(f'{offers.name}: every weight in "{column.header}" is 0')
         if column.role or ((values >= 0).all() and np.ptp(values) > 0):
@@ -239,9 +233,7 @@ def _costs(offers: Offers, reading: Reading, columns: list[Column]) -> Found:
             continue
         clear = plain or hints.is_bare(column.header)
         if column.role or clear:
-            _refuse_values(
-                offers, column, rows.codes[column][sold & ~(values >= 0)].tolist(), "a cost"
-            )
+            _refuse_values(offers, column, rows.codes[column][sold & ~(values >= 0)], "a cost")
         phrase = "earnings are profit, after the unit cost in {}"
         apply = partial(as_cost, phrase=phrase, cost=(column, costs))
         flag = f'--cost-column "{column.header}"'
@@ -258,9 +250,9 @@ def _per_sale(rows: Rows, totals: Floats) -> float:
     return float(f"{per_sale.mean():.4g}") if np.ptp(per_sale) <= 0.01 * per_sale.mean() else 0.0
 
 
-def _refuse_values(offers: Offers, column: Column, bad: list[int], what: str) -> None:
+def _refuse_values(offers: Offers, column: Column, bad: Ints, what: str) -> None:
     """Refuse the first of a column's `bad` values."""
-    if bad:
+    if len(bad):
         cell = column.name(bad[0])
         # An ambiguous number, such as 1,250, has a better message of its own, which this raises.
         number(column.cells[bad[0]], point_is_decimal=offers.point_is_decimal)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -80,42 +80,31 @@ def spelling_of(cell: object) -> str:
     return cell.strip() if isinstance(cell, str) else label(cell)
 
 
+@dataclass(eq=False)
 class Column:
-    """A column that is no part of the layout. Its values are numbered as they first appear.
+    """A column that is no part of the layout. Its values are numbered as they first appear."""
 
-    Attributes
-    ----------
-    role : what a flag said that it holds; empty if none did
-    max_values : how many values it may have
-    cells : the first cell with each value
-    """
-
-    def __init__(
-        self, header: str, index: int, role: str, key: Callable[[object], str], max_values: int
-    ) -> None:
-        self.header, self.index, self.role, self.max_values, self._key = (
-            header,
-            index,
-            role,
-            max_values,
-            key,
-        )
-        self.values: dict[str, int] = {}
-        self.cells: list[object] = []
+    header: str
+    index: int
+    role: str  # what a flag said that it holds; empty if none did
+    key: Callable[[object], str]  # from a cell to the value that it is grouped under
+    max_values: int
+    values: dict[str, int] = field(default_factory=dict)
+    cells: list[object] = field(default_factory=list)  # the first cell with each value
 
     def choose_grouping(self, cells: Sequence[object]) -> None:
         """Round a column whose first `cells` are numbers that seldom repeat, but for ids."""
         texts = dict.fromkeys(map(label, cells))
-        if self._key is not value_of or len(texts) <= _CONTINUOUS:
+        if self.key is not value_of or len(texts) <= _CONTINUOUS:
             return
         numbers = np.array([real(text) for text in texts if text], float)
         if np.isnan(numbers).mean() > 0.1 or _UNIX_TIME.fullmatch(max(texts)):
             return
         whole = not np.nansum(numbers % 1)
         if hints.is_period(self.header, ()):
-            self._key = whole_part_of
+            self.key = whole_part_of
         elif not whole or (len(texts) > self.max_values and (np.diff(numbers) < 0).any()):
-            self._key = magnitude_of
+            self.key = magnitude_of
 
     def encode(self, cells: Sequence[object]) -> Ints:
         """The code of each cell's value."""
@@ -123,7 +112,7 @@ class Column:
             codes = dict.fromkeys(cells, 0)
         except TypeError:  # a DataFrame may hold lists
             return self.encode([str(cell) for cell in cells])
-        values, key = self.values, self._key
+        values, key = self.values, self.key
         for cell in codes:
             codes[cell] = code = values.setdefault(key(cell), len(values))
             if code == len(self.cells):

@@ -115,9 +115,11 @@ def _quasi_variances(covariance: Floats) -> Floats:
     Independent estimates keep their own variances.
     """
     variances = covariance.diagonal().copy()
+    if len(variances) == 1:
+        return variances
     differences = (variances + variances[:, None] - 2 * covariance).clip(1e-300)
     others = ~np.eye(len(variances), dtype=bool)
-    for _ in range(_STEPS if others.any() else 0):
+    for _ in range(_STEPS):
         sums = variances + variances[:, None]
         parts = others * variances[:, None] / sums
         variances *= np.exp((parts * np.log(differences / sums)).sum(axis=1) / parts.sum(axis=1))

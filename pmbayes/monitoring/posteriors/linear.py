@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 from pmbayes.base.arrays import Floats, frozen
 from pmbayes.base.errors import InputError, unknown
 from pmbayes.base.names import Finder, digest, label
-from pmbayes.monitoring.games import LinearGame
-from pmbayes.monitoring.games.decision import numbers
+from pmbayes.monitoring.games import LinearGame, numbers
 from pmbayes.monitoring.posteriors.priors import Prior
 
 

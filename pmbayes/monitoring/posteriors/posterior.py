@@ -13,8 +13,7 @@ from pmbayes.base import limits
 from pmbayes.base.arrays import Floats, Ints, frozen
 from pmbayes.base.errors import InputError, SamplerError, prefixed
 from pmbayes.base.names import digest
-from pmbayes.monitoring.games import Game
-from pmbayes.monitoring.games.decision import numbers
+from pmbayes.monitoring.games import Game, numbers
 from pmbayes.monitoring.logs.intervals import LogRecord, counts_in, pricing_prior
 from pmbayes.monitoring.logs.layouts import ColumnNames
 from pmbayes.monitoring.logs.log import LogSource, read_counts
@@ -224,21 +223,20 @@ class Posterior:
     @property
     def warnings(self) -> list[str]:
         """What a reader of any result should know about this posterior."""
-        if self.read is not None and self.read.undecided:
-            return [*self.notes, f"The log has no single reading. {self.read.undecided}"]
-        if self.read is not None and self.read.demand_rises:
-            rises = f"Demand rises with the price: {self.read.demand_rises}."
-            return [*self.notes, f"{rises} This posterior rules that out; sample allows it."]
-        informative = self._informative()[1].sum()
-        if informative == 0:
-            return [*self.notes, "The log holds nothing informative, so this is the prior."]
-        if self.prior.weight > _SWAMPED * informative:
-            return [
-                *self.notes,
+        read, informative, warnings = self.read, self._informative()[1].sum(), list(self.notes)
+        if read and read.undecided:
+            warnings.append(f"The log has no single reading. {read.undecided}")
+        elif read and read.demand_rises:
+            rises = f"Demand rises with the price: {read.demand_rises}."
+            warnings.append(f"{rises} This posterior rules that out; sample allows it.")
+        elif informative == 0:
+            warnings.append("The log holds nothing informative, so this is the prior.")
+        elif self.prior.weight > _SWAMPED * informative:
+            warnings.append(
                 f"The prior {self.prior} weighs as much as {self.prior.weight:,.0f} observations, "
-                f"against {informative:,.0f} informative ones in the log, so it shapes the answer.",
-            ]
-        return list(self.notes)
+                f"against {informative:,.0f} informative ones in the log, so it shapes the answer."
+            )
+        return warnings
 
     @property
     def fingerprint(self) -> str:

@@ -52,7 +52,8 @@ class LinearDensity(FlatDensity):
         self._posterior, self.dim = posterior, len(posterior.game.outcomes)
 
     def _evaluate(self, rows: Floats, *, gradient: bool) -> tuple[Floats, Any]:
-        return self._posterior.log_density(rows), gradient and self._posterior.gradient(rows)
+        slopes = self._posterior.gradient(rows) if gradient else None
+        return self._posterior.log_density(rows), slopes
 
 
 class SimplexDensity(FlatDensity):

@@ -11,7 +11,9 @@ from pmbayes.monitoring.games import Game
 from pmbayes.monitoring.logs.earnings import too_few_sales
 from pmbayes.monitoring.posteriors import Posterior
 from pmbayes.monitoring.pricing.willingness import Willingness
-from pmbayes.monitoring.samplers.centre import find_centre
+from pmbayes.monitoring.samplers.centre import likeliest
+
+_LIFT = 1.1  # posterior mean earnings over those of the counts alone, past which the prior leads
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +79,7 @@ class Pricing:
         tried = np.where(offers > 0, offers, np.nan)
         observed, replicates = sales / tried, rng.binomial(offers, curves[:4000]) / tried
         if posterior.observations and not offers.any():
-            observed, replicates = demand_draws(turnbull(posterior))[0], curves
+            observed, replicates = _turnbull(posterior), curves
         costs = np.array([float(f"{cost:.12g}") for cost in game.edges + game.loss[:, -1]])
         rises = posterior.read is not None and posterior.read.demand_rises
         return cls(
@@ -120,11 +122,9 @@ def first_offers(posterior: Posterior) -> tuple[Ints, Ints]:
     return np.take_along_axis(counts, game.feedback[:, -1:], axis=1)[:, 0], counts.sum(axis=1)
 
 
-def turnbull(posterior: Posterior) -> Floats:
-    """Turnbull's estimate: the p of greatest likelihood, kept just inside the simplex."""
-    counts, size = posterior.pair_counts, len(posterior.game.outcomes)
-    rows = np.vstack([np.eye(size), posterior.game.signal[counts > 0]])
-    return find_centre(rows, np.append(np.full(size, 1e-3), counts[counts > 0]), 0.0)
+def _turnbull(posterior: Posterior) -> Floats:
+    """Turnbull's estimate of the chance of a sale at each price."""
+    return demand_draws(likeliest(posterior.game.signal, posterior.pair_counts, 1e-3))[0]
 
 
 def split(chances: Floats, batch: int) -> Ints:
@@ -133,9 +133,6 @@ def split(chances: Floats, batch: int) -> Ints:
     offers = np.floor(shares).astype(np.int64)
     offers[np.argsort(offers - shares, kind="stable")[: batch - offers.sum()]] += 1
     return offers
-
-
-_LIFT = 1.1  # posterior mean earnings over those of the counts alone, past which the prior leads
 
 
 @dataclass(frozen=True)
@@ -182,7 +179,7 @@ def _earnings_at_mle(posterior: Posterior) -> Floats:
             share[tried] = falling.x
         share[(sales == 0) | too_few_sales(sales.astype(float))] = 0
     else:
-        share = demand_draws(turnbull(posterior))[0]
+        share = _turnbull(posterior)
         lowest = np.bincount(game.signal.argmax(axis=1), posterior.pair_counts, len(share) + 1)
         buyers = lowest[:0:-1].cumsum()[::-1]  # who are known to pay each price
         share[too_few_sales(buyers)] = 0

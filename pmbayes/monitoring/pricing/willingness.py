@@ -67,10 +67,8 @@ class Willingness:
         """
         prices = posterior.game.edges
         assert prices is not None
-        lower_ends, stated = (
-            np.append(0, prices),
-            posterior.read is not None and posterior.read.stated,
-        )
+        lower_ends = np.append(0, prices)
+        stated = posterior.read is not None and posterior.read.stated
         upper_ends = lower_ends if stated else np.append(prices, np.inf)
         below = p.cumsum(axis=1)
         gap = (below < 0.5).sum(axis=1).clip(max=len(prices))

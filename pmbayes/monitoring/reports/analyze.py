@@ -30,7 +30,7 @@ def document(result: Analysis) -> Document:
         if theorem:
             rows[-1] += [number(theorem.gaps[i]), number(theorem.lambda_by_action[i])]
     table = Table([*header, *(["gap", "Λ"] if theorem else [])], rows, names=3)
-    hoods = [
+    neighbourhoods = [
         [", ".join(pair), listing(near)]
         for pair, near in zip(result.neighbors, result.neighborhoods, strict=True)
     ]
@@ -40,7 +40,7 @@ def document(result: Analysis) -> Document:
         Section(
             "Neighbourhood sets",
             "The actions optimal on the whole border of two neighbours.",
-            table=Table(["neighbours", "neighbourhood"], hoods, 2),
+            table=Table(["neighbours", "neighbourhood"], neighbourhoods, 2),
         ),
     ]
     title = f"Geometry: {result.about.game}"

@@ -219,28 +219,25 @@ def _interval(value: Interval, endless: str = "unbounded") -> str:
 def _willingness(result: Summary, pay: Willingness | None) -> list[Section]:
     if pay is None:
         return []
+    caption, mean = "Posterior medians with 95% intervals. ", _interval(pay.mean_lower_bound)
     if result.about.read and result.about.read.stated:
-        row = ["as stated", _median(pay), _interval(pay.mean_lower_bound)]
-        caption = "Posterior medians with 95% intervals. People may pay less than they state."
-        table = Table(["model", "median", "mean"], [row])
-        return [Section("Willingness to pay", caption, table=table)]
-    free = ["nonparametric", _median(pay), f"at least {_interval(pay.mean_lower_bound)}"]
-    fits = [
-        [_FAMILIES[k], _interval(fit.median), _interval(fit.mean)] for k, fit in pay.fits.items()
-    ]
-    caption = (
-        "Posterior medians with 95% intervals. About "
-        f"{pay.above_top_price.estimate:.0%} would pay the top price, and the data do not say how "
-        "much more, so the mean has no upper bound. If none of them would pay more, it is at most "
-        f"{_interval(pay.mean_upper_bound_if_capped)}. "
-        + (
+        rows = [["as stated", _median(pay), mean]]
+        caption += "People may pay less than they state."
+    else:
+        rows = [["nonparametric", _median(pay), f"at least {mean}"]]
+        for family, fit in pay.fits.items():
+            rows.append([_FAMILIES[family], _interval(fit.median), _interval(fit.mean)])
+        caption += (
+            f"About {pay.above_top_price.estimate:.0%} would pay the top price, and the data do "
+            "not say how much more, so the mean has no upper bound. If none of them would pay "
+            f"more, it is at most {_interval(pay.mean_upper_bound_if_capped)}. "
+        )
+        caption += (
             "The means of the parametric fits depend on tails that the data do not reach."
-            if fits
+            if pay.fits
             else "The log-normal and log-logistic fits need two prices, and none of 0."
         )
-    )
-    table = Table(["model", "median", "mean"], [free, *fits])
-    return [Section("Willingness to pay", caption, table=table)]
+    return [Section("Willingness to pay", caption, table=Table(["model", "median", "mean"], rows))]
 
 
 def _segments(result: Summary) -> list[Section]:

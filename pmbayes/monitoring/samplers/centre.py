@@ -92,3 +92,10 @@ def whitening(rows: Floats, weights: Floats, precision: float, p: Floats) -> tup
     triangle = np.linalg.qr(root @ along.T, mode="r")
     directions = np.linalg.inv(triangle).T @ along
     return np.ascontiguousarray(directions), -float(np.log(np.abs(np.diag(triangle))).sum())
+
+
+def likeliest(signal: Floats, counts: Floats, smoothing: float) -> Floats:
+    """The p of greatest likelihood, kept inside the simplex by `smoothing` counts an outcome."""
+    size, seen = signal.shape[1], counts > 0
+    rows = np.vstack([np.eye(size), signal[seen]])
+    return find_centre(rows, np.append(np.full(size, smoothing), counts[seen]), 0.0)

@@ -6,6 +6,7 @@ handles the faces of the simplex and α below 1.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,15 @@ from pmbayes.monitoring.samplers.rejection import slice_size
 BURN_IN = 200  # sweeps from the centre before the first draw
 SWEEPS = 2  # between draws
 _SHRINKS = 200  # after these a slice is narrower than rounding, and the chain stays where it is
+
+
+class Tables(NamedTuple):
+    """The density, as in `Evidence.powers`, and the directions along which a sweep moves."""
+
+    members: Floats  # the rows, transposed; the first M are the outcomes
+    powers: Floats
+    precision: float
+    moves: Floats  # (direction, row): the direction's effect on the row
 
 
 @leaf
@@ -40,20 +50,13 @@ def _along(
 
 
 @kernel
-def sweep(
-    members: Floats,
-    powers: Floats,
-    precision: float,
-    moves: Floats,
-    rng: np.random.Generator,
-    p: Floats,
-    sweeps: int,
-) -> None:
-    """Move `p` in place. `members` is the transposed rows, of which the first M are the outcomes.
+def sweep(target: Tables, rng: np.random.Generator, p: Floats, sweeps: int) -> None:
+    """Move `p` in place.
 
-    Each row of `moves` is one direction's effect on every row. Each bracket has a fixed width and
-    a uniform position around the current point, which keeps the move reversible.
+    Each bracket has a fixed width and a uniform position around the current point, which keeps the
+    move reversible.
     """
+    members, powers, precision, moves = target
     size, count = members.shape
     chance = np.empty(count)
     for _ in range(sweeps):
@@ -75,22 +78,15 @@ def sweep(
                 low, high = (step, high) if step < 0 else (low, step)
         for i in range(size):
             hop = 1 if rng.random() < 0.5 else 1 + int((size - 1) * rng.random())
-            _trade(members, powers, precision, rng, chance, i, (i + hop) % size)
+            _trade(target, rng, chance, i, (i + hop) % size)
         for j in range(size):
             p[j] = chance[j]
 
 
 @leaf
-def _trade(
-    members: Floats,
-    powers: Floats,
-    precision: float,
-    rng: np.random.Generator,
-    chance: Floats,
-    i: int,
-    j: int,
-) -> None:
+def _trade(target: Tables, rng: np.random.Generator, chance: Floats, i: int, j: int) -> None:
     """Slice-sample log(pᵢ/pⱼ) with pᵢ + pⱼ held. The Jacobian adds 1 to both powers."""
+    members, powers, precision = target.members, target.powers, target.precision
     size, count = members.shape
     old_i, old_j = chance[i], chance[j]
     logit = math.log(old_i) - math.log(old_j)
@@ -120,19 +116,11 @@ def _trade(
 
 
 @kernel
-def _chain(
-    members: Floats,
-    powers: Floats,
-    precision: float,
-    moves: Floats,
-    rng: np.random.Generator,
-    p: Floats,
-    out: Floats,
-) -> None:
-    for row in range(len(out)):
-        sweep(members, powers, precision, moves, rng, p, SWEEPS)
+def _chain(target: Tables, rng: np.random.Generator, p: Floats, out: Floats) -> None:
+    for row in out:
+        sweep(target, rng, p, SWEEPS)
         for j in range(len(p)):
-            out[row, j] = p[j]
+            row[j] = p[j]
 
 
 def tune(evidence: Evidence) -> tuple[Floats, Floats]:
@@ -152,8 +140,8 @@ def sample(posterior: Posterior, draws: int, rng: np.random.Generator) -> Draws:
     evidence = Evidence.of(posterior)
     rows, powers = evidence.powers
     p, directions = tune(evidence)
-    tables = (np.ascontiguousarray(rows.T), powers, posterior.prior.precision, directions @ rows.T)
+    target = Tables(rows.T.copy(), powers, posterior.prior.precision, directions @ rows.T)
     out, stride = np.empty((BURN_IN // SWEEPS + draws, len(p))), slice_size(draw_cost(rows))
     for start in range(0, len(out), stride):
-        _chain(*tables, rng, p, out[start : start + stride])
+        _chain(target, rng, p, out[start : start + stride])
     return Draws(out[BURN_IN // SWEEPS :], method="slice sampling")

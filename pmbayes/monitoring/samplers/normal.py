@@ -32,8 +32,7 @@ def sample(posterior: LinearPosterior, draws: int, rng: np.random.Generator) -> 
     signal = posterior.game.signal
     out = np.empty((draws, signal.shape[1]))
     precision = posterior.prior.precision * np.eye(signal.shape[1])
-    if not fill(
-        precision + (signal.T * posterior.plays) @ signal, signal.T @ posterior.sums, rng, out
-    ):
+    precision += (signal.T * posterior.plays) @ signal
+    if not fill(precision, signal.T @ posterior.sums, rng, out):
         raise SamplerError(SINGULAR)
     return Draws(out, proposals=draws, method="Gaussian")

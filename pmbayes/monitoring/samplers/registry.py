@@ -63,9 +63,8 @@ def builtin(name: str, game: AnyGame, budget: int | None = None) -> GameSampler 
         budget = limits.whole("budget", budget, 1, 10**15)
     kind = name.strip().lower()
     if isinstance(game, LinearGame):
-        return (
-            GameSampler(name, normal.sample, "normal", exact=True) if kind in LINEAR_NAMES else None
-        )
+        linear = GameSampler(name, normal.sample, "normal", exact=True)
+        return linear if kind in LINEAR_NAMES else None
     if kind in ("tspm", "gaussian") or kind.startswith("tspm:"):
         r = threshold_of(kind)
         function = partial(tspm.sample, name=name, threshold=r, budget=budget)
@@ -83,7 +82,7 @@ def builtin(name: str, game: AnyGame, budget: int | None = None) -> GameSampler 
 def threshold_of(kind: str) -> float:
     """The R of "tspm", "gaussian" or "tspm:R"."""
     if ":" not in kind:
-        return float(kind == "tspm")
+        return 1.0 if kind == "tspm" else 0.0
     try:
         threshold = float(kind.removeprefix("tspm:"))
     except ValueError:

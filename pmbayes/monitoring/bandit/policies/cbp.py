@@ -10,12 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pmbayes.base.arrays import Floats, Ints
-from pmbayes.monitoring.bandit.board import ROUND, Board, pick, step
+from pmbayes.monitoring.bandit.board import ROUND, Board, pick, slice_end, step
 from pmbayes.monitoring.bandit.policies.base import Generator, Policy
-from pmbayes.monitoring.games import Game
-from pmbayes.monitoring.games.geometry import Geometry
+from pmbayes.monitoring.games import Game, Geometry
 from pmbayes.monitoring.samplers.kernel import kernel
-from pmbayes.monitoring.samplers.rejection import slice_size
 
 _ALPHA = 1.01
 _POINTS, _TOP = 5, 1e-6  # RandCBP's K, and the chance of the top point; its σ is 1
@@ -42,11 +40,10 @@ def _signs(board: Board, tables: _Tables, random: bool, rng: Generator, signs: I
         difference, width = 0.0, 0.0
         for action in range(len(board.plays)):
             if tables.norms[pair, action] > 0:
-                width += tables.norms[pair, action] / math.sqrt(board.plays[action])
+                plays = board.plays[action]
+                width += tables.norms[pair, action] / math.sqrt(plays)
                 for row in range(board.starts[action], board.starts[action + 1]):
-                    difference += (
-                        tables.observers[pair, row] * board.sums[row] / board.plays[action]
-                    )
+                    difference += tables.observers[pair, row] * board.sums[row] / plays
         width *= top * pick(chances, rng) / (_POINTS - 1) if random else top
         signs[pair] = int(np.sign(difference)) if abs(difference) > width + 1e-12 else 0
 
@@ -125,7 +122,7 @@ class Cbp(Policy):
             slot = np.searchsorted(self._keys, key)
             self._keys = np.insert(self._keys, slot, key)
             self._roles = np.insert(self._roles, slot, self._known[key], axis=0)
-        until = min(until, board.clock[ROUND] + slice_size(100 + 5 * self.tables.norms.size))
+        until = slice_end(board, until, 100 + 5 * self.tables.norms.size)
         state = self._keys, self._roles, self._signs, self._pending
         self._pending = _play(board, self.tables, self._random, *state, rng, world, until)
 
@@ -147,7 +144,7 @@ class Cbp(Policy):
         roles = np.full(len(loss), _OUT)
         left = [i for i in self._pareto if i not in beats[:, 1] and possible(i)]
         if not left:
-            return self.roles(0 * signs)
+            return self.roles(np.zeros_like(signs))
         for (pair, near), observers in zip(self._near.items(), self._observers, strict=True):
             if set(pair) <= set(left) and possible(*pair):
                 roles[observers] = np.maximum(roles[observers], _OBSERVER)

@@ -5,14 +5,12 @@ import math
 import numpy as np
 
 from pmbayes.base.arrays import Floats
-from pmbayes.monitoring.bandit.board import ROUND, Board, step
+from pmbayes.monitoring.bandit.board import ROUND, Board, slice_end, step
 from pmbayes.monitoring.bandit.policies.base import Generator, Policy
-from pmbayes.monitoring.games import Game
-from pmbayes.monitoring.games.geometry import Geometry
+from pmbayes.monitoring.games import Game, Geometry
 from pmbayes.monitoring.games.lower_bound import Rivals
-from pmbayes.monitoring.samplers.centre import find_centre
+from pmbayes.monitoring.samplers.centre import likeliest
 from pmbayes.monitoring.samplers.kernel import leaf
-from pmbayes.monitoring.samplers.rejection import slice_size
 
 _GROWTH = 1.3  # of any action's plays, at which p is estimated again
 _TOLERANCE = 0.1  # of the rates
@@ -50,17 +48,12 @@ class Dmed(Policy):
         played = int(board.clock[ROUND])
         if played >= self._expires or (board.plays >= self._stale).any():
             self._plan(board.plays, played)
-        until = min(until, self._expires, played + slice_size(20 * len(board.loss)))
+        until = slice_end(board, min(until, self._expires), 20 * len(board.loss))
         self._turn = _play(board, self._best, self._rates, self._stale, self._turn, world, until)
 
     def _plan(self, plays: Floats, played: int) -> None:
-        evidence, size = self.belief.evidence(), len(self._game.outcomes)
-        seen = evidence.pair_counts > 0
-        p = find_centre(
-            np.vstack([np.eye(size), evidence.game.signal[seen]]),
-            np.append(np.full(size, _SMOOTHING), evidence.pair_counts[seen]),
-            0.0,
-        )
+        evidence = self.belief.evidence()
+        p = likeliest(evidence.game.signal, evidence.pair_counts, _SMOOTHING)
         gaps = self._game.gaps(p)
         self._best, self._stale, self._expires = int(gaps.argmin()), _GROWTH * plays + 2, 2**62
         # Of actions that tie, all but the first are made slightly worse. Duplicates always tie.
@@ -70,6 +63,6 @@ class Dmed(Policy):
         rivals = Rivals(game, p)
         known = (rivals.closest(plays, _TOLERANCE) @ plays).min(initial=40)
         if known > math.log(played + 2):  # all rivals are ruled out, until ln t reaches that
-            self._rates, self._expires = 0 * plays, int(math.exp(known)) + 1
+            self._rates, self._expires = np.zeros_like(plays), int(math.exp(known)) + 1
         else:
             self._rates = rivals.rates(_TOLERANCE)

@@ -6,12 +6,10 @@ import numpy as np
 
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.errors import InputError
-from pmbayes.monitoring.bandit.board import ROUND, Board, pick, step
+from pmbayes.monitoring.bandit.board import ROUND, Board, pick, slice_end, step
 from pmbayes.monitoring.bandit.policies.base import Generator, Policy
-from pmbayes.monitoring.games import Game
-from pmbayes.monitoring.games.geometry import Geometry
+from pmbayes.monitoring.games import Game, Geometry
 from pmbayes.monitoring.samplers.kernel import kernel
-from pmbayes.monitoring.samplers.rejection import slice_size
 
 
 @kernel
@@ -70,6 +68,6 @@ class FeedExp3(Policy):
         self.estimates += len(board.loss) * self.links @ (board.sums - before)  # each had 1/N
 
     def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
-        until = min(until, board.clock[ROUND] + slice_size(30 * len(board.loss)))
+        until = slice_end(board, until, 30 * len(board.loss))
         rate, exploration = self._tuning
         _play(board, self.pareto, self.links, self.estimates, rate, exploration, rng, world, until)

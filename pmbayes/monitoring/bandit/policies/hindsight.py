@@ -6,7 +6,7 @@ It plays each action with its chance of having the least total loss over all T r
 import numpy as np
 
 from pmbayes.base.arrays import Floats
-from pmbayes.monitoring.bandit.board import ROUND, Board, best_action, pick
+from pmbayes.monitoring.bandit.board import ROUND, Board, best_action, only, pick
 from pmbayes.monitoring.bandit.policies.base import Generator
 from pmbayes.monitoring.bandit.policies.particles import REPLANS, Particles, Reweighting, follow
 from pmbayes.monitoring.samplers.kernel import kernel
@@ -39,7 +39,7 @@ def _play(
         draw = pool.p[:, pick(pool.weights, rng)]
         p = np.maximum(draw, 1e-100)  # a user's draw may be off the simplex
         counts = outcomes(p, board.signal, board.sums - before, horizon - played, rng)
-        mixture = 1.0 * (np.arange(len(board.loss)) == best_action(board.loss, counts, rng))
+        mixture = only(best_action(board.loss, counts, rng), len(board.loss))
         if not follow(board, pool, mixture, REPLANS, rng, world, played + 1):
             return False
     return True

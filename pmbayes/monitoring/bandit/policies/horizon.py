@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from pmbayes.base.arrays import Floats
-from pmbayes.monitoring.bandit.board import ROUND, Board
+from pmbayes.monitoring.bandit.board import ROUND, Board, only
 from pmbayes.monitoring.bandit.policies.base import Generator
 from pmbayes.monitoring.bandit.policies.particles import Particles, Reweighting, expected, follow
 from pmbayes.monitoring.samplers.kernel import kernel, summing
@@ -47,8 +47,10 @@ def _index(
     def repays(index: float) -> bool:
         return cost + index < saving * sd * math.exp(-(((gap + index) / sd) ** 2) / 2)
 
+    if not repays(least):
+        return least
     stride = _FAR * sd
-    for _ in range(_HALVINGS if repays(least) else 0):
+    for _ in range(_HALVINGS):
         stride /= 2
         if repays(least + stride):
             least += stride
@@ -110,17 +112,15 @@ def _mixture(pool: Particles, left: int) -> Floats:
         free_index = _index(0.0, 0.0, _project_out(residual, free, weights), 0.0, learnable, 0.0)
         variance = _moment(weights, residual, residual)
         skew = _moment(weights, residual, residual * residual) / variance**1.5
-        if (
-            _index(gap + free_index, free_index, variance, min(skew, 0), left * variance, highest)
-            == highest
-        ):
+        top = _index(gap + free_index, free_index, variance, min(skew, 0), left * variance, highest)
+        if top == highest:
             continue  # not even an action that told all, for nothing, would lead
         for action, cost in enumerate(gaps):
             learnable = left * variance_removed(pool, means, residual, action)
             index = _index(gap + free_index, cost + free_index, variance, skew, learnable, highest)
             if index > highest:
                 chosen, highest = action, index
-    return 1.0 * (np.arange(len(gaps)) == chosen)
+    return only(chosen, len(gaps))
 
 
 @kernel

@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from pmbayes.base.arrays import Floats
-from pmbayes.monitoring.bandit.board import ROUND, Board
+from pmbayes.monitoring.bandit.board import ROUND, Board, only
 from pmbayes.monitoring.bandit.policies.base import Generator
 from pmbayes.monitoring.bandit.policies.particles import (
     REPLANS,
@@ -36,10 +36,8 @@ def information(pool: Particles, greedy: int) -> Floats:
     mass, stake, joint, gains = np.zeros((4, actions))
     for c in range(actions):
         draws = slice(bounds[c], bounds[c + 1])
-        mass[c], stake[c] = (
-            weights[draws].sum(),
-            weighted(weights[draws], pool.regrets[greedy, draws]),
-        )
+        mass[c] = weights[draws].sum()
+        stake[c] = weighted(weights[draws], pool.regrets[greedy, draws])
     for action in range(actions):
         for row in range(pool.starts[action], pool.starts[action + 1]):
             for c in range(actions):
@@ -62,11 +60,9 @@ def best_mixture(regrets: Floats, gains: Floats) -> Floats:
         for j in range(len(gains)):
             more_regret, more_gain = regrets[j] - regrets[i], gains[j] - gains[i]
             if i == j or (more_regret > 0 and more_gain > 0):
-                x = (
-                    0.0
-                    if i == j
-                    else min(max(regrets[i] / more_regret - 2 * gains[i] / more_gain, 0), 1)
-                )
+                x = 0.0
+                if i != j:
+                    x = min(max(regrets[i] / more_regret - 2 * gains[i] / more_gain, 0), 1)
                 ratio = (regrets[i] + x * more_regret) ** 2 / (gains[i] + x * more_gain)
                 if ratio < least:  # never, with no gain
                     first, second, share = i, j, x
@@ -82,9 +78,9 @@ def _mixture(pool: Particles, rounds: float) -> Floats:
     regrets = expected(pool.weights, pool.regrets)
     greedy = int(regrets.argmin())
     gains = information(pool, greedy)
-    urgent = (regrets - math.sqrt(_PAYBACK * (rounds + 1)) * gains).argmin()
+    urgent = int((regrets - math.sqrt(_PAYBACK * (rounds + 1)) * gains).argmin())
     if urgent != greedy:
-        return 1.0 * (np.arange(len(regrets)) == urgent)
+        return only(urgent, len(regrets))
     return best_mixture(regrets, gains * (gains > _ROUNDING * regrets[greedy]))
 
 

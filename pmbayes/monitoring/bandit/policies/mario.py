@@ -17,8 +17,7 @@ from pmbayes.monitoring.bandit.policies.particles import (
     expected,
     follow,
 )
-from pmbayes.monitoring.games import Game
-from pmbayes.monitoring.games.geometry import Geometry
+from pmbayes.monitoring.games import Game, Geometry
 from pmbayes.monitoring.samplers.kernel import kernel
 
 
@@ -97,7 +96,9 @@ class Mario(Reweighting):
         copies = {i for group in geometry.duplicates for i in group[1:]}
         paths = {}
         for (a, b), near in geometry.neighbours.items():
-            for i, j in ((a, b), (b, a)) if not {a, b} & copies else ():
+            if {a, b} & copies:
+                continue
+            for i, j in ((a, b), (b, a)):
                 direction = game.loss[j] - game.loss[i]
                 along = (game.loss[near] - game.loss[i]) @ direction / (direction @ direction)
                 paths[i, j] = np.take(near, np.argsort(along.round(9), kind="stable"))

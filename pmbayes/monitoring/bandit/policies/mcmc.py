@@ -3,35 +3,31 @@
 import numpy as np
 
 from pmbayes.base.arrays import Floats, Ints
-from pmbayes.monitoring.bandit.board import ROUND, Board, act
+from pmbayes.monitoring.bandit.board import ROUND, Board, act, slice_end
 from pmbayes.monitoring.bandit.policies.base import Generator
 from pmbayes.monitoring.bandit.policies.thompson import Thompson
 from pmbayes.monitoring.samplers.evidence import layout
 from pmbayes.monitoring.samplers.kernel import kernel
-from pmbayes.monitoring.samplers.mcmc import BURN_IN, SWEEPS, draw_cost, sweep, tune
-from pmbayes.monitoring.samplers.rejection import slice_size
+from pmbayes.monitoring.samplers.mcmc import BURN_IN, SWEEPS, Tables, draw_cost, sweep, tune
 
 
 @kernel
 def _play(
     board: Board,
-    members: Floats,
-    powers: Floats,
-    precision: float,
-    moves: Floats,
+    target: Tables,
     merged: Ints,
     p: Floats,
     sweeps: int,
-    rng: np.random.Generator,
-    world: np.random.Generator,
+    rng: Generator,
+    world: Generator,
     until: int,
 ) -> None:
     while board.clock[ROUND] < until:
-        sweep(members, powers, precision, moves, rng, p, sweeps)
+        sweep(target, rng, p, sweeps)
         action = act(board, p, rng, world)
         for row in range(board.starts[action], board.starts[action + 1]):
-            if merged[row] < len(powers):
-                powers[merged[row]] += board.shown[row]
+            if merged[row] < len(target.powers):
+                target.powers[merged[row]] += board.shown[row]
 
 
 class McmcThompson(Thompson):
@@ -43,17 +39,16 @@ class McmcThompson(Thompson):
         self._layout = layout(self.belief.evidence().game)
         self._members = np.ascontiguousarray(self._layout.rows.T)
         self._retune_at = 0
+        self._p: Floats | None = None
 
     def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
         evidence, rows, played = self.belief.evidence(), self._layout.rows, board.clock[ROUND]
-        target = self._members, evidence.all_powers(), evidence.prior.precision
         if played >= self._retune_at:
             start, directions = tune(evidence)
-            self._moves = directions @ rows.T
-            if self._retune_at == 0:
-                self._p = start
-                sweep(*target, self._moves, rng, self._p, BURN_IN)
-            self._retune_at = 5 + played * 5 // 4
-        until = min(until, self._retune_at, played + slice_size(draw_cost(rows)))
-        chain = (*target, self._moves, self._layout.merged, self._p, self.sweeps)
-        _play(board, *chain, rng, world, until)
+            self._moves, self._retune_at = directions @ rows.T, 5 + played * 5 // 4
+        target = Tables(self._members, evidence.all_powers(), evidence.prior.precision, self._moves)
+        if self._p is None:
+            self._p = start
+            sweep(target, rng, self._p, BURN_IN)
+        until = slice_end(board, min(until, self._retune_at), draw_cost(rows))
+        _play(board, target, self._layout.merged, self._p, self.sweeps, rng, world, until)

@@ -5,12 +5,11 @@ import numpy as np
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import SamplerError
 from pmbayes.monitoring.bandit.belief import Belief
-from pmbayes.monitoring.bandit.board import ROUND, Board, absorb, act
+from pmbayes.monitoring.bandit.board import ROUND, Board, absorb, act, slice_end
 from pmbayes.monitoring.bandit.policies.base import Generator, Policy
 from pmbayes.monitoring.games import Game
 from pmbayes.monitoring.samplers.kernel import kernel
 from pmbayes.monitoring.samplers.normal import fill
-from pmbayes.monitoring.samplers.rejection import slice_size
 from pmbayes.monitoring.samplers.tspm import SINGULAR
 
 
@@ -47,7 +46,7 @@ class NormalThompson(Policy):
 
     def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
         precision, shift = self.natural_parameters(self.belief)
-        until = min(until, board.clock[ROUND] + slice_size(100 + len(shift) ** 3 / 3))
+        until = slice_end(board, until, 100 + len(shift) ** 3 / 3)
         if not _play(board, self._weights, precision, shift, rng, world, until):
             raise SamplerError(SINGULAR)
 

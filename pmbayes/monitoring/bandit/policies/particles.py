@@ -5,13 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pmbayes.base.arrays import Floats, Ints
-from pmbayes.monitoring.bandit.board import OUTSIDE, ROUND, Board, pick, step
+from pmbayes.monitoring.bandit.board import OUTSIDE, ROUND, Board, pick, slice_end, step
 from pmbayes.monitoring.bandit.policies.base import Generator, Policy
-from pmbayes.monitoring.games import Game
-from pmbayes.monitoring.games.decision import relative_loss
-from pmbayes.monitoring.posteriors.posterior import on_simplex
+from pmbayes.monitoring.games import Game, relative_loss
+from pmbayes.monitoring.posteriors import on_simplex
 from pmbayes.monitoring.samplers.kernel import kernel, leaf, summing
-from pmbayes.monitoring.samplers.rejection import slice_size
 from pmbayes.monitoring.samplers.tspm import row_starts
 
 _LIFE = 10  # a set of draws serves for a tenth of the observations so far, or 20 rounds
@@ -101,7 +99,7 @@ class Reweighting(Policy):
             seen = played + self.belief.start.observations
             self._pool, self._expires = self.particles(p), played + max(20, seen // _LIFE)
             self._outside = 0.0 if on_simplex(p) else np.mean([not on_simplex(draw) for draw in p])
-        end = min(until, self._expires, played + slice_size(self.draws * len(board.signal) / 10))
+        end = slice_end(board, min(until, self._expires), self.draws * len(board.signal) / 10)
         if not self.play(board, self._pool, rng, world, end):
             self._expires = 0
         board.totals[OUTSIDE] += self._outside * (board.clock[ROUND] - played)

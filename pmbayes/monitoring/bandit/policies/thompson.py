@@ -2,8 +2,8 @@
 
 from pmbayes.monitoring.bandit.board import OUTSIDE, Board, act, best_action
 from pmbayes.monitoring.bandit.policies.base import Generator, Policy
-from pmbayes.monitoring.games.decision import relative_loss
-from pmbayes.monitoring.posteriors.posterior import on_simplex
+from pmbayes.monitoring.games import relative_loss
+from pmbayes.monitoring.posteriors import on_simplex
 
 
 class Thompson(Policy):

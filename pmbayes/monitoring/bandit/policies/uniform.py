@@ -1,9 +1,8 @@
 """Random play: the baseline that learns nothing."""
 
-from pmbayes.monitoring.bandit.board import ROUND, Board, step
+from pmbayes.monitoring.bandit.board import ROUND, Board, slice_end, step
 from pmbayes.monitoring.bandit.policies.base import Generator, Policy
 from pmbayes.monitoring.samplers.kernel import leaf
-from pmbayes.monitoring.samplers.rejection import slice_size
 
 
 @leaf
@@ -16,4 +15,4 @@ class Uniform(Policy):
     """Plays every action with the same chance."""
 
     def advance(self, board: Board, rng: Generator, world: Generator, until: int) -> None:
-        _play(board, rng, world, min(until, board.clock[ROUND] + slice_size(50)))
+        _play(board, rng, world, slice_end(board, until, 50))

@@ -15,7 +15,7 @@ from pmbayes.monitoring.samplers.evidence import Evidence, Thresholds
 from pmbayes.monitoring.samplers.exact import steps
 from pmbayes.monitoring.samplers.exact.gamma import TINY, log_gamma
 from pmbayes.monitoring.samplers.exact.steps import NEAR, far_bound, near_masses, rising, span
-from pmbayes.monitoring.samplers.kernel import kernel, leaf
+from pmbayes.monitoring.samplers.kernel import kernel
 from pmbayes.monitoring.samplers.rejection import Envelope
 
 ALPHA, TILT, BELOW, RATE = range(4)  # the columns of `levels`
@@ -24,16 +24,6 @@ _PAIRS = 8_000_000  # of cells in neighbouring levels, at 8 bytes each
 _LEVELS = 150  # with counts; past these, no grid that fits is fine enough
 _PAIR_COST, _STEP_COST = 40.0, 120.0  # nanoseconds
 _FIRST = np.array([0.4, 0.8, 1.3, 2, 3, 5, *8 * 4.0 ** np.arange(20)])  # edges, in a level's sd
-
-
-@leaf
-def _find(values: Floats, start: int, stop: int, value: float) -> int:
-    """How many of the sorted values[start:stop] are at most `value`."""
-    low, high = start, stop
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if values[middle] <= value else (low, middle)
-    return low - start
 
 
 @kernel
@@ -65,7 +55,8 @@ def fill(
             first = starts[0, k + 1]
             width = starts[0, k + 2] - starts[0, k + 1]
             low, high, row = edges[source], edges[source + 1], starts[1, k] + a * width
-            reach, b = NEAR * (high - low), _find(chances, row, row + width - 1, rng.random()) - 1
+            reach = NEAR * (high - low)
+            b = int(np.searchsorted(chances[row : row + width - 1], rng.random(), "right")) - 1
             if b < 0:
                 power, gamma = near_masses(beta, tilt, reach)
                 if gamma < power:
@@ -73,7 +64,7 @@ def fill(
                 else:
                     d = reach * math.exp(-rng.standard_exponential() / beta)
                     slack -= tilt * d
-                b = _find(edges, first, first + width, u + d) - 1
+                b = int(np.searchsorted(edges[first : first + width], u + d, "right")) - 1
                 if d > reach or b == width - 1:
                     slack = -1.0
                     break
@@ -134,10 +125,7 @@ def build(evidence: Evidence, thresholds: Thresholds, draws: int) -> tuple[Envel
         roots = sum(np.sqrt(part).sum() for part in losses)
         room = (math.sqrt(_PAIRS / pairs) - 1) * sum(map(len, grids)) / roots
         fineness = min(2 * roots / total, room)
-        grids = [
-            grids[0],
-            *(_split(*part, fineness) for part in zip(grids[1:], losses, strict=True)),
-        ]
+        grids[1:] = [_split(*part, fineness) for part in zip(grids[1:], losses, strict=True)]
     starts = np.cumsum([[0, *map(len, grids)], [0, *(part.size for part in chances), 0]], axis=1)
     flat = np.concatenate([part.ravel() for part in chances])
     tables = (levels, starts, np.hstack(cells), flat, groups, thresholds.order, alphas)

@@ -107,9 +107,8 @@ def forward(
         for c in range(b, cells):
             width, flow = edges[c + 1] - edges[c], visits[a] * (chances[a, c + 1] - chances[a, c])
             if flow > 1e-9:
-                drop = rising(alpha, edges[c + 1] - low) - rising(
-                    alpha, edges[c + 1] - low - width / 2
-                )
+                longest = edges[c + 1] - low
+                drop = rising(alpha, longest) - rising(alpha, longest - width / 2)
                 loss[c] += flow * min(tilt * width / 2 + (drop if drop >= 0 else 1.0), 4.0)
             if edges[c] < high:
                 shared = min(high, edges[c + 1]) - max(low, edges[c])
