@@ -1,5 +1,7 @@
 """Separate fits that are all far off differ. Markov chains that are apart stay inconclusive."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import signal
@@ -21,7 +23,7 @@ ONE_WAY = np.array([2.8, 3.5, 6.5, 5])[:, None, None] * [1, 0, 0]
 def judged(p, reference=REFERENCE, **known):
     target = as_target({"x": reference})
     judge = Judge(target, Reference.given(reference), Tolerance())
-    return judge.verdict(Trace.of(target.variables, p, **known), rng())
+    return judge.verdict(replace(Trace.of(target.variables, p), **known), rng())
 
 
 @pytest.mark.parametrize(
