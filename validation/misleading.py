@@ -1,7 +1,7 @@
 """How often is a price log's headline wrong and sure of itself, and how often needlessly changed?
 
-The rules were tuned on the shops of the seed `TUNING`, which --quick uses too. The table is of
-others.
+The rules were tuned on the shops of the seed `TUNING`, which --quick uses too, and of the seeds 2
+and 11 to 13. The table is of others.
 """
 
 from collections.abc import Collection
@@ -16,7 +16,7 @@ from pmbayes.monitoring.samplers import exact
 from validation import common
 from validation.shops import Shop, shop
 
-TUNING, REPORTED = 1, 2
+TUNING, REPORTED = 1, 3
 SURE, DRAWS = 0.9, 1000
 TROUBLES = {
     "demand and the mix of prices both drift over the days": ["period"],

@@ -535,3 +535,24 @@ def test_memory_does_not_grow_with_the_other_columns(tmp_path, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.3 * peaks[0]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "slight"),
+    [(range(28), 0.036), ([0, 0, 1, 1, 1, 1, 0] * 4, 0.055)],
+    ids=["drift", "weekly"],
+)
+def test_a_slight_change_in_demand_is_undone_where_it_alone_makes_the_answer_sure(pattern, slight):
+    """The counts are expected ones. On any one day, 12 earns only 1% more than 10."""
+    phase = stats.zscore(np.array(pattern))
+    visitors = np.round(400 * (0.5 + 0.28 * np.outer(phase, [-1, 1])))
+
+    def read(change, **options):
+        orders = np.round(visitors * np.outer(1 + change * phase, [0.24, 0.2025]))
+        log = pandas.DataFrame({"day": np.repeat(range(28), 2), "price": np.tile([10, 12], 28)})
+        log = log.assign(visitors=visitors.ravel(), orders=orders.ravel())
+        return pb.Posterior.from_offers(log, **options)
+
+    assert misleading.headline(read(slight, pooled=True), rng())[1] > 0.9
+    assert misleading.headline(read(slight), rng())[1] < 0.9
+    assert (roles(read(slight)), roles(read(0))) == ({"day": "within"}, {})

@@ -9,6 +9,7 @@ from pmbayes.base.arrays import Bools, Floats, Ints
 from pmbayes.monitoring.logs.rows import first_rows, group_ids
 
 _RUNS = 6  # neighbouring values are also pooled into so many runs, where a slow drift shows better
+_DRIFTS = 0.25  # the share of a mix's χ², beyond chance, that a trend explains in a drift
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +40,15 @@ class CrossTable:
         """Whether at most one value has both sales and refusals, as with an amount paid."""
         return bool(self._varies(self.sold).sum() < 2)
 
-    def p_values(self, ranks: list[Ints]) -> tuple[float, float]:
+    def p_values(self, rank: Ints) -> tuple[float, float]:
         """The p-values of "the mix is constant" and "demand is constant", within the strata.
 
-        Each of `ranks` orders the values, which are then also tested in a few runs. The mix must
-        change among buyers or among refusers too, or the column may only echo the sale.
+        `rank` orders the values, which are then also tested in a few runs. The mix must change
+        among buyers or among refusers too, or the column may only echo the sale.
         """
         views = [self.value]
-        views += [rank[self.value] * _RUNS // len(rank) for rank in ranks if len(rank) > _RUNS]
+        if len(rank) > _RUNS:
+            views.append(rank[self.value] * _RUNS // len(rank))
 
         def smallest_p(other: Ints, given: Ints) -> float:
             return len(views) * min(self._p_value(view, other, given) for view in views)
@@ -54,6 +56,19 @@ class CrossTable:
         same_mix = smallest_p(self.price, self.stratum)
         echo = smallest_p(self.price, group_ids(self.stratum, self.sold))
         return max(same_mix, echo), smallest_p(self.sold, group_ids(self.stratum, self.price))
+
+    def mix_trend(self, rank: Ints) -> float:
+        """The trend in the price offered, along the values in the order `rank`, as a z-score."""
+        return self._trend(rank[self.value], self.price, self.stratum)
+
+    def mix_drifts(self, rank: Ints) -> bool:
+        """Whether that trend is much of the change in the mix, which is then no weekly pattern."""
+        statistic, freedom = dependence(self.value, self.price, self.stratum, self.count)
+        return bool(self.mix_trend(rank) ** 2 > _DRIFTS * (statistic.sum() - freedom.sum()))
+
+    def demand_trend(self, rank: Ints) -> float:
+        """The trend in demand at a given price, along the values in that order, as a z-score."""
+        return self._trend(rank[self.value], self.sold, group_ids(self.stratum, self.price))
 
     def demand_sd(self) -> float:
         """The sd of demand between values, relative to its mean and beyond what chance gives."""
@@ -66,6 +81,15 @@ class CrossTable:
     def _varies(self, other: Ints) -> Bools:
         """For each value, whether it occurs with several of `other`."""
         return np.bincount(self.value[first_rows(group_ids(self.value, other))]) > 1
+
+    def _trend(self, first: Ints, second: Ints, given: Ints) -> float:
+        """Mantel's test of linear association within the groups `given`, as an absolute z-score."""
+        count = self.count
+        size = np.bincount(given, count).clip(1e-300)
+        x, y = (z - (np.bincount(given, count * z) / size)[given] for z in (first, second))
+        squares = np.bincount(given, count * x**2) * np.bincount(given, count * y**2)
+        variance = (squares / (size - 1).clip(1)).sum()
+        return float(abs(count @ (x * y)) / np.sqrt(max(variance, 1e-12)))
 
     def _p_value(self, first: Ints, second: Ints, given: Ints) -> float:
         statistic, freedom = (part.sum() for part in dependence(first, second, given, self.count))

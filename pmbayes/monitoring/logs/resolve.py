@@ -23,9 +23,9 @@ from pmbayes.monitoring.logs.roles import Candidate
 from pmbayes.monitoring.logs.rows import Column, first_rows, group_ids
 
 # The tests' levels, over all columns together. The more is at stake, the less evidence is needed.
-_CLEARLY = 0.004  # for a changing mix and changing demand, where the best price stays the same
-_LIKELY = 0.02  # for both, where the best price changes or cannot be checked
-_POSSIBLY = 0.15  # for changing demand, where a changing mix may be all that makes the answer sure
+_CLEARLY = 0.004  # for a changing mix and changing demand, even if no sure answer is at stake
+_LIKELY = 0.02  # for a mix that may change the answer; for demand, where prices did not meet
+_AT_STAKE = 0.5  # for demand: this times the chance that a sure price would lose by stratifying
 _MATTERS = 0.5  # standard errors by which a mix must move some price's earnings to be undone
 _BEYOND_NOISE = 3.0  # standard errors between two readings of the same answers
 _SURE, _LESS_SURE = 0.9, 0.03  # a chance that counts as sure, and a marked fall in it
@@ -182,17 +182,22 @@ class _Resolver:
 
     def _confounds(self, reading: Reading, column: Column, mix: CrossTable, tested: int) -> bool:
         """Whether the mix and demand both change with a column, by enough to move the answer."""
-        same_mix, same_demand = mix.p_values(_ranks(column))
+        # The mix chooses the order, so that trying several costs the test of demand no power.
+        rank = max(_ranks(column), key=mix.mix_trend)
+        same_mix, same_demand = mix.p_values(rank)
         if not column.role and same_mix > _LIKELY / tested:
             return False
         stratified = reading.with_strata(column)
         if stratified.left_out > (reading.left_out if reading.within else 0):
             return same_demand <= _LIKELY
         if stratified.earnings.best != reading.earnings.best or _less_sure(stratified, reading):
-            # The shift between the two readings tests just that change in demand which matters.
-            shift = 2 * ndtr(-stratified.earnings.shift_from(reading.earnings))
-            level = _POSSIBLY if reading.earnings.chance > _SURE else _LIKELY
-            return bool(column.role) or 2 * min(same_demand, shift) <= level
+            # A χ² over many values is weak, so one test is aimed at the change that would mislead:
+            # a trend where the mix drifts, and otherwise the shift between the two readings.
+            before, after = reading.earnings, stratified.earnings
+            z = mix.demand_trend(rank) if mix.mix_drifts(rank) else after.shift_from(before)
+            left = after.chance if after.best == before.best else 1 - after.chance
+            level = _AT_STAKE * (before.chance - left) if before.chance > _SURE else _CLEARLY
+            return bool(column.role) or same_demand <= _CLEARLY or 2 * ndtr(-z) <= level
         clearly = max(same_mix, same_demand) <= _CLEARLY / tested
         tried = np.isfinite(stratified.earnings.mean + reading.earnings.mean)
         moved = np.abs(stratified.earnings.mean[tried] - reading.earnings.mean[tried])
