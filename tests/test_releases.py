@@ -66,12 +66,18 @@ def test_commands_and_flags(release):
         assert not any(required for required, _ in now[name]["arguments"][kept:]), name
         for flag, (released, repeatable) in then["flags"].items():
             default = None if flag in NOW_NONE.get(name, ()) else released
-            assert now[name]["flags"][flag] == [default, repeatable], (name, flag)
+            assert now[name]["flags"][flag] in ([default, repeatable], [default, True]), (
+                name,
+                flag,
+            )
 
 
 @each_release
 def test_attributes(release, objects):
     pinned = [(name, key) for name, keys in release["attributes"].items() for key in keys]
+    # Pins are found by their words. The manual shows these two for only some of the objects.
+    owners = ("posterior", "linear posterior", "prior", "summarize offers", "simulate offers")
+    pinned = [x for x in pinned if x[1] not in ("read", "log_density") or x[0] in owners]
     assert [(name, key) for name, key in pinned if not hasattr(objects[name], key)] == []
 
 

@@ -6,7 +6,7 @@ import pytest
 import pmbayes as pb
 from pmbayes.base.compat import arviz, psis_loo
 from pmbayes.base.progress import silent
-from pmbayes.checking.loo import fits
+from pmbayes.monitoring.comparison import fit_models
 from pmbayes.monitoring.samplers import exact
 from pmbayes.stats import loo
 from tests.support import Z, rng
@@ -31,7 +31,7 @@ def nameless(game):
 
 def test_psis_agrees_with_exact_leave_one_out():
     posterior, count = pb.load_problem("kristrom"), 40_000
-    game, fit = posterior.game, fits.of_game(posterior, "free", 1, silent)
+    game, fit = posterior.game, fit_models(posterior, {"free": "multinomial"}, 1, silent)["free"]
     p = fit.p.reshape(count, -1)
     psis, in_sample = [], []
     for column in np.flatnonzero(posterior.pair_counts):
@@ -51,7 +51,10 @@ def stray(values):
 
 def test_weighting_by_counts_equals_a_column_for_each_observation():
     posterior = pb.Posterior(pb.games.dp_easy(3), [[2, 0], [5, 3], [1, 4]])
-    fit, counts = fits.of_game(posterior, "free", 1, silent), posterior.pair_counts
+    fit, counts = (
+        fit_models(posterior, {"free": "multinomial"}, 1, silent)["free"],
+        posterior.pair_counts,
+    )
     p, (elpd, error) = fit.p, loo.total(fit.elpd, counts)
     rows = np.repeat(posterior.game.signal[1:], counts[1:].astype(int), axis=0)
     each = np.append([0, 0], psis_loo(np.log(p @ rows.T))[0])

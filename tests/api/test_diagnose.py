@@ -34,7 +34,7 @@ def test_divergences_in_centred_eight_schools_go_with_tau():
     assert kinds(result)["divergences"] == ["tau"] and "tau is low" in result.problems[0].text
     assert result.divergences == fit.sample_stats["diverging"].sum()
     assert result.efmi == pytest.approx(np.ravel(arviz().bfmi(fit.sample_stats["energy"].values)))
-    assert set(result.figures()) == {"chains", "divergences", "sampler"}
+    assert set(result.figures()) == {"chains", "divergences", "sampler", "log_density"}
 
 
 def test_what_nuts_recorded_is_tied_to_its_variable():

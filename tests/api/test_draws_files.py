@@ -4,7 +4,7 @@ import pytest
 import xarray
 
 import pmbayes as pb
-from pmbayes.io.draws.trace import Trace
+from pmbayes.checking.reading import matched, read_for
 from pmbayes.workflows.resolve import as_target
 from pmbayes.workflows.sources import named_sources
 from tests.support import rng
@@ -18,7 +18,8 @@ FLAT = P.reshape(-1, 3)
 
 def read_draws(source, outcomes):
     game = pb.Game(np.eye(3), np.eye(3, dtype=int), outcomes=outcomes)
-    return Trace.read(source, as_target(pb.Posterior(game)), rng()).p
+    target = as_target(pb.Posterior(game))
+    return matched(target, read_for(target, source), rng()).draws
 
 
 def table(names, order=(0, 1, 2), **options):
@@ -106,7 +107,7 @@ def test_bad_files(tmp_path, name, content, message):
         read_draws(tmp_path / name, OUTCOMES)
 
 
-def test_a_sampler_of_a_game_may_be_named_p():
+def test_a_key_is_a_samplers_name_unless_it_is_the_games_variable():
     target = as_target(pb.Posterior(pb.games.dp_easy(3)))
-    assert list(named_sources({"p": P}, target)) == ["p"]
-    assert list(named_sources({"p": P, "log_weight": P[..., 0]}, target)) == ["draws"]
+    assert list(named_sources({"mine": P}, target, {})) == ["mine"]
+    assert list(named_sources({"p": P}, target, {})) == ["draws"]

@@ -88,7 +88,7 @@ def test_a_damaged_checkpoint_is_made_anew(tmp_path):
     first, whole = run(), path.read_text()
     for damaged in (whole[:200], whole.replace(f'"{first.verdict}"', '"differs"')):
         path.write_text(damaged)
-        assert run().verdict == first.verdict == "inconclusive"
+        assert run().verdict == first.verdict == "match"
 
 
 def test_a_cell_is_what_validate_gives():

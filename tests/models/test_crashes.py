@@ -19,9 +19,10 @@ from pmbayes.backends.pymc import fits
 from pmbayes.backends.pymc.graph import Digests
 from pmbayes.backends.stan.program import checked_data
 from pmbayes.base.loading import user_function
+from pmbayes.checking.reading import matched, read_for
+from pmbayes.checking.reference.saved import groups
 from pmbayes.checking.target import OutsideSupport
 from pmbayes.io import netcdf
-from pmbayes.io.draws.trace import Trace
 from pmbayes.workflows.resolve import as_target
 from tests.models.test_stan_programs import PROGRAM
 from tests.support import ROOT, Z, needs_stan, python, rng
@@ -86,17 +87,22 @@ def test_odd_coords_and_an_empty_observation_are_saved_and_read_again(tmp_path):
     assert "by_cell[(a, 2024-01-02)]" in report.samplers["shifted"].reason
     report.save(tmp_path)
     assert "by_band[(0, 1]]" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    saved = Trace.read(tmp_path / "reference.nc", as_target(model), rng())
-    assert np.array_equal(saved.p, report.reference.p)
+    target = as_target(model)
+    read = matched(target, read_for(target, tmp_path / "reference.nc"), rng())
+    assert np.array_equal(read.draws, report.reference.p)
 
 
 def test_empty_observations_alone_and_beside_another(tmp_path):
+    def saved_groups():
+        target = as_target(model)
+        return groups(target, target.variables, np.zeros((1, 5, 1)))
+
     with pm.Model() as model:
         mu = pm.Normal("mu")
         pm.Normal("none", mu, observed=np.zeros((0, 2)))
-        assert as_target(model).groups(np.zeros((1, 5, 1)), rng()) == {}
+        assert list(saved_groups()) == ["posterior"]
         pm.Normal("y", mu, observed=[1.0])
-    netcdf.write(tmp_path / "groups.nc", as_target(model).groups(np.zeros((1, 5, 1)), rng()))
+    netcdf.write(tmp_path / "groups.nc", saved_groups())
     with netcdf.opened(tmp_path / "groups.nc") as saved:
         assert saved["observed_data"]["none"].shape == (0, 2)
 
@@ -180,7 +186,7 @@ def test_a_cmdstan_model_with_include_paths_and_a_data_frame(tmp_path, monkeypat
     path.write_text("#include whole.stan\n")
     direct = as_target(library / "whole.stan", data)
     with pytest.raises(OutsideSupport, match=r'support: .* is -2, .* 0.* in "real<lower=0> rate"'):
-        direct.derived(np.full((1, 1, 7), -2.0))
+        direct.test_quantities(np.full((1, 1, 7), -2.0))
 
     # It is the same program, so neither CmdStanPy nor pmbayes need compile it again.
     built = direct.subject.model.exe_file

@@ -8,7 +8,7 @@ import pytest
 
 import pmbayes as pb
 from pmbayes.base.compat import arviz
-from pmbayes.checking.reference import run
+from pmbayes.checking.reference import retry
 from tests.support import POSTERIORDB, Z, published, rng
 
 pytestmark = pytest.mark.thorough
@@ -132,7 +132,7 @@ def test_a_discrete_variable():
 
 @pytest.mark.slow
 def test_a_funnel_is_inconclusive_with_the_reason(monkeypatch):
-    monkeypatch.setattr(run, "_ATTEMPTS", 1)  # the search for health has a test of its own
+    monkeypatch.setattr(retry, "_ATTEMPTS", 1)  # the search for health has a test of its own
     with pm.Model() as model:
         pm.Normal("x", 0, pm.HalfNormal("scale"), shape=4)
 

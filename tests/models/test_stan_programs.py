@@ -68,7 +68,7 @@ def test_the_log_density_is_the_programs(tmp_path):
     from pmbayes.workflows.resolve import as_target
 
     p = np.random.default_rng(1).gamma(2, size=(2, 5, 7))
-    (found,) = as_target(tmp_path / "model.stan", {"y": Y}).derived(p)
+    (found,) = as_target(tmp_path / "model.stan", {"y": Y}).test_quantities(p)
     w, rate = p[..., :6], p[..., 6]
     known = -(w**2 + (w - Y.ravel()) ** 2).sum(axis=-1) / 2 + 4 * np.log(rate) - 4 * rate
     assert np.ptp(found.values - known) < 1e-9

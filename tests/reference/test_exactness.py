@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import pmbayes as pb
-from pmbayes.backends.functions import allowance
+from pmbayes.backends.functions import engine
 from pmbayes.checking.density import METER
 from pmbayes.checking.engine import Settings
 from pmbayes.checking.reference import exactness
@@ -101,7 +101,7 @@ def run(density):
 
 def test_nuts_stops_where_it_cannot_finish_within_its_budget(monkeypatch):
     assert [len(chain.p) for chain in run(RIGHT["normal"])] == [500, 500]
-    monkeypatch.setattr(allowance, "_MICROSECONDS", 1e5)
+    monkeypatch.setattr(engine, "_MICROSECONDS", 1e5)
     points = METER.points
     with pytest.raises(pb.InputError, match="cannot finish within its budget of 99"):
         run(RIGHT["normal"])

@@ -103,7 +103,7 @@ def test_judged_draws_lead_to_a_mode_that_dispersed_starts_miss(monkeypatch):
 def test_a_healthy_run_in_a_mode_without_mass(cli):
     name = f"{MODELS}/twomodes.py"
     found = cli("validate", f"{name}:build", "--sampler", f"{name}:grid", "--json").json
-    assert found["samplers"][f"{name}:grid"]["verdict"] == "match"
+    assert [one["verdict"] for one in found["samplers"].values()] == ["match"]
     assert found["reference"]["modes"] == [
         {"weight": 1, "weight_se": 0, "mean": [pytest.approx(19.93, abs=0.01)]}
     ]

@@ -1,6 +1,7 @@
 """The user's own reference, and exchangeable labels."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pandas
@@ -75,11 +76,13 @@ def without_the_neck(sampler):
     ids=["funnel", "schools", "non-centred"],
 )
 def test_where_nuts_fails(build, exact, reference):
-    samplers = {"exact": exact, "no neck": without_the_neck(exact)}
+    samplers = {"same": exact, "right": partial(exact), "no neck": without_the_neck(exact)}
     report = pb.validate(build, samplers, reference=reference, seed=1)
-    assert [one.verdict for one in report.samplers.values()] == ["match", "differs"]
+    same, right, wrong = report.samplers.values()
+    assert (right.verdict, wrong.verdict) == ("match", "differs")
     assert "Your own reference" in str(report)
-    assert ("also drew the reference" in str(report)) == (reference is exact)
+    assert same.verdict == ("inconclusive" if reference is exact else "match")
+    assert ("drew the reference too" in same.reason) == (reference is exact)
 
 
 @pytest.fixture(scope="module")
@@ -120,11 +123,12 @@ def test_on_the_command_line_and_saved_for_later(cli, tmp_path):
         "def build():\n    with pm.Model() as model:\n"
         "        pm.Gamma('x', 3, 1)\n    return model\n"
         "def exact(model, draws, rng):\n    return {'x': rng.gamma(3, size=draws)}\n"
+        "def summed(model, n, rng):\n    return {'x': rng.exponential(size=(3, n)).sum(0)}\n"
     )
     for chain in range(2):
         pandas.DataFrame({"x": gamma_draws(4000, seed=chain)}).to_csv(f"c{chain}.csv", index=False)
     for reference in ("m.py:exact", "c*.csv", "pmbayes-report/reference.nc"):
-        done = cli("validate", "m.py:build", "--sampler=m.py:exact", "--reference", reference)
+        done = cli("validate", "m.py:build", "--sampler=m.py:summed", "--reference", reference)
         assert done.status == 0 and "Your own reference, " in done.out
 
 

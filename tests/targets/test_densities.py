@@ -122,19 +122,20 @@ def test_a_models_flat_density_has_its_jacobians_and_follows_its_data():
 @pytest.mark.parametrize("name", HARD)
 def test_a_hard_problems_exact_draws_are_its_models(name):
     target = as_target(name)
+    exact = target.builtin_sampler("exact").function(target.subject, 20_000, rng())
     own, other = (
         np.arcsinh(variables.join([draws[x.name][None] for x in target.variables]))
-        for draws in (target.exact(20_000, rng()), hard.another_way(target.subject, 20_000, rng(2)))
+        for draws in (exact, hard.another_way(target.subject, 20_000, rng(2)))
     )
     assert gap_between(own, other) < Z < gap_between(own, 1.1 * other)
 
 
 def test_a_hard_problem_that_was_added_to_loses_its_exact_draws():
     model = pb.load_problem("banana")
-    assert as_target(model).exact is not None
+    assert as_target(model).builtin_sampler("exact") is not None
     with model:
         pm.Normal("seen", model["x"], observed=3.0)
-    assert as_target(model).exact is None
+    assert as_target(model).builtin_sampler("exact") is None
 
 
 @pytest.mark.slow

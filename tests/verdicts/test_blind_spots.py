@@ -95,6 +95,6 @@ def test_a_part_of_the_reference_that_lacks_a_contrasts_tails_differs():
 def test_quasi_random_draws_match(seed):
     random = rng(seed)
     points = np.array([stats.qmc.Sobol(8, seed=one).random(4096) for one in random.spawn(4)])
-    draws = stats.norm.ppf(points[:, random.permutation(4096)])
+    draws = stats.norm.ppf([random.permutation(chain) for chain in points])
     found = pb.judge({"x": normal(random, 8)}, {"x": draws}, seed=1).samplers["draws"]
     assert found.verdict == "match"

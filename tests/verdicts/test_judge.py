@@ -187,7 +187,12 @@ def test_a_bare_array_follows_the_references_own_order(labels):
     }
     found = pb.judge(reference, draws, seed=1).samplers
     assert [one.verdict for one in found.values()] == ["match"] * 3 + ["differs"]
-    assert one({"b": first}, labelled).verdict == "match"
+    # Against a bare reference, labels that are whole numbers could as well be positions.
+    against_bare = one({"b": first}, labelled)
+    if isinstance(labels, list):
+        assert against_bare.verdict == "inconclusive" and "or positions" in against_bare.reason
+    else:
+        assert against_bare.verdict == "match"
 
 
 def test_a_matrix_is_no_vector():

@@ -38,4 +38,5 @@ def test_planted_faults_differ(name):
     assert [one.verdict for one in found.values()] == ["differs"] * 3
     assert f" of {last} is " in found["shifted"].reason
     assert found["narrow"].reason.startswith("Too narrow")
-    assert found["shuffled"].reason.startswith("Marginals pass, but not jointly")
+    fault = "A broken constraint" if name == "hmm_example" else "Marginals pass, but not jointly"
+    assert found["shuffled"].reason.startswith(fault)

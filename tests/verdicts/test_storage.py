@@ -120,7 +120,7 @@ def test_indices_that_could_be_labels_or_places():
     }
     found = pb.validate(posterior, draws_from=tables, reference="exact", seed=1).samplers
     assert [one.verdict for one in found.values()] == ["match", "inconclusive", "differs"]
-    assert "labels or places" in found["places"].reason
+    assert "labels or positions" in found["places"].reason
 
 
 def test_a_chain_that_is_antithetic_and_sticky_by_turns_is_not_taken_for_two():

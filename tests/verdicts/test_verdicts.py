@@ -27,7 +27,7 @@ FAULTS = {
     "half the data ignored": "times the posterior's",
     "a contrast at 0.87 of its sd": "times the posterior's",
     "a hole of 2%": "A hole: 0.",
-    "0.5% of draws on a face": "of p[",
+    "0.5% of draws on a face": "An atom: p[",
 }
 
 
@@ -70,8 +70,9 @@ def test_correct_samplers_are_not_blamed(judge, sources):
         for label in faults.CORRECT
     )
     assert set(independent) == {"match"}
-    print("STICKY", sticky, particles)
-    assert 0
+    # The chain's ESS of about 1,000 is at the edge of what rules the tolerances out.
+    assert set(sticky) == {"match", "inconclusive"}
+    assert particles.count("match") > 5 and set(particles) <= {"match", "inconclusive"}
 
 
 def test_a_chain_is_judged_by_its_ess(judge, sources):

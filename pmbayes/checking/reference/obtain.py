@@ -55,7 +55,8 @@ def obtain(
     if saved.is_ours(spec):
         return saved.reused(target, saved.read(Path(str(spec)), target), selection, str(spec))
     if name == EXACT:
-        announce("Drawing the exact reference")
+        if target.builtin_sampler(EXACT):  # else it is refused
+            announce("Drawing the exact reference")
         made = own.from_builtin_exact(target, selection, rng)
     elif isinstance(spec, Target):
         wanted = Selection(own.variables_needed(target, selection))
