@@ -19,6 +19,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pmbayes.backends.stan import toolchain
+from pmbayes.backends.stan.evaluator import Evaluator
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.compat import quiet
 from pmbayes.base.errors import InputError, SamplerError
@@ -33,16 +35,8 @@ if TYPE_CHECKING:
 StanData = Mapping[str, object] | PathLike | None  # a dict, or a JSON or R dump file
 CheckedData = dict[str, Any] | str | None  # as CmdStanPy takes it
 
-_INSTALL = (
-    "Stan needs CmdStanPy and CmdStan: in your clone of pmbayes run "
-    'pip install ".[stan]", then either install_cmdstan, or conda install -c conda-forge cmdstan '
-    "and activate that environment"
-)
-_CONDA = ". A CmdStan from conda needs its own compiler: activate its environment, or set CXX"
 _BLOCKS = ("parameters", "transformed parameters", "generated quantities")
 _ERROR_LINE = "Exception|[Ee]rror|failed"
-_BATCH = 2_500  # points in one call
-_MOST_CALLS = 2_000  # in the search for the rejected points of one batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +54,7 @@ class StanProgram:
     blocks: dict[str, list[str]]
     digest: str
     source: str
+    _evaluator_file: Path
 
     @classmethod
     def compile(
@@ -72,8 +67,7 @@ class StanProgram:
         """Compile into the cache. Any `generated` text replaces the generated quantities."""
         with reading(path):
             source = path.read_text(encoding="utf-8-sig")
-        cmdstanpy, home = _cmdstan()
-        stanc = partial(_stanc, home, path.resolve(), includes)
+        stanc = partial(toolchain.stanc, path.resolve(), includes)
         info = json.loads(stanc("--info"))
         if not info["parameters"]:
             raise InputError(f"{path} has no parameters")
@@ -89,21 +83,11 @@ class StanProgram:
         if generated is not None:
             source = source.partition("\ngenerated quantities {")[0] + generated
         digest = hashlib.sha256(source.encode()).hexdigest()[:16]
-        compiler = f"{home} {cmdstanpy.cmdstan_version()} {stanc('--version')}"
-        build = hashlib.sha256(compiler.encode()).hexdigest()[:8]
-        program = files.cache_folder() / f"stan-{digest}-{build}"
-        if not program.exists():
-            with tempfile.TemporaryDirectory(dir=program.parent) as folder, quiet(errors=True):
-                copy = Path(folder, "model.stan")
-                copy.write_text(source, encoding="utf-8")
-                try:
-                    Path(cmdstanpy.compile_stan_file(copy)).replace(program)
-                except (ValueError, RuntimeError) as error:
-                    failure = compile_failure(str(error), home)
-                    raise InputError(f"CmdStan could not compile {path.name}: {failure}") from error
+        built = toolchain.executables(source, digest, path.name)
         blocks = {block: list(info[block]) for block in _BLOCKS}
         with quiet():
-            return cls(cmdstanpy.CmdStanModel(exe_file=program), data, blocks, digest, source)
+            model = toolchain.cmdstan()[0].CmdStanModel(exe_file=built.cmdstan)
+        return cls(model, data, blocks, digest, source, built.evaluator)
 
     @contextmanager
     def running(self, method: str, **options: Any) -> Iterator[list[Path]]:
@@ -122,73 +106,18 @@ class StanProgram:
                 raise SamplerError(f"Stan could not run: {cause(output)}") from error
             yield [Path(name) for name in _csv_files(fit)]
 
-    def call(self, args: list[str], output: Path, *more_output: str) -> None:
+    def call(self, args: list[str], output: Path) -> None:
         """Run the program itself, with CmdStan's own arguments."""
         command = [self.model.exe_file, *args, "data", f"file={self._data_file}", "output"]
-        command += [f"file={output}", "sig_figs=17", "refresh=0", *more_output]
-        done = _run(command)
+        command += [f"file={output}", "sig_figs=17", "refresh=0"]
+        done = toolchain.run(command)
         if done.returncode:
             raise SamplerError(f"Stan could not run: {cause(done.stdout + done.stderr)}")
 
-    def rewritten(self, parameter: str, model: str) -> "StanProgram":
-        """With one more `parameter` at the end, and another `model` block as its last."""
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "model.stan")).write_text(self.source, encoding="utf-8")
-            flags = "--auto-format", "--canonicalize=strip-comments"
-            source = _stanc(_cmdstan()[1], path, (), *flags)
-            source = re.split(r"(?m)^(?:model|generated quantities) \{", source)[0]
-            source = re.sub(r"(?ms)^(parameters \{.*?)^\}", rf"\1{parameter}\n}}", source, count=1)
-            path.write_text(f"{source}model {{\n{model}\n}}\n", encoding="utf-8")
-            return self.compile(path, self.data)
-
-    def log_prob(self, space: str, points: str) -> Floats:
-        """The log density and its gradient, a row for each point. CmdStanPy takes only one point.
-
-        If the `space` is "constrained", `points` is CSV text and the Jacobian is left out.
-        If it is "unconstrained", `points` is JSON and the Jacobian is included.
-        """
-        suffix, jacobian = ("csv", 0) if space == "constrained" else ("json", 1)
-        with tempfile.TemporaryDirectory() as folder:
-            source, output = Path(folder, f"points.{suffix}"), Path(folder, "out.csv")
-            source.write_text(points, encoding="utf-8")
-            self.call(["log_prob", f"{space}_params={source}", f"jacobian={jacobian}"], output)
-            return np.column_stack(list(read_output(output).values()))
-
-    def log_prob_anywhere(
-        self,
-        space: str,
-        points: Floats,
-        as_text: Callable[[Floats], str],
-        *,
-        thorough: bool = True,
-        gradient: bool = False,
-    ) -> Floats:
-        """`log_prob`, but NaN outside the declared constraints and −inf at other rejected points.
-
-        One such point stops CmdStan, so they are found by halving; unless `thorough`, none is.
-        With `gradient`, that of an unconstrained point follows in its row.
-        """
-
-        def evaluate(rows: Ints) -> list[Ints]:
-            try:
-                density[rows] = self.log_prob(space, as_text(points[rows]))[:, :width]
-                density[rows[~np.isfinite(density[rows, 0])], 0] = -np.inf
-            except SamplerError as error:
-                if len(rows) > 1:
-                    return np.array_split(rows, 2) if thorough else []
-                if "_free: " in str(error):  # Stan's name for a transform to its free space
-                    density[rows] = np.nan
-            return []
-
-        width = 1 + points.shape[1] if gradient else 1
-        density, calls = np.full((len(points), width), -np.inf), 0
-        parts = np.array_split(np.arange(len(points)), 1 + len(points) // _BATCH)
-        with ThreadPoolExecutor(cores()) as pool:
-            while parts:
-                if (calls := calls + len(parts)) > _MOST_CALLS:
-                    raise SamplerError("the program rejects too many points around its draws")
-                parts = [half for halves in pool.map(evaluate, parts) for half in halves]
-        return density
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        """The program's log density and transforms, under its data."""
+        return Evaluator(self._evaluator_file, self._data_file)
 
     @cached_property
     def _data_file(self) -> Path:
@@ -197,7 +126,7 @@ class StanProgram:
             return Path(self.data)
         folder = tempfile.mkdtemp()
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        _cmdstan()[0].write_stan_json(str(path := Path(folder, "data.json")), self.data or {})
+        toolchain.cmdstan()[0].write_stan_json(str(path := Path(folder, "data.json")), self.data or {})
         return path
 
     def draws(self, method: str, wanted: Callable[[str], bool], **options: Any) -> Trace:
@@ -253,40 +182,3 @@ def cause(console: str) -> str:
     return exceptions[-1].replace("'model.stan', ", "")[:400]
 
 
-def compile_failure(output: str, home: Path) -> str:
-    """The first line of make's output that gives a cause, with advice if that is the compiler."""
-    lines = [line.strip() for line in output.splitlines() if line.strip()] or [""]
-    causes = "error:|undefined reference|No such file|not found|No space|too large|Killed|denied"
-    line = next((x for x in lines if re.search(causes, x) and " -o " not in x), lines[-1])
-    # The wrong compiler is absent, or does not fit the libraries that conda built.
-    compiler = os.environ.get("CXX", "g++")
-    absent = not shutil.which((compiler.split() or [""])[0])
-    misfit = re.search(r"GLIBC|CXXABI|undefined reference to .(std::|__|tbb::)|precompiled", output)
-    conda = any(Path(up, "conda-meta").exists() for up in home.parents)
-    is_cause = conda and (absent or (misfit and "conda" not in compiler))
-    return line[-300:] + (_CONDA if is_cause else "")
-
-
-def _cmdstan() -> tuple[ModuleType, Path]:
-    try:
-        with quiet():
-            import cmdstanpy
-
-            return cmdstanpy, Path(cmdstanpy.cmdstan_path())
-    except (ImportError, ValueError):
-        raise InputError(_INSTALL) from None
-
-
-def _run(args: list[str]) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(args, capture_output=True, encoding="utf-8", errors="replace")
-
-
-def _stanc(home: Path, path: Path, includes: Sequence[str], *flags: str) -> str:
-    folders = ",".join(map(os.path.expanduser, [*includes, str(path.parent)]))
-    done = _run([str(home / "bin" / "stanc"), f"--include-paths={folders}", *flags, str(path)])
-    if done.returncode:
-        # The message stands around an excerpt of the program, between two rules.
-        parts = re.split(r"(?m)^\s*-{20,}\s*$", done.stderr.replace(f"{path.parent}/", ""))
-        message = f"{parts[0]} {parts[-1] if len(parts) > 1 else ''}"
-        raise InputError(" ".join(message.split())[:500])
-    return done.stdout
