@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pmbayes.base import variables
-from pmbayes.base.arrays import Floats
+from pmbayes.base.arrays import Bools, Floats, Ints
 from pmbayes.base.errors import InputError
 from pmbayes.base.variables import Variable
 
@@ -24,6 +24,29 @@ class Meter:
 
 
 METER = Meter()
+
+
+class Unconstrained(Protocol):
+    """A model as functions of unconstrained points, which are rows. It needs no gradient.
+
+    It holds some of the model's variables, the free ones first.
+
+    Attributes
+    ----------
+    discrete : which of the `dim` coordinates are whole numbers
+    """
+
+    dim: int
+    discrete: Bools
+
+    def log_density(self, points: Floats) -> Floats:
+        """The log density with every Jacobian. It is −inf at a point that is rejected."""
+
+    def constrain(self, points: Floats, columns: Ints | None = None) -> Floats:
+        """All columns of the variables, or only these. NaN stands for what cannot be computed."""
+
+    def unconstrain(self, rows: Floats) -> Floats:
+        """The points for rows of the free variables. Outside the constraints they are not finite."""
 
 
 class FlatDensity:

@@ -67,11 +67,11 @@ class Engine(Protocol):
     ) -> list[Chain]:
         """A chain from each start at which one can begin. If `quick`, they are pilot chains."""
 
-    def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
-        """The log density at unconstrained `points`. Unless `thorough`, hard ones may get −inf."""
+    def log_density(self, points: Floats) -> Floats:
+        """The log density at unconstrained `points`."""
 
-    def positions(self, points: Floats, like: Chain) -> Floats:
-        """Starts at or near unconstrained `points`, which lie around the draws of `like`."""
+    def positions(self, points: Floats) -> Floats:
+        """The starts at unconstrained `points`."""
         return points
 
     def discrete(self, width: int) -> Bools:

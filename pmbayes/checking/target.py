@@ -16,7 +16,7 @@ import numpy as np
 from pmbayes.base.arrays import Bools, Floats, Ints
 from pmbayes.base.variables import Variable, columns, free, names
 from pmbayes.checking import matching
-from pmbayes.checking.density import FlatDensity
+from pmbayes.checking.density import FlatDensity, Unconstrained
 from pmbayes.checking.engine import Engine
 from pmbayes.checking.predictive import Likelihood
 from pmbayes.checking.sampler import Sampler
@@ -231,9 +231,17 @@ class Observed:
 
 
 class Model(HasDensity, HasNuts, HasLikelihood, ABC):
-    """A target that is written as a program, and so can be compared with another."""
+    """A target that is written as a program, and so can be compared with another.
 
+    Attributes
+    ----------
+    all_variables : its `variables`, and those that are too large for a reference to keep
+    adds_jacobians : whether it has Jacobian terms of its own, which `density_anywhere` lacks
+    """
+
+    all_variables: tuple[Variable, ...]
     has_discrete_variables = False
+    adds_jacobians = False
 
     @abstractmethod
     def example(self) -> Floats:
@@ -246,13 +254,17 @@ class Model(HasDensity, HasNuts, HasLikelihood, ABC):
         It is NaN outside the declared constraints, and −inf at any other point that is rejected.
         """
 
-    def density_omits(self) -> str:
-        """A clause on what `density_anywhere` leaves out of the model, if anything."""
-        return ""
+    @abstractmethod
+    def unconstrained(self, held: Sequence[Variable], *, fast: bool) -> Unconstrained:
+        """The form that holds these variables. A `fast` one may take seconds to compile."""
+
+    def from_prior(self, count: int, rng: np.random.Generator) -> list[Floats]:
+        """Rows of the free variables from the prior, if it can be drawn from."""
+        return []
 
     @abstractmethod
-    def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
-        """Rows of the free variables, from a box around 0 in the unconstrained space."""
+    def constants(self) -> list[float]:
+        """The single numbers in the program and its data, at which a prior may have a spike."""
 
     @abstractmethod
     def pointwise(self, p: Floats) -> Floats:

@@ -135,7 +135,7 @@ class Nutpie(_PyMCEngine):
     def _started_at(self, position: Floats) -> Any:
         return replace(self._compiled, initial_point_func=lambda _: position.copy())
 
-    def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
+    def log_density(self, points: Floats) -> Floats:
         points = points.reshape(-1, len(self._flat.start))
         with quiet():
             density = np.array([float(self._with_gradient(point)[0]) for point in points])
@@ -226,7 +226,7 @@ class _Compound(_PyMCEngine):
 
     slow = True
 
-    def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
+    def log_density(self, points: Floats) -> Floats:
         return self._within_one_turn(points, self._flat.log_density(points))
 
     def run(

@@ -1,18 +1,22 @@
 """A PyMC model as a function of one unconstrained vector, in the order of its free variables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.optimize import least_squares
 
-from pmbayes.backends.pymc.program import Program, compiled, density_at
+from pmbayes.backends.pymc.program import Program, compiled, plain
 from pmbayes.base import variables
-from pmbayes.base.arrays import Floats
+from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.compat import quiet
 from pmbayes.base.errors import InputError
 from pmbayes.base.variables import Variable
-from pmbayes.checking.density import FlatDensity
+from pmbayes.checking.density import FlatDensity, Unconstrained
+
+# A discrete variable indexes beyond an array, or a matrix has no Cholesky factor.
+_CANNOT_COMPUTE = (IndexError, ValueError, ArithmeticError)
 
 
 class Flat:
@@ -62,23 +66,36 @@ class Flat:
 
     def log_density(self, vectors: Floats) -> Floats:
         """The log density of each row, with the Jacobian."""
-        model = self._model
-        function = self._program.once("flat", lambda: compiled(model.value_vars, model.logp()))
-        with quiet():
-            return np.array([density_at(function, *self.point(row).values()) for row in vectors])
+        return self._at_each("flat", lambda: [self._model.logp()], vectors, -np.inf)[:, 0]
 
     def constrained(self, vectors: Floats) -> Floats:
         """The program's variables at each row."""
+        named = [self._model[name] for name in self._program.names]
+        outputs = partial(self._model.replace_rvs_by_values, named)
+        return self._at_each("constrained", outputs, vectors, np.nan)
 
-        def make() -> Any:
-            model = self._model
-            outputs = model.replace_rvs_by_values([model[name] for name in self._program.names])
-            return compiled(model.value_vars, outputs, mode=self._mode)
+    def _at_each(
+        self, key: str, outputs: Callable[[], list[Any]], vectors: Floats, failed: float
+    ) -> Floats:
+        """Symbolic `outputs` side by side at each row, or `failed` where they cannot be computed."""
 
-        function = self._program.once("constrained", make)
+        def make() -> tuple[Any, int]:
+            import pytensor.tensor as pt
+
+            parts, vector = self.of_one_vector([plain(output) for output in outputs()])
+            joined = pt.concatenate([part.ravel().astype("float64") for part in parts])
+            function = compiled([vector], joined, mode=self._mode, trust_input=True)
+            return function, len(function(self.start.astype(vector.dtype)))
+
+        function, width = self._program.once(key, make)
+        table = np.full((len(vectors), width), failed)
         with quiet():
-            rows = (function(*self.point(vector).values()) for vector in vectors)
-            return np.array([np.concatenate(row, axis=None) for row in rows], dtype=float)
+            for k, row in enumerate(np.array(vectors, function.maker.inputs[0].variable.dtype)):
+                try:
+                    table[k] = function(row)
+                except _CANNOT_COMPUTE:
+                    continue
+        return table
 
     def unconstrained(self, values: list[np.ndarray]) -> Floats:
         """The vector for a value of each free variable. It is not finite outside the support."""
@@ -102,16 +119,24 @@ class Flat:
             drawn = pm.draw(self._model.free_RVs, count, random_seed=rng, mode="FAST_COMPILE")
         return [self.unconstrained(list(values)) for values in zip(*drawn, strict=True)]
 
-    def reaches(self, values: list[np.ndarray]) -> bool:
-        """Whether the transforms can give these values, of a program that keeps its free variables.
+    def located(self, values: list[np.ndarray]) -> Floats:
+        """As `unconstrained`, but NaN unless the transforms can give these values.
 
-        An `ordered` transform, for one, narrows the support though no density says so.
+        An `ordered` transform, for one, narrows the support though no density says so. The program
+        must keep its free variables first.
         """
-        vector, row = self.unconstrained(values), np.concatenate(values, axis=None)
-        if not np.isfinite(vector).all() or (len(vector) == len(row) and not self._angles.any()):
-            return bool(np.isfinite(vector).all())
+        nowhere, row = np.full(len(self.start), np.nan), np.concatenate(values, axis=None)
+        try:
+            vector = self.unconstrained(values)
+        except _CANNOT_COMPUTE:
+            return nowhere
+        if not np.isfinite(vector).all():
+            return nowhere
+        if len(vector) == len(row) and not self._angles.any():
+            return vector
         # These transforms take any value, and bring it back changed if it broke a constraint.
-        return np.allclose(self.constrained(vector[None])[0], row, rtol=1e-6, atol=1e-7)
+        again = self.constrained(vector[None])[0, : len(row)]
+        return vector if np.allclose(again, row, rtol=1e-6, atol=1e-7) else nowhere
 
     def nearest(self, row: Floats, vector: Floats) -> Floats:
         """Search from `vector` for one at which the variables are close to the numbers in `row`."""
@@ -124,6 +149,28 @@ class Flat:
         if continuous.any():
             residuals(least_squares(residuals, vector[continuous], max_nfev=50).x)
         return vector
+
+
+class PyMCUnconstrained(Unconstrained):
+    """The `Unconstrained` form of a `flat` that holds the `free` variables first."""
+
+    def __init__(self, flat: Flat, free: Sequence[Variable]) -> None:
+        self._flat, self._free = flat, free
+        self.dim, self.discrete = len(flat.start), flat.discrete
+
+    def log_density(self, points: Floats) -> Floats:
+        return np.fmax(self._flat.log_density(points), -np.inf)
+
+    def constrain(self, points: Floats, columns: Ints | None = None) -> Floats:
+        rows = self._flat.constrained(points)
+        return rows if columns is None else rows[:, columns]
+
+    def unconstrain(self, rows: Floats) -> Floats:
+        points = np.full((len(rows), self.dim), np.nan)
+        parts = [values for _, values in variables.split(self._free, rows)]
+        for k in np.flatnonzero(np.isfinite(rows).all(axis=1)):
+            points[k] = self._flat.located([part[k] for part in parts])
+        return points
 
 
 class PyMCDensity(FlatDensity):

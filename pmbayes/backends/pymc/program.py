@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 _SPREADS = (0.1, 0.5, 1.0, 3.0)  # of a signature's random points around the initial one
+_SHORT = 8  # a constant with no more entries may hold the centres of a mixture
 
 # PyTensor and ArviZ 0.23 cannot be imported unless they can write their caches, by default at home.
 if not (os.path.isdir(Path.home()) and os.access(Path.home(), os.W_OK)):
@@ -125,6 +126,15 @@ class Program:
                 else:
                     values += [f"{np.sum(x * rng.random(np.shape(x))):.8g}" for x in results]
         return digest([self._digests.settings.hexdigest(), values])
+
+    @cached_property
+    def constants(self) -> list[float]:
+        """The numbers in the priors and Potentials, apart from those in long arrays of data."""
+        from pytensor.graph.traversal import graph_inputs
+
+        leaves = graph_inputs([*self.model.free_RVs, *self.model.potentials])
+        arrays = [np.ravel(leaf.data) for leaf in leaves if hasattr(leaf, "data")]
+        return [float(x) for a in arrays if a.dtype.kind in "fi" and a.size <= _SHORT for x in a]
 
     @property
     def transparent(self) -> bool:

@@ -1,17 +1,18 @@
 """Any PyMC model as a target. This module imports PyMC, so import it only for a model."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.pytensorf import find_rng_nodes, reseed_rngs
 
 from pmbayes.backends.pymc import masses, potentials
 from pmbayes.backends.pymc.fits import SAMPLERS, HasPyMCModel
-from pmbayes.backends.pymc.flat import Flat, PyMCDensity
+from pmbayes.backends.pymc.flat import Flat, PyMCDensity, PyMCUnconstrained
 from pmbayes.backends.pymc.program import Program, at_start, compiled, density_at, plain
 from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
@@ -20,7 +21,7 @@ from pmbayes.base.errors import InputError, listing, located
 from pmbayes.base.names import coordinate
 from pmbayes.base.variables import Variable
 from pmbayes.checking import predictive
-from pmbayes.checking.density import FlatDensity
+from pmbayes.checking.density import FlatDensity, Unconstrained
 from pmbayes.checking.predictive import Likelihood
 from pmbayes.checking.sampler import EXACT, Sampler
 from pmbayes.checking.target import HasIdentity, Model, Observed, OutsideSupport
@@ -56,6 +57,7 @@ class ModelTarget(Model, HasPyMCModel, HasIdentity):
             )
         described = list(map(partial(_variable, model), every, map(np.shape, values)))
         unobserved = described[: len(every) - len(model.observed_RVs)]
+        self.all_variables = tuple(x for x in unobserved if x.size)
         self._observed = described[len(unobserved) :]
         self._starts = values[: len(model.free_RVs)]
         self._observed_values = values[len(unobserved) :]
@@ -133,16 +135,9 @@ class ModelTarget(Model, HasPyMCModel, HasIdentity):
         drawn = listing(map("{} is {:g}".format, variables.names(self._free), draw))
         return f"the data or a Potential rule out that {drawn}"
 
-    @cached_property
-    def _free_flat(self) -> Flat:
-        """A `Flat` of the free variables, uncompiled, as it serves only a few hundred points."""
-        return Flat(Program(self.subject, [free.name for free in self._free]), "FAST_COMPILE")
-
     def density_anywhere(self, rows: Floats) -> Floats:
         def at(*point: Any) -> float:
             try:
-                if not flat.reaches(list(point)):
-                    return np.nan
                 density = density_at(function, *point)
             except (ValueError, ArithmeticError):  # as from a matrix with no Cholesky factor
                 return -np.inf
@@ -150,17 +145,36 @@ class ModelTarget(Model, HasPyMCModel, HasIdentity):
 
         if self._terms is None:
             raise InputError(f"{self.name}: {self.warnings[-1]}")
-        function, flat = self._density, self._free_flat
-        return self._at_each_draw(at, rows)
+        function, form = self._density, self.unconstrained(self._free, fast=False)
+        inside = np.isfinite(form.unconstrain(rows)).all(axis=1)
+        densities = np.full(len(rows), np.nan)
+        if inside.any():
+            densities[inside] = self._at_each_draw(at, rows[inside])
+        return densities
 
-    def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
-        flat = self._free_flat
-        integers = np.tile(flat.start, (count, 1))
-        if flat.discrete.any():  # those come from their prior, if it can be drawn from
-            with suppress(NotImplementedError, ValueError):
-                integers = np.array(flat.from_prior(count, rng))
-        box = rng.uniform(-radius, radius, integers.shape)
-        return flat.constrained(np.where(flat.discrete, integers, box))
+    def unconstrained(self, held: Sequence[Variable], *, fast: bool) -> Unconstrained:
+        return PyMCUnconstrained(self._flat(held, fast=fast), self._free)
+
+    def _flat(self, held: Sequence[Variable], *, fast: bool) -> Flat:
+        names, mode = [x.name for x in held], None if fast else "FAST_COMPILE"
+        return self._program.once(
+            f"flat {fast} {names}", lambda: Flat(Program(self.subject, names), mode)
+        )
+
+    def from_prior(self, count: int, rng: np.random.Generator) -> list[Floats]:
+        def make() -> Any:
+            return compiled([], self.subject.free_RVs, mode="FAST_COMPILE")
+
+        try:
+            draw = self._program.once("prior", make)
+            reseed_rngs(find_rng_nodes(self.subject.free_RVs), int(rng.integers(2**31)))
+            with quiet():
+                return [np.concatenate(draw(), axis=None).astype(float) for _ in range(count)]
+        except Exception:  # an improper prior, or one of the user's that has only a density
+            return []
+
+    def constants(self) -> list[float]:
+        return self._program.constants
 
     def pointwise(self, p: Floats) -> Floats:
         if not self.data_size or self._terms is None:

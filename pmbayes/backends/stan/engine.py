@@ -7,9 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from scipy.special import expit
 
-from pmbayes.backends.stan.density import as_json, positions
+from pmbayes.backends.stan.density import StanUnconstrained
 from pmbayes.backends.stan.program import StanProgram, read_output
 from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
@@ -20,7 +19,6 @@ from pmbayes.checking.target import Target
 from pmbayes.io.draws.trace import Column, Trace
 
 _DEPTH = 10  # Stan's default
-_EXACT = 1 - 1e-9  # a correlation that only an exact relation reaches
 _LEARNT = 300  # after this many steps of warm-up, a chain's metric can serve pilot chains
 
 
@@ -33,29 +31,15 @@ class StanEngine(Engine):
         self._target, self._program = target, program
         self._free = variables.free(target.variables)
         self._free_columns = variables.free_columns(target.variables)
+        self._form = StanUnconstrained(program, program.parameters)
         self._names: list[str] = []
         self._metric: tuple[str, str] | None = None  # the first that was learnt: its kind and JSON
 
-    def log_density(self, points: Floats, *, thorough: bool = True) -> Floats:
-        table = self._program.log_prob_anywhere("unconstrained", points, as_json, thorough=thorough)
-        return table[:, 0]
+    def log_density(self, points: Floats) -> Floats:
+        return self._form.log_density(points)
 
-    def positions(self, points: Floats, like: Chain) -> Floats:
-        """CmdStan cannot constrain a point, but a chain shows which transforms are simple."""
-        from scipy.stats import zscore
-
-        positions = np.tile(like.position[-1], (len(points), 1))
-        closest = np.full(like.position.shape[1], _EXACT)
-        for transform in (np.asarray, np.exp, expit):
-            with np.errstate(all="ignore"):
-                known, wanted = transform(like.points), transform(points)
-                correlations = np.nan_to_num(zscore(like.position).T @ zscore(known) / len(known))
-            for k, partner in enumerate(np.abs(correlations).argmax(axis=1)):
-                if abs(correlations[k, partner]) > closest[k]:
-                    closest[k] = abs(correlations[k, partner])
-                    line = np.polynomial.Polynomial.fit(known[:, partner], like.position[:, k], 1)
-                    positions[:, k] = line(wanted[:, partner].clip(-1e300, 1e300))
-        return positions
+    def positions(self, points: Floats) -> Floats:
+        return self._form.constrain(points)
 
     def locate(self, rows: Floats, like: Floats) -> list[Floats]:
         free = np.where(np.isnan(rows), like, rows)[:, self._free_columns]
@@ -96,23 +80,22 @@ class StanEngine(Engine):
     def _init(self, folder: Path, start: Start) -> list[str]:
         if not isinstance(start, np.ndarray):
             return [] if start is None else [f"init={start}"]
-        values = {x.name: part.tolist() for x, part in variables.split(self._free, start)}
-        (folder / "init.json").write_text(json.dumps(values), encoding="utf-8")
+        self._program.write_init(start, folder / "init.json")
         return [f"init={folder / 'init.json'}"]
 
     def _chain(
         self, folder: Path, args: list[str], settings: Settings, start: Start
     ) -> tuple[Chain, str]:
         """Run one chain. Returns it with its metric."""
-        latent = [] if start is None else [f"diagnostic_file={folder / 'latent.csv'}"]
-        self._program.call(args, folder / "out.csv", *latent)
+        self._program.call(args, folder / "out.csv")
         with_warmup = read_output(folder / "out.csv")
         table = {name: column[settings.tune :] for name, column in with_warmup.items()}
         p = np.column_stack([table[name] for name in self._headers(tuple(table))])
+        position = p[:, self._free_columns]
         chain = Chain(
             p=p,
-            position=p[:, self._free_columns],
-            unconstrained=positions(folder / "latent.csv")[settings.tune :] if latent else None,
+            position=position,
+            unconstrained=None if start is None else self._form.unconstrain(position),
             log_density=table["lp__"].copy(),
             energy=table["energy__"].copy(),
             diverging=table["divergent__"] > 0,

@@ -40,6 +40,12 @@ void send(const T* values, std::size_t count) {
   std::fwrite(values, sizeof(T), count, stdout);
 }
 
+void send(const std::string& text) {
+  const std::int64_t length = text.size();
+  send(&length, 1);
+  send(text.data(), length);
+}
+
 // Constants are dropped, as in CmdStan's lp__. Stan drops them only under autodiff.
 void log_density(const Model& model, const Request& request, const VectorXd& point, VectorXd& out) {
   stan::math::nested_rev_autodiff tape;
@@ -79,15 +85,22 @@ void answer(const Model& model, const Request& request, stan::rng_t& rng) {
       results(k, row) = columns[k] < out.size() ? out[columns[k]] : kNaN;
     }
   }
-  const std::int64_t length = rejection.size();
   send(results.data(), results.size());
-  send(&length, 1);
-  send(rejection.data(), length);
+  send(rejection);
+}
+
+std::string header(const Model& model) {
+  std::vector<std::string> names;
+  model.constrained_param_names(names, true, true);
+  std::string text;
+  for (const std::string& name : names) text += (text.empty() ? "" : ",") + name;
+  return text;
 }
 
 std::unique_ptr<stan::io::var_context> read_data(const std::string& path) {
   std::ifstream file(path);
-  if (path.substr(path.rfind('.') + 1) == "json") return std::make_unique<stan::json::json_data>(file);
+  const std::string suffix = path.substr(path.rfind('.') + 1);
+  if (suffix == "json") return std::make_unique<stan::json::json_data>(file);
   return std::make_unique<stan::io::dump>(file);
 }
 
@@ -99,7 +112,9 @@ int main(int, char* arguments[]) try {
   stan::rng_t rng = stan::services::util::create_rng(1, 1);
   const std::int64_t dimension = model.num_params_r();
   send(&dimension, 1);
-  for (Request request; std::fflush(stdout) == 0 && receive(&request, 1);) answer(model, request, rng);
+  send(header(model));
+  Request request;
+  while (std::fflush(stdout) == 0 && receive(&request, 1)) answer(model, request, rng);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what();

@@ -3,9 +3,9 @@
 CmdStan itself cannot constrain or unconstrain a point, reads and writes only text, and stops at
 the first point that it rejects. So evaluator.cpp calls the compiled model directly.
 
-The process first sends the unconstrained dimension. A request is five 64-bit integers (see its
-`Request`), the indices of the wanted outputs, and the rows. The answer is a row for each, and then
-the length and text of the first rejection.
+The process first sends the unconstrained dimension and the names of its outputs. A request is five
+64-bit integers (see its `Request`), the indices of the wanted outputs, and the rows. The answer is
+a row for each, and then the first rejection. A text comes after its length.
 """
 
 import os
@@ -42,6 +42,7 @@ class Evaluator:
     Attributes
     ----------
     dim : the number of unconstrained parameters
+    header : the names of a draw's columns, as in CmdStan's CSV files
     """
 
     def __init__(self, executable: Path, data_file: Path) -> None:
@@ -73,7 +74,7 @@ class Evaluator:
         self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
         self._lock, self._owner = threading.Lock(), os.getpid()
         self._stop = weakref.finalize(self, _stop, self._process, self._owner)
-        self.dim = self._receive_integer()
+        self.dim, self.header = self._receive_integer(), self._receive_text().split(",")
 
     def _ask(self, operation: _Operation, flag: bool, rows: Floats, columns: Ints) -> Answer:
         if self._owner != os.getpid() or not self._stop.alive:  # after a fork, or a failure
@@ -86,11 +87,14 @@ class Evaluator:
                 self._process.stdin.write(np.asarray(rows, np.float64).tobytes())
                 self._process.stdin.flush()
                 values = np.frombuffer(self._receive(8 * len(rows) * len(columns)))
-                rejection = self._receive(self._receive_integer()).decode(errors="replace")
+                rejection = self._receive_text()
             except BaseException:  # such as Ctrl-C, after which half an answer is left in the pipe
                 self._stop()
                 raise
         return Answer(values.reshape(len(rows), len(columns)), rejection)
+
+    def _receive_text(self) -> str:
+        return self._receive(self._receive_integer()).decode(errors="replace")
 
     def _receive_integer(self) -> int:
         return int(np.frombuffer(self._receive(8), np.int64)[0])

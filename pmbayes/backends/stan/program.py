@@ -2,32 +2,30 @@
 
 import hashlib
 import json
-import os
 import re
 import shutil
-import subprocess
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pmbayes.backends.stan import toolchain
 from pmbayes.backends.stan.evaluator import Evaluator
+from pmbayes.base import variables
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.compat import quiet
 from pmbayes.base.errors import InputError, SamplerError
 from pmbayes.base.inputs import PathLike, reading
-from pmbayes.base.limits import cores
-from pmbayes.io import draws, files
-from pmbayes.io.draws.trace import Trace
+from pmbayes.base.variables import Variable
+from pmbayes.checking import matching
+from pmbayes.io import draws
+from pmbayes.io.draws.trace import Column, Trace
 
 if TYPE_CHECKING:
     from cmdstanpy import CmdStanModel
@@ -114,10 +112,40 @@ class StanProgram:
         if done.returncode:
             raise SamplerError(f"Stan could not run: {cause(done.stdout + done.stderr)}")
 
+    def declares(self, block: str, name: str) -> bool:
+        """Whether `block` declares this variable, or the tuple or complex number that holds it."""
+        return re.split(r"[.:\[]", name)[0] in self.blocks[block]
+
     @cached_property
     def evaluator(self) -> Evaluator:
         """The program's log density and transforms, under its data."""
         return Evaluator(self._evaluator_file, self._data_file)
+
+    @cached_property
+    def outputs(self) -> dict[Variable, Ints]:
+        """Each variable, with the positions of its scalars in a draw. Stan writes by column."""
+        columns = tuple(map(Column.parse, self.evaluator.header))
+        header = Trace("", np.empty((0, 0, len(columns))), columns)
+        found = matching.variables_in(header)
+        positions = np.array(matching.match(header, found).columns)
+        return {
+            replace(variable, free=self.declares("parameters", variable.name)): at.ravel()
+            for variable, at in variables.split(found, positions)
+        }
+
+    @property
+    def parameters(self) -> list[Variable]:
+        """The variables of the parameters block."""
+        return variables.free(list(self.outputs))
+
+    def write_init(self, row: Floats, path: Path) -> None:
+        """Write a row of the `parameters` as initial values, with tuples and complex numbers."""
+        import stanio
+
+        positions = np.concatenate([self.outputs[x] for x in self.parameters])
+        declared = stanio.parse_header(",".join(self.evaluator.header[: len(positions)]))
+        values = stanio.stan_variables(declared, row[np.argsort(positions)])
+        stanio.write_stan_json(str(path), values)
 
     @cached_property
     def _data_file(self) -> Path:
@@ -126,7 +154,9 @@ class StanProgram:
             return Path(self.data)
         folder = tempfile.mkdtemp()
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        toolchain.cmdstan()[0].write_stan_json(str(path := Path(folder, "data.json")), self.data or {})
+        toolchain.cmdstan()[0].write_stan_json(
+            str(path := Path(folder, "data.json")), self.data or {}
+        )
         return path
 
     def draws(self, method: str, wanted: Callable[[str], bool], **options: Any) -> Trace:
@@ -180,5 +210,3 @@ def cause(console: str) -> str:
     errors = [line for line in lines if re.search(_ERROR_LINE, line)] or lines
     exceptions = [line for line in errors if "Exception" in line] or errors
     return exceptions[-1].replace("'model.stan', ", "")[:400]
-
-

@@ -1,36 +1,33 @@
 """Any Stan program as a target."""
 
 import hashlib
-import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from pmbayes.backends.stan.density import StanDensity
+from pmbayes.backends.stan.density import StanDensity, StanUnconstrained
 from pmbayes.backends.stan.engine import StanEngine
 from pmbayes.backends.stan.fits import SAMPLERS
 from pmbayes.backends.stan.likelihood import LOG_LIK, Source
-from pmbayes.backends.stan.program import StanData, StanProgram, checked_data, read_output
+from pmbayes.backends.stan.program import StanData, StanProgram, cause, checked_data, read_output
 from pmbayes.base import limits, variables
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, SamplerError
 from pmbayes.base.variables import Variable
-from pmbayes.checking import matching
 from pmbayes.checking.density import FlatDensity
 from pmbayes.checking.engine import Engine
 from pmbayes.checking.predictive import Likelihood
 from pmbayes.checking.target import HasIdentity, Model, Observed, OutsideSupport
-from pmbayes.io.draws.trace import Column, Trace
 from pmbayes.stats.statistic import Quantity
 
-_GENERATED = 2_000_000  # values of log_lik in one call, as CmdStan writes them as text
+_JACOBIAN = re.compile(r"\bjacobian\s*\+=|_jacobian\s*\(")
+_NUMBER = re.compile(r"(?<![\w.])-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _SCALES = {"log(y)": np.log, "log10(y)": np.log10, "log1p(y)": np.log1p, "sqrt(y)": np.sqrt}
 
 
@@ -47,22 +44,24 @@ class StanTarget(Model, HasIdentity):
         data, identity = checked_data(data)
         self._compile = partial(StanProgram.compile, path, data, includes)
         self._original = self._compile()
-        super().__init__(path.name, self._original, ())  # only a run shows the variables' shapes
+        super().__init__(path.name, self._original, ())
         self.fingerprint = hashlib.sha256(self.subject.digest.encode() + identity).hexdigest()[:32]
         self.data_size = 1 + len(identity) // 30  # some 10 bytes a number, and most are covariates
-        header = self._first_draw = self._header()
-        found = [replace(x, free=self._in("parameters", x)) for x in matching.variables_in(header)]
+        try:
+            self._first_draw = _one_draw(self.subject)
+        except SamplerError as error:
+            context = "with its data" if data else "was given no data"
+            raise InputError(f"{self.name} {context}: {error}") from error
+        self.all_variables = found = tuple(self.subject.outputs)
         self.variables = variables.for_reference(found, selected)
         self._log_lik = next((x for x in found if x.name == LOG_LIK), None)
-        generated = [x for x in found if self._in("generated quantities", x)]
+        generated = [x for x in found if self.subject.declares("generated quantities", x.name)]
         dropped = sum(x.size for x in generated if x not in self.variables)
         if dropped > limits.DERIVED and not any(x.name in selected for x in generated):
             # CmdStan would write them all at every draw.
             self.subject = self._compile(generated="")
             self.variables = tuple(x for x in self.variables if x not in generated)
-        indices = matching.match(header, variables.free(found)).columns
-        self._order = np.argsort(indices)  # Stan writes matrices by column
-        self._parameters = ",".join(column.header for column in header.columns[: len(indices)])
+        self.adds_jacobians = bool(_JACOBIAN.search(self.subject.source))
 
     @property
     def identity(self) -> object:
@@ -73,52 +72,54 @@ class StanTarget(Model, HasIdentity):
             raise InputError(f"{self.name} has no PyMC model")
         return StanEngine(self, self.subject)
 
-    def density_omits(self) -> str:
-        if not re.search(r"\bjacobian\s*\+=", self.subject.source):
-            return ""
-        return f"Stan leaves the jacobian statements of {self.name} out of its density"
-
     def observe(self, data: dict[str, Any]) -> None:
         """Replace the data, with the same executable."""
+        is_original = self.subject is self._original
         self.subject = replace(self.subject, data=checked_data(data)[0])
+        self._original = (
+            self.subject if is_original else replace(self._original, data=self.subject.data)
+        )
 
     def test_quantities(self, p: Floats) -> list[Quantity]:
-        try:
-            density = self.subject.log_prob("constrained", self._as_csv(p))[:, 0]
-        except SamplerError as error:
-            why = str(error).partition(": ")[2]
-            # Stan gives a line and column, but names no variable.
-            if at := re.search(r"\(in line (\d+), column (\d+).*", why):
-                rest = "\n".join(self.subject.source.split("\n")[int(at[1]) - 1 :])[int(at[2]) :]
-                why = why.replace(at[0], f'in "{" ".join(rest.partition(";")[0].split())}"')
-            raise OutsideSupport(f"Some draws are outside the model's support: {why}") from error
+        free = variables.free(self.variables)
+        rows = p.reshape(-1, p.shape[-1])[:, : variables.width(free)]
+        density, why = self.unconstrained(free).constrained_density(rows)
+        if why:
+            raise OutsideSupport(f"Some draws are outside the model's support: {self._quoted(why)}")
         OutsideSupport.check(~np.isfinite(density), "are outside the model's support")
         return [Quantity(self.quantity_names[0], density.reshape(p.shape[:2]))]
 
+    def _quoted(self, rejection: str) -> str:
+        """Stan's message, with the statement in place of its line and column."""
+        why = cause(rejection)
+        if at := re.search(r"\(in line (\d+), column (\d+).*", why):
+            rest = "\n".join(self.subject.source.split("\n")[int(at[1]) - 1 :])[int(at[2]) :]
+            return why.replace(at[0], f'in "{" ".join(rest.partition(";")[0].split())}"')
+        return why
+
     def density_anywhere(self, rows: Floats) -> Floats:
-        return self.subject.log_prob_anywhere("constrained", rows, self._as_csv)[:, 0]
+        return self.unconstrained(variables.free(self.variables)).constrained_density(rows).rows
 
     def density(self) -> FlatDensity:
-        kept = [x for x in self.variables if not self._in("generated quantities", x)]
-        example = self.example()[variables.free_columns(self.variables)]
-        return StanDensity(self.subject, kept, example)
+        program = self._original
+        held = [x for x in self.variables if not program.declares("generated quantities", x.name)]
+        return StanDensity(program, held)
 
-    def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
-        """CmdStan cannot constrain a point, but it writes those at which it starts its chains."""
-        args = ["sample", "algorithm=fixed_param", "num_warmup=0", "num_samples=1"]
-        args += [f"num_chains={count}", "adapt", "engaged=0", f"init={radius}"]
-        names = self._parameters.split(",")
-        with TemporaryDirectory() as folder, suppress(SamplerError):  # it may reject the whole box
-            self.subject.call(
-                [*args, "random", f"seed={rng.integers(2**31)}"], Path(folder, "x.csv")
-            )
-            tables = map(read_output, sorted(Path(folder).glob("x_*.csv")))
-            rows = np.array([[table[name][0] for name in names] for table in tables])
-            return rows[:, np.argsort(self._order)]
-        return np.empty((0, len(names)))
+    def unconstrained(self, held: Sequence[Variable], *, fast: bool = True) -> StanUnconstrained:
+        return StanUnconstrained(self._original, held)
+
+    def constants(self) -> list[float]:
+        data = self.subject.data if isinstance(self.subject.data, dict) else {}
+        given = [float(x) for x in data.values() if isinstance(x, float | int)]
+        return [*map(float, _NUMBER.findall(self.subject.source)), *given]
 
     def pointwise(self, p: Floats) -> Floats:
-        return np.concatenate(list(self._log_liks(p))).reshape(*p.shape[:2], -1)
+        if self._log_lik is None:
+            raise InputError(
+                f"{self.name} has no log_lik: add each observation's log density to its "
+                "generated quantities under that name"
+            )
+        return self._values(self._log_lik, p).reshape(*p.shape[:2], -1)
 
     def observed(self, point: Floats) -> Observed:
         """The data whose density goes into log_lik, if the source shows them; else each array."""
@@ -132,7 +133,7 @@ class StanTarget(Model, HasIdentity):
                 parts = []
                 for x in variates:
                     known = data.get(x.name)
-                    values = next(self._generated(x.name, point))[0] if known is None else known
+                    values = self._transformed_data(x.name) if known is None else known
                     parts.append(_SCALES.get(x.scale, np.asarray)(values))
                 bounds = [k for k, part in enumerate(parts) if len(part) == 1]
                 short = (self._log_lik.size if self._log_lik else 0) - sum(map(len, parts))
@@ -161,55 +162,27 @@ class StanTarget(Model, HasIdentity):
         otherwise = "CmdStan's generate_quantities gives log_lik for these draws."
         return Likelihood(LOG_LIK, self.pointwise, np.ones(self._log_lik.size, int), otherwise)
 
-    def _log_liks(self, p: Floats) -> Iterator[Floats]:
-        """Batches of log_lik, with a row for each draw."""
-        if self._log_lik is None:
-            raise InputError(
-                f"{self.name} has no log_lik: add each observation's log density to its "
-                "generated quantities under that name"
-            )
-        return self._generated(LOG_LIK, p, self._log_lik.size)
+    def _values(self, variable: Variable, p: Floats) -> Floats:
+        """A variable that is computed from the parameters, with a row for each draw."""
+        free = variables.free(self.variables)
+        form, width = self.unconstrained([*free, variable]), variables.width(free)
+        points = form.unconstrain(p.reshape(-1, p.shape[-1])[:, :width])
+        return form.constrain(points, width + np.arange(variable.size))
 
-    def _generated(self, name: str, p: Floats, size: int = 0) -> Iterator[Floats]:
-        """Batches of any variable that generated quantities see. Only data need no `size`."""
-        program, rows = self._original, p.reshape(-1, p.shape[-1])
-        if name not in program.blocks["generated quantities"]:  # CmdStan generates no other
-            length = size or f"num_elements({name})"
-            copy = f"array[{length}] real {name}_again = to_array_1d({name});"
-            program = self._compile(generated=f"\ngenerated quantities {{ {copy} }}\n")
-            name += "_again"
-        with TemporaryDirectory() as folder:
-            draws, output = Path(folder, "draws.csv"), Path(folder, "out.csv")
-            for some in np.array_split(rows, min(len(rows), 1 + len(rows) * size // _GENERATED)):
-                draws.write_text(self._as_csv(some), encoding="utf-8")
-                program.call(["generate_quantities", f"fitted_params={draws}"], output)
-                table = read_output(output)
-                columns = [x for x in map(Column.parse, table) if x.variable == name]
-                columns.sort(key=lambda column: [int(k) for k in column.index])  # by row
-                yield np.column_stack([table[column.header] for column in columns])
-
-    def _as_csv(self, p: Floats) -> str:
-        """Draws of the free variables, as CmdStan reads them."""
-        text, rows = io.StringIO(), p.reshape(-1, p.shape[-1])[:, self._order]
-        np.savetxt(text, rows, "%.17g", ",", header=f"# \n{self._parameters}\n# ", comments="")
-        return text.getvalue()
+    def _transformed_data(self, name: str) -> Floats:
+        """Any variable that generated quantities can see. Stan writes out only a copy of it."""
+        copy = f"array[num_elements({name})] real {name}_again = to_array_1d({name});"
+        program = self._compile(generated=f"\ngenerated quantities {{ {copy} }}\n")
+        return _one_draw(program)[program.outputs[list(program.outputs)[-1]]]
 
     def example(self) -> Floats:
-        return self._first_draw.draws[0, 0, self.match(self._first_draw).columns]
+        return np.concatenate([self._first_draw[self._original.outputs[x]] for x in self.variables])
 
-    def _in(self, block: str, variable: Variable) -> bool:
-        return re.split(r"[.:\[]", variable.name)[0] in self.subject.blocks[block]
 
-    def _header(self) -> Trace:
-        """One draw, since only a run on the data shows the variables' shapes."""
-        single = {"chains": 1, "iter_warmup": 0, "iter_sampling": 1, "max_treedepth": 1}
-        options = {"adapt_engaged": False, "seed": 1, "show_progress": False}
-        try:
-            with self.subject.running("sample", **single, **options) as paths:
-                table = read_output(paths[0])
-        except SamplerError as error:
-            context = "with its data" if self.subject.data else "was given no data"
-            raise InputError(f"{self.name} {context}: {error}") from error
-        names = [name for name in table if not name.endswith("__")]
-        values = np.column_stack([table[name] for name in names])[None]
-        return Trace(self.name, values, tuple(map(Column.parse, names)))
+def _one_draw(program: StanProgram) -> Floats:
+    """A draw in Stan's order of columns, which shows that the program can start."""
+    single = {"chains": 1, "iter_warmup": 0, "iter_sampling": 1, "max_treedepth": 1}
+    options = {"adapt_engaged": False, "seed": 1, "show_progress": False}
+    with program.running("sample", **single, **options) as paths:
+        table = read_output(paths[0])
+    return np.concatenate([column for name, column in table.items() if not name.endswith("__")])

@@ -1,85 +1,136 @@
-"""How far a difference of densities moves the posterior."""
+"""How far a difference between two models moves the posterior."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import ndtri, softmax
 
 from pmbayes.base.arrays import Floats
+from pmbayes.base.errors import SamplerError
 from pmbayes.checking.engine import Settings
-from pmbayes.checking.equivalence.pairing import Side
+from pmbayes.checking.equivalence.correspondence import Correspondence
+from pmbayes.checking.equivalence.difference import gaps_of
 from pmbayes.checking.reference import health
 from pmbayes.stats import distances, loo
 from pmbayes.stats.convergence import ChainStatistics
+from pmbayes.stats.ess import effective_size
 
 _RUN = Settings(draws=500, tune=300, target_accept=0.9, chains=2, low_rank=False)
 _MIN_ESS_SHARE = 0.3  # the weights' effective sample size must be this share of the draws
+_CHANCE = 0.01  # that noise alone is reported as a change, in any scalar
 REWEIGHTED, TWO_RUNS = "reweighting a short run", "a short run of each"
 
 
 @dataclass(frozen=True)
 class Effect:
-    """The second model's posterior against the first's, in the scalar where each changes most.
+    """The second model's posterior against the first's, in the scalars that most clearly change.
 
     Attributes
     ----------
-    shift : how far the mean of `shifted` moves, in the first model's sds
-    ratio : the second model's sd of `scaled`, divided by the first's
+    shift, shift_mcse : how far the mean of `shifted` moves, in the first model's sds
+    ratio, ratio_mcse : the second model's sd of `scaled`, divided by the first's
+    clear : which of "shift" and "ratio" are beyond Monte Carlo error, for so many scalars
     method : "reweighting a short run" or "a short run of each"
-    converged : whether the chains of those runs agree
+    converged : always true, since no effect is given if the chains disagree
     """
 
     shifted: str
     shift: float
+    shift_mcse: float
     scaled: str
     ratio: float
+    ratio_mcse: float
+    clear: list[str]
     method: str
     pareto_k: float | None
-    converged: bool
+    converged: bool = True
 
     @classmethod
-    def of(
-        cls, sides: tuple[Side, Side], names: list[str], rng: np.random.Generator, *, covered: bool
-    ) -> "Effect":
+    def of(cls, both: Correspondence, rng: np.random.Generator, *, covered: bool) -> "Effect":
         """Estimate it, by importance weights if the first support has `covered` the second."""
-        runs = [sides[0].run(_RUN, rng)]
-        ours = theirs = runs[0].reshape(-1, len(names))
-        with np.errstate(invalid="ignore"):
-            log_ratios = sides[1].log_density(ours) - sides[0].log_density(ours)
+        run = _converged_run(both, 0, rng)
+        log_ratios = gaps_of(both.densities(rows := np.concatenate(run)).values)
         pareto_k, ess = distances.importance(log_ratios[None])
-        weights = None
-        if covered and (pareto_k or 0) <= loo.PARETO_K and (ess or 0) > _MIN_ESS_SHARE * len(ours):
-            weights = softmax(log_ratios)
+        names, ours = _shared(both, 0, rows)
+        if covered and (pareto_k or 0) <= loo.PARETO_K and (ess or 0) > _MIN_ESS_SHARE * len(rows):
+            theirs, method = _shared(both, 1, both.across(0, rows))[1], REWEIGHTED
+            weights = len(rows) * softmax(log_ratios)[:, None]
         else:
-            runs.append(sides[1].run(_RUN, rng))
-            theirs = runs[1].reshape(-1, len(names))
-        (mean, sd), (other_mean, other_sd) = _moments(ours, None), _moments(theirs, weights)
-        varies = sd > 1e-12 * np.abs(mean)
-        shifts = np.divide(other_mean - mean, sd, out=np.zeros(len(sd)), where=varies)
-        ratios = np.divide(other_sd, sd, out=np.ones(len(sd)), where=varies)
-        shifted, scaled = np.abs(shifts).argmax(), np.abs(np.log(ratios + 1e-300)).argmax()
+            theirs = _shared(both, 1, np.concatenate(_converged_run(both, 1, rng)))[1]
+            weights, method = np.ones((len(rows), 1)), TWO_RUNS
+        varies = ours.std(axis=0) > 1e-12 * np.abs(ours.mean(axis=0))
+        varies &= theirs.std(axis=0) > 0
+        if not varies.any():
+            raise SamplerError("no shared quantity varies")
+        names = [name for name, kept in zip(names, varies, strict=True) if kept]
+        ours, theirs = (
+            (x - ours.mean(axis=0))[:, varies] / ours.std(axis=0)[varies] for x in (ours, theirs)
+        )
+        shifts = (weights * theirs).mean(axis=0)
+        squares = (theirs - shifts) ** 2
+        variances = (weights * squares).mean(axis=0)
+        # Each estimate errs by the mean of these terms, to first order.
+        shift_errors = _mcse(weights * (theirs - shifts) - ours - shifts * (ours**2 - 1) / 2)
+        log_errors = _mcse((weights * (squares / variances - 1) - (ours**2 - 1)) / 2)
+        limit = -ndtri(_CHANCE / 4 / len(names))
+        shift_margins = np.abs(shifts) - limit * shift_errors
+        ratio_margins = np.abs(np.log(variances)) / 2 - limit * log_errors
+        shifted, scaled = shift_margins.argmax(), ratio_margins.argmax()
+        margins = {"shift": shift_margins[shifted], "ratio": ratio_margins[scaled]}
         return cls(
             shifted=names[shifted],
             shift=float(shifts[shifted]),
+            shift_mcse=float(shift_errors[shifted]),
             scaled=names[scaled],
-            ratio=float(ratios[scaled]),
-            method=TWO_RUNS if weights is None else REWEIGHTED,
+            ratio=float(variances[scaled] ** 0.5),
+            ratio_mcse=float(variances[scaled] ** 0.5 * log_errors[scaled]),
+            clear=[name for name, margin in margins.items() if margin > 1e-9],
+            method=method,
             pareto_k=pareto_k,
-            converged=all(ChainStatistics.of(run).rhat_of_varying < health.APART for run in runs),
         )
 
     def __str__(self) -> str:
-        if abs(self.shift) < 0.005 and abs(self.ratio - 1) < 0.005:
-            moved = "That moves no mean by 0.01 sd, and no sd by 1%"
-        else:
-            moved = (
-                f"That moves the mean of {self.shifted} by about {self.shift:+.2g} sd, and makes "
-                f"the sd of {self.scaled} {self.ratio:.3g} times as large"
-            )
-        doubt = "" if self.converged else ", whose chains disagree"
-        return f"{moved} (from {self.method}{doubt})."
+        shift, ratio = (
+            _with_error(self.shift, self.shift_mcse),
+            _with_error(self.ratio, self.ratio_mcse),
+        )
+        clauses = {
+            "shift": f"moves the mean of {self.shifted} by {shift} sd",
+            "ratio": f"makes the sd of {self.scaled} {ratio} times as large",
+        }
+        if not self.clear:
+            return f"No mean or sd changes by more than the Monte Carlo error of {self.method}."
+        return f"That {', and '.join(clauses[x] for x in self.clear)} (± MCSE, from {self.method})."
 
 
-def _moments(rows: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
-    mean = np.average(rows, axis=0, weights=weights)
-    return mean, np.average((rows - mean) ** 2, axis=0, weights=weights) ** 0.5
+def _converged_run(both: Correspondence, side: int, rng: np.random.Generator) -> Floats:
+    run = both.sides[side].run(_RUN, rng)
+    if not ChainStatistics.of(run).rhat_of_varying < health.APART:
+        raise SamplerError(f"two short chains of {both.sides[side].name} disagree.")
+    return run
+
+
+def _shared(both: Correspondence, side: int, rows: Floats) -> tuple[list[str], Floats]:
+    """The names and values of the paired scalars, apart from those that are large or random."""
+    pairs = [
+        pair
+        for pair in both.pairs
+        if all(
+            x.variable.name in its.examples for its, x in zip(both.sides, pair.terms, strict=True)
+        )
+    ]
+    values = both.sides[side].values(rows, [pair.terms[side].variable for pair in pairs])
+    names = [name for pair in pairs for name in pair.terms[0].names]
+    return names, np.hstack([pair.terms[side].of(values) for pair in pairs])
+
+
+def _mcse(terms: Floats) -> Floats:
+    """The Monte Carlo standard error of the mean of each column, whose rows are the chains'."""
+    sizes = [effective_size(column.reshape(_RUN.chains, -1)) for column in terms.T]
+    return np.nan_to_num(terms.std(axis=0) / np.sqrt(sizes))
+
+
+def _with_error(value: float, error: float) -> str:
+    """Both, to the second figure of the error."""
+    digits = int(np.clip(1 - np.floor(np.log10(error + 1e-300)), 0, 6))
+    return f"{value:.{digits}f} ± {error:.{digits}f}"

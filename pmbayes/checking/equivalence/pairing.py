@@ -1,121 +1,85 @@
-"""Which scalar of one model is which scalar of another."""
+"""Pairs the variables of two models by their names, and by those that the user gives."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pmbayes.base import variables
-from pmbayes.base.arrays import Floats, Ints
+from pmbayes.base.arrays import Bools
 from pmbayes.base.errors import InputError, unknown
-from pmbayes.base.variables import Variable
-from pmbayes.checking.engine import Settings
-from pmbayes.checking.sampling import run_nuts
-from pmbayes.checking.target import Model
+from pmbayes.checking.equivalence.side import Side
+from pmbayes.checking.equivalence.terms import Pair, Term, find
 
 
-@dataclass(frozen=True, eq=False)
-class Side:
-    """One of the two models. Points have `width` common columns, and it uses `indices`."""
+@dataclass(frozen=True)
+class Pairing:
+    """The `pairs`, and the terms that have the same name but are `misshapen`."""
 
-    target: Model
-    indices: Ints
-    width: int
-
-    def log_density(self, rows: Floats) -> Floats:
-        """The model's `density_anywhere` at rows of the common columns."""
-        return self.target.density_anywhere(rows[:, self.indices])
-
-    def scattered(self, radius: float, count: int, rng: np.random.Generator) -> Floats:
-        """The model's `scattered` points, in the common columns."""
-        return self._common(self.target.scattered(radius, count, rng))
-
-    def run(self, settings: Settings, rng: np.random.Generator) -> Floats:
-        """The (chain, draw, column) draws of one run of NUTS, whatever its health."""
-        chains = run_nuts(self.target, settings, rng)
-        free = variables.free_columns(self.target.variables)
-        return self._common(np.array([chain.p[:, free] for chain in chains]))
-
-    def _common(self, values: Floats) -> Floats:
-        rows = np.zeros((*values.shape[:-1], self.width))
-        rows[..., self.indices] = values
-        return rows
+    pairs: list[Pair]
+    misshapen: list[tuple[Term, Term]]
 
 
-def checked_renames(renames: Mapping[str, str], first: Model, second: Model) -> dict[str, str]:
-    """Map the second model's names to the first's, whichever way round a pair was given."""
-    ours, theirs = (
-        [*(variable.name for variable in side.variables), *variables.names(side.variables)]
-        for side in (first, second)
-    )
-    checked = {}
-    for old, new in renames.items():
-        if old not in theirs and new in theirs:
-            old, new = new, old
-        for name, known, side in ((old, theirs, second), (new, ours, first)):
-            if name not in known:
-                raise unknown(f"variable of {side.name}:", name, dict.fromkeys(known))
-        checked[old] = new
-    return checked
+class Taken:
+    """Which entries of each model's variables are in some pair."""
+
+    def __init__(self, pairs: Sequence[Pair] = ()) -> None:
+        self._entries: tuple[dict[str, set[int]], ...] = ({}, {})
+        for pair in pairs:
+            self.add(pair)
+
+    def add(self, pair: Pair) -> None:
+        for entries, term in zip(self._entries, pair.terms, strict=True):
+            entries.setdefault(term.variable.name, set()).update(term.entries.flat)
+
+    def among(self, side: int, term: Term) -> Bools:
+        """For each entry of a term of this side, whether it is taken."""
+        return np.isin(term.entries, list(self._entries[side].get(term.variable.name, ())))
+
+    def in_either(self, pair: Pair) -> Bools:
+        return self.among(0, pair.terms[0]) | self.among(1, pair.terms[1])
 
 
-def columns(
-    ours: Sequence[Variable], theirs: Sequence[Variable], renames: Mapping[str, str]
-) -> dict[int, int]:
-    """Map their columns to ours. Entries pair by label if the labels agree, else in order."""
-    partners = {variable.name: variable for variable in ours}
-    indices = {name: k for k, name in enumerate(variables.names(ours))}
-    our_names: list[str | None] = []
-    for variable in theirs:
-        partner = partners.get(renames.get(variable.name, variable.name))
-        names: Sequence[str | None] = [None] * variable.size
-        if partner and extent(partner) == extent(variable):
-            relabelled = replace(variable, name=partner.name).names
-            names = relabelled if set(relabelled) == set(partner.names) else partner.names
-        our_names += map(renames.get, variable.names, names)  # a scalar may have a name of its own
-    pairs = {k: indices[name] for k, name in enumerate(our_names) if name in indices}
-    if len(set(pairs.values())) < len(pairs):
-        raise InputError("--rename gives two variables of one model the same name")
-    return pairs
+def by_names(sides: tuple[Side, Side], renames: Mapping[str, str]) -> Pairing:
+    """Pair what `renames` says, and then what has the same name."""
+    renamed = [_renamed(sides, theirs, ours) for theirs, ours in renames.items()]
+    # An entry's own pair comes before that of its whole variable.
+    renamed.sort(key=lambda terms: terms[0].entries.size)
+    theirs = {variable.name: variable for variable in sides[1].model.all_variables}
+    same = [x for x in sides[0].model.all_variables if x.name in theirs]
+    pairing, taken = Pairing([], []), Taken()
+    for terms in [*renamed, *((Term.whole(x), Term.whole(theirs[x.name])) for x in same)]:
+        if (pair := Pair.aligned(sides, *terms)) is None:
+            if not any(taken.among(k, term).any() for k, term in enumerate(terms)):
+                pairing.misshapen.append(terms)
+            continue
+        if (is_taken := taken.in_either(pair)).all():
+            if terms in renamed:
+                raise InputError("--rename gives two variables of one model the same name")
+            continue
+        if is_taken.any():
+            first, second = (replace(x, entries=x.entries[~is_taken]) for x in pair.terms)
+            pair = Pair((first, second))
+        pairing.pairs.append(pair)
+        taken.add(pair)
+    return pairing
 
 
-def extent(variable: Variable) -> tuple[int, ...]:
-    """A variable's shape, without axes of length 1."""
-    return tuple(length for length in variable.shape if length != 1)
+def _renamed(sides: tuple[Side, Side], theirs: str, ours: str) -> tuple[Term, Term]:
+    """The first model's term and the second's, whichever way round the names were given."""
+    for first, second in ((ours, theirs), (theirs, ours)):
+        if (term := find(sides[0], first)) and (other := find(sides[1], second)):
+            return term, other
+    side, name = (sides[0], ours) if find(sides[1], theirs) else (sides[1], theirs)
+    if find(sides[0], theirs) and not find(sides[1], theirs):
+        side, name = sides[1], ours
+    whole = [x.name for x in side.model.all_variables]
+    raise unknown(f"variable of {side.name}:", name, [*whole, *(x.names[0] for x in side.free)])
 
 
-def sides(
-    first: Model, second: Model, renames: Mapping[str, str]
-) -> tuple[list[Variable], tuple[Side, Side]] | None:
-    """The common variables and both models over them, if their free variables are the same."""
-    backwards = {new: old for old, new in renames.items()}
-    free = variables.free(first.variables), variables.free(second.variables)
-    ours, our_indices = _unpacked(free[0], free[1], backwards)
-    theirs, their_indices = _unpacked(free[1], free[0], renames)
-    pairs, width = columns(ours, theirs, renames), variables.width(ours)
-    if not len(pairs) == width == variables.width(theirs):
-        return None
-    indices = np.array([pairs[k] for k in their_indices])
-    return ours, (Side(first, our_indices, width), Side(second, indices, width))
-
-
-def _unpacked(
-    free: list[Variable], others: list[Variable], renames: Mapping[str, str]
-) -> tuple[list[Variable], Ints]:
-    """Make square each Cholesky factor that PyMC packs by rows and the other model has square.
-
-    Returns the variables, and which of their columns the model itself stores.
-    """
-    shapes = {variable.name: variable.shape for variable in others}
-    unpacked, stored = [], []
-    for variable in free:
-        side = math.isqrt(2 * variable.size)
-        is_triangle = variable.shape == (side * (side + 1) // 2,) and side > 1
-        if is_triangle and shapes.get(renames.get(variable.name, variable.name)) == (side, side):
-            unpacked.append(Variable(variable.name, (variables.numbered(side),) * 2))
-            stored.append(np.tri(side).ravel())
-        else:
-            unpacked.append(variable)
-            stored.append(np.ones(variable.size))
-    return unpacked, np.flatnonzero(np.concatenate(stored, axis=None))
+def unpaired(sides: tuple[Side, Side], pairs: Sequence[Pair]) -> list[list[Term]]:
+    """For each model, the variables that have no entry in any pair."""
+    taken = Taken(pairs)
+    return [
+        [x for x in map(Term.whole, side.model.all_variables) if not taken.among(k, x).any()]
+        for k, side in enumerate(sides)
+    ]

@@ -10,7 +10,9 @@ from pmbayes.base.arrays import Floats, Ints, evenly
 from pmbayes.base.variables import Variable
 
 ALL = -1  # the `Moves.variable` of a move that changes every variable
-_PATHS, _STEPS = (12, 64), 1_000  # the fewest and most paths, and the steps in all that they aim at
+_PATHS, _STEPS = (12, 64), 600  # the fewest and most paths, and the steps in all that they aim at
+_SINGLE_MOVES = 200  # of one variable, to a likely value or to one of the models' constants
+_OFFSET = 1e-9  # from a constant, which may be a bound that only one model includes
 _SPREADS = (-10, -3, 3, 10)  # multiples of the step from the centre to the furthest draw
 _FACTORS = (-1e4, -1, 10, 1e4)  # multiples of a value, to pass a wide uniform prior's bounds
 
@@ -25,7 +27,7 @@ class Moves(NamedTuple):
 
 
 class Space:
-    """The free variables of both models, with the constraints that the `known` points show."""
+    """The free variables of a model, with the constraints that the `known` points show."""
 
     def __init__(self, free: Sequence[Variable], known: Floats) -> None:
         self.variables, self._known = free, known
@@ -36,25 +38,51 @@ class Space:
         self._on_sphere = [x.ndim > 1 and np.allclose((x**2).sum(axis=-1), 1) for x in parts]
         self._constrained = [_has_equality_constraint(x) for x in parts]
 
-    def moves(self, centre: int, near: int, rng: np.random.Generator) -> Moves:
-        """Move from row `centre` to each known point. The first `near` are posterior draws.
+    def moves(
+        self,
+        centre: int,
+        counts: tuple[int, int],
+        constants: Floats,
+        effort: float,
+        rng: np.random.Generator,
+    ) -> Moves:
+        """Move from row `centre` to each known point. They begin with `counts` near and likely ones.
 
-        Some are also reached one variable at a time, and each variable is pushed beyond them.
+        Some are also reached one variable at a time. Each variable is also moved alone: beyond the
+        near draws, to likely values, and to the `constants`. `effort` scales the number of moves.
         """
         points, known = list(self._known), self._known
+        near, likely, _ = np.split(known, np.cumsum(counts))
         moves = [(centre, end, ALL) for end in range(len(known))]
-        paths = int(np.clip(_STEPS // len(self.variables), *_PATHS))
-        for goal in (*evenly(known[:near], paths // 3), *evenly(known[near:], paths - paths // 3)):
+
+        def move(start: int, variable: int, values: Floats) -> int:
+            points.append(self._with(points[start], variable, values))
+            moves.append((start, len(points) - 1, variable))
+            return len(points) - 1
+
+        paths = max(round(effort * np.clip(_STEPS / len(self.variables), *_PATHS)), 4)
+        for goal in (*evenly(near, paths // 3 + 1), *evenly(known[len(near) :], paths * 2 // 3)):
             start = centre
             for variable in rng.permutation(len(self.variables)):
-                points.append(self._with(points[start], variable, goal[self.columns[variable]]))
-                moves.append((start, len(points) - 1, variable))
-                start = len(points) - 1
-        for variable in range(len(self.variables)):
-            for values in self._beyond(variable, known[centre], known[:near]):
-                points.append(self._with(known[centre], variable, values))
-                moves.append((centre, len(points) - 1, variable))
+                start = move(start, variable, goal[self.columns[variable]])
+        singles = max(round(effort * _SINGLE_MOVES / len(self.variables)), 8)
+        for variable, columns in enumerate(self.columns):
+            for values in (
+                *self._beyond(variable, known[centre], near),
+                *evenly(likely[:, columns], singles),
+                *self._at_constants(variable, evenly(constants, 2 * singles), rng),
+            ):
+                move(centre, variable, values)
         return Moves(np.array(points), *np.transpose(moves))
+
+    def pushed(self, near: Floats) -> Floats:
+        """The first of the posterior draws `near`, with one variable at a time far beyond them."""
+        rows = [
+            self._with(near[0], variable, values)
+            for variable in range(len(self.variables))
+            for values in self._beyond(variable, near[0], near)
+        ]
+        return np.reshape(rows, (-1, near.shape[1]))
 
     def between(self, start: Floats, end: Floats, shares: Floats) -> Floats:
         """Points on the way from `start` to `end`. All constraints but a norm's are convex."""
@@ -82,6 +110,14 @@ class Space:
         changed = point.copy()
         changed[self.columns[variable]] = values
         return changed
+
+    def _at_constants(self, variable: int, constants: Floats, rng: np.random.Generator) -> Floats:
+        """Values with every entry just beside a constant, where a narrow spike may be."""
+        columns = self.columns[variable]
+        if self._constrained[variable] or self._integer[columns].any():
+            return np.empty((0, len(columns)))
+        offsets = _OFFSET * np.sort(rng.uniform(0.5, 1, len(columns)))
+        return constants[:, None] + offsets * (1 + np.abs(constants[:, None]))
 
     def _beyond(self, variable: int, centre: Floats, near: Floats) -> Iterator[Floats]:
         """Values that neither model proposed, which one of them may allow."""

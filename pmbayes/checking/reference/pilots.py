@@ -258,12 +258,12 @@ class PilotSearch:
         rays *= known.std(axis=0) / (np.linalg.norm(rays, axis=1, keepdims=True) + 1e-300)
         lengths = _LEAST_DISTANCE * np.exp(rng.exponential(1.3, (count, 1)))  # a tenth pass 100 sd
         points, further = origins + lengths * rays, (origins + 1.1 * lengths * rays)[: count // 5]
-        density = self._engine.log_density(np.vstack([points, further]), thorough=False)
+        density = self._engine.log_density(np.vstack([points, further]))
         # A point further out stands for more space.
         log_mass = np.nan_to_num(density[:count] + 2 * np.log(lengths[:, 0]), nan=-np.inf)
         rising = np.flatnonzero(density[count:] > density[: len(further)] + 1)
         chosen = [*np.argsort(-log_mass)[:_DENSEST], *rising[:_DENSEST]]
-        return list(self._engine.positions(points[chosen], best))
+        return list(self._engine.positions(points[chosen]))
 
     def _other_values(self) -> list[Start]:
         """For each discrete coordinate that never moved, starts at other values near its own."""

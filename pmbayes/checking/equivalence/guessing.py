@@ -1,0 +1,120 @@
+"""Pairs variables whose names differ: first by their posterior quantiles, and then by the densities."""
+
+import heapq
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count, product
+
+import numpy as np
+
+from pmbayes.base.arrays import Floats, evenly
+from pmbayes.checking.equivalence import terms
+from pmbayes.checking.equivalence.correspondence import Correspondence, NotComparable
+from pmbayes.checking.equivalence.pairing import Taken
+from pmbayes.checking.equivalence.reparameterised import Connector
+from pmbayes.checking.equivalence.side import Side
+from pmbayes.checking.equivalence.terms import Pair
+
+_LEVELS = (0.16, 0.5, 0.84)
+_FURTHEST = 36.0  # the mean square distance of two terms' quantiles, in sds, that a bug may cause
+_INDIRECT = 0.1  # is added to it for a part, a function or a derived variable: about its noise
+_TRIES = 40  # pairings whose densities are compared
+_POINTS = 5  # at which that is done
+_CONSTANT = 1e-3  # a difference that changes less over them ends the search
+
+
+def guess(
+    connector: Connector, sides: tuple[Side, Side], named: Sequence[Pair], draws: Sequence[Floats]
+) -> Correspondence | None:
+    """The correspondence whose densities agree best, given rows of each side's posterior `draws`.
+
+    The likeliest pairs are tried first. Then each is ruled out in turn, from the best so far.
+    """
+    candidates, rows = _candidates(sides, named, draws), evenly(draws[0], _POINTS)
+    order, tried, best, least = count(), set(), None, np.inf
+    queue: list[tuple[float, int, frozenset[Pair]]] = [(0.0, next(order), frozenset())]
+    while queue and len(tried) < _TRIES and least > _CONSTANT:
+        *_, ruled_out = heapq.heappop(queue)
+        chosen = connector.determining([*named, *(x for x in candidates if x not in ruled_out)])
+        if not chosen or (guessed := frozenset(x for x in chosen if x.guessed)) in tried:
+            continue
+        tried.add(guessed)
+        spread = np.inf
+        with suppress(NotComparable):
+            found = connector.connect([*named, *(x for x in chosen if x.guessed)])
+            if (spread := _spread(found, rows)) < least:
+                best, least = found, spread
+        for pair in reversed([x for x in chosen if x.guessed]):
+            heapq.heappush(queue, (spread, next(order), ruled_out | {pair}))
+    if best is not None:
+        best.pairs += _agreeing(best, candidates, rows)
+    return best
+
+
+def _candidates(
+    sides: tuple[Side, Side], named: Sequence[Pair], draws: Sequence[Floats]
+) -> list[Pair]:
+    """The pairs of unpaired terms with similar posteriors, the likeliest first."""
+    taken, scored = Taken(named), []
+    offered = [
+        [term for term in terms.offered(side) if not taken.among(k, term).any()]
+        for k, side in enumerate(sides)
+    ]
+    quantiles = [
+        {
+            (variable, function): np.quantile(
+                terms.Term.whole(variable, function).of(values), _LEVELS, 0
+            )
+            for variable, function in {(term.variable, term.function) for term in its_terms}
+        }
+        for its_terms, values in zip(offered, map(_values, sides, draws), strict=True)
+    ]
+    for ours, theirs in product(*offered):
+        if not (ours.is_whole or theirs.is_whole) or not (
+            pair := Pair.aligned(sides, ours, theirs)
+        ):
+            continue
+        first, second = (
+            known[term.variable, term.function][:, term.entries.ravel()]
+            for known, term in zip(quantiles, pair.terms, strict=True)
+        )
+        if (distance := _distance(first, second)) < _FURTHEST:
+            indirect = sum(not (term.is_free and term.is_whole) for term in (ours, theirs))
+            functions = bool(ours.function) + bool(theirs.function)
+            scored.append((distance + _INDIRECT * (indirect + functions), pair))
+    return [replace(pair, guessed=True) for _, pair in sorted(scored, key=lambda entry: entry[0])]
+
+
+def _values(side: Side, rows: Floats) -> dict[str, Floats]:
+    return side.values(rows, side.held)
+
+
+def _distance(first: Floats, second: Floats) -> float:
+    """How far apart two terms' quantiles are. It is vast where an entry is constant in only one."""
+    size = np.abs(first[1]) + np.abs(second[1]) + 1e-300
+    sds = [np.ptp(x, axis=0) / 2 + 1e-9 * size for x in (first, second)]
+    varies = np.maximum(*sds) > 1e-8 * size
+    squares = ((first - second) ** 2).mean(axis=0) / (sds[0] * sds[1] + 1e-300)
+    return float(squares.sum() / varies.sum()) if varies.any() else np.inf
+
+
+def _spread(correspondence: Correspondence, rows: Floats) -> float:
+    """By how much the difference of the log densities changes over these rows."""
+    gaps = np.diff(correspondence.densities(rows).values, axis=1)
+    gaps = gaps[np.isfinite(gaps)]
+    return float(np.ptp(gaps)) if len(gaps) > len(rows) / 2 else np.inf
+
+
+def _agreeing(found: Correspondence, candidates: Sequence[Pair], rows: Floats) -> list[Pair]:
+    """The other candidates whose values turn out to be equal at corresponding points."""
+    theirs = found.across(0, rows)
+    known = np.isfinite(theirs).all(axis=1)
+    values = list(map(_values, found.sides, (rows[known], theirs[known])))
+    taken, agreeing = Taken(found.pairs), []
+    for pair in candidates:
+        first, second = map(terms.Term.of, pair.terms, values)
+        if not taken.in_either(pair).any() and np.allclose(first, second, rtol=1e-7, atol=1e-12):
+            agreeing.append(pair)
+            taken.add(pair)
+    return agreeing
