@@ -46,7 +46,7 @@ class Unconstrained(Protocol):
         """All columns of the variables, or only these. NaN stands for what cannot be computed."""
 
     def unconstrain(self, rows: Floats) -> Floats:
-        """The points for rows of the free variables. Outside the constraints they are not finite."""
+        """The points for rows of the free variables; not finite outside the constraints."""
 
 
 class FlatDensity:

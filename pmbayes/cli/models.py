@@ -26,12 +26,14 @@ from pmbayes.io import suffixes
 def equivalent(words: tuple[str, ...], out: Path, **settings: Any) -> int:
     """Check that two PyMC models or Stan programs define the same posterior.
 
-    A MODEL is model.py:function, which returns a pm.Model, or model.stan with its DATA file.
+    A MODEL is model.py:function, which returns a pm.Model, or model.stan. Either may take a DATA
+    file. Their parameterisations and names may differ.
     """
-    if len(models := _with_their_data(words)) != 2:
+    models, data = _with_their_data(words)
+    if len(models) != 2:
         raise click.UsageError(f"equivalent takes two models, not {len(models)}")
     out = report_folder(out)
-    return run(partial(pb.equivalent, *models, **settings), out)
+    return run(partial(pb.equivalent, *models, data=data, **settings), out)
 
 
 @command
@@ -59,7 +61,8 @@ def compare(name: str, data: str | None, more: tuple[str, ...], out: Path, **set
         if names_a_model(name):
             arguments.refuse_game_options(settings)
             words = [word for word in (name, data, *more, *models) if word]
-            return pb.compare(_with_their_data(words), progress=progress, **settings)
+            listed, shared = _with_their_data(words)
+            return pb.compare(listed, data=shared, progress=progress, **settings)
         if more:
             raise click.UsageError(f"{more[0]} is one argument too many: name models with --model")
         posterior = arguments.posterior_of(name, data, settings)
@@ -68,10 +71,10 @@ def compare(name: str, data: str | None, more: tuple[str, ...], out: Path, **set
     return run(work, out)
 
 
-def _with_their_data(words: Sequence[str]) -> list[Any]:
-    """The models on a command line, each Stan program with the file of data that follows it.
+def _with_their_data(words: Sequence[str]) -> tuple[list[Any], str | None]:
+    """The models on a command line, each with any file of data that follows it.
 
-    A program that is followed by none takes the only one that is given.
+    If there is only one such file, it is returned too, for the models that need data and have none.
     """
     pairs: list[tuple[str, str | None]] = []
     for word in words:
@@ -82,16 +85,13 @@ def _with_their_data(words: Sequence[str]) -> list[Any]:
             raise click.UsageError(
                 f"{word} is not model.py:function, model.stan or data.json{hint}"
             )
-        elif pairs and pairs[-1][1] is None and pairs[-1][0].lower().endswith(".stan"):
+        elif pairs and pairs[-1][1] is None:
             pairs[-1] = pairs[-1][0], word
         else:
-            raise click.UsageError(f"{word} must follow the Stan program whose data it holds")
+            raise click.UsageError(f"{word} must follow the model whose data it holds")
     data_files = {data for _, data in pairs if data}
     shared = data_files.pop() if len(data_files) == 1 else None
-    return [
-        (model, data or shared) if model.lower().endswith(".stan") else model
-        for model, data in pairs
-    ]
+    return [(model, data) if data else model for model, data in pairs], shared
 
 
 COMMANDS = (equivalent, compare)

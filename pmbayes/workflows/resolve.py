@@ -17,7 +17,7 @@ from pmbayes.backends.names import HARD, builds_a_model, is_stan_folder, names_a
 from pmbayes.backends.pymc import fits as pymc_fits
 from pmbayes.backends.pymc.program import built
 from pmbayes.backends.stan import fits as stan_fits
-from pmbayes.backends.stan.program import StanData
+from pmbayes.backends.stan.program import StanData, as_arrays
 from pmbayes.backends.stan.simulator import StanSimulator
 from pmbayes.backends.stan.target import StanTarget
 from pmbayes.base.arrays import Floats
@@ -47,9 +47,10 @@ if TYPE_CHECKING:
     from pmbayes.monitoring.games import Game
     from pmbayes.monitoring.posteriors import AnyPosterior, Posterior, PriorSpec
 
-# A PyMC model or a function that builds one; a Stan program, alone or with its data; or a name.
+# A PyMC model or a function that builds one, or a Stan program; either with its data; or a name.
 ModelLike: TypeAlias = (
-    "pm.Model | Callable[..., pm.Model] | CmdStanModel | PathLike | tuple[PathLike, StanData]"
+    "pm.Model | Callable[..., pm.Model] | CmdStanModel | PathLike | "
+    "tuple[PathLike | Callable[..., pm.Model], StanData]"
 )
 # Also a game with or without its log, a game's posterior, a `Density`, or a back end's own target.
 PosteriorLike: TypeAlias = (
@@ -78,14 +79,14 @@ def as_target(
         return StanTarget(Path(_stan_file(subject)), data, selected, include_paths(subject))
     if is_stan_folder(text) and not builds_a_model(text):
         return _of_stan_folder(Path(text), data, selected)
-    if data is not None:
-        raise InputError("only a Stan program takes a file of data")
+    if data is not None and not _takes(_builder(subject), 1):
+        raise InputError("only a Stan program, or a function with an argument for them, takes data")
     if isinstance(subject, Density):
         return DensityTarget(subject)
     if _is_from_monitoring(subject):
         return _of_game(subject)
     if callable(subject) or builds_a_model(text) or _is_pymc(subject):
-        model, name = _built(subject, also=Density)
+        model, name = _built(subject, data, also=Density)
         if isinstance(model, Density):
             return DensityTarget(model)
         from pmbayes.backends.pymc.target import ModelTarget
@@ -114,7 +115,7 @@ def as_problem(spec: PosteriorLike, prior: "PriorSpec") -> tuple[PosteriorLike, 
 
 
 def as_model(spec: ModelLike, data: StanData = None) -> Model:
-    """A PyMC model or a Stan program. One that comes without data of its own takes `data`."""
+    """A PyMC model or a Stan program. One that needs data, and comes without, takes `data`."""
     if isinstance(spec, Model):
         return spec
     subject, paired_data = with_data(spec)
@@ -122,7 +123,9 @@ def as_model(spec: ModelLike, data: StanData = None) -> Model:
         what = f'"{text}"' if text else f"a {type(subject).__name__}"
         hint = "; judge compares draws" if draws.is_file(text) else ""
         raise InputError(f"expected a PyMC model or a Stan program, not {what}{hint}")
-    target = as_target(subject, data if paired_data is None and _is_stan(subject) else paired_data)
+    builder = _builder(subject)
+    needs_data = _is_stan(subject) or (_takes(builder, 1) and not _takes(builder, 0))
+    target = as_target(subject, data if paired_data is None and needs_data else paired_data)
     if not isinstance(target, Model):
         raise InputError(f"{name_of(subject)} must return a pm.Model here, not a Density")
     return target
@@ -134,7 +137,7 @@ def as_reference(spec: object, target: Target, selection: Selection) -> Referenc
         spec = _sampler_of(spec)
     text, (model, data) = _text(spec), with_data(spec)
     function = user_function(text) if names_a_file(text) else spec
-    if callable(function) and not _is_a_model(model) and _takes_three_arguments(function):
+    if callable(function) and not _is_a_model(model) and _takes(function, 3):
         return Sampler(name_of(spec), function)
     if _is_a_model(model) or callable(function):
         if data is None and _is_stan(model) and isinstance(target, StanTarget):
@@ -326,17 +329,29 @@ def _of_stan_folder(folder: Path, data: StanData, selected: Sequence[str]) -> Ta
     return target
 
 
-def _built(subject: object, also: type | tuple[()] = ()) -> tuple[Any, str]:
+def _built(subject: object, data: StanData = None, also: type | tuple[()] = ()) -> tuple[Any, str]:
     """A PyMC model, or what a function builds, with its name. A bundled model has its problem's."""
     if _is_pymc(subject):
         return subject, subject.name or getattr(subject, "pmbayes_name", "the PyMC model")
-    return built(subject, name_of(subject), also=also), name_of(subject)
+    name, builder = name_of(subject), _builder(subject)
+    if data is None and _takes(builder, 1) and not _takes(builder, 0):
+        raise InputError(f"{name} takes an argument: give it its data, as in {name} data.json")
+    return built(subject, name, *([] if data is None else [as_arrays(data)]), also=also), name
 
 
-def _takes_three_arguments(function: Callable[..., object]) -> bool:
-    """A sampler takes `(model, draws, rng)`, where a function that builds a model takes none."""
+def _builder(subject: object) -> Callable[..., object] | None:
+    """The function that `subject` is or names, if it is one that builds a model."""
+    if names_a_file(text := _text(subject)):
+        return user_function(text)
+    return subject if callable(subject) and not _is_a_model(subject) else None
+
+
+def _takes(function: Callable[..., object] | None, count: int) -> bool:
+    """Whether a function can be called with so many arguments. A sampler takes three."""
+    if function is None:
+        return False
     try:
-        inspect.signature(function).bind(None, None, None)
+        inspect.signature(function).bind(*[None] * count)
     except TypeError:
         return False
     return True

@@ -7,17 +7,17 @@ import pytest
 import pmbayes as pb
 from pmbayes.testing import assert_equivalent
 from pmbayes.workflows.resolve import as_model
-from tests.support import rng
+from tests.support import Z, rng
 
 X = np.linspace(-1, 1, 30)
 Y = rng().negative_binomial(4, 4 / (4 + np.exp(1 + X)))
 
 
-def counts(bug="", slope="b"):
+def counts(bug=""):
     y = Y + (np.arange(len(Y)) == 7) * (bug == "datum")
     with pm.Model() as model:
         a = pm.Normal("a", 0, 4 if bug == "variance" else 2)
-        b = pm.Normal(slope, 0, 1, shape=2 if bug == "shape" else None)
+        b = pm.Normal("b", 0, 1, shape=2 if bug == "shape" else None)
         if bug == "bound":
             phi = pm.Truncated("phi", pm.Gamma.dist(2, 0.5), upper=40)
         else:
@@ -62,6 +62,7 @@ def test_an_extra_jacobian_is_named_and_its_effect_measured(original):
     phi = result.difference.near[:, 2]
     assert result.effect.shifted == "phi"
     assert result.effect.shift == pytest.approx(phi.std() / phi.mean(), rel=4.5 / len(phi) ** 0.5)
+    assert 0 < Z * result.effect.shift_mcse < result.effect.shift and "shift" in result.effect.clear
     assert "<img" in result.to_html()
 
 
@@ -90,14 +91,9 @@ def test_a_solvers_error_needs_a_tolerance_that_still_shows_a_bug(original):
     assert pb.equivalent(original, counts("variance"), tolerance=1e-3, seed=1).variables == ["a"]
 
 
-@pytest.mark.slow
-def test_variables_pair_only_by_name(original):
-    other = as_model(counts(slope="slope"))
-    assert pb.equivalent(original, other, rename={"slope": "b"}, seed=1).verdict == "match"
+def test_a_rename_must_name_a_variable(original):
     with pytest.raises(pb.InputError, match="slop"):
-        pb.equivalent(original, other, rename={"slop": "b"})
-    unpaired = pb.equivalent(original, other, seed=1)
-    assert unpaired.verdict == "inconclusive" and "--rename" in unpaired.reason
+        pb.equivalent(original, original, rename={"slop": "b"})
 
 
 def mixed(chance):
@@ -114,25 +110,33 @@ def test_discrete_variables_are_compared_too():
     assert pb.equivalent(first, mixed(0.7), seed=1).variables == ["z"]
 
 
-def groups(*, centred, sd=1.0):
+def one_variable(bug=""):
+    """Half of the mass is a spike or a far mode, which a short chain does not find."""
+    spike = {"thinner spike": 1e-4}.get(bug, 1e-3)
+    weights = {"no far mode": [0.5, 0.5, 0], "uneven": [0.45, 0.45, 0.1]}.get(
+        bug, [0.25, 0.25, 0.5]
+    )
     with pm.Model() as model:
-        mu = pm.Normal("mu", 0, 3)
-        if centred:
-            theta = pm.Normal("theta", mu, sd, shape=3)
-        else:
-            theta = pm.Deterministic("theta", mu + sd * pm.Normal("z", shape=3))
-        pm.Normal("y", theta, 1, observed=[-1.0, 0.5, 3.0])
+        x = pm.NormalMixture("x", weights, [0.7, 0, 60], [spike, 1, 1], initval=0)
+        pm.Deterministic("square", x ** (1 if bug == "formula" else 2))
+        pm.Deterministic("elsewhere" if bug else "here", 2 * x)
     return model
 
 
+@pytest.fixture(scope="module")
+def lumpy():
+    return as_model(one_variable())
+
+
 @pytest.mark.slow
-def test_other_free_variables_are_compared_by_references_and_it_says_so():
-    first = as_model(groups(centred=True))
-    right = pb.equivalent(first, groups(centred=False), seed=1)
-    assert (right.verdict, right.method) == ("match", "references")
-    assert "statistical" in right.reason and "<img" in right.to_html()
-    wrong = pb.equivalent(first, groups(centred=False, sd=2), seed=1)
-    assert wrong.verdict == "differs" and "theta" in wrong.variables
+@pytest.mark.parametrize(
+    ("bug", "at_fault"),
+    [("thinner spike", "x"), ("no far mode", "x"), ("uneven", "x"), ("formula", "square")],
+)
+def test_a_fault_that_no_short_chain_visits_is_found(lumpy, bug, at_fault):
+    result = pb.equivalent(lumpy, one_variable(bug), seed=1)
+    assert (result.verdict, result.variables) == ("differs", [at_fault])
+    assert result.not_compared == ["here", "elsewhere"]
 
 
 @pytest.mark.parametrize(
@@ -142,6 +146,7 @@ def test_other_free_variables_are_compared_by_references_and_it_says_so():
         (["a.py:f", "fit.nc"], "fit.nc"),
         (["a.py:f", "a.py:f", "--tolerance", "2"], "between 0 and 1"),
         (["gone.stan", "a.py:f"], "gone.stan"),
+        (["data.json", "a.py:f", "a.py:f"], "must follow the model"),
     ],
 )
 def test_bad_input_gets_one_line(cli, words, message):

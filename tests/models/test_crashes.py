@@ -17,7 +17,9 @@ from scipy import sparse
 import pmbayes as pb
 from pmbayes.backends.pymc import fits
 from pmbayes.backends.pymc.graph import Digests
+from pmbayes.backends.stan import toolchain
 from pmbayes.backends.stan.program import checked_data
+from pmbayes.backends.stan.toolchain import Executables
 from pmbayes.base.loading import user_function
 from pmbayes.checking.reading import matched, read_for
 from pmbayes.checking.reference.saved import groups
@@ -192,7 +194,9 @@ def test_a_cmdstan_model_with_include_paths_and_a_data_frame(tmp_path, monkeypat
     built = direct.subject.model.exe_file
     shutil.copy(built, tmp_path / "model")
     model = cmdstanpy.CmdStanModel(stan_file=path, stanc_options={"include-paths": str(library)})
-    monkeypatch.setattr(cmdstanpy, "compile_stan_file", lambda to: shutil.copy(built, f"{to}.exe"))
+    monkeypatch.setattr(
+        toolchain, "executables", lambda *_: Executables(built, f"{built}-evaluator")
+    )
     assert as_target(model, data).variables == direct.variables
     with pytest.raises(pb.InputError, match=r"whole\.stan"):
         as_target(path, data)

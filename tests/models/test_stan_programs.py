@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from pmbayes import InputError
-from pmbayes.backends.stan.program import StanProgram, compile_failure
+from pmbayes.backends.stan.program import StanProgram
+from pmbayes.backends.stan.toolchain import compile_failure
 from tests.support import needs_stan
 
 pytestmark = pytest.mark.slow
@@ -105,7 +106,7 @@ def test_random_data_in_an_include_are_refused(cli, tmp_path):
 def test_another_cmdstan_at_the_same_path_compiles_anew(tmp_path, monkeypatch):
     import cmdstanpy
 
-    def compile_stan_file(path):
+    def compile_stan_file(path, **options):
         raise ValueError("error: asked to compile")
 
     StanProgram.compile(tmp_path / "model.stan", None)

@@ -77,7 +77,7 @@ class Flat:
     def _at_each(
         self, key: str, outputs: Callable[[], list[Any]], vectors: Floats, failed: float
     ) -> Floats:
-        """Symbolic `outputs` side by side at each row, or `failed` where they cannot be computed."""
+        """Symbolic `outputs` side by side at each row, and `failed` where they give an error."""
 
         def make() -> tuple[Any, int]:
             import pytensor.tensor as pt

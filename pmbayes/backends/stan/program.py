@@ -198,6 +198,18 @@ def checked_data(data: StanData) -> tuple[Any, bytes]:
             raise InputError(f"{path}: not a JSON object of data ({error})") from None
 
 
+def as_arrays(data: StanData) -> Mapping[str, object]:
+    """Stan's data for a function in Python. The lists of a JSON file become arrays."""
+    if not isinstance(data, str | os.PathLike):
+        return data or {}
+    if not isinstance(read := checked_data(data)[0], dict):
+        raise InputError(f"{data}: a function takes its data as JSON")
+    try:
+        return {key: np.array(x) if isinstance(x, list) else x for key, x in read.items()}
+    except ValueError:
+        raise InputError(f"{data}: the rows of an array must be of one length") from None
+
+
 def _as_list(value: Any) -> Any:
     """An array, a table or a complex number, as JSON can hold it."""
     if isinstance(value, complex):

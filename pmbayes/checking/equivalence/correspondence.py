@@ -64,7 +64,7 @@ class Correspondence(ABC):
         """For rows of this side, those of the other; NaN where there are none."""
 
     def check(self, side: int, draws: Floats, rows: Floats) -> dict[str, Edge]:
-        """Raise `NotComparable` unless the method holds at this side's posterior `draws` and `rows`.
+        """Raise `NotComparable` unless the method holds at this side's `draws` and other `rows`.
 
         Returns, by variable, the edges of the other's support that `densities` cannot show.
         """

@@ -100,7 +100,7 @@ def sole_cause(both: Correspondence, difference: Difference) -> str | None:
 
 
 def _suspects(both: Correspondence) -> Iterator[tuple[int, Term, str]]:
-    """Each side's variables, with the names to report: the first model's, and the smallest, first."""
+    """Each side's variables, with the names to report. The first model's and the smallest lead."""
     ranked = []
     for k, side in enumerate(both.sides):
         span = Span(side)

@@ -1,4 +1,4 @@
-"""Pairs variables whose names differ: first by their posterior quantiles, and then by the densities."""
+"""Pairs variables whose names differ: by their posterior quantiles, and then by the densities."""
 
 import heapq
 from collections.abc import Sequence

@@ -46,7 +46,7 @@ class Space:
         effort: float,
         rng: np.random.Generator,
     ) -> Moves:
-        """Move from row `centre` to each known point. They begin with `counts` near and likely ones.
+        """Move from row `centre` to each known point, of which `counts` are near and likely.
 
         Some are also reached one variable at a time. Each variable is also moved alone: beyond the
         near draws, to likely values, and to the `constants`. `effort` scales the number of moves.

@@ -83,7 +83,7 @@ class ChangeOfVariables(Correspondence):
         edges = self._edges(side, wanted[lost[rejected[lost]]])
         if not edges and has_mass[lost].any():
             raise NotComparable(
-                f"{own.name} has mass at values of {self._names} that were not found in {other.name}"
+                f"{own.name} has mass at values of {self._names} not found in {other.name}"
             )
         return edges
 
@@ -130,7 +130,7 @@ class ChangeOfVariables(Correspondence):
         return np.where(known, ours_log - theirs_log, -np.inf), np.where(known, error, np.inf)
 
     def _check_one_to_one(self, side: int, points: Floats) -> None:
-        """Look for a second point with the same shared quantities, from mirrored and random starts."""
+        """Seek a second point with the same shared quantities, from mirrored and random starts."""
         own, function = self.sides[side], self._maps[side]
         shared = [pair.terms[side] for pair in self.determined_by if pair.terms[side].is_free]
         if sum(term.entries.size for term in shared) == own.width:
@@ -168,7 +168,7 @@ class ChangeOfVariables(Correspondence):
 
     @staticmethod
     def _allows(side: Side, rows: Floats, columns: np.ndarray, share: float) -> Bools:
-        """Whether rows keep the constraints, with `columns` this share of the way from an example."""
+        """Whether rows keep the constraints, with `columns` this share of the way to them."""
         start, moved = side.example_rows[0, columns], rows.copy()
         moved[:, columns] = start + share * (rows[:, columns] - start)
         return np.isfinite(side.form.unconstrain(moved)).all(axis=1)
@@ -199,7 +199,7 @@ class Connector:
         return ChangeOfVariables(sides, pairs, needed)
 
     def determining(self, pairs: Iterable[Pair]) -> list[Pair]:
-        """The pairs that each fix more directions, as many in both models; none unless all get fixed."""
+        """The pairs that each fix as many more directions in both models; none unless all are."""
         self._spans = self._spans or [Span(side) for side in self._sides]
         bases, chosen = [np.empty((0, side.dim)) for side in self._sides], []
         for pair in pairs:

@@ -153,7 +153,7 @@ def _in_order_of_labels(term: Term, like: Term) -> Term:
 
 
 def _packed(side: Side, term: Term) -> Term:
-    """The Cholesky factor of a covariance as PyMC packs it, by rows. Other terms stay as they are."""
+    """The Cholesky factor of a covariance as PyMC packs it, by rows. Other terms stay."""
     if not _is_triangular(side, term) or np.ptp(term.of(side.examples)[:, 0]) == 0:
         return term  # a correlation's factor begins with 1, and is another thing
     return replace(term, entries=term.entries[np.tril_indices(len(term.entries))])
