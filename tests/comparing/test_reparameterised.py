@@ -5,7 +5,6 @@ They need no compiling. test_ports.py and the manual's example have Stan and PyM
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from pmbayes.base.variables import Variable, numbered
 from pmbayes.checking.engine import Chain, Engine
@@ -17,11 +16,18 @@ from pmbayes.checking.target import Model
 from tests.support import Z, rng
 
 Y = np.array([-1.0, 0.5, 3.0])
-normal = stats.norm.logpdf
+
+
+def normal(x, mean, sd):
+    return -(((x - mean) / sd) ** 2) / 2 - np.log(np.abs(sd))
+
+
+def gamma(x, shape, scale=1.0):
+    return (shape - 1) * np.log(x) - x / scale
 
 
 class Written(Model, Engine):
-    """`define(**free)` gives the log density and the derived variables. `positive` ones are logged."""
+    """`define(**free)` gives the terms of the log density, and the derived variables."""
 
     def __init__(self, name, define, sizes, positive=()):
         self._define, self._sizes = define, sizes
@@ -98,7 +104,7 @@ def compare(first, second, **renames):
 
 def centred():
     def define(mu, tau, theta):
-        prior = [normal(mu, 0, 3), stats.gamma.logpdf(tau, 6, scale=0.25)]
+        prior = [normal(mu, 0, 3), gamma(tau, 6, scale=0.25)]
         return [*prior, normal(theta, mu, tau), normal(Y, theta, 1)], {}
 
     return Written("centred", define, {"mu": 1, "tau": 1, "theta": 3}, ["tau"])
@@ -110,7 +116,7 @@ def non_centred(bug="", names=("mu", "tau", "theta")):
         theta = mu + tau * z
         prior = [
             normal(mu, 0.5 if bug == "mu" else 0, 3),
-            stats.gamma.logpdf(np.abs(tau), 6, scale=0.3 if bug == "tau" else 0.25),
+            gamma(np.abs(tau), 6, scale=0.3 if bug == "tau" else 0.25),
             normal(z, 0, 1.2 if bug == "z" else 1),
         ]
         return [*prior, normal(Y, theta, 1.3 if bug == "noise" else 1)], {names[2]: theta}
@@ -174,7 +180,7 @@ def test_look_alikes_are_told_apart_by_the_densities():
 
 def test_a_precision_is_paired_with_the_log_of_an_sd():
     def precision(tau):
-        return [stats.gamma.logpdf(tau, 3), normal(Y, 0, tau**-0.5)], {}
+        return [gamma(tau, 3), normal(Y, 0, tau**-0.5)], {}
 
     def logged(log_sd):
         return [*precision(np.exp(-2 * log_sd))[0], -2 * log_sd], {}

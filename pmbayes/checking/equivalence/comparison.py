@@ -68,7 +68,8 @@ def by_densities(
     difference = Difference(both, explored, tolerance, rng)
     if isinstance(both, ChangeOfVariables):
         both.check_orientation()
-        if np.isinf(difference.densities[: len(difference.near)]).all(axis=1).mean() > 0.5:
+        unknown = np.isinf(difference.densities[: len(difference.near)]).all(axis=1)
+        if unknown.mean() > 0.5 and not explored.edges:
             raise NotComparable("The change of variables cannot be computed precisely")
     derived = faults.Derived.compare(both, difference, tolerance)
     names = [x.name for x in difference.space.variables]
