@@ -1,10 +1,9 @@
 """Pairs variables whose names differ: by their posterior quantiles, and then by the densities."""
 
 import heapq
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count, product
+from itertools import count, islice, product
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from pmbayes.checking.equivalence.correspondence import Correspondence, NotCompa
 from pmbayes.checking.equivalence.pairing import Taken
 from pmbayes.checking.equivalence.reparameterised import Connector
 from pmbayes.checking.equivalence.side import Side
-from pmbayes.checking.equivalence.terms import Pair
+from pmbayes.checking.equivalence.terms import Pair, Term
 
 _LEVELS = (0.16, 0.5, 0.84)
 _FURTHEST = 36.0  # the mean square distance of two terms' quantiles, in sds, that a bug may cause
@@ -29,33 +28,56 @@ def guess(
 ) -> Correspondence | None:
     """The correspondence whose densities agree best, given rows of each side's posterior `draws`.
 
-    The likeliest pairs are tried first. Then each is ruled out in turn, from the best so far.
+    Pairings are tried until one gives a constant difference. Failing that, both the densities and
+    the quantiles count.
     """
     candidates, rows = _candidates(sides, named, draws), evenly(draws[0], _POINTS)
-    order, tried, best, least = count(), set(), None, np.inf
-    queue: list[tuple[float, int, frozenset[Pair]]] = [(0.0, next(order), frozenset())]
-    while queue and len(tried) < _TRIES and least > _CONSTANT:
-        *_, ruled_out = heapq.heappop(queue)
-        chosen = connector.determining([*named, *(x for x in candidates if x not in ruled_out)])
-        if not chosen or (guessed := frozenset(x for x in chosen if x.guessed)) in tried:
+    best, least = None, np.inf
+    for guessed, distance in islice(_pairings(connector, named, candidates), _TRIES):
+        try:
+            found = connector.connect([*named, *guessed])
+        except NotComparable:
             continue
-        tried.add(guessed)
-        spread = np.inf
-        with suppress(NotComparable):
-            found = connector.connect([*named, *(x for x in chosen if x.guessed)])
-            if (spread := _spread(found, rows)) < least:
-                best, least = found, spread
-        for pair in reversed([x for x in chosen if x.guessed]):
-            heapq.heappush(queue, (spread, next(order), ruled_out | {pair}))
+        if (spread := _spread(found, rows)) < _CONSTANT:
+            best = found
+            break
+        if distance + np.log(spread) < least:
+            best, least = found, distance + np.log(spread)
     if best is not None:
-        best.pairs += _agreeing(best, candidates, rows)
+        best.pairs += _agreeing(best, list(candidates), rows)
     return best
+
+
+def _pairings(
+    connector: Connector, named: Sequence[Pair], candidates: dict[Pair, float]
+) -> Iterator[tuple[list[Pair], float]]:
+    """Sets of candidates that determine both models, with their total distance, the nearest first.
+
+    The next are found by ruling out each pair of the last in turn.
+    """
+    order, seen = count(), set[frozenset[Pair]]()
+    queue: list[tuple[float, int, list[Pair], frozenset[Pair]]] = []
+
+    def add(ruled_out: frozenset[Pair]) -> None:
+        chosen = connector.determining([*named, *(x for x in candidates if x not in ruled_out)])
+        guessed = [pair for pair in chosen if pair.guessed]
+        if guessed and frozenset(guessed) not in seen:
+            seen.add(frozenset(guessed))
+            distance = sum(candidates[pair] for pair in guessed)
+            heapq.heappush(queue, (distance, next(order), guessed, ruled_out))
+
+    add(frozenset())
+    while queue:
+        distance, _, guessed, ruled_out = heapq.heappop(queue)
+        yield guessed, distance
+        for pair in guessed:
+            add(ruled_out | {pair})
 
 
 def _candidates(
     sides: tuple[Side, Side], named: Sequence[Pair], draws: Sequence[Floats]
-) -> list[Pair]:
-    """The pairs of unpaired terms with similar posteriors, the likeliest first."""
+) -> dict[Pair, float]:
+    """The pairs of unpaired terms with similar posteriors, with their distances, nearest first."""
     taken, scored = Taken(named), []
     offered = [
         [term for term in terms.offered(side) if not taken.among(k, term).any()]
@@ -63,17 +85,14 @@ def _candidates(
     ]
     quantiles = [
         {
-            (variable, function): np.quantile(
-                terms.Term.whole(variable, function).of(values), _LEVELS, 0
-            )
+            (variable, function): np.quantile(Term.whole(variable, function).of(values), _LEVELS, 0)
             for variable, function in {(term.variable, term.function) for term in its_terms}
         }
         for its_terms, values in zip(offered, map(_values, sides, draws), strict=True)
     ]
     for ours, theirs in product(*offered):
-        if not (ours.is_whole or theirs.is_whole) or not (
-            pair := Pair.aligned(sides, ours, theirs)
-        ):
+        pair = Pair.aligned(sides, ours, theirs) if _are_usual(sides, ours, theirs) else None
+        if pair is None:
             continue
         first, second = (
             known[term.variable, term.function][:, term.entries.ravel()]
@@ -83,7 +102,20 @@ def _candidates(
             indirect = sum(not (term.is_free and term.is_whole) for term in (ours, theirs))
             functions = bool(ours.function) + bool(theirs.function)
             scored.append((distance + _INDIRECT * (indirect + functions), pair))
-    return [replace(pair, guessed=True) for _, pair in sorted(scored, key=lambda entry: entry[0])]
+    scored.sort(key=lambda entry: entry[0])
+    return {replace(pair, guessed=True): distance for distance, pair in scored}
+
+
+def _are_usual(sides: tuple[Side, Side], ours: Term, theirs: Term) -> bool:
+    """Whether a port would relate them so. A function must cover the other term's values."""
+    if not (ours.is_whole or theirs.is_whole):
+        return False
+    if ours.function and theirs.function:  # only the log of an sd, with its variance or precision
+        return {ours.function, theirs.function} in ({"exp", "sqrt"}, {"exp", "inv_sqrt"})
+    if (function := ours.function or theirs.function) in ("", "tcrossprod"):
+        return True
+    values = theirs.of(sides[1].examples) if ours.function else ours.of(sides[0].examples)
+    return not ((values <= 0) | ((values >= 1) & (function == "inv_logit"))).any()
 
 
 def _values(side: Side, rows: Floats) -> dict[str, Floats]:
@@ -113,7 +145,7 @@ def _agreeing(found: Correspondence, candidates: Sequence[Pair], rows: Floats) -
     values = list(map(_values, found.sides, (rows[known], theirs[known])))
     taken, agreeing = Taken(found.pairs), []
     for pair in candidates:
-        first, second = map(terms.Term.of, pair.terms, values)
+        first, second = map(Term.of, pair.terms, values)
         if not taken.in_either(pair).any() and np.allclose(first, second, rtol=1e-7, atol=1e-12):
             agreeing.append(pair)
             taken.add(pair)
