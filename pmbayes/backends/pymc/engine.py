@@ -114,14 +114,13 @@ class Nutpie(_PyMCEngine):
 
     def _prepare(self, target: HasNuts) -> None:
         with quiet():
-            import nutpie
             import pandas
+
+            from pmbayes.backends.pymc.wrappers import compiled_for_nuts
 
         program = self._program
         try:
-            compiled = program.once(
-                "nuts", lambda: nutpie.compile_pymc_model(program.model, var_names=program.names)
-            )
+            compiled = program.once("nuts", lambda: compiled_for_nuts(program.model, program.names))
         except Exception as error:
             problem = f"{target.name} could not be compiled for NUTS: {describe(error)}"
             raise InputError(problem) from error

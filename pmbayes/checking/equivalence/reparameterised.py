@@ -125,8 +125,8 @@ class ChangeOfVariables(Correspondence):
             _log_determinant(inverse, x) for x in slopes
         )
         error += other_error + np.abs(times(inverse, values[0] - values[1])).sum(axis=1)
-        self._signs.update((sign * other_sign)[error < _PRECISE])
         known = np.isfinite(error + ours_log - theirs_log)
+        self._signs.update((sign * other_sign)[known & (error < _PRECISE)])
         return np.where(known, ours_log - theirs_log, -np.inf), np.where(known, error, np.inf)
 
     def _check_one_to_one(self, side: int, points: Floats) -> None:

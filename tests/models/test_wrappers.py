@@ -1,0 +1,42 @@
+"""Our cached wrappers against nutpie's own. These tests fail if its private parts change."""
+
+import numpy as np
+import nutpie
+import pymc as pm
+import pytest
+
+from pmbayes.backends.pymc.wrappers import compiled_for_nuts
+
+
+def model(sd=1.0):
+    with pm.Model() as built:
+        mu = pm.Normal("mu", pm.Data("centre", 0.5), sd)
+        is_seen = pm.Data("is_seen", np.array([True, False, True]))
+        pm.Normal("y", mu * is_seen, 1, observed=pm.Data("seen", [0.3, 1.9, 1.2]))
+    return built
+
+
+def draws(compiled):
+    options = {"draws": 50, "tune": 50, "chains": 1, "seed": 1, "progress_bar": False}
+    return nutpie.sample(compiled, **options).posterior["mu"].values
+
+
+def was_cached(compiled):
+    return compiled.compiled_logp_func.cache_hits > 0 < compiled.compiled_expand_func.cache_hits
+
+
+@pytest.fixture(scope="module")
+def first():
+    return compiled_for_nuts(model(), ["mu"])
+
+
+def test_a_second_compilation_is_cached_and_gives_nutpies_own_draws_on_any_data(first):
+    again, stock = compiled_for_nuts(model(), ["mu"]), nutpie.compile_pymc_model(model())
+    assert was_cached(again), "nutpie's or PyTensor's private parts have changed: see wrappers.py"
+    assert np.array_equal(draws(again), draws(stock))
+    more = {"is_seen": np.ones(4, bool), "seen": np.arange(4.0), "centre": np.array(-2.0)}
+    assert np.array_equal(draws(again.with_data(**more)), draws(stock.with_data(**more)))
+
+
+def test_a_changed_constant_gets_code_of_its_own(first):
+    assert draws(compiled_for_nuts(model(sd=1e-3), ["mu"])).std() < 0.01 < draws(first).std()
