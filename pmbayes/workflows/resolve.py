@@ -203,7 +203,6 @@ def density(subject: PosteriorLike, data: StanData = None) -> FlatDensity:
     ----------
     subject : what a sampler is handed, or anything that `validate` takes
     data : a dict or a file, for a Stan program
-        There each call starts CmdStan, so single points are slow.
     """
     if isinstance(subject, FlatDensity):
         return subject

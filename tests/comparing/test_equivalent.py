@@ -137,6 +137,7 @@ def test_a_fault_that_no_short_chain_visits_is_found(lumpy, bug, at_fault):
     result = pb.equivalent(lumpy, one_variable(bug), seed=1)
     assert (result.verdict, result.variables) == ("differs", [at_fault])
     assert result.not_compared == ["here", "elsewhere"]
+    assert result.effect is None  # a short run would say that nothing moves
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,8 @@ WRONG = {
 
 @pytest.mark.parametrize("name", RIGHT)
 def test_exact_draws_of_the_density_are_accepted(name):
-    assert exactness.check_density(as_target(RIGHT[name])) is None
+    target = as_target(RIGHT[name])
+    assert exactness.check_builtin(target, target.builtin_sampler("exact")) is None
 
 
 @pytest.mark.parametrize("words", WRONG)

@@ -17,7 +17,7 @@ import pmbayes as pb
 from pmbayes.backends.stan.program import StanProgram
 from pmbayes.base.compat import arviz, inference_data, quiet
 from pmbayes.workflows.resolve import as_model
-from validation import common, diagnoses, ports, surveys
+from validation import common, diagnoses, idioms, ports, surveys
 from validation.benchmark.meters import peak, seconds, whole
 
 RNG = np.random.default_rng(1)
@@ -50,23 +50,24 @@ def judging() -> str:
 
 
 def equivalent() -> str:
-    """`equivalent` beside sampling both models, on the programs in $PMBAYES_POSTERIORDB."""
-    import nutpie
-
+    """`equivalent` beside Stan's sampler, on $PMBAYES_POSTERIORDB's programs and on the idioms."""
+    folders = [Path(os.environ["PMBAYES_POSTERIORDB"], name) for name in ports.BUGS]
+    pairs = {x.name: ((x / "model.stan", x / "data.json"), ports.port(x)) for x in folders}
+    pairs |= {name: (port.stan, port.pymc()) for name, port in idioms.PORTS.items()}
     rows = []
-    for name in ports.BUGS:
-        folder = Path(os.environ["PMBAYES_POSTERIORDB"], name)
-        program = as_model(folder / "model.stan", folder / "data.json")
-        port, stan = as_model(ports.port(folder)), cast(StanProgram, program.subject)
-        compiled = nutpie.compile_pymc_model(port.subject)
-        ours = seconds(partial(pb.equivalent, program, port, seed=1), 2)  # the first compiles
+    for name, pair in pairs.items():
+        program, port = map(as_model, pair)
+        stan = cast(StanProgram, program.subject)
+        ours = seconds(partial(pb.equivalent, program, port, seed=1), 3)  # the first compiles
         with quiet():
-            options = {"chains": 4, "seed": 1}
-            in_stan = partial(stan.model.sample, stan.data, parallel_chains=1, show_progress=False)
-            in_pymc = partial(nutpie.sample, compiled, cores=1, progress_bar=False)
-            both = sum(seconds(partial(sample, **options)) for sample in (in_stan, in_pymc))
-        rows.append([name, f"{ours:.2f}", f"{both:.2f}", f"{ours / both:.2f}"])
-    return common.table(["program", "`equivalent`, s", "sampling both, s", "ratio"], rows)
+            sample = partial(stan.model.sample, stan.data, seed=1, show_progress=False)
+            theirs = seconds(sample)
+        rows.append(
+            [name, stan.evaluator.dim, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}"]
+        )
+    return common.table(
+        ["port", "dimensions", "`equivalent`, s", "Stan's sampler, s", "ratio"], rows
+    )
 
 
 def diagnose() -> str:

@@ -107,7 +107,7 @@ class Flat:
                 outputs.append(transform.forward(free, *free.owner.inputs) if transform else free)
             return compiled(model.free_RVs, outputs, mode="FAST_COMPILE")
 
-        with quiet():
+        with np.errstate(all="ignore"):
             parts = self._program.once("unconstrained", make)(*values)
         return np.concatenate(parts, axis=None).astype(float)
 

@@ -86,7 +86,7 @@ def by_densities(
         method=both.method,
         pairs=renames_of(both.pairs),
         not_compared=list(dict.fromkeys(left_out)),
-        largest_difference=max([_span(difference), *difference.changes.values()]),
+        largest_difference=_largest(difference),
         points=int(np.isfinite(difference.densities).any(axis=1).sum()),
         difference=difference,
     )
@@ -121,33 +121,36 @@ def _span(difference: Difference) -> float:
     return float(np.ptp(gaps)) if len(gaps) else 0.0
 
 
+def _largest(difference: Difference) -> float:
+    """That, or the change between two points that prove a fault, if it is larger."""
+    return max([_span(difference), *difference.changes.values()])
+
+
 def _agreeing(both: Correspondence, difference: Difference, tolerance: float) -> Outcome:
     """A match, unless the models disagree where there is mass, in a way that proves nothing."""
     span, has_mass = _span(difference), difference.has_mass
     allowed = max(SMALL, SHORT_RUN.draws * tolerance) + difference.allowance
     unproven = np.abs(difference.change) > allowed
+    with_mass = unproven & has_mass[difference.moves.start] & has_mass[difference.moves.end]
     doubt = ""
     if (difference.one_sided & has_mass).any() or np.isnan(difference.near_gaps).mean() > 0.5:
         doubt = "cannot be computed at some points that have mass, because a model rejects them"
-    elif (unproven := unproven & has_mass[difference.moves.start])[
-        has_mass[difference.moves.end]
-    ].any():
-        size = np.abs(difference.change[unproven & has_mass[difference.moves.end]]).max()
+    elif with_mass.any():
+        size = np.abs(difference.change[with_mass]).max()
         doubt = f"changes by {size:.2g} over the posterior, but erratically, as rounding does"
     if doubt:
         reason = f"The difference of the log densities {doubt}. {_SOLVER}"
         return Outcome(verdict=INCONCLUSIVE, reason=reason)
     count = np.isfinite(difference.gaps).sum()
-    through = ""
+    subject = "The log densities"
     if isinstance(both, ChangeOfVariables):
-        through = f"As densities of {listing(dict.fromkeys(x.name for x in both.determined_by))}, "
+        subject += f" of {listing(dict.fromkeys(pair.name for pair in both.determined_by))}"
     reason = (
-        f"{through}{'t' if through else 'T'}he log densities differ by a constant at {count:,} "
-        f"points, near the posterior and far from it. Over the posterior the difference changes "
-        f"by {span:.1g}."
+        f"{subject} differ by a constant at {count:,} points, near the posterior and far from it. "
+        f"Over the posterior the difference changes by {span:.1g}."
     )
     caution = "Far from the posterior they disagree at some points, as overflow or rounding would."
-    is_erratic = (np.abs(difference.change) > allowed).any() or difference.one_sided.any()
+    is_erratic = unproven.any() or difference.one_sided.any()
     return Outcome(verdict=MATCH, reason=reason, warnings=[caution] if is_erratic else [])
 
 
@@ -193,10 +196,12 @@ def _differing(
         )
     effect = None
     try:
-        sentences.append(str(effect := Effect.of(both, rng, covered=not edges)))
+        sentences.append(
+            str(effect := Effect.of(both, difference.likeliest, rng, covered=not edges))
+        )
     except SamplerError as error:
         sentences.append(f"How far that moves the posterior is not known: {error}")
-    if _span(difference) < SMALL and difference.changes and not hints:
+    if difference.changes and not hints and _largest(difference) < SMALL:
         sentences.append(_SOLVER)
     reason = " ".join(sentences)
     return Outcome(verdict=DIFFERS, reason=reason, variables=at_fault, hints=hints, effect=effect)

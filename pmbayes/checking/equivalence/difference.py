@@ -60,6 +60,7 @@ class Difference:
         self.space = Space(both.sides[0].free, known)
         self.moves = self.space.moves(self.centre, counts, constants, both.effort, rng)
         rest = both.densities(self.moves.points[len(known) :])
+        self._is_drawn = np.arange(len(self.moves.points)) < sum(counts)
         self.errors = np.concatenate([first.errors[kept], rest.errors])
         self.densities = _known(np.vstack([values, rest.values]), self.errors)
         self.gaps = gaps_of(self.densities)
@@ -88,6 +89,11 @@ class Difference:
     def has_mass(self) -> Bools:
         """The points at which either density is about as high as at the posterior draws."""
         return (self.densities > self._floors - MASS).any(axis=1)
+
+    @property
+    def likeliest(self) -> Floats:
+        """The draws of priors and of pilot chains that are as likely as the posterior draws."""
+        return self.moves.points[(self.densities > self._floors).any(axis=1) & self._is_drawn]
 
     def allowance_at(self, densities: Floats, errors: Floats | float = 0.0) -> Floats:
         """How far the difference may be off at points with these densities."""

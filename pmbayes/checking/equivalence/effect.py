@@ -46,8 +46,13 @@ class Effect:
     converged: bool = True
 
     @classmethod
-    def of(cls, both: Correspondence, rng: np.random.Generator, *, covered: bool) -> "Effect":
-        """Estimate it, by importance weights if the first support has `covered` the second."""
+    def of(
+        cls, both: Correspondence, likely: Floats, rng: np.random.Generator, *, covered: bool
+    ) -> "Effect":
+        """Estimate it, by importance weights if the first support has `covered` the second.
+
+        Raises `SamplerError` unless short runs converge, and reach the `likely` rows of the first.
+        """
         run = _converged_run(both, 0, rng)
         log_ratios = gaps_of(both.densities(rows := np.concatenate(run)).values)
         pareto_k, ess = distances.importance(log_ratios[None])
@@ -58,10 +63,14 @@ class Effect:
         else:
             theirs = _shared(both, 1, np.concatenate(_converged_run(both, 1, rng)))[1]
             weights, method = np.ones((len(rows), 1)), TWO_RUNS
+        if len(likely) and not _reaches(np.vstack([ours, theirs]), _shared(both, 0, likely)[1]):
+            raise SamplerError("it has mass that short chains do not reach.")
+        if method == REWEIGHTED and np.ptp(log_ratios) < 1e-6 and np.allclose(ours, theirs):
+            raise SamplerError("the models differ only where short chains do not go.")
         varies = ours.std(axis=0) > 1e-12 * np.abs(ours.mean(axis=0))
         varies &= theirs.std(axis=0) > 0
         if not varies.any():
-            raise SamplerError("no shared quantity varies")
+            raise SamplerError("no shared quantity varies.")
         names = [name for name, kept in zip(names, varies, strict=True) if kept]
         ours, theirs = (
             (x - ours.mean(axis=0))[:, varies] / ours.std(axis=0)[varies] for x in (ours, theirs)
@@ -101,6 +110,13 @@ class Effect:
         if not self.clear:
             return f"No mean or sd changes by more than the Monte Carlo error of {self.method}."
         return f"That {', and '.join(clauses[x] for x in self.clear)} (± MCSE, from {self.method})."
+
+
+def _reaches(draws: Floats, points: Floats) -> bool:
+    """Whether no point lies further beyond the draws than their own range."""
+    low, high = draws.min(axis=0), draws.max(axis=0)
+    margin = high - low + 1e-9 * np.abs(high)
+    return not ((points < low - margin) | (points > high + margin)).any()
 
 
 def _converged_run(both: Correspondence, side: int, rng: np.random.Generator) -> Floats:

@@ -15,8 +15,8 @@ from pmbayes.checking.equivalence.points import Space
 from pmbayes.checking.equivalence.side import Side
 
 SHORT_RUN = Settings(draws=100, tune=120, target_accept=0.8, chains=1, low_rank=False)
-_PILOT = Settings(draws=2, tune=50, target_accept=0.8, low_rank=False)
-_PILOT_BOXES, _PILOTS_FROM_PRIORS = (2.0, 8.0, 30.0), 3
+_PILOT = Settings(draws=2, tune=30, target_accept=0.8, low_rank=False)
+_PILOT_BOXES, _PILOTS_FROM_PRIORS = (3.0, 30.0), 2
 _RADII = (1e-6, 1.0, 3.0, 8.0, 30.0)  # of boxes around 0 in the unconstrained space
 _IN_EACH_BOX, _FROM_PRIOR = 12, 48
 
@@ -62,7 +62,7 @@ def explore(both: Correspondence, draws: dict[int, Floats], rng: np.random.Gener
     if 1 - sampled not in own:
         own[1 - sampled] = _finite(both.across(sampled, own[sampled]))
     likely = [_from_prior(side, afforded(_FROM_PRIOR), rng) for side in both.sides]
-    starts = np.vstack([likely[sampled][:3], both.across(1 - sampled, likely[1 - sampled][:3])])
+    starts = np.vstack([likely[sampled][:2], both.across(1 - sampled, likely[1 - sampled][:2])])
     ends = _pilots(both.sides[sampled], _finite(starts), rng)
     likely[sampled] = np.vstack([ends, likely[sampled]])
     far, edges = [], dict[str, Edge]()

@@ -16,7 +16,7 @@ from pmbayes.checking.equivalence.side import Side
 from pmbayes.checking.equivalence.terms import Pair, Term
 
 _LEVELS = (0.16, 0.5, 0.84)
-_FURTHEST = 36.0  # the mean square distance of two terms' quantiles, in sds, that a bug may cause
+_FURTHEST = 10.0  # the `_distance` that a bug may cause: about 150 sds
 _INDIRECT = 0.1  # is added to it for a part, a function or a derived variable: about its noise
 _TRIES = 40  # pairings whose densities are compared
 _POINTS = 5  # at which that is done
@@ -123,12 +123,15 @@ def _values(side: Side, rows: Floats) -> dict[str, Floats]:
 
 
 def _distance(first: Floats, second: Floats) -> float:
-    """How far apart two terms' quantiles are. It is vast where an entry is constant in only one."""
+    """The log of 1 plus the mean square gap of two terms' quantiles, in sds.
+
+    It is vast where an entry is constant in only one of them.
+    """
     size = np.abs(first[1]) + np.abs(second[1]) + 1e-300
     sds = [np.ptp(x, axis=0) / 2 + 1e-9 * size for x in (first, second)]
     varies = np.maximum(*sds) > 1e-8 * size
     squares = ((first - second) ** 2).mean(axis=0) / (sds[0] * sds[1] + 1e-300)
-    return float(squares.sum() / varies.sum()) if varies.any() else np.inf
+    return float(np.log1p(squares.sum() / varies.sum())) if varies.any() else np.inf
 
 
 def _spread(correspondence: Correspondence, rows: Floats) -> float:

@@ -9,16 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from pmbayes.base import variables
-from pmbayes.base.arrays import Bools, Floats
+from pmbayes.base.arrays import Bools, Floats, Ints
 from pmbayes.checking.equivalence.side import Side
 from pmbayes.checking.equivalence.terms import Term
 
 _STEP = 1e-4  # of a difference quotient: truncation then errs by 1e-9, and rounding by 1e-12
 _EPSILON = np.finfo(float).eps
 _BATCH_VALUES = 2_000_000  # in the Jacobians that are held at once
-_JACOBIANS, _STEPS = 15, 5  # the most that one solution takes, and the steps with each
+_JACOBIANS, _BRIEF = 15, 3  # the most that one solution takes, and a brief one
+_STEPS = 8  # with each Jacobian
 _DAMPINGS = (1.0, 0.3, 0.1, 1e-2, 1e-3, 1e-4)  # shares of a step that are tried in turn
-_CONVERGED, _SOLVED = 1e-15, 1e-9  # relative residuals: to stop at, and to accept
+_CONVERGED, _SOLVED = 1e-13, 1e-9  # relative residuals: to stop at, and to accept
 _NULL = 1e-6  # a singular value of a Jacobian with unit rows that counts as 0
 
 
@@ -74,14 +75,24 @@ class QuantityMap:
         )
         return Slopes((forward + backward) / 2, rounding, np.abs(forward - backward))
 
-    def solve(self, targets: Floats, starts: Floats, *, onto_many: bool = False) -> Floats:
+    def solve(
+        self,
+        targets: Floats,
+        starts: Floats,
+        *,
+        onto_many: bool = False,
+        brief: Bools | None = None,
+    ) -> Floats:
         """For each target, a point at which the map gives it; NaN if none was found.
 
         With `onto_many`, the map need not determine the point, and one near the start is taken.
+        Less is spent on the targets that are marked as `brief`.
         """
-        points = starts.copy()
+        points, budgets = starts.copy(), np.full(len(starts), _JACOBIANS)
+        if brief is not None:
+            budgets[brief] = _BRIEF
         for batch in self.batches(len(points)):
-            points[batch] = self._newton(targets[batch], points[batch], onto_many)
+            points[batch] = self._newton(targets[batch], points[batch], budgets[batch], onto_many)
         return points
 
     def left_inverse(self, jacobian: Floats, values: Floats, ridge: float = 1e-14) -> Floats:
@@ -92,11 +103,11 @@ class QuantityMap:
         normal = scaled.mT @ scaled + ridge * np.eye(self._form.dim)
         return np.linalg.solve(normal, (weights * scaled).mT)
 
-    def _newton(self, targets: Floats, points: Floats, onto_many: bool) -> Floats:
+    def _newton(self, targets: Floats, points: Floats, budgets: Ints, onto_many: bool) -> Floats:
         values, size = self(points), np.abs(targets) + self._scale
         active = np.isfinite(values - targets).all(axis=1)
-        for _ in range(_JACOBIANS):
-            active &= (np.abs(values - targets) > 100 * _CONVERGED * size).any(axis=1)
+        for spent in range(_JACOBIANS):
+            active &= (spent < budgets) & (np.abs(values - targets) > _CONVERGED * size).any(axis=1)
             if not len(rows := np.flatnonzero(active)):
                 break
             if onto_many:  # one-sided differences would blur which directions change nothing
@@ -114,7 +125,7 @@ class QuantityMap:
         return np.where(solved[:, None], points, np.nan)
 
     def _damped_step(
-        self, inverse: Floats, targets: Floats, points: Floats, values: Floats, rows: np.ndarray
+        self, inverse: Floats, targets: Floats, points: Floats, values: Floats, rows: Ints
     ) -> Bools:
         """Move these `rows` of `points` and `values` in place, and say which of them moved.
 

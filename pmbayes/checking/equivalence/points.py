@@ -65,12 +65,12 @@ class Space:
             start = centre
             for variable in rng.permutation(len(self.variables)):
                 start = move(start, variable, goal[self.columns[variable]])
-        singles = max(round(effort * _SINGLE_MOVES / len(self.variables)), 8)
+        singles = max(round(effort * _SINGLE_MOVES / len(self.variables)), 4)
         for variable, columns in enumerate(self.columns):
             for values in (
                 *self._beyond(variable, known[centre], near),
                 *evenly(likely[:, columns], singles),
-                *self._at_constants(variable, evenly(constants, 2 * singles), rng),
+                *self._at_constants(variable, evenly(constants, max(2 * singles, 16)), rng),
             ):
                 move(centre, variable, values)
         return Moves(np.array(points), *np.transpose(moves))

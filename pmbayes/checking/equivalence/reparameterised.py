@@ -27,6 +27,7 @@ from pmbayes.checking.equivalence.terms import Pair
 MOST_DIMENSIONS = 500  # the cost of a point grows with their cube
 _PRECISE = 1e-4  # an error of the difference that is small enough to go by
 _RADII = (1.0, 3.0, 10.0, 100.0, 1000.0)  # of the boxes from which a second solution is sought
+_REMOTE = 1_000  # nats under the best point, past which little is spent on a solution
 _APART = 1e-3  # two solutions that differ by this much, relatively, are not the same
 
 
@@ -47,6 +48,7 @@ class ChangeOfVariables(Correspondence):
         varies = np.nanstd(seen[0], axis=0) > 1e-12 * np.nanmax(np.abs(seen[0]), axis=0)
         self._plain = [QuantityMap(side, terms[k]) for k, side in enumerate(sides)]
         self._maps = [QuantityMap(side, terms[k], varies, positive) for k, side in enumerate(sides)]
+        self._starts = [side.example_rows[0] for side in sides]  # until a posterior draw is known
         self._signs: set[float] = set()  # of det ∂v/∂u
 
     def densities(self, rows: Floats) -> Densities:
@@ -54,7 +56,8 @@ class ChangeOfVariables(Correspondence):
         values, errors = np.full((len(rows), 2), np.nan), np.zeros(len(rows))
         inside = np.isfinite(ours := first.form.unconstrain(rows)).all(axis=1)
         values[inside, 0], values[inside, 1] = first.fast_form.log_density(ours[inside]), -np.inf
-        errors[inside], theirs = np.inf, self._solved(0, ours)
+        remote = ~(values[:, 0] > np.fmax.reduce(values[:, 0], initial=-np.inf) - _REMOTE)
+        errors[inside], theirs = np.inf, self._solved(0, ours, remote)
         solved = np.flatnonzero(np.isfinite(theirs).all(axis=1))
         for batch in self._maps[0].batches(len(solved)):
             at = solved[batch]
@@ -75,6 +78,7 @@ class ChangeOfVariables(Correspondence):
         points = points[np.isfinite(points).all(axis=1)]
         density = own.fast_form.log_density(points)
         has_mass = density > np.quantile(density[: len(draws)], 0.1) - MASS
+        self._starts[side] = draws[0]
         self._check_one_to_one(side, points[has_mass])
         wanted = self._with_shared_values(side, points)
         rejected = ~np.isfinite(other.form.unconstrain(wanted)).all(axis=1)
@@ -96,20 +100,21 @@ class ChangeOfVariables(Correspondence):
     def _names(self) -> str:
         return listing(dict.fromkeys(pair.name for pair in self.determined_by))
 
-    def _solved(self, side: int, points: Floats) -> Floats:
+    def _solved(self, side: int, points: Floats, remote: Bools | None = None) -> Floats:
         """The other side's points at which the shared quantities are as at these."""
         other, usable = self.sides[1 - side], np.isfinite(points).all(axis=1)
-        found = np.full((len(points), other.dim), np.nan)
         starts = other.form.unconstrain(self._with_shared_values(side, points[usable]))
-        arbitrary = other.form.unconstrain(other.example_rows[:1])
-        starts = np.where(np.isfinite(starts).all(axis=1, keepdims=True), starts, arbitrary)
-        found[usable] = self._maps[1 - side].solve(self._maps[side](points[usable]), starts)
+        if (outside := ~np.isfinite(starts).all(axis=1)).any():
+            starts[outside] = other.form.unconstrain(self._starts[1 - side][None])
+        found, targets = np.full((len(points), other.dim), np.nan), self._maps[side](points[usable])
+        brief = None if remote is None else remote[usable]
+        found[usable] = self._maps[1 - side].solve(targets, starts, brief=brief)
         return found
 
     def _with_shared_values(self, side: int, points: Floats) -> Floats:
         """Rows of the other side, in which its shared free variables are as at these points."""
         other, values = self.sides[1 - side], self._plain[side](points)
-        rows, first = np.tile(other.example_rows[0], (len(points), 1)), 0
+        rows, first = np.tile(self._starts[1 - side], (len(points), 1)), 0
         for term in (pair.terms[1 - side] for pair in self.determined_by):
             if term.is_free:
                 rows[:, free_columns(other, term)] = values[:, first : first + term.entries.size]
@@ -158,7 +163,7 @@ class ChangeOfVariables(Correspondence):
             # A bound must lie well inside the way to the value, and so not be met by rounding.
             outside = ~self._allows(other, rejected, columns, 0.99)
             outside &= self._allows(other, rejected, columns, 1e-12 / (1 + np.abs(rejected).max()))
-            outside &= self._allows(other, other.example_rows[1:2], columns, 0.5)
+            outside &= self._allows(other, other.example_rows[1:2], columns, 0.5)  # unlike a norm
             if outside.any():
                 values = rejected[outside][:, columns]
                 row = values[np.abs(values).max(axis=1).argmin()]

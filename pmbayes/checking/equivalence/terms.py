@@ -58,9 +58,9 @@ class Term:
     @property
     def names(self) -> list[str]:
         """The name of each scalar."""
-        every = self.variable.names
-        names = [every[k] for k in self.entries.flat]
-        return [f"{self.function}({name})" for name in names] if self.function else names
+        whole = Term.whole(self.variable, self.function).label
+        every = replace(self.variable, name=whole).names
+        return [every[k] for k in self.entries.flat]
 
     def of(self, values: Mapping[str, Floats]) -> Floats:
         """The term's columns, from variables as `Side.values` gives them."""
