@@ -60,7 +60,7 @@ def test_a_batch_has_cmdstans_own_values_and_a_rejected_point_spoils_no_other(pr
     assert values[1] == -np.inf
     assert gradients[2, :2] == pytest.approx([1, 2] - x[2, :2])
     assert pickle.loads(pickle.dumps(density)).logp(x[2]) == values[2]
-    (chain,) = program.engine("stan").run([2.0], Settings(5, 0, chains=1, low_rank=False), 1)
+    (chain,) = program.engine("stan").run([2.0], Settings(5, 20, chains=1, low_rank=False), 1)
     assert density.logp(chain.points) == pytest.approx(chain.log_density)
 
 

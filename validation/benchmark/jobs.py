@@ -52,7 +52,9 @@ def judging() -> str:
 def equivalent() -> str:
     """`equivalent` beside Stan's sampler, on $PMBAYES_POSTERIORDB's programs and on the idioms."""
     folders = [Path(os.environ["PMBAYES_POSTERIORDB"], name) for name in ports.BUGS]
-    pairs = {x.name: ((x / "model.stan", x / "data.json"), ports.port(x)) for x in folders}
+    pairs: dict[str, Any] = {
+        x.name: ((x / "model.stan", x / "data.json"), ports.port(x)) for x in folders
+    }
     pairs |= {name: (port.stan, port.pymc()) for name, port in idioms.PORTS.items()}
     rows = []
     for name, pair in pairs.items():

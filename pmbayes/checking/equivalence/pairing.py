@@ -29,7 +29,7 @@ class Taken:
 
     def add(self, pair: Pair) -> None:
         for entries, term in zip(self._entries, pair.terms, strict=True):
-            entries.setdefault(term.variable.name, set()).update(term.entries.flat)
+            entries.setdefault(term.variable.name, set()).update(term.entries.ravel().tolist())
 
     def among(self, side: int, term: Term) -> Bools:
         """For each entry of a term of this side, whether it is taken."""

@@ -69,4 +69,4 @@ class Side:
 
 def _is_usable(values: Floats, again: Floats) -> bool:
     computed = np.isfinite(values).all(axis=1)
-    return computed.mean() > 0.5 and np.array_equal(values, again, equal_nan=True)
+    return bool(computed.mean() > 0.5) and np.array_equal(values, again, equal_nan=True)
