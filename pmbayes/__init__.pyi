@@ -5,6 +5,7 @@ from .base.errors import (
     InputError as InputError,
     SamplerError as SamplerError,
 )
+from .checking.estimating.table import Estimate as Estimate
 from .checking.judging.assessment import Assessment as Assessment
 from .checking.reference.run import Reference as Reference
 from .checking.sampler import Draws as Draws

@@ -30,6 +30,7 @@ def assert_matches_posterior(
     of them, ArviZ data or a file. `posterior` is what `validate` takes, or reference draws, and
     `options` are those of `validate`. With `within_tolerance`, a sampler that is meant to be
     approximate may differ, if every mean and spread is shown to lie within `shift` and `spread`.
+    With `accuracy`, it must instead be shown to be good enough for each name there.
     Returns the report, whose `reference` can be passed to later calls.
     """
     __tracebackhide__ = True
@@ -38,7 +39,16 @@ def assert_matches_posterior(
     else:
         report = validate(posterior, draws_from={"the draws": sampler}, seed=seed, **options)
     ((name, assessed),) = report.samplers.items()
-    if assessed.verdict != MATCH and not (within_tolerance and assessed.within_tolerance):
+    if assessed.good_enough and assessed.accuracy_reasons:
+        failures = [
+            f"{name} is {'undecided' if answer is None else 'not good enough'} for {key}: "
+            f"{assessed.accuracy_reasons[key]}."
+            for key, answer in assessed.good_enough.items()
+            if not answer
+        ]
+        if failures:
+            raise AssertionError("\n".join([*failures, assessed.traceback]).strip())
+    elif assessed.verdict != MATCH and not (within_tolerance and assessed.within_tolerance):
         raise AssertionError(
             f"{name}: {assessed.verdict}. {assessed.reason}\n{assessed.traceback}".strip()
         )

@@ -3,7 +3,7 @@
 import inspect
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module, metadata
@@ -57,6 +57,13 @@ def low_rank_option(wanted: bool) -> dict[str, Any]:
     return {"low_rank_modified_mass_matrix": wanted}
 
 
+def in_this_process(fit_pathfinder: Callable[..., object]) -> dict[str, Any]:
+    """The arguments that keep pymc-extras' Pathfinder in one process, and silent."""
+    if "parallel" in inspect.signature(fit_pathfinder).parameters:
+        return {"parallel": False}
+    return {"concurrent": None, "display_summary": False}
+
+
 def start_chain(steps: Any, rng: np.random.Generator, tune: int, draws: int) -> None:
     """Make a `pm.CompoundStep` ready for a new chain, as `pm.sample` does."""
     if hasattr(steps, "setup_chain"):
@@ -86,3 +93,12 @@ def psis_loo(log_likelihood: Floats, efficiency: float = 1.0) -> tuple[Floats, F
         data = inference_data({"posterior": group, "log_likelihood": group})
         result = library.loo(data, pointwise=True, reff=efficiency)
     return np.asarray(result.loo_i if _is_legacy() else result.elpd_i), np.asarray(result.pareto_k)
+
+
+def psis_log_weights(log_ratios: Floats) -> Floats:
+    """ArviZ's Pareto smoothing of finite log importance ratios, up to a constant."""
+    with quiet():
+        if _is_legacy():
+            return arviz().psislw(log_ratios)[0]
+        # ArviZ 1 takes the log-likelihood of leave-one-out, which is minus the log ratio.
+        return import_module("arviz_stats.base").array_stats.psislw(-log_ratios)[0]

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pmbayes.base.arrays import Bools, Floats, Ints
+from pmbayes.base.errors import InputError
 from pmbayes.base.variables import Variable, columns, free, names
 from pmbayes.checking import matching
 from pmbayes.checking.density import FlatDensity, Unconstrained
@@ -102,6 +103,12 @@ class Target:
         needed = free(self.variables)
         return p[..., columns(among, needed)] if set(needed) <= set(among) else None
 
+    def example_draws(self, count: int) -> Floats:
+        """At least `count` different rows of the variables, which take no sampling to find."""
+        if (trace := own_draws(self)) is None:
+            raise InputError(f"{self.name} has no example draws on which to try a quantity")
+        return trace.draws.reshape(-1, trace.draws.shape[-1])
+
     def check_support(self, p: Floats, slack: float) -> None:
         """Raise `OutsideSupport` if a cheap check rules out a draw. Sums may be `slack` off."""
 
@@ -130,6 +137,12 @@ class HasDensity(Target, ABC):
     @abstractmethod
     def density(self) -> FlatDensity:
         """The posterior as a function of one unconstrained vector."""
+
+    def example_draws(self, count: int) -> Floats:
+        density, rng = self.density(), np.random.default_rng(0)
+        drawn = density.constrain([density.initial(rng) for _ in range(count)])
+        parts = drawn.values() if isinstance(drawn, dict) else [drawn]
+        return np.hstack([part.reshape(count, -1) for part in parts])
 
     def log_density(self, p: Floats) -> Floats | None:
         """The unnormalised log posterior of the variables themselves, if it is known."""
@@ -204,6 +217,10 @@ class HasDecisions(Target, ABC):
         """For each action, whether it is the best under each draw. These are judged too."""
 
     @abstractmethod
+    def expected_losses(self, p: Floats) -> Floats:
+        """Each action's expected loss under each draw, along the last axis."""
+
+    @abstractmethod
     def prob_best(self, p: Floats) -> Floats:
         """Each action's chance of being best."""
 
@@ -242,6 +259,11 @@ class Model(HasDensity, HasNuts, HasLikelihood, ABC):
     all_variables: tuple[Variable, ...]
     has_discrete_variables = False
     adds_jacobians = False
+
+    def example_draws(self, count: int) -> Floats:
+        form, rng = self.unconstrained(self.variables, fast=False), np.random.default_rng(0)
+        (centre,) = form.unconstrain(self.example()[None, self.free_columns])
+        return form.constrain(centre + rng.uniform(-0.3, 0.3, (count, form.dim)) * ~form.discrete)
 
     @abstractmethod
     def example(self) -> Floats:

@@ -11,8 +11,10 @@ from pmbayes.base.seeds import stream
 from pmbayes.checking.judging import assessment
 from pmbayes.checking.judging.assessment import Assessment
 from pmbayes.checking.judging.judge import Judge
+from pmbayes.checking.quantities import UserQuantity
 from pmbayes.checking.reference.obtain import ReferenceSpec, obtain
 from pmbayes.checking.reference.outliers import with_modes_of
+from pmbayes.checking.reference.run import Reference
 from pmbayes.checking.sampler import EXACT, OwnDensity, Sampler
 from pmbayes.checking.sampling import run_sampler
 from pmbayes.checking.selection import EVERYTHING, Selection
@@ -37,9 +39,21 @@ class Options:
 
 
 class Validator:
-    """Makes a target's reference at once, in the background if it can, and judges draws on it."""
+    """Makes a target's reference at once, in the background if it can, and judges draws on it.
 
-    def __init__(self, target: Target, options: Options, progress: Progress = silent) -> None:
+    Attributes
+    ----------
+    traces : the draws that `validate` last judged, by name
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        options: Options,
+        progress: Progress = silent,
+        quantities: Sequence[UserQuantity] = (),
+    ) -> None:
+        self._quantities, self.traces = quantities, dict[str, Trace]()
         self.target, self.options, self._progress = target, options, progress
         self._announce = announcer(progress)
         rng = stream(options.seed, "the reference")
@@ -50,10 +64,11 @@ class Validator:
     @cached_property
     def judge(self) -> Judge:
         """The judge of the reference as it was first made. This waits until it has been."""
-        options = self.options
-        return Judge(
-            self.target, self._reference(), options.tolerance, options.selection, self._progress
-        )
+        return self._judge_of(self._reference())
+
+    def _judge_of(self, reference: Reference) -> Judge:
+        tolerance, selection = self.options.tolerance, self.options.selection
+        return Judge(self.target, reference, tolerance, selection, self._progress, self._quantities)
 
     def validate(
         self, samplers: Sequence[Sampler], given: Mapping[str, Trace] | None = None
@@ -73,7 +88,8 @@ class Validator:
             for x in samplers
             if x.own_density and x.name in traces and self.judge.reference.engine != EXACT
         }
-        judge, judged = self.assess({**traces, **(given or {})}, self.options.seed)
+        self.traces = {**traces, **(given or {})}
+        judge, judged = self.assess(self.traces, self.options.seed)
         assessed |= judged
         for sampler in samplers:
             result = assessed[sampler.name]
@@ -107,7 +123,7 @@ class Validator:
         rng = stream(seed, "the judged draws' scouts")  # the name is a seed, and so stays
         reference = with_modes_of(self.target, judge.reference, traces, selection, rng, announce)
         if reference is not judge.reference:
-            judge = Judge(self.target, reference, judge.tolerance, selection, self._progress)
+            judge = self._judge_of(reference)
         assessed = {}
         for name, trace in traces.items():
             announce(f"Judging {name}")

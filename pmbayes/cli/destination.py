@@ -84,7 +84,8 @@ def is_draws_file(out: Path) -> bool:
 def judged_files(samplers: Sequence[str]) -> list[str]:
     """The files that a verdict may write. A sampler's number depends on which others gave draws."""
     numbers = range(1, len(samplers) + 1)
-    return ["reference.nc", *(folders.draws_name(k, name) for k in numbers for name in samplers)]
+    draws = [folders.draws_name(k, name) for k in numbers for name in samplers]
+    return ["reference.nc", "estimates.csv", "estimates.tex", *draws]
 
 
 def input_files() -> set[Path]:

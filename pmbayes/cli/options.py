@@ -101,6 +101,17 @@ tolerances = _together(
     option("--shift", "The shift, in posterior sd, that a match rules out.", default=0.1),
     option("--spread", "The relative error in sd that a match rules out.", default=0.1),
 )
+quantities = repeatable(
+    "--quantity quantities",
+    "A function of a dict of draws, which gives a number, an array or a boolean for each.",
+    metavar="FILE.py:FUNCTION",
+)
+accuracy = repeatable(
+    "--accuracy",
+    "Ask whether a quantity or variable is within this of the reference, in its own units. The "
+    "exit status then follows the answers.",
+    metavar="NAME=TOLERANCE",
+)
 variables = _together(
     repeatable("--var", "Look at this variable only.", VARIABLES),
     option(

@@ -30,8 +30,8 @@ _DEFAULT_SAMPLERS = ("tspm", "gaussian", "exact", "advi", "laplace", "nuts")  # 
 @click.argument("data", required=False, metavar="[DATA|LOG]")
 @repeatable(
     "--sampler samplers",
-    "file.py:function, nuts, advi or laplace. For PyMC also fullrank-advi and smc; for Stan, "
-    "pathfinder; for a game, exact, tspm, tspm:R, gaussian and mcmc. By default advi and laplace, "
+    "file.py:function, nuts, advi, laplace or pathfinder. For PyMC also fullrank-advi and smc; "
+    "for a game, exact, tspm, tspm:R, gaussian and mcmc. By default advi and laplace, "
     "or for a game tspm, gaussian and exact.",
 )
 @repeatable(
@@ -49,6 +49,8 @@ _DEFAULT_SAMPLERS = ("tspm", "gaussian", "exact", "advi", "laplace", "nuts")  # 
 @option("--draws", "Draws per chain, for each sampler.", default=5000)
 @options.chains
 @options.tolerances
+@options.quantities
+@options.accuracy
 @options.cache
 @options.variables
 @options.output("pmbayes-report")
@@ -88,7 +90,7 @@ def _both_cores(name: str, settings: arguments.Settings) -> AbstractContextManag
     runs_pymc = settings["reference"] in (None, "pymc")
     if has_user_code or not runs_pymc or cores() < 2 or "pymc" in sys.modules:
         return nullcontext()
-    if not any(map(names_a_file, settings["samplers"])):
+    if not any(map(names_a_file, [*settings["samplers"], *settings["quantities"]])):
         # It saves half a second at exit, but would not flush a file that a user's code left open.
         atexit.register(gc.freeze)
     return second_process("pmbayes.workflows.validate")
@@ -98,6 +100,8 @@ def _both_cores(name: str, settings: arguments.Settings) -> AbstractContextManag
 @click.argument("reference")
 @click.argument("draws", nargs=-1, required=True)
 @options.tolerances
+@options.quantities
+@options.accuracy
 @options.variables
 @options.output("pmbayes-report")
 @options.seed

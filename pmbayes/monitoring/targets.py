@@ -93,6 +93,12 @@ class AnyGameTarget(HasPyMCModel, HasLikelihood, HasIdentity, HasDecisions):
         best = zip(self.game.actions, np.moveaxis(self.game.best(p), -1, 0), strict=True)
         return [Quantity(f"the chance that action {name} is best", wins) for name, wins in best]
 
+    def expected_losses(self, p: Floats) -> Floats:
+        return self.game.expected_loss(p)
+
+    def example_draws(self, count: int) -> Floats:
+        return np.random.default_rng(0).dirichlet(np.ones(len(self.game.outcomes)), count)
+
     def prob_best(self, p: Floats) -> Floats:
         return self.game.prob_best(p)
 

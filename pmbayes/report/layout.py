@@ -47,7 +47,7 @@ class Section:
 class Document:
     """A report. The terminal shows `title`, `about`, `brief` and its `key`, the cards and `lead`.
 
-    It leaves out the card of a match, unless the report `explains_match`.
+    Any tables in `more_brief` come before the `lead`. It leaves out the card of a match, unless the report `explains_match`.
     """
 
     title: str
@@ -58,6 +58,7 @@ class Document:
     sections: Sequence[Section] = ()
     explains_match: bool = False
     key: str = ""
+    more_brief: Sequence[Table] = ()
 
 
 def number(value: float | None, form: str = ".3g") -> str:

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from pmbayes.report import layout
 from pmbayes.report.layout import Document
 
 _STYLES = {"match": "green", "differs": "red", "inconclusive": "yellow"}
@@ -26,24 +27,29 @@ def show(console: Console, document: Document, warnings: list[str]) -> None:
 
     show_line(document.title, "bold")
     show_line(document.about, "dim")
-    if brief := document.brief:
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-        for position, name in enumerate(brief.header):
-            table.add_column(
-                Text(name), justify="left" if position < brief.names else "right", overflow="fold"
-            )
-        for row in brief.rows:
-            table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
-        console.print(table)
+    if document.brief:
+        console.print(_table(document.brief))
     if document.key:
         show_line(document.key, "dim")
     for card in document.cards:
         if card.verdict != "match" or document.explains_match:
             show_line(f"{card.name} ({card.verdict}): {' '.join(card.lines)}")
+    for table in document.more_brief:
+        console.print(_table(table))
     for line in document.lead:
         show_line(line)
     for warning in warnings:
         show_line(f"Warning: {warning}", "yellow")
+
+
+def _table(cells: layout.Table) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=len(cells.header) > 6)
+    for position, name in enumerate(cells.header):
+        is_words = position < cells.names
+        table.add_column(Text(name), justify="left" if is_words else "right", overflow="fold")
+    for row in cells.rows:
+        table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
+    return table
 
 
 def as_text(document: Document, warnings: list[str]) -> str:

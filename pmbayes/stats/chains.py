@@ -54,7 +54,7 @@ def joined(p: Floats) -> Floats:
     if p.shape[1] >= LEAST_LENGTH or len(p) < _MANY:
         return p
     groups = max(count for count in (4, 3, 2, 1) if len(p) % count == 0)
-    return p.reshape(groups, -1, p.shape[-1])
+    return p.reshape(groups, len(p) // groups * p.shape[1], p.shape[-1])
 
 
 def slowest(p: Floats) -> int | None:

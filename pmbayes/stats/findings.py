@@ -5,7 +5,7 @@ Each takes a `level`, the chance that it raises a false alarm.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +22,7 @@ _MOMENT, _SHAPE, _TAILS, _BINS = 1 / 4, 1 / 16, 1 / 4, 1 / 8
 _GROSS = 0.5  # an error this large, in posterior sd or as a share of the variance, is gross
 _SHAPE_ESS = 2000  # the ESS at which a mean of fourth powers is near enough to normal
 _MIXED = 400  # a chain with this ESS on its own has a mean that stands for its run
+_COUNTS = 100  # whole numbers that take more values are described as measurements are
 _SHAPE_WORDS = (
     ("is more left-skewed", "is more right-skewed"),
     ("has lighter tails", "has heavier tails"),
@@ -41,6 +42,7 @@ class Finding:
         wide a bin is. An event counts as a quantity that is 0 or 1.
     fault, text : a heading such as "too narrow", and a clause with the details
     variables : the variables that it is most about
+    also : the aspect of each other failed test that says the same, and was merged into it
     """
 
     quantity: str
@@ -50,6 +52,7 @@ class Finding:
     fault: str
     text: str
     variables: tuple[str, ...] = ()
+    also: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,9 +136,31 @@ class QuantityTest:
         fault = "a hole" if share < true / 2 else "wrong shape"
         where = _between(low, high, includes_high=scale.high[k] > 1)  # cut 0 is below all values
         text = f"{share:.2%} of the draws of {name} lie {where}, against {true:.2%}"
-        if np.isin(self.series, (0, 1)).all() and np.isin(scale.quantiles, (0, 1)).all():
-            text = _in_share_of_draws(f"{name} is true", self.series.mean(), scale.mean)
         yield Finding(name, "bin", min((high - low) / scale.sd, 1.0), p_values[k], fault, text)
+
+
+def by_probabilities(found: list[Finding], series: Floats, true: Floats) -> list[Finding]:
+    """For an indicator or a count, one finding that gives a probability. Others stay as they are."""
+    if not found or (series != np.rint(series)).any() or (true != np.rint(true)).any():
+        return found
+    values = np.union1d(series, true)
+    if len(values) > _COUNTS or np.ptp(true) == 0:
+        return found
+    first, *others = found
+    name = first.quantity
+    if values.tolist() == [0, 1]:
+        text = _in_share_of_draws(f"{name} is true", series.mean(), true.mean())
+    else:
+        ours, expected = (
+            np.bincount(np.searchsorted(values, x.ravel()), minlength=len(values)) / x.size
+            for x in (series, true)
+        )
+        ours, expected = (np.append(x, np.cumsum(x)[1:-2]) for x in (ours, expected))
+        events = [f"{x:g}" for x in values] + [f"at most {x:g}" for x in values[1:-2]]
+        pooled = (ours + expected) / 2
+        k = (np.abs(ours - expected) / np.sqrt(pooled * (1 - pooled) + 1e-300)).argmax()
+        text = _in_share_of_draws(f"{name} is {events[k]}", ours[k], expected[k])
+    return [replace(first, text=text, also=tuple(x.aspect for x in others))]
 
 
 def of_score(score: Statistic, ours: Estimate, true: Estimate, level: float) -> list[Finding]:

@@ -216,9 +216,10 @@ class Runner:
         every = zip(self._marginals, self._scales, summaries, self._summaries, strict=True)
         for marginal, scale, ours, true in every:
             test = QuantityTest(marginal.name, scale, marginal.values(draws), ours, true)
-            evidence.findings += _with_variables(list(test.findings(level)), marginal, draws)
-            evidence.bounds += Bound.both(marginal.name, scale, ours, true)
             reference = marginal.values(self._truth.sample)
+            found = findings.by_probabilities(list(test.findings(level)), test.series, reference)
+            evidence.findings += _with_variables(found, marginal, draws)
+            evidence.bounds += Bound.both(marginal.name, scale, ours, true)
             evidence.doubt = evidence.doubt or doubts.of(test, reference, shift, len(summaries))
 
     def _jobs_learnt_from_reference(self, draws: Side) -> Iterator[Job]:

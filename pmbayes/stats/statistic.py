@@ -79,6 +79,7 @@ class Quantity:
     name: str
     values: Floats
     resolution: float = 0.0
+    is_users: bool = False  # whether it is one of a user's own, which stand among the variables
 
 
 class Columns:
@@ -157,6 +158,11 @@ class Sample:
     def size(self) -> int:
         """The number of draws."""
         return self.p[..., 0].size
+
+    @cached_property
+    def named(self) -> set[str]:
+        """The names of the variables' scalars, and of the user's own quantities."""
+        return {*self.columns.names, *(x.name for x in self.derived if x.is_users)}
 
     @property
     def rows(self) -> Floats:

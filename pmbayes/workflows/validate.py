@@ -11,7 +11,11 @@ from pmbayes.base.loading import by_name
 from pmbayes.base.names import Renames, listed, renames
 from pmbayes.base.progress import Progress, silent
 from pmbayes.base.seeds import stream
+from pmbayes.checking import quantities as users
 from pmbayes.checking.engine import LIBRARIES
+from pmbayes.checking.estimating import estimation
+from pmbayes.checking.estimating.accuracy import Accuracy, tolerances as accuracy_of
+from pmbayes.checking.quantities import Quantities, UserQuantity
 from pmbayes.checking.reading import matched, read_for
 from pmbayes.checking.reference.obtain import ReferenceSpec
 from pmbayes.checking.reference.own import published_variables, renames_for
@@ -27,7 +31,7 @@ from pmbayes.results.calls import recorded
 from pmbayes.stats.verdict import Tolerance
 from pmbayes.workflows.resolve import ModelLike, PosteriorLike, as_reference, as_target
 from pmbayes.workflows.sources import named_sources, reference_target
-from pmbayes.workflows.validation import Validation
+from pmbayes.workflows.validation import Validation, reference_name_among
 
 if TYPE_CHECKING:
     from pmbayes.monitoring.posteriors import AnyPosterior
@@ -54,6 +58,8 @@ def validate(
     seed: int | None = None,
     progress: Progress = silent,
     rename: Renames = None,
+    quantities: Quantities = None,
+    accuracy: Accuracy = None,
 ) -> Validation:
     """Judge samplers against a NUTS reference.
 
@@ -90,6 +96,12 @@ def validate(
         It needs a `seed`.
     rename : a dict from names in draws made elsewhere to the posterior's, optional
         Of whole variables, as in `{"beta": "b"}`, or of columns, as in `{"b_x": "b[2]"}`.
+    quantities : a dict from names to functions, or a list of functions, optional
+        Each takes a dict of the variables' draws, with the draws on the first axis. It gives an
+        array (draws,) or (draws, ...), and booleans make it an event. It is judged like a variable.
+    accuracy : a dict from quantities, variables or their scalars to tolerances, optional
+        In their own units. Each sampler's `good_enough` says whether every statistic is within
+        it, and the exit status follows those answers.
     """
     cache = cache and seed is not None  # no later call could ask for the same reference
     seed, tolerance = limits.seed(seed), Tolerance(shift, spread)
@@ -102,6 +114,8 @@ def validate(
         order_for(target, sorted_by) if sorted_by else None,
         _renames(rename, target),
     )
+    own = users.tried(users.named(quantities), target)
+    tolerances = accuracy_of(accuracy, estimation.names_in(target, selection, own))
     if regret_horizon is not None:
         if not isinstance(target, HasDecisions):
             raise InputError("regret needs a game, and this posterior has none")
@@ -118,8 +132,13 @@ def validate(
     ready = [replace(sampler_for(spec, target, budget), name=name) for name, spec in specs.items()]
     reference = as_reference(reference, target, selection)
     options = Options(seed, reference, selection, draws, chains, tolerance, cache)
-    traces = _read(sources, target, options, ready)
-    judge, assessed = Validator(target, options, progress).validate(ready, traces)
+    traces = _read(sources, target, options, ready, _inputs(own))
+    validator = Validator(target, options, progress, own)
+    judge, assessed = validator.validate(ready, traces)
+    estimated = estimation.estimate(
+        judge, validator.traces, assessed, tolerances, reference_name_among(assessed)
+    )
+    assessed = estimated.samplers
     final = judge.reference  # with any mode that the samplers led to
     if regret_horizon is not None:
         from pmbayes.monitoring import regret  # it loads the bandit loop
@@ -143,11 +162,15 @@ def validate(
     return Validation(
         about=target.about,
         seed=seed,
-        warnings=[*target.warnings, *_unjudged(target, selection), *notes],
+        warnings=[*target.warnings, *_unjudged(target, selection), *estimated.warnings, *notes],
         variables=judge.names.tolist(),
         reference=final,
         tolerance=tolerance,
         samplers=assessed,
+        estimates=estimated.rows,
+        accuracy=tolerances or None,
+        groups=estimated.groups,
+        asked=list(dict.fromkeys([*tolerances, *(x.variable.name for x in own)])),
         target=target,
         named=frozenset([*named, *traces]),
     )
@@ -165,6 +188,8 @@ def judge(
     seed: int | None = None,
     progress: Progress = silent,
     rename: Renames = None,
+    quantities: Quantities = None,
+    accuracy: Accuracy = None,
 ) -> Validation:
     """Judge draws against reference draws, with the Monte Carlo error of both. It needs no model.
 
@@ -172,14 +197,22 @@ def judge(
     ----------
     reference : ArviZ data, a dict of arrays (chain, draw, ...), a file, or a list of chains' files
     draws : the same for one sampler; or a list of several, or a dict from their names to them
-    var, sort, shift, spread, rename : as for `validate`
+    var, sort, shift, spread, rename, quantities, accuracy : as for `validate`
     """
-    sorted_by = listed(sort, split=True)
-    target = reference_target(reference, draws, [*listed(var), *sorted_by] if var else (), rename)
+    needed = [*listed(var), *listed(sort, split=True)] if var else []
+    if var and (functions := users.named(quantities)):
+        needed += _inputs(users.tried(functions, reference_target(reference, draws, (), rename)))
+    target = reference_target(reference, draws, needed, rename)
     options: dict[str, Any] = {"var": var, "sort": sort, "shift": shift, "spread": spread}
+    options |= {"quantities": quantities, "accuracy": accuracy}
     return validate(
         target, draws_from=draws, rename=rename, seed=seed, progress=progress, **options
     )
+
+
+def _inputs(own: Sequence[UserQuantity]) -> list[str]:
+    """The names of the variables that the user's quantities read."""
+    return list(dict.fromkeys(variable.name for quantity in own for variable in quantity.inputs))
 
 
 def _renames(spec: Renames, target: Target) -> dict[str, str]:
@@ -196,11 +229,15 @@ def _renames(spec: Renames, target: Target) -> dict[str, str]:
 
 
 def _read(
-    sources: dict[str, Source], target: Target, options: Options, samplers: Sequence[Sampler]
+    sources: dict[str, Source],
+    target: Target,
+    options: Options,
+    samplers: Sequence[Sampler],
+    inputs: Sequence[str],
 ) -> dict[str, Trace]:
     """The draws of each source. A rename that none uses is refused, unless later draws may."""
     selection, rename = options.selection, options.selection.rename
-    only = [*selection.names, *selection.sorted_by] if selection.names else []
+    only = [*selection.names, *selection.sorted_by, *inputs] if selection.names else []
     read = {name: read_for(target, source, rename, only) for name, source in sources.items()}
     if not any(sampler.kind == "user" for sampler in samplers):
         spec = options.reference

@@ -1,6 +1,6 @@
 """What `validate` and `judge` return."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,8 @@ from pmbayes.base.arrays import Floats
 from pmbayes.base.background import in_background
 from pmbayes.base.compat import inference_data
 from pmbayes.base.errors import InputError, unknown
-from pmbayes.base.records import Hidden
+from pmbayes.base.records import Hidden, Omitted
+from pmbayes.checking.estimating.table import Estimate
 from pmbayes.checking.judging.assessment import Assessment
 from pmbayes.checking.reference import saved
 from pmbayes.checking.reference.run import Reference
@@ -20,10 +21,12 @@ from pmbayes.checking.target import Target
 from pmbayes.io import files, netcdf
 from pmbayes.results import Report, Result
 from pmbayes.stats import pictures
-from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance, exit_status
+from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH, Tolerance, exit_status
 
 if TYPE_CHECKING:
     import xarray
+
+AS_VERDICT = {True: MATCH, False: DIFFERS, None: INCONCLUSIVE}  # an answer of `good_enough`
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -35,12 +38,18 @@ class Validation(Result):
     reference : has `healthy`, `problems` and the draws `p`; pass it to `validate` to reuse it
     samplers : dict from each name to its `verdict`, `reason` and draws `p`
     variables : the name of each column of the reference's `p`
+    estimates : a row for each quantity, sampler and statistic; `pandas.DataFrame` takes the list
+    accuracy : the tolerances that each sampler's `good_enough` answers for, if any were given
     """
 
     variables: list[str]
     reference: Reference
     tolerance: Tolerance
     samplers: dict[str, Assessment]
+    estimates: list[Estimate]
+    accuracy: Omitted[dict[str, float] | None] = None
+    groups: Hidden[dict[str, list[str]]]  # the scalars of each quantity and variable
+    asked: Hidden[list[str]]  # the names in `accuracy` and `quantities`
     target: Hidden[Target]
     named: Hidden[frozenset[str]]
 
@@ -52,11 +61,19 @@ class Validation(Result):
     @property
     def reference_name(self) -> str:
         """What reports call the reference, which is never what they call a sampler."""
-        return "the reference" if "reference" in self.samplers else "reference"
+        return reference_name_among(self.samplers)
 
     @property
     def exit_status(self) -> int:
-        """1 if a sampler differs unexpectedly, 3 if an answer that was asked for is missing."""
+        """1 if a sampler differs unexpectedly, 3 if an answer that was asked for is missing.
+
+        With `accuracy`, 1 if any answer is no, and else 3 if any is undecided.
+        """
+        if self.accuracy:
+            answers = [
+                x for one in self.samplers.values() for x in (one.good_enough or {}).values()
+            ]
+            return exit_status([(AS_VERDICT[answer], False) for answer in answers])
         verdicts = [  # each with whether it is expected
             (x.verdict, x.approximation if x.verdict == DIFFERS else name not in self.named)
             for name, x in self.samplers.items()
@@ -114,7 +131,7 @@ class Validation(Result):
         judged = np.isin(np.arange(len(self.variables)), assessed.columns)
         whole = tuple(x for x, mask in variables.split(every, judged) if mask.all())
         p = assessed.p[..., np.isin(assessed.columns, variables.columns(every, whole))]
-        return partial(saved.groups, self.target, whole, p, sampler=name)
+        return partial(saved.groups, self.target, whole, p, weights=assessed.weights, sampler=name)
 
     def _attachments(self) -> dict[str, files.Content]:
         def written(name: str | None) -> files.Content:
@@ -122,12 +139,20 @@ class Validation(Result):
             return lambda path: path.write_bytes(image())
 
         drawn = {x.file: name for name, x in self.samplers.items() if x.file}
-        return {file: written(name) for file, name in {"reference.nc": None, **drawn}.items()}
+        contents = {file: written(name) for file, name in {"reference.nc": None, **drawn}.items()}
+        from pmbayes.workflows.reports import estimates  # last, as it takes long to import
+
+        return contents | estimates.as_files(self)
 
     def _report(self) -> Report:
         from pmbayes.workflows.reports import validate
 
         return validate
+
+
+def reference_name_among(samplers: Collection[str]) -> str:
+    """The reference's name in a result, which no sampler has."""
+    return "the reference" if "reference" in samplers else "reference"
 
 
 def _thinned_image(groups: Callable[..., dict[str, Any]]) -> bytes:

@@ -13,8 +13,8 @@ from pmbayes.backends.pymc.engine import engine_for
 from pmbayes.backends.pymc.flat import Flat
 from pmbayes.backends.pymc.program import Program, compiled, plain
 from pmbayes.base.arrays import Floats
-from pmbayes.base.compat import quiet
-from pmbayes.base.errors import InputError, SamplerError
+from pmbayes.base.compat import in_this_process, quiet
+from pmbayes.base.errors import InputError, SamplerError, describe
 from pmbayes.base.variables import join
 from pmbayes.checking.engine import LIBRARIES, Engine
 from pmbayes.checking.sampler import Draws
@@ -23,6 +23,7 @@ from pmbayes.checking.target import HasDensity, HasNuts
 
 STEPS = 10_000  # PyMC's default
 RATES = (0.03, 0.003, 0.0003)  # Adam's, for a third of the steps each
+_INSTALL_EXTRAS = 'Pathfinder for PyMC needs pymc-extras: in your clone of pmbayes run pip install ".[pathfinder]"'
 
 
 class HasPyMCModel(HasDensity, HasNuts, ABC):
@@ -118,6 +119,31 @@ def smc(target: HasPyMCModel, draws: int, rng: np.random.Generator) -> Draws:
     return Draws(join([run.posterior[name] for name in program.names])[0], method="particles")
 
 
+def pathfinder(target: HasPyMCModel, draws: int, rng: np.random.Generator) -> Draws:
+    """One fit of pymc-extras' Pathfinder (Zhang et al. 2022) at its defaults.
+
+    It resamples its paths' draws, so as in Stan each of the four is asked for `draws` of them.
+    """
+    program = _continuous(target, "Pathfinder")
+    with quiet():
+        try:
+            from pymc_extras import fit_pathfinder
+        except ImportError:
+            raise InputError(_INSTALL_EXTRAS) from None
+        try:
+            fit = fit_pathfinder(
+                program.model,
+                num_draws=draws,
+                num_draws_per_path=draws,
+                random_seed=int(rng.integers(2**31)),
+                progressbar=False,
+                **in_this_process(fit_pathfinder),
+            )
+        except Exception as error:
+            raise SamplerError(f"Pathfinder could not run: {describe(error)}") from error
+    return Draws(join([fit.posterior[name] for name in program.names])[0], method="four paths")
+
+
 def _continuous(target: HasPyMCModel, method: str) -> Program:
     import pymc as pm
 
@@ -161,5 +187,6 @@ SAMPLERS = {
     "advi": approximation("advi", advi),
     "fullrank-advi": approximation("fullrank-advi", partial(advi, full_rank=True)),
     "laplace": approximation("laplace", laplace),
+    "pathfinder": approximation("pathfinder", pathfinder, independent=False),
     "smc": approximation("smc", smc, independent=False, particles=True),
 }

@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from pmbayes.backends.stan.program import StanProgram
+from pmbayes.checking.reading import matched
 from pmbayes.checking.sampler import Draws
 from pmbayes.checking.sampling import approximation
 from pmbayes.checking.target import Target
@@ -25,7 +26,7 @@ def sample(target: Target, draws: int, rng: np.random.Generator, *, name: str) -
     trace = cast(StanProgram, target.subject).draws(
         _METHODS[name], names.__contains__, draws=draws, seed=seed, **options[name]
     )
-    return Draws(trace.draws[0][:, target.match(trace).columns], method=f"Stan's {name}")
+    return Draws(matched(target, trace, rng), method=f"Stan's {name}")  # type: ignore[arg-type]
 
 
 SAMPLERS = {

@@ -97,6 +97,12 @@ class StanTarget(Model, HasIdentity):
             return why.replace(at[0], f'in "{" ".join(rest.partition(";")[0].split())}"')
         return why
 
+    def log_density(self, p: Floats) -> Floats | None:
+        if self.adds_jacobians:
+            return None
+        rows = p.reshape(-1, p.shape[-1])[:, self.free_columns]
+        return np.fmax(self.density_anywhere(rows), -np.inf).reshape(p.shape[:-1])
+
     def density_anywhere(self, rows: Floats) -> Floats:
         return self.unconstrained(variables.free(self.variables)).constrained_density(rows).rows
 

@@ -10,16 +10,17 @@ from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.errors import listing, traceback_of
 from pmbayes.base.records import Filled, Hidden, Omitted, Record
 from pmbayes.checking.diagnosis import chains as diagnosis
+from pmbayes.checking.estimating.weights import log_ratios
 from pmbayes.checking.judging.decision import Case, Verdict, decide
 from pmbayes.checking.judging.judge import Judge
 from pmbayes.checking.reference.health import Problem
-from pmbayes.checking.target import HasDecisions, HasDensity
+from pmbayes.checking.target import HasDecisions
 from pmbayes.io.draws.trace import Cost, Trace
 from pmbayes.stats import distances
 from pmbayes.stats.chains import LEAST_LENGTH, joined
 from pmbayes.stats.convergence import ChainStatistics, distinct_draws
 from pmbayes.stats.distances import Distances
-from pmbayes.stats.verdict import Tolerance
+from pmbayes.stats.verdict import LEAST_ESS, Tolerance
 
 
 class Consequence(Protocol):
@@ -51,6 +52,10 @@ class Assessment(Verdict, Record):
         on the posterior's. Too little exploration makes it negative.
     pareto_k, importance_ess : float or None
         Of the ratios of the posterior to the sampler's own density, if it gave one.
+    weights : (chain, draw) array, or None
+        Those ratios after Pareto smoothing, with mean 1, if they can be trusted.
+    good_enough : dict from each name in `accuracy` to True, False or None for undecided
+        `accuracy_reasons` says why, and `draws_to_decide` how many draws in all would settle it.
     """
 
     exact: bool = False
@@ -73,9 +78,15 @@ class Assessment(Verdict, Record):
     own_density_verdict: Omitted[str | None] = None
     own_density_reason: Omitted[str | None] = None
     regret: Omitted[Consequence | None] = None
+    good_enough: Omitted[dict[str, bool | None] | None] = None
+    accuracy_reasons: Omitted[dict[str, str] | None] = None
+    draws_to_decide: Omitted[dict[str, int | None] | None] = None
     file: str | None = None
     p: Hidden[Floats | None] = None
     columns: Hidden[Ints | None] = None  # of `p`, among the reference's
+    weights: Hidden[Floats | None] = None
+    log_ratios: Hidden[Floats | None] = None
+    untrusted: Hidden[str] = ""  # why its estimates' errors can decide nothing
     are_runs: Hidden[bool] = False  # whether the "chains" are separate fits
     # The target's measure of fit: its name, and its values at the draws and at the reference's.
     fit: Hidden[tuple[str, Floats, Floats] | None] = None
@@ -102,6 +113,7 @@ def of(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> Asses
         extra=list(trace.extra),
         cost=trace.cost,
         importance_ess=trace.importance_ess,
+        untrusted=_why_untrusted(case, trace),
         notes=(*trace.notes, *(f"{name}: {note}" for note in _notes(judge, trace, case, missing))),
     )
     if case.is_invalid or not p.size or joined(p).shape[1] < LEAST_LENGTH:
@@ -114,6 +126,7 @@ def of(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> Asses
         assessment,
         p=p,
         columns=columns,
+        log_ratios=log_ratios(target, trace),
         are_runs=bool(trace.approximation),
         diagnosis=diagnosis.problems(trace, p, statistics, names, judge.selection.sorted_by),
         ess=ess,
@@ -122,7 +135,7 @@ def of(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> Asses
         statistics=statistics.among(columns, reference.p.shape[-1]),
         prob_best=target.prob_best(p) if isinstance(target, HasDecisions) else None,
     )
-    if (evidence := case.evidence) and evidence.draws.sample.derived:
+    if (evidence := case.evidence) and judge.has_fit(evidence.draws.sample):
         ours, true = evidence.draws.sample.derived[-1], evidence.reference.sample.derived[-1]
         assessment = replace(assessment, fit=(true.name, ours.values, true.values))
     if not reference.healthy:
@@ -136,13 +149,23 @@ def of(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> Asses
         extra_loss = float((chances[0] - chances[1]) @ losses)
     measured = Distances.of(p, reference.p[..., columns], chances, noise)
     assessment = replace(assessment, distances=measured, extra_loss=extra_loss)
-    if "own_log_density" not in trace.stats or not isinstance(target, HasDensity):
+    if assessment.log_ratios is None:
         return assessment
-    free = target.free_draws(trace.variables, trace.draws)
-    if free is None or (density := target.log_density(free)) is None:
-        return assessment
-    pareto_k, weights_ess = distances.importance(density - trace.stats["own_log_density"])
+    pareto_k, weights_ess = distances.importance(assessment.log_ratios)
     return replace(assessment, pareto_k=pareto_k, importance_ess=weights_ess)
+
+
+def _why_untrusted(case: Case, trace: Trace) -> str:
+    """A sentence on why the errors of these draws' estimates can decide nothing, if they cannot."""
+    if case.evidence is None:
+        return "" if case.is_invalid else case.explanation
+    if case.is_circular:
+        return case.vetoes[-1]
+    if case.evidence.draws.least_ess < LEAST_ESS and not trace.approximation:
+        return (
+            "Its chains are too short, or mix too slowly, for their Monte Carlo error to be known."
+        )
+    return ""
 
 
 def _notes(judge: Judge, trace: Trace, case: Case, missing: list[str]) -> list[str]:
@@ -155,7 +178,7 @@ def _notes(judge: Judge, trace: Trace, case: Case, missing: list[str]) -> list[s
         f"the reference lacks, or is not finite in, {listing(unjudged)}": unjudged,
     }
     notes = [f"{why}, which was not judged." for why, names in left_out.items() if names]
-    lacks_density = case.evidence and not case.evidence.draws.sample.derived
+    lacks_density = case.evidence and not judge.has_fit(case.evidence.draws.sample)
     if lacks_density and judge.has_density(columns[~judge.unjudged[columns]]):
         notes.append("The draws are too rounded for the log density, so it was not compared.")
     return notes

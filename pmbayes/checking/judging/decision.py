@@ -18,6 +18,7 @@ class Case:
     evidence : the results of the tests; None if they could not be run
     is_invalid : whether the draws are plainly wrong, for example NaN or outside the support
     is_confounded : whether rounding or slow chains, and not a fault, could explain the findings
+    is_circular : whether the same sampler drew the reference, as the last of the `vetoes` says
     explanation : a sentence on why there is no evidence, or on what confounds it
     vetoes : a sentence for each thing that rules out a match, whatever the tests say
     futility : a sentence on why more draws would not help, to replace the advice to draw more
@@ -27,6 +28,7 @@ class Case:
     evidence: Evidence | None = None
     is_invalid: bool = False
     is_confounded: bool = False
+    is_circular: bool = False
     explanation: str = ""
     vetoes: Sequence[str] = ()
     futility: str = ""
@@ -41,7 +43,7 @@ class Case:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Verdict:
-    """A verdict, its reason in plain words, and every finding behind it, the plainest first.
+    """A verdict, its reason in plain words, and its findings: each variable's clearest first.
 
     Attributes
     ----------
@@ -100,7 +102,8 @@ def _differs(evidence: Evidence, tolerance: Tolerance, *, is_vetoed: bool) -> Ve
     reason = reasons.differs(evidence, findings, tolerance, within, worst)
     if within and (is_vetoed or evidence.doubt):
         within = None
-    return Verdict(verdict=DIFFERS, reason=reason, within_tolerance=within, findings=findings)
+    merged = reasons.merged(findings, evidence)
+    return Verdict(verdict=DIFFERS, reason=reason, within_tolerance=within, findings=merged)
 
 
 def _within_tolerance(evidence: Evidence, tolerance: Tolerance) -> tuple[bool | None, Bound | None]:
@@ -110,8 +113,12 @@ def _within_tolerance(evidence: Evidence, tolerance: Tolerance) -> tuple[bool | 
         if finding.aspect == "runs" or (scale and scale.constant):
             return False, None
     bounds = evidence.bounds + evidence.flagged_bounds
-    variables = evidence.draws.sample.columns.names
-    flagged = {(x.quantity, x.aspect.replace("spread", "sd")) for x in evidence.findings}
+    variables = evidence.draws.sample.named
+    flagged = {
+        (x.quantity, aspect.replace("spread", "sd"))
+        for x in evidence.findings
+        for aspect in (x.aspect, *x.also)
+    }
     least = {x: x.error_range(tolerance).least for x in bounds if (x.name, x.aspect) in flagged}
     most = {x: x.error_range(tolerance).most for x in bounds}
     if proven := [x for x in least if least[x] > 1]:

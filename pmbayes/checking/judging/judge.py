@@ -12,6 +12,7 @@ from pmbayes.base.progress import Progress, silent
 from pmbayes.base.tasks import one_blas_thread
 from pmbayes.base.variables import Variable
 from pmbayes.checking.judging.decision import Case, Verdict, decide
+from pmbayes.checking.quantities import UserQuantity, evaluated, with_inputs
 from pmbayes.checking.reading import advice_on_missing
 from pmbayes.checking.reference import health
 from pmbayes.checking.reference.run import Reference, Search
@@ -22,7 +23,7 @@ from pmbayes.io.draws.trace import Trace
 from pmbayes.stats import chains, disagreement
 from pmbayes.stats.rounding import Storage
 from pmbayes.stats.runner import Evidence, Runner
-from pmbayes.stats.statistic import Columns, Sample
+from pmbayes.stats.statistic import Columns, Quantity, Sample
 from pmbayes.stats.verdict import Tolerance
 
 _NARROW = 30  # whole numbers with a smaller sd are counts or labels, and not rounded values
@@ -50,6 +51,8 @@ _EXACT_AGAINST_ITSELF = (
 class Judge:
     """Judges draws of a target against its reference, in the variables of a `selection`.
 
+    The user's own `quantities` are judged beside them.
+
     Attributes
     ----------
     unjudged : the columns that the reference lacks, or in which it is not finite
@@ -62,9 +65,11 @@ class Judge:
         tolerance: Tolerance,
         selection: Selection = EVERYTHING,
         progress: Progress = silent,
+        quantities: Sequence[UserQuantity] = (),
     ) -> None:
         self.target, self.reference, self._progress = target, reference, progress
         self.tolerance, self.selection = tolerance, selection
+        self.quantities = quantities
         self.names = np.array(variables.names(target.variables))
         self.unjudged, sd = ~np.isfinite(reference.statistics.mean), reference.statistics.sd
         whole = (reference.p == np.rint(reference.p)).all(axis=(0, 1))
@@ -115,7 +120,8 @@ class Judge:
             shared = variables.columns(self.target.variables, trace.variables)
             true = _select(self.reference.p, shared)
             remarks.append(label_switching_hint(trace.variables, trace.draws, true))
-        return replace(case, vetoes=vetoes, remarks=remarks)
+        is_circular = bool(vetoes) and vetoes[-1] in (_EXACT_AGAINST_ITSELF, _DREW_THE_REFERENCE)
+        return replace(case, vetoes=vetoes, remarks=remarks, is_circular=is_circular)
 
     def _compared(self, raw: Floats, columns: Ints, trace: Trace, rng: np.random.Generator) -> Case:
         """The case on `raw`, the judged columns of `trace`. May raise `OutsideSupport`."""
@@ -128,11 +134,16 @@ class Judge:
         _refuse_any(fractions, names[discrete], _NOT_WHOLE)
         if chains.joined(raw).shape[1] < chains.LEAST_LENGTH:
             return Case(explanation=f"Chains of {raw.shape[1]} draws are too short to judge.")
-        truth, runner = self._prepared(true, columns, storage)
-        p, bad_layout = chains.separate_chains(raw)  # a sentence on duplicated or mixed-up chains
+        own, true_own, own_names = self._own_quantities(trace, columns, storage)
+        _refuse_any(~np.isfinite(own), np.array(own_names), "are NaN or infinite in {}")
+        truth, runner = self._prepared(true, columns, storage, _listed(true_own, own_names))
+        # `bad_layout` is a sentence on duplicated or mixed-up chains.
+        p, bad_layout = chains.separate_chains(np.dstack([raw, own]) if own_names else raw)
+        p, own = p[..., : len(columns)], chains.joined(p[..., len(columns) :])
         frozen = _frozen(storage.apply(p), truth)
-        derived = bool(truth.derived)
+        derived = self.has_fit(truth)
         sample = self._sample(chains.joined(p), columns, storage, truth.columns, derived=derived)
+        sample = replace(sample, derived=[*_listed(own, own_names), *sample.derived])
         if runner is None:
             problems, remedy = "; ".join(self.reference.problems), self.reference.remedy
             return Case(explanation=f"The reference is unhealthy: {problems}. {remedy}")
@@ -158,6 +169,31 @@ class Judge:
             remarks=[remark],
         )
 
+    def _own_quantities(
+        self, trace: Trace, columns: Ints, storage: Storage
+    ) -> tuple[Floats, Floats, list[str]]:
+        """The user's quantities in the draws and in the reference, both rounded alike; and names.
+
+        Those that the draws do not allow, or that are not finite in the reference, are left out.
+        """
+        if not self.quantities:
+            return trace.draws[..., :0], self.reference.p[..., :0], []
+        every, sides = self.target.variables, []
+        among, drawn = with_inputs(self.target, self.quantities, trace.variables, trace.draws)
+        held = variables.columns(every, among)
+        for p in (drawn.copy(), self.reference.p[..., held]):
+            judged = np.flatnonzero(np.isin(held, columns))
+            p[..., judged] = self._stored(p[..., judged], storage)[0]
+            found = list(evaluated(self.quantities, among, p))
+            sides.append(np.dstack([p[..., :0], *(values for _, values in found)]))
+        names = np.array(variables.names([quantity.variable for quantity, _ in found]), dtype=str)
+        known = np.isfinite(sides[1]).all(axis=(0, 1))
+        return sides[0][..., known], chains.joined(sides[1][..., known]), names[known].tolist()
+
+    def has_fit(self, sample: Sample) -> bool:
+        """Whether the sample holds the target's own quantities, with its measure of fit last."""
+        return bool(sample.derived) and not sample.derived[-1].is_users
+
     def _missing_variables(self, trace: Trace) -> Iterator[str]:
         """A veto, if the draws lack a variable that must be judged."""
         needed = self.selection.needed(self.target.variables)
@@ -167,10 +203,10 @@ class Judge:
             yield f"The draws lack {listing(missing)}, so they cannot match. {advice}"
 
     def _prepared(
-        self, true: Floats, columns: Ints, storage: Storage
+        self, true: Floats, columns: Ints, storage: Storage, own: list[Quantity]
     ) -> tuple[Sample, Runner | None]:
         """The reference as if stored like the draws, and its runner unless it is unhealthy."""
-        key, reference = (columns.tobytes(), storage.key), self.reference
+        key, reference = (columns.tobytes(), storage.key, [x.name for x in own]), self.reference
         if self._latest is None or self._latest[0] != key:
             stored = self._stored(true, storage)[0]
             described = Columns(
@@ -185,7 +221,8 @@ class Judge:
                 truth = self._sample(true, columns, storage, described, derived=reference.healthy)
             except OutsideSupport:  # rounded as the draws are, it has no density
                 truth = self._sample(true, columns, storage, described, derived=False)
-            truth, search = replace(truth, labels=reference.labels), reference.search or Search()
+            truth = replace(truth, labels=reference.labels, derived=[*own, *truth.derived])
+            search = reference.search or Search()
             runner = Runner(truth, search.ess, self._progress) if reference.healthy else None
             self._latest = key, truth, runner
         return self._latest[1:]
@@ -215,6 +252,15 @@ class Judge:
 def _select(p: Floats, columns: Ints) -> Floats:
     """Those columns of `p`, without a copy if they are all of them."""
     return p if len(columns) == p.shape[-1] else p[..., columns]
+
+
+def _listed(p: Floats, names: Sequence[str]) -> list[Quantity]:
+    """Each column as one of the user's quantities, whose last few digits may be rounding."""
+    columns = np.ascontiguousarray(np.moveaxis(p, -1, 0))
+    return [
+        Quantity(name, values, 1e-13 * float(np.median(np.abs(values))), is_users=True)
+        for name, values in zip(names, columns, strict=True)
+    ]
 
 
 def _arrays(every: Sequence[Variable], columns: Ints) -> dict[str, Ints]:

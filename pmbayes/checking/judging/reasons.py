@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -22,7 +23,7 @@ _SMALL = 0.3  # in posterior sd: an error that one run of particles might show b
 
 def plainest_first(evidence: Evidence) -> list[Finding]:
     """The distinct findings, with those that are easiest to understand first."""
-    variables = set(evidence.draws.sample.columns.names)
+    variables = evidence.draws.sample.named
 
     def rank(finding: Finding) -> tuple[int, int, float]:
         if finding.aspect == "mode":
@@ -38,6 +39,38 @@ def plainest_first(evidence: Evidence) -> list[Finding]:
     return list(by_text.values())
 
 
+def merged(findings: Sequence[Finding], evidence: Evidence) -> list[Finding]:
+    """The findings without those that repeat an earlier one, and each quantity's clearest first.
+
+    A wrong mean or sd also shows in the tails and the bins. A wrong dependence shows in many tests.
+    """
+    kept: list[Finding] = []
+    for finding in findings:
+        for k, earlier in enumerate(kept):
+            if _repeats(finding, earlier, is_marginal=finding.quantity in evidence.scales):
+                kept[k] = replace(earlier, also=(*earlier.also, finding.aspect))
+                break
+        else:
+            kept.append(finding)
+    firsts = {finding.quantity: finding for finding in reversed(kept)}
+    leading = [x for x in kept if x is firsts[x.quantity] and _is_plain(x, evidence)]
+    return [*leading, *(x for x in kept if x not in leading)]
+
+
+def _is_plain(finding: Finding, evidence: Evidence) -> bool:
+    is_variable = finding.quantity in evidence.draws.sample.named
+    return is_variable or finding.aspect in ("mode", "constraint")
+
+
+def _repeats(finding: Finding, earlier: Finding, *, is_marginal: bool) -> bool:
+    if finding.aspect in ("mode", "constraint", "runs", "best", "atom"):
+        return (finding.quantity, finding.aspect) == (earlier.quantity, earlier.aspect)
+    if is_marginal:
+        return finding.quantity == earlier.quantity and finding.aspect not in ("mean", "spread")
+    is_joint = len(earlier.variables) > 1 or earlier.aspect == "joint"
+    return is_joint and set(finding.variables) <= set(earlier.variables) | {finding.quantity}
+
+
 def differs(
     evidence: Evidence,
     findings: list[Finding],
@@ -46,7 +79,7 @@ def differs(
     worst: Bound | None,
 ) -> str:
     """Name the fault, give its main findings, and say whether it is `within` the tolerances."""
-    first, variables = findings[0], set(evidence.draws.sample.columns.names)
+    first, variables = findings[0], evidence.draws.sample.named
     fault, texts = first.fault, [first.text]
     if first.quantity not in variables and first.aspect not in ("mode", "constraint"):
         marginals = [bound for bound in evidence.bounds if bound.name in variables]

@@ -35,7 +35,13 @@ _CHECKED_DRAWS = 8  # draws at which the log density is confirmed
 
 
 def groups(
-    target: Target, among: tuple[Variable, ...], p: Floats, *, thin: bool = False, **more: object
+    target: Target,
+    among: tuple[Variable, ...],
+    p: Floats,
+    *,
+    thin: bool = False,
+    weights: Floats | None = None,
+    **more: object,
 ) -> "dict[str, xarray.Dataset]":
     """ArviZ's groups for draws of the variables `among`, with any likelihood and replicates.
 
@@ -51,6 +57,10 @@ def groups(
     }
     known = {key: value for key, value in about.items() if isinstance(value, str | int | float)}
     by_name = {"posterior": variables.dataset(among, p, known)}
+    if weights is not None:  # not as "weight", by which a reader would resample the draws unasked
+        by_name["sample_stats"] = variables.dataset(
+            [Variable("psis_weight")], weights[..., None], {}
+        )
     free = target.free_draws(among, p)
     if not isinstance(target, HasLikelihood) or free is None or not np.isfinite(free).all():
         return by_name

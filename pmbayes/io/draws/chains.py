@@ -55,6 +55,7 @@ def gather(name: str, parts: Iterable[Rows]) -> Trace:
         notes=unique(notes),
         renamed=unique(renamed),
         approximation=" and ".join(unique(x.approximation for x in chains if x.approximation)),
+        resampled=any(chain.resampled for chain in chains),
     )
 
 

@@ -67,6 +67,7 @@ class Rows:
     notes: list[str] = field(default_factory=list)
     renamed: tuple[str, ...] = ()
     approximation: str = ""
+    resampled: bool = True  # what Pathfinder does, unless its file says otherwise
     candidates: list[Candidate] = field(default_factory=list)
 
     def chains(self) -> list[Trace]:
@@ -92,6 +93,7 @@ class Rows:
                 tuple(self.columns),
                 stats={key: _take(x, rows) for key, x in recorded.items() if x is not None},
                 approximation=self.approximation or unnamed,
+                resampled=self.approximation == "pathfinder" and self.resampled,
             )
             for rows in chains
         ]

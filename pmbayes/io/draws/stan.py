@@ -62,6 +62,7 @@ def read(file: Text, request: Request) -> Rows:
     if (limit := _integer(settings, "max_depth", "max_treedepth")) and "depth" in rows.meta:
         rows.meta["at_max_depth"] = MetaColumn("max_depth", rows.meta["depth"].values >= limit)
     rows.approximation = _APPROXIMATIONS.get(method, "")
+    rows.resampled = _resamples(settings)
     if method == "laplace" and settings.get("jacobian") in ("0", "false"):
         rows.meta.pop("log_p", None)  # without the Jacobian, it is not the posterior's density
     cut = " Its last row is half written, and is left out." if file.cut else ""
@@ -101,12 +102,17 @@ def _thinned(iterations: int, settings: dict[str, str]) -> int:
     return -(-iterations // (_integer(settings, "thin") or 1))
 
 
+def _resamples(settings: dict[str, str]) -> bool:
+    """Whether Pathfinder resamples under these settings, which it never does for one path."""
+    off = {settings.get("psis_resample"), settings.get("calculate_lp")} & {"0", "false"}
+    return (_integer(settings, "num_paths") or 1) > 1 and not off
+
+
 def _declared_draws(method: str, settings: dict[str, str]) -> int | None:
     if method == "pathfinder":
-        paths = _integer(settings, "num_paths") or 1
-        off = {settings.get("psis_resample"), settings.get("calculate_lp")} & {"0", "false"}
-        if paths > 1 and not off:
+        if _resamples(settings):
             return _integer(settings, "num_psis_draws")
+        paths = _integer(settings, "num_paths") or 1
         return paths * (_integer(settings, "num_draws") or 0) or None
     if method != "sample":
         return _integer(settings, "output_samples", "draws")

@@ -105,6 +105,7 @@ class Trace:
     other_order : the columns' order under another reading of their indices, if there is one
     importance_ess : the ESS of the weights by which the draws were resampled, if they were
     approximation : the method, such as "advi", if each "chain" is one run of an approximate fit
+    resampled : whether that fit has resampled its draws by their importance ratios already
     exact : whether the sampler is known to be
     independent : whether the draws are known to be, given the sampler's fit
     by_exact, by_reference : whether our `exact` drew them, or the user's reference function did
@@ -123,6 +124,7 @@ class Trace:
     other_order: list[int] | None = None
     importance_ess: float | None = None
     approximation: str = ""
+    resampled: bool = False
     exact: bool = False
     independent: bool = False
     by_exact: bool = False

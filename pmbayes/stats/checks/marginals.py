@@ -15,7 +15,10 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
         yield Statistic(name, QUANTITY, partial(_column, k), [name], bounded=True)
     for k, derived in enumerate(reference.derived):
         values = partial(_derived, k)
-        yield Statistic(derived.name, QUANTITY, values, resolution=derived.resolution, bounded=True)
+        about = [derived.name] if derived.is_users else []
+        yield Statistic(
+            derived.name, QUANTITY, values, about, resolution=derived.resolution, bounded=True
+        )
 
 
 def _column(k: int, sample: Sample) -> Floats:

@@ -19,6 +19,7 @@ from pmbayes.report.layout import (
     sentences,
 )
 from pmbayes.stats.convergence import ChainStatistics
+from pmbayes.workflows.reports import estimates
 from pmbayes.workflows.reports.validation_figures import figures
 from pmbayes.workflows.validation import Validation
 
@@ -29,6 +30,16 @@ _ENGINES = {
     "stan": "Stan with NUTS",
     "exact": "The exact sampler",
     "given": "Given draws",
+}
+_VERBS = {
+    "match": ("matches the posterior", "match the posterior"),
+    "differs": ("differs from the posterior", "differ from the posterior"),
+    "inconclusive": ("is inconclusive", "are inconclusive"),
+}
+_GOOD_ENOUGH = {
+    True: "is good enough for",
+    False: "is not good enough for",
+    None: "is undecided for",
 }
 _REDUCED = 0.8  # of ArviZ's ESS. The two estimates differ by less unless the verdict's was cut.
 _ROWS = 40  # in the table of means
@@ -62,9 +73,11 @@ def document(result: Validation) -> Document:
     distances["Pareto k-hat"] = _number("pareto_k", ".2f")
     distances["importance ESS"] = _number("importance_ess", ",.0f")
     sections = [
+        *estimates.sections(result),
         Section(
             "Findings",
-            "Up to six for each sampler; report.json has all. The p-values are unadjusted.",
+            "Up to six for each sampler, with each variable's clearest first; report.json has all."
+            " The p-values are unadjusted.",
             table=_findings(samplers),
         ),
         Section(
@@ -97,8 +110,8 @@ def document(result: Validation) -> Document:
             "How wrong, and what it costs",
             "In brackets is what a correct sampler would give at the same ESS. Wasserstein: the "
             "largest distance among the marginals, in posterior sd. MMD: of the joint draws, under "
-            f"a Gaussian kernel. {costs}Pareto k-hat under 0.7 means that importance weights could "
-            "correct the sampler.",
+            f"a Gaussian kernel. {costs}Pareto k-hat under 0.7 means that importance weights can "
+            "correct the sampler, as they do in the estimates above.",
             table=_table(samplers, distances),
         ),
         Section(
@@ -124,18 +137,32 @@ def document(result: Validation) -> Document:
         Section("The samplers' chains", TRACES, "traces"),
         Section("The reference's chains", TRACES, "chains"),
     ]
-    used = {name: _reduced_ess(x) for name, x in samplers.items()}
-    reduced = [f"{ess} for {name}" for name, ess in used.items() if ess != NOTHING]
     size = [] if result.about.outcomes else [f"scalar variables: {len(result.variables):,}"]
     return Document(
         f"Sampler validation: {result.about.game}",
         result.about.line(*size),
-        [f"The verdicts used a smaller ESS: {listing(reduced)}."] if reduced else [],
+        _answers(result),
         cards,
         brief,
         sections,
         key="In brackets: the distance that a correct sampler would have.",
+        more_brief=estimates.for_terminal(result),
     )
+
+
+def _answers(result: Validation) -> list[str]:
+    """The sentences that open the page and close the terminal's output."""
+    clauses = []
+    for verdict, (one, many) in _VERBS.items():
+        if names := [name for name, x in result.samplers.items() if x.verdict == verdict]:
+            subject = " and ".join(filter(None, [listing(names[:-1]), names[-1]]))
+            clauses.append(f"{subject} {many if len(names) > 1 else one}")
+    answers = [
+        f"{name} {_GOOD_ENOUGH[answer]} {key}: {(x.accuracy_reasons or {})[key]}."
+        for name, x in result.samplers.items()
+        for key, answer in (x.good_enough or {}).items()
+    ]
+    return [*answers, f"{'; '.join(clauses)}."]
 
 
 def _health(result: Validation) -> str:

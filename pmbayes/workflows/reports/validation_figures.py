@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from pmbayes.report import style
 from pmbayes.stats.pictures import REFERENCE, Pictures, TracePlot
+from pmbayes.workflows.reports import estimates
 from pmbayes.workflows.validation import Validation
 
 
@@ -24,6 +25,8 @@ def figures(result: Validation) -> dict[str, Figure]:
         "marginals": _marginals(pictures, colours, reference),
         "chains": chains(pictures.traces[REFERENCE]),
     }
+    if plot := estimates.forest(result):
+        found["estimates"] = plot
     if result.reference.prob_best is not None:
         chances = {name: result.samplers[name].prob_best for name in colours}
         chances = {reference: result.reference.prob_best, **chances}

@@ -2,32 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from pmbayes.io.files import FORMAT_VERSION
 from pmbayes.report import style
+from pmbayes.report.latex import tabular
 from pmbayes.report.layout import Document, Section, Table, beside, number
-from pmbayes.report.terminal import printable
 from pmbayes.workflows.suite import budgets
 from pmbayes.workflows.suite.cells import Cell
 from pmbayes.workflows.suite.run import Suite
 
 _COLOURS = {"match": "#cdeadb", "differs": "#f6cfc4", "inconclusive": "#f7eab8"}
 _WORST = ("differs", "inconclusive", "match")
-_LATEX = {
-    **{sign: "\\" + sign for sign in "&%$#_{}"},
-    **{sign: f"{{{sign}}}" for sign in "[]*"},  # after a row's end they would be its options
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
-    "–": "--",
-}
 
 
 def document(result: Suite) -> Document:
@@ -150,23 +136,7 @@ def latex(result: Suite) -> dict[str, str]:
 
 def _tabular(table: Table, caption: str) -> str:
     """The table in LaTeX, with the numbers that are marked as best in bold."""
-
-    def line(row: Sequence[str], names: int) -> str:
-        cells = [printable(text).translate(str.maketrans(_LATEX)) for text in row]
-        for k in range(names, len(row)):
-            if row[k].endswith(budgets.BEST):
-                cells[k] = rf"\textbf{{{cells[k].removesuffix(budgets.BEST)}}}"
-        return " & ".join(cells) + r" \\"
-
-    width, comment = len(table.header), caption.replace(budgets.BEST, " bold").replace("±", "+/-")
-    lines = [
-        f"% pmbayes format version {FORMAT_VERSION}. {comment}",
-        rf"\begin{{tabular}}{{{'l' * width}}}",
-        *(r"\hline", line(table.header, width), r"\hline"),
-        *(line(row, table.names) for row in table.rows),
-        *(r"\hline", r"\end{tabular}"),
-    ]
-    return "\n".join(lines) + "\n"
+    return tabular(table, caption.replace(budgets.BEST, " bold"), budgets.BEST)
 
 
 def _verdicts(repeats: list[Cell]) -> str:
