@@ -47,7 +47,8 @@ class Section:
 class Document:
     """A report. The terminal shows `title`, `about`, `brief` and its `key`, the cards and `lead`.
 
-    Any tables in `more_brief` come before the `lead`. It leaves out the card of a match, unless the report `explains_match`.
+    Any tables in `more_brief` come before the `lead`. It leaves out the card of a match, unless
+    the report `explains_match`.
     """
 
     title: str

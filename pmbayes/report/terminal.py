@@ -35,15 +35,15 @@ def show(console: Console, document: Document, warnings: list[str]) -> None:
         if card.verdict != "match" or document.explains_match:
             show_line(f"{card.name} ({card.verdict}): {' '.join(card.lines)}")
     for table in document.more_brief:
-        console.print(_table(table))
+        console.print(_table(table, tight=True))
     for line in document.lead:
         show_line(line)
     for warning in warnings:
         show_line(f"Warning: {warning}", "yellow")
 
 
-def _table(cells: layout.Table) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=len(cells.header) > 6)
+def _table(cells: layout.Table, *, tight: bool = False) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=tight)
     for position, name in enumerate(cells.header):
         is_words = position < cells.names
         table.add_column(Text(name), justify="left" if is_words else "right", overflow="fold")

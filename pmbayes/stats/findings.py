@@ -140,7 +140,7 @@ class QuantityTest:
 
 
 def by_probabilities(found: list[Finding], series: Floats, true: Floats) -> list[Finding]:
-    """For an indicator or a count, one finding that gives a probability. Others stay as they are."""
+    """For an indicator or a count, one finding that gives a probability. Others stay."""
     if not found or (series != np.rint(series)).any() or (true != np.rint(true)).any():
         return found
     values = np.union1d(series, true)

@@ -90,7 +90,8 @@ class Validation(Result):
                     gap = np.abs(found.mean - true.mean) / true.sd + np.abs(found.sd / true.sd - 1)
                 badness += np.nan_to_num(1 + gap / (1 + gap))
                 # The variables that findings name come before all others, in the findings' order.
-                named = dict.fromkeys(name for x in assessed.findings for name in x.variables)
+                every = (name for x in assessed.findings for name in x.variables)
+                named = dict.fromkeys(name for name in every if name in column)
                 badness[[column[name] for name in named]] += 2 + 4 / np.arange(1, len(named) + 1)
         return [int(k) for k in np.argsort(-badness, kind="stable") if true.ess_bulk[k] > 0]
 

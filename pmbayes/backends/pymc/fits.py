@@ -23,7 +23,10 @@ from pmbayes.checking.target import HasDensity, HasNuts
 
 STEPS = 10_000  # PyMC's default
 RATES = (0.03, 0.003, 0.0003)  # Adam's, for a third of the steps each
-_INSTALL_EXTRAS = 'Pathfinder for PyMC needs pymc-extras: in your clone of pmbayes run pip install ".[pathfinder]"'
+_INSTALL_EXTRAS = (
+    "Pathfinder for PyMC needs pymc-extras: in your clone of pmbayes run "
+    'pip install ".[pathfinder]"'
+)
 
 
 class HasPyMCModel(HasDensity, HasNuts, ABC):

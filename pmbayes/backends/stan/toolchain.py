@@ -97,7 +97,7 @@ def _linked_evaluator(model: Path, home: Path, build: str) -> Path:
     if stored.exists():
         shutil.copyfile(stored, main)
     else:
-        _make(home, main, main, f"CMDSTAN_MAIN={shutil.copy(_EVALUATOR, main.parent)}")
+        _make(home, main, main, f"CMDSTAN_MAIN={shutil.copy(_EVALUATOR, main.parent)}", "O=1")
         _store(main, stored)
     evaluator = model.rename(model.with_name("linked.o")).with_suffix("")
     _make(home, evaluator, main)

@@ -108,9 +108,10 @@ def _one_run_off(
     ours: Sequence[Measured], true: Sequence[Measured], found: _Errors, tolerance: float
 ) -> str:
     """A clause on a run of a fit that is clearly outside the tolerance, where the runs disagree."""
-    if ours[0].by_run is None:
+    runs = [x.by_run for x in ours if x.by_run is not None]
+    if not runs:
         return ""
-    errors = np.hstack([x.by_run - y.values for x, y in zip(ours, true, strict=True)])
+    errors = np.hstack([x - y.values for x, y in zip(runs, true, strict=True)])
     noise = -ndtri(_WRONGLY_FALSE / 2 / errors.size) * np.sqrt(len(errors) * found.own + found.true)
     beyond = np.nan_to_num(np.abs(errors) - noise, nan=-np.inf)
     if beyond.max() <= tolerance:

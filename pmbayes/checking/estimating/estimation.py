@@ -30,7 +30,7 @@ class Estimation:
 
 
 def names_in(target: Target, selection: Selection, own: Sequence[UserQuantity]) -> list[str]:
-    """What `accuracy` may name: each quantity and variable of the table, and each scalar of them."""
+    """What `accuracy` may name: each quantity and variable of the table, and their scalars."""
     every = [*(quantity.variable for quantity in own), *selection.judged(target.variables)]
     if isinstance(target, HasDecisions):
         every += [Variable(name, (target.about.actions,)) for name in (table.LOSS, table.BEST)]
@@ -57,7 +57,7 @@ def estimate(
             key: _answer(estimator, key, tolerance, measured, assessment, trace)
             for key, tolerance in tolerances.items()
         }
-        samplers[name] = replace(assessment, weights=weights and weights.smoothed)
+        samplers[name] = replace(assessment, weights=weights.smoothed if weights else None)
         if answers:
             samplers[name] = replace(
                 samplers[name],

@@ -1,7 +1,7 @@
 """A validation's estimates in natural units: as tables, as a forest plot, and as files."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, fields
 from itertools import groupby
 
@@ -45,11 +45,28 @@ def sections(result: Validation) -> list[Section]:
 
 
 def for_terminal(result: Validation) -> list[Table]:
-    """The tables of what was asked about; or else of the samplers that do not match."""
+    """A narrow table for each sampler; or if nothing was asked, for each that does not match."""
     samplers = [name for name, x in result.samplers.items() if result.asked or x.verdict != MATCH]
     shown = _grouped(result, _chosen(result, _IN_THE_TERMINAL, fill=_UNASKED), samplers)
-    shown = {scalar: rows for scalar, rows in shown.items() if len(rows) > 1}
-    return [table for table in (_of_numbers(shown), _of_events(shown)) if table]
+    tables = []
+    for name in samplers:
+        lines = []
+        for scalar, by_sampler in shown.items():
+            true = by_sampler[result.reference_name]
+            for k, (row, truth) in enumerate(zip(by_sampler.get(name, ()), true, strict=False)):
+                digits, statistic = _decimals(true), _HEADERS.get(row.statistic, "P")
+                values = [_shown(x.value, None, digits) for x in (truth, row)]
+                error = _shown(row.error, row.error_mcse, digits, "+")
+                corrected = _shown(row.corrected, row.corrected_mcse, digits)
+                lines.append(["" if k else scalar, statistic, *values, error, corrected])
+        header = ["quantity", "", result.reference_name, name, "error", "corrected"]
+        tables += [_without_empty_last(header, lines)] if lines else []
+    return tables
+
+
+def _without_empty_last(header: list[str], lines: list[list[str]]) -> Table:
+    width = len(header) - all(line[-1] == NOTHING for line in lines)
+    return Table(header[:width], [line[:width] for line in lines], names=2)
 
 
 def as_files(result: Validation) -> dict[str, files.Content]:
@@ -77,7 +94,7 @@ def forest(result: Validation) -> Figure | None:
     figure, every = style.sheet(math.ceil(len(panels) / columns), columns, height, margins, top=top)
     for spare in every[len(panels) :]:
         spare.remove()
-    handles = {}
+    handles: dict[str, object] = {}
     for axes, scalars in zip(every, panels, strict=False):
         handles |= _panel(axes, [shown[scalar] for scalar in scalars], colours)
         group = next(name for name, members in result.groups.items() if scalars[0] in members)
@@ -111,7 +128,7 @@ def _interval(rows: list[Estimate]) -> list[float]:
 
 
 def _chosen(result: Validation, most: int, fill: int) -> list[str]:
-    """What was asked about, or else a game's own quantities; then the worst, up to `fill` in all."""
+    """What was asked about, or a game's own quantities; then the worst, up to `fill` in all."""
     leading = result.asked or ([LOSS, BEST] if result.about.actions else [])
     known = {x: None for scalars in result.groups.values() for x in scalars}
     each = max(most // max(len(leading), 1), 1)
@@ -130,7 +147,7 @@ def _worst(result: Validation, scalars: list[str], count: int) -> list[str]:
     return [name for name in scalars if name in kept]
 
 
-def _grouped(result: Validation, scalars: list[str], samplers: Sequence[str] | dict) -> Rows:
+def _grouped(result: Validation, scalars: list[str], samplers: Collection[str]) -> Rows:
     found: Rows = {scalar: {} for scalar in scalars}
     for (scalar, name), rows in groupby(result.estimates, lambda x: (x.quantity, x.sampler)):
         if scalar in found and (name in samplers or name == result.reference_name):
@@ -142,14 +159,13 @@ def _of_numbers(shown: Rows) -> Table | None:
     lines = []
     for scalar, by_sampler in shown.items():
         if len(true := next(iter(by_sampler.values()))) > 1:
-            block = [line for rows in by_sampler.values() for line in _lines(rows, true[1].value)]
+            block = [line for rows in by_sampler.values() for line in _lines(rows, _decimals(true))]
             lines += [["" if k else scalar, *line] for k, line in enumerate(block)]
     return Table(["quantity", "draws", *_HEADERS.values()], lines, names=2) if lines else None
 
 
-def _lines(rows: list[Estimate], sd: float | None) -> Iterator[list[str]]:
+def _lines(rows: list[Estimate], digits: int) -> Iterator[list[str]]:
     """One sampler's values of one scalar, and then its errors and its corrected values."""
-    digits = _decimals(sd)
     yield [rows[0].sampler, *(_shown(row.value, None, digits) for row in rows)]
     if any(row.error is not None for row in rows):
         yield ["– error", *(_shown(row.error, row.error_mcse, digits, "+") for row in rows)]
@@ -162,21 +178,23 @@ def _of_events(shown: Rows) -> Table | None:
     for scalar, by_sampler in shown.items():
         events = [rows[0] for rows in by_sampler.values() if len(rows) == 1]
         for k, row in enumerate(events):
-            digits = _decimals(30 * (events[0].mcse or 1))
+            digits = _decimals(events[:1])
             cells = [
                 _shown(row.value, row.mcse, digits),
                 _shown(row.error, row.error_mcse, digits, "+"),
                 _shown(row.corrected, row.corrected_mcse, digits),
             ]
             lines.append(["" if k else scalar, row.sampler, *cells])
-    width = 5 if any(line[4] != NOTHING for line in lines) else 4
-    header = ["event", "draws", "probability", "error", "corrected"][:width]
-    return Table(header, [line[:width] for line in lines], names=2) if lines else None
+    header = ["event", "draws", "probability", "error", "corrected"]
+    return _without_empty_last(header, lines) if lines else None
 
 
-def _decimals(sd: float | None) -> int:
-    """Enough to show a hundredth of the posterior sd."""
-    return 2 - math.floor(math.log10(sd)) if sd else 3
+def _decimals(true: list[Estimate]) -> int:
+    """Enough to show a hundredth of the posterior sd, given the reference's rows of a scalar."""
+    if len(true) == 1:
+        rare = min(true[0].value or 0, 1 - (true[0].value or 0))
+        return 4 if rare < 0.01 else 3
+    return 2 - math.floor(math.log10(true[1].value)) if true[1].value else 3
 
 
 def _shown(value: float | None, mcse: float | None, digits: int, sign: str = "") -> str:
