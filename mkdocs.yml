@@ -53,6 +53,7 @@ nav:
   - First steps: [docs/tutorial.md, docs/verdicts.md, docs/concepts.md]
   - Guides:
       - docs/samplers.md
+      - docs/estimates.md
       - docs/ports.md
       - docs/diagnose.md
       - docs/bench.md

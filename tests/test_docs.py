@@ -69,6 +69,7 @@ def test_a_stale_quote_is_noticed():
         "bench.md",
         "commands.md",
         "diagnose.md",
+        "estimates.md",
         "logs.md",
         "models.md",
         "paper.md",

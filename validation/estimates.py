@@ -1,6 +1,6 @@
 """Do the estimates' errors, the answers on accuracy and the corrections hold on known posteriors?
 
-The truth of each problem comes from 1,000,000 exact draws. Every run has a fresh reference.
+The truth of each problem comes from 400,000 exact draws. Every run has a fresh reference.
 """
 
 from collections import defaultdict
@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import pmbayes as pb
 from pmbayes.backends.names import HARD
-from pmbayes.base.arrays import Floats
+from pmbayes.base.arrays import Bools, Floats
 from pmbayes.base.errors import SamplerError
 from pmbayes.base.seeds import stream
 from pmbayes.checking.estimating import accuracy
@@ -25,12 +25,13 @@ from pmbayes.checking.reference.run import Reference
 from pmbayes.checking.sampling import run_sampler, sampler_for
 from pmbayes.checking.target import Target
 from pmbayes.io.draws import Trace
+from pmbayes.stats.estimates import Measured
 from pmbayes.stats.verdict import Tolerance
 from pmbayes.workflows.resolve import as_target
 from validation import common
 
 TUNING, REPORTED = 1, 2
-CHAINS, DRAWS, REFERENCE, TRUTH = 4, 2_500, 5_000, 250_000  # draws a chain
+CHAINS, DRAWS, REFERENCE, TRUTH = 4, 2_500, 5_000, 100_000  # draws a chain
 GAMES = ("exxon-valdez", "exxon-valdez-double", "crime", "bandit-3", "pricing-5-boundary")
 CONJUGATE = {  # posteriors of a mean, a rate, a chance and a variance
     "normal": stats.norm(1.2, 0.4),
@@ -75,9 +76,8 @@ def approximations(target: Target, name: str) -> Iterator[Callable[[np.random.Ge
 
     def normal(scale: float, _: object, draws: int, rng: np.random.Generator) -> pb.Draws:
         known = CONJUGATE[name]
-        own = stats.truncate(
-            stats.Normal(mu=known.median(), sigma=scale * known.std()), *known.support()
-        )
+        wide = stats.Normal(mu=known.median(), sigma=scale * known.std())
+        own = stats.truncate(wide, *known.support())
         x = own.sample(draws, rng=rng)
         return pb.Draws(x[:, None], log_density=own.logpdf(x))
 
@@ -87,6 +87,16 @@ def approximations(target: Target, name: str) -> Iterator[Callable[[np.random.Ge
         specs = ["laplace"] if name in HARD else ["gaussian", "laplace"]  # type: ignore[list-item]
     for spec in specs:
         yield partial(run_sampler, sampler_for(spec, target), target, CHAINS, DRAWS)
+
+
+def _can_miss(true: Measured) -> Bools:
+    """A constant or a very rare event is always covered, and a moment may not exist."""
+    is_rare = len(true.values) == 1 and not 0.001 < true.values[0] < 0.999
+    return (true.variances > 0) & (not is_rare)
+
+
+def _share(flags: list[bool]) -> str:
+    return f"{np.mean(flags):.1%} of {len(flags):,}" if flags else "none"
 
 
 def one_problem(target: Target, name: str, runs: int, rng: np.random.Generator) -> Counts:
@@ -103,12 +113,7 @@ def one_problem(target: Target, name: str, runs: int, rng: np.random.Generator) 
     chains, pool = pool, rows[np.argsort(rows[:, 0])]
     centre, found = np.median(pool, axis=0), defaultdict[str, list[bool]](list)
     off = {x: y.values - truth[x].values for x, y in estimator(shifted(chains)).truth.items()}
-    # An event that is too rare to happen is always covered, and a moment may not exist.
-    usable = {
-        x: (y.variances > 0)
-        & (np.minimum(y.values, 1 - y.values) > 0.001 if len(y.values) == 1 else True)
-        for x, y in truth.items()
-    }
+    usable = {name: _can_miss(true) for name, true in truth.items()}
     samplers = list(approximations(target, name))
     for run in range(runs):
         against = estimator(exact(target, REFERENCE, rng))
@@ -144,9 +149,9 @@ def main() -> None:
     """Run the study, and write its table."""
     quick = common.is_quick(__doc__)
     families = {
-        "4 conjugate models": ({x: partial(conjugate, x) for x in CONJUGATE}, 300),
-        "5 hard problems": ({x: partial(as_target, x) for x in HARD if x != "ill-conditioned"}, 60),
-        "5 bundled games": ({x: partial(as_target, common.case(x)) for x in GAMES}, 40),
+        "4 conjugate models": ({x: partial(conjugate, x) for x in CONJUGATE}, 200),
+        "5 hard problems": ({x: partial(as_target, x) for x in HARD if x != "ill-conditioned"}, 40),
+        "5 bundled games": ({x: partial(as_target, common.case(x)) for x in GAMES}, 24),
     }
     rows = []
     for family, (problems, runs) in families.items():
@@ -159,15 +164,7 @@ def main() -> None:
                 ).items():
                     total[key] += flags
         keys = ("independent", "autocorrelated", "yes", "no", "shown", "corrected")
-        rows.append(
-            [
-                family,
-                *(
-                    f"{np.mean(total[x]):.1%} of {len(total[x]):,}" if total[x] else "none"
-                    for x in keys
-                ),
-            ]
-        )
+        rows.append([family, *(_share(total[key]) for key in keys)])
     header = ["posteriors", "error covered: independent", "autocorrelated", "wrongly yes"]
     header += ["wrongly no", "corrections shown", "that cover the truth"]
     common.publish("accuracy.md", "estimates", common.table(header, rows), quick=quick)

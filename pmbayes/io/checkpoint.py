@@ -18,13 +18,13 @@ _ADVICE = "name another file"
 
 
 class Checkpoint:
-    """Each trial is one SQLite transaction, under a key for all that its numbers depend on."""
+    """Each trial is one SQLite transaction, keyed by the run's settings and seed."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
     def finished(self, key: str) -> Iterator[tuple[int, Floats]]:
-        """The trials stored under `key`, each with its flattened curves."""
+        """The trials stored under `key`, each with its curves of regret, flattened."""
         rows = self._database.execute("SELECT trial, curves FROM trials WHERE key = ?", (key,))
         return ((trial, np.frombuffer(blob, "<f8")) for trial, blob in rows)
 
@@ -58,7 +58,7 @@ def opened(path: PathLike | None) -> Iterator[Checkpoint]:
 
 
 def check(path: Path) -> None:
-    """Raise `Clash` if a command's checkpoint cannot stand at `path`, as another file does."""
+    """Raise `Clash` if `path` holds anything but a checkpoint: of a suite in JSON, or of trials."""
     if path.is_symlink() or path.is_dir():
         raise Clash(f"{path} is not a pmbayes checkpoint")
     if path.suffix == ".json":
@@ -71,7 +71,7 @@ def _check_trials(path: Path) -> None:
     """Refuse a file that is not a checkpoint of trials, without changing it."""
     if not path.exists() or (path.is_file() and not path.stat().st_size):
         return
-    # A read-only connection must read a write-ahead log, but would make one where there is none.
+    # Without a write-ahead log, use `immutable`, since `mode=ro` would create one.
     mode = "mode=ro" if Path(f"{path.resolve()}-wal").exists() else "immutable=1"
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)) as database:

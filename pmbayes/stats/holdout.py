@@ -1,4 +1,4 @@
-"""Two halves of each side, such that what is learnt from one owes nothing to the other."""
+"""Splits the draws and the reference into independent halves: one to learn on, one to test on."""
 
 from collections.abc import Sequence
 
@@ -7,9 +7,9 @@ import numpy as np
 from pmbayes.base.arrays import Floats
 from pmbayes.stats.ess import draw_hashes
 
-_MOST = 20_000  # draws in a half, unless its chains would become too short
-_SHARED = 0.01  # two sets overlap if more than this share of one is in the other
-_LEAST = 10  # draws in a half
+_HALF_SIZE = 20_000  # longer samples are thinned to about so many draws in a half
+_OVERLAP = 0.01  # two sets overlap if more than this share of one is in the other
+_LEAST_HALF = 10  # draws in a half
 
 Split = tuple[Floats, Floats]
 
@@ -28,7 +28,10 @@ def split_both(
 
 
 def split(p: Floats, rng: np.random.Generator, *, countable: bool) -> Split:
-    """Split into two sets of whole chains, unless those share draws, as after resampling."""
+    """Split into two sets of whole chains, unless those share draws, as after resampling.
+
+    A single chain is cut in the middle.
+    """
     p = _thinned(p)
     first, second = np.array_split(p, 2, axis=0 if len(p) > 1 else 1)
     if countable and overlap(second, first) and (splits := _split_by_value([p], rng)):
@@ -41,19 +44,19 @@ def overlap(some: Floats, others: Floats) -> bool:
     # Sorting both takes a fraction of the time of `np.isin`.
     sought, known = (np.sort(draw_hashes(p), axis=None) for p in (some, others))
     nearest = known[np.searchsorted(known, sought).clip(max=len(known) - 1)]
-    return bool((nearest == sought).mean() > _SHARED)
+    return bool((nearest == sought).mean() > _OVERLAP)
 
 
 def _thinned(p: Floats) -> Floats:
-    return p[:, :: max(1, min(p[..., 0].size // (2 * _MOST), p.shape[1] // _LEAST))]
+    return p[:, :: max(1, min(p[..., 0].size // (2 * _HALF_SIZE), p.shape[1] // _LEAST_HALF))]
 
 
 def _split_by_value(sides: Sequence[Floats], rng: np.random.Generator) -> list[Split]:
-    """Send each distinct draw to one half at random, on all sides. Empty if too few differ."""
+    """Send each distinct draw to one half at random. Gives [] if a half would be too small."""
     hashes = [draw_hashes(p) for p in sides]
     distinct = np.unique(np.concatenate(hashes, axis=None))
     goes_first = rng.permutation(len(distinct)) % 2 == 0
     masks = [goes_first[np.searchsorted(distinct, of_side)] for of_side in hashes]
-    if min(min(mask.sum(), (~mask).sum()) for mask in masks) < _LEAST:
+    if min(min(mask.sum(), (~mask).sum()) for mask in masks) < _LEAST_HALF:
         return []
     return [(p[mask][None], p[~mask][None]) for p, mask in zip(sides, masks, strict=True)]

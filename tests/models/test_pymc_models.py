@@ -1,6 +1,7 @@
 """`validate` and `calibrate` on a user's own PyMC model."""
 
 import json
+from importlib.util import find_spec
 
 import numpy as np
 import pymc as pm
@@ -226,3 +227,15 @@ def test_bad_models_get_one_line(cli, tmp_path, command, message):
 def test_the_traceback_on_request(cli, tmp_path):
     (tmp_path / "m.py").write_text(BAD)
     assert 'pm.Nromal("x")' in cli("validate", "m.py:typo", "--traceback").err
+
+
+def test_pathfinder_runs_if_pymc_extras_is_installed_and_else_says_how():
+    with pm.Model() as model:
+        pm.Deterministic("twice", 2 * pm.Normal("x", 3, 1))
+    exact = {"x": rng().normal(3, 1, (4, 5000))}
+    options = {"reference": exact, "draws": 500, "chains": 1, "seed": 1}
+    (fit,) = pb.validate(model, ["pathfinder"], **options).samplers.values()
+    if find_spec("pymc_extras"):
+        assert fit.approximation and abs(fit.mean[0] - 3) < Z / 500**0.5
+    else:
+        assert fit.verdict == "inconclusive" and '".[pathfinder]"' in fit.reason

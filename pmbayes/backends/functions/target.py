@@ -24,7 +24,7 @@ _EXACT = Sampler(EXACT, Density.exact_draws, EXACT, exact=True, unproven=True)
 
 
 class DensityTarget(HasPyMCModel, HasIdentity):
-    """It has one variable, x. Its reference is never cached, as the functions may change unseen."""
+    """Its reference is never cached, as edits to the functions cannot be seen."""
 
     subject: Density
     samplers, usual_samplers = SAMPLERS, ("nuts", "laplace")
@@ -33,7 +33,7 @@ class DensityTarget(HasPyMCModel, HasIdentity):
 
     def __init__(self, density: Density) -> None:
         super().__init__(density.name, density, [Variable("x", (numbered(density.dim),))])
-        self.data_size = density.dim
+        self.data_size = density.dim  # it stands for the cost of a gradient
         if density.exact is not None:
             self.samplers, self.default_reference = SAMPLERS | {EXACT: _EXACT}, EXACT
 

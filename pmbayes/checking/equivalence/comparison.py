@@ -196,9 +196,7 @@ def _differing(
         )
     effect = None
     try:
-        sentences.append(
-            str(effect := Effect.of(both, difference.likeliest, rng, covered=not edges))
-        )
+        sentences.append(str(effect := Effect.of(both, difference, rng, covered=not edges)))
     except SamplerError as error:
         sentences.append(f"How far that moves the posterior is not known: {error}")
     if difference.changes and not hints and _largest(difference) < SMALL:

@@ -90,10 +90,9 @@ class Difference:
         """The points at which either density is about as high as at the posterior draws."""
         return (self.densities > self._floors - MASS).any(axis=1)
 
-    @property
-    def likeliest(self) -> Floats:
-        """The draws of priors and of pilot chains that are as likely as the posterior draws."""
-        return self.moves.points[(self.densities > self._floors).any(axis=1) & self._is_drawn]
+    def likeliest(self, side: int) -> Floats:
+        """The draws of priors and pilot chains that this side rates as high as the `near` ones."""
+        return self.moves.points[(self.densities[:, side] > self._floors[side]) & self._is_drawn]
 
     def allowance_at(self, densities: Floats, errors: Floats | float = 0.0) -> Floats:
         """How far the difference may be off at points with these densities."""

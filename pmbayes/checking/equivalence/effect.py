@@ -9,7 +9,7 @@ from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import SamplerError
 from pmbayes.checking.engine import Settings
 from pmbayes.checking.equivalence.correspondence import Correspondence
-from pmbayes.checking.equivalence.difference import gaps_of
+from pmbayes.checking.equivalence.difference import Difference, gaps_of
 from pmbayes.checking.reference import health
 from pmbayes.stats import distances, loo
 from pmbayes.stats.convergence import ChainStatistics
@@ -47,11 +47,16 @@ class Effect:
 
     @classmethod
     def of(
-        cls, both: Correspondence, likely: Floats, rng: np.random.Generator, *, covered: bool
+        cls,
+        both: Correspondence,
+        difference: Difference,
+        rng: np.random.Generator,
+        *,
+        covered: bool,
     ) -> "Effect":
         """Estimate it, by importance weights if the first support has `covered` the second.
 
-        Raises `SamplerError` unless short runs converge, and reach the `likely` rows of the first.
+        Raises `SamplerError` unless short runs converge, and reach the likely points that are known.
         """
         run = _converged_run(both, 0, rng)
         log_ratios = gaps_of(both.densities(rows := np.concatenate(run)).values)
@@ -63,6 +68,8 @@ class Effect:
         else:
             theirs = _shared(both, 1, np.concatenate(_converged_run(both, 1, rng)))[1]
             weights, method = np.ones((len(rows), 1)), TWO_RUNS
+        sides = (0, 1) if method == REWEIGHTED else (0,)  # else the second is far from `near`
+        likely = np.vstack([difference.likeliest(side) for side in sides])
         if len(likely) and not _reaches(np.vstack([ours, theirs]), _shared(both, 0, likely)[1]):
             raise SamplerError("it has mass that short chains do not reach.")
         if method == REWEIGHTED and np.ptp(log_ratios) < 1e-6 and np.allclose(ours, theirs):
@@ -148,5 +155,5 @@ def _mcse(terms: Floats) -> Floats:
 
 def _with_error(value: float, error: float) -> str:
     """Both, to the second figure of the error."""
-    digits = int(np.clip(1 - np.floor(np.log10(error + 1e-300)), 0, 6))
+    digits = int(np.clip(1 - np.floor(np.log10(error + 1e-300)), 0, 12))
     return f"{value:.{digits}f} ± {error:.{digits}f}"

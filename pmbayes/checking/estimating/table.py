@@ -17,7 +17,7 @@ from pmbayes.io.draws.trace import Trace
 from pmbayes.stats.ess import draw_hashes
 from pmbayes.stats.estimates import Dependence, Measured, measure
 
-_CONTRADICTED = 4.0  # standard errors between a corrected estimate and the reference's
+_CONTRADICTED = 3.0  # standard errors between a corrected estimate and the reference's
 LOSS, BEST = "expected_loss", "best"  # a game's own quantities, with an entry for each action
 
 
@@ -133,12 +133,14 @@ class Estimator:
             return [*[np.full(len(shapes), np.nan)] * 2, shapes]
         found = measure(series, dependence, is_event=is_event, weights=weights.smoothed)
         trusted = shapes <= weights.limit
+        # Past k = 0.5 the weights have no variance, and that of the sample is too small.
+        mcse = found.mcse * 0.5 / (1 - shapes.clip(0.5, 0.9))
         # No weights can restore a mode or a tail that the sampler never reaches, and k misses that.
-        apart = np.abs(found.values - true.values) > _CONTRADICTED * np.hypot(found.mcse, true.mcse)
+        apart = np.abs(found.values - true.values) > _CONTRADICTED * np.hypot(mcse, true.mcse)
         if self._judge.reference.healthy and (apart & trusted).any():
             trusted[:] = False
         trusted &= np.isfinite(true.variances)
-        return [*(np.where(trusted, x, np.nan) for x in (found.values, found.mcse)), shapes]
+        return [np.where(trusted, found.values, np.nan), np.where(trusted, mcse, np.nan), shapes]
 
     def _scalars(self, among: Sequence[Variable], p: Floats) -> Iterator[tuple[str, Scalar]]:
         """Each scalar by name: of the user's quantities, the target's own, and the variables."""

@@ -11,7 +11,7 @@ from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, LEAST_ESS, MATCH, Bound
 
 @dataclass(frozen=True)
 class Case:
-    """What is known of some draws. The evidence and the flags decide, and the sentences explain.
+    """What is known of some draws. The evidence, the flags and the vetoes decide.
 
     Attributes
     ----------
@@ -51,9 +51,9 @@ class Verdict:
     within_tolerance : bool or None
         Whether every shift and spread is shown to lie within the tolerances; None if not known.
     draws_needed : int or None
-        In all chains, for a correct sampler to get a match, if too few draws are what is lacking.
+        The total that a correct sampler would need for a match, if it only lacks draws.
     ess_used : float or None
-        The least ESS that the tests used, after reductions for what ArviZ's cannot see.
+        The least ESS that the tests used, after allowing for repeats and for errors that runs share.
     """
 
     verdict: str
@@ -68,7 +68,10 @@ class Verdict:
 
 
 def decide(case: Case, tolerance: Tolerance) -> Verdict:
-    """The only place where a verdict on draws is made. A match needs all else to be ruled out."""
+    """The only place where a verdict on draws is made.
+
+    A match needs no finding, no veto, enough precision, and no doubt: a sign short of a finding.
+    """
     evidence = case.evidence
     if case.is_invalid:
         decided = Verdict(verdict=DIFFERS, reason=case.explanation)

@@ -18,7 +18,7 @@ from pmbayes.checking.reference import health
 from pmbayes.checking.reference.run import Reference, Search
 from pmbayes.checking.sampler import EXACT
 from pmbayes.checking.selection import EVERYTHING, Selection, label_switching_hint
-from pmbayes.checking.target import HasDecisions, OutsideSupport, Target
+from pmbayes.checking.target import HasDecisions, HasNuts, OutsideSupport, Target
 from pmbayes.io.draws.trace import Trace
 from pmbayes.stats import chains, disagreement
 from pmbayes.stats.rounding import Storage
@@ -43,9 +43,7 @@ _STUCK_APART = (
     "stuck in different modes, or be different fits."
 )
 _DREW_THE_REFERENCE = "This sampler drew the reference too, so agreeing with it proves nothing."
-_EXACT_AGAINST_ITSELF = (
-    "The reference is drawn by exact too, so agreeing with it proves nothing. Use --reference pymc."
-)
+_EXACT_AGAINST_ITSELF = "The reference is drawn by exact too, so agreeing with it proves nothing."
 
 
 class Judge:
@@ -106,9 +104,11 @@ class Judge:
         except OutsideSupport as error:
             return Case(is_invalid=True, explanation=str(error))
         vetoes, remarks = [*self._missing_variables(trace), *case.vetoes], list(case.remarks)
-        if trace.by_exact and self.reference.engine == EXACT:
-            vetoes.append(_EXACT_AGAINST_ITSELF)
-        if trace.by_reference:
+        is_exact_twice = trace.by_exact and self.reference.engine == EXACT
+        if is_exact_twice:
+            advice = " Use --reference pymc." if isinstance(self.target, HasNuts) else ""
+            vetoes.append(_EXACT_AGAINST_ITSELF + advice)
+        elif trace.by_reference:
             vetoes.append(_DREW_THE_REFERENCE)
         if trace.divergences:
             remarks.append(f"The sampler recorded {trace.divergences:,} divergences.")
@@ -120,7 +120,7 @@ class Judge:
             shared = variables.columns(self.target.variables, trace.variables)
             true = _select(self.reference.p, shared)
             remarks.append(label_switching_hint(trace.variables, trace.draws, true))
-        is_circular = bool(vetoes) and vetoes[-1] in (_EXACT_AGAINST_ITSELF, _DREW_THE_REFERENCE)
+        is_circular = is_exact_twice or trace.by_reference
         return replace(case, vetoes=vetoes, remarks=remarks, is_circular=is_circular)
 
     def _compared(self, raw: Floats, columns: Ints, trace: Trace, rng: np.random.Generator) -> Case:

@@ -92,7 +92,8 @@ def differs(
         if aspect != first.aspect:
             texts += [finding.text for finding in findings if finding.aspect == aspect][:1]
     if within:
-        size = "Means and spreads are within the tolerances"
+        whose = "Means" if first.quantity in variables else "The variables' means"
+        size = f"{whose} and spreads are within the tolerances"
     else:
         subject = f"The {worst.aspect} of {worst.name}" if worst else "That"
         size = f"{subject} {'may be' if within is None else 'is'} beyond the tolerances"

@@ -10,7 +10,7 @@ from pmbayes.monitoring.samplers.registry import GameSampler
 
 
 def start_of(subject: AnyGame | Posterior, prior: str | Prior | None) -> AnyPosterior:
-    """The posterior before a run's first round, under a prior that is not the user's own code."""
+    """The posterior before a run's first round, under a built-in prior."""
     if isinstance(subject, Posterior):
         parsed = Prior.parse(subject.prior if prior is None else prior, len(subject.game.outcomes))
         return Posterior(subject.game, subject.counts, parsed)
@@ -24,10 +24,10 @@ class Belief:
 
     Attributes
     ----------
-    game : what can be played. It lacks those actions of `start` that stand for past evidence only.
-    plays : (N,) array
-    sums : (C,) array
-        What each row of `game.signal` has shown in all. In a finite game, that is its count.
+    game : what can be played. It lacks any actions of the old data that can be played no more.
+    plays : how often each action was played
+    sums : array
+        The summed feedback of each row of `game.signal`. In a finite game, that is its count.
     """
 
     def __init__(self, start: AnyPosterior, sampler: GameSampler | None = None) -> None:
@@ -40,7 +40,7 @@ class Belief:
             self.sums, self.plays = start.sums.copy(), start.plays[self.game.pairs[:, 1] == 0]
 
     def observe(self, counts: Floats, memory: int | None = None) -> None:
-        """Add a count for each row. With a `memory` of N, each shrinks all before it by 1/N."""
+        """Add a count for each row. Each multiplies the earlier ones by 1 − 1/`memory`."""
         if memory is not None and (total := counts.sum()):
             kept = (1 - 1 / memory) ** total
             self.sums *= kept
@@ -70,12 +70,12 @@ class Belief:
         return start if same else Posterior(start.game, counts, self.prior)
 
     def draws(self, count: int, rng: np.random.Generator) -> Floats:
-        """(count, M) draws to act on."""
+        """(count, outcome) draws to act on."""
         assert self.sampler is not None
         return self.sampler.to_act_on(self.posterior(), count, rng)
 
     def natural_parameters(self, weights: Floats, precision: float) -> tuple[Floats, Floats]:
-        """The paper's B and b, as `board.absorb` would have summed them."""
+        """The precision B, and b = B·mean, as `board.absorb` would have summed them."""
         signal, plays = self.game.signal, self.plays[self.game.pairs[:, 0]]
         prior = precision * np.eye(signal.shape[1])
         return prior + (signal.T * weights * plays) @ signal, signal.T @ (weights * self.sums)
