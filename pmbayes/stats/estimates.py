@@ -83,6 +83,14 @@ def measure(
     return Measured(runs[0].statistics, values.mean(axis=0), variances / len(runs), spreads, values)
 
 
+def with_error(value: float, error: float) -> str:
+    """A value ± its standard error, both to the second figure of the error."""
+    if not error > 0:
+        return f"{value:.3g}"
+    digits = int(np.clip(1 - np.floor(np.log10(error)), 0, 15))
+    return f"{value:.{digits}f} ± {error:.{digits}f}"
+
+
 def _pooled(
     series: Floats, dependence: Dependence, is_event: bool, weights: Floats | None
 ) -> Measured:

@@ -1,4 +1,4 @@
-"""Quantities, the table of estimates, accuracy and corrections, on posteriors with known answers."""
+"""Quantities, estimates, accuracy and corrections, on posteriors with known answers."""
 
 import json
 

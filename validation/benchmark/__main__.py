@@ -10,13 +10,14 @@ from validation.benchmark.jobs import (
     density,
     diagnose,
     equivalent,
+    estimates,
     judging,
     process,
     reading,
     survey,
 )
 
-_WHOLE_JOBS = (process, survey, reading, judging, equivalent, diagnose, density)
+_WHOLE_JOBS = (process, estimates, survey, reading, judging, equivalent, diagnose, density)
 PARTS = {part.__name__: part for part in (*_WHOLE_JOBS, agent, cases, growth, loop)}
 
 

@@ -169,6 +169,47 @@ def reading() -> str:
     )
 
 
+_TIMING_ESTIMATES = """
+import atexit, sys, time
+from pmbayes.checking.estimating import estimation
+from pmbayes.cli import main
+from pmbayes.report import page
+from pmbayes.workflows.reports import estimates
+
+spent, plots = [], []
+
+def timed(owner, name, counts=lambda *arguments: True):
+    function = getattr(owner, name)
+    def call(*arguments):
+        start, answer = time.perf_counter(), function(*arguments)
+        spent.append((time.perf_counter() - start) * counts(*arguments))
+        plots.append(answer)
+        return answer
+    setattr(owner, name, call)
+
+timed(estimation, "estimate")
+for name in ("section", "for_terminal", "as_files", "forest"):
+    timed(estimates, name)
+timed(page, "_image", lambda figure: any(figure is plot for plot in plots))
+atexit.register(lambda: print(sum(spent)))
+main(sys.argv[1:])
+"""
+
+
+def estimates() -> str:
+    """The part of the main job's time that goes to the table of estimates, its plot and files."""
+    runs = []
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in range(3):
+            total = whole(folder, "-c", _TIMING_ESTIMATES, "validate", "--seed", seed)[0]
+            runs.append([total, float(Path(folder, "out.txt").read_text("utf-8").split()[-1])])
+    total, spent = np.min(runs, axis=0)
+    header = ["the main job, s", "of that, the estimates, s", "they add"]
+    return common.table(
+        header, [[f"{total:.1f}", f"{spent:.2f}", f"{spent / (total - spent):.1%}"]]
+    )
+
+
 def process() -> str:
     """Whole processes on all cores: `validate` on counts that it has not seen, and then again."""
     rows, counts = [], common.case("exxon-valdez").counts

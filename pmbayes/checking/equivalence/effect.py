@@ -14,6 +14,7 @@ from pmbayes.checking.reference import health
 from pmbayes.stats import distances, loo
 from pmbayes.stats.convergence import ChainStatistics
 from pmbayes.stats.ess import effective_size
+from pmbayes.stats.estimates import with_error
 
 _RUN = Settings(draws=500, tune=300, target_accept=0.9, chains=2, low_rank=False)
 _MIN_ESS_SHARE = 0.3  # the weights' effective sample size must be this share of the draws
@@ -56,7 +57,7 @@ class Effect:
     ) -> "Effect":
         """Estimate it, by importance weights if the first support has `covered` the second.
 
-        Raises `SamplerError` unless short runs converge, and reach the likely points that are known.
+        Raises `SamplerError` unless short runs converge, and reach the known likely points.
         """
         run = _converged_run(both, 0, rng)
         log_ratios = gaps_of(both.densities(rows := np.concatenate(run)).values)
@@ -107,8 +108,8 @@ class Effect:
 
     def __str__(self) -> str:
         shift, ratio = (
-            _with_error(self.shift, self.shift_mcse),
-            _with_error(self.ratio, self.ratio_mcse),
+            with_error(self.shift, self.shift_mcse),
+            with_error(self.ratio, self.ratio_mcse),
         )
         clauses = {
             "shift": f"moves the mean of {self.shifted} by {shift} sd",
@@ -151,9 +152,3 @@ def _mcse(terms: Floats) -> Floats:
     """The Monte Carlo standard error of the mean of each column, whose rows are the chains'."""
     sizes = [effective_size(column.reshape(_RUN.chains, -1)) for column in terms.T]
     return np.nan_to_num(terms.std(axis=0) / np.sqrt(sizes))
-
-
-def _with_error(value: float, error: float) -> str:
-    """Both, to the second figure of the error."""
-    digits = int(np.clip(1 - np.floor(np.log10(error + 1e-300)), 0, 12))
-    return f"{value:.{digits}f} ± {error:.{digits}f}"

@@ -12,12 +12,12 @@ from pmbayes.base import limits
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, unknown
 from pmbayes.base.names import real
-from pmbayes.stats.estimates import Measured
+from pmbayes.stats.estimates import Measured, with_error
 
 Accuracy = Mapping[str, float] | Sequence[str] | str | None
 _WRONGLY_TRUE = 0.005  # the chance of a yes, for an error that is just at the tolerance
 _WRONGLY_FALSE = 0.002  # the chance of a no, for errors that are all just within it
-_SPARE = 1.0  # standard errors that the advised number of draws leaves for bad luck
+_BAD_LUCK = 0.1  # the chance that the advised number of draws still leaves it undecided
 _WORDS = {"q5": "5% quantile", "q50": "median", "q95": "95% quantile"}
 
 
@@ -67,7 +67,7 @@ class _Errors(NamedTuple):
         return np.sqrt(self.own + self.true + self.spreads)
 
     def describe(self, k: int) -> str:
-        return f"{self.names[k]} is off by {self.errors[k]:+.2g} ± {self.mcse[k]:.1g}"
+        return f"{self.names[k]} is off by {with_error(self.errors[k], self.mcse[k])}"
 
 
 def answer(
@@ -126,11 +126,15 @@ def _one_run_off(
 def _draws_needed(
     found: _Errors, tolerance: float, limits_in_mcse: tuple[float, float], draws: int
 ) -> tuple[int | None, str]:
-    """How many draws would decide it if the errors stayed as they are, and a clause on that."""
-    margins = tolerance - np.abs(found.errors)
+    """How many draws would decide it, and a clause on that.
+
+    An error that noise could explain is taken to be 0, and the others to stay as they are.
+    """
+    size = np.abs(found.errors)
+    margins = tolerance - np.where(size > limits_in_mcse[1] * found.mcse, size, 0)
     # A yes needs all that are inside to pass, and a no needs one that is outside to fail.
     is_inside = bool((margins > 0).all())
-    multiple = limits_in_mcse[0 if is_inside else 1] + _SPARE
+    multiple = limits_in_mcse[0 if is_inside else 1] - ndtri(_BAD_LUCK / 2 / len(size))
     room = (margins / multiple) ** 2 - found.true - found.spreads
     factors = np.where(room > 0, found.own / np.where(room > 0, room, 1), np.inf)
     factor = max(factors.max() if is_inside else factors[margins <= 0].min(), 2)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
+from pmbayes.base.tasks import in_parallel
 from pmbayes.base.variables import Variable
 from pmbayes.checking import quantities
 from pmbayes.checking.estimating.weights import Weights
@@ -78,10 +80,11 @@ class Estimator:
         }
         shared = 1 / reference.search.ess if reference.search else 0.0  # from the modes' weights
         dependence = replace(_dependence(Trace("", reference.p)), shared_error=shared)
-        self.truth = {
-            name: measure(x.series, dependence, is_event=self._is_event[name])
+        jobs = (
+            partial(measure, x.series, dependence, is_event=self._is_event[name])
             for name, x in scalars.items()
-        }
+        )
+        self.truth = dict(zip(scalars, in_parallel(jobs), strict=True))
         self.groups: dict[str, list[str]] = {}
         for name, scalar in scalars.items():
             self.groups.setdefault(scalar.group, []).append(name)
@@ -102,26 +105,37 @@ class Estimator:
         among, p = quantities.with_inputs(
             judge.target, judge.quantities, trace.variables, trace.draws
         )
-        measured, rows = {}, []
-        for scalar, (_, series, _) in self._scalars(among, p):
-            if scalar not in self.truth or not np.isfinite(series).all():
-                continue
-            true, is_event = self.truth[scalar], self._is_event[scalar]
-            if is_event and not 0 <= series.min() <= series.max() <= 1:
-                continue
-            ours = measured[scalar] = measure(series, dependence, is_event=is_event)
-            columns = [ours.values, ours.mcse]
-            if judge.reference.healthy:
-                columns += [ours.values - true.values, np.hypot(ours.mcse, true.mcse)]
-            else:
-                columns += [np.full(len(ours.values), np.nan)] * 2
-            if weights is not None:
-                columns += self._corrected(scalar, series, dependence, weights)
-            rows += [
-                Estimate(scalar, name, statistic, *_known(*values))
-                for statistic, *values in zip(ours.statistics, *columns, strict=True)
-            ]
-        return measured, rows
+        usable = {
+            scalar: x.series
+            for scalar, x in self._scalars(among, p)
+            if scalar in self.truth and np.isfinite(x.series).all()
+            if not self._is_event[scalar] or 0 <= x.series.min() <= x.series.max() <= 1
+        }
+        jobs = (partial(self._of_scalar, name, *x, dependence, weights) for x in usable.items())
+        found = dict(zip(usable, in_parallel(jobs), strict=True))
+        rows = [row for _, its_rows in found.values() for row in its_rows]
+        return {scalar: measured for scalar, (measured, _) in found.items()}, rows
+
+    def _of_scalar(
+        self,
+        name: str,
+        scalar: str,
+        series: Floats,
+        dependence: Dependence,
+        weights: Weights | None,
+    ) -> tuple[Measured, list[Estimate]]:
+        ours = measure(series, dependence, is_event=self._is_event[scalar])
+        true, columns = self.truth[scalar], [ours.values, ours.mcse]
+        if self._judge.reference.healthy:
+            columns += [ours.values - true.values, np.hypot(ours.mcse, true.mcse)]
+        else:
+            columns += [np.full(len(ours.values), np.nan)] * 2
+        if weights is not None:
+            columns += self._corrected(scalar, series, dependence, weights)
+        return ours, [
+            Estimate(scalar, name, statistic, *_known(*values))
+            for statistic, *values in zip(ours.statistics, *columns, strict=True)
+        ]
 
     def _corrected(
         self, scalar: str, series: Floats, dependence: Dependence, weights: Weights

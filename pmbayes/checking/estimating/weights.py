@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from pmbayes.base.arrays import Floats
+from pmbayes.base.background import in_background
 from pmbayes.base.compat import psis_log_weights
 from pmbayes.checking.diagnosis import approximate
 from pmbayes.checking.target import HasDensity, Target
@@ -59,10 +61,9 @@ class Weights:
         shape = _tail_shape(ratios)
         if shape > limit or 1 / (softmax(ratios) ** 2).sum() < _LEAST_ESS:
             return cls(ratios, shape, limit, None)
-        smoothed, possible = np.full(ratios.shape, -np.inf), np.isfinite(ratios)
-        smoothed[possible] = (
-            ratios[possible] if shape == -np.inf else psis_log_weights(ratios[possible])
-        )
+        smoothed, possible = ratios.copy(), np.isfinite(ratios)
+        if shape > -np.inf:  # the second process has loaded ArviZ by now, which takes a second
+            smoothed[possible] = in_background(partial(psis_log_weights, ratios[possible]))()
         return cls(ratios, shape, limit, ratios.size * softmax(smoothed))
 
     def shapes(self, series: Floats, *, is_event: bool) -> Floats:

@@ -53,7 +53,7 @@ class Verdict:
     draws_needed : int or None
         The total that a correct sampler would need for a match, if it only lacks draws.
     ess_used : float or None
-        The least ESS that the tests used, after allowing for repeats and for errors that runs share.
+        The least ESS that the tests used, allowing for repeats and for errors that runs share.
     """
 
     verdict: str

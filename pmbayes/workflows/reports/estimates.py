@@ -29,19 +29,15 @@ _CORRECTED = (
 Rows = dict[str, dict[str, list[Estimate]]]  # by scalar, and then by sampler
 
 
-def sections(result: Validation) -> list[Section]:
-    """The page's sections, which show every sampler."""
+def section(result: Validation) -> Section:
+    """The page's section, which shows every sampler."""
     shown = _grouped(result, _chosen(result, _ON_THE_PAGE, fill=_ON_THE_PAGE), result.samplers)
     total = sum(map(len, result.groups.values()))
     caption = _CAPTION + (_CORRECTED if any(x.corrected for x in result.estimates) else "")
     if len(shown) < total:
         caption += f" These are {len(shown)} of {total:,} scalars: estimates.csv has all."
     plot = "The plot gives each 90% interval with its median, or a probability ± 2 MCSE. "
-    numbers, events = _of_numbers(shown), _of_events(shown)
-    return [
-        Section("Estimates", plot + caption, "estimates", numbers or events),
-        Section("Probabilities", "The same, for events.", table=numbers and events),
-    ]
+    return Section("Estimates", plot + caption, "estimates", _wide_table(shown))
 
 
 def for_terminal(result: Validation) -> list[Table]:
@@ -60,13 +56,10 @@ def for_terminal(result: Validation) -> list[Table]:
                 corrected = _shown(row.corrected, row.corrected_mcse, digits)
                 lines.append(["" if k else scalar, statistic, *values, error, corrected])
         header = ["quantity", "", result.reference_name, name, "error", "corrected"]
-        tables += [_without_empty_last(header, lines)] if lines else []
+        width = len(header) - all(line[-1] == NOTHING for line in lines)
+        if lines:
+            tables.append(Table(header[:width], [line[:width] for line in lines], names=2))
     return tables
-
-
-def _without_empty_last(header: list[str], lines: list[list[str]]) -> Table:
-    width = len(header) - all(line[-1] == NOTHING for line in lines)
-    return Table(header[:width], [line[:width] for line in lines], names=2)
 
 
 def as_files(result: Validation) -> dict[str, files.Content]:
@@ -76,9 +69,10 @@ def as_files(result: Validation) -> dict[str, files.Content]:
     columns = [field.name for field in fields(Estimate)]
     frame = pandas.DataFrame(map(asdict, result.estimates), columns=columns)
     frame = frame.astype(dict.fromkeys(columns[3:], float))
-    tables = [section.table for section in sections(result) if section.table]
-    tabulars = "\n".join(latex.tabular(table, _CAPTION) for table in tables)
-    return {"estimates.csv": files.to_csv(frame), **({"estimates.tex": tabulars} if tables else {})}
+    written: dict[str, files.Content] = {"estimates.csv": files.to_csv(frame)}
+    if table := section(result).table:
+        written["estimates.tex"] = latex.tabular(table, _CAPTION)
+    return written
 
 
 def forest(result: Validation) -> Figure | None:
@@ -155,38 +149,25 @@ def _grouped(result: Validation, scalars: list[str], samplers: Collection[str]) 
     return found
 
 
-def _of_numbers(shown: Rows) -> Table | None:
-    lines = []
+def _wide_table(shown: Rows) -> Table | None:
+    """A column for each statistic. An event's probability stands under the mean."""
+    lines, header = [], ["quantity", "draws", *_HEADERS.values()]
     for scalar, by_sampler in shown.items():
-        if len(true := next(iter(by_sampler.values()))) > 1:
-            block = [line for rows in by_sampler.values() for line in _lines(rows, _decimals(true))]
-            lines += [["" if k else scalar, *line] for k, line in enumerate(block)]
-    return Table(["quantity", "draws", *_HEADERS.values()], lines, names=2) if lines else None
+        true = next(iter(by_sampler.values()))
+        block = [line for rows in by_sampler.values() for line in _lines(rows, _decimals(true))]
+        name = scalar if len(true) > 1 else f"P({scalar})"
+        lines += [["" if k else name, *line] for k, line in enumerate(block)]
+    padded = [line + [""] * (len(header) - len(line)) for line in lines]
+    return Table(header, padded, names=2) if lines else None
 
 
 def _lines(rows: list[Estimate], digits: int) -> Iterator[list[str]]:
     """One sampler's values of one scalar, and then its errors and its corrected values."""
     yield [rows[0].sampler, *(_shown(row.value, None, digits) for row in rows)]
     if any(row.error is not None for row in rows):
-        yield ["– error", *(_shown(row.error, row.error_mcse, digits, "+") for row in rows)]
+        yield ["(error)", *(_shown(row.error, row.error_mcse, digits, "+") for row in rows)]
     if any(row.corrected is not None for row in rows):
-        yield ["– corrected", *(_shown(row.corrected, row.corrected_mcse, digits) for row in rows)]
-
-
-def _of_events(shown: Rows) -> Table | None:
-    lines = []
-    for scalar, by_sampler in shown.items():
-        events = [rows[0] for rows in by_sampler.values() if len(rows) == 1]
-        for k, row in enumerate(events):
-            digits = _decimals(events[:1])
-            cells = [
-                _shown(row.value, row.mcse, digits),
-                _shown(row.error, row.error_mcse, digits, "+"),
-                _shown(row.corrected, row.corrected_mcse, digits),
-            ]
-            lines.append(["" if k else scalar, row.sampler, *cells])
-    header = ["event", "draws", "probability", "error", "corrected"]
-    return _without_empty_last(header, lines) if lines else None
+        yield ["(corrected)", *(_shown(row.corrected, row.corrected_mcse, digits) for row in rows)]
 
 
 def _decimals(true: list[Estimate]) -> int:

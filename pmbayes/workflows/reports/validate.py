@@ -73,7 +73,7 @@ def document(result: Validation) -> Document:
     distances["Pareto k-hat"] = _number("pareto_k", ".2f")
     distances["importance ESS"] = _number("importance_ess", ",.0f")
     sections = [
-        *estimates.sections(result),
+        estimates.section(result),
         Section(
             "Findings",
             "Up to six for each sampler, with each variable's clearest first; report.json has all."
