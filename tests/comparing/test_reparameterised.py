@@ -15,6 +15,8 @@ from pmbayes.checking.equivalence.side import Side
 from pmbayes.checking.target import Model
 from tests.support import Z, rng
 
+pytestmark = pytest.mark.thorough
+
 Y = np.array([-1.0, 0.5, 3.0])
 
 

@@ -134,7 +134,8 @@ def test_a_discrete_variable_that_never_moves():
     stuck = pb.validate(model, {"stuck": sampler(1)}, seed=1)
     assert "misses the mode at z = 0" in stuck.samplers["stuck"].reason
     assert_weights(stuck.reference, [0.5, 0.5])
-    assert pb.validate(model, {"exact": sampler(0.5)}, seed=1).samplers["exact"].verdict == "match"
+    right = pb.validate(model, {"exact": sampler(0.5)}, reference=stuck.reference, seed=1)
+    assert right.samplers["exact"].verdict == "match"
 
 
 @pytest.mark.slow
