@@ -5,8 +5,8 @@ The truth of each problem comes from 400,000 exact draws. Every run has a fresh 
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 from scipy import signal, stats
@@ -17,7 +17,7 @@ from pmbayes.backends.names import HARD
 from pmbayes.base.arrays import Bools, Floats
 from pmbayes.base.errors import SamplerError
 from pmbayes.base.seeds import stream
-from pmbayes.checking.estimating import accuracy
+from pmbayes.checking.estimating import accuracy, table
 from pmbayes.checking.estimating.table import Estimator
 from pmbayes.checking.estimating.weights import Weights, log_ratios
 from pmbayes.checking.judging.judge import Judge
@@ -134,14 +134,18 @@ def one_problem(target: Target, name: str, runs: int, rng: np.random.Generator) 
             trace = samplers[run % len(samplers)](rng)
         except SamplerError:  # Laplace's method finds no mode
             continue
-        weights = Weights.of(log_ratios(target, trace))
-        for row in against.measure("", replace(trace, name=""), weights)[1] if weights else ():
+        if (weights := Weights.of(log_ratios(target, trace))) is None:
+            continue
+        with patch.object(table, "_CONTRADICTED", np.inf):
+            unfiltered = against.measure("", trace, weights)[1]
+        for row, alone in zip(against.measure("", trace, weights)[1], unfiltered, strict=True):
             k = truth[row.quantity].statistics.index(row.statistic)
             if usable[row.quantity][k]:
                 found["shown"].append(row.corrected is not None)
-                if row.corrected is not None and row.corrected_mcse is not None:
-                    gap = abs(row.corrected - truth[row.quantity].values[k])
-                    found["corrected"].append(gap <= 2 * row.corrected_mcse)
+                for key, x in (("corrected", row), ("by k alone", alone)):
+                    if x.corrected is not None and x.corrected_mcse is not None:
+                        gap = abs(x.corrected - truth[x.quantity].values[k])
+                        found[key].append(gap <= 2 * x.corrected_mcse)
     return found
 
 
@@ -163,10 +167,10 @@ def main() -> None:
                     make(), name, runs // (5 if quick else 1), rng
                 ).items():
                     total[key] += flags
-        keys = ("independent", "autocorrelated", "yes", "no", "shown", "corrected")
+        keys = ("independent", "autocorrelated", "yes", "no", "shown", "corrected", "by k alone")
         rows.append([family, *(_share(total[key]) for key in keys)])
     header = ["posteriors", "error covered: independent", "autocorrelated", "wrongly yes"]
-    header += ["wrongly no", "corrections shown", "that cover the truth"]
+    header += ["wrongly no", "corrections shown", "that cover the truth", "if k alone chose them"]
     common.publish("accuracy.md", "estimates", common.table(header, rows), quick=quick)
 
 

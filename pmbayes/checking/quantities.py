@@ -41,7 +41,10 @@ class UserQuantity:
         values = _call(name, self.function, _Draws(among, rows))
         if values.shape[1:] != self.variable.shape:
             raise InputError(f"the quantity {name} must give the same shape for all draws")
-        return values.astype(float).reshape(*p.shape[:-1], self.variable.size)
+        values = values.astype(float).reshape(len(rows), self.variable.size)
+        # A comparison with NaN is false, which would pass for a value.
+        values[np.isnan(rows[:, variables.columns(among, self.inputs)]).any(axis=1)] = np.nan
+        return values.reshape(*p.shape[:-1], self.variable.size)
 
 
 class _Draws(dict[str, Floats]):
@@ -86,6 +89,16 @@ def tried(functions: Mapping[str, Function], target: Target) -> list[UserQuantit
     size = variables.width([quantity.variable for quantity in found])
     limits.whole("the number of the quantities' scalars", size, 1, limits.DERIVED)
     return found
+
+
+def check_sorted(quantities: Sequence[UserQuantity], sorted_by: Sequence[str]) -> None:
+    """Refuse a quantity that reads what a model computed before its components were sorted."""
+    for quantity in quantities if sorted_by else ():
+        if unsorted := [x.name for x in quantity.inputs if not x.free and x.name not in sorted_by]:
+            raise InputError(
+                f"the quantity {quantity.variable.name} reads {listing(unsorted)}, which may "
+                "depend on the order of the components. Compute it from the sorted variables"
+            )
 
 
 def _tried(name: str, function: Function, among: Sequence[Variable], rows: Floats) -> UserQuantity:

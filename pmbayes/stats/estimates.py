@@ -49,6 +49,7 @@ class Measured:
     ----------
     variances : of their Monte Carlo errors; NaN where the quantity's tails are too heavy for one
     spreads : the variance between chains or runs, where they disagree, and otherwise 0
+    jumps : the statistics that lie between two values of a count, and so may be a whole step off
     by_run : their values in each run, if the chains are runs
     """
 
@@ -56,6 +57,7 @@ class Measured:
     values: Floats
     variances: Floats
     spreads: Floats
+    jumps: tuple[str, ...] = ()
     by_run: Floats | None = None
 
     @property
@@ -80,7 +82,8 @@ def measure(
     ]
     values, variances = np.array([x.values for x in runs]), np.mean([x.variances for x in runs], 0)
     spreads = _spread(values.T, variances)
-    return Measured(runs[0].statistics, values.mean(axis=0), variances / len(runs), spreads, values)
+    statistics, jumps = runs[0].statistics, tuple(x for run in runs for x in run.jumps)
+    return Measured(statistics, values.mean(axis=0), variances / len(runs), spreads, jumps, values)
 
 
 def with_error(value: float, error: float) -> str:
@@ -98,10 +101,12 @@ def _pooled(
     centred = series - mean
     if is_event:
         variances, spreads = _errors(centred[None], dependence, weights)
-        # A rare event errs by more than its own count shows (Agresti and Coull 1998).
-        size = mean * (1 - mean) / variances[0] if variances[0] > 0 else _kish(series, weights)
-        share = (mean * size + 2) / (size + 4)
-        variances[0] = max(variances[0], share * (1 - share) / (size + 4))
+        if (
+            0 <= mean <= 1
+        ):  # a rare event errs by more than its count shows (Agresti and Coull 1998)
+            size = mean * (1 - mean) / variances[0] if variances[0] > 0 else _kish(series, weights)
+            share = (mean * size + 2) / (size + 4)
+            variances[0] = max(variances[0], share * (1 - share) / (size + 4))
         return Measured(OF_AN_EVENT, np.array([mean]), variances, spreads)
     variance = float(np.average(centred**2, weights=weights))
     distribution = _Distribution(series, weights)
@@ -114,11 +119,17 @@ def _pooled(
     variances, spreads = _errors(np.array(terms), dependence, weights)
     least = _LEVELS * (1 - _LEVELS) * variances[0] / variance  # for an atom at the end
     rank_variances = np.where(variances[2:] > 0, variances[2:], least)
-    slopes = np.array(list(map(distribution.slope, _LEVELS, np.sqrt(rank_variances))))
+    errors = np.sqrt(rank_variances)
+    steps = list(map(distribution.step, _LEVELS, errors))
+    smooth = map(distribution.slope, _LEVELS, errors)
+    every = zip(steps, errors, smooth, strict=True)
+    slopes = np.array([x if step is None else step / 2 / error for step, error, x in every])
     variances[2:], spreads[2:] = rank_variances * slopes**2, spreads[2:] * slopes**2
     if weights is None and _lacks_a_variance(centred, variance):
         variances[:2] = np.nan
-    return Measured(OF_A_NUMBER, np.array([mean, variance**0.5, *quantiles]), variances, spreads)
+    jumps = tuple(name for name, step in zip(OF_A_NUMBER[2:], steps, strict=True) if step)
+    values = np.array([mean, variance**0.5, *quantiles])
+    return Measured(OF_A_NUMBER, values, variances, spreads, jumps)
 
 
 class _Distribution:
@@ -135,12 +146,16 @@ class _Distribution:
     def at(self, levels: Floats) -> Floats:
         return self._values[self._ranks(levels)]
 
-    def slope(self, level: float, error: float) -> float:
-        """How far the quantile moves for each unit of level, if that has this standard error."""
+    def step(self, level: float, error: float) -> float | None:
+        """How far the quantile may jump, if its level has this error; None if it moves smoothly."""
         low, middle, high = self._ranks(level + error * np.array([-_JUMP, 0, _JUMP]))
         near = self._values[low : high + 1]
-        if np.count_nonzero(np.diff(near)) < _ATOMS:  # it may be a whole jump off
-            return max(near[-1] - self._values[middle], self._values[middle] - near[0]) / error
+        if np.count_nonzero(np.diff(near)) >= _ATOMS:
+            return None
+        return float(max(near[-1] - self._values[middle], self._values[middle] - near[0]))
+
+    def slope(self, level: float, error: float) -> float:
+        """How far the quantile moves for each unit of level, around this one."""
         levels = (level + error * np.array([-_WINDOW, _WINDOW])).clip(0, 1)
         return float(np.ptp(self.at(levels)) / np.ptp(levels))
 

@@ -115,6 +115,7 @@ def validate(
         _renames(rename, target),
     )
     own = users.tried(users.named(quantities), target)
+    users.check_sorted(own, selection.sorted_by)
     tolerances = accuracy_of(accuracy, estimation.names_in(target, selection, own))
     if regret_horizon is not None:
         if not isinstance(target, HasDecisions):

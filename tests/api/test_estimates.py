@@ -219,3 +219,27 @@ def test_the_main_job_opens_with_its_answer_and_shows_what_gaussian_costs(exxon_
     assert best["probability"].value == pytest.approx(
         exxon_report.samplers["gaussian"].prob_best[2]
     )
+
+
+@pytest.mark.parametrize("fault", ["NaN", "frozen", "unhealthy reference"])
+def test_a_rare_event_is_never_good_enough_on_draws_that_are_broken(fault):
+    reference, draws = {"x": REFERENCE["x"].copy()}, shifted(0)
+    if fault == "frozen":
+        draws["x"][:] = 0.3
+    else:
+        draws["x"][0, 0, 1] = np.nan
+    if fault == "unhealthy reference":
+        reference["x"][0] += 1
+    options = {"quantities": [harm], "accuracy": {"harm": 0.1}, "seed": 1}
+    assert pb.judge(reference, draws, **options).samplers["draws"].good_enough == {"harm": None}
+
+
+def test_counts_in_place_of_an_indicator_are_not_good_enough():
+    true, draws = {"n": rng().binomial(1, 0.3, (4, 3000))}, {"n": rng().poisson(2, (4, 3000))}
+    assert pb.judge(true, draws, accuracy={"n": 0.1}, seed=1).exit_status == 1
+
+
+def test_a_median_between_two_counts_is_undecided_for_that_reason():
+    true, draws = ({"n": rng(seed).binomial(5, 0.5, (4, 3000))} for seed in (1, 2))
+    found = pb.judge(true, draws, accuracy={"n": 0.2}, seed=1).samplers["draws"]
+    assert found.good_enough == {"n": None} and "a whole step" in found.accuracy_reasons["n"]

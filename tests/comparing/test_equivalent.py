@@ -110,6 +110,16 @@ def test_discrete_variables_are_compared_too():
     assert pb.equivalent(first, mixed(0.7), seed=1).variables == ["z"]
 
 
+def test_labels_that_could_be_positions_are_tried_both_ways():
+    def means(labels):
+        with pm.Model(coords={"group": labels}) as model:
+            pm.Normal("mean", [0, 4, 8], dims="group")
+        return model
+
+    result = pb.equivalent(means([1, 2, 3]), means([3, 1, 2]), seed=1)
+    assert result.verdict == "match" and "by position" in result.reason
+
+
 def one_variable(bug=""):
     """Half of the mass is a spike or a far mode, which a short chain does not find."""
     spike = {"thinner spike": 1e-4}.get(bug, 1e-3)

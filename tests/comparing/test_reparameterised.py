@@ -232,3 +232,43 @@ def test_the_effects_error_covers_a_known_shift_and_claims_no_other():
     assert (effect.shifted, effect.clear) == ("a", ["shift"])
     assert abs(effect.shift - 0.3) < Z * effect.shift_mcse < 0.15
     assert "± " in str(effect)
+
+
+def with_derived(name, formula, names="ab"):
+    def define(**free):
+        a, b = free.values()
+        return [normal(a, 0, 1), normal(b, 0, 1)], {"q": formula(a, b)}
+
+    return Written(name, define, dict.fromkeys(names, 1))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (lambda a, b: 1.0 * (a > 1), lambda a, b: 1.0 * (a > 1.3)),
+        (lambda a, b: a, lambda a, b: a + np.nan),
+        (lambda a, b: np.hstack([1e5 + a, b / 1e3]), lambda a, b: np.hstack([1e5 + a, b / 2e3])),
+    ],
+    ids=["a threshold", "NaN", "a small entry"],
+)
+def test_a_derived_quantity_that_differs_is_found(first, second):
+    found = compare(with_derived("first", first), with_derived("second", second))
+    assert (found.verdict, found.variables) == ("differs", ["q"])
+
+
+def test_a_random_quantity_is_not_compared():
+    source = rng()
+    sides = [with_derived(name, lambda a, b: source.normal(300 + 0 * a, 0.1)) for name in "xy"]
+    found = compare(*sides)
+    assert (found.verdict, found.not_compared) == ("match", ["q"])
+
+
+@pytest.mark.parametrize("formula", [lambda a, b: a + 2 * b, lambda a, b: 2 * a + b])
+def test_exchangeable_variables_are_paired_by_a_quantity_that_both_name(formula):
+    def indicators(a, b):
+        return np.hstack([1.0 * (formula(a, b) > cut) for cut in (-1, 0, 1)])
+
+    first = with_derived(
+        "first", lambda a, b: np.hstack([1.0 * (a + 2 * b > x) for x in (-1, 0, 1)])
+    )
+    assert compare(first, with_derived("second", indicators, "uv")).verdict == "match"

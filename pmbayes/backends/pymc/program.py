@@ -129,10 +129,11 @@ class Program:
 
     @cached_property
     def constants(self) -> list[float]:
-        """The numbers in the priors and Potentials, apart from those in long arrays of data."""
+        """The numbers in the priors, Potentials and Deterministics, but not long arrays of data."""
         from pytensor.graph.traversal import graph_inputs
 
-        leaves = graph_inputs([*self.model.free_RVs, *self.model.potentials])
+        model = self.model
+        leaves = graph_inputs([*model.free_RVs, *model.potentials, *model.deterministics])
         arrays = [np.ravel(leaf.data) for leaf in leaves if hasattr(leaf, "data")]
         return [float(x) for a in arrays if a.dtype.kind in "fi" and a.size <= _SHORT for x in a]
 

@@ -187,9 +187,10 @@ def _differing(
         sentences.append(f"The models compute {name} differently: {text}.")
         hints.setdefault(name, text)
     at_fault = sorted({*changing, *edges, *derived.unequal} - {""})
-    # A wrong pair would make the difference depend on the other variables too, if it affects them.
-    is_proven = not difference.changes or (cause and faults.affects_the_rest(both, difference))
-    if any(pair.guessed for pair in both.pairs) and not (difference.overlap and is_proven):
+    # A wrong pair would put two variables at fault, or make the difference depend on the others.
+    acts_alike = not difference.changes or (cause and faults.affects_the_rest(both, difference))
+    is_proven = difference.overlap and acts_alike and len(at_fault) == 1 and not derived.unequal
+    if any(pair.guessed for pair in both.pairs) and not is_proven:
         reason = f"Some names differ. Under the likeliest pairing: {' '.join(sentences)}"
         return Outcome(
             verdict=INCONCLUSIVE, reason=reason, variables=at_fault, rests_on_a_guess=True

@@ -55,6 +55,11 @@ class Correspondence(ABC):
     def __init__(self, sides: tuple[Side, Side], pairs: Sequence[Pair]) -> None:
         self.sides, self.pairs = sides, list(pairs)
 
+    @property
+    def derived_pairs(self) -> list[Pair]:
+        """The pairs that need not agree merely because the points correspond."""
+        return [pair for pair in self.pairs if not all(term.is_free for term in pair.terms)]
+
     @abstractmethod
     def densities(self, rows: Floats) -> Densities:
         """Both log densities, on a scale where a higher one means more mass nearby."""

@@ -10,6 +10,7 @@ from pmbayes.base.errors import SamplerError
 from pmbayes.checking.engine import Settings
 from pmbayes.checking.equivalence.correspondence import Correspondence
 from pmbayes.checking.equivalence.difference import Difference, gaps_of
+from pmbayes.checking.equivalence.terms import Term
 from pmbayes.checking.reference import health
 from pmbayes.stats import distances, loo
 from pmbayes.stats.convergence import ChainStatistics
@@ -136,13 +137,7 @@ def _converged_run(both: Correspondence, side: int, rng: np.random.Generator) ->
 
 def _shared(both: Correspondence, side: int, rows: Floats) -> tuple[list[str], Floats]:
     """The names and values of the paired scalars, apart from those that are large or random."""
-    pairs = [
-        pair
-        for pair in both.pairs
-        if all(
-            x.variable.name in its.examples for its, x in zip(both.sides, pair.terms, strict=True)
-        )
-    ]
+    pairs = [pair for pair in both.pairs if all(map(Term.is_among, pair.terms, both.sides))]
     values = both.sides[side].values(rows, [pair.terms[side].variable for pair in pairs])
     names = [name for pair in pairs for name in pair.terms[0].names]
     return names, np.hstack([pair.terms[side].of(values) for pair in pairs])

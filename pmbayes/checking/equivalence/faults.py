@@ -1,6 +1,6 @@
 """Which quantities are at fault, where two models differ."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +10,9 @@ from pmbayes.checking.equivalence.correspondence import Correspondence
 from pmbayes.checking.equivalence.difference import SMALL, Difference, gaps_of
 from pmbayes.checking.equivalence.maps import QuantityMap, Span
 from pmbayes.checking.equivalence.points import ALL
-from pmbayes.checking.equivalence.terms import Term
+from pmbayes.checking.equivalence.terms import Pair, Term
 
-_ROWS = 12  # posterior draws, and as many other points with mass, at which quantities are compared
-_JITTER = 1e-13  # a relative change of a point, which shows a quantity's rounding or randomness
-_RANDOM = 1e-3  # a quantity that it changes by this share of its size is random
+_JITTER = 1e-13  # a relative change of a point, which shows how rounding moves a quantity
 _OVER_NOISE = 30
 _MOVES = 4  # between posterior draws, along which a suspect is held fixed
 
@@ -26,7 +24,7 @@ class Derived:
     Attributes
     ----------
     unequal : by name, an example of how it differs
-    random : the names of those that are drawn at random, and so were not compared
+    random : the names of those that are drawn at random or never finite, and were not compared
     """
 
     unequal: dict[str, str]
@@ -34,42 +32,63 @@ class Derived:
 
     @classmethod
     def compare(cls, both: Correspondence, difference: Difference, tolerance: float) -> "Derived":
-        """Compare them at corresponding points that have mass."""
-        found = cls({}, [])
-        pairs = [pair for pair in both.pairs if not all(term.is_free for term in pair.terms)]
+        """Compare them at every pair of corresponding points that has mass."""
+        found, pairs = cls({}, []), both.derived_pairs
         usable = np.flatnonzero(difference.has_mass & np.isfinite(difference.gaps))
         if not pairs or not len(usable):
             return found
-        is_near = usable < len(difference.near)
-        ours = difference.moves.points[
-            [*evenly(usable[is_near], _ROWS), *evenly(usable[~is_near], _ROWS)]
-        ]
-        values, jittered = [], []
-        for k, (side, rows) in enumerate(
-            zip(both.sides, (ours, both.across(0, ours)), strict=True)
-        ):
-            wanted = [pair.terms[k].variable for pair in pairs]
-            values.append(side.values(rows, wanted))
-            moved = np.where(rows == np.rint(rows), rows, rows * (1 - _JITTER))
-            jittered.append(side.values(moved, wanted))
+        ours = difference.moves.points[usable]
+        known = np.isfinite(theirs := both.across(0, ours)).all(axis=1)
+        rows, is_draw = (ours[known], theirs[known]), usable[known] < len(difference.near)
+        values = values_of(both, pairs, rows)
         for pair in pairs:
             first, second = map(Term.of, pair.terms, values)
-            again = map(Term.of, pair.terms, jittered)
-            noise = sum(np.abs(x - y) for x, y in zip((first, second), again, strict=True))
-            size = np.abs(first) + np.abs(second) + np.nanmedian(np.abs(first))
-            if np.mean((noise > _RANDOM * size).any(axis=1)) > 0.1:
+            if not (np.isfinite(first) | np.isfinite(second)).any():
                 found.random.append(pair.name)
                 continue
-            allowed = tolerance * size + _OVER_NOISE * np.fmax.reduce(noise, axis=1)[:, None]
-            if (unequal := np.abs(first - second) > allowed).any():
+            size = np.nan_to_num(np.abs(first) + np.abs(second))
+            allowed = tolerance * (size + np.median(size, axis=0)) + _JITTER * np.median(size)
+            one_sided = is_draw[:, None] & (np.isfinite(first) != np.isfinite(second))
+            if not (one_sided | (np.abs(first - second) > allowed)).any():
+                continue
+            if (noise := _noise(both, pair, rows, (first, second))) is None:
+                found.random.append(pair.name)
+            elif (unequal := one_sided | (np.abs(first - second) > allowed + noise)).any():
                 row, entry = np.argwhere(unequal)[0]
-                digits = 4 if abs(first - second)[row, entry] > 1e-3 * size[row, entry] else 9
-                found.unequal[pair.name] = (
-                    f"{pair.terms[0].names[entry]} is {first[row, entry]:.{digits}g} in "
-                    f"{both.sides[0].name} where it is {second[row, entry]:.{digits}g} in "
-                    f"{both.sides[1].name}"
-                )
+                found.unequal[pair.name] = _example(both, pair, entry, first[row], second[row])
         return found
+
+
+def values_of(
+    both: Correspondence, pairs: Sequence[Pair], rows: Sequence[Floats]
+) -> list[dict[str, Floats]]:
+    """For each side, the variables of these pairs at its rows."""
+    return [
+        side.values(rows[k], [pair.terms[k].variable for pair in pairs])
+        for k, side in enumerate(both.sides)
+    ]
+
+
+def _noise(
+    both: Correspondence, pair: Pair, rows: Sequence[Floats], values: Sequence[Floats]
+) -> Floats | None:
+    """How far rounding may part the two at each row; None if either is drawn at random."""
+    again = map(Term.of, pair.terms, values_of(both, [pair], rows))
+    if not all(np.array_equal(*x, equal_nan=True) for x in zip(values, again, strict=True)):
+        return None
+    moved = [np.where(x == np.rint(x), x, x * (1 - _JITTER)) for x in rows]
+    jittered = map(Term.of, pair.terms, values_of(both, [pair], moved))
+    changes = [np.nan_to_num(np.abs(x - y)) for x, y in zip(values, jittered, strict=True)]
+    return _OVER_NOISE * (changes[0] + changes[1]).max(axis=1, keepdims=True)
+
+
+def _example(both: Correspondence, pair: Pair, entry: int, ours: Floats, theirs: Floats) -> str:
+    first, second = ours[entry], theirs[entry]
+    digits = 9 if np.isclose(first, second, rtol=2e-3, atol=0) else 4
+    return (
+        f"{pair.terms[0].names[entry]} is {first:.{digits}g} in {both.sides[0].name} where it is "
+        f"{second:.{digits}g} in {both.sides[1].name}"
+    )
 
 
 def sole_cause(both: Correspondence, difference: Difference) -> str | None:

@@ -18,8 +18,9 @@ from pmbayes.checking.equivalence.terms import Pair, Term
 _LEVELS = (0.16, 0.5, 0.84)
 _FURTHEST = 10.0  # the `_distance` that a bug may cause: about 150 sds
 _INDIRECT = 0.1  # is added to it for a part, a function or a derived variable: about its noise
+_QUANTILES = 4  # their weight beside the densities, which a bug may part by any amount
 _TRIES = 40  # pairings whose densities are compared
-_POINTS = 5  # at which that is done
+_POINTS = 6  # at which that is done
 _CONSTANT = 1e-3  # a difference that changes less over them ends the search
 
 
@@ -33,18 +34,26 @@ def guess(
     """
     candidates, rows = _candidates(sides, named, draws), evenly(draws[0], _POINTS)
     best, least = None, np.inf
+    derived = [pair for pair in named if not all(term.is_free for term in pair.terms)]
+    derived = [x for x in derived if all(map(Term.is_among, x.terms, sides))]
     for guessed, distance in islice(_pairings(connector, named, candidates), _TRIES):
         try:
             found = connector.connect([*named, *guessed])
         except NotComparable:
             continue
-        if (spread := _spread(found, rows)) < _CONSTANT:
+        spread = max(_spread(found, rows), _CONSTANT)
+        # Of two exchangeable variables, only a quantity that both models name tells which is which.
+        if spread == _CONSTANT and len(_agreeing(found, derived, rows)) == len(derived):
             best = found
             break
-        if distance + np.log(spread) < least:
-            best, least = found, distance + np.log(spread)
+        if (score := _QUANTILES * distance + np.log(spread)) < least:
+            best, least = found, score
     if best is not None:
-        best.pairs += _agreeing(best, list(candidates), rows)
+        taken = Taken(best.pairs)
+        for pair in _agreeing(best, list(candidates), rows):
+            if not taken.in_either(pair).any():
+                best.pairs.append(pair)
+                taken.add(pair)
     return best
 
 
@@ -141,15 +150,11 @@ def _spread(correspondence: Correspondence, rows: Floats) -> float:
     return float(np.ptp(gaps)) if len(gaps) > len(rows) / 2 else np.inf
 
 
-def _agreeing(found: Correspondence, candidates: Sequence[Pair], rows: Floats) -> list[Pair]:
-    """The other candidates whose values turn out to be equal at corresponding points."""
-    theirs = found.across(0, rows)
-    known = np.isfinite(theirs).all(axis=1)
+def _agreeing(found: Correspondence, pairs: Sequence[Pair], rows: Floats) -> list[Pair]:
+    """Those of the pairs whose values are equal at corresponding points."""
+    if not pairs:
+        return []
+    known = np.isfinite(theirs := found.across(0, rows)).all(axis=1)
     values = list(map(_values, found.sides, (rows[known], theirs[known])))
-    taken, agreeing = Taken(found.pairs), []
-    for pair in candidates:
-        first, second = map(Term.of, pair.terms, values)
-        if not taken.in_either(pair).any() and np.allclose(first, second, rtol=1e-7, atol=1e-12):
-            agreeing.append(pair)
-            taken.add(pair)
-    return agreeing
+    both = {pair: list(map(Term.of, pair.terms, values)) for pair in pairs}
+    return [pair for pair, (x, y) in both.items() if np.allclose(x, y, rtol=1e-7, atol=1e-12)]

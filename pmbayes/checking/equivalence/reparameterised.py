@@ -22,7 +22,7 @@ from pmbayes.checking.equivalence.correspondence import (
 )
 from pmbayes.checking.equivalence.maps import QuantityMap, Slopes, Span, times
 from pmbayes.checking.equivalence.side import Side
-from pmbayes.checking.equivalence.terms import Pair
+from pmbayes.checking.equivalence.terms import Pair, Term
 
 MOST_DIMENSIONS = 500  # the cost of a point grows with their cube
 _PRECISE = 1e-4  # an error of the difference that is small enough to go by
@@ -46,10 +46,18 @@ class ChangeOfVariables(Correspondence):
         seen = [np.hstack([x.of(side.examples) for x in terms[k]]) for k, side in enumerate(sides)]
         positive = ~(np.vstack(seen) <= 0).any(axis=0)
         varies = np.nanstd(seen[0], axis=0) > 1e-12 * np.nanmax(np.abs(seen[0]), axis=0)
+        constants = [np.nanmean(x[:, ~varies], axis=0) for x in seen]
+        self._constants_agree = np.allclose(constants[0], constants[1])
         self._plain = [QuantityMap(side, terms[k]) for k, side in enumerate(sides)]
         self._maps = [QuantityMap(side, terms[k], varies, positive) for k, side in enumerate(sides)]
         self._starts = [side.example_rows[0] for side in sides]  # until a posterior draw is known
         self._signs: set[float] = set()  # of det ∂v/∂u
+
+    @property
+    def derived_pairs(self) -> list[Pair]:
+        """Guessed pairs are among the `pairs` only if they were seen to agree."""
+        unsolved = [x for x in self.pairs if x not in self.determined_by and not x.guessed]
+        return unsolved if self._constants_agree else self.pairs
 
     def densities(self, rows: Floats) -> Densities:
         first, second = self.sides
@@ -208,8 +216,7 @@ class Connector:
         self._spans = self._spans or [Span(side) for side in self._sides]
         bases, chosen = [np.empty((0, side.dim)) for side in self._sides], []
         for pair in pairs:
-            terms = list(zip(self._sides, pair.terms, strict=True))
-            if any(term.variable.name not in side.examples for side, term in terms):
+            if not all(map(Term.is_among, pair.terms, self._sides)):
                 continue
             added = list(map(Span.added_by, self._spans, pair.terms, bases))
             if len(added[0]) == len(added[1]) > 0:

@@ -62,6 +62,10 @@ class Term:
         every = replace(self.variable, name=whole).names
         return [every[k] for k in self.entries.flat]
 
+    def is_among(self, side: Side) -> bool:
+        """Whether it is of a variable that the side holds, and that is not random."""
+        return self.variable.name in side.examples
+
     def of(self, values: Mapping[str, Floats]) -> Floats:
         """The term's columns, from variables as `Side.values` gives them."""
         flat = values[self.variable.name]
@@ -74,16 +78,26 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """A term of each model, with their entries in the same order. It may have been `guessed`."""
+    """A term of each model, with their entries in the same order.
+
+    Attributes
+    ----------
+    guessed : whether it was found from the posteriors, and not by name
+    by_position : the pair in the stored order, if labels that could be positions gave another
+    """
 
     terms: tuple[Term, Term]
     guessed: bool = False
+    by_position: "Pair | None" = None
 
     @classmethod
     def aligned(cls, sides: tuple[Side, Side], ours: Term, theirs: Term) -> "Pair | None":
         """The pair, if the shapes agree as they are, transposed, or as a packed triangle."""
         if ours.entries.shape == theirs.entries.shape:
-            return cls((ours, _in_order_of_labels(theirs, ours)))
+            labelled = _in_order_of_labels(theirs, ours)
+            is_numbered = all(x.isdecimal() for axis in ours.variable.labels for x in axis)
+            is_ambiguous = is_numbered and not np.array_equal(labelled.entries, theirs.entries)
+            return cls((ours, labelled), by_position=cls((ours, theirs)) if is_ambiguous else None)
         if ours.entries.shape == theirs.entries.shape[::-1]:
             return cls((ours, replace(theirs, entries=theirs.entries.T)))
         ours, theirs = _packed(sides[0], ours), _packed(sides[1], theirs)

@@ -100,6 +100,13 @@ def answer(
     worst = int((size + to_pass * found.mcse).argmax())
     if size[worst] + to_pass * found.mcse[worst] <= tolerance:
         return Answer(True, f"all is within {tolerance:g}; at worst, {found.describe(worst)}")
+    jumps = {_phrase(x, name) for name, both in scalars.items() for one in both for x in one.jumps}
+    if found.names[worst] in jumps:
+        return Answer(
+            None,
+            f"{found.names[worst]} lies where two values meet, so it may be a whole step off. Ask "
+            "about the probability of an event instead",
+        )
     needed, advice = _draws_needed(found, tolerance, (to_pass, to_fail), math.prod(shape))
     return Answer(None, f"{found.describe(worst)}, against {tolerance:g}. {advice}", needed)
 

@@ -90,4 +90,7 @@ def _answer(
         return Answer(None, f"the draws lack {name}, or are not finite in it")
     pairs = {scalar: (measured[scalar], estimator.truth[scalar]) for scalar in scalars}
     chains, length, _ = trace.draws.shape
-    return accuracy.answer(pairs, tolerance, (chains, length))
+    answer = accuracy.answer(pairs, tolerance, (chains, length))
+    if assessment.is_invalid and answer.good_enough is not False:  # their mixing was not checked
+        return Answer(None, assessment.reason.rstrip("."))
+    return answer

@@ -109,7 +109,6 @@ class Estimator:
             scalar: x.series
             for scalar, x in self._scalars(among, p)
             if scalar in self.truth and np.isfinite(x.series).all()
-            if not self._is_event[scalar] or 0 <= x.series.min() <= x.series.max() <= 1
         }
         jobs = (partial(self._of_scalar, name, *x, dependence, weights) for x in usable.items())
         found = dict(zip(usable, in_parallel(jobs), strict=True))
@@ -151,7 +150,7 @@ class Estimator:
         mcse = found.mcse * 0.5 / (1 - shapes.clip(0.5, 0.9))
         # No weights can restore a mode or a tail that the sampler never reaches, and k misses that.
         apart = np.abs(found.values - true.values) > _CONTRADICTED * np.hypot(mcse, true.mcse)
-        if self._judge.reference.healthy and (apart & trusted).any():
+        if (apart & trusted).any() or not self._judge.reference.healthy:
             trusted[:] = False
         trusted &= np.isfinite(true.variances)
         return [np.where(trusted, found.values, np.nan), np.where(trusted, mcse, np.nan), shapes]

@@ -87,6 +87,7 @@ class Assessment(Verdict, Record):
     weights: Hidden[Floats | None] = None
     log_ratios: Hidden[Floats | None] = None
     untrusted: Hidden[str] = ""  # why its estimates' errors can decide nothing
+    is_invalid: Hidden[bool] = False  # whether its draws are NaN, frozen or outside the support
     are_runs: Hidden[bool] = False  # whether the "chains" are separate fits
     # The target's measure of fit: its name, and its values at the draws and at the reference's.
     fit: Hidden[tuple[str, Floats, Floats] | None] = None
@@ -113,7 +114,8 @@ def of(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> Asses
         extra=list(trace.extra),
         cost=trace.cost,
         importance_ess=trace.importance_ess,
-        untrusted=_why_untrusted(case, trace),
+        untrusted=_why_untrusted(judge, case, trace),
+        is_invalid=case.is_invalid,
         notes=(*trace.notes, *(f"{name}: {note}" for note in _notes(judge, trace, case, missing))),
     )
     if case.is_invalid or not p.size or joined(p).shape[1] < LEAST_LENGTH:
@@ -155,8 +157,10 @@ def of(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> Asses
     return replace(assessment, pareto_k=pareto_k, importance_ess=weights_ess)
 
 
-def _why_untrusted(case: Case, trace: Trace) -> str:
+def _why_untrusted(judge: Judge, case: Case, trace: Trace) -> str:
     """A sentence on why the errors of these draws' estimates can decide nothing, if they cannot."""
+    if not judge.reference.healthy:
+        return f"The reference is unhealthy: {'; '.join(judge.reference.problems)}."
     if case.evidence is None:
         return "" if case.is_invalid else case.explanation
     if case.is_circular:

@@ -1,5 +1,6 @@
 """`equivalent`: do two models define the same posterior?"""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from pmbayes.backends.stan.program import StanData
@@ -16,7 +17,7 @@ from pmbayes.checking.equivalence.effect import Effect
 from pmbayes.checking.equivalence.side import Side
 from pmbayes.results import About, Report, Result
 from pmbayes.results.calls import recorded
-from pmbayes.stats.verdict import DIFFERS, exit_status
+from pmbayes.stats.verdict import DIFFERS, MATCH, exit_status
 from pmbayes.workflows.equivalent.references import by_references, shared_columns
 from pmbayes.workflows.resolve import ModelLike, as_model
 from pmbayes.workflows.validation import Validation
@@ -129,6 +130,13 @@ def _compared(
         exact = by_densities(sides, named.pairs, tolerance, seed, announcer(progress))
     except NotComparable as why:
         return by_references(sides, named.pairs, str(why), seed, progress)
+    if exact.verdict != MATCH and (numbered := [x.name for x in named.pairs if x.by_position]):
+        in_order = [pair.by_position or pair for pair in named.pairs]
+        with suppress(NotComparable):
+            other = by_densities(sides, in_order, tolerance, seed, announcer(progress))
+            if other.verdict == MATCH:
+                remark = f"The entries of {listing(numbered)} pair by position, and not by label."
+                return replace(other, reason=f"{other.reason} {remark}"), None
     if not (exact.rests_on_a_guess and shared_columns(sides, named.pairs)):
         return exact, None
     # The variables that both name may still show a difference, whatever the others are.
