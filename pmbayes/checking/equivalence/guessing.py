@@ -18,6 +18,7 @@ from pmbayes.checking.equivalence.terms import Pair, Term
 _LEVELS = (0.16, 0.5, 0.84)
 _FURTHEST = 10.0  # the `_distance` that a bug may cause: about 150 sds
 _INDIRECT = 0.1  # is added to it for a part, a function or a derived variable: about its noise
+_OTHER_SIGN = 1.0  # is added if only one must be positive, as when a port lacks a bound
 _QUANTILES = 4  # their weight beside the densities, which a bug may part by any amount
 _TRIES = 40  # pairings whose densities are compared
 _POINTS = 6  # at which that is done
@@ -109,6 +110,8 @@ def _candidates(
         )
         if (distance := _distance(first, second)) < _FURTHEST:
             indirect = sum(not (term.is_free and term.is_whole) for term in (ours, theirs))
+            ours_positive, theirs_positive = map(_is_positive, sides, pair.terms)
+            distance += _OTHER_SIGN * (ours_positive != theirs_positive)
             functions = bool(ours.function) + bool(theirs.function)
             scored.append((distance + _INDIRECT * (indirect + functions), pair))
     scored.sort(key=lambda entry: entry[0])
@@ -125,6 +128,10 @@ def _are_usual(sides: tuple[Side, Side], ours: Term, theirs: Term) -> bool:
         return True
     values = theirs.of(sides[1].examples) if ours.function else ours.of(sides[0].examples)
     return not ((values <= 0) | ((values >= 1) & (function == "inv_logit"))).any()
+
+
+def _is_positive(side: Side, term: Term) -> bool:
+    return not (term.of(side.examples) < 0).any()
 
 
 def _values(side: Side, rows: Floats) -> dict[str, Floats]:

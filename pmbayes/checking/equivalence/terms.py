@@ -21,7 +21,7 @@ FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
     "tcrossprod": lambda x: x @ x.swapaxes(-1, -2),
 }
 _CALL, _INDEXED = re.compile(r"(\w+)\((.+)\)"), re.compile(r"(.+?)\[(.+)\]")
-_SHORT_AXIS = 12  # the entries along an axis no longer than this may be variables in a port
+_SHORT_AXIS = 12  # a port may split a variable along its shortest axis, if it is so short
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +134,7 @@ def offered(side: Side) -> Iterator[Term]:
             continue
         yield (whole := Term.whole(variable))
         for axis, labels in enumerate(variable.labels):
-            if 1 < len(labels) <= _SHORT_AXIS:
+            if 1 < len(labels) <= min([_SHORT_AXIS, *whole.entries.shape]):
                 every = [":"] * len(variable.shape)
                 yield from (_part(variable, [*every[:axis], x, *every[axis + 1 :]]) for x in labels)
         if not variable.free:
