@@ -23,8 +23,8 @@ MAKER = "pmbayes, for its report"  # in the metadata of a figure that stands bes
 _LIST = "<!-- pmbayes wrote: {} -->\n"
 _LISTED = re.compile(rb"<!-- pmbayes wrote: (\{.*\}) -->\n")
 _FILE_OF_KEY = {"sampler": "draws.nc", "reference": "reference.nc"}  # keys of report.json
-# These would be taken for those of the next report, so it removes them. Tables stay.
-_DRAWS_OR_FIGURE = re.compile(r"(reference|draws(-\d+-.*)?)\.nc|figure-.*")
+# These would be taken for those of the next report, so it removes them. Other tables stay.
+_OF_ONE_REPORT = re.compile(r"(reference|draws(-\d+-.*)?)\.nc|figure-.*|estimates\.(csv|tex)")
 _OTHER_DATA = re.compile(r"(trials|ranks)\.nc|(trials|suite|summary|experiment)\.csv")
 _GROUPS_OF_SAMPLE = {"posterior", "log_likelihood", "posterior_predictive", "observed_data"}
 
@@ -57,7 +57,7 @@ def write(
     """Write a page and the files beside it, and remove the earlier report's draws and figures."""
     ours = _written_by_us(folder)
     _check(folder, [PAGE, *contents], inputs, ours)
-    stale = [name for name in ours if name not in contents and _DRAWS_OR_FIGURE.fullmatch(name)]
+    stale = [name for name in ours if name not in contents and _OF_ONE_REPORT.fullmatch(name)]
     checksums = {name: checksum for name, checksum in ours.items() if name not in stale}
 
     def write_listed(name: str, draft: Path) -> None:
@@ -102,7 +102,7 @@ def _check(
         lower = path.with_name(path.name.lower())
         spellings = [path.name, lower.name] if _is_among(lower, [path]) else [path.name]
         is_replaced = any(fnmatchcase(spelling, name) for spelling in spellings for name in names)
-        is_removed = path.name in ours and _DRAWS_OR_FIGURE.fullmatch(path.name)
+        is_removed = path.name in ours and _OF_ONE_REPORT.fullmatch(path.name)
         if (is_replaced or is_removed) and _is_among(path, inputs):
             raise Clash(f"{path} is an input, and a new report there would replace it")
         if is_replaced and path.name not in ours and not _is_free(path):
@@ -162,6 +162,7 @@ def _recognised(regular: Mapping[str, Path]) -> list[str]:
         if "format_version" in report and "pmbayes" in report["versions"]:
             names += [RECORD, "suite.tex", "ess.tex", *filter(_OTHER_DATA.fullmatch, regular)]
             names += [name for key, name in _FILE_OF_KEY.items() if key in report]
+            names += ["estimates.csv", "estimates.tex"] if "estimates" in report else []
             names += report.get("figures", [])
             names += [
                 entry["file"] for entry in report.get("samplers", {}).values() if "file" in entry

@@ -129,7 +129,7 @@ def test_a_folder_without_a_list_is_known_by_its_marks(cli, report):
     shutil.copy(report / "draws-1-b.nc", report / "draws-2-kept.nc")
     assert "goes to" not in cli("judge", "b.npz", "a.npz").err
     expected = ["draws-1-a.nc", "draws-2-kept.nc", "reference.nc", "report.html", "report.json"]
-    assert sorted(os.listdir(report)) == expected
+    assert sorted(os.listdir(report)) == sorted([*expected, "estimates.csv", "estimates.tex"])
 
 
 def test_a_file_that_appears_during_the_run_costs_neither_it_nor_the_run(cli, monkeypatch):

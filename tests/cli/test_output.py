@@ -63,7 +63,7 @@ def test_a_reused_folder_loses_our_earlier_files_and_no_others(cli, tmp_path):
     (folder / "mine.svg").write_text("<svg/>")
     cli(*words, "--sampler", "tspm")
     now = json.loads((folder / "report.json").read_text())["samplers"]["tspm"]["file"]
-    ours = {"report.json", "report.html", "reference.nc", now}
+    ours = {"report.json", "report.html", "reference.nc", "estimates.csv", "estimates.tex", now}
     assert len(earlier) > 2
     assert {path.name for path in folder.iterdir()} == ours | {"draws-7-kept.nc", "mine.svg"}
     cli("sample", "crime", "--out=o")

@@ -154,8 +154,8 @@ def test_the_ess_shown_is_steady_and_a_cut_stands_beside_it():
     *independent, cut = report.samplers.values()
     for assessed in independent:
         assert assessed.ess == min(*assessed.ess_bulk, *assessed.ess_tail) > 8000
-    assert cut.ess_used < cut.ess and "used a smaller ESS" in report.to_html()
-    assert f"{cut.ess_used:,.0f} for shared" in " ".join(str(report).split())
+    assert cut.ess_used < cut.ess and f"<td>{cut.ess_used:,.0f}</td>" in report.to_html()
+    assert f"least ESS {cut.ess_used:,.0f}" in cut.reason
 
 
 def test_a_distances_twin_follows_the_slowest_coordinate():

@@ -22,10 +22,10 @@ def test_an_indicator_is_reported_by_how_often_it_is_true():
     assert found.verdict == "differs" and sentence in found.reason
 
 
-def test_a_rare_counts_interval_has_plain_ends():
+def test_a_rare_count_is_described_by_a_probability():
     true, wrong = rng(1).poisson(0.01, SHAPE), rng(2).poisson(0.03, SHAPE)
     found = judged({"n": true}, {"n": wrong})
-    assert found.verdict == "differs" and "of the draws of n lie at" in found.reason
+    assert found.verdict == "differs" and "n is 0 in 97." in found.reason
     assert "inf" not in found.reason and "e-324" not in found.reason
 
 

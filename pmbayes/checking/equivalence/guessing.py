@@ -21,6 +21,7 @@ _INDIRECT = 0.1  # is added to it for a part, a function or a derived variable: 
 _OTHER_SIGN = 1.0  # is added if only one must be positive, as when a port lacks a bound
 _QUANTILES = 4  # their weight beside the densities, which a bug may part by any amount
 _TRIES = 40  # pairings whose densities are compared
+_LISTED = 1_000  # pairings among which those are sought
 _POINTS = 6  # at which that is done
 _CONSTANT = 1e-3  # a difference that changes less over them ends the search
 
@@ -77,11 +78,19 @@ def _pairings(
             heapq.heappush(queue, (distance, next(order), guessed, ruled_out))
 
     add(frozenset())
-    while queue:
+    while queue and len(seen) < _LISTED:
         distance, _, guessed, ruled_out = heapq.heappop(queue)
-        yield guessed, distance
+        if not _borrows_a_part([*named, *guessed]):
+            yield guessed, distance
         for pair in guessed:
             add(ruled_out | {pair})
+
+
+def _borrows_a_part(pairs: Sequence[Pair]) -> bool:
+    """Whether under half of some variable is paired, as when one entry of many fits by chance."""
+    taken = Taken(pairs)
+    parts = [(k, term) for pair in pairs if pair.guessed for k, term in enumerate(pair.terms)]
+    return any(taken.among(k, Term.whole(term.variable)).mean() < 0.5 for k, term in parts)
 
 
 def _candidates(
