@@ -18,7 +18,7 @@ from pmbayes.checking.equivalence.terms import Pair, Term
 _LEVELS = (0.16, 0.5, 0.84)
 _FURTHEST = 10.0  # the `_distance` that a bug may cause: about 150 sds
 _INDIRECT = 0.1  # is added to it for a part, a function or a derived variable: about its noise
-_OTHER_SIGN = 1.0  # is added if only one must be positive, as when a port lacks a bound
+_OTHER_SIGN = 4.0  # is added if only one must be positive, as when a port lacks a bound
 _QUANTILES = 4  # their weight beside the densities, which a bug may part by any amount
 _TRIES = 40  # pairings whose densities are compared
 _LISTED = 1_000  # pairings among which those are sought
