@@ -18,6 +18,7 @@ from pmbayes.checking.equivalence.terms import Pair, Term
 _LEVELS = (0.16, 0.5, 0.84)
 _FURTHEST = 10.0  # the `_distance` that a bug may cause: about 150 sds
 _INDIRECT = 0.1  # is added to it for a part, a function or a derived variable: about its noise
+_FUNCTION = 1.0  # is added for a function, since one of several often fits by chance
 _OTHER_SIGN = 4.0  # is added if only one must be positive, as when a port lacks a bound
 _QUANTILES = 4  # their weight beside the densities, which a bug may part by any amount
 _TRIES = 40  # pairings whose densities are compared
@@ -121,8 +122,8 @@ def _candidates(
             indirect = sum(not (term.is_free and term.is_whole) for term in (ours, theirs))
             ours_positive, theirs_positive = map(_is_positive, sides, pair.terms)
             distance += _OTHER_SIGN * (ours_positive != theirs_positive)
-            functions = bool(ours.function) + bool(theirs.function)
-            scored.append((distance + _INDIRECT * (indirect + functions), pair))
+            distance += _FUNCTION * bool(ours.function or theirs.function)
+            scored.append((distance + _INDIRECT * indirect, pair))
     scored.sort(key=lambda entry: entry[0])
     return {replace(pair, guessed=True): distance for distance, pair in scored}
 
