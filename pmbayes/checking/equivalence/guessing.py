@@ -7,6 +7,7 @@ from itertools import count, islice, product
 
 import numpy as np
 
+from pmbayes.base import variables
 from pmbayes.base.arrays import Floats, evenly
 from pmbayes.checking.equivalence import terms
 from pmbayes.checking.equivalence.correspondence import Correspondence, NotComparable
@@ -22,6 +23,7 @@ _FUNCTION = 1.0  # is added for a function, since one of several often fits by c
 _OTHER_SIGN = 4.0  # is added if only one must be positive, as when a port lacks a bound
 _QUANTILES = 4  # their weight beside the densities, which a bug may part by any amount
 _TRIES = 40  # pairings whose densities are compared
+_FINALISTS = 6  # of those, the best, which are looked at one variable at a time
 _LISTED = 1_000  # pairings among which those are sought
 _POINTS = 6  # at which that is done
 _CONSTANT = 1e-3  # a difference that changes less over them ends the search
@@ -36,7 +38,7 @@ def guess(
     the quantiles count.
     """
     candidates, rows = _candidates(sides, named, draws), evenly(draws[0], _POINTS)
-    best, least = None, np.inf
+    scored: list[tuple[float, Correspondence]] = []
     derived = [pair for pair in named if not all(term.is_free for term in pair.terms)]
     derived = [x for x in derived if all(map(Term.is_among, x.terms, sides))]
     for guessed, distance in islice(_pairings(connector, named, candidates), _TRIES):
@@ -47,11 +49,14 @@ def guess(
         spread = max(_spread(found, rows), _CONSTANT)
         # Of two exchangeable variables, only a quantity that both models name tells which is which.
         if spread == _CONSTANT and len(_agreeing(found, derived, rows)) == len(derived):
-            best = found
+            scored = [(0.0, found)]
             break
-        if (score := _QUANTILES * distance + np.log(spread)) < least:
-            best, least = found, score
-    if best is not None:
+        if spread < np.inf:
+            scored.append((_QUANTILES * distance + np.log(spread), found))
+    finalists = [found for _, found in sorted(scored, key=lambda entry: entry[0])[:_FINALISTS]]
+    if len(finalists) > 1:  # a bug in one prior leaves the difference constant in all else
+        finalists.sort(key=lambda found: _variables_at_fault(found, rows) > 1)
+    if (best := finalists[0] if finalists else None) is not None:
         taken = Taken(best.pairs)
         for pair in _agreeing(best, list(candidates), rows):
             if not taken.in_either(pair).any():
@@ -165,6 +170,17 @@ def _spread(correspondence: Correspondence, rows: Floats) -> float:
     gaps = np.diff(correspondence.densities(rows).values, axis=1)
     gaps = gaps[np.isfinite(gaps)]
     return float(np.ptp(gaps)) if len(gaps) > len(rows) / 2 else np.inf
+
+
+def _variables_at_fault(found: Correspondence, rows: Floats) -> int:
+    """How many of the first model's variables change the difference, when each moves alone."""
+    free = found.sides[0].free
+    moved = np.tile(rows[0], (1 + len(free), 1))
+    for row, variable in zip(moved[1:], free, strict=True):
+        columns = variables.columns(free, [variable])
+        row[columns] = rows[-1, columns]
+    gaps = np.diff(found.densities(moved).values, axis=1)
+    return int((~(np.abs(gaps[1:] - gaps[0]) < _CONSTANT / 100)).sum())
 
 
 def _agreeing(found: Correspondence, pairs: Sequence[Pair], rows: Floats) -> list[Pair]:
