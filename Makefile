@@ -10,7 +10,7 @@ report: $(VENV)/.installed
 	$(BIN)/pmbayes validate $(ARGS)
 
 test: $(VENV)/.development
-	$(PYTEST) -m "not slow and not thorough" $(ARGS)
+	$(PYTEST) -m "not slow and not thorough and not longest" $(ARGS)
 
 test-all: $(VENV)/.development
 	$(PYTEST) $(ARGS)

@@ -131,8 +131,8 @@ def paths(value, path=""):
     """Every key at every depth, with the type of what it holds."""
     if isinstance(value, dict):
         return {found for key, one in value.items() for found in paths(one, f"{path}/{key}")}
-    if isinstance(value, list) and value:
-        return {found for one in value for found in paths(one, f"{path}[]")}
+    if isinstance(value, list):
+        return {f"{path}: list", *(found for one in value for found in paths(one, f"{path}[]"))}
     return {f"{path}: {type(value).__name__}"}
 
 

@@ -141,6 +141,7 @@ def test_a_double_bounded_survey_has_exact_draws_under_the_light_prior():
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_past_exacts_reach_the_draws_come_from_nuts_and_say_so():
     posterior = pb.Posterior.from_offers(two_bids(OVERLAPPING))
     with pytest.raises(pb.BudgetError):

@@ -76,6 +76,7 @@ def test_it_learns_the_hard_game_that_thompson_sampling_cannot(policy):
     assert any("linear regret" in one and policy in one for one in warned)
 
 
+@pytest.mark.longest
 def test_ids_beats_thompson_sampling_at_pricing():
     thompson, ours = regrets(pb.games.dp_easy(3), None, ["exact", "ids"], horizon=2000, trials=200)
     assert under(ours - thompson, 0)

@@ -55,6 +55,7 @@ def refuse():
 @pytest.mark.slow
 @needs_two_cores
 @pytest.mark.usefixtures("exxon_report")
+@pytest.mark.longest
 def test_one_core_and_two_give_the_same_report_and_draws(tmp_path):
     """The fixture fills PyTensor's cache: code that it has just compiled rounds differently."""
     reports, compiled_here, draws = [], [], []

@@ -73,6 +73,7 @@ def test_a_model_of_pymc_dims_is_calibrated():
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_odd_coords_and_an_empty_observation_are_saved_and_read_again(tmp_path):
     with pm.Model(coords=COORDS) as model:
         for dim in COORDS:
@@ -117,6 +118,7 @@ def test_a_sparse_constant_has_the_digest_of_its_dense_form():
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_a_big_sparse_constant_is_never_dense():
     rows = np.arange(100_000)
     matrix = sparse.csr_matrix((np.ones(len(rows)), (rows, rows % 500)))

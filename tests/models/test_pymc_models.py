@@ -102,6 +102,7 @@ def test_a_reference_is_refused_once_the_model_changes(report):
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_fullrank_advi_and_smc_see_a_correlation_that_mean_field_misses():
     with pm.Model() as model:
         x = pm.Normal("x", shape=2)
@@ -128,7 +129,7 @@ def test_a_discrete_variable():
     samplers = {"right": mixture(0.3), "wrong": mixture(0.35), "advi": "advi"}
     right, wrong, advi = pb.validate(model, samplers, seed=1).samplers.values()
     assert (right.verdict, wrong.verdict, advi.verdict) == ("match", "differs", "inconclusive")
-    assert "the mean of z is" in wrong.reason and "the discrete variable z" in advi.reason
+    assert "z is true in" in wrong.reason and "the discrete variable z" in advi.reason
 
 
 @pytest.mark.slow

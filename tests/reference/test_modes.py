@@ -139,6 +139,7 @@ def test_a_discrete_variable_that_never_moves():
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_a_prior_with_two_modes():
     def either(game):
         with pm.Model() as model:
@@ -152,6 +153,7 @@ def test_a_prior_with_two_modes():
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_a_stan_program(tmp_path):
     needs_stan()
     (tmp_path / "m.stan").write_text(
@@ -173,6 +175,7 @@ def test_a_stan_program(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_an_angle_has_one_mode_however_often_it_turns_and_a_simplex_has_its_two():
     shapes = np.array([[60.0, 5, 5, 5], [400, 400, 10, 800]])
     with pm.Model() as model:

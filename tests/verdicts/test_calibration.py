@@ -20,6 +20,7 @@ MISSING = ROOT / "tests/models/inputs/missing.py"
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_correct_samplers_match_and_the_gaussian_proposal_does_not():
     result = pb.calibrate(GAME, ["exact", "tspm", "mcmc", "gaussian"], seed=1)
     assert [one.verdict for one in result.samplers.values()] == ["match"] * 3 + ["differs"]

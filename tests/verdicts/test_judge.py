@@ -72,7 +72,7 @@ def test_labels_and_axes_in_any_order():
     ("change", "reason"),
     [
         ({"ratio": 1.3 * DRAWS["ratio"]}, "spread of ratio is 1.1"),
-        ({"k": DRAWS["k"] + (rng().random((4, 2500)) < 0.5)}, "mean of k is 0.2"),
+        ({"k": DRAWS["k"] + (rng().random((4, 2500)) < 0.5)}, "k is 0 in 6."),
         ({"k": DRAWS["k"] + 0.01}, "not whole numbers in k"),
         ({"k": rng().permuted(DRAWS["k"], axis=1)}, "not jointly"),
     ],

@@ -60,8 +60,9 @@ def test_a_cut_shows_in_the_tail_of_the_log_likelihood(judge, sources, cut):
     for seed in range(3):
         found = judge(chains(sources[cut], seed), rng())
         assert found.verdict == "differs"
-        named = {(finding.quantity, finding.fault) for finding in found.findings}
-        assert ("the log-likelihood", "tails too light") in named
+        of_the_fit = [x for x in found.findings if x.quantity == "the log-likelihood"]
+        assert any("tail" in (x.aspect, *x.also) for x in of_the_fit)
+        assert {x.fault for x in of_the_fit} & {"too narrow", "tails too light"}
 
 
 def test_correct_samplers_are_not_blamed(judge, sources):

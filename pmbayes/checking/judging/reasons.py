@@ -17,6 +17,7 @@ from pmbayes.stats.verdict import LEAST_ESS, Bound, Tolerance
 # Aspects from the plainest. Findings are listed in this order, after any lost mode.
 _GROUPS = ({"runs"}, {"mean", "spread"}, {"constraint", "atom"}, {"tail", "bin"}, {"shape", "best"})
 _ASPECT_ORDER = {aspect: order for order, group in enumerate(_GROUPS) for aspect in group}
+_MOMENTS = ("mean", "spread")
 _ONE_RUN = "If these are particles, give several runs: one alone hides the error that they share."
 _SMALL = 0.3  # in posterior sd: an error that one run of particles might show by chance
 
@@ -29,7 +30,7 @@ def plainest_first(evidence: Evidence) -> list[Finding]:
         if finding.aspect == "mode":
             return 0, 0, finding.size
         order = _ASPECT_ORDER.get(finding.aspect, len(_ASPECT_ORDER))
-        strength = -abs(finding.size) if finding.aspect in ("mean", "spread") else finding.p_value
+        strength = -abs(finding.size) if finding.aspect in _MOMENTS else finding.p_value
         is_direct = finding.quantity in variables or finding.aspect == "constraint"
         return 1 if is_direct else 2, order, strength
 
@@ -65,10 +66,13 @@ def _is_plain(finding: Finding, evidence: Evidence) -> bool:
 def _repeats(finding: Finding, earlier: Finding, *, is_marginal: bool) -> bool:
     if finding.aspect in ("mode", "constraint", "runs", "best", "atom"):
         return (finding.quantity, finding.aspect) == (earlier.quantity, earlier.aspect)
+    is_same_aspect = finding.aspect == earlier.aspect
     if is_marginal:
-        return finding.quantity == earlier.quantity and finding.aspect not in ("mean", "spread")
+        follows = earlier.aspect in _MOMENTS and finding.aspect not in _MOMENTS
+        return finding.quantity == earlier.quantity and (follows or is_same_aspect)
+    is_alike = is_same_aspect or "joint" not in (finding.aspect, earlier.aspect)
     is_joint = len(earlier.variables) > 1 or earlier.aspect == "joint"
-    return is_joint and set(finding.variables) <= set(earlier.variables) | {finding.quantity}
+    return is_alike and is_joint and set(finding.variables) <= set(earlier.variables)
 
 
 def differs(
