@@ -98,6 +98,7 @@ def test_a_worker_with_the_wrong_code_is_named(tmp_path, has):
             pb.simulate(GAME, scheduler=cluster.scheduler_address, **OPTIONS)
 
 
+@pytest.mark.longest
 def test_suite_and_calibrate_give_the_same_numbers_after_losing_a_worker(tmp_path):
     (tmp_path / "s.py").write_text("def flat(p, n, rng): return rng.dirichlet([2, 1, 1], n)")
     samplers = ["laplace", f"{tmp_path}/s.py:flat"]

@@ -115,6 +115,7 @@ def test_fullrank_advi_and_smc_see_a_correlation_that_mean_field_misses():
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_a_discrete_variable():
     with pm.Model() as model:
         pm.Normal("x", pm.Bernoulli("z", 0.3))

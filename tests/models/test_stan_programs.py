@@ -49,6 +49,7 @@ def files(tmp_path):
     (tmp_path / "s.py").write_text(SAMPLERS)
 
 
+@pytest.mark.longest
 def test_verdicts_on_a_matrix_that_stan_writes_by_column(cli, tmp_path):
     own = [f"s.py:{name}" for name in ("right", "nuts", "shifted", "negative")]
     flags = [f"--sampler={name}" for name in (*own, "advi", "laplace", "pathfinder")]

@@ -119,6 +119,7 @@ def test_exchangeable_components(cli, flags):
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_a_discrete_variable_that_never_moves():
     with pm.Model() as model:
         pm.Normal("x", 12 * pm.Bernoulli("z", 0.5))

@@ -157,6 +157,7 @@ def test_no_match_rests_on_an_unhealthy_reference(exxon_report):
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_pymc_stan_and_exact_agree_three_ways(exxon_report):
     needs_stan()
     posterior = exxon_report.posterior
