@@ -1,12 +1,14 @@
 """Reading text, and writing files so that none is ever left half-written."""
 
+import csv
+import io
 import json
 import os
 import secrets
 import shutil
 import tempfile
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 FORMAT_VERSION = 1
+_FLOAT = "%.12g"
 
 Content = str | Callable[[Path], object]
 
@@ -110,16 +113,28 @@ def check_writable(folder: Path) -> None:
 
 def to_csv(frame: "DataFrame", *, header: bool = True) -> str:
     """CSV with the format version. Text that would run as a formula gets an apostrophe."""
-
-    def safe(cell: object) -> object:
-        risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{cell}" if risky else cell
-
     texts = {
-        name: frame[name].map(safe) for name in frame.select_dtypes(exclude=["number", "bool"])
+        name: frame[name].map(_no_formula)
+        for name in frame.select_dtypes(exclude=["number", "bool"])
     }
     table = frame.assign(**texts, format_version=FORMAT_VERSION)
-    return table.to_csv(index=False, header=header, float_format="%.12g", lineterminator="\n")
+    return table.to_csv(index=False, header=header, float_format=_FLOAT, lineterminator="\n")
+
+
+def rows_to_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """As `to_csv`, for a command that has no other reason to spend time on importing pandas."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*columns, "format_version"])
+    for row in rows:
+        cells = [_FLOAT % x if isinstance(x, float) else _no_formula(x) for x in row]
+        writer.writerow([*cells, FORMAT_VERSION])
+    return text.getvalue()
+
+
+def _no_formula(cell: object) -> object:
+    risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if risky else cell
 
 
 def cache_folder() -> Path:

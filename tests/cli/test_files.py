@@ -8,10 +8,11 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 
 import pmbayes as pb
-from pmbayes.io import folders, netcdf
+from pmbayes.io import files, folders, netcdf
 from pmbayes.io.paths import without_absolute
 from pmbayes.results import Result
 from tests.support import rng
@@ -201,3 +202,10 @@ def test_only_absolute_paths_are_shortened(cli, text, short):
 
 def test_a_samplers_file_is_not_named_after_its_folders():
     assert folders.draws_name(2, "/home/me/own.py:draw") == "draws-2-own-py-draw.nc"
+
+
+def test_rows_are_written_as_a_frame_is():
+    rows = [("=a,b", 1 / 3, None), ('say "c"', -2e-30, 1.0)]
+    frame = pandas.DataFrame(rows, columns=["name", "x", "y"])
+    assert files.rows_to_csv(frame.columns, rows) == files.to_csv(frame)
+    assert '\n"\'=a,b",0.333333333333,,1\n' in files.to_csv(frame)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict, fields
+from dataclasses import astuple, fields
 from itertools import groupby
 
 from matplotlib.axes import Axes
@@ -64,12 +64,9 @@ def for_terminal(result: Validation) -> list[Table]:
 
 def as_files(result: Validation) -> dict[str, files.Content]:
     """The whole table as CSV, and what the page shows of it as LaTeX."""
-    import pandas
-
     columns = [field.name for field in fields(Estimate)]
-    frame = pandas.DataFrame(map(asdict, result.estimates), columns=columns)
-    frame = frame.astype(dict.fromkeys(columns[3:], float))
-    written: dict[str, files.Content] = {"estimates.csv": files.to_csv(frame)}
+    text = files.rows_to_csv(columns, map(astuple, result.estimates))
+    written: dict[str, files.Content] = {"estimates.csv": text}
     if table := section(result).table:
         written["estimates.tex"] = latex.tabular(table, _CAPTION)
     return written
