@@ -66,7 +66,7 @@ def blind_spot(number: int) -> list[tuple[str, str]]:
     source, decided = blind_spots.EVERY[number], []
     for rng in stream(0, source.__name__).spawn(2):
         target = as_target(source(rng, False))
-        judge = Judge(target, obtain(target, "pymc", rng), Tolerance())
+        judge = Judge(target, obtain(target, None, rng), Tolerance())
         for _ in range(SPOT_RUNS // 2):
             decided.append(
                 judge.verdict(
