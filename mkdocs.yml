@@ -14,6 +14,7 @@ exclude_docs: |
   !/models/*.stan
   !/pmbayes/stats/statistic.py
   !/validation/*.py
+  !/validation/large/models.py
   !/validation/cases/regret.json
   !/validation/results/*.png
 validation:
@@ -56,6 +57,7 @@ nav:
       - docs/estimates.md
       - docs/ports.md
       - docs/diagnose.md
+      - docs/large.md
       - docs/bench.md
       - docs/paper.md
       - docs/pricing.md

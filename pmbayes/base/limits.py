@@ -8,8 +8,9 @@ from pmbayes.base.errors import InputError
 
 ACTIONS = 1_000
 OUTCOMES = 1_024
-VARIABLES = 5_000  # columns of draws
-MODEL_VARIABLES = 2_000  # scalars that a reference of a model holds
+VARIABLES = 5_000  # columns of draws that are judged
+MODEL_VARIABLES = 100_000  # scalars of a model, and columns of draws that are diagnosed
+REFERENCE_VARIABLES = 2_000  # scalars that a reference of a model holds
 DERIVED = 500  # of those, the transformed ones that are held without being asked for
 JSON_BYTES = 250_000_000  # of draws; they are parsed whole, at several times this in memory
 SIGNAL_ENTRIES = 20_000_000  # (action, symbol) pairs times outcomes
@@ -18,6 +19,8 @@ LOSS = 1e100
 DRAWS = 10_000_000
 DRAWN_VALUES = 200_000_000  # draws times the larger of outcomes and actions
 JUDGED_VALUES = 40_000_000  # the same, for draws that are judged
+DIAGNOSED_VALUES = 400_000_000  # draws times columns: 4,000 draws of the largest model
+GRADIENTS = 10**12
 HORIZON = 10**9
 TRIALS = 10_000
 SIMULATIONS = 100_000

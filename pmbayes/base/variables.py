@@ -16,6 +16,9 @@ from pmbayes.base.names import escaped
 if TYPE_CHECKING:
     from xarray import Dataset
 
+_ROUNDED_SHARES = 1e-3  # by which shares that were written with few decimals may miss 1
+_ROUNDED = 2e-5  # the relative error of a sum of numbers that have six digits
+
 
 @dataclass(frozen=True)
 class Variable:
@@ -53,6 +56,11 @@ def numbered(size: int) -> tuple[str, ...]:
     return tuple(map(str, range(size)))
 
 
+def root(name: str) -> str:
+    """The variable that a scalar of this name belongs to."""
+    return name.partition("[")[0]
+
+
 def free(variables: Sequence[Variable]) -> list[Variable]:
     """The variables that the sampler draws."""
     return [variable for variable in variables if variable.free]
@@ -75,19 +83,37 @@ def columns(variables: Sequence[Variable], chosen: Sequence[Variable]) -> Ints:
     return np.flatnonzero(np.repeat([variable.name in wanted for variable in variables], sizes))
 
 
+def take(p: Floats, chosen: Sequence[int] | Ints) -> Floats:
+    """Those columns of `p`, without a copy if they stand together and in order."""
+    if len(chosen) and (np.diff(chosen) == 1).all():
+        return p[..., chosen[0] : chosen[-1] + 1]
+    return p[..., chosen]
+
+
 def free_columns(variables: Sequence[Variable]) -> Ints:
     """The columns of the free variables."""
     return columns(variables, free(variables))
 
 
-def with_whole_simplexes(variables: Sequence[Variable], p: Floats) -> Floats:
-    """Draws of the free variables, in which shares that were rounded sum to 1 again."""
+def without_rounding(variables: Sequence[Variable], p: Floats) -> Floats:
+    """Draws of the free variables, whose rounded sums of 1 or 0, and norms of 1, hold again."""
     parts = []
     for variable, values in split(free(variables), p):
-        if variable.shape and np.allclose(sums := values.sum(axis=-1, keepdims=True), 1, atol=1e-3):
-            values = values / sums
+        for axis in range(-len(variable.shape), 0):
+            values = _constrained_again(values, axis)
         parts.append(values.reshape(*p.shape[:-1], -1))
     return np.concatenate(parts, axis=-1)
+
+
+def _constrained_again(values: Floats, axis: int) -> Floats:
+    if values.shape[axis] == 1:
+        return values
+    sums, lengths = values.sum(axis, keepdims=True), np.linalg.norm(values, None, axis, True)
+    if np.allclose(sums, 1, atol=_ROUNDED_SHARES):
+        return values / sums
+    if (np.abs(sums) <= _ROUNDED * lengths).all():
+        return values - sums / values.shape[axis]
+    return values / lengths if np.allclose(lengths, 1, atol=_ROUNDED) else values
 
 
 def split(variables: Sequence[Variable], p: np.ndarray) -> Iterator[tuple[Variable, np.ndarray]]:
@@ -104,11 +130,13 @@ def join(arrays: Sequence[np.ndarray]) -> Floats:
 
 
 def for_reference(variables: Sequence[Variable], selected: Sequence[str]) -> tuple[Variable, ...]:
-    """What a model's reference keeps: the free and the selected, then the smallest of the rest."""
+    """What is kept of a model: the free and the selected, and then the smallest of the rest."""
     kept = {variable.name for variable in variables if variable.free or variable.name in selected}
     size = sum(variable.size for variable in variables if variable.name in kept)
     limits.whole("the number of the model's scalar variables", size, 1, limits.MODEL_VARIABLES)
-    room = min(limits.DERIVED, limits.MODEL_VARIABLES - size)
+    is_large = size > limits.REFERENCE_VARIABLES
+    most = limits.MODEL_VARIABLES if is_large else limits.REFERENCE_VARIABLES
+    room = min(limits.DERIVED, most - size)
     for variable in sorted(variables, key=lambda variable: variable.size):
         if variable.name not in kept and variable.size <= room:
             kept.add(variable.name)

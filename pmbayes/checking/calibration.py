@@ -5,11 +5,13 @@ from typing import Protocol
 
 import numpy as np
 
+from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, SamplerError
 from pmbayes.checking.sampler import Sampler, SamplerSpec
 from pmbayes.checking.sampling import run_sampler
 from pmbayes.checking.target import OutsideSupport, Target
+from pmbayes.io.draws.trace import Trace
 from pmbayes.stats import ranks
 from pmbayes.stats.ess import distinct_size, effective_size
 
@@ -26,12 +28,14 @@ class Simulator(Protocol):
     Attributes
     ----------
     target : a target that stands for any of the prior's posteriors
+    ranked : that target, or the `Marginal` of a large one in the variables that are ranked
     usual_sampler : the sampler to calibrate if the user names none
     reversed_designs : the designs that rank a sampler's draw among true ones, and not the reverse
     caution : a warning for when a user's sampler differs, with `{name}` for its name
     """
 
     target: Target
+    ranked: Target
     usual_sampler: str
     reversed_designs: Sequence[str] = ()
     caution: str = (
@@ -67,6 +71,7 @@ def rank_truth(
 
     `tie` makes equal any values that only underflow tells apart.
     """
+    truth = target.narrowed(Trace.of(variables.free(target.whole.variables), truth)).draws
     is_independent = sampler.exact or sampler.approximation
     for length in (ranks.RANKED,) if is_independent and not sampler.particles else _LENGTHS:
         trace = run_sampler(sampler, target, 1, length, rng)

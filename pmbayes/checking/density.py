@@ -27,7 +27,7 @@ METER = Meter()
 
 
 class Unconstrained(Protocol):
-    """A model as functions of unconstrained points, which are rows. It needs no gradient.
+    """A model as functions of unconstrained points, which are rows.
 
     It holds some of the model's variables, the free ones first.
 
@@ -41,6 +41,9 @@ class Unconstrained(Protocol):
 
     def log_density(self, points: Floats) -> Floats:
         """The log density with every Jacobian. It is −inf at a point that is rejected."""
+
+    def with_gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        """The log density, and its gradient, which is 0 in the discrete coordinates."""
 
     def constrain(self, points: Floats, columns: Ints | None = None) -> Floats:
         """All columns of the variables, or only these. NaN stands for what cannot be computed."""
@@ -68,6 +71,10 @@ class FlatDensity:
     def logp_if_defined(self, rows: Floats) -> Floats:
         """As `logp`, for a batch that may lie anywhere. A NaN gives −inf, and not an error."""
         return self.logp(rows)
+
+    def with_gradient_if_defined(self, rows: Floats) -> tuple[Floats, Floats]:
+        """As `logp_and_grad`, for a batch that may lie anywhere. No NaN is an error."""
+        return self._evaluate(rows, gradient=True)
 
     def logp_and_grad(self, x: ArrayLike) -> tuple[Any, Any]:
         """The log density and its gradient."""
@@ -129,6 +136,27 @@ class FlatDensity:
 
     def _unconstrained(self, p: Floats) -> Floats:
         return self._rows(p)
+
+
+class FlatUnconstrained(Unconstrained):
+    """The `Unconstrained` form of a posterior that has only free and continuous variables."""
+
+    def __init__(self, density: FlatDensity) -> None:
+        self._density, self.dim = density, density.dim
+        self.discrete = np.zeros(self.dim, dtype=bool)
+
+    def log_density(self, points: Floats) -> Floats:
+        return self._density.logp_if_defined(points)
+
+    def with_gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        return self._density.with_gradient_if_defined(points)
+
+    def constrain(self, points: Floats, columns: Ints | None = None) -> Floats:
+        rows = self._density._constrained(points)
+        return rows if columns is None else rows[:, columns]
+
+    def unconstrain(self, rows: Floats) -> Floats:
+        return self._density._unconstrained(rows)
 
 
 def format_point(point: Floats) -> str:

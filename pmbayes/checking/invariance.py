@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError, listing
 from pmbayes.checking.density import METER, FlatDensity, format_point
+from pmbayes.checking.marginal import require_small
 from pmbayes.checking.reference import exactness
 from pmbayes.checking.reference.obtain import obtain
 from pmbayes.checking.sampler import EXACT
@@ -29,6 +30,7 @@ _MOVING = 0.01  # the share of the points that must move
 
 def fault(kernel: Kernel, target: HasDensity, rng: np.random.Generator) -> str:
     """Say what the kernel does wrong; empty if nothing was found."""
+    require_small(target)
     density, draw = target.density(), _source(target, rng)
     density.logp(pilot := density.unconstrain(draw(_PILOT)))
     spent = METER.microseconds

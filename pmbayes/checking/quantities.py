@@ -1,7 +1,7 @@
 """A user's own quantities: plain functions of a dict of draws."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +32,11 @@ class UserQuantity:
     variable: Variable
     inputs: tuple[Variable, ...]
     is_event: bool
+
+    def reading(self, among: Sequence[Variable]) -> "UserQuantity":
+        """The same quantity of another target, which has its inputs under the same names."""
+        names = {variable.name for variable in self.inputs}
+        return replace(self, inputs=tuple(x for x in among if x.name in names))
 
     def of(self, among: Sequence[Variable], p: Floats) -> Floats | None:
         """Its columns for draws (..., column) of the variables `among`; None if they lack some."""

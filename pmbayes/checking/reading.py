@@ -8,14 +8,14 @@ import numpy as np
 
 from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
-from pmbayes.base.errors import InputError, listing
+from pmbayes.base.errors import InputError, listing, unknown
 from pmbayes.base.names import Renames, renames
 from pmbayes.base.variables import Variable
 from pmbayes.checking import matching
 from pmbayes.checking.target import Target, own_draws
 from pmbayes.io import draws as readers
 from pmbayes.io.draws import Column, Trace, renaming
-from pmbayes.io.draws.request import TRANSFORMED
+from pmbayes.io.draws.request import TO_JUDGE, TRANSFORMED, SizeLimit
 from pmbayes.stats.chains import kish, resampled
 
 # What writers record beside the draws, and is no parameter under another name.
@@ -27,6 +27,7 @@ def read_for(
     source: object,
     rename: Mapping[str, str] | None = None,
     only: Sequence[str] = (),
+    limit: SizeLimit = TO_JUDGE,
 ) -> Trace:
     """The columns of `source` that may be the target's variables, or `only` some of those."""
     known, aliases = [variable.name for variable in target.variables], target.column_aliases
@@ -41,13 +42,14 @@ def read_for(
         wanted=lambda name: bool(aliases) or name in wanted,
         rename=rename,
         strict=False,
+        limit=limit,
     )
 
 
 def matched(target: Target, trace: Trace, rng: np.random.Generator) -> Trace:
     """The trace with the target's variables for its columns, resampled if it has weights."""
     found, stats, ess = target.match(trace), dict(trace.stats), None
-    draws = trace.draws[..., found.columns]
+    draws = variables.take(trace.draws, found.columns)
     if (log_weights := stats.pop("log_weights", None)) is not None:
         weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
         rows = np.arange(len(draws))[:, None], np.array([resampled(w, rng) for w in weights])
@@ -65,6 +67,19 @@ def matched(target: Target, trace: Trace, rng: np.random.Generator) -> Trace:
         other_order=None if found.other == found.columns else [position[k] for k in found.other],
         importance_ess=ess,
     )
+
+
+def renames_to(target: Target, spec: Renames) -> dict[str, str]:
+    """The pairs of names, each of which must lead to a variable, an outcome or bookkeeping."""
+    known = [*(variable.name for variable in target.variables), *target.column_aliases]
+    known += trace.skipped if (trace := own_draws(target)) else ()  # left out by --var
+    rename = renames(spec)
+    known += [ours for theirs, ours in rename.items() if ours == theirs]  # it is a variable
+    known += renaming.bookkeeping(rename).values()
+    for name in rename.values():
+        if name not in known and Column.parse(name).variable not in known:
+            raise unknown("variable in --rename", name, known)
+    return rename
 
 
 def advice_on_missing(trace: Trace, missing: Sequence[str], otherwise: str) -> str:
@@ -134,7 +149,7 @@ class DrawsTarget(Target):
             trace = replace(trace, columns=tuple(named))
         found = matching.variables_in(trace)
         variables.check_known(selected, [*found, *map(Variable, trace.skipped)])
-        p = trace.draws[..., matching.match(trace, found).columns]
+        p = variables.take(trace.draws, matching.match(trace, found).columns)
         arrays = {variable.name: values for variable, values in variables.split(found, p)}
         name = "the given reference" if trace.name == "the draws" else trace.name
         super().__init__(name, arrays, found)

@@ -15,6 +15,7 @@ from pmbayes.checking.engine import Chain, Settings
 from pmbayes.checking.reading import matched, read_for
 from pmbayes.checking.sampler import Draws, Sampler, SamplerFunction, SamplerSpec, users_function
 from pmbayes.checking.target import HasNuts, Target
+from pmbayes.io.draws.request import TO_DIAGNOSE
 from pmbayes.io.draws.trace import Cost, Rejections, Trace
 from pmbayes.stats.chains import kish
 
@@ -68,7 +69,8 @@ def approximation(
     name: str, fit: TargetSampler, *, independent: bool = True, particles: bool = False
 ) -> Sampler:
     """A back end's built-in approximation. Each call of `fit` fits it anew."""
-    sampler = Sampler(name, on_target(fit), kind=name, approximation=True)
+    whole = on_target(lambda target, draws, rng: fit(target.whole, draws, rng))
+    sampler = Sampler(name, whole, kind=name, approximation=True)
     return replace(sampler, independent=independent, particles=particles)
 
 
@@ -97,9 +99,9 @@ def run_sampler(
         seconds.append(time.perf_counter() - start)
         if returned.gradients is None:
             returned = replace(returned, gradients=METER.points - points_before)
-        call, trace = _read(sampler, target, returned, draws, chain_rng, rename)
-        calls.append(call)
-        traces.append(trace)
+        call, trace = _read(sampler, target.whole, returned, draws, chain_rng, rename)
+        traces.append(target.narrowed(trace))
+        calls.append(replace(call, p=traces[-1].draws))  # the rest of a large model is let go
     if len({(trace.variables, trace.draws.shape[1]) for trace in traces}) > 1:
         raise SamplerError(
             f"{sampler.name} must give the same variables and number of draws in every call"
@@ -161,7 +163,7 @@ def _read(
         try:
             if isinstance(source, dict):
                 source = {name: np.asarray(values)[None] for name, values in source.items()}
-            trace = matched(target, read_for(target, source, rename), rng)
+            trace = matched(target, read_for(target, source, rename, limit=TO_DIAGNOSE), rng)
         except (InputError, ValueError) as error:
             raise SamplerError(f"{sampler.name} gave draws that cannot be used: {error}") from None
         if len(trace.draws) > 1 or trace.importance_ess:

@@ -15,9 +15,9 @@ import numpy as np
 
 from pmbayes.base.arrays import Bools, Floats, Ints
 from pmbayes.base.errors import InputError
-from pmbayes.base.variables import Variable, columns, free, names
+from pmbayes.base.variables import Variable, columns, free, names, take
 from pmbayes.checking import matching
-from pmbayes.checking.density import FlatDensity, Unconstrained
+from pmbayes.checking.density import FlatDensity, FlatUnconstrained, Unconstrained
 from pmbayes.checking.engine import Engine
 from pmbayes.checking.predictive import Likelihood
 from pmbayes.checking.sampler import Sampler
@@ -27,6 +27,8 @@ from pmbayes.stats.statistic import Quantity
 
 if TYPE_CHECKING:
     import xarray
+
+_CALL_COST, _COST_OF_A_NUMBER = 1.5, 0.01  # of a gradient at its quickest, in microseconds
 
 
 class OutsideSupport(Exception):
@@ -71,6 +73,15 @@ class Target:
         return self.about.game
 
     @property
+    def whole(self) -> "Target":
+        """The posterior on which samplers run. It differs if this is only some of its variables."""
+        return self
+
+    def narrowed(self, trace: Trace) -> Trace:
+        """Draws of the `whole`, as draws of this target."""
+        return trace
+
+    @property
     def free_columns(self) -> Ints:
         """The columns of the free variables."""
         return columns(self.variables, free(self.variables))
@@ -101,7 +112,7 @@ class Target:
     def free_draws(self, among: Sequence[Variable], p: Floats) -> Floats | None:
         """The free variables' columns of `p`, which holds those `among`; None if one is missing."""
         needed = free(self.variables)
-        return p[..., columns(among, needed)] if set(needed) <= set(among) else None
+        return take(p, columns(among, needed)) if set(needed) <= set(among) else None
 
     def example_draws(self, count: int) -> Floats:
         """At least `count` different rows of the variables, which take no sampling to find."""
@@ -137,6 +148,16 @@ class HasDensity(Target, ABC):
     @abstractmethod
     def density(self) -> FlatDensity:
         """The posterior as a function of one unconstrained vector."""
+
+    def unconstrained(self, held: Sequence[Variable], *, fast: bool) -> Unconstrained:
+        """The form that holds these variables. A `fast` one may take seconds to compile."""
+        return FlatUnconstrained(self.density())
+
+    @property
+    def gradient_cost(self) -> float:
+        """Roughly the least microseconds that the gradient takes at each point of a batch."""
+        data_size = self.data_size if isinstance(self, HasNuts) else 0
+        return _CALL_COST + _COST_OF_A_NUMBER * (self.width + data_size)
 
     def example_draws(self, count: int) -> Floats:
         density, rng = self.density(), np.random.default_rng(0)
@@ -275,10 +296,6 @@ class Model(HasDensity, HasNuts, HasLikelihood, ABC):
 
         It is NaN outside the declared constraints, and −inf at any other point that is rejected.
         """
-
-    @abstractmethod
-    def unconstrained(self, held: Sequence[Variable], *, fast: bool) -> Unconstrained:
-        """The form that holds these variables. A `fast` one may take seconds to compile."""
 
     def from_prior(self, count: int, rng: np.random.Generator) -> list[Floats]:
         """Rows of the free variables from the prior, if it can be drawn from."""

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
+import numpy as np
+
 from pmbayes.base.background import in_background
 from pmbayes.base.errors import InputError, SamplerError
 from pmbayes.base.progress import Announce, Progress, announcer, silent
@@ -11,15 +13,18 @@ from pmbayes.base.seeds import stream
 from pmbayes.checking.judging import assessment
 from pmbayes.checking.judging.assessment import Assessment
 from pmbayes.checking.judging.judge import Judge
+from pmbayes.checking.moves.examination import Examination, examine
 from pmbayes.checking.quantities import UserQuantity
+from pmbayes.checking.reading import matched, read_for
 from pmbayes.checking.reference.obtain import ReferenceSpec, obtain
 from pmbayes.checking.reference.outliers import with_modes_of
 from pmbayes.checking.reference.run import Reference
 from pmbayes.checking.sampler import EXACT, OwnDensity, Sampler
-from pmbayes.checking.sampling import run_sampler
+from pmbayes.checking.sampling import NUTS, run_sampler
 from pmbayes.checking.selection import EVERYTHING, Selection
-from pmbayes.checking.target import Target
-from pmbayes.io.draws import Trace
+from pmbayes.checking.target import HasDensity, Target
+from pmbayes.io.draws import Source, Trace
+from pmbayes.io.draws.request import TO_DIAGNOSE
 from pmbayes.stats.verdict import INCONCLUSIVE, Tolerance
 
 _NEEDS_NUTS = "That needs a NUTS reference."
@@ -36,6 +41,7 @@ class Options:
     chains: int = 4
     tolerance: Tolerance = field(default_factory=Tolerance)
     cache: bool = False
+    gradients: int | None = None
 
 
 class Validator:
@@ -54,6 +60,7 @@ class Validator:
         quantities: Sequence[UserQuantity] = (),
     ) -> None:
         self._quantities, self.traces = quantities, dict[str, Trace]()
+        self._origins: dict[str, Sampler | Source] = {}
         self.target, self.options, self._progress = target, options, progress
         self._announce = announcer(progress)
         rng = stream(options.seed, "the reference")
@@ -71,9 +78,16 @@ class Validator:
         return Judge(self.target, reference, tolerance, selection, self._progress, self._quantities)
 
     def validate(
-        self, samplers: Sequence[Sampler], given: Mapping[str, Trace] | None = None
+        self,
+        samplers: Sequence[Sampler],
+        given: Mapping[str, Trace] | None = None,
+        sources: Mapping[str, Source] | None = None,
     ) -> tuple[Judge, dict[str, Assessment]]:
-        """Run the samplers, and judge their draws and those `given`, each under its name."""
+        """Run the samplers, and judge their draws and those `given`, each under its name.
+
+        Those may hold only the selected variables of their `sources`.
+        """
+        self._origins = {**{x.name: x for x in samplers}, **(sources or {})}
         traces, assessed = {}, {}
         for sampler in samplers:
             try:
@@ -127,8 +141,44 @@ class Validator:
         assessed = {}
         for name, trace in traces.items():
             announce(f"Judging {name}")
-            assessed[name] = assessment.of(judge, name, trace, stream(seed, f"judge {name}"))
+            rng, examine = stream(seed, f"judge {name}"), partial(self._examined, name, trace, seed)
+            assessed[name] = assessment.of(judge, name, trace, rng, examine)
         return judge, assessed
+
+    def _examined(self, name: str, trace: Trace, seed: int) -> Examination:
+        """What exact moves show of a sampler's draws."""
+        whole, selection = self.target.whole, self.options.selection
+        if not isinstance(whole, HasDensity):
+            return Examination()
+        rng = stream(seed, f"move {name}")
+        try:
+            return examine(
+                whole,
+                self._with_every_variable(name, trace, rng),
+                rng,
+                selection=selection,
+                quantities=[x.reading(whole.variables) for x in self._quantities],
+                gradients=self.options.gradients,
+                progress=self._progress,
+            )
+        except (InputError, SamplerError) as error:  # as from a model that has no gradient
+            return Examination(why_not=str(error))
+
+    def _with_every_variable(self, name: str, trace: Trace, rng: np.random.Generator) -> Trace:
+        """The draws again, if only some variables were kept. A large model's are drawn anew."""
+        whole, selection, origin = (
+            self.target.whole,
+            self.options.selection,
+            self._origins.get(name),
+        )
+        if origin is None or not selection.names:
+            return trace
+        if not isinstance(origin, Sampler):
+            read = read_for(whole, origin, selection.rename, limit=TO_DIAGNOSE)
+            trace = matched(whole, read, rng)
+        elif whole is not self.target and origin.kind != NUTS:
+            trace = run_sampler(origin, whole, 1, self.options.draws, rng, selection.rename)
+        return replace(trace, draws=selection.in_order(trace.variables, trace.draws))
 
 
 def _against(

@@ -106,6 +106,12 @@ quantities = repeatable(
     "A function of a dict of draws, which gives a number, an array or a boolean for each.",
     metavar="FILE.py:FUNCTION",
 )
+gradients = option(
+    "--gradients",
+    "The most gradients for the exact moves of a fit, or for a large model's NUTS. By default the "
+    "moves take 15,000, and up to a million on a small model.",
+    type=int,
+)
 accuracy = repeatable(
     "--accuracy",
     "Ask whether a quantity or variable is within this of the reference, in its own units. The "

@@ -51,6 +51,7 @@ _DEFAULT_SAMPLERS = ("tspm", "gaussian", "exact", "advi", "laplace", "nuts")  # 
 @options.tolerances
 @options.quantities
 @options.accuracy
+@options.gradients
 @options.cache
 @options.variables
 @options.output("pmbayes-report")
@@ -117,16 +118,35 @@ def judge(reference: str, draws: tuple[str, ...], out: Path, **settings: Any) ->
 
 @command
 @click.argument("draws", nargs=-1, required=True)
+@option(
+    "--model",
+    "Also move the draws by exact HMC, to find a bias: model.py:function, model.stan or a game.",
+    metavar="MODEL|GAME",
+)
+@option("--data", "The model's data, or the game's log.", metavar="DATA|LOG")
+@options.gradients
+@options.quantities
 @options.variables
 @options.output("pmbayes-diagnosis")
-def diagnose(draws: tuple[str, ...], out: Path, **settings: Any) -> int:
+@options.seed
+@options.prior
+@options.log_reading
+def diagnose(draws: tuple[str, ...], model: str | None, out: Path, **settings: Any) -> int:
     """Say what is wrong with one fit, in which variables, and what to do.
 
     DRAWS is a file, or the files of its chains, such as fit_*.csv.
     """
     out = report_folder(out)
     paths = [path for pattern in draws for path in arguments.chain_files(pattern)]
-    return run(partial(pb.diagnose, paths, **settings), out)
+
+    def work(progress: Progress) -> "pb.Diagnosis":
+        if model is None or names_a_model(model):
+            arguments.refuse_game_options(settings)
+            return pb.diagnose(paths, model=model, progress=progress, **settings)
+        posterior = arguments.posterior_of(model, settings.pop("data"), settings)
+        return pb.diagnose(paths, model=posterior, progress=progress, **settings)
+
+    return run(work, out)
 
 
 @command
@@ -175,6 +195,7 @@ def suite(problems: tuple[str, ...], samplers: tuple[str, ...], out: Path, **set
     metavar="FILE.py:FUNCTION",
 )
 @option("--simulations", "Sets of parameters drawn from the prior.", default=1000)
+@repeatable("--var", "Rank this free variable only. A model of over 2,000 scalars needs it.")
 @option("--tolerance", "The bias, in posterior sd, that a match rules out.", default=0.2)
 @options.scheduler
 @options.output("pmbayes-calibration")

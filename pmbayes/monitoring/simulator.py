@@ -26,7 +26,7 @@ class GameSimulator(Simulator):
     def __init__(
         self, empty: Posterior, count: int, plays: int, rounds: int, rng: np.random.Generator
     ) -> None:
-        self.target = target = GameTarget(empty)
+        self.ranked = self.target = target = GameTarget(empty)
         target.about = AboutGame.of(empty.game, empty.prior)
         self.usual_sampler = "exact" if target.one_mode else "pymc"
         self._empty = empty

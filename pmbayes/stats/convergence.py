@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
-from pmbayes.base.arrays import Floats
+from pmbayes.base.arrays import Bools, Floats
 from pmbayes.base.tasks import in_parallel
 from pmbayes.stats import mixing
 from pmbayes.stats.chains import joined
@@ -15,6 +15,7 @@ from pmbayes.stats.ess import distinct_size
 
 _FEW_CHAINS = 8  # with no more chains, an ESS of 1,000 leaves R-hat too little noise to matter
 _BLOCK = 50_000  # this many numbers are worked on at once, so that they stay in the cache
+_ROUNDING = 1e-13  # a smaller sd, relative to the mean, is a constant's
 _CHANCE = 4.0  # this many standard errors are put down to noise
 
 
@@ -42,6 +43,21 @@ class ChainStatistics:
         with np.errstate(all="ignore"):
             tables = list(in_parallel(partial(_measured, block, pieces) for block in blocks))
         return cls(*np.hstack(tables))
+
+    @classmethod
+    def of_moments(cls, p: Floats) -> "ChainStatistics":
+        """Only the mean and sd, for draws that are no chains."""
+        table, step = np.full((6, p.shape[-1]), np.nan), max(_BLOCK // p[..., 0].size, 1)
+        with np.errstate(all="ignore"):
+            for k in range(0, p.shape[-1], step):
+                block = p[..., k : k + step]
+                table[:2, k : k + step] = block.mean(axis=(0, 1)), block.std(axis=(0, 1))
+        return cls(*table)
+
+    @property
+    def is_constant(self) -> Bools:
+        """The columns that are finite, and vary by no more than rounding."""
+        return self.sd <= _ROUNDING * np.abs(self.mean)
 
     @property
     def ess(self) -> float:
@@ -76,8 +92,8 @@ class ChainStatistics:
 def distinct_draws(p: Floats) -> float:
     """The ESS that repeated draws allow. Whole numbers repeat by nature, so they all count."""
     rows = p.reshape(-1, p.shape[-1])
-    is_continuous = (rows != np.rint(rows)).any(axis=0) & (rows != rows[0]).any(axis=0)
-    return distinct_size(p) if is_continuous.any() else float(len(rows))
+    is_continuous = ((x != np.rint(x)).any() and (x != x[0]).any() for x in rows.T)
+    return distinct_size(p) if any(is_continuous) else float(len(rows))
 
 
 def steady_rhat(p: Floats, rhat: Floats, limit: float) -> Floats:
@@ -111,7 +127,7 @@ def _measured(p: Floats, pieces: int) -> Floats:
     series = np.ascontiguousarray(np.moveaxis(p, -1, 0), dtype=float)
     table = np.full((6, len(series)), np.nan)
     mean, sd = table[:2] = series.mean(axis=(1, 2)), series.std(axis=(1, 2))
-    varies = sd > 1e-13 * np.abs(mean)
+    varies = sd > _ROUNDING * np.abs(mean)
     if not varies.any() or p.shape[1] < mixing.LEAST_DRAWS:
         return table
     series, sd = series[varies], sd[varies]

@@ -9,6 +9,7 @@ from pmbayes.base.arrays import Floats, Ints
 from pmbayes.stats import mixing
 
 _BATCHES = 32  # in all chains together
+_AT_ONCE = 1_000_000  # values that are hashed
 _FALSE_CUT = 0.05  # the chance that sound chains have their ESS cut, which costs only some power
 _SHORT_CUT = 0.2  # the chance that a cut is too small
 
@@ -84,5 +85,9 @@ def distinct_size(p: Floats) -> float:
 
 def draw_hashes(p: Floats) -> Ints:
     """A hash of each draw along the last axis."""
-    bits = np.ascontiguousarray(p, dtype=float).view(np.int64)
-    return (bits ^ (bits >> 32)) @ (np.random.default_rng(0).integers(2**62, size=p.shape[-1]) | 1)
+    rows, hashes = p.reshape(-1, p.shape[-1]), []
+    factors = np.random.default_rng(0).integers(2**62, size=p.shape[-1]) | 1
+    for some in np.array_split(rows, 1 + rows.size // _AT_ONCE):
+        bits = np.ascontiguousarray(some, dtype=float).view(np.int64)
+        hashes.append((bits ^ (bits >> 32)) @ factors)
+    return np.concatenate(hashes).reshape(p.shape[:-1])

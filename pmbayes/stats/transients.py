@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmbayes.base.arrays import Bools, Floats
+from pmbayes.base.arrays import Bools, Floats, Ints
 from pmbayes.stats.verdict import Tolerance
 
 LEAST_DRAWS = 400  # with fewer other draws, their tail is not known
@@ -16,6 +16,7 @@ _TAILS = np.array([0.25, 0.05, 0.01, 0.002])  # each level of a tail is a fifth 
 _LEVELS = 6  # a stretch is far if it lies this many more levels out: 7 sd, for a normal variable
 _LEVELS_ALONE = 9  # the same for a chain's first draw, which needs no second to bear it out
 _START = 10  # a stretch is warm-up only if it begins within this many draws
+_AT_ONCE = 200_000  # values
 _AROUND = 8  # in a single chain, an eighth on each side of a stretch is left out of the comparison
 
 
@@ -29,6 +30,24 @@ class Stretch:
     furthest: float  # the value among them that is furthest out
     usual: tuple[float, float]  # the mean and sd of the series without its far draws
     harm: float  # the error that those cause in its mean or sd, as a multiple of the tolerance
+
+
+def suspects(p: Floats) -> Ints:
+    """The columns of draws (chain, draw, column) in which either search could find anything."""
+    half, quarter, found = p.shape[1] // 2, p.shape[1] // 4, []
+    step = max(_AT_ONCE // p[..., 0].size, 1)
+    for first in range(0, p.shape[-1], step):
+        some = p[..., first : first + step]
+        is_suspect = np.zeros(some.shape[-1], dtype=bool)
+        for signed in (some, -some):
+            sustained = _three_in_a_row(signed)
+            start = np.maximum(signed[:, 0].max(axis=0), sustained[:, :_START].max(axis=(0, 1)))
+            is_suspect |= start > signed[:, half:].max(axis=(0, 1))
+            # An excursion is compared with draws that include one of these two stretches.
+            ends = signed[0, :quarter].max(axis=0), signed[-1, -quarter:].max(axis=0)
+            is_suspect |= sustained.max(axis=(0, 1)) > np.minimum(*ends)
+        found.append(first + np.flatnonzero(is_suspect & np.isfinite(some).all(axis=(0, 1))))
+    return np.concatenate(found)
 
 
 def warm_up(series: Floats) -> Stretch | None:

@@ -1,7 +1,7 @@
 """`calibrate`: simulation-based calibration of samplers, on a game or a model."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,8 +13,16 @@ from pmbayes.backends.stan.program import StanData
 from pmbayes.base import limits, variables
 from pmbayes.base.arrays import Floats
 from pmbayes.base.cluster import ClusterError
-from pmbayes.base.errors import OF_VALIDATE, InputError, SamplerError, traceback_of, without_flags
+from pmbayes.base.errors import (
+    OF_VALIDATE,
+    InputError,
+    SamplerError,
+    traceback_of,
+    unknown,
+    without_flags,
+)
 from pmbayes.base.loading import by_name, portable
+from pmbayes.base.names import listed
 from pmbayes.base.progress import Progress, silent
 from pmbayes.base.records import Hidden
 from pmbayes.base.tasks import run_tasks
@@ -24,11 +32,12 @@ from pmbayes.checking.sampler import Draws, Sampler, Samplers, SamplerSpec
 from pmbayes.checking.sampling import on_target, run_nuts, sampler_for
 from pmbayes.checking.target import HasNuts, OutsideSupport, Target
 from pmbayes.io import files, netcdf
+from pmbayes.io.draws.trace import Trace
 from pmbayes.results import Report, Result
 from pmbayes.results.calls import recorded
 from pmbayes.stats.ranks import Calibrated, judge_ranks
 from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, Tolerance, exit_status
-from pmbayes.workflows.resolve import ModelLike, as_simulator
+from pmbayes.workflows.resolve import ModelLike, as_marginal, as_simulator
 
 if TYPE_CHECKING:
     import xarray
@@ -116,6 +125,7 @@ def calibrate(
     data: StanData = None,
     simulator: str | Callable[..., object] | None = None,
     scheduler: str | None = None,
+    var: str | Sequence[str] = (),
 ) -> Calibration:
     """Check that a truth drawn from the prior ranks uniformly among each sampler's draws.
 
@@ -136,6 +146,8 @@ def calibrate(
         It returns two dicts: parameters from the prior, and the data that it drew given them.
     scheduler : str, optional
         The address of a Dask scheduler, on which to run with the same numbers.
+    var : names, optional
+        Rank these free variables only. A model of over 2,000 scalars needs it.
     """
     seed = limits.seed(seed)
     count = limits.whole("simulations", simulations, 10, limits.SIMULATIONS)
@@ -143,15 +155,17 @@ def calibrate(
     rounds = limits.whole("rounds", rounds, 2, limits.HORIZON)
     Tolerance(tolerance, tolerance)  # refuses a bad value
     make_simulator = partial(
-        as_simulator, count=count, seed=seed, data=data, plays=plays, rounds=rounds
+        _simulator, listed(var), count=count, seed=seed, data=data, plays=plays, rounds=rounds
     )
     user_code: dict[str, Any] = {"subject": game, "prior": prior, "simulator": simulator}
     plan = make_simulator(**user_code)
     specs = by_name([plan.usual_sampler] if samplers is None else samplers, "sampler")
-    ready = {name: _sampler(name, spec, plan.target) for name, spec in specs.items()}
-    free = variables.names(variables.free(plan.target.variables))
-    names, verdicts, warnings = [*free, *plan.target.quantity_names], {}, []
+    ready = {name: _sampler(name, spec, plan.ranked) for name, spec in specs.items()}
+    names = [*variables.names(variables.free(plan.ranked.variables)), *plan.ranked.quantity_names]
     limits.whole("simulations times quantities", count * len(names), 1, limits.JUDGED_VALUES)
+    free = [x for x in variables.free(plan.ranked.variables) if not var or x.name in listed(var)]
+    chosen = variables.columns(plan.ranked.variables, free) if var else np.arange(len(names))
+    names, verdicts, warnings = [names[k] for k in chosen], {}, []
     source: Simulator | Callable[[], Simulator] = plan
     if scheduler is not None:  # each Dask worker makes its own, from code that is sent along
         source = partial(make_simulator, **{key: portable(x) for key, x in user_code.items()})
@@ -164,7 +178,7 @@ def calibrate(
             for simulated in _in_order(work, count, scheduler, progress):
                 ranks.append(simulated)
                 progress(f"Calibrating {name}", len(ranks), count)
-            by_design = {key: np.array([row[key] for row in ranks]) for key in ranks[0]}
+            by_design = {key: np.array([row[key][:, chosen] for row in ranks]) for key in ranks[0]}
             verdicts[name] = judge_ranks(by_design, names, tolerance, plan.reversed_designs)
         except ClusterError:
             raise
@@ -185,9 +199,19 @@ def calibrate(
         tolerance=tolerance,
         quantities=names,
         samplers=verdicts,
-        variables=len(free),
+        variables=variables.width(free),
         approximations=frozenset(name for name, sampler in ready.items() if sampler.approximation),
     )
+
+
+def _simulator(names: Sequence[str], **options: Any) -> Simulator:
+    """The simulator, which ranks only these variables if the model is large."""
+    simulator = as_simulator(**options)
+    free = [variable.name for variable in variables.free(simulator.target.variables)]
+    if others := [name for name in names if name not in free]:
+        raise unknown("free variable", others[0], free)
+    simulator.ranked = as_marginal(simulator.target, names)
+    return simulator
 
 
 def _simulate(
@@ -200,7 +224,7 @@ def _simulate(
     """Each simulation's index with its ranks, up to the first that fails, with its error."""
     with _COMPILING:
         simulator = source() if callable(source) else source
-        sampler = _sampler(name, spec, simulator.target)
+        sampler = _sampler(name, spec, simulator.ranked)
         for index in indices:
             sequence = np.random.SeedSequence(seed, spawn_key=(index,))
             try:
@@ -238,4 +262,4 @@ def _sampler(name: str, spec: SamplerSpec, target: Target) -> Sampler:
 def _thinned_nuts(library: str, target: HasNuts, draws: int, rng: np.random.Generator) -> Draws:
     settings = Settings(draws=2 * draws, tune=300, chains=1, low_rank=target.library != "stan")
     (chain,) = run_nuts(target, settings, rng, library)
-    return Draws(chain.p[::2])
+    return Draws(Trace.of(target.variables, chain.p[None, ::2]))  # type: ignore[arg-type]

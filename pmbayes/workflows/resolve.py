@@ -6,6 +6,7 @@ The paper's package is imported only for its own objects and names, so judging d
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from pmbayes.backends.functions.density import UNNAMED, Density
 from pmbayes.backends.functions.target import DensityTarget
+from pmbayes.backends.marginal import MarginalEngine
 from pmbayes.backends.names import HARD, builds_a_model, is_stan_folder, names_a_model
 from pmbayes.backends.pymc import fits as pymc_fits
 from pmbayes.backends.pymc.program import built
@@ -26,10 +28,12 @@ from pmbayes.base.errors import InputError, unknown
 from pmbayes.base.inputs import PathLike, reading
 from pmbayes.base.loading import name_of, names_a_file, user_function
 from pmbayes.base.names import Renames
+from pmbayes.base.progress import Progress, silent
 from pmbayes.base.seeds import stream
 from pmbayes.checking.calibration import Simulator
 from pmbayes.checking.density import FlatDensity
 from pmbayes.checking.engine import LIBRARIES
+from pmbayes.checking.marginal import Marginal, is_large, require_small
 from pmbayes.checking.reading import DrawsTarget
 from pmbayes.checking.reference import own
 from pmbayes.checking.reference.obtain import ReferenceSpec
@@ -80,6 +84,7 @@ def as_target(
     if is_stan_folder(text) and not builds_a_model(text):
         return _of_stan_folder(Path(text), data, selected)
     if data is not None and not _takes(_builder(subject), 1):
+        _refuse_numpyro(_builder(subject))
         raise InputError("only a Stan program, or a function with an argument for them, takes data")
     if isinstance(subject, Density):
         return DensityTarget(subject)
@@ -95,6 +100,18 @@ def as_target(
     if subject is None:
         raise InputError(f"{_EXPECTED} None")
     return DrawsTarget(subject, selected, rename)
+
+
+def as_marginal(
+    target: Target, names: Sequence[str], gradients: int | None = None, progress: Progress = silent
+) -> Target:
+    """The target, or if it is a large model only the variables `names`. It must then have some."""
+    if not names:
+        require_small(target)
+    if not is_large(target):
+        return target
+    engine = partial(MarginalEngine, gradients=gradients, progress=progress)
+    return Marginal(with_density(target), names, engine)
 
 
 def as_problem(spec: PosteriorLike, prior: "PriorSpec") -> tuple[PosteriorLike, StanData]:
@@ -140,9 +157,10 @@ def as_reference(spec: object, target: Target, selection: Selection) -> Referenc
     if callable(function) and not _is_a_model(model) and _takes(function, 3):
         return Sampler(name_of(spec), function)
     if _is_a_model(model) or callable(function):
-        if data is None and _is_stan(model) and isinstance(target, StanTarget):
-            data = target.subject.data
-        return as_target(model, data, own.variables_needed(target, selection))
+        if data is None and _is_stan(model) and isinstance(target.whole, StanTarget):
+            data = target.whole.subject.data
+        needed = own.variables_needed(target, selection)
+        return as_marginal(as_target(model, data, needed), needed)
     builtin = [*LIBRARIES, EXACT]
     if text and not (text.lower() in builtin or draws.is_file(text) or Path(text).exists()):
         raise unknown("reference", text, [*builtin, "FILE", "file.py:function"])
@@ -206,7 +224,8 @@ def density(subject: PosteriorLike, data: StanData = None) -> FlatDensity:
     """
     if isinstance(subject, FlatDensity):
         return subject
-    return with_density(being_sampled(subject) or as_target(subject, data)).density()
+    target = being_sampled(subject) or as_target(subject, data)
+    return with_density(target.whole).density()
 
 
 def with_density(target: Target) -> HasDensity:
@@ -333,9 +352,27 @@ def _built(subject: object, data: StanData = None, also: type | tuple[()] = ()) 
     if _is_pymc(subject):
         return subject, subject.name or getattr(subject, "pmbayes_name", "the PyMC model")
     name, builder = name_of(subject), _builder(subject)
-    if data is None and _takes(builder, 1) and not _takes(builder, 0):
-        raise InputError(f"{name} takes an argument: give it its data, as in {name} data.json")
-    return built(subject, name, *([] if data is None else [as_arrays(data)]), also=also), name
+    try:
+        if data is None and _takes(builder, 1) and not _takes(builder, 0):
+            raise InputError(f"{name} takes an argument: give it its data, as in {name} data.json")
+        return built(subject, name, *([] if data is None else [as_arrays(data)]), also=also), name
+    except InputError:
+        _refuse_numpyro(builder)
+        raise
+
+
+def _refuse_numpyro(function: Callable[..., object] | None) -> None:
+    """Refuse a function that builds nothing itself, if it calls NumPyro's `sample`."""
+    function = getattr(function, "func", function)  # behind a `partial`
+    if not (inspect.isfunction(function) and "sample" in function.__code__.co_names):
+        return
+    used = inspect.getclosurevars(function)
+    modules = map(inspect.getmodule, [*used.globals.values(), *used.nonlocals.values()])
+    if "numpyro" in [*function.__code__.co_names, *(x.__package__ for x in modules if x)]:
+        raise InputError(
+            f"{function.__name__} is a NumPyro model. Give its log density as a Density with named "
+            'variables, as "A NumPyro model" in docs/large.md shows'
+        ) from None
 
 
 def _builder(subject: object) -> Callable[..., object] | None:

@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Any, cast
 
 from pmbayes.backends.stan.program import StanData
 from pmbayes.base import limits, variables
-from pmbayes.base.errors import InputError, listing, unknown
+from pmbayes.base.errors import InputError, listing
 from pmbayes.base.loading import by_name
-from pmbayes.base.names import Renames, listed, renames
+from pmbayes.base.names import Renames, listed
 from pmbayes.base.progress import Progress, silent
 from pmbayes.base.seeds import stream
 from pmbayes.checking import quantities as users
 from pmbayes.checking.engine import LIBRARIES
 from pmbayes.checking.estimating import estimation
 from pmbayes.checking.estimating.accuracy import Accuracy, tolerances as accuracy_of
+from pmbayes.checking.moves.run import checked_budget
 from pmbayes.checking.quantities import Quantities, UserQuantity
-from pmbayes.checking.reading import matched, read_for
+from pmbayes.checking.reading import matched, read_for, renames_to
 from pmbayes.checking.reference.obtain import ReferenceSpec
 from pmbayes.checking.reference.own import published_variables, renames_for
 from pmbayes.checking.sampler import EXACT, Sampler, Samplers, SamplerSpec
@@ -25,11 +26,12 @@ from pmbayes.checking.selection import Selection, order_for
 from pmbayes.checking.target import HasDecisions, Target, own_draws
 from pmbayes.checking.validation import Options, Validator
 from pmbayes.io import draws as readers, folders
-from pmbayes.io.draws import Column, Source, renaming
+from pmbayes.io.draws import Source, renaming
+from pmbayes.io.draws.request import TO_DIAGNOSE, TO_JUDGE
 from pmbayes.io.draws.trace import Trace
 from pmbayes.results.calls import recorded
 from pmbayes.stats.verdict import Tolerance
-from pmbayes.workflows.resolve import ModelLike, PosteriorLike, as_reference, as_target
+from pmbayes.workflows.resolve import ModelLike, PosteriorLike, as_marginal, as_reference, as_target
 from pmbayes.workflows.sources import named_sources, reference_target
 from pmbayes.workflows.validation import Validation, reference_name_among
 
@@ -60,6 +62,7 @@ def validate(
     rename: Renames = None,
     quantities: Quantities = None,
     accuracy: Accuracy = None,
+    gradients: int | None = None,
 ) -> Validation:
     """Judge samplers against a NUTS reference.
 
@@ -75,7 +78,7 @@ def validate(
     draws_from : a list of files, or a dict from names to files, arrays or ArviZ data
         Draws made elsewhere. A list of files under one name is that sampler's chains.
     var : names, optional
-        Judge these variables only.
+        Judge these variables only. A model of over 2,000 scalars needs it.
     sort : names, optional
         Put the components of each draw in the order of the first of these variables.
     reference : "pymc", "stan", "exact", a saved reference.nc, or an earlier `report.reference`
@@ -102,40 +105,47 @@ def validate(
     accuracy : a dict from quantities, variables or their scalars to tolerances, optional
         In their own units. Each sampler's `good_enough` says whether every statistic is within
         it, and the exit status follows those answers.
+    gradients : int, optional
+        The most for the NUTS of a large model; and for the exact moves that look for a bias in each
+        sampler's draws, as `diagnose` does, if the reference is unhealthy.
     """
     cache = cache and seed is not None  # no later call could ask for the same reference
     seed, tolerance = limits.seed(seed), Tolerance(shift, spread)
-    chains = limits.whole("chains", chains, 1, limits.CHAINS)
+    chains, gradients = limits.whole("chains", chains, 1, limits.CHAINS), checked_budget(gradients)
     selected, sorted_by = listed(var), listed(sort, split=True)
     target = as_target(posterior, data, [*selected, *sorted_by], rename)
     variables.check_known(selected, target.variables)
     selection = Selection(
         selected or published_variables(target, reference),
         order_for(target, sorted_by) if sorted_by else None,
-        _renames(rename, target),
+        renames_to(target, rename),
     )
     own = users.tried(users.named(quantities), target)
     users.check_sorted(own, selection.sorted_by)
+    kept = [*selection.names, *selection.sorted_by, *_inputs(own)] if selection.names else []
+    target = as_marginal(target, kept, gradients, progress)
+    own = [x.reading(target.variables) for x in own]
     tolerances = accuracy_of(accuracy, estimation.names_in(target, selection, own))
     if regret_horizon is not None:
         if not isinstance(target, HasDecisions):
             raise InputError("regret needs a game, and this posterior has none")
         limits.whole("the regret horizon", regret_horizon, 1, limits.HORIZON)
         limits.whole("regret trials", regret_trials, 2, limits.TRIALS)
-    sources = named_sources(draws_from, target, selection.rename)
+    sources = named_sources(draws_from, target.whole, selection.rename)
     named = by_name(samplers or [], "sampler")
     by_name([*named, *sources], "sampler")  # no name may stand twice
     specs = named if named or sources else by_name(target.usual_samplers, "sampler")
     if specs:
         draws = limits.draws(draws, chains * target.width, most=limits.JUDGED_VALUES)
+        limits.draws(draws, target.whole.width, most=limits.DIAGNOSED_VALUES)  # one call's
     elif not sources:
         raise InputError("there is nothing to judge: give draws, or a sampler function")
     ready = [replace(sampler_for(spec, target, budget), name=name) for name, spec in specs.items()]
     reference = as_reference(reference, target, selection)
-    options = Options(seed, reference, selection, draws, chains, tolerance, cache)
-    traces = _read(sources, target, options, ready, _inputs(own))
+    options = Options(seed, reference, selection, draws, chains, tolerance, cache, gradients)
+    traces = _read(sources, target, options, ready, kept)
     validator = Validator(target, options, progress, own)
-    judge, assessed = validator.validate(ready, traces)
+    judge, assessed = validator.validate(ready, traces, sources)
     estimated = estimation.estimate(
         judge, validator.traces, assessed, tolerances, reference_name_among(assessed)
     )
@@ -216,30 +226,20 @@ def _inputs(own: Sequence[UserQuantity]) -> list[str]:
     return list(dict.fromkeys(variable.name for quantity in own for variable in quantity.inputs))
 
 
-def _renames(spec: Renames, target: Target) -> dict[str, str]:
-    """The pairs of names, each of which must lead to a variable, an outcome or bookkeeping."""
-    known = [*(variable.name for variable in target.variables), *target.column_aliases]
-    known += trace.skipped if (trace := own_draws(target)) else ()  # left out by --var
-    rename = renames(spec)
-    known += [ours for theirs, ours in rename.items() if ours == theirs]  # it is a variable
-    known += renaming.bookkeeping(rename).values()
-    for name in rename.values():
-        if name not in known and Column.parse(name).variable not in known:
-            raise unknown("variable in --rename", name, known)
-    return rename
-
-
 def _read(
     sources: dict[str, Source],
     target: Target,
     options: Options,
     samplers: Sequence[Sampler],
-    inputs: Sequence[str],
+    only: Sequence[str],
 ) -> dict[str, Trace]:
     """The draws of each source. A rename that none uses is refused, unless later draws may."""
     selection, rename = options.selection, options.selection.rename
-    only = [*selection.names, *selection.sorted_by, *inputs] if selection.names else []
-    read = {name: read_for(target, source, rename, only) for name, source in sources.items()}
+    limit = TO_JUDGE if target.whole is target else TO_DIAGNOSE
+    read = {
+        name: read_for(target.whole, source, rename, only, limit)
+        for name, source in sources.items()
+    }
     if not any(sampler.kind == "user" for sampler in samplers):
         spec = options.reference
         is_builtin = spec is None or (isinstance(spec, str) and spec.lower() in (*LIBRARIES, EXACT))
@@ -249,7 +249,8 @@ def _read(
         renaming.check_used([x for x in rename if x not in used_elsewhere], read.values())
     traces = {}
     for name, source in sources.items():
-        trace = matched(target, read.pop(name), stream(options.seed, f"resample {name}"))
+        trace = matched(target.whole, read.pop(name), stream(options.seed, f"resample {name}"))
+        trace = target.narrowed(trace)
         draws = selection.in_order(trace.variables, trace.draws)
         traces[name] = replace(trace, draws=draws, by_exact=readers.made_by(source) == EXACT)
     return traces

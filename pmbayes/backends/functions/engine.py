@@ -56,6 +56,9 @@ class DensityEngine(Nutpie):
             make_initial_point_fn=lambda seed: density.initial(np.random.default_rng(seed)),
         )
 
+    def locate(self, rows: Floats, like: Floats) -> list[Floats]:
+        return list(np.where(np.isnan(rows), like, rows))
+
     def _with_gradient(self, position: Floats) -> tuple[float, Floats]:
         value, gradient = self._density.logp_and_grad(position)
         return float(value), gradient

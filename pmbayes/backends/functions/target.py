@@ -12,7 +12,6 @@ from pmbayes.backends.pymc.program import Program
 from pmbayes.base.arrays import Floats
 from pmbayes.base.loading import bundled
 from pmbayes.base.names import digest
-from pmbayes.base.variables import Variable, numbered
 from pmbayes.checking.density import FlatDensity, format_point
 from pmbayes.checking.engine import Engine
 from pmbayes.checking.sampler import EXACT, Sampler
@@ -32,7 +31,7 @@ class DensityTarget(HasPyMCModel, HasIdentity):
     has_fast_density, cacheable = True, False
 
     def __init__(self, density: Density) -> None:
-        super().__init__(density.name, density, [Variable("x", (numbered(density.dim),))])
+        super().__init__(density.name, density, density.variables)
         self.data_size = density.dim  # it stands for the cost of a gradient
         if density.exact is not None:
             self.samplers, self.default_reference = SAMPLERS | {EXACT: _EXACT}, EXACT
@@ -44,6 +43,13 @@ class DensityTarget(HasPyMCModel, HasIdentity):
 
     def density(self) -> FlatDensity:
         return self.subject
+
+    @property
+    def gradient_cost(self) -> float:
+        dim = self.subject.dim
+        return super().gradient_cost + (
+            0 if self.subject.grad else 2 * dim * self.subject.point_cost
+        )
 
     def log_density(self, p: Floats) -> Floats:
         rows = p.reshape(-1, p.shape[-1])

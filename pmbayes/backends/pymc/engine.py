@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from pmbayes.backends.pymc import nutpie_runs
 from pmbayes.backends.pymc.flat import Flat
 from pmbayes.backends.pymc.program import Program
 from pmbayes.base import variables
 from pmbayes.base.arrays import Bools, Floats
-from pmbayes.base.compat import low_rank_option, quiet, start_chain
+from pmbayes.base.compat import quiet, start_chain
 from pmbayes.base.errors import InputError, SamplerError, describe
 from pmbayes.base.limits import cores
 from pmbayes.base.progress import muted
@@ -170,54 +171,16 @@ class Nutpie(_PyMCEngine):
     def _sample(
         self, compiled: Any, chains: int, settings: Settings, seed: int, **options: Any
     ) -> list[Chain]:
-        import nutpie
-
-        # Not blocking: nutpie would answer Ctrl-C by returning the draws so far.
-        running = nutpie.sample(
-            compiled,
-            draws=settings.draws,
-            tune=settings.tune,
-            chains=chains,
-            target_accept=settings.target_accept,
-            seed=seed,
-            progress_bar=False,
-            blocking=False,
-            return_raw_trace=True,
-            store_unconstrained=True,
-            **low_rank_option(settings.low_rank),
-            **options,
+        runs = nutpie_runs.sample(
+            compiled, chains, settings, seed, store_unconstrained=True, **options
         )
-        try:
-            tables = running.wait().get_arrow_trace()
-        except KeyboardInterrupt:
-            running.cancel()
-            raise
-        except BaseException as error:  # a panic in nutpie's Rust is not an Exception
-            raise SamplerError(f"NUTS could not run: {describe(error)}") from error
-        return [self._chain(draws, stats, settings) for draws, stats in zip(*tables, strict=True)]
+        return list(map(self._chain, runs))
 
-    def _chain(self, draws: Any, stats: Any, settings: Settings) -> Chain:
-        """Read nutpie's Arrow tables. Making ArviZ data would take longer than a pilot chain."""
-        import pyarrow
-
-        def column(table: Any, name: str) -> Floats:
-            values = pyarrow.array(table.column(name)).slice(settings.tune)
-            values = values.flatten() if hasattr(values, "flatten") else values
-            return values.to_numpy(zero_copy_only=False).reshape(settings.draws, -1)
-
-        p = np.hstack([column(draws, name) for name in self._program.names]).astype(float)
-        position = column(stats, "unconstrained_draw")
+    def _chain(self, run: nutpie_runs.Run) -> Chain:
+        p = np.hstack([run.column(name) for name in self._program.names]).astype(float)
+        position = run.statistic("unconstrained_draw")
         position = self._flat.wrapped(position) if self._wraps_angles else position
-        return Chain(
-            p=self._expand(p),
-            position=position,
-            unconstrained=position,
-            log_density=column(stats, "logp")[:, 0],
-            energy=column(stats, "energy")[:, 0],
-            diverging=column(stats, "diverging")[:, 0] > 0,
-            gradients=int(column(stats, "n_steps").sum()),
-            warmup_gradients=sum(stats.column("n_steps").slice(0, settings.tune).to_pylist()),
-        )
+        return run.chain(self._expand(p), position)
 
 
 class _Compound(_PyMCEngine):

@@ -74,9 +74,8 @@ def advi(
         spread = (group.L if full_rank else group.std).eval(mode="FAST_COMPILE")
     slices = [group.ordering[variable.name][1] for variable in program.model.value_vars]
     order = np.concatenate([np.arange(len(mean))[part] for part in slices])
-    factor = spread if full_rank else np.diag(spread)
     method = "full rank" if full_rank else "mean field"
-    fit = _gaussian(program, mean[order], factor[order], draws, rng, method)
+    fit = _gaussian(program, mean[order], spread[order], draws, rng, method)
     return replace(fit, gradients=STEPS // len(RATES) * len(RATES))
 
 
@@ -165,7 +164,10 @@ def _gaussian(
     rng: np.random.Generator,
     method: str,
 ) -> Draws:
-    """Draws of mean + factor·z in the model's own variables, with their density there."""
+    """Draws of mean + factor·z in the model's own variables, with their density there.
+
+    A diagonal factor may be given as a vector.
+    """
 
     def make() -> Any:
         import pytensor.tensor as pt
@@ -177,12 +179,15 @@ def _gaussian(
         (joined,), point = Flat(program).of_one_vector([row])
         return compiled([point], joined)
 
-    expand, normal = program.once("expand", make), rng.standard_normal((draws, len(mean)))
-    if not np.isfinite(factor @ mean).all():
+    if not (np.isfinite(factor).all() and np.isfinite(mean).all()):
         raise SamplerError("the fit ran into NaN")
+    expand, normal = program.once("expand", make), rng.standard_normal((draws, len(mean)))
+    is_diagonal = factor.ndim == 1
+    points = mean + (normal * factor if is_diagonal else normal @ factor.T)
+    log_determinant = np.log(factor).sum() if is_diagonal else np.linalg.slogdet(factor)[1]
     with quiet():
-        rows = np.array([expand(point) for point in mean + normal @ factor.T]).reshape(draws, -1)
-    density = -(normal**2).sum(axis=1) / 2 - np.linalg.slogdet(factor)[1] - rows[:, -1]
+        rows = np.array([expand(point) for point in points]).reshape(draws, -1)
+    density = -(normal**2).sum(axis=1) / 2 - log_determinant - rows[:, -1]
     return Draws(rows[:, :-1], density, method=method)
 
 

@@ -68,6 +68,37 @@ class Flat:
         """The log density of each row, with the Jacobian."""
         return self._at_each("flat", lambda: [self._model.logp()], vectors, -np.inf)[:, 0]
 
+    def with_gradient(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """The log density of each row, and its gradient. It is always compiled to be fast."""
+        function = self._program.once("with gradient", self._compiled_with_gradient)
+        values, gradients = np.full(len(vectors), -np.inf), np.zeros(vectors.shape)
+        with np.errstate(all="ignore"):
+            for k, row in enumerate(
+                np.ascontiguousarray(vectors, function.maker.inputs[0].variable.dtype)
+            ):
+                try:
+                    values[k], gradients[k] = function(row)
+                except _CANNOT_COMPUTE:
+                    continue
+        return np.fmax(values, -np.inf), gradients  # PyMC's samplers reject a NaN too
+
+    def _compiled_with_gradient(self) -> Any:
+        import pytensor
+        import pytensor.tensor as pt
+        from pymc.pytensorf import rewrite_pregrad
+
+        model, slopes = self._model, []
+        logp = rewrite_pregrad(model.logp())
+        found = pytensor.grad(logp, model.continuous_value_vars, disconnected_inputs="ignore")
+        by_value = dict(zip(model.continuous_value_vars, found, strict=True))
+        for value in model.value_vars:
+            zeros = np.zeros(self._start[value.name].size)
+            slopes.append(plain(by_value[value]).ravel() if value in by_value else zeros)
+        outputs, vector = self.of_one_vector([logp, pt.concatenate(slopes)])
+        function = compiled([vector], outputs, trust_input=True)
+        function(self.start.astype(vector.dtype))  # Numba compiles, and may warn, at the first call
+        return function
+
     def constrained(self, vectors: Floats) -> Floats:
         """The program's variables at each row."""
         named = [self._model[name] for name in self._program.names]
@@ -161,6 +192,9 @@ class PyMCUnconstrained(Unconstrained):
     def log_density(self, points: Floats) -> Floats:
         return np.fmax(self._flat.log_density(points), -np.inf)
 
+    def with_gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        return self._flat.with_gradient(points)
+
     def constrain(self, points: Floats, columns: Ints | None = None) -> Floats:
         rows = self._flat.constrained(points)
         return rows if columns is None else rows[:, columns]
@@ -183,26 +217,11 @@ class PyMCDensity(FlatDensity):
             raise InputError(
                 f"an unconstrained density cannot have the discrete variable {discrete[0].name}"
             )
-        self._program, self._flat, self._variables = program, Flat(program), kept
+        self._flat, self._variables = Flat(program), kept
         self.dim = len(self._flat.start)
 
-    def _compiled(self) -> Any:
-        import pytensor
-        import pytensor.tensor as pt
-        from pymc.pytensorf import rewrite_pregrad
-
-        (logp,), point = self._flat.of_one_vector([self._program.model.logp()])
-        logp = rewrite_pregrad(logp)
-        both = pt.concatenate([[logp], pytensor.grad(logp, point, disconnected_inputs="ignore")])
-        return compiled([point], both, trust_input=True)
-
-    @np.errstate(all="ignore")
     def _evaluate(self, rows: Floats, *, gradient: bool) -> tuple[Floats, Any]:
-        function = self._program.once("with gradient", self._compiled)
-        table = np.empty((len(rows), 1 + self.dim))
-        for k, row in enumerate(rows.astype(function.maker.inputs[0].variable.dtype, copy=False)):
-            table[k] = function(row)
-        return np.fmax(table[:, 0], -np.inf), table[:, 1:]  # PyMC's samplers reject a NaN too
+        return self._flat.with_gradient(rows)
 
     def _proposed(self, rng: np.random.Generator) -> Floats:
         return self._flat.start + rng.uniform(-1, 1, self.dim)  # as `pm.sample` jitters

@@ -8,7 +8,7 @@ from pymc.pytensorf import extract_obs_data
 
 from pmbayes.backends.pymc.program import copied
 from pmbayes.backends.pymc.target import ModelTarget
-from pmbayes.base import variables
+from pmbayes.base import limits, variables
 from pmbayes.base.compat import quiet
 from pmbayes.base.errors import InputError
 from pmbayes.checking.calibration import Ranks, Simulator, rank_truth
@@ -27,7 +27,9 @@ class ModelSimulator(Simulator):
         with quiet(), copied(model) as model:
             for variable in model.observed_RVs:
                 _observe_through_data(model, variable)
-        self.target = ModelTarget(model, name, ())
+        self.ranked = self.target = ModelTarget(model, name, ())
+        size = self.target.width + self.target.data_size  # of a simulation; all are drawn now
+        limits.draws(count, size, most=limits.DIAGNOSED_VALUES, name="simulations")
         free = [variable.name for variable in model.free_RVs]
         observed = [variable.name for variable in model.observed_RVs]
         drawn = self.target.pymc_model()[0].forward([*free, *observed], count, rng)
@@ -43,7 +45,7 @@ class ModelSimulator(Simulator):
             data.set_value(values[index].astype(data.dtype))
             self.target.data_values[data.name] = data.get_value()
         rng = np.random.default_rng(seed)
-        yield "prior predictive", rank_truth(self.target, self._free[index], sampler, rng)
+        yield "prior predictive", rank_truth(self.ranked, self._free[index], sampler, rng)
 
 
 def _data_behind(value: Any) -> Any:

@@ -28,6 +28,10 @@ class StanUnconstrained(Unconstrained):
     def log_density(self, points: Floats) -> Floats:
         return np.fmax(self._evaluator.log_density(points, jacobian=True).rows[:, 0], -np.inf)
 
+    def with_gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        table = self._evaluator.with_gradient(points).rows
+        return np.fmax(table[:, 0], -np.inf), table[:, 1:]
+
     def constrain(self, points: Floats, columns: Ints | None = None) -> Floats:
         columns = np.arange(len(self._columns)) if columns is None else columns
         generated = bool(np.isin(columns, self._generated).any())
@@ -52,15 +56,11 @@ class StanDensity(FlatDensity):
     point_cost = 5.0
 
     def __init__(self, program: StanProgram, held: Sequence[Variable]) -> None:
-        self._evaluator, self._variables = program.evaluator, held
-        self._form = StanUnconstrained(program, held)
+        self._variables, self._form = held, StanUnconstrained(program, held)
         self.dim = self._form.dim
 
     def _evaluate(self, rows: Floats, *, gradient: bool) -> tuple[Floats, Any]:
-        if not gradient:
-            return self._form.log_density(rows), None
-        table = self._evaluator.with_gradient(rows).rows
-        return np.fmax(table[:, 0], -np.inf), table[:, 1:]
+        return self._form.with_gradient(rows) if gradient else (self._form.log_density(rows), None)
 
     def _constrained(self, rows: Floats) -> Floats:
         return self._form.constrain(rows)

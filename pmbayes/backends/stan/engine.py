@@ -43,7 +43,7 @@ class StanEngine(Engine):
 
     def locate(self, rows: Floats, like: Floats) -> list[Floats]:
         free = np.where(np.isnan(rows), like, rows)[:, self._free_columns]
-        return list(variables.with_whole_simplexes(self._free, free))
+        return list(variables.without_rounding(self._free, free))
 
     def run(
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False

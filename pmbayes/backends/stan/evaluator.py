@@ -79,7 +79,7 @@ class Evaluator:
     def _ask(self, operation: _Operation, flag: bool, rows: Floats, columns: Ints) -> Answer:
         if self._owner != os.getpid() or not self._stop.alive:  # after a fork, or a failure
             self._start()
-        request = np.array([operation, flag, *rows.shape, len(columns), *columns], np.int64)
+        request = np.append([operation, flag, *rows.shape, len(columns)], columns).astype(np.int64)
         assert self._process.stdin is not None
         with self._lock:
             try:

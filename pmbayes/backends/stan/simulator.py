@@ -35,7 +35,7 @@ class StanSimulator(Simulator):
         if not isinstance(self._fixed, dict):
             raise InputError(f"{data}: a simulator needs the data as JSON")
         parameters, simulated = self._simulated(rng)
-        self.target = with_data(simulated)
+        self.ranked = self.target = with_data(simulated)
         self._truth(parameters)
 
     def simulate(
@@ -46,7 +46,7 @@ class StanSimulator(Simulator):
         self.target.observe(data)
         truth = self._truth(parameters)
         try:
-            yield "simulated data", rank_truth(self.target, truth, sampler, rng)
+            yield "simulated data", rank_truth(self.ranked, truth, sampler, rng)
         except OutsideSupport:
             if np.isfinite(self.target.density_anywhere(truth[None])).all():
                 raise

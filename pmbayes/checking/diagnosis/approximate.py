@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
+from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
 from pmbayes.checking.reference import health
 from pmbayes.checking.reference.health import Problem
@@ -27,6 +28,7 @@ _LEVEL = 0.1  # log ratios have a tail only if the largest is this far above the
 _COARSE = 0.2  # if written log densities lie further apart, rounding swamps the ratios
 _NOISE = 2.0  # standard errors by which a weighted mean or sd must pass the tolerance
 _CHANCE = 0.002  # the chance that runs which agree are faulted
+_AT_ONCE = 500_000  # values that are ranked
 _NUTS = "Sample with NUTS"
 _BETTER = {
     "advi": f"{_NUTS}, or try a full-rank fit or a stricter test of convergence",
@@ -101,7 +103,7 @@ def problems(trace: Trace, p: Floats, names: Sequence[str]) -> list[Problem]:
     finite = np.isfinite(p).all(axis=(0, 1))
     found = list(health.of_values(finite, names))
     kept = np.flatnonzero(finite & (p != p[0, 0]).any(axis=(0, 1)))
-    p, names = p[..., kept], [names[k] for k in kept.tolist()]
+    p, names = variables.take(p, kept), [names[k] for k in kept.tolist()]
     remedy = _BETTER.get(trace.approximation, _NUTS)
     if runs := importance(trace):
         found += _of_ratios(runs, p, names, remedy)
@@ -114,7 +116,11 @@ def unchecked(trace: Trace) -> Iterator[Problem]:
     """Report an approximation that nothing can check, so that it is never called healthy."""
     if trace.approximation and (reason := why_no_ratios(trace)):
         text = f"it is an approximation, and nothing here can show how far off it is: {reason}"
-        yield Problem(text, "Check it against NUTS, with validate", "approximation")
+        yield Problem(
+            text,
+            "Check it against NUTS, with validate; or run diagnose with --model",
+            "approximation",
+        )
 
 
 def _of_ratios(
@@ -159,6 +165,8 @@ def _shifts(draws: Floats, run: Importance) -> Floats:
     """How far the weights move each rank-normalised column, as a multiple of what is allowed."""
     if run.weights is None:
         return np.zeros(draws.shape[-1])
+    if draws.size > _AT_ONCE and draws.shape[-1] > 1:
+        return np.concatenate([_shifts(half, run) for half in np.array_split(draws, 2, axis=-1)])
     z = mixing.rank_normalised(draws.T[:, None])[:, 0]
     z -= z.mean(axis=1, keepdims=True)
     sd = z.std(axis=1)

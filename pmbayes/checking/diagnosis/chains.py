@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pmbayes.base import variables
 from pmbayes.base.arrays import Bools, Floats
 from pmbayes.checking.diagnosis import approximate
 from pmbayes.checking.reference import health
@@ -123,7 +124,7 @@ def frozen(trace: Trace, constant: Bools, names: Sequence[str]) -> Iterator[Prob
     """
     if trace.approximation or "energy" in trace.stats or constant.all():
         return
-    roots = np.array([name.partition("[")[0] for name in names])
+    roots = np.array([variables.root(name) for name in names])
     value = trace.draws[0, 0]
     suspect = ~np.isin(roots, roots[~constant]) & ~np.isclose(value, np.rint(value), 1e-9, 0)
     if len(columns := np.flatnonzero(suspect)):

@@ -1,5 +1,7 @@
 """What a report holds on one sampler: its verdict, how far off it is, and how fast."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -13,6 +15,9 @@ from pmbayes.checking.diagnosis import chains as diagnosis
 from pmbayes.checking.estimating.weights import log_ratios
 from pmbayes.checking.judging.decision import Case, Verdict, decide
 from pmbayes.checking.judging.judge import Judge
+from pmbayes.checking.moves.drift import Drift
+from pmbayes.checking.moves.examination import Examination, in_words
+from pmbayes.checking.moves.run import Moves
 from pmbayes.checking.reference.health import Problem
 from pmbayes.checking.target import HasDecisions
 from pmbayes.io.draws.trace import Cost, Trace
@@ -20,6 +25,7 @@ from pmbayes.stats import distances
 from pmbayes.stats.chains import LEAST_LENGTH, joined
 from pmbayes.stats.convergence import ChainStatistics, distinct_draws
 from pmbayes.stats.distances import Distances
+from pmbayes.stats.findings import Finding
 from pmbayes.stats.verdict import LEAST_ESS, Tolerance
 
 
@@ -56,6 +62,7 @@ class Assessment(Verdict, Record):
         Those ratios after Pareto smoothing, with mean 1, if they can be trusted.
     good_enough : dict from each name in `accuracy` to True, False or None for undecided
         `accuracy_reasons` says why, and `draws_to_decide` how many draws in all would settle it.
+    moves : what exact moves did to the draws, as in `diagnose`, if the reference is unhealthy
     """
 
     exact: bool = False
@@ -81,6 +88,7 @@ class Assessment(Verdict, Record):
     good_enough: Omitted[dict[str, bool | None] | None] = None
     accuracy_reasons: Omitted[dict[str, str] | None] = None
     draws_to_decide: Omitted[dict[str, int | None] | None] = None
+    moves: Omitted[Moves | None] = None
     file: str | None = None
     p: Hidden[Floats | None] = None
     columns: Hidden[Ints | None] = None  # of `p`, among the reference's
@@ -101,10 +109,21 @@ def failed(error: Exception) -> Assessment:
     return Assessment(**vars(verdict), traceback=traceback_of(error))
 
 
-def of(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> Assessment:
-    """Judge a trace, and measure as much of it as its draws and the reference allow."""
+def of(
+    judge: Judge,
+    name: str,
+    trace: Trace,
+    rng: np.random.Generator,
+    examine: Callable[[], Examination] = Examination,
+) -> Assessment:
+    """Judge a trace, and measure as much of it as its draws and the reference allow.
+
+    If the reference is unhealthy, `examine` is called to look for a bias without it.
+    """
     case, (columns, p) = judge.case(trace, rng), judge.columns(trace)
     target, reference = judge.target, judge.reference
+    examined = Examination() if reference.healthy or case.is_invalid else examine()
+    case = _with_moves(case, examined, is_selected=bool(judge.selection.names))
     missing = [x.name for x in judge.selection.judged(target.variables) if x not in trace.variables]
     assessment = Assessment(
         **vars(decide(case, judge.tolerance)),
@@ -116,6 +135,7 @@ def of(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> Asses
         importance_ess=trace.importance_ess,
         untrusted=_why_untrusted(judge, case, trace),
         is_invalid=case.is_invalid,
+        moves=examined.moves,
         notes=(*trace.notes, *(f"{name}: {note}" for note in _notes(judge, trace, case, missing))),
     )
     if case.is_invalid or not p.size or joined(p).shape[1] < LEAST_LENGTH:
@@ -155,6 +175,34 @@ def of(judge: Judge, name: str, trace: Trace, rng: np.random.Generator) -> Asses
         return assessment
     pareto_k, weights_ess = distances.importance(assessment.log_ratios)
     return replace(assessment, pareto_k=pareto_k, importance_ess=weights_ess)
+
+
+def _with_moves(case: Case, examined: Examination, *, is_selected: bool) -> Case:
+    """The case with what exact moves have shown.
+
+    If only some variables are judged, a drift must bound an error of their own. Any other may only
+    follow an error in the rest, as may a draw outside the support.
+    """
+    moves, problem = examined.moves, examined.problem
+    drifts = [x for x in moves.drifts if x.at_least or not is_selected] if moves else []
+    if drifts:
+        text = f"Under exact moves the draws drift: {in_words(drifts)}. That needs no reference."
+        return replace(case, drifts=list(map(_finding, drifts)), explanation=text)
+    if problem and examined.shows_bias and not is_selected:
+        return Case(is_invalid=True, explanation=f"{problem.text}.")
+    if moves:
+        remark = "Exact moves of the draws show no bias in them, which is not enough for a match."
+    else:
+        remark = examined.why_not and f"No exact moves could look for a bias: {examined.why_not}."
+    return replace(case, remarks=[*case.remarks, remark])
+
+
+def _finding(drift: Drift) -> Finding:
+    """A drift as a finding. Its size is left open, as moves only bound it."""
+    name = " and ".join(drift.variables)
+    return Finding(
+        name, drift.aspect, math.nan, drift.p_value, "biased", drift.text, drift.variables
+    )
 
 
 def _why_untrusted(judge: Judge, case: Case, trace: Trace) -> str:

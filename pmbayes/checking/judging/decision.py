@@ -17,6 +17,7 @@ class Case:
     ----------
     evidence : the results of the tests; None if they could not be run
     is_invalid : whether the draws are plainly wrong, for example NaN or outside the support
+    drifts : what exact moves of the draws found, which stand in for an unhealthy reference
     is_confounded : whether rounding or slow chains, and not a fault, could explain the findings
     is_circular : whether the same sampler drew the reference, as the last of the `vetoes` says
     explanation : a sentence on why there is no evidence, or on what confounds it
@@ -27,6 +28,7 @@ class Case:
 
     evidence: Evidence | None = None
     is_invalid: bool = False
+    drifts: Sequence[Finding] = ()
     is_confounded: bool = False
     is_circular: bool = False
     explanation: str = ""
@@ -38,7 +40,7 @@ class Case:
     def shows_a_fault(self) -> bool:
         """Whether the verdict is `differs`."""
         has_findings = bool(self.evidence and self.evidence.findings)
-        return self.is_invalid or (has_findings and not self.is_confounded)
+        return self.is_invalid or bool(self.drifts) or (has_findings and not self.is_confounded)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -73,8 +75,8 @@ def decide(case: Case, tolerance: Tolerance) -> Verdict:
     A match needs no finding, no veto, enough precision, and no doubt: a sign short of a finding.
     """
     evidence = case.evidence
-    if case.is_invalid:
-        decided = Verdict(verdict=DIFFERS, reason=case.explanation)
+    if case.is_invalid or case.drifts:
+        decided = Verdict(verdict=DIFFERS, reason=case.explanation, findings=list(case.drifts))
     elif evidence is None or (evidence.findings and case.is_confounded):
         decided = Verdict(verdict=INCONCLUSIVE, reason=case.explanation)
     elif evidence.findings:

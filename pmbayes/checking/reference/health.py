@@ -11,16 +11,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from pmbayes.base import variables
 from pmbayes.base.arrays import Bools, Floats, Ints
 from pmbayes.base.errors import listing
 from pmbayes.base.records import Hidden
 from pmbayes.stats import disagreement, mixing, transients
 from pmbayes.stats.chains import LEAST_LENGTH, joined, separate_chains
 from pmbayes.stats.convergence import ChainStatistics, distinct_draws, steady_rhat
+from pmbayes.stats.ess import draw_hashes
 from pmbayes.stats.transients import Stretch
 
 CHAINS, RHAT, ESS, EFMI = 4, 1.01, 10_000, 0.2
-GIVEN_ESS = 1_000  # for draws that we did not make, and so cannot make more of
+GIVEN_ESS = 1_000  # for draws that we did not make, or that are dear to make more of
 ONCE_SORTED = 1.02  # the R-hat under which an exchange of labels explains a disagreement
 APART = 1.1  # with a larger R-hat, chains are in different regions, and not merely short
 _SETTLED = 20  # the ESS within a chain, under which it may be apart only because it is slow
@@ -42,7 +44,8 @@ class Problem:
     text, remedy : what is wrong, and what to do
     kind : "not_finite", "label_switching", "chains_apart", "log_density", "warm_up", "excursion",
         "frozen", "rhat", "ess", "divergences", "efmi", "tree_depth" or "layout"; for an
-        approximation, "pareto_k", "approximation" or "runs_apart"; and for a reference, "modes"
+        approximation, "pareto_k", "approximation" or "runs_apart"; with a model, "bias" or
+        "bound"; and for a reference, "modes"
     variables : the variables at fault, the worst first
     final : whether no longer run can cure it
     """
@@ -113,7 +116,7 @@ def _disagreements(
         return naming(names, worst, text, remedy, kind, f": {how}")
 
     left = ~(rhat <= RHAT)
-    roots = np.array([name.partition("[")[0] for name in names])  # each column's variable
+    roots = np.array([variables.root(name) for name in names])
     exchanged = [root for root in _exchanged(p, roots, rhat) if root not in sorted_by]
     mirrored = np.zeros(len(names), bool)
     if exchanged or sorted_by:
@@ -167,7 +170,7 @@ def of_transients(
         return
     switched = {name for x in known if x.kind == "label_switching" for name in x.variables}
     starts, visits = dict[int, Stretch](), dict[int, Stretch]()
-    for k in np.flatnonzero(np.isfinite(p).all(axis=(0, 1))).tolist():
+    for k in transients.suspects(p).tolist():
         series = np.ascontiguousarray(p[..., k])
         if start := transients.warm_up(series):
             starts[k] = start
@@ -251,7 +254,7 @@ def of_divergences(p: Floats, names: Sequence[str], diverging: Bools | None) -> 
     if names and not diverging.all():
         # A chain that is stuck diverges again and again at one point, which says no more.
         distinct = np.zeros(diverging.size, bool)
-        firsts = np.unique(p[diverging], axis=0, return_index=True)[1]
+        firsts = np.unique(draw_hashes(p[diverging]), return_index=True)[1]
         distinct[np.flatnonzero(diverging)[firsts]] = True
         by_chance = -ndtri(_CHANCE / (2 * len(names))) / diverging.size**0.5
         columns = _most_correlated(p, distinct, by_chance)

@@ -9,6 +9,7 @@ from pmbayes.base import variables
 from pmbayes.base.errors import InputError
 from pmbayes.base.progress import Announce
 from pmbayes.checking.engine import LIBRARIES
+from pmbayes.checking.marginal import require_small
 from pmbayes.checking.reference import cache, own, saved
 from pmbayes.checking.reference.run import Reference
 from pmbayes.checking.reference.search import ModeSearch
@@ -42,6 +43,7 @@ def obtain(
         p = selection.in_order(target.variables, trace.draws)
         given = Reference.given(p, trace.stats.get("diverging"))
         return saved.marked(target, replace(given, **saved.modes_in(trace.name)), selection)
+    require_small(target)
     if spec is None:
         spec = target.default_reference or "pymc"
     name = spec.lower() if isinstance(spec, str) else ""

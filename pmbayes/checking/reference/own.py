@@ -83,7 +83,7 @@ def _long_run(
     sampler: Sampler, target: Target, rng: np.random.Generator, rename: Mapping[str, str]
 ) -> Trace:
     """As many draws of an exact sampler as a reference holds."""
-    room = limits.JUDGED_VALUES // target.width // health.CHAINS // 2
+    room = limits.JUDGED_VALUES // target.whole.width // health.CHAINS // 2
     length = min(sampler.reference_length, room)
     return run_sampler(sampler, target, health.CHAINS, length, rng, rename)
 
@@ -121,7 +121,7 @@ def _checked(
         storage = Storage(free, free, np.zeros(free.shape[-1], dtype=bool))
         try:
             target.check_support(free, storage.slack)
-            whole = variables.with_whole_simplexes(target.variables, free)
+            whole = variables.without_rounding(target.variables, free)
             target.test_quantities(target.project(whole))
         except OutsideSupport as error:
             raise InputError(f"the reference ({name}) does not fit the model: {error}") from error

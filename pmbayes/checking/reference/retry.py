@@ -8,6 +8,7 @@ import numpy as np
 
 from pmbayes.base.progress import Announce
 from pmbayes.checking.engine import NutsStoppedError, Settings
+from pmbayes.checking.marginal import Marginal
 from pmbayes.checking.reference import health
 from pmbayes.checking.reference.run import Reference
 from pmbayes.checking.target import HasNuts
@@ -17,6 +18,8 @@ _ATTEMPTS = 4
 _SHORT = 2_500  # draws a chain, in a first run that shows how long a healthy one must be
 _WORK = 2e9  # of all attempts: gradient evaluations times their rough cost, some two minutes
 _MOST_DRAWS, _MOST_VALUES = 100_000, 5_000_000  # a chain: draws, and draws times outcomes
+# A large model's first attempt, and the time that all its attempts may take if there are more.
+_MARGINAL_DRAWS, _MARGINAL_TUNE, _MARGINAL_MICROSECONDS = 2_500, 600, 6e8
 _POORLY_TUNED = 1.05  # an R-hat that a longer warm-up may cure
 _OUT_OF_REACH = 3  # the largest factor by which an attempt's ESS is taken to be underrated
 
@@ -37,6 +40,9 @@ def until_healthy(
         low_rank=target.low_rank and (size <= _DENSE or not target.data_size),
     )
     left = _WORK / _gradient_cost(size, target.data_size)
+    if isinstance(target, Marginal):
+        settings = Settings(max(_MARGINAL_DRAWS, wanted), _MARGINAL_TUNE, low_rank=False)
+        left = _MARGINAL_MICROSECONDS / target.gradient_cost
     for number in range(1, _ATTEMPTS + 1):
         try:
             run = replace(attempt(settings, int(rng.integers(2**31))), attempts=number)
@@ -66,7 +72,7 @@ def _hopeless(run: Reference, settings: Settings, most: int) -> bool:
     if run.search and any(problem.final for problem in run.search.problems):
         return True
     reachable = _OUT_OF_REACH * run.monitored_statistics.ess * most / settings.draws
-    return run.attempts > 1 and not reachable >= health.ESS
+    return run.attempts > 1 and not reachable >= run.least_ess
 
 
 def _harder(run: Reference, settings: Settings, most: int) -> Settings:
@@ -79,7 +85,7 @@ def _harder(run: Reference, settings: Settings, most: int) -> Settings:
     # More draws would only bring more divergences, so those are cured first.
     if run.diverging.any() or not statistics.rhat_of_varying < health.APART:
         return harder
-    if statistics.ess < health.ESS or harder == settings:
-        more = max(1.3 * health.ESS / max(1.0, statistics.ess), 1.5)
+    if statistics.ess < run.least_ess or harder == settings:
+        more = max(1.3 * run.least_ess / max(1.0, statistics.ess), 1.5)
         harder = replace(harder, draws=min(math.ceil(more * settings.draws), most))
     return harder

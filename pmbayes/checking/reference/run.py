@@ -79,7 +79,7 @@ class Reference:
     ----------
     p : (chain, draw, column) array, read-only
     energy, diverging : (chain, draw) arrays
-    engine : "pymc", "stan", "exact" or "given"
+    engine : "pymc", "stan", "exact" or "given"; or for a large model, "nutpie"
     seconds : float
         Time spent sampling, tuning and searching, without compiling.
     fingerprint, checksum : str
@@ -93,6 +93,7 @@ class Reference:
         With several modes, the one that each draw is from.
     source : the name of the user's own reference, if it is one
     trusted : whether the user vouches that it is exact, so that no modes are searched for
+    is_marginal : whether it holds only a few variables of a large model, and so needs a lower ESS
     prob_best : for a game, each action's chance of being best
     """
 
@@ -114,6 +115,7 @@ class Reference:
     labels: Ints | None = None
     source: str = ""
     trusted: bool = False
+    is_marginal: bool = False
     prob_best: Floats | None = None
 
     def __post_init__(self) -> None:
@@ -150,6 +152,11 @@ class Reference:
         return self.statistics if self.monitored is None else self.statistics.only(self.monitored)
 
     @property
+    def least_ess(self) -> int:
+        """The ESS that it needs to be healthy."""
+        return health.GIVEN_ESS if self.engine == GIVEN or self.is_marginal else health.ESS
+
+    @property
     def efmi(self) -> float | None:
         """The least E-FMI of the chains, if they come from NUTS."""
         return None if self.energy is None else float(energy_fraction(self.energy).min())
@@ -180,8 +187,7 @@ class Reference:
             problems.append(Problem(text, "Run more", "layout"))
         problems += health.of_divergences(p, names, self.diverging)
         problems += health.of_energy(p, names, self.energy)
-        least = health.GIVEN_ESS if self.engine == GIVEN else health.ESS
-        statistics = self.monitored_statistics
+        statistics, least = self.monitored_statistics, self.least_ess
         found = list(health.of_chains(p, statistics, names, least, sorted_by=self.sorted_by))
         if self.engine == GIVEN:
             far = list(health.of_transients(p, names, found))

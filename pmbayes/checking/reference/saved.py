@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     import xarray
 
 _PLAIN = {"engine": str, "seconds": float, "gradients": int, "attempts": int, "fingerprint": str}
+_ORIGIN = ("names", "sorted_by", "source", "trusted", "is_marginal")
 _CHECKSUM = "seal"  # the name under which files store `Reference.checksum`
 # Values of log-likelihood, at 8 bytes each. A report has several files, and is sent on.
 _LIKELIHOOD, _LIKELIHOOD_IN_REPORT = 20_000_000, 10_000_000
@@ -94,7 +95,7 @@ def reference_groups(
 
 def attributes(reference: Reference) -> dict[str, Any]:
     """All of a reference but its arrays, as numbers and text."""
-    more = {key: getattr(reference, key) for key in ("names", "sorted_by", "source", "trusted")}
+    more = {key: getattr(reference, key) for key in _ORIGIN}
     return {
         **{key: getattr(reference, key) for key in _PLAIN},
         _CHECKSUM: reference.checksum,

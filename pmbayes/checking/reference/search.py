@@ -12,6 +12,7 @@ from pmbayes.base.compat import quiet
 from pmbayes.base.errors import SamplerError
 from pmbayes.base.progress import Announce
 from pmbayes.checking.engine import LIBRARIES, Chain, Settings
+from pmbayes.checking.marginal import Marginal
 from pmbayes.checking.reference.health import Problem, of_chains
 from pmbayes.checking.reference.modes import REMEDY, Modes
 from pmbayes.checking.reference.pilots import NEGLIGIBLE, PilotSearch
@@ -73,7 +74,8 @@ class ModeSearch:
     def _sample(self, settings: Settings, seed: int) -> Reference:
         if self._target.one_mode:
             chains = self.engine.run([None] * settings.chains, settings, seed)
-            return Reference.of(chains, self.engine.name, settings)
+            run = Reference.of(chains, self.engine.name, settings)
+            return replace(run, is_marginal=isinstance(self._target, Marginal))
         pilots, chains = (self._pilots, []) if self._pilots else self._search(settings, seed)
         regions, failure = pilots.important(), pilots.unfinished
         if len(regions) > 1 and not failure:

@@ -27,7 +27,7 @@ from pmbayes.io.draws import (
     text,
     wide,
 )
-from pmbayes.io.draws.request import Request, role
+from pmbayes.io.draws.request import TO_JUDGE, Request, SizeLimit, role
 from pmbayes.io.draws.rows import Rows
 from pmbayes.io.draws.trace import Column, Trace
 from pmbayes.io.table import InputTable
@@ -50,6 +50,7 @@ def read(
     strict: bool = True,
     shapes: Mapping[str, tuple[int, ...]] | None = None,
     widths: Iterable[int] = (),
+    limit: SizeLimit = TO_JUDGE,
 ) -> Trace:
     """The draws of one sampler.
 
@@ -74,7 +75,7 @@ def read(
     if isinstance(source, Trace):
         return source
     rename, expected = renames(rename), frozenset(map(fold, names))
-    request = Request("the draws", expected, wanted, shapes, frozenset(widths))
+    request = Request("the draws", expected, wanted, shapes, frozenset(widths), limit=limit)
     name, parts = _parts(source, renaming.widened(request, rename))
     new_names = [ours for ours in rename.values() if fold(ours) not in expected]
 
@@ -82,7 +83,7 @@ def read(
         rows = bookkeeping.separate(renaming.apply(rows, rename), request, new_names)
         return bookkeeping.drop_unwanted(rows, request)
 
-    trace = chains.gather(name, map(cleaned, parts))
+    trace = chains.gather(name, map(cleaned, parts), limit)
     if strict:
         renaming.check_used(rename, [trace])
     return trace

@@ -15,7 +15,7 @@ from pmbayes.base.errors import describe
 from pmbayes.base.names import coordinate, label
 from pmbayes.io import suffixes
 from pmbayes.io.draws import axes
-from pmbayes.io.draws.request import Request, check_size
+from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import MetaColumn, Rows, chain_numbers
 from pmbayes.io.draws.trace import Column
 
@@ -80,7 +80,7 @@ def collect(variables: list[NamedArray], shape: tuple[int, ...], request: Reques
         else:
             rows.skipped.append(name)
     widths = [variable.width for variable in kept]
-    check_size(request.name, prod(shape), sum(widths))
+    request.limit.check(request.name, prod(shape), sum(widths))
     if len(shape) == 2:
         rows.meta["chain"] = MetaColumn("chain", np.repeat(np.arange(shape[0]), shape[1]))
     rows.columns = [column for variable in kept for column in variable.columns()]

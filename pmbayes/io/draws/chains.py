@@ -8,12 +8,12 @@ import numpy as np
 from pmbayes.base import limits
 from pmbayes.base.arrays import Bools, Floats
 from pmbayes.base.errors import InputError, listing
-from pmbayes.io.draws.request import check_size, unique
+from pmbayes.io.draws.request import SizeLimit, unique
 from pmbayes.io.draws.rows import Rows
 from pmbayes.io.draws.trace import Trace
 
 
-def gather(name: str, parts: Iterable[Rows]) -> Trace:
+def gather(name: str, parts: Iterable[Rows], limit: SizeLimit) -> Trace:
     """All the chains of `parts`. If no variable was wanted, the result has no values."""
     chains: list[Trace] = []
     skipped: list[str] = []
@@ -28,7 +28,7 @@ def gather(name: str, parts: Iterable[Rows]) -> Trace:
         skipped += rows.skipped
         notes += rows.notes
         renamed += rows.renamed
-        check_size(name, sum(chain.draws.shape[1] for chain in chains), len(rows.columns))
+        limit.check(name, sum(chain.draws.shape[1] for chain in chains), len(rows.columns))
         if len(chains) > limits.CHAINS:
             raise InputError(f"{name}: more chains than the limit of {limits.CHAINS}; keep fewer")
     if not chains:
@@ -37,7 +37,8 @@ def gather(name: str, parts: Iterable[Rows]) -> Trace:
     length = _common_length(name, [chain.draws.shape[1] for chain in chains], notes)
 
     def stacked(arrays: Iterable[np.ndarray]) -> np.ndarray:
-        return np.concatenate([array[:, :length] for array in arrays])
+        cut = [array[:, :length] for array in arrays]
+        return np.concatenate(cut) if len(cut) > 1 else cut[0]
 
     recorded = [chain.stats for chain in chains]
     if any("diverging" in record for record in recorded):

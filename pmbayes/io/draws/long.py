@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pmbayes.base.names import fold, label
-from pmbayes.io.draws.request import Request, check_size
+from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import MetaColumn, Rows, chain_numbers
 from pmbayes.io.draws.trace import Column
 from pmbayes.io.draws.wide import meta_roles
@@ -84,7 +84,7 @@ def _wanted_rows(
                 skipped.append(variable)
         batch = batch[names.map(kept)]
         count += len(batch)
-        check_size(request.name, count // max(sum(kept.values()), 1), width)
+        request.limit.check(request.name, count // max(sum(kept.values()), 1), width)
         part = pandas.DataFrame(table.numbers(batch[[*numeric.values()]]), batch.index, [*numeric])
         part["name"] = names.loc[batch.index]
         if "chain" in meta:

@@ -70,6 +70,31 @@ def is_reserved(header: str) -> bool:
 
 
 @dataclass(frozen=True)
+class SizeLimit:
+    """The most columns, and the most values in all, that a command can work on."""
+
+    columns: int
+    values: int
+
+    def check(self, name: str, draws: int, columns: int) -> None:
+        """Refuse draws that are larger."""
+        if columns > self.columns:
+            raise InputError(
+                f"{name}: {columns:,} columns, over the limit of {self.columns:,}; "
+                "choose fewer variables with --var"
+            )
+        if draws > (most := min(limits.DRAWS, self.values // max(columns, 1))):
+            raise InputError(
+                f"{name}: {draws:,} draws, over the limit of {most:,} for {columns:,} columns; "
+                "thin the draws; or choose fewer variables with --var"
+            )
+
+
+TO_JUDGE = SizeLimit(limits.VARIABLES, limits.JUDGED_VALUES)
+TO_DIAGNOSE = SizeLimit(limits.MODEL_VARIABLES, limits.DIAGNOSED_VALUES)
+
+
+@dataclass(frozen=True)
 class Request:
     """The name of a source, the headers expected in it (folded), and the variables wanted.
 
@@ -86,6 +111,7 @@ class Request:
     shapes: Mapping[str, tuple[int, ...]] | None = None
     widths: frozenset[int] = frozenset()
     has_chains: bool = False
+    limit: SizeLimit = TO_JUDGE
 
     def role(self, header: str) -> str | None:
         """The `role` of a header, or None if the caller expects a variable of that name."""
@@ -117,20 +143,6 @@ class Request:
                 f"not a whole {kind} ({describe(error)}); save the draws again, or as netCDF, "
                 ".npy or CSV"
             ) from None
-
-
-def check_size(name: str, draws: int, columns: int) -> None:
-    """Refuse more columns or values than can be judged."""
-    if columns > limits.VARIABLES:
-        raise InputError(
-            f"{name}: {columns:,} columns, over the limit of {limits.VARIABLES:,}; "
-            "choose fewer variables with --var"
-        )
-    if draws > (most := min(limits.DRAWS, limits.JUDGED_VALUES // max(columns, 1))):
-        raise InputError(
-            f"{name}: {draws:,} draws, over the limit of {most:,} for {columns:,} columns; "
-            "thin the draws; or choose fewer variables with --var"
-        )
 
 
 def unique(names: Iterable[str]) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pmbayes.base.names import label
-from pmbayes.io.draws.request import Request, check_size
+from pmbayes.io.draws.request import Request
 from pmbayes.io.draws.rows import Rows, chain_numbers
 from pmbayes.io.draws.trace import Column
 from pmbayes.io.table import InputTable
@@ -35,7 +35,7 @@ def read(table: InputTable, request: Request) -> Rows:
             columns[k] = column
         else:
             skipped.append(header if request.wants(column.variable) else column.variable)
-    check_size(request.name, table.length, len(columns))
+    request.limit.check(request.name, table.length, len(columns))
     roles = meta_roles(table, request)
     # The first column of chains is read as text, since its labels need not be numbers.
     chain = [k for k, role in roles.items() if role == "chain"][:1]

@@ -11,6 +11,7 @@ from pmbayes.report import style
 from pmbayes.report.layout import TRACES, Card, Document, Section, Table, number, sentences
 from pmbayes.stats import pictures
 from pmbayes.workflows.diagnose import Diagnosis
+from pmbayes.workflows.reports import moves
 from pmbayes.workflows.reports.validation_figures import chains
 
 _ROWS, _TRACED, _PAIRED = 20, 6, 4  # the variables in the table, the traces and the scatter plots
@@ -33,6 +34,8 @@ _TITLES = {
     "pareto_k": "Pareto k",
     "approximation": "Approximation",
     "runs_apart": "Runs apart",
+    "bias": "Bias",
+    "bound": "On a bound",
 }
 _CHECKS = {  # as a sentence names them, where that is not the title in lower case
     "rhat": "R-hat",
@@ -54,8 +57,12 @@ _NO_PROOF_BY_WEIGHTS = (
 )
 _NO_PROOF = (
     "Its own chains show no problem. That does not prove the draws right: all chains may miss the "
-    "same mode or share a bias, and the model may not be the one that you meant. To check the "
-    "draws, run validate."
+    "same mode or share a bias, and the model may not be the one that you meant. To look "
+    "for a bias, add --model; or to check the draws against a reference, run validate."
+)
+_NO_PROOF_BY_MOVES = (
+    "Neither the draws nor exact moves of them show a problem. That does not prove them right, as "
+    "moves are local. To check them against a reference, run validate."
 )
 
 
@@ -74,13 +81,17 @@ def document(result: Diagnosis) -> Document:
     else:
         about = f"chains: {result.chains:,} · draws per chain: {result.draws:,}"
         caveat, sections = _NO_PROOF, _chain_sections(result, table)
+    brief, lead = Table(table.header, table.rows[:5]), _not_checked(result)
+    if result.moves:
+        caveat, brief = _NO_PROOF_BY_MOVES, moves.table(result.moves)
+        lead = [*moves.lines(result.moves), *lead]
     return Document(
         f"Diagnostics: {result.about.game}",
         f"{about} · {size}",
         cards=cards or [Card("The fit", "healthy", [caveat])],
-        lead=_not_checked(result),
-        brief=Table(table.header, table.rows[:5]),
-        sections=sections,
+        lead=lead,
+        brief=brief,
+        sections=[*moves.sections(result.moves), *sections],
     )
 
 
@@ -171,10 +182,10 @@ def _each_chain(result: Diagnosis, shown: list[int]) -> Table:
 
 def figures(result: Diagnosis) -> dict[str, Figure]:
     """The figures for which the sampler recorded enough."""
+    drawn = {"moves": moves.figure(result.moves)} if result.moves else {}
     if result.approximation:
-        return {"ratios": _ratios(result)} if result.runs else {}
-    worst, drawn = result.worst_first(), {}
-    if worst:
+        return drawn | ({"ratios": _ratios(result)} if result.runs else {})
+    if worst := result.worst_first():
         traces = [pictures.trace(result.variables[k], result.p[..., k]) for k in worst[:_TRACED]]
         drawn["chains"] = chains(traces)
     density = result.sample_stats.get("log_density")

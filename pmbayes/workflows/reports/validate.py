@@ -28,6 +28,7 @@ __all__ = ["document", "figures"]
 _ENGINES = {
     "pymc": "PyMC with NUTS",
     "stan": "Stan with NUTS",
+    "nutpie": "nutpie's NUTS on the model's gradient",
     "exact": "The exact sampler",
     "given": "Given draws",
 }
@@ -181,7 +182,7 @@ def _health(result: Validation) -> str:
         text += f", {reference.divergences:,} divergences, E-FMI {number(reference.efmi, '.2f')}"
     if reference.healthy:
         return f"{text}."
-    return f"{text}. It supports no verdict: {'; '.join(reference.problems)}. {reference.remedy}"
+    return f"{text}. It supports no match: {'; '.join(reference.problems)}. {reference.remedy}"
 
 
 def _search(result: Validation) -> list[str]:
@@ -190,6 +191,11 @@ def _search(result: Validation) -> list[str]:
     if table is not None:
         each = listing((f"{weight} at {where}" for where, weight in table.rows), 4, "; ")
         return [f"It has {len(table.rows)} modes: {each}.", *reference.notes]
+    if reference.is_marginal:
+        return [
+            "The model is large, so only these variables were kept and checked for convergence, "
+            "and no other modes were searched for."
+        ]
     if reference.searched and reference.healthy and not reference.notes:
         return ["A search from dispersed starts found no other mode."]
     return reference.notes

@@ -1,0 +1,1 @@
+"""Finds bias without a reference: exact HMC leaves right draws right, and moves wrong ones."""
