@@ -1,7 +1,7 @@
 """How often `diagnose` with a model finds a bias in right draws, and how true its sizes are.
 
-The moves were tuned on centred eight schools, with other seeds, and on normal hierarchies. None of
-the other posteriors was tuned on.
+The moves were tuned on centred eight schools, with other seeds, and on normal hierarchies.
+Two rules were mended after trial runs on the funnel and the two modes.
 """
 
 from collections import Counter, defaultdict
@@ -87,6 +87,18 @@ def _funnel() -> Bent:
     )
 
 
+def _two_modes() -> Bent:
+    grid = np.linspace(-12, 12, 20_001)
+    scores = special.ndtri((special.ndtr(grid - 4) + special.ndtr(grid + 4)) / 2)
+    density = pb.Density(
+        lambda x: np.logaddexp(4 * x[:, 0], -4 * x[:, 0]) - x[:, 0] ** 2 / 2,
+        1,
+        lambda x: 4 * np.tanh(4 * x) - x,
+    )
+    return Bent(density, lambda z: np.interp(z, scores, grid))
+
+
+QUANTITIES = {"event": lambda d: d["x"][:, -1] > 0, "skewed": lambda d: d["x"][:, 0] ** 2}
 BENT = {
     "a correlated normal": _autoregression,
     "a normal in 100 dimensions": lambda: _normal(np.eye(100) + 0.5),
@@ -94,6 +106,7 @@ BENT = {
     "Student's t with ν = 3": _student,
     "a banana": _banana,
     "a funnel": _funnel,
+    "two modes": _two_modes,
 }
 GAMES = ("exxon-valdez", "crime")
 MODELS = ("ill-conditioned", "heavy-tails", "non-centred schools", *GAMES)
@@ -155,7 +168,9 @@ def right_draws(kind: str, name: str, run: int) -> str:
             model = target(name)
             p = run_sampler(sampler_for("exact", model), model, *SHAPE, rng).draws
         draws = {"x" if name in BENT else "p": p if is_smooth else repeating(p, correlation, rng)}
-    result = pb.diagnose(draws, model=model, seed=run)
+    result = pb.diagnose(
+        draws, model=model, quantities=QUANTITIES if name in BENT else None, seed=run
+    )
     if found := [x.text for x in result.problems if x.kind == "bias"]:
         print(kind, name, run, found[0], flush=True)
     return "bias" if found else "quiet" if result.moves else "not checked"
@@ -215,7 +230,7 @@ def right_plan(share: float) -> Iterator[tuple[str, str, int]]:
     for kind in ("independent", "autocorrelation 0.9", "autocorrelation 0.99"):
         for name in (*BENT, *GAMES):
             yield from (
-                (kind, name, run) for run in range(round(share * (40 if name in BENT else 30)))
+                (kind, name, run) for run in range(round(share * (34 if name in BENT else 31)))
             )
     for name in MODELS:
         yield from (("NUTS", name, run) for run in range(round(share * 20)))

@@ -4,7 +4,6 @@ Compiling, importing and writing netCDF all hold Python's lock, so threads would
 command opens one: in a Python session, the next call should find the model already compiled.
 """
 
-import gc
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -21,7 +20,6 @@ from pmbayes.base.workers import LostError, Worker, send_progress
 Answer = TypeVar("Answer")
 
 _POLL = 0.01  # seconds between checks on a job
-_GC_THRESHOLD = 50_000  # objects between collections. At Python's 2,000, compiling takes 1 s more.
 _SUBMIT: ContextVar[Callable[..., Future] | None] = ContextVar("second process", default=None)
 
 
@@ -73,7 +71,6 @@ class _Jobs:
     """The object whose methods run in the second process."""
 
     def load(self, module: str) -> None:
-        gc.set_threshold(_GC_THRESHOLD)
         import_module(module)
 
     def do(self, job: Callable[[], Answer]) -> Answer:

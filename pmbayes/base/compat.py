@@ -93,12 +93,3 @@ def psis_loo(log_likelihood: Floats, efficiency: float = 1.0) -> tuple[Floats, F
         data = inference_data({"posterior": group, "log_likelihood": group})
         result = library.loo(data, pointwise=True, reff=efficiency)
     return np.asarray(result.loo_i if _is_legacy() else result.elpd_i), np.asarray(result.pareto_k)
-
-
-def psis_log_weights(log_ratios: Floats) -> Floats:
-    """ArviZ's Pareto smoothing of finite log importance ratios, up to a constant."""
-    with quiet():
-        if _is_legacy():
-            return arviz().psislw(log_ratios)[0]
-        # ArviZ 1 takes the log-likelihood of leave-one-out, which is minus the log ratio.
-        return import_module("arviz_stats.base").array_stats.psislw(-log_ratios)[0]

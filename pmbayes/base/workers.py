@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from pmbayes.base.errors import InputError, SamplerError, located
 from pmbayes.base.loading import packed
+from pmbayes.base.memory import collect_garbage_seldom
 from pmbayes.base.progress import Announce
 
 # Unlike `multiprocessing`, this needs no main guard, and can start inside a Dask worker.
@@ -138,6 +139,7 @@ class InProcess:
 def serve() -> None:
     """The worker's own loop. It keeps its pipes private, so all output goes to standard error."""
     global _answers
+    collect_garbage_seldom()
     requests, _answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)

@@ -1,7 +1,7 @@
 """What a reference needs of a back end: chains of NUTS from chosen starts, and the density."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -48,6 +48,15 @@ class Chain:
     diverging: Bools
     gradients: int
     warmup_gradients: int | None = None
+
+    def followed_by(self, later: "Chain") -> "Chain":
+        """This chain, and then one that began where it ended."""
+        arrays = {
+            name: np.concatenate([values, vars(later)[name]])
+            for name, values in vars(self).items()
+            if isinstance(values, np.ndarray)
+        }
+        return replace(self, **arrays, gradients=self.gradients + later.gradients)  # type: ignore[arg-type]
 
     @property
     def points(self) -> Floats:

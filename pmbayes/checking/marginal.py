@@ -50,10 +50,12 @@ class Marginal(HasNuts, HasIdentity):
         self, whole: HasDensity, names: Sequence[str], engine: Callable[["Marginal"], Engine]
     ) -> None:
         kept = [variable for variable in whole.variables if variable.name in names]
-        size = variables.width(kept)
-        limits.whole(
-            f"the number of scalars in {listing(names)}", size, 1, limits.REFERENCE_VARIABLES
-        )
+        if (size := variables.width(kept)) > limits.REFERENCE_VARIABLES:
+            raise InputError(
+                f"the number of scalars in {listing(names)} is {size:,}, over the limit of "
+                f"{limits.REFERENCE_VARIABLES:,}. Let the model compute the entries to judge, as a "
+                "Deterministic or a transformed parameter; or run diagnose with --model"
+            )
         super().__init__(whole.name, whole.subject, [replace(x, free=True) for x in kept])
         self._whole, self._engine, self.about = whole, engine, whole.about
         self.columns = variables.columns(whole.variables, kept)

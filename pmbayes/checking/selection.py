@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from pmbayes.base import variables
 from pmbayes.base.arrays import Floats, Ints, evenly
@@ -173,7 +173,7 @@ def label_switching_hint(among: Sequence[Variable], *pair: Floats) -> str:
     if not switched:
         return ""
     _, key, first, second = max(switched, key=lambda entry: entry[0])
-    partners = linear_sum_assignment(np.subtract.outer(first, second) ** 2)[1]
+    partners = scipy.optimize.linear_sum_assignment(np.subtract.outer(first, second) ** 2)[1]
     moved = [name for k, name in enumerate(key.names) if partners[k] != k] or key.names
     carried = [x.name for x in among if x.shape == key.shape and x is not key and x.free]
     return (

@@ -12,6 +12,7 @@ from typing import NoReturn
 import click
 
 from pmbayes.base.errors import InputError, SamplerError, describe, traceback_of, without_flags
+from pmbayes.base.memory import collect_garbage_seldom
 from pmbayes.cli import games, models, samplers
 from pmbayes.cli.output import missing_flags
 from pmbayes.report.terminal import printable
@@ -46,6 +47,8 @@ def program() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. A failure is one line on standard error, and an exit status."""
+    if arguments is None:
+        collect_garbage_seldom()
     words = list(sys.argv[1:] if arguments is None else arguments)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

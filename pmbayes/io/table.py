@@ -16,6 +16,7 @@ from pmbayes.base.errors import InputError, listing, prefixed
 from pmbayes.base.inputs import reading
 from pmbayes.base.names import label, real
 from pmbayes.io import suffixes, workbook
+from pmbayes.io.delimited import DelimitedRows
 from pmbayes.io.header import TOP_ROWS, split
 
 _TEXT_CELLS, _FRAME_CELLS = 200_000, 2_000_000  # in a batch, which then takes about 15 MB
@@ -39,6 +40,7 @@ class InputTable:
     rows : the number and the cells of each row below it; `length` counts them, where it is known
     top : the cells of the first few, for a table that is read in batches
     stray_lines : lines outside the rows, with number and reason; they may hide data
+    text : what the rows come from, if they are delimited text
     unusable : what is wrong with a column, which matters only if it is read
     """
 
@@ -54,6 +56,7 @@ class InputTable:
     notes: list[str] = field(default_factory=list)
     encoding: str = "UTF-8"
     frame: Any = None
+    text: DelimitedRows | None = None
 
     @classmethod
     def of_frame(cls, name: str, frame: Any) -> "InputTable":
@@ -245,18 +248,14 @@ def _frame_rows(frame: Any) -> Iterator[tuple[Any, Row]]:
 
 
 def _csv_rows(lines: Iterable[str], separator: str, table: InputTable) -> Iterator[tuple[int, Row]]:
-    """The rows from the header on. Parsing is strict, or an unclosed quote would swallow them."""
-    spaces = re.compile(f'(?<=") +(?=[{separator}\\r\\n]|$)')
-    trimmed = (spaces.sub("", line) if '" ' in line else line for line in lines)
-    reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)
-    number, lines_read = table.header_row - 1, 0
+    """The rows from the header on."""
+
+    def note(number: int, line: str) -> None:
+        table.stray_lines.append((number, split(line, separator), _QUOTED))
+
+    table.text = text = DelimitedRows(lines, separator, table.header_row, note)
     try:
-        for number, cells in enumerate(reader, table.header_row):
-            lines_read += 1
-            if reader.line_num > lines_read:
-                lines_read = reader.line_num
-                inner = (line for cell in cells for line in cell.splitlines()[1:])
-                table.stray_lines += [(number, split(line, separator), _QUOTED) for line in inner]
-            yield number, cells
+        yield from text
     except csv.Error as error:
-        raise table.error(f"a quote is misplaced or never closed ({error})", number + 1) from None
+        problem = f"a quote is misplaced or never closed ({error})"
+        raise table.error(problem, text.number + 1) from None

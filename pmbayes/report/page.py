@@ -13,6 +13,7 @@ from pmbayes.report.layout import Document
 from pmbayes.report.style import styled
 
 FORMATS = ("pdf", "svg")
+_DPI = 140  # of dots and traces in the page, which shows 100 to the inch
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("pmbayes.report"),
     autoescape=True,
@@ -40,6 +41,6 @@ def save(figure: Figure, path: Path, form: str) -> None:
 def _image(figure: Figure) -> dict[str, object]:
     svg = io.BytesIO()
     with styled():
-        figure.savefig(svg, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
+        figure.savefig(svg, format="svg", dpi=_DPI, metadata={"Date": None, "Creator": None})
     address = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
     return {"address": address, "width": round(100 * figure.get_figwidth())}

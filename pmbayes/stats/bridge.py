@@ -7,8 +7,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.optimize import brentq
+import scipy
 from scipy.special import expit, gammaln
 
 from pmbayes.base.arrays import Bools, Floats, evenly
@@ -56,7 +55,7 @@ class Proposal:
 
     def _squares(self, points: Floats) -> Floats:
         offsets = points[:, ~self._discrete] - self._mean
-        return (solve_triangular(self._factor, offsets.T, lower=True) ** 2).sum(axis=0)
+        return (scipy.linalg.solve_triangular(self._factor, offsets.T, lower=True) ** 2).sum(axis=0)
 
     def _log_t(self, squares: Floats, freedom: float) -> Floats:
         """The log density of a t with the draws' covariance, at squared Mahalanobis distances."""
@@ -85,7 +84,7 @@ def log_mass(
         return float(expit(estimate - target).sum() - expit(proposed - estimate).sum())
 
     finite = np.concatenate([target, proposed[proposed > -1e100]])
-    estimate = brentq(imbalance, finite.min() - 50, finite.max() + 50, maxiter=1000)
+    estimate = scipy.optimize.brentq(imbalance, finite.min() - 50, finite.max() + 50, maxiter=1000)
     first, second = expit(estimate - target), expit(proposed - estimate)
     if not first.sum() > 1:  # the two sets do not overlap
         return estimate, math.inf

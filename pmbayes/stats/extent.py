@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+import scipy
 
 from pmbayes.base.arrays import Bools, Floats, Ints, evenly
 from pmbayes.stats.ess import effective_size
@@ -129,7 +129,7 @@ def _across_a_valley(draws: Floats) -> Bools | None:
     slowest = np.linalg.svd(stretches.mean(axis=1) @ whiten, full_matrices=False)[2][0]
     position = z @ (whiten @ slowest)
     counts, edges = np.histogram(position, 100, tuple(np.quantile(position, [0.001, 0.999])))
-    height = uniform_filter1d(counts.astype(float), 3)
+    height = scipy.ndimage.uniform_filter1d(counts.astype(float), 3)
     left, right = np.maximum.accumulate(height), np.maximum.accumulate(height[::-1])[::-1]
     lower_side = np.minimum(left, right)
     depth = np.where(lower_side > _LEAST_SIDE / 5, (height + 1) / (lower_side + 1), 1)

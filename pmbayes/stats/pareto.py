@@ -1,8 +1,10 @@
-"""Pareto k-hat (Vehtari et al. 2024). It equals ArviZ's, which takes a second to import."""
+"""Pareto k-hat and smoothing (Vehtari et al. 2024), as ArviZ's, which takes a second to import."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy.special import exprel, softmax
 
 from pmbayes.base.arrays import Floats
@@ -17,6 +19,18 @@ def k_hat(log_ratios: Floats) -> float | None:
     return _of_tail(np.sort(log_ratios, axis=None)[-_tail_length(log_ratios.size) - 1 :])
 
 
+def smoothed(log_ratios: Floats) -> Floats:
+    """Finite log ratios in one row, whose upper tail is replaced by the quantiles of its fit."""
+    order = np.argsort(log_ratios)[-_tail_length(len(log_ratios)) - 1 :]
+    largest, result = log_ratios[order], log_ratios.copy()
+    if (fit := _fit(largest)) is None or math.isnan(fit.shape):
+        return result
+    exponentials = -np.log1p(-(np.arange(len(order) - 1) + 0.5) / (len(order) - 1))
+    excess = fit.scale * exponentials * exprel(fit.shape * exponentials)
+    result[order[1:]] = largest[-1] + np.log(np.exp(largest[0] - largest[-1]) + excess).clip(max=0)
+    return result
+
+
 def k_hat_resampled(log_ratios: Floats, draws: int) -> float | None:
     """As `k_hat`, from the distinct ratios among `draws` that were resampled by them.
 
@@ -24,11 +38,9 @@ def k_hat_resampled(log_ratios: Floats, draws: int) -> float | None:
     about Poisson(c r) times, and the number of repeats gives c. Each that was picked then stands
     for one over its chance of that (Horvitz and Thompson), which restores the original tail.
     """
-    from scipy.optimize import brentq
-
     falling = np.sort(log_ratios)[::-1]
     ratios = np.exp(falling - falling[0])
-    rate = brentq(lambda c: (1 / exprel(-c * ratios)).sum() - draws, 0, draws)
+    rate = scipy.optimize.brentq(lambda c: (1 / exprel(-c * ratios)).sum() - draws, 0, draws)
     stands_for = 1 / np.maximum(-np.expm1(-rate * ratios), 1 / _MOST_MISSED)
     ranks = np.cumsum(stands_for) - (stands_for - 1) / 2
     length = min(_tail_length(stands_for.sum()), int(ranks[len(ranks) // 2]))
@@ -39,28 +51,40 @@ def _tail_length(size: float) -> int:
     return int(min(size / 5, 3 * math.sqrt(size)))
 
 
+class _Fit(NamedTuple):
+    """A generalised Pareto distribution, of ratios whose largest is 1."""
+
+    shape: float
+    scale: float
+
+
 def _of_tail(largest: Floats) -> float | None:
-    """k-hat from sorted log ratios: the largest that is not in the tail, and then the tail."""
+    return None if (fit := _fit(largest)) is None else fit.shape
+
+
+def _fit(largest: Floats) -> _Fit | None:
+    """The fit to sorted log ratios: the largest that is not in the tail, and then the tail."""
     length = len(largest) - 1
     if length < _LEAST_TAIL or largest[1] == largest[-1]:
         return None
     ratios = np.exp(largest - largest[-1])
-    shape = _shape(ratios[1:] - ratios[0])
-    return (length * shape + _PRIOR_COUNT * _PRIOR_SHAPE) / (length + _PRIOR_COUNT)
+    shape, scale = _estimate(ratios[1:] - ratios[0])
+    return _Fit((length * shape + _PRIOR_COUNT * _PRIOR_SHAPE) / (length + _PRIOR_COUNT), scale)
 
 
-def _shape(tail: Floats) -> float:
-    """The generalised Pareto shape of sorted values (Zhang and Stephens 2009), or NaN for ties.
+def _estimate(tail: Floats) -> _Fit:
+    """The estimate of Zhang and Stephens (2009) from sorted values, or NaN for ties.
 
     Given θ = −shape/scale, the likeliest shape has a closed form. So θ is averaged over quantiles
     of its prior, weighted by that profile likelihood.
     """
     quartile = tail[int(len(tail) / 4 + 0.5) - 1]
     if quartile <= tail[0]:
-        return math.nan
+        return _Fit(math.nan, math.nan)
     count = 30 + math.isqrt(len(tail))
     levels = (np.arange(count) + 0.5) / count
     thetas = 1 / tail[-1] + (1 - levels**-0.5) / (3 * quartile)
     shapes = np.log1p(-np.outer(thetas, tail)).mean(axis=1)
     theta = thetas @ softmax(len(tail) * (np.log(-thetas / shapes) - shapes - 1))
-    return float(np.log1p(-theta * tail).mean())
+    shape = float(np.log1p(-theta * tail).mean())
+    return _Fit(shape, -shape / theta)

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from pmbayes.base.arrays import Floats
 from pmbayes.base.records import Hidden
@@ -82,7 +82,7 @@ class _Tests:
         self.designs, self.names, self.tolerance = list(results), names, tolerance
         rows = np.moveaxis(np.array(list(results.values())), 2, 0)
         self.ranks, _, self.errors, self.squares = rows
-        self.scores, self.controls = stats.norm.ppf(rows[:2].clip(_EDGE, 1 - _EDGE))
+        self.scores, self.controls = scipy.stats.norm.ppf(rows[:2].clip(_EDGE, 1 - _EDGE))
         self.mean, self.sd = self.scores.mean(axis=1), self.scores.std(axis=1, ddof=1)
         self.count, self.series = self.ranks.shape[1], self.mean.size
         self.below = np.stack([(self.ranks <= level).sum(axis=1) for level in pictures.GRID], -1)
@@ -90,10 +90,10 @@ class _Tests:
     def uniformity(self, reversed_: Collection[str]) -> Decision | None:
         """Test the mean and the variance of the ranks' normal scores, and the ranks' ECDF."""
         count, chi_square = self.count, (self.count - 1) * self.sd**2
-        ecdf_p = _two_sided(stats.binom(count, pictures.GRID), self.below, self.below - 1)
+        ecdf_p = _two_sided(scipy.stats.binom(count, pictures.GRID), self.below, self.below - 1)
         adjusted = [
-            _two_sided(stats.norm(0, count**-0.5), self.mean, self.mean) / _MEAN,
-            _two_sided(stats.chi2(count - 1), chi_square, chi_square) / _VARIANCE,
+            _two_sided(scipy.stats.norm(0, count**-0.5), self.mean, self.mean) / _MEAN,
+            _two_sided(scipy.stats.chi2(count - 1), chi_square, chi_square) / _VARIANCE,
             ecdf_p.min(axis=-1) * len(pictures.GRID) / _ECDF,
         ]
         failed = np.min(adjusted, axis=0) < FALSE_ALARMS / self.series
@@ -160,7 +160,7 @@ class _Tests:
 
     def equivalence(self) -> Decision:
         """Rule out a bias, and the error in spread that as many simulations can rule out."""
-        margin = stats.t.isf(EQUIVALENCE, self.count - 1) / self.count**0.5
+        margin = scipy.stats.t.isf(EQUIVALENCE, self.count - 1) / self.count**0.5
         bias = (np.abs(self.mean) + margin * self.sd).max() / _ATTENUATION
         spread = (np.abs(np.log(self.sd)).max() + margin * _SPREAD_ERROR) / _ATTENUATION
         tolerance, allowed = self.tolerance, self.tolerance * _SPREAD_ERROR
@@ -170,7 +170,7 @@ class _Tests:
                 f"Ranks are uniform over {self.count:,} simulations in {designs}. A bias of "
                 f"{tolerance:g} sd and a spread {np.expm1(allowed):.0%} off are ruled out."
             )
-        sure = stats.norm.isf(EQUIVALENCE) + stats.norm.isf(_UNSETTLED / self.series)
+        sure = scipy.stats.norm.isf(EQUIVALENCE) + scipy.stats.norm.isf(_UNSETTLED / self.series)
         needed = int(float(f"{max((sure / _ATTENUATION / tolerance) ** 2, 2 * self.count):.2g}"))
         return INCONCLUSIVE, (
             f"Ranks look uniform, but {self.count:,} simulations cannot rule out a bias of "
@@ -179,5 +179,5 @@ class _Tests:
         )
 
 
-def _two_sided(law: stats.rv_continuous, at: np.ndarray, before: np.ndarray) -> Floats:
+def _two_sided(law: "scipy.stats.rv_continuous", at: np.ndarray, before: np.ndarray) -> Floats:
     return 2 * np.minimum(law.cdf(at), law.sf(before))

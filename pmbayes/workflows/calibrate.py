@@ -17,8 +17,8 @@ from pmbayes.base.errors import (
     OF_VALIDATE,
     InputError,
     SamplerError,
+    listing,
     traceback_of,
-    unknown,
     without_flags,
 )
 from pmbayes.base.loading import by_name, portable
@@ -209,7 +209,9 @@ def _simulator(names: Sequence[str], **options: Any) -> Simulator:
     simulator = as_simulator(**options)
     free = [variable.name for variable in variables.free(simulator.target.variables)]
     if others := [name for name in names if name not in free]:
-        raise unknown("free variable", others[0], free)
+        raise InputError(
+            f'calibrate ranks the free variables, {listing(free)}, and not "{others[0]}"'
+        )
     simulator.ranked = as_marginal(simulator.target, names)
     return simulator
 

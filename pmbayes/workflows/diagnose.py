@@ -163,7 +163,7 @@ def diagnose(
         gradients=gradients,
         progress=progress,
     )
-    judged = selection.judged(trace.variables)
+    judged = selection.judged(trace.variables) or variables.free(trace.variables)
     p = variables.take(trace.draws, variables.columns(trace.variables, judged))
     trace = replace(trace, draws=p, variables=tuple(judged))
     found = _diagnosis(trace, sorted_by, progress, examined)
@@ -197,12 +197,11 @@ def _read_alone(
 def _read_for(
     target: Target, draws: readers.Source, selection: Selection, rng: np.random.Generator
 ) -> Trace:
-    """The draws of the target's variables, which must include all that are free or selected."""
+    """The draws of the target's variables, which must include all that are free."""
     read = read_for(target, draws, selection.rename, limit=TO_DIAGNOSE)
     renaming.check_used([x for x, ours in selection.rename.items() if x != ours], [read])
     trace = matched(target, read, rng)
-    needed = [x for x in target.variables if x.free or x.name in selection.names]
-    if missing := [x.name for x in needed if x not in trace.variables]:
+    if missing := [x.name for x in variables.free(target.variables) if x not in trace.variables]:
         advice = advice_on_missing(trace, missing, "Moves start from every free variable.")
         raise InputError(f"{trace.name}: the draws lack {listing(missing)}. {advice}")
     notes = trace.notes

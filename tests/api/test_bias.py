@@ -87,13 +87,38 @@ def test_a_quiet_result_says_what_it_rules_out_and_is_no_match():
     assert "Before and after" in result.to_html() and "moves" in result.figures()
 
 
-def test_a_variable_that_barely_moves_rules_nothing_out():
-    precision = np.linalg.inv([[1, 1 - 1e-8], [1 - 1e-8, 1]])
-    ridge = pb.Density(lambda x: -(x @ precision * x).sum(1) / 2, 2, lambda x: -x @ precision)
-    along, across = rng().standard_normal((2, 4, 500))
-    draws = np.dstack([along + 3, along + 3 + 2e-8**0.5 * across])  # 3 sd off, along the ridge
-    moves = diagnosed({"x": draws}, ridge, gradients=2_000).moves
-    assert not any(x.at_least for x in moves.drifts) and not moves.has_mixed
+def test_a_quiet_result_rules_nothing_out_while_any_variable_stays_near_its_start():
+    modes = drift.bent("two modes")
+    z = rng().standard_normal((4, 500, 1))
+    lopsided = z + np.where(rng(2).random(z.shape) < 0.1, -4, 4)  # the weights should be equal
+    moves = diagnosed({"x": lopsided}, modes.density, gradients=5_000).moves
+    assert not moves.has_mixed and not any("rules out a" in x for x in moves.ruled_out)
+    precision = np.linalg.inv([[1, 1, 0.7], [1, 1 + 1e-8, 0.7], [0.7, 0.7, 1.49]])
+    shapes = dict.fromkeys("abc", ())
+    ridge = pb.Density(
+        lambda x: -(x @ precision * x).sum(1) / 2, grad=lambda x: -x @ precision, variables=shapes
+    )
+    a, b, c = rng().standard_normal((3, 4, 500)) + np.array([1.5, 0, 0])[:, None, None]
+    moves = diagnosed({"a": a, "b": a + 1e-4 * b, "c": 0.7 * a + c}, ridge, var="c").moves
+    assert moves.ruled_out[0].startswith("That rules out no error, as the moves left")
+
+
+def test_events_and_skewed_quantities_of_right_draws_do_not_drift():
+    quantities = {"event": lambda d: d["a"] > 0, "skewed": lambda d: np.exp(2 * d["a"])}
+    for seed in range(10):
+        draws = named(rng(seed).multivariate_normal([0, 0], COVARIANCE, (4, 1000)))
+        assert not bias(diagnosed(draws, normal(), 20_000, quantities=quantities))
+    shifted = diagnosed(named(exact() + 3), normal(), 20_000, quantities=quantities).moves
+    assert any("event" in x.text and "mean of" in x.text for x in shifted.drifts)
+
+
+def test_a_wild_variable_gets_a_size_and_lends_none_to_a_right_one():
+    unit = pb.Density(lambda x: -(x**2).sum(1) / 2, grad=lambda x: -x, variables={"a": (), "b": 3})
+    for seed in range(3):
+        a, b = rng(seed).standard_normal((4, 500)), rng(seed + 9).standard_normal((4, 500, 3))
+        for wild in (100 * a, a + 3, a + 30):
+            moves = diagnosed({"a": wild, "b": b}, unit, 20_000).moves
+            assert {x.variables for x in moves.drifts if x.at_least} == {("a",)}
 
 
 @pytest.mark.parametrize("correlation", [0.9, 0.99])
@@ -162,6 +187,7 @@ def switch():
     with pm.Model() as model:
         on = pm.Bernoulli("on", 0.3)
         pm.Normal("x", 3 * on, pm.Gamma("sigma", 5, 5))
+        pm.Deterministic("twice", 2 * model["sigma"])
         pm.Dirichlet("w", np.array([1.0, 2, 3]))
     random, shape = rng(), (2, 400)
     on, sigma = 1 * (random.random(shape) < 0.3), random.gamma(5, 0.2, shape)
@@ -186,6 +212,13 @@ def test_draws_without_a_density_are_a_finding(switch, name, value, kind):
     changed[:, ::100] = value
     first = diagnosed(draws | {name: changed}, model).problems[0]
     assert (first.kind, first.variables) == (kind, [name]) and "8 of 800 draws" in first.text
+
+
+def test_a_derived_variable_is_computed_and_one_that_is_given_must_agree(switch):
+    model, draws = switch
+    assert diagnosed(draws, model, 5_000, var="twice").moves.variables == ["twice"]
+    found = bias(diagnosed(draws | {"twice": 3 * draws["sigma"]}, model, 5_000))
+    assert found.variables == ["twice"] and "but the model computes" in found.text
 
 
 def test_a_games_posterior_from_the_command_line(cli):

@@ -1,6 +1,7 @@
 """Quantities, estimates, accuracy and corrections, on posteriors with known answers."""
 
 import json
+from importlib import import_module
 
 import numpy as np
 import pandas
@@ -8,7 +9,8 @@ import pytest
 from scipy import signal, stats
 
 import pmbayes as pb
-from pmbayes.base.compat import psis_log_weights
+from pmbayes.base.compat import arviz
+from pmbayes.stats import pareto
 from pmbayes.stats.estimates import Dependence, measure
 from pmbayes.testing import assert_matches_posterior
 from tests.support import Z, rng
@@ -168,9 +170,14 @@ def test_no_correction_is_shown_for_a_fit_that_misses_a_mode():
     assert mean.pareto_k < 0.5 and mean.corrected is None
 
 
-def test_arvizs_smoothing_is_given_the_ratios_with_the_sign_that_it_expects():
-    ratios = rng().normal(size=4000)
-    assert np.corrcoef(ratios, psis_log_weights(ratios))[0, 1] > 0.99
+@pytest.mark.parametrize("sd", [0.2, 1, 3])
+def test_our_smoothing_is_arvizs(sd):
+    ratios = rng().normal(0, sd, size=3600)
+    if hasattr(arviz(), "psislw"):
+        theirs = arviz().psislw(ratios)[0]
+    else:  # it takes the log-likelihood of leave-one-out, which is minus the log ratio
+        theirs = import_module("arviz_stats.base").array_stats.psislw(-ratios)[0]
+    assert np.ptp(pareto.smoothed(ratios) - theirs) < 1e-6 < np.ptp(ratios - theirs)
 
 
 def test_runs_that_disagree_are_not_good_enough_though_their_mean_is():

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from pmbayes.backends.pymc.engine import engine_for
 from pmbayes.backends.pymc.flat import Flat
@@ -88,7 +88,7 @@ def laplace(target: HasPyMCModel, draws: int, rng: np.random.Generator) -> Draws
         return -value, -gradient
 
     with quiet():
-        found = optimize.minimize(cost, Flat(program).start, jac=True, method="BFGS")
+        found = scipy.optimize.minimize(cost, Flat(program).start, jac=True, method="BFGS")
         mode, steps = found.x, 1e-4 * np.sqrt(np.abs(np.diag(found.hess_inv)))
         changes = [cost(mode + step)[1] - cost(mode - step)[1] for step in np.diag(steps)]
         hessian = np.array(changes) / (2 * steps[:, None])

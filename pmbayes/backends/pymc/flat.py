@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import least_squares
+import scipy
 
 from pmbayes.backends.pymc.program import Program, compiled, plain
 from pmbayes.base import variables
@@ -178,7 +178,7 @@ class Flat:
             return np.nan_to_num((self.constrained(vector[None])[0] - row)[known])
 
         if continuous.any():
-            residuals(least_squares(residuals, vector[continuous], max_nfev=50).x)
+            residuals(scipy.optimize.least_squares(residuals, vector[continuous], max_nfev=50).x)
         return vector
 
 

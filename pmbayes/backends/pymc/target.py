@@ -69,7 +69,7 @@ class ModelTarget(Model, HasPyMCModel, HasIdentity):
         self._shared = {x: x.get_value() for x in shared if hasattr(x, "get_value")}
         self._free = described[: len(model.free_RVs)]
         self._program = Program(model, [x.name for x in self.variables])
-        self.fingerprint = self._program.fingerprint
+        self._is_transparent = self._program.transparent  # it refuses a Minibatch
         # A hard problem has exact draws, which hold only if nobody has added to its model.
         exact, right_for = getattr(model, "pmbayes_exact", (None, None))
         if exact and right_for == list(model.named_vars.values()):
@@ -85,13 +85,17 @@ class ModelTarget(Model, HasPyMCModel, HasIdentity):
             )
 
     @property
+    def fingerprint(self) -> str:  # type: ignore[override]
+        return self._program.fingerprint
+
+    @property
     def signature(self) -> str:
         return self._program.signature
 
     @property
     def identity(self) -> object:
         starts = [x.tolist() for x in self.subject.initial_point(0).values()]
-        return [self.fingerprint, self.signature, starts] if self._program.transparent else None
+        return [self.fingerprint, self.signature, starts] if self._is_transparent else None
 
     def density(self) -> FlatDensity:
         return PyMCDensity(self._program, self.variables)
@@ -291,10 +295,10 @@ class ModelTarget(Model, HasPyMCModel, HasIdentity):
 
     def _at_each_draw(self, function: Callable[..., Any], p: Floats) -> Floats:
         """Evaluate a `function` of the free variables at each draw."""
-        parts = self._parts(p)
+        # A compiled function takes even a scalar as an array.
+        parts = [map(np.asarray, part) for part in self._parts(p)]
         with quiet():
-            points = ([part[k, ...] for part in parts] for k in range(len(parts[0])))
-            found = np.array([function(*point) for point in points])
+            found = np.array(list(map(function, *parts)))
         return found.reshape(*p.shape[:-1], *found.shape[1:])
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import SamplerError, listing
 from pmbayes.base.progress import Announce
+from pmbayes.base.records import Hidden
 from pmbayes.base.seeds import stream
 from pmbayes.checking.equivalence import faults, guessing, pairing
 from pmbayes.checking.equivalence.correspondence import Correspondence, Edge, NotComparable
@@ -29,14 +30,9 @@ from pmbayes.stats.verdict import DIFFERS, INCONCLUSIVE, MATCH
 _SOLVER = "If a model solves an ODE or an equation numerically, raise --tolerance."
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Outcome:
-    """What a comparison found. `Equivalence` describes the fields.
-
-    Attributes
-    ----------
-    rests_on_a_guess : whether the verdict is `inconclusive` only since a pair may be wrong
-    """
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Answer:
+    """What a comparison found. `Equivalence` describes the fields."""
 
     verdict: str
     reason: str
@@ -48,8 +44,19 @@ class Outcome:
     largest_difference: float | None = None
     effect: Effect | None = None
     points: int = 0
-    difference: Difference | None = None
+    difference: Hidden[Difference | None] = None
     warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Outcome(Answer):
+    """An answer that may still be replaced by that of another method.
+
+    Attributes
+    ----------
+    rests_on_a_guess : whether the verdict is `inconclusive` only since a pair may be wrong
+    """
+
     rests_on_a_guess: bool = False
 
 

@@ -2,14 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from pmbayes.base.arrays import Floats
-from pmbayes.base.background import in_background
-from pmbayes.base.compat import psis_log_weights
 from pmbayes.checking.diagnosis import approximate
 from pmbayes.checking.target import HasDensity, Target
 from pmbayes.io.draws.trace import Trace
@@ -62,8 +59,7 @@ class Weights:
         if shape > limit or 1 / (softmax(ratios) ** 2).sum() < _LEAST_ESS:
             return cls(ratios, shape, limit, None)
         smoothed, possible = ratios.copy(), np.isfinite(ratios)
-        if shape > -np.inf:  # the second process has loaded ArviZ by now, which takes a second
-            smoothed[possible] = in_background(partial(psis_log_weights, ratios[possible]))()
+        smoothed[possible] = pareto.smoothed(ratios[possible])
         return cls(ratios, shape, limit, ratios.size * softmax(smoothed))
 
     def shapes(self, series: Floats, *, is_event: bool) -> Floats:

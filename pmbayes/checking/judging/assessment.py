@@ -1,7 +1,7 @@
 """What a report holds on one sampler: its verdict, how far off it is, and how fast."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -123,7 +123,7 @@ def of(
     case, (columns, p) = judge.case(trace, rng), judge.columns(trace)
     target, reference = judge.target, judge.reference
     examined = Examination() if reference.healthy or case.is_invalid else examine()
-    case = _with_moves(case, examined, is_selected=bool(judge.selection.names))
+    case = _with_moves(case, examined, judge.selection.names)
     missing = [x.name for x in judge.selection.judged(target.variables) if x not in trace.variables]
     assessment = Assessment(
         **vars(decide(case, judge.tolerance)),
@@ -177,23 +177,25 @@ def of(
     return replace(assessment, pareto_k=pareto_k, importance_ess=weights_ess)
 
 
-def _with_moves(case: Case, examined: Examination, *, is_selected: bool) -> Case:
+def _with_moves(case: Case, examined: Examination, selected: Sequence[str]) -> Case:
     """The case with what exact moves have shown.
 
-    If only some variables are judged, a drift must bound an error of their own. Any other may only
-    follow an error in the rest, as may a draw outside the support.
+    If only the `selected` variables are judged, a drift must bound an error of their own. Any other
+    may only follow an error in the rest.
     """
     moves, problem = examined.moves, examined.problem
-    drifts = [x for x in moves.drifts if x.at_least or not is_selected] if moves else []
-    if drifts:
+    if moves and (drifts := [x for x in moves.drifts if x.at_least or not selected]):
         text = f"Under exact moves the draws drift: {in_words(drifts)}. That needs no reference."
         return replace(case, drifts=list(map(_finding, drifts)), explanation=text)
-    if problem and examined.shows_bias and not is_selected:
-        return Case(is_invalid=True, explanation=f"{problem.text}.")
-    if moves:
-        remark = "Exact moves of the draws show no bias in them, which is not enough for a match."
-    else:
+    if problem is None:
         remark = examined.why_not and f"No exact moves could look for a bias: {examined.why_not}."
+        if moves:
+            remark = "Exact moves of the draws show no bias, which is not enough for a match."
+        return replace(case, remarks=[*case.remarks, remark])
+    is_judged = not selected or any(variables.root(x) in selected for x in problem.variables)
+    if examined.shows_bias and is_judged and not moves:
+        return Case(is_invalid=True, explanation=f"Exact moves cannot start: {problem.text}.")
+    remark = f"But {problem.text}. That may be no error of the judged variables themselves."
     return replace(case, remarks=[*case.remarks, remark])
 
 

@@ -29,9 +29,16 @@ _OF_MOMENT, _OF_TAIL, _OF_PAIRS = 0.2, 0.15, 0.1
 _MIDDLE = (0.05, 0.95)
 _DESCRIBED = 20  # scalars of one variable whose drifts are put into words
 _AT_ONCE = 500_000  # values that are ranked
-_TURNED = 2.5  # standard errors, by which a column must have moved back since halfway
+_HINT = 2.0  # standard errors: short of a finding, but enough to back one or to withhold its size
+_HOT = 0.1  # the rise of the log density, for each coordinate, past which draws began far out
 _MARGIN = 2.0  # standard errors, in what a quiet result rules out
 _LEAST_FACTOR, _LEAST_SHIFT = 1.1, 0.05  # a smaller bound is not worth giving
+
+_Measure = tuple[str, Callable[[Floats], float]]  # of a column, with its name
+_MEAN: _Measure = "a mean", np.mean
+_MEDIAN: _Measure = "a median", np.median
+_SD: _Measure = "an sd", np.std
+_SPAN: _Measure = "a middle 80%", lambda x: np.ptp(np.quantile(x, [0.1, 0.9]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +84,7 @@ class Paths(NamedTuple):
 
 
 class Comparison:
-    """Tests the `paths` of some points of a `fit`.
+    """Tests the `paths` of some points of a `fit`, which have `dim` coordinates.
 
     `shares` divides the false alarms among the columns. One with no share is not tested. The last
     column is the log density.
@@ -85,7 +92,7 @@ class Comparison:
     Attributes
     ----------
     shift, sd_ratio : the mean change in the fit's sd, and the sd of the ends over the starts'
-    correlation : of the starts' and the ends' normal scores
+    correlation : of the starts and the ends, or of their normal scores if that is greater
     """
 
     def __init__(
@@ -95,6 +102,7 @@ class Comparison:
         worth: Worth,
         names: Sequence[str],
         shares: Floats,
+        dim: int,
     ) -> None:
         before, halfway, after = paths
         self._before, self._after, self._fit, self._names = before, after, fit, names
@@ -111,13 +119,19 @@ class Comparison:
         blocks = [self._measured(slice(k, k + step)) for k in range(0, len(names), step)]
         self._level, self._spread, self.correlation, *moments = np.hstack(blocks)
         self._mean, self._sd, self._kurtosis, self.shift, self.sd_ratio = moments
+        leading = fit.leading
         self._widening = np.zeros(len(names))
-        self._widening[fit.leading] = self._outside_the_middle(worth.ess)
+        # A shift sends more ends outside the middle too, so their spread must have grown as well.
+        has_grown = self._spread[leading] > _HINT
+        self._widening[leading] = self._outside_the_middle(worth.ess) * has_grown
         # A column that has turned back had overshot, as when only the dependence was wrong.
-        lately = self._errors(normal_scores(halfway, after[:, fit.leading]))
-        overall = np.sign([self._level[fit.leading], self._spread[fit.leading]])
-        self._is_returning = np.zeros(len(names), dtype=bool)
-        self._is_returning[fit.leading] = (lately * overall < -_TURNED).any(axis=0)
+        lately = self._errors(normal_scores(halfway, after[:, leading]))
+        overall = np.array([self._level[leading], self._spread[leading]])
+        self._has_turned = np.zeros((2, len(names)), dtype=bool)  # in level, and in spread
+        self._has_turned[:, leading] = (lately * np.sign(overall) < -_HINT) & (abs(overall) > _HINT)
+        # Points that fall from far out gain energy, which widens other columns for a while.
+        self._is_hot = np.median(after[:, -1]) - np.median(before[:, -1]) > _HOT * dim
+        self._is_hot &= self._level[-1] > _HINT
 
     def _errors(self, scores: Floats) -> Floats:
         """The change of each column's level, and of its spread about each side's own level."""
@@ -125,11 +139,10 @@ class Comparison:
         return np.array([self._test.errors(scores), self._test.errors(centred**2)])
 
     def _outside_the_middle(self, ess: float) -> Floats:
-        """By how many standard errors the centred ends are more often in the fit's tails."""
+        """By how many standard errors the ends are more often in the fit's tails."""
         draws, ends = self._fit.of_leading, self._after[:, self._fit.leading]
         with np.errstate(invalid="ignore"):  # a column that is not finite is not tested
             low, high = np.quantile(draws, _MIDDLE, axis=0)
-            ends = ends + np.median(draws, axis=0) - np.median(ends, axis=0)
         ours, usual = (((x < low) | (x > high)).mean(axis=0) for x in (ends, draws))
         # Given their total, the effective counts of the two sides are binomial.
         p_values = betainc(
@@ -144,6 +157,9 @@ class Comparison:
         centred = z - z.mean(axis=2, keepdims=True)
         correlation = centred.prod(axis=1).mean(axis=1) / z.std(axis=2).prod(axis=1)
         mean, sd = after.mean(axis=0), after.std(axis=0)
+        # Ranks mix within a mode, and so hide that no point has left its own.
+        plain = ((before - before.mean(axis=0)) * (after - mean)).mean(axis=0)
+        correlation = np.fmax(correlation, plain / sd / before.std(axis=0))
         kurtosis = (((after - mean) ** 2 / sd**2) ** 2).mean(axis=0)
         shift = (mean - before.mean(axis=0)) / self._fit.sd[columns]
         sd_ratio = sd / before.std(axis=0)
@@ -200,16 +216,15 @@ class Comparison:
     def _of_level(self, k: int, limit: float) -> tuple[str, float | None, str]:
         name, sd, gap = self._names[k], self._fit.sd[k], self._mean[k] - self._fit.mean[k]
         least = abs(gap) - limit * self._sd[k] / self._size**0.5
-        if self._bounds_an_error(k) and least > _LEAST_SHIFT * sd > 0:
+        if self._bounds_a_shift(k) and least > _LEAST_SHIFT * sd > 0:
             side, size = "above" if gap > 0 else "below", _rounded_down(least / sd)
             text = (
                 f"the mean of {name} is at least {_rounded_down(least):,g} {side} the fit's "
                 f"{self._fit.mean[k]:.4g}, or {size:,g} times the fit's sd"
             )
             return "mean", math.copysign(size, gap), text
-        first, last = np.median(self._before[:, k]), np.median(self._after[:, k])
         way = "up" if self._level[k] > 0 else "down"
-        return "mean", None, f"{name} drifts {way}, from a median of {first:.4g} to {last:.4g}"
+        return "mean", None, f"{name} drifts {way}, {self._from_to(k, _MEDIAN, _MEAN)}"
 
     def _of_spread(self, k: int, limit: float, *, is_wider: bool) -> tuple[str, float | None, str]:
         name = self._names[k]
@@ -218,27 +233,28 @@ class Comparison:
             # Points that are on their way to another mean are spread out by how far each has got.
             widening = np.sqrt(ratio**2 - self.shift[k] ** 2) / margin
             narrowing = 1 / (ratio * margin)
-        if self._bounds_an_error(k) and is_wider and _LEAST_FACTOR < widening < np.inf:
+        if self._bounds_a_widening(k) and is_wider and _LEAST_FACTOR < widening < np.inf:
             size = _rounded_down(widening)
             return "spread", size, f"the sd of {name} is at least {size:,g} times the fit's"
-        if self._bounds_an_error(k) and not is_wider and _LEAST_FACTOR < narrowing < np.inf:
+        if self._bounds_a_spread(k) and not is_wider and _LEAST_FACTOR < narrowing < np.inf:
             size = _rounded_down(narrowing)
             text = f"the fit's sd of {name} is at least {size:,g} times too large"
             return "spread", 1 / size, text
-        first, last = np.ptp(np.quantile([self._before[:, k], self._after[:, k]], [0.1, 0.9], 1), 0)
         way = "widens" if is_wider else "narrows"
-        return (
-            "spread",
-            None,
-            f"{name} {way}: its middle 80% spans {first:.3g}, and then {last:.3g}",
-        )
+        return "spread", None, f"{name} {way}, {self._from_to(k, _SPAN, _SD)}"
+
+    def _from_to(self, k: int, measure: _Measure, for_counts: _Measure) -> str:
+        """Words for a column's change. The quantiles of an event or a count would show none."""
+        before, after = self._before[:, k], self._after[:, k]
+        words, of = for_counts if (before == np.rint(before)).all() else measure
+        return f"from {words} of {of(before):.4g} to {of(after):.4g}"
 
     def _of_tail(self, k: int, count: int, side: str, p_value: float, limit: float) -> Drift:
         name, share = self._names[k], count / self._count
         edge = (self._fit.least if side == "below" else self._fit.most)[k]
         where = f"{side} {edge:.4g}, where the fit has no draw"
         least = max(share**0.5 - limit / 2 / self._count**0.5, 0) ** 2  # a root has sd 1 / (2√n)
-        if self._bounds_an_error(k) and least >= 0.001:
+        if self._bounds_a_widening(k) and least >= 0.001:
             size = _rounded_down(least)
             text = f"at least {100 * size:g}% of the posterior has {name} {where}"
             return Drift((name,), "tail", size, p_value, text)
@@ -263,22 +279,35 @@ class Comparison:
             for change in self._test.of_pairs(scores, names, _OF_PAIRS * FALSE_ALARMS)
         ]
 
+    def slow(self, columns: Ints) -> Ints:
+        """Those `columns` that clearly stayed near their starts, the slowest first."""
+        by_chance = math.sqrt(2 * math.log(max(len(columns), 1)) / self._count)  # of the largest
+        limit = math.tanh(math.atanh(FORGOTTEN) + by_chance)
+        found = columns[self.correlation[columns] > limit]
+        return found[np.argsort(-self.correlation[found], kind="stable")]
+
     def ruled_out(self, columns: Ints) -> tuple[float, float]:
-        """The largest shift and ratio of sds that could hide in columns that forgot their start.
+        """The largest shift and ratio of sds that could hide in `columns`, if none is `slow`.
 
         Moves take away about 1 − correlation of a shift, and 1 − correlation² of a wrong variance.
         The errors are those of normal scores, so that a heavy tail does not swamp them.
         """
-        left = self.correlation[columns].clip(0)
+        left = np.nan_to_num(self.correlation[columns]).clip(0)
         level, spread = (np.abs(x[columns]) + _MARGIN for x in (self._level, self._spread))
         shift = level * np.sqrt(2 / (1 - left) / self._size)
         log_ratio = spread * np.sqrt(1 / (1 - left**2) / self._size)
         return float(shift.max()), float(np.exp(log_ratio.max()))
 
-    def _bounds_an_error(self, k: int) -> bool:
+    def _bounds_a_shift(self, k: int) -> bool:
         """Whether a column's drift bounds its own error. The log density's sums up all others."""
         is_near_its_start = self.correlation[k] > FORGOTTEN  # it is NaN if all starts are equal
-        return not (is_near_its_start or self._is_returning[k]) and k < len(self._names) - 1
+        return not (is_near_its_start or self._has_turned[0, k]) and k < len(self._names) - 1
+
+    def _bounds_a_spread(self, k: int) -> bool:
+        return self._bounds_a_shift(k) and not self._has_turned[1, k]
+
+    def _bounds_a_widening(self, k: int) -> bool:
+        return self._bounds_a_spread(k) and not self._is_hot
 
     def _log_sd_error(self, k: int) -> float:
         return math.sqrt((max(self._kurtosis[k], 3) - 1) / 4 / self._size)

@@ -17,9 +17,9 @@ from pmbayes.base.records import Hidden
 from pmbayes.base.tasks import one_blas_thread
 from pmbayes.checking.moves import hmc
 from pmbayes.checking.moves.dependence import Worth, worth_of
-from pmbayes.checking.moves.drift import FORGOTTEN, Comparison, Drift, Paths
+from pmbayes.checking.moves.drift import Comparison, Drift, Paths
 from pmbayes.checking.moves.space import LOG_DENSITY, Space
-from pmbayes.checking.moves.survey import Survey, survey
+from pmbayes.checking.moves.survey import Survey, check_computed, survey
 from pmbayes.checking.quantities import UserQuantity
 from pmbayes.checking.selection import EVERYTHING, Selection
 from pmbayes.checking.target import HasDensity
@@ -63,6 +63,7 @@ class Moves:
     drifts : those changes, each with its `variables`, `aspect`, `at_least` and `text`
         Of a large variable, they cover the 20 clearest scalars.
     held_fixed : the variables that HMC cannot move, such as discrete ones
+    has_mixed : whether every free variable that moves has forgotten its start
     ruled_out : sentences on what a result without drifts has ruled out, and what it has not
     """
 
@@ -75,14 +76,10 @@ class Moves:
     drifting: list[str]
     drifts: list[Drift]
     held_fixed: list[str]
+    has_mixed: bool
     ruled_out: list[str]
     before: Hidden[Floats]
     after: Hidden[Floats]
-
-    @property
-    def has_mixed(self) -> bool:
-        """Whether every variable has forgotten its start."""
-        return not (self.correlation > FORGOTTEN).any()
 
 
 def checked_budget(gradients: int | None) -> int | None:
@@ -105,7 +102,7 @@ def move(
 ) -> Moves:
     """Move the draws of `trace`, which holds every free variable, and test the selected ones.
 
-    It raises `CannotMove`, or `Unsupported` if the posterior has no density at some draws.
+    It raises `CannotMove`, or `Unsupported` for draws that the model cannot have given.
     """
     p = target.free_draws(trace.variables, trace.draws)
     assert p is not None
@@ -121,6 +118,8 @@ def move(
     length = joined(p).shape[1]
     is_held_out = surveyed % length >= length - length // _HELD_OUT
     seen = survey(space, rows, surveyed, evenly(surveyed[is_held_out], _MOST_HELD_OUT), progress)
+    if not selection.order:  # what was computed before sorting need not follow from sorted draws
+        check_computed(space, trace, seen.fit)
     worth = worth_of(trace, p, seen.whole_log_density(p.shape[:2]))
     if worth.visits < _LEAST_ESS:
         raise CannotMove(f"the draws are worth only {worth.visits:.0f} independent ones")
@@ -138,8 +137,11 @@ def move(
     progress("Testing what drifted", 0, 0)
     names = [*variables.names(space.watched), LOG_DENSITY]
     is_chosen = _chosen(space, selection)
-    shares = _shares(space, is_chosen & _varies(space, before, after))
-    comparison = Comparison(paths, seen.fit, worth, names, shares)
+    varies = _varies(space, before, after)
+    shares = _shares(space, is_chosen & varies)
+    comparison = Comparison(paths, seen.fit, worth, names, shares, space.dim)
+    is_free = np.isin(range(len(names)), target.free_columns)
+    slow = comparison.slow(np.flatnonzero((is_free | is_chosen)[:-1] & varies[:-1]))
     drifting, drifts = comparison.drifts()
     fixed, shown = [x.name for x in space.fixed_variables(starts[0])], np.flatnonzero(is_chosen)
     return Moves(
@@ -152,7 +154,8 @@ def move(
         drifting=drifting,
         drifts=drifts,
         held_fixed=fixed,
-        ruled_out=[] if drifts else _ruled_out(comparison, names, shares),
+        has_mixed=bool(varies[:-1].any()) and not len(slow),
+        ruled_out=[] if drifts else _ruled_out(comparison, names, shares, slow),
         before=before if is_chosen.all() else before[:, shown],
         after=after if is_chosen.all() else after[:, shown],
     )
@@ -229,25 +232,22 @@ def _shares(space: Space, is_tested: Bools) -> Floats:
     return is_tested / np.maximum(counts[owner] * np.count_nonzero(counts), 1)
 
 
-def _ruled_out(comparison: Comparison, names: Sequence[str], shares: Floats) -> list[str]:
+def _ruled_out(
+    comparison: Comparison, names: Sequence[str], shares: Floats, slow: Ints
+) -> list[str]:
     """Sentences on how far a result without drifts can be trusted."""
     tested = np.flatnonzero(shares[:-1])
-    has_forgotten = comparison.correlation[tested] <= FORGOTTEN
-    sentences, unknown = [], ["smaller errors", "a mode that no draw is near"]
-    if has_forgotten.any():
-        shift, ratio = comparison.ruled_out(tested[has_forgotten])
-        which = "every variable that moved" if has_forgotten.all() else "the variables that mixed"
-        sentences.append(
-            f"In {which}, that rules out a shift of more than about {shift:.2g} sd, and a spread "
-            f"that is off by a factor of more than about {ratio:.3g}."
-        )
-    else:
-        unknown[0] = "any error"
-    if len(slow := tested[~has_forgotten]):
-        slow = slow[np.argsort(-comparison.correlation[slow], kind="stable")]
-        sentences.append(
-            f"It says little of {listing((names[k] for k in slow), 3)}, which the moves left near "
-            f"their starts (correlation up to {comparison.correlation[slow[0]]:.2f}). More "
-            "--gradients would take them further."
-        )
-    return [*sentences, f"It does not rule out {', or '.join(unknown)}. So it is no match."]
+    if len(slow) or not len(tested):  # a slow variable may hold an error in any other
+        which = listing((names[k] for k in slow), 3) or "every variable"
+        return [
+            f"That rules out no error, as the moves left {which} near where it started. More "
+            "--gradients may take the draws further.",
+            "So it is no match.",
+        ]
+    shift, ratio = comparison.ruled_out(tested)
+    return [
+        f"In each variable that moves, that rules out a shift of more than about {shift:.2g} sd, "
+        f"and a spread that is off by a factor of more than about {ratio:.3g}.",
+        "It does not rule out smaller errors, a mode that no draw is near, or wrong weights of "
+        "separate modes. So it is no match.",
+    ]

@@ -9,13 +9,17 @@ from pmbayes.base.arrays import Floats, Ints, evenly
 from pmbayes.base.progress import Progress
 from pmbayes.checking.moves.drift import Fit
 from pmbayes.checking.moves.space import Space
+from pmbayes.io.draws.trace import Trace
+from pmbayes.stats.convergence import ChainStatistics
+from pmbayes.stats.verdict import Tolerance
 
 _MAY_BE_ON_A_BOUND = 0.002  # leaving out this share of the draws changes no test
+_CLEAR, _ROUNDING = 6.0, 1e-5  # standard errors, and the error of numbers that have six digits
 _EXAMINED = 200  # of the draws that have no density
 
 
 class Unsupported(Exception):
-    """The posterior has no density at some draws. The message is a clause.
+    """The model cannot have given some of the draws. The message is a clause.
 
     Attributes
     ----------
@@ -105,6 +109,28 @@ def survey(space: Space, rows: Floats, chosen: Ints, held_out: Ints, progress: P
     assert moments is not None
     kept = kept[:, np.isfinite(kept).all(axis=(0, 2))]
     return Survey(moments.fit(has_every_draw=bool(is_allowed.all())), log_density, *kept)
+
+
+def check_computed(space: Space, trace: Trace, fit: Fit) -> None:
+    """Raise `Unsupported` if a derived variable's draws are not what the free ones give.
+
+    Only means are compared, as a generated quantity may be random.
+    """
+    if not (derived := [variable for variable in trace.variables if not variable.free]):
+        return
+    given = ChainStatistics.of_moments(
+        variables.take(trace.draws, variables.columns(trace.variables, derived))
+    )
+    columns = variables.columns(space.target.variables, derived)
+    mean, sd = fit.mean[columns], np.hypot(fit.sd[columns], given.sd)
+    noise = _CLEAR * sd / len(fit.of_leading) ** 0.5 + _ROUNDING * (1 + np.abs(mean))
+    if (is_wrong := np.abs(given.mean - mean) > Tolerance.shift * sd + noise).any():
+        name = variables.names(derived)[k := int(is_wrong.argmax())]
+        text = (
+            f"the draws of {name} have a mean of {given.mean[k]:.4g}, but the model computes "
+            f"{mean[k]:.4g} from their free variables"
+        )
+        raise Unsupported(text, [name], is_outside=True)
 
 
 def _check_rejected(space: Space, rows: Floats, rejected: Ints, allowed: Ints) -> None:

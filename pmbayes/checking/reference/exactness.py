@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.cluster.vq import kmeans2
+import scipy
 
 from pmbayes.base import variables
 from pmbayes.base.arrays import Floats
@@ -127,7 +127,7 @@ class _Moves:
         self._sd = np.sqrt(variances.clip(1e-12))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of a cluster that is left empty
-            labels = kmeans2(z, _CLUSTERS, minit="points", seed=rng)[1]
+            labels = scipy.cluster.vq.kmeans2(z, _CLUSTERS, minit="points", seed=rng)[1]
         clusters = [pilot[labels == k] for k in np.unique(labels)]
         self._means = np.array([cluster.mean(axis=0) for cluster in clusters])
         self._spreads = np.array([cluster.std(axis=0) for cluster in clusters]) + 1e-6 * self._scale

@@ -20,6 +20,7 @@ _WORK = 2e9  # of all attempts: gradient evaluations times their rough cost, som
 _MOST_DRAWS, _MOST_VALUES = 100_000, 5_000_000  # a chain: draws, and draws times outcomes
 # A large model's first attempt, and the time that all its attempts may take if there are more.
 _MARGINAL_DRAWS, _MARGINAL_TUNE, _MARGINAL_MICROSECONDS = 2_500, 600, 6e8
+_CONTINUED_MARGIN, _GROWTH = 1.1, (1.2, 5.0)  # over the ESS that is needed; and a step's range
 _POORLY_TUNED = 1.05  # an R-hat that a longer warm-up may cure
 _OUT_OF_REACH = 3  # the largest factor by which an attempt's ESS is taken to be underrated
 
@@ -31,7 +32,8 @@ def until_healthy(
 ) -> Reference:
     """Make attempts, tuning harder or drawing more, while that may help and the budget allows.
 
-    If `at_least` so many draws are wanted, the first attempt may be short.
+    If `at_least` so many draws are wanted, the first attempt may be short. If the target also has
+    one mode, an attempt with only more draws than the last continues it: see `continues`.
     """
     size, wanted = target.width, math.ceil(at_least / health.CHAINS)
     most = max(min(_MOST_DRAWS, _MOST_VALUES // size), wanted)
@@ -53,6 +55,8 @@ def until_healthy(
         if run.healthy or _hopeless(run, settings, most):
             break
         left, harder = left - run.gradients, _harder(run, settings, most)
+        if continues(target, at_least, settings, harder) and number < _ATTEMPTS - 1:
+            harder = replace(harder, draws=min(harder.draws, _next_length(run)))
         slowdown = 1.5 if harder.target_accept > settings.target_accept else 1.0
         if harder == settings or slowdown * run.gradients * harder.draws / settings.draws > left:
             break
@@ -60,6 +64,18 @@ def until_healthy(
             announce(f"{'; '.join(run.problems)}: trying harder")
         settings = harder
     return run
+
+
+def continues(target: HasNuts, at_least: int, last: Settings, settings: Settings) -> bool:
+    """Whether an attempt keeps the draws of the last, and adds to each chain what is lacking."""
+    only_longer = settings.draws > last.draws and replace(settings, draws=last.draws) == last
+    return bool(at_least) and target.one_mode and only_longer
+
+
+def _next_length(run: Reference) -> int:
+    """The length to continue to. A short run underrates its ESS, and no draw is thrown away."""
+    needed = _CONTINUED_MARGIN * run.least_ess / max(1.0, run.monitored_statistics.ess)
+    return math.ceil(run.settings.draws * np.clip(needed, *_GROWTH))
 
 
 def _gradient_cost(size: int, data_size: int) -> float:

@@ -16,7 +16,7 @@ from pmbayes.checking.marginal import Marginal
 from pmbayes.checking.reference.health import Problem, of_chains
 from pmbayes.checking.reference.modes import REMEDY, Modes
 from pmbayes.checking.reference.pilots import NEGLIGIBLE, PilotSearch
-from pmbayes.checking.reference.retry import until_healthy
+from pmbayes.checking.reference.retry import continues, until_healthy
 from pmbayes.checking.reference.run import Reference, Search
 from pmbayes.checking.selection import Selection
 from pmbayes.checking.target import HasNuts
@@ -43,10 +43,13 @@ class ModeSearch:
         self._names = tuple(variables.names(target.variables))
         self.engine = target.engine(library)
         self._pilots: PilotSearch | None = None
+        self._at_least = 0
+        self._last: tuple[Settings, list[Chain]] | None = None  # of a target with one mode
 
     def reference(self, at_least: int = 0) -> Reference:
         """Make as healthy a reference as the budget allows, with `at_least` so many draws."""
         self._announce("Sampling with NUTS")
+        self._at_least = at_least
         return until_healthy(self._attempt, self._target, self._rng, self._announce, at_least)
 
     def new_pilots(self, low_rank: bool) -> PilotSearch:
@@ -73,8 +76,7 @@ class ModeSearch:
 
     def _sample(self, settings: Settings, seed: int) -> Reference:
         if self._target.one_mode:
-            chains = self.engine.run([None] * settings.chains, settings, seed)
-            run = Reference.of(chains, self.engine.name, settings)
+            run = Reference.of(self._of_one_mode(settings, seed), self.engine.name, settings)
             return replace(run, is_marginal=isinstance(self._target, Marginal))
         pilots, chains = (self._pilots, []) if self._pilots else self._search(settings, seed)
         regions, failure = pilots.important(), pilots.unfinished
@@ -89,6 +91,19 @@ class ModeSearch:
         problems = (Problem(failure, REMEDY, final=True),) if failure else ()
         search = Search(problems=problems, notes=_left_out(len(pilots.regions) - len(regions)))
         return replace(Reference.of(chains, self.engine.name, settings), search=search)
+
+    def _of_one_mode(self, settings: Settings, seed: int) -> list[Chain]:
+        """The chains of an attempt. Those that are continued warm up again where they ended."""
+        chains: list[Chain] = []
+        if self._last and continues(self._target, self._at_least, self._last[0], settings):
+            last, earlier = self._last
+            rest = replace(settings, draws=settings.draws - last.draws)
+            later = self.engine.run([chain.position[-1] for chain in earlier], rest, seed)
+            if len(later) == len(earlier):  # NUTS cannot start where a gradient underflows
+                chains = list(map(Chain.followed_by, earlier, later))
+        chains = chains or self.engine.run([None] * settings.chains, settings, seed)
+        self._last = (settings, chains) if self._at_least else None
+        return chains
 
     def _search(self, settings: Settings, seed: int) -> tuple[PilotSearch, list[Chain]]:
         """Run NUTS and then search for modes. The chains are returned only if they can be kept."""

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain, dropwhile, islice
-from operator import itemgetter
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,12 +16,12 @@ from pmbayes.io.table import InputTable, Row, open_table
 from pmbayes.monitoring.games import Game
 from pmbayes.monitoring.logs import hints
 from pmbayes.monitoring.logs.layouts import STATED, ColumnNames, Headers
+from pmbayes.monitoring.logs.tally import Entry, Tally
 
 if TYPE_CHECKING:
     import pandas
 
 _REMEMBERED = 100_000  # distinct rows that are cached, so that each is parsed once
-_BATCH = 5_000  # rows that are handed on at once, which is several times as fast as one by one
 _SUMMARY = re.compile(r"(\S+ ){0,3}(sub-?)?totals?:?|sum|average|mean|overall", re.IGNORECASE)
 _WHOLE = re.compile(r"\d+([,. ]\d{3})*([.,]0+)?")
 _Parsed = TypeVar("_Parsed")
@@ -130,15 +129,12 @@ class Log:
         `on_row` is also called with every row's cells and parsed value, and `on_batch` with many
         parsed rows and all their cells in one flat list. Only empty rows are skipped.
         """
-        table = self.table
-        roles = [role for role in self.columns if role != "id"]
-        indices = [self.columns[role] for role in roles]
-        pick = itemgetter(*indices) if len(indices) > 1 else lambda cells: (cells[indices[0]],)
+        table, roles = self.table, [role for role in self.columns if role != "id"]
         width = max(k + 1 for k, name in enumerate(table.header) if name.strip())
-        batch, flat = list[_Parsed](), list[object]()
-        known: dict[Any, list[Any]] = {}  # from a row's cells to [the parsed row, its count]
+        tally = Tally([self.columns[role] for role in roles], width, on_batch)
+        text = None if on_row or self._summary_columns else table.text
         self._check_skipped_lines(parse)
-        for line, cells in self._rows:
+        for line, cells in tally.unfamiliar(self._rows, text):
             if table.stray_lines:
                 self._check_skipped_lines(parse)
             try:
@@ -146,36 +142,28 @@ class Log:
                     self._check_not_a_summary(cells)
                 if len(cells) != width:
                     cells = _padded(cells, width)
-                entry = known.get(values := pick(cells))
+                entry = tally.known.get(values := tally.key(cells))
                 if entry is None:
                     if not any(map(label, cells)):
                         continue
-                    if len(known) == _REMEMBERED:
-                        yield from map(tuple, known.values())
-                        known.clear()
+                    if len(tally.known) == _REMEMBERED:
+                        yield from tally.emptied()
                     table.check_decoded(values)
-                    entry = [parse(dict(zip(roles, values, strict=True))), 0]
+                    entry = Entry(parse(dict(zip(roles, values, strict=True))))
                     if any(map(label, values)):  # or the next empty row would count as this one
-                        known[values] = entry
+                        tally.known[values] = entry
                     else:
-                        yield entry[0], 1
+                        yield entry.parsed, 1
                     self._whole = [k for k in self._whole if _WHOLE.fullmatch(label(cells[k]))]
-                entry[1] += 1
                 if on_row:
-                    on_row(cells, entry[0])
+                    on_row(cells, entry.parsed)
             except InputError as error:
                 raise table.error(error, line) from None
-            if on_batch:
-                batch.append(entry[0])
-                flat += cells
-                if len(batch) == _BATCH:
-                    on_batch(batch, flat)
-                    batch, flat = [], []
-        if on_batch and batch:
-            on_batch(batch, flat)
-        self.rows_read = sum(times for _, times in known.values())
-        self.rows_are_distinct = 1 < len(known) == self.rows_read
-        yield from map(tuple, known.values())
+            tally.add(entry, cells)
+        tally.hand_on()
+        self.rows_read = sum(entry.times for entry in tally.known.values())
+        self.rows_are_distinct = 1 < len(tally.known) == self.rows_read
+        yield from tally.emptied()
 
     def refuse_unread_counts(self) -> None:
         """After `tally`, refuse a log whose rows counted once beside what may be their counts."""

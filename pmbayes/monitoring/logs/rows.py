@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
@@ -108,16 +110,25 @@ class Column:
 
     def encode(self, cells: Sequence[object]) -> Ints:
         """The code of each cell's value."""
+        stand_ins = self._up_to_the_hour(cells)
         try:
-            codes = dict.fromkeys(cells, 0)
+            codes = dict.fromkeys(stand_ins, 0)
         except TypeError:  # a DataFrame may hold lists
             return self.encode([str(cell) for cell in cells])
         values, key = self.values, self.key
         for cell in codes:
             codes[cell] = code = values.setdefault(key(cell), len(values))
             if code == len(self.cells):
-                self.cells.append(cell)
-        return np.fromiter(map(codes.__getitem__, cells), np.int64, len(cells))
+                self.cells.append(cell if stand_ins is cells else cells[stand_ins.index(cell)])
+        return np.fromiter(map(codes.__getitem__, stand_ins), np.int64, len(cells))
+
+    def _up_to_the_hour(self, cells: Sequence[Any]) -> Sequence[object]:
+        """Timestamps without their minutes, which have the same values but few; or the `cells`."""
+        end = cells[0].find(":") + 1 if isinstance(cells[0], str) else 0
+        if self.key is not value_of or not end or set(map(type, cells)) != {str}:
+            return cells
+        hours = list(map(itemgetter(slice(end)), cells))
+        return hours if all(x.find(":") == end - 1 and _day(x[:-1]) for x in set(hours)) else cells
 
     def name(self, code: int) -> str:
         """A value as the log first spelled it."""

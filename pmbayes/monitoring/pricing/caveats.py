@@ -1,7 +1,7 @@
 """The warnings that come with a demand curve and its best price."""
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from pmbayes.base.arrays import Floats, Ints
 from pmbayes.base.errors import BudgetError, listing
@@ -92,7 +92,7 @@ def _fit_warnings(posterior: Posterior, p: Floats) -> list[str]:
     """Warn where the sales lie far outside their posterior predictive distribution."""
     curves = demand_draws(p[:: max(1, len(p) // 500)])
     sold, offers = first_offers(posterior)
-    law = stats.binom(offers, curves)
+    law = scipy.stats.binom(offers, curves)
     chances = 2 * np.minimum(law.cdf(sold).mean(axis=0), law.sf(sold - 1).mean(axis=0))
     worst = int(chances.argmin())
     if chances[worst] >= _MISFIT / len(chances):

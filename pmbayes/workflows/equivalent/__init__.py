@@ -1,7 +1,7 @@
 """`equivalent`: do two models define the same posterior?"""
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, fields, replace
 
 from pmbayes.backends.stan.program import StanData
 from pmbayes.base import limits
@@ -10,10 +10,8 @@ from pmbayes.base.names import Renames, renames
 from pmbayes.base.progress import Progress, announcer, silent
 from pmbayes.base.records import Hidden
 from pmbayes.checking.equivalence import pairing
-from pmbayes.checking.equivalence.comparison import Outcome, by_densities
+from pmbayes.checking.equivalence.comparison import Answer, Outcome, by_densities
 from pmbayes.checking.equivalence.correspondence import NotComparable
-from pmbayes.checking.equivalence.difference import Difference
-from pmbayes.checking.equivalence.effect import Effect
 from pmbayes.checking.equivalence.side import Side
 from pmbayes.results import About, Report, Result
 from pmbayes.results.calls import recorded
@@ -24,7 +22,7 @@ from pmbayes.workflows.validation import Validation
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Equivalence(Result):
+class Equivalence(Answer, Result):
     """What `equivalent` returns.
 
     Attributes
@@ -45,18 +43,7 @@ class Equivalence(Result):
     """
 
     models: list[str]
-    verdict: str
-    reason: str
-    method: str
-    variables: list[str] = field(default_factory=list)
-    hints: dict[str, str] = field(default_factory=dict)
-    pairs: dict[str, str] = field(default_factory=dict)
-    not_compared: list[str] = field(default_factory=list)
-    largest_difference: float | None = None
-    effect: Effect | None = None
-    points: int = 0
     tolerance: float
-    difference: Hidden[Difference | None] = None
     validation: Hidden[Validation | None] = None
 
     @property
@@ -107,7 +94,7 @@ def equivalent(
     outcome, validation = _compared(
         sides, pairing.by_names(sides, requested), tolerance, seed, progress
     )
-    found = {key: value for key, value in vars(outcome).items() if key != "rests_on_a_guess"}
+    found = {field.name: getattr(outcome, field.name) for field in fields(Answer)}
     found["reason"] = without_flags(outcome.reason, set(OF_VALIDATE) - {"--rename"})
     names = [first.name, second.name]
     about = About(" and ".join(names))
