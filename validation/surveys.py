@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas
 
-NESTED = (10, 20, 40, 80)  # each follow-up is a first bid too, or lies beyond them
 OVERLAPPING = (5, 10, 15, 25, 40, 60, 100)
 
 

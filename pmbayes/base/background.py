@@ -4,6 +4,7 @@ Compiling, importing and writing netCDF all hold Python's lock, so threads would
 command opens one: in a Python session, the next call should find the model already compiled.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -20,7 +21,23 @@ from pmbayes.base.workers import LostError, Worker, send_progress
 Answer = TypeVar("Answer")
 
 _POLL = 0.01  # seconds between checks on a job
-_SUBMIT: ContextVar[Callable[..., Future] | None] = ContextVar("second process", default=None)
+
+
+class _SecondProcess:
+    """A worker, and the thread that sends it jobs, as a busy process reads no request."""
+
+    def __init__(self, module: str) -> None:
+        self._module, self.worker, self.sender = module, Worker(), ThreadPoolExecutor(1)
+        self.worker.set_object(_Jobs)
+        self.sender.submit(self.worker.call, "load", module)
+
+    def renew_if_it_has(self, library: str) -> None:
+        if self.worker.call("has_loaded", library):
+            self.worker.stop()
+            self.worker.call("load", self._module)
+
+
+_OPEN: ContextVar[_SecondProcess | None] = ContextVar("second process", default=None)
 
 
 def in_background(
@@ -31,10 +48,11 @@ def in_background(
     With no second process, that function does the job, unless it is `urgent` and so done now.
     If there is an `announce`, the job gets one too, whose calls arrive during the wait.
     """
-    if submit := _SUBMIT.get():
+    if second := _OPEN.get():
         messages: SimpleQueue[str] = SimpleQueue()
         job = partial(job, announce=send_progress) if announce else job
-        return partial(_wait, submit(job, on_progress=messages.put), messages, announce)
+        started = second.sender.submit(second.worker.call, "do", job, on_progress=messages.put)
+        return partial(_wait, started, messages, announce)
     job = partial(job, announce=announce) if announce else job
     if not urgent:
         return job
@@ -45,16 +63,25 @@ def in_background(
 @contextmanager
 def second_process(module: str) -> Iterator[None]:
     """Keep a second process open meanwhile. It begins by importing `module`."""
-    worker, sender = Worker(), ThreadPoolExecutor(1)  # a thread, as a busy process reads no request
-    worker.set_object(_Jobs)
-    sender.submit(worker.call, "load", module)
-    token = _SUBMIT.set(partial(sender.submit, worker.call, "do"))
+    token = _OPEN.set(second := _SecondProcess(module))
     try:
         yield
     finally:
-        _SUBMIT.reset(token)
-        worker.close()
-        sender.shutdown(cancel_futures=True)
+        _OPEN.reset(token)
+        second.worker.close()
+        second.sender.shutdown(cancel_futures=True)
+
+
+def release(library: str) -> None:
+    """After the jobs so far, replace the second process if it holds this library in memory."""
+    if second := _OPEN.get():
+        second.sender.submit(second.renew_if_it_has, library)
+
+
+def import_meanwhile(module: str) -> None:
+    """Import what will be needed later, if this process would otherwise wait for the second."""
+    if _OPEN.get():
+        import_module(module)
 
 
 def _wait(started: Future[Answer], messages: SimpleQueue[str], announce: Announce | None) -> Answer:
@@ -72,6 +99,9 @@ class _Jobs:
 
     def load(self, module: str) -> None:
         import_module(module)
+
+    def has_loaded(self, library: str) -> bool:
+        return library in sys.modules
 
     def do(self, job: Callable[[], Answer]) -> Answer:
         return job()

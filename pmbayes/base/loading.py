@@ -120,6 +120,12 @@ def _user_module(file: str) -> ModuleType:
     return sys.modules[name]
 
 
+def forget_users_files() -> None:
+    """Release all that the user's files hold. Their functions no longer work afterwards."""
+    for name in [name for name in sys.modules if name.startswith(_PREFIX)]:
+        vars(sys.modules.pop(name)).clear()
+
+
 def by_name(specs: Any, kind: str) -> dict[str, Any]:
     """One spec, a list of them, or a mapping from names to them, as a mapping."""
     if hasattr(specs, "items"):

@@ -71,7 +71,7 @@ class Worker:
     def close(self) -> None:
         """Kill the process and its children. Any thread may call this."""
         self._closed = True
-        self._stop()
+        self.stop()
 
     def _start(self) -> None:
         group: dict[str, Any] = {}
@@ -98,7 +98,7 @@ class Worker:
                     return answer
                 announce(str(answer))
         status = process.poll()
-        self._stop()
+        self.stop()
         if status is None:
             raise LostError(
                 f"it timed out: it was still running after the --timeout of {timeout:g} s"
@@ -108,7 +108,8 @@ class Worker:
             raise LostError(f"its process crashed: it died of {cause}")
         raise LostError(f"its process exited with status {status}")
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
+        """Kill the process. The next call starts another."""
         with self._lock:
             stopped, self._processes, self._is_made = self._processes, [], False
         for process in stopped[-1:]:

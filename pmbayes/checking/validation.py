@@ -1,11 +1,12 @@
 """The one path from samplers and draws to verdicts, for `validate`, `suite` and `audit`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 
+from pmbayes.base import background
 from pmbayes.base.background import in_background
 from pmbayes.base.errors import InputError, SamplerError
 from pmbayes.base.progress import Announce, Progress, announcer, silent
@@ -94,14 +95,7 @@ class Validator:
                 traces[sampler.name] = self.draw(sampler, self.options.draws, self.options.seed)
             except (SamplerError, InputError) as error:
                 assessed[sampler.name] = assessment.failed(error)
-        second_verdicts = {
-            x.name: in_background(
-                partial(_against, x.own_density, self.target.subject, traces[x.name], self.options),
-                self._announce,
-            )
-            for x in samplers
-            if x.own_density and x.name in traces and self.judge.reference.engine != EXACT
-        }
+        second_verdicts = self._on_own_densities([x for x in samplers if x.name in traces], traces)
         self.traces = {**traces, **(given or {})}
         judge, judged = self.assess(self.traces, self.options.seed)
         assessed |= judged
@@ -116,6 +110,30 @@ class Validator:
             assessed[sampler.name] = result
         in_order = [*(sampler.name for sampler in samplers), *(given or ())]
         return judge, {name: assessed[name] for name in in_order}
+
+    def _on_own_densities(
+        self, samplers: Sequence[Sampler], traces: Mapping[str, Trace]
+    ) -> dict[str, Callable[[], tuple[str, str]]]:
+        """For each approximation that claims a density, a function that waits for that verdict.
+
+        All references are made before any judging, so that PyMC's memory is free again by then.
+        """
+        subject, options = self.target.subject, self.options
+        densities = {x.name: x.own_density for x in samplers if x.own_density}
+        awaited = {
+            name: in_background(partial(_reference_of, density, subject, options), self._announce)
+            for name, density in densities.items()
+        }
+        background.release("pymc")
+        background.import_meanwhile("matplotlib.figure")
+        if self.judge.reference.engine == EXACT:
+            return {}
+        return {
+            name: in_background(
+                partial(_against, x, subject, awaited[name](), traces[name], options)
+            )
+            for name, x in densities.items()
+        }
 
     def draw(self, sampler: Sampler, draws: int, seed: int) -> Trace:
         """A sampler's chains, ready for the judge."""
@@ -181,18 +199,23 @@ class Validator:
         return replace(trace, draws=selection.in_order(trace.variables, trace.draws))
 
 
-def _against(
-    density: OwnDensity, subject: object, trace: Trace, options: Options, announce: Announce
-) -> tuple[str, str]:
-    """Whether an approximation draws from the density that it claims, and the reason."""
-    target = density.target(subject)
-    reference = obtain(
-        target,
+def _reference_of(
+    density: OwnDensity, subject: object, options: Options, announce: Announce
+) -> Reference:
+    """The reference for the density that an approximation claims."""
+    return obtain(
+        density.target(subject),
         None,
         stream(options.seed, f"{density.name}'s density"),
         lambda task: announce(f"{task}, for {density.name}"),
         remember=options.cache,
     )
+
+
+def _against(
+    density: OwnDensity, subject: object, reference: Reference, trace: Trace, options: Options
+) -> tuple[str, str]:
+    """Whether an approximation draws from that density, and the reason."""
     rng = stream(options.seed, f"judge own {trace.name}")
-    verdict = Judge(target, reference, options.tolerance).verdict(trace, rng)
+    verdict = Judge(density.target(subject), reference, options.tolerance).verdict(trace, rng)
     return verdict.verdict, verdict.reason

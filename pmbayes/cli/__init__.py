@@ -3,6 +3,7 @@
 A command imports the library only when it runs, so that --help is instant.
 """
 
+import atexit
 import io
 import sys
 import traceback
@@ -12,7 +13,7 @@ from typing import NoReturn
 import click
 
 from pmbayes.base.errors import InputError, SamplerError, describe, traceback_of, without_flags
-from pmbayes.base.memory import collect_garbage_seldom
+from pmbayes.base.memory import collect_garbage_seldom, skip_last_collection
 from pmbayes.cli import games, models, samplers
 from pmbayes.cli.output import missing_flags
 from pmbayes.report.terminal import printable
@@ -49,6 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. A failure is one line on standard error, and an exit status."""
     if arguments is None:
         collect_garbage_seldom()
+        atexit.register(skip_last_collection)
     words = list(sys.argv[1:] if arguments is None else arguments)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -1,7 +1,5 @@
 """The commands that check samplers and their draws."""
 
-import atexit
-import gc
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -91,9 +89,6 @@ def _both_cores(name: str, settings: arguments.Settings) -> AbstractContextManag
     runs_pymc = settings["reference"] in (None, "pymc")
     if has_user_code or not runs_pymc or cores() < 2 or "pymc" in sys.modules:
         return nullcontext()
-    if not any(map(names_a_file, [*settings["samplers"], *settings["quantities"]])):
-        # It saves half a second at exit, but would not flush a file that a user's code left open.
-        atexit.register(gc.freeze)
     return second_process("pmbayes.workflows.validate")
 
 

@@ -1,14 +1,12 @@
 """Reading text, and writing files so that none is ever left half-written."""
 
-import csv
-import io
 import json
 import os
 import secrets
 import shutil
 import tempfile
 import tomllib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -119,17 +117,6 @@ def to_csv(frame: "DataFrame", *, header: bool = True) -> str:
     }
     table = frame.assign(**texts, format_version=FORMAT_VERSION)
     return table.to_csv(index=False, header=header, float_format=_FLOAT, lineterminator="\n")
-
-
-def rows_to_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """As `to_csv`, for a command that has no other reason to spend time on importing pandas."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*columns, "format_version"])
-    for row in rows:
-        cells = [_FLOAT % x if isinstance(x, float) else _no_formula(x) for x in row]
-        writer.writerow([*cells, FORMAT_VERSION])
-    return text.getvalue()
 
 
 def _no_formula(cell: object) -> object:

@@ -13,6 +13,7 @@ from pmbayes.base.arrays import Floats, Ints
 
 LEAST_DRAWS = 4  # in each chain; with fewer, ArviZ answers NaN
 TAILS = (0.05, 0.95)
+_FIRST_LAGS = 25  # they suffice for chains that mix well, and take a third of the time of an FFT
 
 
 def split_chains(series: np.ndarray) -> np.ndarray:
@@ -73,10 +74,13 @@ def ess(split: Floats) -> Floats:
     chains, length = split.shape[-2:]
     if 2 * length < LEAST_DRAWS:
         return np.full(split.shape[:-2], np.nan)
-    correlation, count = _autocorrelation(split), max((length - 1) // 2, 1)
-    even = correlation[..., : 2 * count : 2]
-    pairs = even + correlation[..., 1 : 2 * count : 2]
-    counted = np.logical_and.accumulate(pairs[..., :-1] > 0, axis=-1)
+    for lags in (_FIRST_LAGS, length) if length > 10 * _FIRST_LAGS else (length,):
+        correlation, count = _autocorrelation(split, lags), max((lags - 1) // 2, 1)
+        even = correlation[..., : 2 * count : 2]
+        pairs = even + correlation[..., 1 : 2 * count : 2]
+        counted = np.logical_and.accumulate(pairs[..., :-1] > 0, axis=-1)
+        if not counted[..., -1:].any():  # every sequence has ended
+            break
     time = 2 * (np.minimum.accumulate(pairs[..., :-1], axis=-1) * counted).sum(axis=-1) - 1
     # The even lag that follows steadies the estimate for antithetic chains.
     stop = counted.sum(axis=-1, keepdims=True)
@@ -92,13 +96,18 @@ def energy_fraction(energy: Floats) -> Floats:
         return np.square(np.diff(energy)).mean(axis=-1) / energy.var(axis=-1, ddof=1)
 
 
-def _autocorrelation(split: Floats) -> Floats:
-    """The autocorrelation at each lag. Variance between chains counts as correlation that lasts."""
+def _autocorrelation(split: Floats, lags: int) -> Floats:
+    """The first autocorrelations. Variance between chains counts as correlation that lasts."""
     length, means = split.shape[-1], split.mean(axis=-1, keepdims=True)
-    padded = fft.next_fast_len(2 * length, real=True)
-    spectrum = fft.rfft(split - means, padded)
-    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=-2)
-    covariance = fft.irfft(power, padded)[..., :length] / length
+    centred = split - means
+    if lags == _FIRST_LAGS < length:
+        sums = [np.vecdot(centred[..., k:], centred[..., : length - k]) for k in range(lags)]
+        covariance = np.stack(sums, axis=-1).mean(axis=-2) / length
+    else:
+        padded = fft.next_fast_len(2 * length, real=True)
+        spectrum = fft.rfft(centred, padded)
+        power = (spectrum.real**2 + spectrum.imag**2).mean(axis=-2)
+        covariance = fft.irfft(power, padded)[..., :length] / length
     within = covariance[..., :1] * length / (length - 1)
     with np.errstate(all="ignore"):
         correlation = 1 - (within - covariance) / (covariance[..., :1] + means.var(axis=-2, ddof=1))

@@ -1,7 +1,7 @@
 """What `validate` and `judge` return."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -141,9 +141,13 @@ class Validation(Result):
 
         drawn = {x.file: name for name, x in self.samplers.items() if x.file}
         contents = {file: written(name) for file, name in {"reference.nc": None, **drawn}.items()}
-        from pmbayes.workflows.reports import estimates  # last, as it takes long to import
+        csv = in_background(partial(_as_csv, self.estimates))  # pandas is slow to import
+        contents["estimates.csv"] = lambda path: path.write_text(csv(), "utf-8", newline="")
+        from pmbayes.workflows.reports import estimates
 
-        return contents | estimates.as_files(self)
+        if latex := estimates.as_latex(self):
+            contents["estimates.tex"] = latex
+        return contents
 
     def _report(self) -> Report:
         from pmbayes.workflows.reports import validate
@@ -158,3 +162,10 @@ def reference_name_among(samplers: Collection[str]) -> str:
 
 def _thinned_image(groups: Callable[..., dict[str, Any]]) -> bytes:
     return netcdf.image(groups(thin=True))
+
+
+def _as_csv(estimates: list[Estimate]) -> str:
+    import pandas
+
+    columns = [field.name for field in fields(Estimate)]
+    return files.to_csv(pandas.DataFrame(estimates, columns=columns))

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import pmbayes as pb
-from pmbayes.monitoring.logs import log as logs, strata
+from pmbayes.monitoring.logs import strata, tally
 from tests.support import Z, rng
 from validation import misleading, shops
 
@@ -379,7 +379,7 @@ def test_each_person_counts_once():
 
 
 def test_people_who_come_back_late_are_found(monkeypatch):
-    monkeypatch.setattr(logs, "_BATCH", 50)
+    monkeypatch.setattr(tally, "_BATCH", 50)
     assert pb.Posterior.from_offers(returning("user")).read.people == 400
 
 
@@ -525,7 +525,7 @@ def test_a_blank_amount_is_refused_or_skipped(sample, read):
 
 
 def test_memory_does_not_grow_with_the_other_columns(tmp_path, monkeypatch):
-    monkeypatch.setattr(logs, "_BATCH", 500)
+    monkeypatch.setattr(tally, "_BATCH", 500)
     peaks = []
     for rows in (5_000, 20_000):
         lines = (f"o{k},2026-01-0{k % 7 + 1} 10:{k},{k % 3 + 1},{k % 2}\n" for k in range(rows))

@@ -100,7 +100,7 @@ def test_help_lists_each_flag_once_and_a_commands_own_before_those_for_logs(cli,
     listed = re.findall(r"^  (--[\w-]+)", text, re.M)
     options = [x for x in program.commands[name].params if x.opts[0].startswith("--")]
     assert sorted(listed) == sorted(option.opts[0] for option in options)
-    assert listed.index("--out") <= 13
+    assert listed.index("--out") <= 14
     assert not any(flag.endswith("-column") for flag in listed[: listed.index("--out")])
 
 

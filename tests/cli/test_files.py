@@ -204,8 +204,7 @@ def test_a_samplers_file_is_not_named_after_its_folders():
     assert folders.draws_name(2, "/home/me/own.py:draw") == "draws-2-own-py-draw.nc"
 
 
-def test_rows_are_written_as_a_frame_is():
+def test_a_csv_file_has_its_version_and_no_formula():
     rows = [("=a,b", 1 / 3, None), ('say "c"', -2e-30, 1.0)]
     frame = pandas.DataFrame(rows, columns=["name", "x", "y"])
-    assert files.rows_to_csv(frame.columns, rows) == files.to_csv(frame)
     assert '\n"\'=a,b",0.333333333333,,1\n' in files.to_csv(frame)

@@ -3,9 +3,9 @@ import pandas
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pmbayes.base import limits
 from pmbayes.base.errors import InputError
 from pmbayes.io.draws import Column, is_file, read, stem
+from pmbayes.io.draws.request import SizeLimit
 
 NAMES = ["low", "30", "élevé"]
 P = np.random.default_rng(1).dirichlet(np.ones(3), (2, 6))
@@ -215,10 +215,10 @@ def test_bad_tables(saved, content, message):
         read(saved(content))
 
 
-@pytest.mark.parametrize(("limit", "most"), [("VARIABLES", 2), ("JUDGED_VALUES", 20)])
-def test_limits_count_what_is_wanted(saved, monkeypatch, limit, most):
-    monkeypatch.setattr(limits, limit, most)
+@pytest.mark.parametrize("limit", [SizeLimit(2, 10**6), SizeLimit(100, 20)])
+def test_limits_count_what_is_wanted(saved, limit):
     for source in (saved(FRAME), saved(LONG, "long.csv"), {"a": P[..., 0], "b": P[..., 1:]}):
         with pytest.raises(InputError, match=r"over the limit.*--var"):
-            read(source)
-        assert_array_equal(read(source, wanted=lambda name: name == "a").draws, P[..., :1])
+            read(source, limit=limit)
+        only = read(source, wanted=lambda name: name == "a", limit=limit)
+        assert_array_equal(only.draws, P[..., :1])

@@ -1,11 +1,15 @@
 """Our cached wrappers against nutpie's own. These tests fail if its private parts change."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import nutpie
 import pymc as pm
 import pytest
 
-from pmbayes.backends.pymc.wrappers import compiled_for_nuts
+from pmbayes.backends.pymc.wrappers import NUMBA_CACHE_PATH, compiled_for_nuts
+from tests.support import ROOT, python
 
 
 def model(sd=1.0):
@@ -40,3 +44,30 @@ def test_a_second_compilation_is_cached_and_gives_nutpies_own_draws_on_any_data(
 
 def test_a_changed_constant_gets_code_of_its_own(first):
     assert draws(compiled_for_nuts(model(sd=1e-3), ["mu"])).std() < 0.01 < draws(first).std()
+
+
+SAMPLING = """
+import sys
+from pmbayes.backends.pymc.wrappers import compiled_for_nuts
+from tests.models.test_wrappers import draws, model, was_cached
+compiled = compiled_for_nuts(model(float(sys.argv[1])), ["mu"])
+print(was_cached(compiled), draws(compiled).mean().round(6))
+"""
+
+
+@pytest.mark.slow
+def test_two_processes_at_once_and_a_damaged_cache_do_no_harm():
+    sd = str(1 + time.time() % 1 * 1e-9)  # a graph that no cache holds, with all but the same draws
+    before = set(NUMBA_CACHE_PATH.glob("*wrapper_*"))
+    with ThreadPoolExecutor(2) as pool:
+        both = list(pool.map(lambda _: python("-c", SAMPLING, sd, cwd=ROOT).split(), range(2)))
+    assert both[0][1] == both[1][1]
+    ours = compiled_for_nuts(model(float(sd)), ["mu"])
+    name = ours.compiled_logp_func.__name__
+    files = [x for x in set(NUMBA_CACHE_PATH.glob("*wrapper_*")) - before if name in x.name]
+    assert was_cached(ours) and files
+    for file in files:
+        file.write_bytes(file.read_bytes()[:50])
+    mended = compiled_for_nuts(model(float(sd)), ["mu"])
+    assert not was_cached(mended) and np.array_equal(draws(mended), draws(ours))
+    assert not any(file.exists() for file in files)  # so the next run caches them anew

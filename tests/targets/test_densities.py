@@ -30,7 +30,7 @@ def normal(x):
         ((normal, 2, normal), "grad gave shape"),
         ((normal, 2, None, lambda n, rng: rng.normal(size=n)), "exact must give"),
         ((lambda x: 1 / 0, 2), "ZeroDivisionError"),
-        ((normal, 2001), "over the limit"),
+        ((normal, 100_001), "over the limit"),
     ],
     ids=range(9),
 )

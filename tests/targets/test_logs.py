@@ -1,12 +1,17 @@
 import csv
 import tracemalloc
 import zipfile
+from unittest.mock import patch
 
 import openpyxl
 import pandas
 import pytest
+from hypothesis import given, strategies as st
 
 import pmbayes as pb
+from pmbayes.io.delimited import DelimitedRows
+from pmbayes.monitoring.logs import tally
+from pmbayes.monitoring.logs.offers import read_offers
 from pmbayes.monitoring.problems import SURVEYS
 from tests.support import ROOT
 
@@ -220,10 +225,51 @@ def test_ten_million_rows(log):
 
 def test_memory_does_not_grow_with_the_log(log):
     peaks = []
-    for rows in (10_000, 200_000):
+    for rows in (20_000, 200_000):  # the first two batches are read row by row
         path = log("id,price,bought\n" + "".join(f"{k},{k % 9},{k % 2}\n" for k in range(rows)))
         tracemalloc.start()
         assert pb.Posterior.from_offers(path).observations == rows
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < peaks[0] + 50_000
+
+
+ODD_LINES = [
+    "7,5,1,north",
+    '8,5,0,"a, b"',
+    '9,8,0,"two\nlines"',
+    '1,5,1,"x" ',
+    " 2, 5,1, north",
+    "3,8,0",
+    "4,8,0,north,",
+    "5,8,0,north,more",
+    "6,9,1,south",
+    '7,5,1,"never closed',
+    "",
+    ",,,",
+]
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 60), st.sampled_from(ODD_LINES)), max_size=4),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["north", '"north"', "2026-01-01 10:15:00"]),
+)
+def test_batches_of_rows_are_read_as_single_rows_are(tmp_path_factory, odd, ending, other):
+    lines = [f"{k + 10},{5 + 3 * (k % 2)},{k // 2 % 2},{other}" for k in range(60)]
+    for position, line in odd:
+        lines.insert(position, line)
+    path = tmp_path_factory.getbasetemp() / "batches.csv"
+    path.write_bytes(ending.join(["row,price,bought,region", *lines, ""]).encode())
+
+    def read():
+        try:
+            rows = read_offers(path, None, None, None, skip=False, binned=False).rows
+        except InputError as error:
+            return str(error)
+        return rows.people.tolist(), [[x.cells, codes.tolist()] for x, codes in rows.codes.items()]
+
+    with patch.object(tally, "_BATCH", 5):
+        in_batches = read()
+        with patch.object(DelimitedRows, "peek", return_value=[]):
+            assert in_batches == read()

@@ -1,12 +1,9 @@
 """The speed of whole jobs, each beside what a PyMC or Stan user would run instead."""
 
 import io
-import json
 import os
 import tempfile
-from collections.abc import Callable
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,7 +14,7 @@ import pmbayes as pb
 from pmbayes.backends.stan.program import StanProgram
 from pmbayes.base.compat import arviz, inference_data, quiet
 from pmbayes.workflows.resolve import as_model
-from validation import common, diagnoses, idioms, ports, surveys
+from validation import common, diagnoses, idioms, ports
 from validation.benchmark.meters import peak, seconds, whole
 
 RNG = np.random.default_rng(1)
@@ -113,62 +110,6 @@ def density() -> str:
     return common.table(header, rows)
 
 
-def survey() -> str:
-    """Whole processes: `sample pricing` on 1,000 people, beside the plain script."""
-    rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        for bids in (surveys.NESTED, surveys.OVERLAPPING):
-            surveys.two_bids(bids).to_csv(Path(folder, "log.csv"), index=False)
-            times, said = [], []
-            for words in (
-                ["-m", "pmbayes", "sample", "pricing", "log.csv", "--json"],
-                ["-P", common.ROOT / "surveys.py", "log.csv"],
-            ):
-                times.append(min(whole(folder, *words)[0] for _ in range(2)))
-                said.append(Path(folder, "out.txt").read_text(encoding="utf-8").strip())
-            seconds_each = (f"{one:.1f}" for one in times)
-            ratio, sampler = f"{times[0] / times[1]:.2f}", json.loads(said[0])["sampler"]
-            rows.append([", ".join(map(str, bids)), sampler, *seconds_each, ratio, said[1]])
-    header = [
-        "first bids",
-        "our draws",
-        "`sample`, s",
-        "the script, s",
-        "ratio",
-        "the script's run",
-    ]
-    return common.table(header, rows)
-
-
-def reading() -> str:
-    """Whole processes that read a long log, beside pandas."""
-    rows, start, step = [], np.datetime64("2026-01-01T00:00:00"), np.timedelta64(3, "s")
-    lines: dict[str, Callable[[int], str]] = {
-        "id,price,bought": lambda k: f"{k},{k % 9 + 1},{k % 2}\n",
-        "id,price,bought,time,region": (
-            lambda k: f"{k},{k % 9 + 1},{k % 2},{start + k * step},R{k % 7}\n"
-        ),
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        for (header, line), count in product(lines.items(), (10**6, 10**7)):
-            with Path(folder, "log.csv").open("w") as file:
-                file.write(f"{header}\n")
-                file.writelines(map(line, range(count)))
-            costs = []
-            for script in (
-                "import pmbayes as pb; pb.Posterior.from_offers('log.csv')",
-                "import pandas as p; p.read_csv('log.csv').value_counts('price')",
-            ):
-                before, (_, most), after = os.times(), whole(folder, "-c", script), os.times()
-                used = after.children_user - before.children_user
-                used += after.children_system - before.children_system
-                costs.append(f"{used:.1f} s, {most:.0f} MB")
-            rows.append([f"`{header}`", f"{count:,}", *costs])
-    return common.table(
-        ["columns", "rows", "`from_offers`", "`pandas.read_csv`, and counting"], rows
-    )
-
-
 _TIMING_ESTIMATES = """
 import atexit, sys, time
 from pmbayes.checking.estimating import estimation
@@ -188,7 +129,7 @@ def timed(owner, name, counts=lambda *arguments: True):
     setattr(owner, name, call)
 
 timed(estimation, "estimate")
-for name in ("section", "for_terminal", "as_files", "forest"):
+for name in ("section", "for_terminal", "as_latex", "forest"):
     timed(estimates, name)
 timed(page, "_image", lambda figure: any(figure is plot for plot in plots))
 atexit.register(lambda: print(sum(spent)))
@@ -208,34 +149,3 @@ def estimates() -> str:
     return common.table(
         header, [[f"{total:.1f}", f"{spent:.2f}", f"{spent / (total - spent):.1%}"]]
     )
-
-
-def process() -> str:
-    """Whole processes on all cores: `validate` on counts that it has not seen, and then again."""
-    rows, counts = [], common.case("exxon-valdez").counts
-    with tempfile.TemporaryDirectory() as folder:
-        run = partial(whole, folder)
-        game = common.case("exxon-valdez").game
-        ours = ["-m", "pmbayes", "validate", "exxon-valdez", "log.csv"]
-        for more in range(5):
-            lines = [
-                f"{game.actions[i]},{game.symbols[y]},{n + more}"
-                for (i, y), n in np.ndenumerate(counts)
-            ]
-            Path(folder, "log.csv").write_text("\n".join(["action,feedback,count", *lines]))
-            rows.append([run("-P", common.ROOT / "plain.py"), run(*ours), run(*ours)])
-        written = sum(path.stat().st_size for path in Path(folder, "pmbayes-report").iterdir())
-    times, peaks = np.min(rows, axis=0)[:, 0], np.max(rows, axis=0)[:, 1]
-    names = (
-        "the [plain script](../validation/plain.py)",
-        "`validate` on new counts",
-        "the same again",
-    )
-    table = common.table(
-        ["process", "seconds", "÷ the script", "peak memory, all processes", "÷ the script"],
-        (
-            [name, f"{t:.1f}", f"{t / times[0]:.2f}", f"{most:.0f} MB", f"{most / peaks[0]:.2f}"]
-            for name, t, most in zip(names, times, peaks, strict=True)
-        ),
-    )
-    return f"{table}\n\nThe report's folder holds {written / 1e6:.1f} MB."

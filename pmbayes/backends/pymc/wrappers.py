@@ -18,12 +18,17 @@ import numpy as np
 import nutpie
 import pymc as pm
 from nutpie import compile_pymc
-from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
+from pytensor.link.numba.cache import (
+    CACHED_SRC_FUNCTIONS,
+    NUMBA_CACHE_PATH,
+    compile_numba_function_src,
+)
 
 _DOUBLES = numba.types.CPointer(numba.types.double)
 _SIZE, _STATUS, _USER_DATA = numba.types.uint64, numba.types.int64, numba.types.voidptr
 _WORD = np.dtype(np.uint64).itemsize
 _PATCHING = threading.Lock()
+_ASKED_FOR: list[str] = []  # the names of the wrappers of the model that is being compiled
 # The statuses are nutpie's. A positive one rejects the point, and a negative one ends the run.
 _LOG_DENSITY = """
 def NAME(dim, x, gradient, density, user_data):
@@ -64,10 +69,15 @@ def compiled_for_nuts(model: pm.Model, names: Sequence[str]) -> Any:
     """What `nutpie.compile_pymc_model` gives, and with the same draws."""
     ours = {"_make_c_logp_func": _log_density, "_make_c_expand_func": _expand}
     with _PATCHING:
+        _ASKED_FOR.clear()
         try:
             with patch.multiple(compile_pymc, **ours):  # type: ignore[call-overload]
                 return nutpie.compile_pymc_model(model, var_names=names, cache=True)
-        except Exception:  # the graph has no key, or the cache is damaged: it only takes longer
+        except Exception:
+            # The graph has no key, or a cached file is damaged and can raise anything. nutpie's own
+            # wrappers give the same draws, or raise the model's own error.
+            for file in [x for name in _ASKED_FOR for x in NUMBA_CACHE_PATH.glob(f"*{name}*")]:
+                file.unlink(missing_ok=True)
             return nutpie.compile_pymc_model(model, var_names=names)
 
 
@@ -95,6 +105,7 @@ def _wrapper(
     source = template.format(**sizes, words=record.itemsize // _WORD, data=arrays)
     key = hashlib.sha256((CACHED_SRC_FUNCTIONS[inner.py_func] + source).encode()).hexdigest()
     name = f"wrapper_{key[:16]}"  # so that no two compiled wrappers can share a symbol
+    _ASKED_FOR.append(name)
     scope = {"numba": numba, "np": np, "inner": inner, "__name__": __name__}
     scope["pointer"] = compile_pymc.address_as_void_pointer
     return compile_numba_function_src(source.replace("NAME", name), name, scope, cache_key=key)

@@ -25,7 +25,11 @@ def learn(draws: Sample, reference: Sample, rng: np.random.Generator) -> Iterato
     phases = rng.uniform(0, 2 * np.pi, _FEATURES).astype(np.float32)
 
     def features(sample: Sample) -> Floats:
-        return 2 * np.cos(white.varying(sample) @ waves + phases)
+        table = white.varying(sample) @ waves  # it is large, and so is changed in place
+        table += phases
+        np.cos(table, out=table)
+        table *= 2
+        return table
 
     true = rows(features(reference))
     centre = true.mean(axis=0)

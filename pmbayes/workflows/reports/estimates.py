@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import astuple, fields
 from itertools import groupby
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pmbayes.checking.estimating.table import BEST, LOSS, Estimate
-from pmbayes.io import files
 from pmbayes.report import latex, style
 from pmbayes.report.layout import NOTHING, Section, Table
 from pmbayes.stats.verdict import MATCH
@@ -62,14 +60,10 @@ def for_terminal(result: Validation) -> list[Table]:
     return tables
 
 
-def as_files(result: Validation) -> dict[str, files.Content]:
-    """The whole table as CSV, and what the page shows of it as LaTeX."""
-    columns = [field.name for field in fields(Estimate)]
-    text = files.rows_to_csv(columns, map(astuple, result.estimates))
-    written: dict[str, files.Content] = {"estimates.csv": text}
-    if table := section(result).table:
-        written["estimates.tex"] = latex.tabular(table, _CAPTION)
-    return written
+def as_latex(result: Validation) -> str:
+    """What the page shows of the table; empty if it shows none."""
+    table = section(result).table
+    return latex.tabular(table, _CAPTION) if table else ""
 
 
 def forest(result: Validation) -> Figure | None:
