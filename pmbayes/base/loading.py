@@ -5,10 +5,13 @@ import importlib
 import importlib.util
 import pickle
 import sys
+import sysconfig
 import threading
+import traceback
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
+from importlib import machinery
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -18,6 +21,11 @@ import cloudpickle
 from pmbayes.base.errors import LIBRARIES, PACKAGE, InputError, located
 from pmbayes.base.inputs import reading
 
+_INSTALLED = tuple(map(sysconfig.get_path, ("purelib", "platlib")))
+_LOADERS = (
+    (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+    (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
+)
 _PREFIX = "pmbayes_user_"
 _PACKING = threading.Lock()  # cloudpickle has one registry for all threads
 
@@ -101,6 +109,18 @@ def _is_a_script(module: ModuleType) -> bool:
     return module.__name__.startswith(_PREFIX) or not Path(file).with_name("__init__.py").exists()
 
 
+class _Neighbours(machinery.FileFinder):
+    """Finds the files beside a user's file, but not for an import statement of a library.
+
+    Numba, for one, tries to import `coverage`, and would run a user's coverage.py.
+    """
+
+    def find_spec(self, name: str, target: ModuleType | None = None) -> machinery.ModuleSpec | None:
+        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        importer = next((file for file in files if not file.startswith("<frozen")), "")
+        return None if importer.startswith(_INSTALLED) else super().find_spec(name, target)
+
+
 def _user_module(file: str) -> ModuleType:
     # A name of our own, so that a user's models.py or random.py shadows nothing.
     name = _PREFIX + _digest(file)
@@ -111,6 +131,7 @@ def _user_module(file: str) -> ModuleType:
         folder = str(Path(file).resolve().parent)
         if folder not in sys.path:
             sys.path.append(folder)  # last: it may import its neighbours, but hides no library
+            sys.path_importer_cache[folder] = _Neighbours(folder, *_LOADERS)
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
             spec.loader.exec_module(module)

@@ -114,3 +114,12 @@ def test_threads_answer_in_order_and_keep_numpys_error_state():
     assert list(in_parallel(partial(after, seconds) for seconds in waits)) == waits
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
         list(in_parallel([partial(np.log, np.zeros(1))]))
+
+
+def test_a_library_does_not_import_a_file_that_lies_beside_the_users(tmp_path):
+    (folder := tmp_path / "work").mkdir()
+    (folder / "coverage.py").write_text("raise SystemExit('Numba tried to import it')")
+    (folder / "helper.py").write_text("SIZE = 3")
+    (folder / "mine.py").write_text("import numba, helper\ndef size():\n    return helper.SIZE")
+    code = "from pmbayes.base.loading import user_function as f; print(f('work/mine.py:size')())"
+    assert python("-c", code, cwd=tmp_path).strip() == "3"

@@ -265,7 +265,7 @@ def test_batches_of_rows_are_read_as_single_rows_are(tmp_path_factory, odd, endi
     def read():
         try:
             rows = read_offers(path, None, None, None, skip=False, binned=False).rows
-        except InputError as error:
+        except pb.InputError as error:
             return str(error)
         return rows.people.tolist(), [[x.cells, codes.tolist()] for x, codes in rows.codes.items()]
 
