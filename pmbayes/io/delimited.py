@@ -5,7 +5,10 @@ import csv
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice, repeat
+from contextlib import suppress
+from itertools import chain, islice
+
+from pmbayes.io.batches import ArrowBatch, Batch
 
 
 class DelimitedRows:
@@ -37,27 +40,24 @@ class DelimitedRows:
                     self._on_quoted_line(self.number, line)
             yield self.number, cells
 
-    def peek(self, count: int, width: int) -> list[str]:
-        """The cells of up to `count` more rows, in one flat list. They stay unread until `skip`.
+    def peek(self, count: int, width: int) -> Batch | None:
+        """Up to `count` more rows, which stay unread until `skip`.
 
-        It is empty unless each of them is one line of `width` cells.
+        It is None unless each of them is one line of `width` cells.
         """
         if self._peeked:
-            return []
+            return None
         self._peeked.extend(lines := list(islice(self._lines, count)))
-        text, separator = "".join(lines).replace("\r\n", "\n"), self._separator
-        if not text.endswith("\n") or "\r" in text or '" ' in text:
-            return []
-        flat = text[:-1].replace("\n", separator)
-        if '"' not in flat and f"{separator} " not in flat and flat[:1] != " ":
-            is_even = set(map(str.count, lines, repeat(separator))) == {width - 1}
-            return flat.split(separator) if is_even else []
-        try:
-            rows = list(self._reader(lines))
-        except csv.Error:  # it is reported with its row, when that is read
-            return []
-        is_even = len(rows) == len(lines) and set(map(len, rows)) == {width}
-        return list(chain.from_iterable(rows)) if is_even else []
+        text, separator = "".join(lines), self._separator
+        # Any error is reported with its row, when that is read.
+        with suppress(ValueError, csv.Error):
+            has_padding = " " in text and any(f"{x} " in f"\n{text}" for x in f"{separator}\r\n")
+            if text and not has_padding and '"' not in text and text[0] != "\ufeff":
+                return ArrowBatch(text.encode(), separator, width)
+            rows = [] if '" ' in text else list(self._reader(lines))
+            if len(rows) == len(lines) and set(map(len, rows)) == {width}:
+                return Batch(list(chain.from_iterable(rows)), width)
+        return None
 
     def skip(self) -> None:
         """Pass over the rows that `peek` gave."""

@@ -160,7 +160,9 @@ class GameTarget(AnyGameTarget):
         super().__init__(posterior, model)
         self.usual_samplers = ("tspm", "gaussian", "exact", *([] if self.one_mode else ["advi"]))
         light = posterior.prior.family == "dirichlet" and tree.stretch(posterior)
-        self.low_rank = not light or len(posterior.game.outcomes) <= _LOW_RANK_OUTCOMES
+        # On surveys with follow-up bids, a diagonal metric gave 1 to 1.5 times the ESS a second.
+        is_simple = len(posterior.game.outcomes) <= _LOW_RANK_OUTCOMES and not posterior.game.past
+        self.low_rank = not light or is_simple
 
     def density(self) -> FlatDensity:
         return SimplexDensity(self.subject)

@@ -271,5 +271,5 @@ def test_batches_of_rows_are_read_as_single_rows_are(tmp_path_factory, odd, endi
 
     with patch.object(tally, "_BATCH", 5):
         in_batches = read()
-        with patch.object(DelimitedRows, "peek", return_value=[]):
+        with patch.object(DelimitedRows, "peek", return_value=None):
             assert in_batches == read()

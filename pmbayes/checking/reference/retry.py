@@ -1,5 +1,6 @@
 """Runs NUTS again, with harder tuning or more draws, until the reference is healthy."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,7 +21,7 @@ _WORK = 2e9  # of all attempts: gradient evaluations times their rough cost, som
 _MOST_DRAWS, _MOST_VALUES = 100_000, 5_000_000  # a chain: draws, and draws times outcomes
 # A large model's first attempt, and the time that all its attempts may take if there are more.
 _MARGINAL_DRAWS, _MARGINAL_TUNE, _MARGINAL_MICROSECONDS = 2_500, 600, 6e8
-_CONTINUED_MARGIN, _GROWTH = 1.1, (1.2, 5.0)  # over the ESS that is needed; and a step's range
+_CONTINUED_MARGIN, _GROWTH = 1.15, (1.15, 5.0)  # over the ESS that is needed; and a step's range
 _POORLY_TUNED = 1.05  # an R-hat that a longer warm-up may cure
 _OUT_OF_REACH = 3  # the largest factor by which an attempt's ESS is taken to be underrated
 
@@ -45,7 +46,8 @@ def until_healthy(
     if isinstance(target, Marginal):
         settings = Settings(max(_MARGINAL_DRAWS, wanted), _MARGINAL_TUNE, low_rank=False)
         left = _MARGINAL_MICROSECONDS / target.gradient_cost
-    for number in range(1, _ATTEMPTS + 1):
+    fresh = 1  # the attempts that began anew. The others end as they grow to the `most` draws.
+    for number in itertools.count(1):
         try:
             run = replace(attempt(settings, int(rng.integers(2**31))), attempts=number)
         except NutsStoppedError:
@@ -55,13 +57,14 @@ def until_healthy(
         if run.healthy or _hopeless(run, settings, most):
             break
         left, harder = left - run.gradients, _harder(run, settings, most)
-        if continues(target, at_least, settings, harder) and number < _ATTEMPTS - 1:
+        if continues(target, at_least, settings, harder):
             harder = replace(harder, draws=min(harder.draws, _next_length(run)))
+        elif (fresh := fresh + 1) > _ATTEMPTS:
+            break
         slowdown = 1.5 if harder.target_accept > settings.target_accept else 1.0
         if harder == settings or slowdown * run.gradients * harder.draws / settings.draws > left:
             break
-        if number < _ATTEMPTS:
-            announce(f"{'; '.join(run.problems)}: trying harder")
+        announce(f"{'; '.join(run.problems)}: trying harder")
         settings = harder
     return run
 

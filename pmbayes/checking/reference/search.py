@@ -93,11 +93,11 @@ class ModeSearch:
         return replace(Reference.of(chains, self.engine.name, settings), search=search)
 
     def _of_one_mode(self, settings: Settings, seed: int) -> list[Chain]:
-        """The chains of an attempt. Those that are continued warm up again where they ended."""
+        """The chains of an attempt. Those that are continued start warm, and so tune for less."""
         chains: list[Chain] = []
         if self._last and continues(self._target, self._at_least, self._last[0], settings):
             last, earlier = self._last
-            rest = replace(settings, draws=settings.draws - last.draws)
+            rest = replace(settings, draws=settings.draws - last.draws, tune=settings.tune // 2)
             later = self.engine.run([chain.position[-1] for chain in earlier], rest, seed)
             if len(later) == len(earlier):  # NUTS cannot start where a gradient underflows
                 chains = list(map(Chain.followed_by, earlier, later))

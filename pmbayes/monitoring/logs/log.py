@@ -16,7 +16,7 @@ from pmbayes.io.table import InputTable, Row, open_table
 from pmbayes.monitoring.games import Game
 from pmbayes.monitoring.logs import hints
 from pmbayes.monitoring.logs.layouts import STATED, ColumnNames, Headers
-from pmbayes.monitoring.logs.tally import Entry, Tally
+from pmbayes.monitoring.logs.tally import Entry, OnBatch, Tally
 
 if TYPE_CHECKING:
     import pandas
@@ -122,12 +122,12 @@ class Log:
         self,
         parse: Callable[[dict[str, object]], _Parsed],
         on_row: Callable[[Row, _Parsed], None] | None = None,
-        on_batch: Callable[[list[_Parsed], Row], None] | None = None,
+        on_batch: OnBatch | None = None,
     ) -> Iterator[tuple[_Parsed, int]]:
         """Yield each distinct row, as `parse` gives it, with how often it occurs.
 
         `on_row` is also called with every row's cells and parsed value, and `on_batch` with many
-        parsed rows and all their cells in one flat list. Only empty rows are skipped.
+        parsed rows and all their cells. Only empty rows are skipped.
         """
         table, roles = self.table, [role for role in self.columns if role != "id"]
         width = max(k + 1 for k, name in enumerate(table.header) if name.strip())

@@ -11,6 +11,7 @@ import numpy as np
 from pmbayes.base import limits
 from pmbayes.base.errors import InputError, listing, prefixed
 from pmbayes.base.names import fold
+from pmbayes.io.batches import Batch, Coded
 from pmbayes.io.table import open_table
 from pmbayes.monitoring.logs import hints, layouts
 from pmbayes.monitoring.logs.log import Log, LogSource
@@ -83,7 +84,7 @@ def read_offers(
             skipped += sum(row.skipped * count for row, count in batch)
             binary = binary and all(row.answers and row.answers[0][1] <= 1 for row in parsed)
             if not others:
-                collector.add(parsed, [], times)
+                collector.add(Coded.of(parsed), Batch([], 0), times)
     if collector.missed_people:
         return read_offers(
             source, columns, sheet, encoding, skip=skip, binned=binned, keep_people=True

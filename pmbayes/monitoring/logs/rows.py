@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from operator import itemgetter
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +12,7 @@ from pmbayes.base import limits
 from pmbayes.base.arrays import Bools, Floats, Ints
 from pmbayes.base.errors import InputError
 from pmbayes.base.names import fold, label, real
-from pmbayes.io.table import Row
+from pmbayes.io.batches import Batch, Coded, Known
 from pmbayes.monitoring.logs import hints
 from pmbayes.monitoring.logs.intervals import Answer, bin_means, moved
 
@@ -108,27 +106,26 @@ class Column:
         elif not whole or (len(texts) > self.max_values and (np.diff(numbers) < 0).any()):
             self.key = magnitude_of
 
-    def encode(self, cells: Sequence[object]) -> Ints:
-        """The code of each cell's value."""
-        stand_ins = self._up_to_the_hour(cells)
-        try:
-            codes = dict.fromkeys(stand_ins, 0)
-        except TypeError:  # a DataFrame may hold lists
-            return self.encode([str(cell) for cell in cells])
-        values, key = self.values, self.key
-        for cell in codes:
-            codes[cell] = code = values.setdefault(key(cell), len(values))
-            if code == len(self.cells):
-                self.cells.append(cell if stand_ins is cells else cells[stand_ins.index(cell)])
-        return np.fromiter(map(codes.__getitem__, stand_ins), np.int64, len(cells))
+    def encode(self, batch: Batch) -> Ints:
+        """The code of each row's value."""
+        cells = self._up_to_the_hour(batch) or batch.coded(self.index)
+        codes = [self.values.setdefault(self.key(cell), len(self.values)) for cell in cells.values]
+        if len(self.values) > len(self.cells):
+            for code, row in zip(codes, first_rows(cells.codes).tolist(), strict=True):
+                if code == len(self.cells):
+                    self.cells.append(batch.cell(row, self.index))
+        return np.array(codes, np.int64)[cells.codes]
 
-    def _up_to_the_hour(self, cells: Sequence[Any]) -> Sequence[object]:
-        """Timestamps without their minutes, which have the same values but few; or the `cells`."""
-        end = cells[0].find(":") + 1 if isinstance(cells[0], str) else 0
-        if self.key is not value_of or not end or set(map(type, cells)) != {str}:
-            return cells
-        hours = list(map(itemgetter(slice(end)), cells))
-        return hours if all(x.find(":") == end - 1 and _day(x[:-1]) for x in set(hours)) else cells
+    def _up_to_the_hour(self, batch: Batch) -> Coded | None:
+        """Timestamps without their minutes, which leaves the same values and far fewer cells."""
+        first = batch.cell(0, self.index)
+        if self.key is not value_of or not isinstance(first, str) or ":" not in first:
+            return None
+        colon = first.index(":")
+        hours = batch.beginnings(self.index, colon + 1)
+        if hours and all(x.find(":") == colon and _day(x[:-1]) for x in hours.values):
+            return hours
+        return None
 
     def name(self, code: int) -> str:
         """A value as the log first spelled it."""
@@ -251,7 +248,7 @@ class Collector:
     ) -> None:
         self._columns, self._binned = list(columns), binned
         self._possible_people = [] if keep_people else list(people)
-        self._watched: dict[int, set[object]] = {}
+        self._watched: dict[int, Known] = {}
         self._hours: dict[Column, Column] = {}
         self._answers: dict[Answer, int] = {}
         self._parts: list[Rows] = []
@@ -259,22 +256,17 @@ class Collector:
         self.missed_people = False
         self.dropped_columns: list[Column] = []
 
-    def add(
-        self, parsed: Sequence[ParsedRow], cells: Row, times: Sequence[int] | None = None
-    ) -> None:
-        """Add rows, whose `cells` stand in one flat list. Each may occur several `times`."""
-        width = len(cells) // len(parsed)
+    def add(self, parsed: Coded, batch: Batch, times: Sequence[int] | None = None) -> None:
+        """Add rows: the `ParsedRow` of each, and its cells. Each may occur several `times`."""
         if not self._parts:
-            self._inspect_first_batch(cells, width)
-        self._watch_people(cells, width)
-        distinct = {parsed_row: k for k, parsed_row in enumerate(dict.fromkeys(parsed))}
+            self._inspect_first_batch(batch)
+        self._watch_people(batch)
         # A row of totals gives two answers, and one that was skipped gives none.
-        slots = np.array([self._slots(parsed_row) for parsed_row in distinct]).reshape(-1, 2, 2)
-        slots = slots[np.fromiter(map(distinct.__getitem__, parsed), np.int64, len(parsed))]
+        slots = np.array(list(map(self._slots, parsed.values))).reshape(-1, 2, 2)[parsed.codes]
         row, slot = np.nonzero(slots[..., 0] >= 0)
         repeats = np.ones(len(row)) if times is None else np.array(times, float)[row]
         answer, people = slots[row, slot].T
-        codes = {col: col.encode(cells[col.index :: width])[row] for col in self._columns}
+        codes = {col: col.encode(batch)[row] for col in self._columns}
         for column in codes:
             if len(column.values) > column.max_values:
                 self._drop(column)
@@ -290,10 +282,10 @@ class Collector:
         rows = self._parts[0].without(optional) if optional else self._parts[0]
         return replace(rows, answers=list(self._answers), prices=tuple(sorted(self.prices)))
 
-    def _inspect_first_batch(self, cells: Row, width: int) -> None:
+    def _inspect_first_batch(self, batch: Batch) -> None:
         """Timestamps are also kept by the hour, for as long as the log may be of one day."""
         for column in list(self._columns):
-            entries = cells[column.index :: width]
+            entries = batch.column(column.index)
             column.choose_grouping(entries)
             hour, colon, _ = label(entries[0]).partition(":")
             if colon and _day(hour) and not column.role:
@@ -313,13 +305,14 @@ class Collector:
             slots[2 * k : 2 * k + 2] = self._answers.setdefault(answer, len(self._answers)), count
         return slots
 
-    def _watch_people(self, cells: Row, width: int) -> None:
+    def _watch_people(self, batch: Batch) -> None:
         for index, early in self._watched.items():
-            ids = cells[index::width]
-            self.missed_people |= _has_repeats(ids) or not early.isdisjoint(ids)
+            if not (self.missed_people or batch.are_all_new(index, early)):
+                ids = batch.column(index)
+                self.missed_people = _has_repeats(ids) or not early.cells.isdisjoint(ids)
         for column in self._possible_people:
-            if not _has_repeats(ids := cells[column.index :: width]):
-                self._watched[column.index] = set(ids) - NOBODY
+            if not _has_repeats(ids := batch.column(column.index)):
+                self._watched[column.index] = Known(set(ids) - NOBODY)
                 self._columns.remove(column)
         self._possible_people = []
 

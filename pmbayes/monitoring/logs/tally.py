@@ -1,15 +1,20 @@
 """Counts a log's distinct rows. A batch that holds no new one is counted at once."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from operator import attrgetter, itemgetter
-from typing import Any, cast
+from operator import itemgetter
+from typing import Any
 
+import numpy as np
+
+from pmbayes.base.arrays import Ints
+from pmbayes.io.batches import Batch, Coded
 from pmbayes.io.delimited import DelimitedRows
 from pmbayes.io.table import Row
+from pmbayes.monitoring.logs.rows import first_rows, group_ids
 
+OnBatch = Callable[[Coded, Batch], None]
 _BATCH = 5_000  # rows that are handed on at once, which is several times as fast as one by one
 
 
@@ -24,7 +29,7 @@ class Entry:
 class Tally:
     """Rows of `width` cells, which are the same row if they agree in the cells at `indices`.
 
-    `on_batch` is called with many parsed rows, and all their cells in one flat list.
+    `on_batch` is called with many parsed rows, and with all their cells.
 
     Attributes
     ----------
@@ -32,9 +37,7 @@ class Tally:
     known : the entry for each key
     """
 
-    def __init__(
-        self, indices: Sequence[int], width: int, on_batch: Callable[[list[Any], Row], None] | None
-    ) -> None:
+    def __init__(self, indices: Sequence[int], width: int, on_batch: OnBatch | None) -> None:
         self._indices, self._width, self._on_batch = indices, width, on_batch
         self.key: Callable[[Row], tuple[Any, ...]] = (
             itemgetter(*indices) if len(indices) > 1 else lambda cells: (cells[indices[0]],)
@@ -55,7 +58,7 @@ class Tally:
     def hand_on(self) -> None:
         """Call `on_batch` with the rows that it has not had."""
         if self._on_batch and self._parsed:
-            self._on_batch(self._parsed, self._cells)
+            self._on_batch(Coded.of(self._parsed), Batch(self._cells, self._width))
         self._parsed, self._cells = [], []
 
     def emptied(self) -> list[tuple[Any, int]]:
@@ -77,13 +80,19 @@ class Tally:
                 self._add_known_batches(text)
 
     def _add_known_batches(self, text: DelimitedRows) -> None:
-        while cells := text.peek(_BATCH, self._width):
-            keys = zip(*(cells[k :: self._width] for k in self._indices), strict=True)
-            entries = cast(list[Entry], list(map(self.known.get, keys)))
-            if None in (counts := Counter(entries)):
+        while batch := text.peek(_BATCH, self._width):
+            columns = [batch.coded(k) for k in self._indices]
+            kinds = _in_order_of_appearance(group_ids(*(column.codes for column in columns)))
+            keys = [tuple(x.values[x.codes[row]] for x in columns) for row in first_rows(kinds)]
+            if not all(key in self.known for key in keys):
                 return
             text.skip()
-            for entry, times in counts.items():
+            entries = [self.known[key] for key in keys]
+            for entry, times in zip(entries, np.bincount(kinds).tolist(), strict=True):
                 entry.times += times
             if self._on_batch:
-                self._on_batch(list(map(attrgetter("parsed"), entries)), cells)
+                self._on_batch(Coded([entry.parsed for entry in entries], kinds), batch)
+
+
+def _in_order_of_appearance(ids: Ints) -> Ints:
+    return np.argsort(np.argsort(first_rows(ids)))[ids]
