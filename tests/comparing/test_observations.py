@@ -161,6 +161,8 @@ def program(log_lik, more=""):
 
 PLAIN = "log_lik[n] = normal_lpdf(y[n] | mu, s);"
 TAIL = "normal_lccdf(y[n] | mu, s)"
+TERM = "normal_lpdf(y[n] | mu, s)"
+BY_HAND = "log_lik[n] = -square(y[n] - mu) / 2;"
 
 
 @pytest.mark.parametrize(
@@ -176,10 +178,19 @@ TAIL = "normal_lccdf(y[n] | mu, s)"
         ("log_lik[n] = normal_lpdf(log(y[n]) | mu, exp(s)) - log(y[n]);", {"density"}, ""),
         ("log_lik[n] = normal_lpdf(y[n] / 1000 | mu, s);", {"density"}, "y/1000"),
         ("log_lik[n] = normal_lpdf(y[n] - mu | 0, s);", {"density"}, ""),
+        (f"lp[k] = log(w[k]) + {TERM}; log_lik[n] = log_sum_exp(lp);", {"density"}, ""),
+        (f"lp = log(w); lp[k] += {TERM}; log_lik[n] = log_sum_exp(lp);", {"density"}, ""),
+        (f"if (cut[n]) l = log(s); else l = {TERM}; log_lik[n] = l;", {"mass", "density"}, ""),
+        (f"{BY_HAND}  // density of y\n", {"density"}, ""),
+        (f"{BY_HAND} //mass of y\n", {"mass"}, ""),
     ],
 )
 def test_what_a_stan_programs_log_lik_is_of(log_lik, kinds, scale):
     assert (program(log_lik).kinds(), program(log_lik).variates()) == (kinds, [Variate("y", scale)])
+
+
+def test_a_log_lik_written_by_hand_is_not_guessed_at():
+    assert program(BY_HAND).variates() == []
 
 
 @pytest.mark.parametrize(

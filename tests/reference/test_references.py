@@ -9,6 +9,7 @@ import pytest
 import pmbayes as pb
 from pmbayes.backends.pymc.program import compiled
 from pmbayes.base.progress import announcer, silent
+from pmbayes.checking.engine import Chain
 from pmbayes.checking.reference.obtain import obtain
 from pmbayes.checking.reference.retry import until_healthy
 from pmbayes.checking.reference.run import Reference, Settings
@@ -137,6 +138,21 @@ def test_the_search_tunes_harder_and_then_gives_up():
     assert (cured.healthy, cured.attempts) == (True, 3)
     hopeless = retried(engine(1))
     assert (hopeless.healthy, hopeless.attempts) == (False, 4)
+
+
+def test_chains_that_are_too_short_are_continued_and_keep_the_known_answer(monkeypatch):
+    monkeypatch.setattr("pmbayes.checking.reference.retry._SHORT", 500)
+    name, joined, join = "pricing-5-huge", [], Chain.followed_by
+
+    def noted(earlier, later):
+        joined.append(len(earlier.p))
+        return join(earlier, later)
+
+    monkeypatch.setattr(Chain, "followed_by", noted)
+    found = obtain(GameTarget(common.case(name)), "pymc", rng(), at_least=100)
+    assert found.healthy and joined[:4] == [500] * 4
+    assert found.p.shape[1] == found.settings.draws > 500
+    assert gap_from_case(found.p, name) < Z < gap_from_case(found.p[..., ::-1], name)
 
 
 def test_it_gives_up_early_when_more_draws_cannot_help():

@@ -9,9 +9,10 @@ _BLOCK = re.compile(
 )
 _COMMENT = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _DECLARED_PRIOR = re.compile(r"(?m)^.*;[ \t]*//\s*prior\b.*$")
+_DECLARED_KIND = re.compile(rf"(?m)\b{LOG_LIK}\b[^;]*;[ \t]*//\s*(density|mass) of (\w+)")
 _NAME = re.compile(r"\b[A-Za-z]\w*")
 _CALL = re.compile(r"_(lu?pdf|lu?pmf|lc?cdf)\s*\(([^|;]*)\|")
-_ASSIGNED = re.compile(rf"\b{LOG_LIK}\b\s*(?:\[[^=;]*\])?\s*([-+]?)=(?!=)(.*)", re.DOTALL)
+_ASSIGNED = r"\b{}\b\s*(?:\[[^=;]*\])?\s*([-+]?)=(?!=)(.*)"  # for the name of a variable
 _INDEX = re.compile(r"\[[^\[\]]*\]")
 _TAIL = re.compile(r"_(lc?cdf|cdf)\s*\(")
 _PENALTY = re.compile(r"\b(dot_self|square|f?abs|quad_form\w*)\s*\(|\^\s*2\b")
@@ -31,17 +32,40 @@ class Variate:
 
 
 class Source:
-    """A program's text, by block and without comments."""
+    """A program's text, by block and without comments.
+
+    Where it does not show what `log_lik` is, a comment such as `// density of y` may say so.
+    """
 
     def __init__(self, text: str) -> None:
         self._blocks = _blocks(text)
         self._undeclared = _blocks(_DECLARED_PRIOR.sub(";", text)).get("model", "")
         self._scoring = self._text("transformed parameters", "generated quantities")
-        assigned = filter(None, map(_ASSIGNED.search, self._scoring.split(";")))
-        self._assignments = [(match[1], match[2].strip()) for match in assigned]
+        self._declared = _DECLARED_KIND.findall(text)
+        self._assignments = self._assigned_to(LOG_LIK)
+        if not any(_CALL.search(value) for _, value in self._assignments):
+            # As for a mixture, whose terms are gathered first and then go into log_sum_exp.
+            used = sorted(set().union(*(_names(value) for _, value in self._assignments)))
+            self._assignments = [("", value) for name in used for value in self._terms_of(name)]
+
+    def _terms_of(self, name: str) -> list[str]:
+        """What a variable that holds a log density is set to, in each branch. Else nothing."""
+        assignments = self._assigned_to(name)
+        if any(not sign and _CALL.search(value) for sign, value in assignments):
+            return [value for sign, value in assignments if not sign]
+        # Where the density is added, what came first is a weight and no branch of its own.
+        return [value for _, value in assignments if _CALL.search(value)]
+
+    def _assigned_to(self, name: str) -> list[tuple[str, str]]:
+        """The sign before the equals sign, and the value, of each assignment to a variable."""
+        pattern = re.compile(_ASSIGNED.format(name), re.DOTALL)
+        assigned = filter(None, map(pattern.search, self._scoring.split(";")))
+        return [(match[1], match[2].strip()) for match in assigned]
 
     def variates(self) -> list[Variate]:
         """The variates of `log_lik`. A cdf beside a density only corrects for truncation."""
+        if self._declared:
+            return list(dict.fromkeys(Variate(name, "") for _, name in self._declared))
         calls = []
         for sign, text in self._assignments:
             every = list(_CALL.finditer(text))
@@ -60,6 +84,8 @@ class Source:
 
     def kinds(self) -> set[str]:
         """Which of "mass" and "density" the entries of `log_lik` are. Empty if unclear."""
+        if self._declared:
+            return {kind for kind, _ in self._declared}
         branches = [
             branch
             for sign, text in self._assignments

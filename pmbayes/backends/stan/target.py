@@ -128,7 +128,7 @@ class StanTarget(Model, HasIdentity):
         return self._values(self._log_lik, p).reshape(*p.shape[:2], -1)
 
     def observed(self, point: Floats) -> Observed:
-        """The data whose density goes into log_lik, if the source shows them; else each array."""
+        """The data whose density goes into log_lik. The source must show them."""
         raw = self.subject.data if isinstance(self.subject.data, dict) else {}
         data = {key: np.ravel(x) for key, x in raw.items() if np.asarray(x).dtype.kind in "iufb"}
         source = Source(self._original.source)
@@ -146,12 +146,11 @@ class StanTarget(Model, HasIdentity):
                 if short > 0 and len(bounds) == 1:  # all that are censored share that bound
                     parts[bounds[0]] = np.repeat(parts[bounds[0]], short + 1)
                 return Observed([np.concatenate(parts).astype(float)], kinds, scale=scale)
-        self.warnings.append(
-            f"The source of {self.name} does not show which data log_lik is for. Check that "
-            "they are the other models' observations, on the same scale, and that all models give "
-            "them a mass or all a density."
+        raise InputError(
+            f"the source of {self.name} does not show which data log_lik is for, or on what scale. "
+            "If it is the whole log density of y, with every constant and Jacobian, end its "
+            "assignment with the comment // density of y; for a probability, // mass of y"
         )
-        return Observed([values.astype(float) for values in data.values()], kinds, scale=scale)
 
     def unscored(self) -> str:
         if self._log_lik is None or not (statement := Source(self._original.source).unscored()):
