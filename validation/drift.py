@@ -198,7 +198,7 @@ def overstates(drift: Drift, fit: Floats, true: Floats) -> bool:
     """Whether a size is beyond the truth, given one column of the fit and of the posterior."""
     assert drift.at_least is not None
     if drift.aspect == "tail":
-        beyond = true < fit.min() if " below " in drift.text else true > fit.max()
+        beyond = (true < fit.min()) | (true > fit.max())
         return bool(drift.at_least > beyond.mean())
     if drift.aspect == "mean":
         return not (true.mean() - fit.mean()) / fit.std() / drift.at_least >= 1

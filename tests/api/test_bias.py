@@ -135,7 +135,24 @@ def test_a_tail_that_is_cut_off_is_found_with_a_bound_on_its_mass():
     x = special.ndtri(rng().uniform(0.05, 1, (4, 1000, 1)))
     unit = pb.Density(lambda x: -(x[:, 0] ** 2) / 2, 1, lambda x: -x)
     (found,) = [x for x in diagnosed({"x": x}, unit, 400_000).moves.drifts if x.aspect == "tail"]
-    assert 0.01 < found.at_least < 0.05 and "below -1.6" in found.text
+    assert (
+        0.01 < found.at_least < 0.05 and "range, -1.6" in found.text and "end below" in found.text
+    )
+
+
+def test_a_tail_gets_no_side_on_a_ridge_that_is_too_long_to_travel():
+    """The fit is 3 sd up the ridge. Moves spread it both ways, but 99.9% of the mass is below."""
+    width = 1e-5
+    ridge = pb.Density(
+        lambda x: -(x[:, 0] ** 2 + (np.diff(x)[:, 0] / width) ** 2) / 2,
+        grad=lambda x: np.diff(x) * [1, -1] / width**2 - x * [1, 0],
+        variables={"a": (), "b": ()},
+    )
+    moves = diagnosed(named(rng().normal(3, width, (4, 500, 2))), ridge).moves
+    tails = [x for x in moves.drifts if x.aspect == "tail"]
+    assert sorted(x.variables for x in tails) == [("a",), ("b",)]
+    for found in tails:
+        assert found.at_least > special.ndtr(-3) and "outside the fit's range" in found.text
 
 
 def test_wrong_dependence_alone_is_named_and_gets_no_size():

@@ -190,9 +190,9 @@ class Comparison:
             if described[root(name)] > _DESCRIBED:
                 continue
             its = list(self._of_moments(column, limit))
-            for side, counts in beyond.items():
-                if counts[k] > most_beyond[k]:
-                    its.append(self._of_tail(column, counts[k], side, chance ** counts[k], limit))
+            count, side = max((counts[k], side) for side, counts in beyond.items())
+            if count > most_beyond[k]:
+                its.append(self._of_tail(column, count, side, chance**count, limit))
             found += sorted(its, key=lambda drift: drift.at_least is None)
         if (clarity[~is_log_density] > 1).any():
             return drifting, found
@@ -250,16 +250,19 @@ class Comparison:
         return f"from {words} of {of(before):.4g} to {of(after):.4g}"
 
     def _of_tail(self, k: int, count: int, side: str, p_value: float, limit: float) -> Drift:
+        """The size names no side: a direction too slow for the moves may carry the mass across."""
         name, share = self._names[k], count / self._count
-        edge = (self._fit.least if side == "below" else self._fit.most)[k]
-        where = f"{side} {edge:.4g}, where the fit has no draw"
+        extent = f"the fit's range, {self._fit.least[k]:.4g} to {self._fit.most[k]:.4g}"
         least = max(share**0.5 - limit / 2 / self._count**0.5, 0) ** 2  # a root has sd 1 / (2√n)
         if self._bounds_a_widening(k) and least >= 0.001:
             size = _rounded_down(least)
-            text = f"at least {100 * size:g}% of the posterior has {name} {where}"
+            text = (
+                f"at least {100 * size:g}% of the posterior has {name} outside {extent}: "
+                f"{share:.1%} of the moves end {side} it"
+            )
             return Drift((name,), "tail", size, p_value, text)
         return Drift(
-            (name,), "tail", None, p_value, f"{share:.1%} of the moves take {name} {where}"
+            (name,), "tail", None, p_value, f"{share:.1%} of the moves take {name} {side} {extent}"
         )
 
     def _of_pairs(self, columns: Ints) -> list[Drift]:
