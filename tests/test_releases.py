@@ -33,6 +33,8 @@ def objects(exxon_report):
 
 def serves(now, then):
     """Whether every call that fitted the signature `then` means the same under `now`."""
+    required = [name for name, _, default in then if default is None]  # these may gain a default
+    now = [[name, kind, None if name in required else default] for name, kind, default in now]
     placed = [one for one in then if one[1].startswith("POSITIONAL")]
     added = [one for one in now if one not in then]
     return (
@@ -45,6 +47,8 @@ def serves(now, then):
 def test_the_rule_for_signatures_can_fail():
     first, second = ["a", "POSITIONAL_OR_KEYWORD", None], ["b", "POSITIONAL_OR_KEYWORD", "1"]
     assert serves([first, second], [first])
+    optional = ["a", "POSITIONAL_OR_KEYWORD", "1"]
+    assert serves([optional], [first]) and not serves([first], [optional])
     for now, then in [([first], [first, second]), ([second, first], [first]), ([first], [])]:
         assert not serves(now, then)
 

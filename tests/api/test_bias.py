@@ -148,11 +148,11 @@ def test_a_tail_gets_no_side_on_a_ridge_that_is_too_long_to_travel():
         grad=lambda x: np.diff(x) * [1, -1] / width**2 - x * [1, 0],
         variables={"a": (), "b": ()},
     )
-    moves = diagnosed(named(rng().normal(3, width, (4, 500, 2))), ridge).moves
+    moves = diagnosed(named(rng().normal(3, width / 2**0.5, (4, 500, 2))), ridge).moves
     tails = [x for x in moves.drifts if x.aspect == "tail"]
     assert sorted(x.variables for x in tails) == [("a",), ("b",)]
     for found in tails:
-        assert found.at_least > special.ndtr(-3) and "outside the fit's range" in found.text
+        assert found.at_least > special.ndtr(-3) and "the fit's range, 2.99997" in found.text
 
 
 def test_wrong_dependence_alone_is_named_and_gets_no_size():

@@ -220,7 +220,7 @@ class Comparison:
             side, size = "above" if gap > 0 else "below", _rounded_down(least / sd)
             text = (
                 f"the mean of {name} is at least {_rounded_down(least):,g} {side} the fit's "
-                f"{self._fit.mean[k]:.4g}, or {size:,g} times the fit's sd"
+                f"{self._shown(k, self._fit.mean[k])}, or {size:,g} times the fit's sd"
             )
             return "mean", math.copysign(size, gap), text
         way = "up" if self._level[k] > 0 else "down"
@@ -247,12 +247,18 @@ class Comparison:
         """Words for a column's change. The quantiles of an event or a count would show none."""
         before, after = self._before[:, k], self._after[:, k]
         words, of = for_counts if (before == np.rint(before)).all() else measure
-        return f"from {words} of {of(before):.4g} to {of(after):.4g}"
+        return f"from {words} of {self._shown(k, of(before))} to {self._shown(k, of(after))}"
+
+    def _shown(self, k: int, value: float) -> str:
+        """A column's value to four figures, or to as many as it takes to show the fit's sd."""
+        in_sds = abs(value) / self._fit.sd[k] if self._fit.sd[k] > 0 else 0
+        return f"{value:.{np.clip(2 + np.ceil(np.log10(1 + in_sds)), 4, 15):.0f}g}"
 
     def _of_tail(self, k: int, count: int, side: str, p_value: float, limit: float) -> Drift:
         """The size names no side: a direction too slow for the moves may carry the mass across."""
         name, share = self._names[k], count / self._count
-        extent = f"the fit's range, {self._fit.least[k]:.4g} to {self._fit.most[k]:.4g}"
+        low, high = (self._shown(k, edges[k]) for edges in (self._fit.least, self._fit.most))
+        extent = f"the fit's range, {low} to {high}"
         least = max(share**0.5 - limit / 2 / self._count**0.5, 0) ** 2  # a root has sd 1 / (2√n)
         if self._bounds_a_widening(k) and least >= 0.001:
             size = _rounded_down(least)
