@@ -73,7 +73,7 @@ class ArrowBatch(Batch):
         names = list(map(str, range(width)))
         table = csv.read_csv(
             pyarrow.BufferReader(text),
-            csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+            csv.ReadOptions(column_names=names),
             csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
             csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, "string")),
         )

@@ -2,17 +2,18 @@
 
 import _csv
 import csv
+import io
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
+from typing import TextIO
 
 from pmbayes.io.batches import ArrowBatch, Batch
 
 
 class DelimitedRows:
-    """Iterates over rows, each with its number. The first has the number `first`.
+    """Iterates over the rows of `top` and then of `file`, each with its number from `first` on.
 
     Parsing is strict, or an unclosed quote would swallow rows: it raises `csv.Error`, about the row
     after `number`. `on_quoted_line` gets a row's number and each further line of a quoted cell.
@@ -20,13 +21,15 @@ class DelimitedRows:
 
     def __init__(
         self,
-        lines: Iterable[str],
+        top: str,
+        file: TextIO,
         separator: str,
         first: int,
         on_quoted_line: Callable[[int, str], None],
     ) -> None:
-        self._lines, self._separator, self.number = iter(lines), separator, first - 1
-        self._peeked: deque[str] = deque()
+        # The unread text stands in these three, in this order.
+        self._peeked, self._ahead, self._file = top, io.StringIO(), file
+        self._separator, self.number = separator, first - 1
         self._on_quoted_line = on_quoted_line
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
@@ -40,29 +43,28 @@ class DelimitedRows:
                     self._on_quoted_line(self.number, line)
             yield self.number, cells
 
-    def peek(self, count: int, width: int) -> Batch | None:
-        """Up to `count` more rows, which stay unread until `skip`.
+    def peek(self, characters: int, width: int) -> Batch | None:
+        """The rows in about so many more `characters`, which stay unread until `skip`.
 
         It is None unless each of them is one line of `width` cells.
         """
-        if self._peeked:
-            return None
-        self._peeked.extend(lines := list(islice(self._lines, count)))
-        text, separator = "".join(lines), self._separator
+        self._peeked = self._peeked or _whole_lines(self._ahead, characters)
+        self._peeked = self._peeked or _whole_lines(self._file, characters)
+        text, separator = self._peeked, self._separator
         # Any error is reported with its row, when that is read.
         with suppress(ValueError, csv.Error):
-            has_padding = " " in text and any(f"{x} " in f"\n{text}" for x in f"{separator}\r\n")
-            if text and not has_padding and '"' not in text and text[0] != "\ufeff":
+            has_padding = " " in text and any(f"{x} " in text for x in f"{separator}\r\n")
+            if text and not has_padding and '"' not in text and text[0] not in " \ufeff":
                 return ArrowBatch(text.encode(), separator, width)
+            lines = list(io.StringIO(text, newline=""))
             rows = [] if '" ' in text else list(self._reader(lines))
             if len(rows) == len(lines) and set(map(len, rows)) == {width}:
                 return Batch(list(chain.from_iterable(rows)), width)
         return None
 
-    def skip(self) -> None:
-        """Pass over the rows that `peek` gave."""
-        self.number += len(self._peeked)
-        self._peeked.clear()
+    def skip(self, rows: int) -> None:
+        """Pass over what `peek` gave, which is so many `rows`."""
+        self.number, self._peeked = self.number + rows, ""
 
     def _reader(self, lines: Iterable[str]) -> "_csv.Reader":
         return csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=True)
@@ -70,8 +72,15 @@ class DelimitedRows:
     def _trimmed_lines(self) -> Iterator[str]:
         """The lines that are left, without the spaces after a closing quote."""
         spaces = re.compile(f'(?<=") +(?=[{self._separator}\\r\\n]|$)')
-        for line in iter(self._next_line, None):
+        for line in iter(self._next_line, ""):
             yield spaces.sub("", line) if '" ' in line else line
 
-    def _next_line(self) -> str | None:
-        return self._peeked.popleft() if self._peeked else next(self._lines, None)
+    def _next_line(self) -> str:
+        if self._peeked:
+            unread, self._peeked = self._peeked + self._ahead.read(), ""
+            self._ahead = io.StringIO(unread, newline="")
+        return self._ahead.readline() or self._file.readline()
+
+
+def _whole_lines(file: TextIO, characters: int) -> str:
+    return file.read(characters) + file.readline()

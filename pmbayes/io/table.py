@@ -2,12 +2,12 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice, product
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -182,7 +182,7 @@ class _HeaderSearch:
             raise self._failure()
         return table
 
-    def in_text(self, file: Iterator[str]) -> InputTable:
+    def in_text(self, file: TextIO) -> InputTable:
         top = [line.lstrip("\ufeff") for line in islice(file, TOP_ROWS)]
         for start, separator in product(range(len(top)), _SEPARATORS):
             if self._is_header(split(top[start], separator, top[start + 1 :])):
@@ -191,7 +191,7 @@ class _HeaderSearch:
                 table.stray_lines = [
                     (k + 1, split(top[k], separator), _ABOVE) for k in range(start)
                 ]
-                table.rows = _csv_rows(chain(top[start:], file), separator, table)
+                table.rows = _csv_rows("".join(top[start:]), file, separator, table)
                 table.header = list(next(table.rows)[1])
                 return table
         raise self._failure()
@@ -247,13 +247,15 @@ def _frame_rows(frame: Any) -> Iterator[tuple[Any, Row]]:
         yield from zip(block.index, cells.to_numpy().tolist(), strict=True)
 
 
-def _csv_rows(lines: Iterable[str], separator: str, table: InputTable) -> Iterator[tuple[int, Row]]:
+def _csv_rows(
+    top: str, file: TextIO, separator: str, table: InputTable
+) -> Iterator[tuple[int, Row]]:
     """The rows from the header on."""
 
     def note(number: int, line: str) -> None:
         table.stray_lines.append((number, split(line, separator), _QUOTED))
 
-    table.text = text = DelimitedRows(lines, separator, table.header_row, note)
+    table.text = text = DelimitedRows(top, file, separator, table.header_row, note)
     try:
         yield from text
     except csv.Error as error:

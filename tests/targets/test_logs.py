@@ -225,8 +225,9 @@ def test_ten_million_rows(log):
 
 def test_memory_does_not_grow_with_the_log(log):
     peaks = []
-    for rows in (20_000, 200_000):  # the first two batches are read row by row
-        path = log("id,price,bought\n" + "".join(f"{k},{k % 9},{k % 2}\n" for k in range(rows)))
+    for rows in (800_000, 2_400_000):  # by then, a look ahead has its full length
+        lines = (f"{k:07},{k % 9},{k % 2}\n" for k in range(rows))
+        path = log("id,price,bought\n" + "".join(lines))
         tracemalloc.start()
         assert pb.Posterior.from_offers(path).observations == rows
         peaks.append(tracemalloc.get_traced_memory()[1])
@@ -269,7 +270,7 @@ def test_batches_of_rows_are_read_as_single_rows_are(tmp_path_factory, odd, endi
             return str(error)
         return rows.people.tolist(), [[x.cells, codes.tolist()] for x, codes in rows.codes.items()]
 
-    with patch.object(tally, "_BATCH", 5):
+    with patch.multiple(tally, _BATCH=5, _FIRST_LOOK=41, _LONGEST_LOOK=200):
         in_batches = read()
         with patch.object(DelimitedRows, "peek", return_value=None):
             assert in_batches == read()

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
@@ -260,13 +261,19 @@ class Collector:
         """Add rows: the `ParsedRow` of each, and its cells. Each may occur several `times`."""
         if not self._parts:
             self._inspect_first_batch(batch)
-        self._watch_people(batch)
+        with ThreadPoolExecutor(1) as other_core:  # Arrow does both without Python's lock
+            watching = other_core.submit(self._watch_people, batch)
+            encoded = {column: column.encode(batch) for column in self._columns}
+        watching.result()
+        kinds = group_ids(parsed.codes, *encoded.values())
+        distinct = np.sort(first_rows(kinds))
         # A row of totals gives two answers, and one that was skipped gives none.
-        slots = np.array(list(map(self._slots, parsed.values))).reshape(-1, 2, 2)[parsed.codes]
-        row, slot = np.nonzero(slots[..., 0] >= 0)
-        repeats = np.ones(len(row)) if times is None else np.array(times, float)[row]
-        answer, people = slots[row, slot].T
-        codes = {col: col.encode(batch)[row] for col in self._columns}
+        slots = np.array(list(map(self._slots, parsed.values))).reshape(-1, 2, 2)
+        position, slot = np.nonzero(slots[parsed.codes[distinct], :, 0] >= 0)
+        row = distinct[position]
+        repeats = np.bincount(kinds, times)[kinds[row]].astype(float)
+        answer, people = slots[parsed.codes[row], slot].T
+        codes = {column: values[row] for column, values in encoded.items()}
         for column in codes:
             if len(column.values) > column.max_values:
                 self._drop(column)
@@ -291,6 +298,10 @@ class Collector:
             if colon and _day(hour) and not column.role:
                 self._hours[column] = Column(column.header, column.index, "", hour_of, 25)
                 self._columns.append(self._hours[column])
+        for column in self._possible_people:
+            if not _has_repeats(ids := batch.column(column.index)):
+                self._watched[column.index] = Known(set(ids) - NOBODY)
+                self._columns.remove(column)
 
     def _slots(self, parsed_row: ParsedRow) -> list[float]:
         """The index and the count of each of two answers; an index of -1 where there is none."""
@@ -306,15 +317,12 @@ class Collector:
         return slots
 
     def _watch_people(self, batch: Batch) -> None:
+        if not self._parts:  # the ids that are watched for are this batch's own
+            return
         for index, early in self._watched.items():
             if not (self.missed_people or batch.are_all_new(index, early)):
                 ids = batch.column(index)
                 self.missed_people = _has_repeats(ids) or not early.cells.isdisjoint(ids)
-        for column in self._possible_people:
-            if not _has_repeats(ids := batch.column(column.index)):
-                self._watched[column.index] = Known(set(ids) - NOBODY)
-                self._columns.remove(column)
-        self._possible_people = []
 
     def _drop(self, column: Column) -> None:
         if column.role:

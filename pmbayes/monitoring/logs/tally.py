@@ -16,6 +16,8 @@ from pmbayes.monitoring.logs.rows import first_rows, group_ids
 
 OnBatch = Callable[[Coded, Batch], None]
 _BATCH = 5_000  # rows that are handed on at once, which is several times as fast as one by one
+# Characters in a look ahead. The first is short, as one that finds a new row is wasted.
+_FIRST_LOOK, _LONGEST_LOOK = 2**17, 2**21
 
 
 @dataclass(eq=False, slots=True)
@@ -80,13 +82,15 @@ class Tally:
                 self._add_known_batches(text)
 
     def _add_known_batches(self, text: DelimitedRows) -> None:
-        while batch := text.peek(_BATCH, self._width):
+        characters = _FIRST_LOOK
+        while batch := text.peek(characters, self._width):
             columns = [batch.coded(k) for k in self._indices]
             kinds = _in_order_of_appearance(group_ids(*(column.codes for column in columns)))
             keys = [tuple(x.values[x.codes[row]] for x in columns) for row in first_rows(kinds)]
             if not all(key in self.known for key in keys):
                 return
-            text.skip()
+            text.skip(len(kinds))
+            characters = min(2 * characters, _LONGEST_LOOK)
             entries = [self.known[key] for key in keys]
             for entry, times in zip(entries, np.bincount(kinds).tolist(), strict=True):
                 entry.times += times
