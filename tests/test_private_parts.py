@@ -8,7 +8,7 @@ from itertools import chain
 import pytest
 from packaging.requirements import Requirement
 
-from tests.support import ROOT
+from tests.support import ROOT, python
 
 
 def changed(library, where):
@@ -32,6 +32,23 @@ def test_nutpie():
     assert hasattr(compile_pymc, "address_as_void_pointer"), message
     assert "_coords" in compile_pymc.CompiledPyMCModel.__dataclass_fields__, message
     assert "_make_initial_points" in compiled_pyfunc.PyFuncModel.__dataclass_fields__, message
+
+
+def test_nutpie_loads_arviz_only_when_it_needs_it():
+    script = """
+import sys, numpy
+from pmbayes.backends.pymc.nutpie_runs import load_nutpie
+nutpie = load_nutpie()
+assert "arviz" not in sys.modules
+doubles = [numpy.dtype(float)]
+model = load_nutpie("nutpie.compiled_pyfunc").from_pyfunc(
+    1, lambda: lambda x: (-x @ x / 2, -x), lambda *_: lambda x: {"x": x}, doubles, [(1,)], ["x"]
+)
+trace = nutpie.sample(model, draws=20, tune=20, chains=1, seed=1, progress_bar=False)
+import arviz
+print(trace.posterior["x"].shape, callable(arviz.summary))
+"""
+    assert "(1, 20, 1) True" in python("-c", script, cwd=ROOT), changed("nutpie", "nutpie_runs.py")
 
 
 def test_pytensor():

@@ -42,9 +42,7 @@ class MarginalEngine(Engine):
     def run(
         self, starts: Sequence[Start], settings: Settings, seed: int, *, quick: bool = False
     ) -> list[Chain]:
-        from nutpie.compiled_pyfunc import from_pyfunc
-
-        compiled = from_pyfunc(
+        compiled = nutpie_runs.load_nutpie("nutpie.compiled_pyfunc").from_pyfunc(
             self._form.dim,
             make_logp_fn=lambda: self._with_gradient,
             make_expand_fn=lambda *seeds: self._kept,

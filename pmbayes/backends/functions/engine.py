@@ -10,6 +10,7 @@ import numpy as np
 
 from pmbayes.backends.functions.density import Density
 from pmbayes.backends.pymc.engine import Nutpie
+from pmbayes.backends.pymc.nutpie_runs import load_nutpie
 from pmbayes.base.arrays import Floats
 from pmbayes.base.errors import InputError
 from pmbayes.checking.density import format_point
@@ -39,8 +40,7 @@ class DensityEngine(Nutpie):
     """
 
     def _prepare(self, target: HasNuts) -> None:
-        from nutpie.compiled_pyfunc import from_pyfunc
-
+        from_pyfunc = load_nutpie("nutpie.compiled_pyfunc").from_pyfunc
         self._density = density = cast(Density, target.subject)
         self._refusals: list[InputError] = []
         self._budget = self._left = int(_MICROSECONDS / density.gradient_cost)

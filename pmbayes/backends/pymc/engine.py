@@ -115,6 +115,7 @@ class Nutpie(_PyMCEngine):
 
     def _prepare(self, target: HasNuts) -> None:
         with quiet():
+            nutpie_runs.load_nutpie()
             import pandas
 
             from pmbayes.backends.pymc.wrappers import compiled_for_nuts

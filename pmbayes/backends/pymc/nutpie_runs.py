@@ -3,9 +3,13 @@
 Making ArviZ data of them would take longer than a pilot chain does.
 """
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec, module_from_spec
+from types import ModuleType
 from typing import Any
 
 from pmbayes.base.arrays import Floats
@@ -54,6 +58,30 @@ class Run:
         return values.to_numpy(zero_copy_only=False).reshape(self.settings.draws, -1)
 
 
+def load_nutpie(module: str = "nutpie") -> ModuleType:
+    """Import nutpie, and leave its import of ArviZ until it first uses that, which our runs do not.
+
+    That saves over a second and 100 MB. A lazy loader would not do, as `import` sets it off.
+    """
+    if {"nutpie", "arviz"} & sys.modules.keys() or (spec := find_spec("arviz")) is None:
+        return import_module(module)
+    stand_in = sys.modules["arviz"] = module_from_spec(spec)
+
+    def step_aside() -> None:
+        if sys.modules.get("arviz") is stand_in:
+            del sys.modules["arviz"]
+
+    def from_arviz(name: str) -> Any:
+        step_aside()
+        return getattr(import_module("arviz"), name)
+
+    vars(stand_in)["__getattr__"] = from_arviz
+    try:
+        return import_module(module)
+    finally:
+        step_aside()
+
+
 def sample(
     compiled: Any,
     chains: int,
@@ -63,10 +91,8 @@ def sample(
     **options: Any,
 ) -> list[Run]:
     """Run some chains with nutpie's own `options`. `meanwhile` is called while they run."""
-    import nutpie
-
     # Not blocking: nutpie would answer Ctrl-C by returning the draws so far.
-    running = nutpie.sample(
+    running = load_nutpie().sample(
         compiled,
         draws=settings.draws,
         tune=settings.tune,
