@@ -7,7 +7,9 @@ import numpy as np
 import nutpie
 import pymc as pm
 import pytest
+from scipy import stats
 
+from pmbayes.backends.pymc.target import ModelTarget
 from pmbayes.backends.pymc.wrappers import NUMBA_CACHE_PATH, compiled_for_nuts
 from tests.support import ROOT, python
 
@@ -71,3 +73,17 @@ def test_two_processes_at_once_and_a_damaged_cache_do_no_harm():
     mended = compiled_for_nuts(model(float(sd)), ["mu"])
     assert not was_cached(mended) and np.array_equal(draws(mended), draws(ours))
     assert not any(file.exists() for file in files)  # so the next run caches them anew
+
+
+def test_a_remembered_density_is_not_used_for_other_draws_or_data():
+    built = model()
+    target, draws = ModelTarget(built, "a model", ()), np.array([[[0.0], [1.0]]])
+
+    def expected(mu, centre):
+        return stats.norm.logpdf([mu, 0.3, 1.9, 1.2], [centre, mu, 0, mu]).sum()
+
+    for centre, shift in [(0.5, 0), (0.5, 0), (0.5, 1), (2.0, 1)]:
+        pm.set_data({"centre": centre}, model=built)
+        found = target.log_density(draws + shift)
+        assert found[0] == pytest.approx([expected(mu + shift, centre) for mu in (0, 1)])
+        found += 1  # which must not reach what is remembered

@@ -9,7 +9,7 @@ import numpy as np
 from validation import common, surveys
 from validation.benchmark.meters import whole
 
-ROUNDS = 3  # the least time of each is taken, and the most memory
+ROUNDS = 5  # the least time of each is taken, and the most memory
 LOG_ROWS = 10_000_000
 Row = list[str]
 

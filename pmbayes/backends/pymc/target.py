@@ -1,5 +1,7 @@
 """Any PyMC model as a target. This module imports PyMC, so import it only for a model."""
 
+import hashlib
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -28,6 +30,9 @@ from pmbayes.checking.target import HasIdentity, Model, Observed, OutsideSupport
 from pmbayes.stats.statistic import Quantity
 
 _REPLICATES = 500  # a chain
+# Sets of draws whose densities are kept. The search for modes, the judge and the importance weights
+# each ask for those of every sampler.
+_REMEMBERED = 8
 _FAR = 1e15  # a support that reaches this far is taken to have no end
 _HALVINGS = 100  # they narrow `_FAR` to 1e-15
 
@@ -75,6 +80,7 @@ class ModelTarget(Model, HasPyMCModel, HasIdentity):
         if exact and right_for == list(model.named_vars.values()):
             sampler = Sampler(EXACT, lambda _, draws, rng: exact(draws, rng), EXACT, exact=True)
             self.samplers, self.default_reference = SAMPLERS | {EXACT: sampler}, EXACT
+        self._densities: dict[bytes, Floats] = {}  # the latest last
         try:
             self._terms: Any = self._program.terms
             self.quantity_names = ["the log density"]
@@ -106,7 +112,12 @@ class ModelTarget(Model, HasPyMCModel, HasIdentity):
     def log_density(self, p: Floats) -> Floats | None:
         if self._terms is None:
             return None
-        return self._at_each_draw(partial(density_at, self._density), p)
+        data = [x.get_value(borrow=True) for x in self._shared]  # a simulation replaces them
+        key = hashlib.sha256(pickle.dumps([p.ravel(), data])).digest()
+        if (density := self._densities.pop(key, None)) is None:
+            density = self._at_each_draw(partial(density_at, self._density), p)
+        self._densities = dict([*self._densities.items(), (key, density)][-_REMEMBERED:])
+        return density.reshape(p.shape[:-1]).copy()
 
     @cached_property
     @quiet()
