@@ -63,10 +63,10 @@ class Known:
 
 
 class ArrowBatch(Batch):
-    """Lines without quotes, of which Arrow makes no Python object for each cell."""
+    """Lines of which Arrow makes no Python object for each cell."""
 
     def __init__(self, text: bytes, separator: str, width: int) -> None:
-        """It raises `ValueError` if a line has another number of cells."""
+        """It raises `ValueError` if a line has another number of cells, or for an odd quote."""
         import pyarrow
         from pyarrow import csv
 
@@ -78,6 +78,8 @@ class ArrowBatch(Batch):
             csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, "string")),
         )
         self._columns = [column.combine_chunks() for column in table.columns]
+        if b'"' in text:
+            self._columns = list(map(_unquoted, self._columns))
 
     def column(self, k: int) -> Sequence[Any]:
         return self._columns[k].to_pylist()
@@ -107,3 +109,16 @@ def _coded(column: Any) -> Coded:
     encoded = column.dictionary_encode()
     codes = np.from_dlpack(encoded.indices)  # `to_numpy` would import pandas
     return Coded(encoded.dictionary.to_pylist(), codes.astype(np.int64))
+
+
+def _unquoted(column: Any) -> Any:
+    """Cells without the quotes around them, as R writes text. Any other quote is a `ValueError`."""
+    from pyarrow import compute
+
+    quotes = np.from_dlpack(compute.count_substring(column, '"'))
+    if not quotes.any():
+        return column
+    is_wrapped = compute.and_(compute.starts_with(column, '"'), compute.ends_with(column, '"'))
+    if (quotes != 2 * np.from_dlpack(is_wrapped.cast("int8"))).any():
+        raise ValueError("a quote does more than enclose a cell")
+    return compute.utf8_trim(column, '"')

@@ -52,10 +52,11 @@ class DelimitedRows:
         self._peeked = self._peeked or _whole_lines(self._file, characters)
         text, separator = self._peeked, self._separator
         # Any error is reported with its row, when that is read.
-        with suppress(ValueError, csv.Error):
-            has_padding = " " in text and any(f"{x} " in text for x in f"{separator}\r\n")
-            if text and not has_padding and '"' not in text and text[0] not in " \ufeff":
+        has_padding = " " in text and any(f"{x} " in text for x in f"{separator}\r\n")
+        if text and not has_padding and text[0] not in " \ufeff":
+            with suppress(ValueError):
                 return ArrowBatch(text.encode(), separator, width)
+        with suppress(csv.Error):
             lines = list(io.StringIO(text, newline=""))
             rows = [] if '" ' in text else list(self._reader(lines))
             if len(rows) == len(lines) and set(map(len, rows)) == {width}:
