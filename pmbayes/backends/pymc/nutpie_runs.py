@@ -61,7 +61,7 @@ class Run:
 def load_nutpie(module: str = "nutpie") -> ModuleType:
     """Import nutpie, and leave its import of ArviZ until it first uses that, which our runs do not.
 
-    That saves over a second and 100 MB. A lazy loader would not do, as `import` sets it off.
+    That saves about a second. A lazy loader would not do, as `import` sets it off.
     """
     if {"nutpie", "arviz"} & sys.modules.keys() or (spec := find_spec("arviz")) is None:
         return import_module(module)
