@@ -88,6 +88,7 @@ def test_examples_run(name, cli):
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_the_tutorial_names_the_fault_and_its_cost(cli):
     run_page("tutorial.md", cli)
     first, second = (

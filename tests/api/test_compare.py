@@ -62,6 +62,7 @@ def test_weighting_by_counts_equals_a_column_for_each_observation():
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_the_survey_is_ranked_with_a_model_of_the_users(cli, tmp_path):
     (tmp_path / "models.py").write_text(MODELS)
     names = [

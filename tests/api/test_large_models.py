@@ -94,6 +94,7 @@ def test_an_unhealthy_reference_of_a_few_variables_is_replaced_by_moves_of_all()
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_validate_judges_the_named_variables_and_its_reference_can_be_reused(tmp_path):
     options = {"var": "mu", "draws": 1_000, "seed": 1}
     square = {"square": lambda draws: draws["mu"] ** 2}

@@ -78,12 +78,14 @@ def port(bug=""):
         ("by column", ["m"]),
     ],
 )
+@pytest.mark.longest
 def test_each_kind_of_constraint(constrained, bug, at_fault):
     result = pb.equivalent(constrained, port(bug), seed=1)
     assert (result.verdict, result.variables) == ("differs" if bug else "match", at_fault)
     assert result.method == "log densities"
 
 
+@pytest.mark.longest
 def test_our_own_model_is_its_stan_twin(folder):
     from models import multinomial
 

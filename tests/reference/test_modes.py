@@ -112,6 +112,7 @@ def test_a_healthy_run_in_a_mode_without_mass(cli):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", ["", "--var low --var high", "--sort mu"])
+@pytest.mark.longest
 def test_exchangeable_components(cli, flags):
     name = f"{MODELS}/mixture.py"
     done = cli("validate", f"{name}:build", "--sampler", f"{name}:grid", "--json", *flags.split())

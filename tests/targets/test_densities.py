@@ -70,6 +70,7 @@ def gumbel(density, draws, rng, scale=1.0):
 @pytest.mark.parametrize(
     "exact", [lambda n, rng: rng.gumbel(size=(n, 2)), pytest.param(None, marks=pytest.mark.slow)]
 )
+@pytest.mark.longest
 def test_a_density_is_judged_by_exact_draws_or_nuts_and_each_point_is_counted(exact):
     density = pb.Density(lambda x: -(x + np.exp(-x)).sum(-1), 2, lambda x: np.exp(-x) - 1, exact)
     samplers = {"right": gumbel, "wide": lambda *a: gumbel(*a, scale=1.2), "laplace": "laplace"}
