@@ -14,10 +14,10 @@ from pmbayes.base.names import fold
 from pmbayes.io.batches import Batch, Coded
 from pmbayes.io.table import open_table
 from pmbayes.monitoring.logs import hints, layouts
+from pmbayes.monitoring.logs.collector import Collector
 from pmbayes.monitoring.logs.log import Log, LogSource
 from pmbayes.monitoring.logs.parsing import PersonCheck, RowParser, segment_of
 from pmbayes.monitoring.logs.rows import (
-    Collector,
     Column,
     Rows,
     first_rows,
