@@ -71,8 +71,10 @@ class ArrowBatch(Batch):
         from pyarrow import csv
 
         names = list(map(str, range(width)))
+        copy = pyarrow.BufferOutputStream()  # Arrow's threads would hold on to Python's bytes
+        copy.write(text)
         table = csv.read_csv(
-            pyarrow.BufferReader(text),
+            pyarrow.BufferReader(copy.getvalue()),
             csv.ReadOptions(column_names=names),
             csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
             csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, "string")),
